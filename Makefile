@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not -path '*.egg-info*')
+
+.PHONY: install demo test test-source lint codecs bench clean
+
+install: .venv/installed
+
+.venv/tools: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python tools/requirements.py dev > .venv/requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check -r .venv/requirements.txt
+	@touch $@
+
+# The compiled package goes into .venv, never beside the source, where it would shadow later edits.
+.venv/installed: .venv/tools setup.py $(SOURCES)
+	@echo "Compiling the cores; this takes a few minutes the first time."
+	@rm -rf build/lib*/gapless build/lib*/gapless_protocol
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall .
+	@touch $@
+
+demo: install
+	@$(BIN)/gapless demo
+
+# Compiled integers wrap and interpreted ones do not, so the cores are tested both ways.
+test: install
+	$(BIN)/pytest -q $(ARGS)
+	$(MAKE) test-source ARGS="tests/protocol tests/ledger tests/engine tests/gateway"
+
+test-source: .venv/tools
+	PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service $(BIN)/pytest -q $(ARGS)
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+codecs: .venv/tools
+	PYTHONPATH=protocol:service $(BIN)/python tools/generate_codecs.py
+
+bench: install
+	$(BIN)/python -m bench $(ARGS)
+
+clean:
+	rm -rf .venv build protocol/*.egg-info

@@ -1,0 +1,1 @@
+"""Wire formats and the client library of the gapless exchange."""

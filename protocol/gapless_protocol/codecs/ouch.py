@@ -1,0 +1,1035 @@
+"""Generated from gapless_protocol.layouts.ouch by `make codecs`. Do not edit."""
+
+from typing import Final
+
+from librt.strings import (
+    BytesWriter,
+    read_i32_be,
+    read_i64_be,
+    read_u16_be,
+    read_u32_be,
+    write_i32_be,
+    write_i64_be,
+    write_u16_be,
+    write_u32_be,
+)
+from mypy_extensions import i32, i64, u8, u16, u32
+
+ENTER: Final = 79
+ENTER_SIZE: Final = 47
+
+
+def enter_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def enter_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 5])
+
+
+def enter_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 6))
+
+
+def enter_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 10)
+
+
+def enter_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 18)
+
+
+def enter_time_in_force(data: bytes, at: i64) -> i64:
+    return i64(data[at + 26])
+
+
+def enter_display(data: bytes, at: i64) -> i64:
+    return i64(data[at + 27])
+
+
+def enter_capacity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 28])
+
+
+def enter_sweep(data: bytes, at: i64) -> i64:
+    return i64(data[at + 29])
+
+
+def enter_cross(data: bytes, at: i64) -> i64:
+    return i64(data[at + 30])
+
+
+def enter_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 31),
+        i64(read_u16_be(data, at + 31 + 8)) << 32 | i64(read_u32_be(data, at + 31 + 8 + 2)),
+    )
+
+
+def enter_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 45 + 2 : at + 45 + 2 + i64(read_u16_be(data, at + 45))]
+
+
+def enter_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 45))
+
+
+def write_enter(
+    out: BytesWriter,
+    ref: i64,
+    side: i64,
+    quantity: i64,
+    symbol: i64,
+    price: i64,
+    time_in_force: i64,
+    display: i64,
+    capacity: i64,
+    sweep: i64,
+    cross: i64,
+    client_id: tuple[i64, i64],
+    appendage: bytes,
+) -> None:
+    out.append(u8(ENTER))
+    write_u32_be(out, u32(ref))
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, symbol)
+    write_i64_be(out, price)
+    out.append(u8(time_in_force))
+    out.append(u8(display))
+    out.append(u8(capacity))
+    out.append(u8(sweep))
+    out.append(u8(cross))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+REPLACE: Final = 85
+REPLACE_SIZE: Final = 40
+
+
+def replace_old_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def replace_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 5))
+
+
+def replace_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def replace_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 13)
+
+
+def replace_time_in_force(data: bytes, at: i64) -> i64:
+    return i64(data[at + 21])
+
+
+def replace_display(data: bytes, at: i64) -> i64:
+    return i64(data[at + 22])
+
+
+def replace_sweep(data: bytes, at: i64) -> i64:
+    return i64(data[at + 23])
+
+
+def replace_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 24),
+        i64(read_u16_be(data, at + 24 + 8)) << 32 | i64(read_u32_be(data, at + 24 + 8 + 2)),
+    )
+
+
+def replace_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 38 + 2 : at + 38 + 2 + i64(read_u16_be(data, at + 38))]
+
+
+def replace_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 38))
+
+
+def write_replace(
+    out: BytesWriter,
+    old_ref: i64,
+    ref: i64,
+    quantity: i64,
+    price: i64,
+    time_in_force: i64,
+    display: i64,
+    sweep: i64,
+    client_id: tuple[i64, i64],
+    appendage: bytes,
+) -> None:
+    out.append(u8(REPLACE))
+    write_u32_be(out, u32(old_ref))
+    write_u32_be(out, u32(ref))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, price)
+    out.append(u8(time_in_force))
+    out.append(u8(display))
+    out.append(u8(sweep))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+CANCEL: Final = 88
+CANCEL_SIZE: Final = 9
+
+
+def cancel_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def cancel_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 5))
+
+
+def write_cancel(out: BytesWriter, ref: i64, quantity: i64) -> None:
+    out.append(u8(CANCEL))
+    write_u32_be(out, u32(ref))
+    write_u32_be(out, u32(quantity))
+
+
+MODIFY: Final = 77
+MODIFY_SIZE: Final = 10
+
+
+def modify_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def modify_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 5])
+
+
+def modify_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 6))
+
+
+def write_modify(out: BytesWriter, ref: i64, side: i64, quantity: i64) -> None:
+    out.append(u8(MODIFY))
+    write_u32_be(out, u32(ref))
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+
+
+MASS_CANCEL: Final = 67
+MASS_CANCEL_SIZE: Final = 19
+
+
+def mass_cancel_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def mass_cancel_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_be(data, at + 5))
+
+
+def mass_cancel_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 9)
+
+
+def mass_cancel_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 17 + 2 : at + 17 + 2 + i64(read_u16_be(data, at + 17))]
+
+
+def mass_cancel_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 17))
+
+
+def write_mass_cancel(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
+    out.append(u8(MASS_CANCEL))
+    write_u32_be(out, u32(ref))
+    write_i32_be(out, i32(firm))
+    write_i64_be(out, symbol)
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+DISABLE: Final = 68
+DISABLE_SIZE: Final = 11
+
+
+def disable_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def disable_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_be(data, at + 5))
+
+
+def disable_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 9 + 2 : at + 9 + 2 + i64(read_u16_be(data, at + 9))]
+
+
+def disable_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 9))
+
+
+def write_disable(out: BytesWriter, ref: i64, firm: i64, appendage: bytes) -> None:
+    out.append(u8(DISABLE))
+    write_u32_be(out, u32(ref))
+    write_i32_be(out, i32(firm))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+ENABLE: Final = 69
+ENABLE_SIZE: Final = 11
+
+
+def enable_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def enable_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_be(data, at + 5))
+
+
+def enable_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 9 + 2 : at + 9 + 2 + i64(read_u16_be(data, at + 9))]
+
+
+def enable_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 9))
+
+
+def write_enable(out: BytesWriter, ref: i64, firm: i64, appendage: bytes) -> None:
+    out.append(u8(ENABLE))
+    write_u32_be(out, u32(ref))
+    write_i32_be(out, i32(firm))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+QUERY: Final = 81
+QUERY_SIZE: Final = 1
+
+
+def write_query(out: BytesWriter) -> None:
+    out.append(u8(QUERY))
+
+
+SYSTEM_EVENT: Final = 83
+SYSTEM_EVENT_SIZE: Final = 10
+
+
+def system_event_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def system_event_code(data: bytes, at: i64) -> i64:
+    return i64(data[at + 9])
+
+
+def write_system_event(out: BytesWriter, timestamp: i64, code: i64) -> None:
+    out.append(u8(SYSTEM_EVENT))
+    write_i64_be(out, timestamp)
+    out.append(u8(code))
+
+
+ACCEPTED: Final = 65
+ACCEPTED_SIZE: Final = 64
+
+
+def accepted_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def accepted_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def accepted_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 13])
+
+
+def accepted_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 14))
+
+
+def accepted_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 18)
+
+
+def accepted_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 26)
+
+
+def accepted_time_in_force(data: bytes, at: i64) -> i64:
+    return i64(data[at + 34])
+
+
+def accepted_display(data: bytes, at: i64) -> i64:
+    return i64(data[at + 35])
+
+
+def accepted_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 36)
+
+
+def accepted_capacity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 44])
+
+
+def accepted_sweep(data: bytes, at: i64) -> i64:
+    return i64(data[at + 45])
+
+
+def accepted_cross(data: bytes, at: i64) -> i64:
+    return i64(data[at + 46])
+
+
+def accepted_state(data: bytes, at: i64) -> i64:
+    return i64(data[at + 47])
+
+
+def accepted_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 48),
+        i64(read_u16_be(data, at + 48 + 8)) << 32 | i64(read_u32_be(data, at + 48 + 8 + 2)),
+    )
+
+
+def accepted_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 62 + 2 : at + 62 + 2 + i64(read_u16_be(data, at + 62))]
+
+
+def accepted_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 62))
+
+
+def write_accepted(
+    out: BytesWriter,
+    timestamp: i64,
+    ref: i64,
+    side: i64,
+    quantity: i64,
+    symbol: i64,
+    price: i64,
+    time_in_force: i64,
+    display: i64,
+    order_id: i64,
+    capacity: i64,
+    sweep: i64,
+    cross: i64,
+    state: i64,
+    client_id: tuple[i64, i64],
+    appendage: bytes,
+) -> None:
+    out.append(u8(ACCEPTED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, symbol)
+    write_i64_be(out, price)
+    out.append(u8(time_in_force))
+    out.append(u8(display))
+    write_i64_be(out, order_id)
+    out.append(u8(capacity))
+    out.append(u8(sweep))
+    out.append(u8(cross))
+    out.append(u8(state))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+REPLACED: Final = 85
+REPLACED_SIZE: Final = 68
+
+
+def replaced_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def replaced_old_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def replaced_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 13))
+
+
+def replaced_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 17])
+
+
+def replaced_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 18))
+
+
+def replaced_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 22)
+
+
+def replaced_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 30)
+
+
+def replaced_time_in_force(data: bytes, at: i64) -> i64:
+    return i64(data[at + 38])
+
+
+def replaced_display(data: bytes, at: i64) -> i64:
+    return i64(data[at + 39])
+
+
+def replaced_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 40)
+
+
+def replaced_capacity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 48])
+
+
+def replaced_sweep(data: bytes, at: i64) -> i64:
+    return i64(data[at + 49])
+
+
+def replaced_cross(data: bytes, at: i64) -> i64:
+    return i64(data[at + 50])
+
+
+def replaced_state(data: bytes, at: i64) -> i64:
+    return i64(data[at + 51])
+
+
+def replaced_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 52),
+        i64(read_u16_be(data, at + 52 + 8)) << 32 | i64(read_u32_be(data, at + 52 + 8 + 2)),
+    )
+
+
+def replaced_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 66 + 2 : at + 66 + 2 + i64(read_u16_be(data, at + 66))]
+
+
+def replaced_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 66))
+
+
+def write_replaced(
+    out: BytesWriter,
+    timestamp: i64,
+    old_ref: i64,
+    ref: i64,
+    side: i64,
+    quantity: i64,
+    symbol: i64,
+    price: i64,
+    time_in_force: i64,
+    display: i64,
+    order_id: i64,
+    capacity: i64,
+    sweep: i64,
+    cross: i64,
+    state: i64,
+    client_id: tuple[i64, i64],
+    appendage: bytes,
+) -> None:
+    out.append(u8(REPLACED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(old_ref))
+    write_u32_be(out, u32(ref))
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, symbol)
+    write_i64_be(out, price)
+    out.append(u8(time_in_force))
+    out.append(u8(display))
+    write_i64_be(out, order_id)
+    out.append(u8(capacity))
+    out.append(u8(sweep))
+    out.append(u8(cross))
+    out.append(u8(state))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+CANCELED: Final = 67
+CANCELED_SIZE: Final = 18
+
+
+def canceled_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def canceled_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def canceled_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 13))
+
+
+def canceled_reason(data: bytes, at: i64) -> i64:
+    return i64(data[at + 17])
+
+
+def write_canceled(out: BytesWriter, timestamp: i64, ref: i64, quantity: i64, reason: i64) -> None:
+    out.append(u8(CANCELED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_u32_be(out, u32(quantity))
+    out.append(u8(reason))
+
+
+PREVENTED: Final = 68
+PREVENTED_SIZE: Final = 32
+
+
+def prevented_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def prevented_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def prevented_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 13))
+
+
+def prevented_reason(data: bytes, at: i64) -> i64:
+    return i64(data[at + 17])
+
+
+def prevented_crossed(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 18))
+
+
+def prevented_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 22)
+
+
+def prevented_liquidity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 30])
+
+
+def prevented_strategy(data: bytes, at: i64) -> i64:
+    return i64(data[at + 31])
+
+
+def write_prevented(
+    out: BytesWriter,
+    timestamp: i64,
+    ref: i64,
+    quantity: i64,
+    reason: i64,
+    crossed: i64,
+    price: i64,
+    liquidity: i64,
+    strategy: i64,
+) -> None:
+    out.append(u8(PREVENTED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_u32_be(out, u32(quantity))
+    out.append(u8(reason))
+    write_u32_be(out, u32(crossed))
+    write_i64_be(out, price)
+    out.append(u8(liquidity))
+    out.append(u8(strategy))
+
+
+EXECUTED: Final = 69
+EXECUTED_SIZE: Final = 36
+
+
+def executed_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def executed_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def executed_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 13))
+
+
+def executed_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 17)
+
+
+def executed_liquidity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 25])
+
+
+def executed_match(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 26)
+
+
+def executed_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 34 + 2 : at + 34 + 2 + i64(read_u16_be(data, at + 34))]
+
+
+def executed_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 34))
+
+
+def write_executed(
+    out: BytesWriter,
+    timestamp: i64,
+    ref: i64,
+    quantity: i64,
+    price: i64,
+    liquidity: i64,
+    match: i64,
+    appendage: bytes,
+) -> None:
+    out.append(u8(EXECUTED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, price)
+    out.append(u8(liquidity))
+    write_i64_be(out, match)
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+REJECTED: Final = 74
+REJECTED_SIZE: Final = 29
+
+
+def rejected_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def rejected_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def rejected_reason(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 13))
+
+
+def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 15),
+        i64(read_u16_be(data, at + 15 + 8)) << 32 | i64(read_u32_be(data, at + 15 + 8 + 2)),
+    )
+
+
+def write_rejected(
+    out: BytesWriter, timestamp: i64, ref: i64, reason: i64, client_id: tuple[i64, i64]
+) -> None:
+    out.append(u8(REJECTED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_u16_be(out, u16(reason))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+
+
+MODIFIED: Final = 77
+MODIFIED_SIZE: Final = 18
+
+
+def modified_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def modified_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def modified_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 13])
+
+
+def modified_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 14))
+
+
+def write_modified(out: BytesWriter, timestamp: i64, ref: i64, side: i64, quantity: i64) -> None:
+    out.append(u8(MODIFIED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+
+
+RESTATED: Final = 82
+RESTATED_SIZE: Final = 16
+
+
+def restated_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def restated_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def restated_reason(data: bytes, at: i64) -> i64:
+    return i64(data[at + 13])
+
+
+def restated_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 14 + 2 : at + 14 + 2 + i64(read_u16_be(data, at + 14))]
+
+
+def restated_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 14))
+
+
+def write_restated(out: BytesWriter, timestamp: i64, ref: i64, reason: i64, appendage: bytes) -> None:
+    out.append(u8(RESTATED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    out.append(u8(reason))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+MASS_CANCELED: Final = 88
+MASS_CANCELED_SIZE: Final = 27
+
+
+def mass_canceled_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def mass_canceled_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def mass_canceled_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_be(data, at + 13))
+
+
+def mass_canceled_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 17)
+
+
+def mass_canceled_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 25 + 2 : at + 25 + 2 + i64(read_u16_be(data, at + 25))]
+
+
+def mass_canceled_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 25))
+
+
+def write_mass_canceled(
+    out: BytesWriter, timestamp: i64, ref: i64, firm: i64, symbol: i64, appendage: bytes
+) -> None:
+    out.append(u8(MASS_CANCELED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_i32_be(out, i32(firm))
+    write_i64_be(out, symbol)
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+DISABLED: Final = 71
+DISABLED_SIZE: Final = 19
+
+
+def disabled_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def disabled_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def disabled_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_be(data, at + 13))
+
+
+def disabled_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 17 + 2 : at + 17 + 2 + i64(read_u16_be(data, at + 17))]
+
+
+def disabled_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 17))
+
+
+def write_disabled(out: BytesWriter, timestamp: i64, ref: i64, firm: i64, appendage: bytes) -> None:
+    out.append(u8(DISABLED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_i32_be(out, i32(firm))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+ENABLED: Final = 75
+ENABLED_SIZE: Final = 19
+
+
+def enabled_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def enabled_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def enabled_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_be(data, at + 13))
+
+
+def enabled_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 17 + 2 : at + 17 + 2 + i64(read_u16_be(data, at + 17))]
+
+
+def enabled_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 17))
+
+
+def write_enabled(out: BytesWriter, timestamp: i64, ref: i64, firm: i64, appendage: bytes) -> None:
+    out.append(u8(ENABLED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_i32_be(out, i32(firm))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+QUERIED: Final = 81
+QUERIED_SIZE: Final = 13
+
+
+def queried_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def queried_next_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def write_queried(out: BytesWriter, timestamp: i64, next_ref: i64) -> None:
+    out.append(u8(QUERIED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(next_ref))
+
+
+BALANCE_QUERY: Final = 98
+BALANCE_QUERY_SIZE: Final = 1
+
+
+def write_balance_query(out: BytesWriter) -> None:
+    out.append(u8(BALANCE_QUERY))
+
+
+DIRECTORY_QUERY: Final = 100
+DIRECTORY_QUERY_SIZE: Final = 1
+
+
+def write_directory_query(out: BytesWriter) -> None:
+    out.append(u8(DIRECTORY_QUERY))
+
+
+BALANCE: Final = 98
+BALANCE_SIZE: Final = 26
+
+
+def balance_asset(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def balance_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 9])
+
+
+def balance_total(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 10)
+
+
+def balance_held(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 18)
+
+
+def write_balance(out: BytesWriter, asset: i64, decimals: i64, total: i64, held: i64) -> None:
+    out.append(u8(BALANCE))
+    write_i64_be(out, asset)
+    out.append(u8(decimals))
+    write_i64_be(out, total)
+    write_i64_be(out, held)
+
+
+LISTING: Final = 100
+LISTING_SIZE: Final = 42
+
+
+def listing_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def listing_base(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 9)
+
+
+def listing_quote(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 17)
+
+
+def listing_tick(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 25)
+
+
+def listing_lot(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 33)
+
+
+def listing_base_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 41])
+
+
+def write_listing(
+    out: BytesWriter, symbol: i64, base: i64, quote: i64, tick: i64, lot: i64, base_decimals: i64
+) -> None:
+    out.append(u8(LISTING))
+    write_i64_be(out, symbol)
+    write_i64_be(out, base)
+    write_i64_be(out, quote)
+    write_i64_be(out, tick)
+    write_i64_be(out, lot)
+    out.append(u8(base_decimals))
+
+
+END_OF_REPLY: Final = 122
+END_OF_REPLY_SIZE: Final = 2
+
+
+def end_of_reply_query(data: bytes, at: i64) -> i64:
+    return i64(data[at + 1])
+
+
+def write_end_of_reply(out: BytesWriter, query: i64) -> None:
+    out.append(u8(END_OF_REPLY))
+    out.append(u8(query))

@@ -1,0 +1,42 @@
+"""Field types that the codec generator understands, beside construct's integers and Bytes."""
+
+from typing import Any
+
+from construct import (
+    Bytes,
+    BytesInteger,
+    Const,
+    GreedyBytes,
+    Int8ub,
+    Int16ub,
+    Int64sb,
+    Padded,
+    Pass,
+    Prefixed,
+    Sequence,
+)
+
+
+class Words(Sequence):  # type: ignore[misc]
+    """Fourteen characters as two integers, which compiled code passes around without allocating."""
+
+    def __init__(self) -> None:
+        super().__init__(Int64sb, BytesInteger(6))
+
+
+class Framing(Padded):  # type: ignore[misc]
+    """Leading bytes that another layout declares and writes."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, Pass)
+
+
+Char = Int8ub
+Symbol = Int64sb  # eight padded characters; see gapless_protocol.text
+Session = Bytes(10)
+Tail = Prefixed(Int16ub, GreedyBytes)
+
+
+def typed(letter: str) -> Any:
+    """A message's type byte. The codec gets a constant with the layout's name."""
+    return "type" / Const(ord(letter), Char)

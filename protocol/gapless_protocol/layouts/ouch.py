@@ -1,0 +1,67 @@
+"""OUCH 5.0. Where the appendage is optional, the layout ends before it."""
+
+from typing import Any
+
+from construct import Int8ub, Int16ub, Int32sb, Int32ub, Int64sb, Struct
+
+from gapless_protocol.layouts.fields import Char, Symbol, Tail, Words, typed
+
+_REF = "ref" / Int32ub
+_SIDE = "side" / Char
+_QUANTITY = "quantity" / Int32ub
+_SYMBOL = "symbol" / Symbol
+_PRICE = "price" / Int64sb
+_FIRM = "firm" / Int32sb
+_CLIENT_ID = "client_id" / Words()
+_APPENDAGE = "appendage" / Tail
+_HANDLING = ("time_in_force" / Char, "display" / Char)
+_MARKINGS = ("capacity" / Char, "sweep" / Char, "cross" / Char)
+_ORDER = (_REF, _SIDE, _QUANTITY, _SYMBOL, _PRICE, *_HANDLING)
+_ORDER_TAKEN = (*_ORDER, "order_id" / Int64sb, *_MARKINGS, "state" / Char, _CLIENT_ID, _APPENDAGE)
+
+ENTER = Struct(typed("O"), *_ORDER, *_MARKINGS, _CLIENT_ID, _APPENDAGE)
+REPLACE = Struct(
+    typed("U"), "old_ref" / Int32ub, _REF, _QUANTITY, _PRICE, *_HANDLING, "sweep" / Char, _CLIENT_ID, _APPENDAGE
+)
+CANCEL = Struct(typed("X"), _REF, _QUANTITY)
+MODIFY = Struct(typed("M"), _REF, _SIDE, _QUANTITY)
+MASS_CANCEL = Struct(typed("C"), _REF, _FIRM, _SYMBOL, _APPENDAGE)
+DISABLE = Struct(typed("D"), _REF, _FIRM, _APPENDAGE)
+ENABLE = Struct(typed("E"), _REF, _FIRM, _APPENDAGE)
+QUERY = Struct(typed("Q"))
+
+
+def _outbound(letter: str, *fields: Any) -> Any:
+    return Struct(typed(letter), "timestamp" / Int64sb, *fields)
+
+
+SYSTEM_EVENT = _outbound("S", "code" / Char)
+ACCEPTED = _outbound("A", *_ORDER_TAKEN)
+REPLACED = _outbound("U", "old_ref" / Int32ub, *_ORDER_TAKEN)
+CANCELED = _outbound("C", _REF, _QUANTITY, "reason" / Char)
+PREVENTED = _outbound(
+    "D", _REF, _QUANTITY, "reason" / Char, "crossed" / Int32ub, _PRICE, "liquidity" / Char, "strategy" / Char
+)
+EXECUTED = _outbound("E", _REF, _QUANTITY, _PRICE, "liquidity" / Char, "match" / Int64sb, _APPENDAGE)
+REJECTED = _outbound("J", _REF, "reason" / Int16ub, _CLIENT_ID)
+MODIFIED = _outbound("M", _REF, _SIDE, _QUANTITY)
+RESTATED = _outbound("R", _REF, "reason" / Char, _APPENDAGE)
+MASS_CANCELED = _outbound("X", _REF, _FIRM, _SYMBOL, _APPENDAGE)
+DISABLED = _outbound("G", _REF, _FIRM, _APPENDAGE)
+ENABLED = _outbound("K", _REF, _FIRM, _APPENDAGE)
+QUERIED = _outbound("Q", "next_ref" / Int32ub)
+
+# Our own messages, for what OUCH cannot ask. The replies travel in unsequenced packets, and only on request.
+BALANCE_QUERY = Struct(typed("b"))
+DIRECTORY_QUERY = Struct(typed("d"))
+BALANCE = Struct(typed("b"), "asset" / Symbol, "decimals" / Int8ub, "total" / Int64sb, "held" / Int64sb)
+LISTING = Struct(
+    typed("d"),
+    _SYMBOL,
+    "base" / Symbol,
+    "quote" / Symbol,
+    "tick" / Int64sb,
+    "lot" / Int64sb,
+    "base_decimals" / Int8ub,
+)
+END_OF_REPLY = Struct(typed("z"), "query" / Char)

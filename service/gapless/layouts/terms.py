@@ -1,0 +1,24 @@
+"""What binds an order for life. It follows the fixed part of each command and report that carries an order."""
+
+from construct import Int8ul, Int16ul, Int32sl, Int32ul, Int64sl, Struct
+
+from gapless_protocol.layouts.fields import Char, Tail, Words
+
+TERMS = Struct(
+    "ref" / Int32ul,
+    "instrument" / Int16ul,
+    "side" / Char,
+    "quantity" / Int32ul,  # in a command as asked; in a report as open
+    "price" / Int32ul,  # the worst price, for a market order too
+    "pricing" / Int8ul,
+    "time_in_force" / Char,
+    "display" / Char,
+    "capacity" / Char,
+    "sweep" / Char,
+    "cross" / Char,
+    "client_id" / Words(),
+    "lot_hold" / Int64sl,
+    "maker_rate" / Int32sl,
+    "taker_rate" / Int32sl,
+    "appendage" / Tail,
+)

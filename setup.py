@@ -1,0 +1,26 @@
+"""Compiles the cores with mypyc. A core is any module that imports native integers."""
+
+import os
+from pathlib import Path
+
+from mypyc.build import mypycify
+from setuptools import setup
+
+cores = sorted(
+    str(path)
+    for root in ("protocol", "service")
+    for path in Path(root).rglob("*.py")
+    if "from mypy_extensions import" in path.read_text()
+)
+
+setup(
+    package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
+    # One group is one C file, so that the C compiler can inline the codecs into their callers.
+    ext_modules=mypycify(
+        # The build environment lacks the libraries that only the shells import.
+        ["--follow-imports=silent", "--ignore-missing-imports", *cores],
+        group_name="gapless_cores",
+        opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
+        debug_level="0",
+    ),
+)

@@ -1,0 +1,119 @@
+"""Writes each package's codecs/NAME.py from the construct declarations in its layouts/NAME.py."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import construct as c
+
+from gapless_protocol.layouts.fields import Framing, Words
+
+ROOT = Path(__file__).parent.parent
+HEAD = '''"""Generated from {module} by `make codecs`. Do not edit."""
+
+from typing import Final
+
+from librt.strings import BytesWriter, {primitives}
+from mypy_extensions import i8, i16, i32, i64, u8, u16, u32
+'''
+PRIMITIVES = ["read_i8", "write_i8"] + [
+    f"{verb}_{kind}_{order}"
+    for verb in ("read", "write")
+    for kind in ("i16", "u16", "i32", "u32", "i64")
+    for order in ("be", "le")
+]
+INTEGER_KINDS = {"h": "i16", "H": "u16", "l": "i32", "L": "u32", "q": "i64"}
+
+
+def integer_code(field, at, value):
+    """Returns an expression that reads the integer field, and statements that write it."""
+    if isinstance(field, c.BytesInteger) and field.length == 6:
+        read = f"i64(read_u16_be(data, {at})) << 32 | i64(read_u32_be(data, {at} + 2))"
+        return read, [f"write_u16_be(out, u16({value} >> 32))", f"write_u32_be(out, u32({value} & 0xFFFFFFFF))"]
+    order, letter = "le" if field.fmtstr[0] == "<" else "be", field.fmtstr[1]
+    if letter == "B":
+        return f"i64(data[{at}])", [f"out.append(u8({value}))"]
+    if letter == "b":
+        return f"i64(read_i8(data, {at}))", [f"write_i8(out, i8({value}))"]
+    kind = INTEGER_KINDS[letter]
+    read = f"read_{kind}_{order}(data, {at})"
+    if kind == "i64":
+        return read, [f"write_i64_{order}(out, {value})"]
+    return f"i64({read})", [f"write_{kind}_{order}(out, {kind}({value}))"]
+
+
+def field_code(field, at, name):
+    """Returns the field's Python type, its size, a read expression and write statements."""
+    if isinstance(field, Words):
+        head, write_head = integer_code(c.Int64sb, at, f"{name}[0]")
+        tail, write_tail = integer_code(c.BytesInteger(6), f"{at} + 8", f"{name}[1]")
+        return "tuple[i64, i64]", 14, f"({head}, {tail})", write_head + write_tail
+    if isinstance(field, c.Bytes):
+        refuse = f'if len({name}) != {field.length}: raise ValueError("{name} takes {field.length} bytes")'
+        return "bytes", field.length, f"data[{at} : {at} + {field.length}]", [refuse, f"out.write({name})"]
+    if isinstance(field, c.Prefixed):
+        length, write_length = integer_code(field.lengthfield, at, f"len({name})")
+        read = f"data[{at} + 2 : {at} + 2 + {length}]"
+        return "bytes", 2, read, [*write_length, f"if len({name}): out.write({name})"]
+    read, write = integer_code(field, at, name)
+    return "i64", field.sizeof(), read, write
+
+
+def reader(name, kind, expression):
+    return f"def {name}(data: bytes, at: i64) -> {kind}:\n    return {expression}\n"
+
+
+def layout_code(name, layout):
+    lower = name.lower()
+    constants, readers, parameters, statements = [], [], [], []
+    offset = 0
+    for member in layout.subcons:
+        at = f"at + {offset}" if offset else "at"
+        if isinstance(member, Framing):
+            offset += member.sizeof()
+            continue
+        field = member.subcon
+        if isinstance(field, c.Const):
+            constants.append(f"{name}: Final = {field.value}")
+            statements += integer_code(field.subcon, at, name)[1]
+            offset += field.sizeof()
+            continue
+        kind, size, read, write = field_code(field, at, member.name)
+        readers.append(reader(f"{lower}_{member.name}", kind, read))
+        if isinstance(field, c.Prefixed):
+            length = integer_code(field.lengthfield, at, "")[0]
+            readers.append(reader(f"{lower}_{member.name}_length", "i64", length))
+        parameters.append(f"{member.name}: {kind}")
+        statements += write
+        offset += size
+    constants.append(f"{name}_SIZE: Final = {offset}")
+    body = "".join(f"    {statement}\n" for statement in statements)
+    writer = f"def write_{lower}({', '.join(['out: BytesWriter', *parameters])}) -> None:\n{body}"
+    return "\n".join([*constants, *readers, writer])
+
+
+def layouts_of(module):
+    return {name: value for name, value in vars(module).items() if isinstance(value, c.Struct)}
+
+
+def ruff(source, target, *arguments):
+    command = [sys.executable, "-m", "ruff", *arguments, "--quiet", "--stdin-filename", str(target), "-"]
+    return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def generated():
+    """Yields each layouts module, the path of its codec, and the codec's source."""
+    for path in sorted([*ROOT.glob("protocol/*/layouts/*.py"), *ROOT.glob("service/*/layouts/*.py")]):
+        module = importlib.import_module(f"{path.parent.parent.name}.layouts.{path.stem}")
+        if layouts := layouts_of(module):
+            target = path.parent.parent / "codecs" / path.name
+            head = HEAD.format(module=module.__name__, primitives=", ".join(PRIMITIVES))
+            source = "\n".join([head, *(layout_code(*item) for item in layouts.items())])
+            source = ruff(source, target, "check", "--fix-only", "--select", "F401,I")
+            yield module, target, ruff(source, target, "format")
+
+
+if __name__ == "__main__":
+    for _, target, source in generated():
+        target.write_text(source)
