@@ -693,14 +693,7 @@ def executed_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_executed(
-    out: BytesWriter,
-    timestamp: i64,
-    ref: i64,
-    quantity: i64,
-    price: i64,
-    liquidity: i64,
-    match: i64,
-    appendage: bytes,
+    out: BytesWriter, timestamp: i64, ref: i64, quantity: i64, price: i64, liquidity: i64, match: i64, appendage: bytes
 ) -> None:
     out.append(u8(EXECUTED))
     write_i64_be(out, timestamp)
@@ -737,9 +730,7 @@ def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
     )
 
 
-def write_rejected(
-    out: BytesWriter, timestamp: i64, ref: i64, reason: i64, client_id: tuple[i64, i64]
-) -> None:
+def write_rejected(out: BytesWriter, timestamp: i64, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
     out.append(u8(REJECTED))
     write_i64_be(out, timestamp)
     write_u32_be(out, u32(ref))
@@ -839,9 +830,7 @@ def mass_canceled_appendage_length(data: bytes, at: i64) -> i64:
     return i64(read_u16_be(data, at + 25))
 
 
-def write_mass_canceled(
-    out: BytesWriter, timestamp: i64, ref: i64, firm: i64, symbol: i64, appendage: bytes
-) -> None:
+def write_mass_canceled(out: BytesWriter, timestamp: i64, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
     out.append(u8(MASS_CANCELED))
     write_i64_be(out, timestamp)
     write_u32_be(out, u32(ref))

@@ -59,15 +59,7 @@ def header_number(data: bytes, at: i64) -> i64:
 
 
 def write_header(
-    out: BytesWriter,
-    length: i64,
-    kind: i64,
-    legs: i64,
-    account: i64,
-    time: i64,
-    zone: i64,
-    source: i64,
-    number: i64,
+    out: BytesWriter, length: i64, kind: i64, legs: i64, account: i64, time: i64, zone: i64, source: i64, number: i64
 ) -> None:
     write_u16_be(out, u16(length))
     out.append(u8(kind))
@@ -310,15 +302,7 @@ def moved_place(data: bytes, at: i64) -> i64:
 
 
 def write_moved(
-    out: BytesWriter,
-    ref: i64,
-    order_id: i64,
-    instrument: i64,
-    side: i64,
-    open: i64,
-    shown: i64,
-    price: i64,
-    place: i64,
+    out: BytesWriter, ref: i64, order_id: i64, instrument: i64, side: i64, open: i64, shown: i64, price: i64, place: i64
 ) -> None:
     write_u32_le(out, u32(ref))
     write_i64_le(out, order_id)
@@ -476,9 +460,7 @@ def open_order_expires(data: bytes, at: i64) -> i64:
     return read_i64_le(data, at + 46)
 
 
-def write_open_order(
-    out: BytesWriter, order_id: i64, place: i64, shown: i64, done: i64, expires: i64
-) -> None:
+def write_open_order(out: BytesWriter, order_id: i64, place: i64, shown: i64, done: i64, expires: i64) -> None:
     write_i64_le(out, order_id)
     out.append(u8(place))
     write_u32_le(out, u32(shown))

@@ -1,0 +1,117 @@
+"""Call auctions: the price at which a book would cross, and the cross itself."""
+
+from mypy_extensions import i64
+
+from gapless.engine.book import Book, Side, order_id
+from gapless.engine.matching import Market
+from gapless.ledger import kinds
+from gapless.ledger.changes import PHASES, PhaseSet
+from gapless.ledger.order import Level
+from gapless_protocol import codes
+
+
+def clearing(book: Book) -> tuple[i64, i64, i64]:
+    """Price, paired quantity and buy imbalance; zeros if nothing crosses.
+
+    The price is that of most volume, then least imbalance, then nearest the reference, then lowest.
+    """
+    if not book.is_crossed():
+        return 0, 0, 0
+    low, high = book.asks.first().price, book.bids.first().price
+    tick = book.instrument.tick
+    reference = book.instrument.mark or (low + high) // 2
+    bids, asks = _depth(book.bids, low), _depth(book.asks, high)
+    # Demand and supply change only at limit prices, so the best price is at or beside one, or by the reference.
+    nearest = reference // tick * tick
+    candidates = {int(nearest), int(nearest + tick)}
+    for limit, _ in bids + asks:
+        candidates.update((int(limit - tick), int(limit), int(limit + tick)))
+    demand: i64 = sum([quantity for _, quantity in bids])
+    supply: i64 = 0
+    asks.reverse()
+    best: tuple[i64, i64, i64] = (0, 0, 0)
+    for candidate in sorted(candidates):
+        price: i64 = candidate
+        while asks and asks[-1][0] <= price:
+            supply += asks.pop()[1]
+        while bids and bids[-1][0] < price:
+            demand -= bids.pop()[1]
+        outcome = (price, min(demand, supply), demand - supply)
+        if _is_better(outcome, best, reference):
+            best = outcome
+    return best
+
+
+def report_indicative(market: Market, book: Book) -> None:
+    book.changed = False
+    outcome = clearing(book)
+    instrument = book.instrument
+    if outcome != instrument.indicative:
+        market.reporter.auction(kinds.INDICATIVE, instrument.number, instrument.cross_type(), outcome, 0)
+
+
+def needs_cross(book: Book, phase: i64) -> bool:
+    """Whether moving to `phase` crosses the book. A halt in an auction can leave it crossed."""
+    instrument = book.instrument
+    if phase == kinds.TRADING:
+        return instrument.cross_type() != codes.CONTINUOUS or book.is_crossed()
+    return phase == kinds.CLOSED and instrument.phase == kinds.CLOSING
+
+
+def change_phase(market: Market, book: Book, change: PhaseSet) -> None:
+    phase: i64 = PHASES[change.phase]
+    ends_collection = book.instrument.phase != kinds.TRADING and (phase == kinds.TRADING or phase == kinds.CLOSED)
+    if needs_cross(book, phase):
+        _cross(market, book)
+    if ends_collection:
+        leftovers = [order for order in book.bids.orders() + book.asks.orders() if order.is_immediate()]
+        leftovers.sort(key=order_id)
+        for order in leftovers:
+            market.cancel(order, codes.CANCELED_IMMEDIATE)
+    market.set_phase(book, change)
+    market.run_stops(book)
+
+
+def _cross(market: Market, book: Book) -> None:
+    instrument = book.instrument
+    cross = instrument.cross_type()
+    if cross == codes.CONTINUOUS:
+        cross = codes.HALT_CROSS
+    outcome = clearing(book)
+    left = outcome[1]
+    while left:
+        bid, ask = book.bids.first(), book.asks.first()
+        quantity = min(bid.open, ask.open)
+        market.trade(instrument, bid, ask, quantity, outcome[0], cross)
+        market.close_if_done(bid)
+        market.close_if_done(ask)
+        left -= quantity
+    for side in (book.bids, book.asks):
+        if len(side.heap):
+            market.refill_if_spent(book, side.first())
+    market.reporter.auction(kinds.CROSSED, instrument.number, cross, outcome, market.ledger.last_match + 1)
+
+
+def _depth(side: Side, limit: i64) -> list[tuple[i64, i64]]:
+    """Price and whole quantity of each level through `limit`, best first."""
+    depth: list[tuple[i64, i64]] = []
+    lifted: list[Level] = []
+    while side.reaches(limit):
+        price = side.first().price
+        lifted.append(side.lift_best())
+        quantity: i64 = 0
+        order = lifted[-1].first
+        while order is not None:
+            quantity += order.open
+            order = order.behind
+        depth.append((price, quantity))
+    side.put_back(lifted)
+    return depth
+
+
+def _is_better(new: tuple[i64, i64, i64], old: tuple[i64, i64, i64], reference: i64) -> bool:
+    if new[1] != old[1] or new[1] == 0:
+        return new[1] > old[1]
+    if abs(new[2]) != abs(old[2]):
+        return abs(new[2]) < abs(old[2])
+    return abs(new[0] - reference) < abs(old[0] - reference)

@@ -1,0 +1,151 @@
+"""Price-time queues. A heap finds the best level, so far-away prices cost no more than near ones."""
+
+from typing import Final, cast, final
+
+from librt.vecs import append, pop, vec
+from mypy_extensions import i64
+
+from gapless.ledger import kinds
+from gapless.ledger.instrument import Instrument
+from gapless.ledger.order import Level, Order
+from gapless.ledger.table import Table
+from gapless_protocol import codes
+
+SPARE_LEVELS: Final = 64
+
+
+@final
+class Side:
+    def __init__(self, highest_first: bool) -> None:
+        self.highest_first = highest_first
+        self.levels = Table()
+        self.heap = vec[Level]()
+        self.spare = vec[Level]()
+
+    def rank(self, price: i64) -> i64:
+        """The key of the price's displayed level. Its hidden level has the next key."""
+        return 2 * (codes.MARKET_PRICE - price if self.highest_first else price)
+
+    def reaches(self, price: i64) -> bool:
+        """Whether the best level is at `price` or before it."""
+        return len(self.heap) > 0 and self.heap[0].key <= self.rank(price) + 1
+
+    def first(self) -> Order:
+        return cast(Order, self.heap[0].first)
+
+    def add(self, order: Order, key: i64) -> None:
+        level = cast("Level | None", self.levels.get(key))
+        if level is None:
+            if len(self.spare):
+                self.spare, level = pop(self.spare)
+            else:
+                level = Level()
+            level.key = key
+            self.levels.add(level)
+            self._push(level)
+        level.append(order)
+
+    def remove(self, order: Order, level: Level) -> None:
+        level.remove(order)
+        if level.first is None:
+            self.levels.remove(level)
+            self._pull(level)
+            if len(self.spare) < SPARE_LEVELS:
+                self.spare = append(self.spare, level)
+
+    def lift_best(self) -> Level:
+        """Takes the best level out of the heap, to see the next one. `put_back` undoes it."""
+        level = self.heap[0]
+        self._pull(level)
+        return level
+
+    def put_back(self, levels: list[Level]) -> None:
+        for level in levels:
+            self._push(level)
+
+    def orders(self) -> list[Order]:
+        """In no defined order."""
+        found: list[Order] = []
+        for level in self.heap:
+            order = level.first
+            while order is not None:
+                found.append(order)
+                order = order.behind
+        return found
+
+    def _push(self, level: Level) -> None:
+        self.heap = append(self.heap, level)
+        self._sift(level, len(self.heap) - 1)
+
+    def _pull(self, level: Level) -> None:
+        self.heap, last = pop(self.heap)
+        if last is not level:
+            self._sift(last, level.heap_index)
+
+    def _sift(self, level: Level, index: i64) -> None:
+        """Puts the level into the hole at `index`, or wherever above or below it belongs."""
+        while index > 0 and self.heap[(index - 1) >> 1].key > level.key:
+            self._set(index, self.heap[(index - 1) >> 1])
+            index = (index - 1) >> 1
+        size = len(self.heap)
+        while 2 * index + 1 < size:
+            child = 2 * index + 1
+            if child + 1 < size and self.heap[child + 1].key < self.heap[child].key:
+                child += 1
+            if self.heap[child].key > level.key:
+                break
+            self._set(index, self.heap[child])
+            index = child
+        self._set(index, level)
+
+    def _set(self, index: i64, level: Level) -> None:
+        self.heap[index] = level
+        level.heap_index = index
+
+
+@final
+class Book:
+    def __init__(self, instrument: Instrument) -> None:
+        self.instrument = instrument
+        self.bids = Side(highest_first=True)
+        self.asks = Side(highest_first=False)
+        self.buy_stops = Side(highest_first=False)
+        self.sell_stops = Side(highest_first=True)
+        self.changed = True  # since the indicative price was last worked out
+
+    def opposite(self, side: i64) -> Side:
+        return self.asks if side == codes.BUY else self.bids
+
+    def is_crossed(self) -> bool:
+        return len(self.bids.heap) > 0 and self.asks.reaches(self.bids.first().price)
+
+    def has_stops(self) -> bool:
+        return len(self.buy_stops.heap) > 0 or len(self.sell_stops.heap) > 0
+
+    def add(self, order: Order) -> None:
+        side = self._side_of(order)
+        if order.place == kinds.WAITING:
+            side.add(order, side.rank(order.options.stop_price))
+        else:
+            side.add(order, side.rank(order.price) + (1 if order.is_hidden() else 0))
+        self.changed = True
+
+    def remove(self, order: Order) -> None:
+        level = order.level
+        if level is not None:
+            self._side_of(order).remove(order, level)
+
+    def orders(self) -> list[Order]:
+        """Oldest first."""
+        found = self.bids.orders() + self.asks.orders() + self.buy_stops.orders() + self.sell_stops.orders()
+        found.sort(key=order_id)
+        return found
+
+    def _side_of(self, order: Order) -> Side:
+        if order.place == kinds.WAITING:
+            return self.buy_stops if order.side == codes.BUY else self.sell_stops
+        return self.bids if order.side == codes.BUY else self.asks
+
+
+def order_id(order: Order) -> int:
+    return order.id

@@ -1,0 +1,98 @@
+"""Batches of commands in, reports out. The same ledger, batch and time always give the same bytes."""
+
+from typing import final
+
+from mypy_extensions import i64
+
+from gapless.codecs import commands
+from gapless.engine.matching import Market
+from gapless.engine.operations import Operations
+from gapless.engine.order_entry import OrderEntry
+from gapless.engine.reporter import Reporter
+from gapless.ledger import changes, kinds
+from gapless.ledger.ledger import Ledger, Source
+from gapless_protocol import mold
+
+
+class FencedError(Exception):
+    """The batch comes from a source that was retired, or skips commands. Nothing of it ran."""
+
+
+@final
+class Executor:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.reporter = Reporter(ledger)
+        self.market = Market(ledger, self.reporter)
+        self.market.restore()
+        self.entry = OrderEntry(self.market)
+        self.entry.note_venue()
+        self.operations = Operations(self.entry)
+        self.running_number: i64 = 0  # names the culprit if a command raises
+        self.executed: i64 = 0
+
+    def execute(self, batch: bytes, time_ns: i64, zone: i64) -> bytes:
+        """Skips the commands that ran before. `zone` is the venue's offset from UTC, in quarters of an hour."""
+        source_number = commands.batch_source(batch, 0)
+        number = commands.batch_first_number(batch, 0)
+        self.reporter.time_ns = time_ns
+        self.reporter.zone = zone
+        source = self._source(source_number, number, batch)
+        size: i64 = len(batch)
+        at: i64 = commands.BATCH_SIZE
+        while at < size:
+            if number > source.last_number:
+                self.running_number = number
+                self.reporter.source = source_number
+                self.reporter.number = number
+                self._run(source_number, batch, at)
+                if self.reporter.source:
+                    self.reporter.ignored()
+                source.last_number = number
+                self.executed += 1
+            number += 1
+            at = mold.block_end(batch, at)
+        return self.reporter.take()
+
+    def _source(self, number: i64, first_number: i64, batch: bytes) -> Source:
+        if self.ledger.recent_source.number == number:
+            source: Source | None = self.ledger.recent_source
+        else:
+            source = self.ledger.sources.get(number)
+        if source is None:
+            if first_number != 1 or number == 0 or not _is_join(batch):
+                raise FencedError(f"source {number} has not joined, or was retired")
+            return Source(number, "", "")
+        if first_number > source.last_number + 1:
+            raise FencedError(f"source {number} skips from command {source.last_number} to {first_number}")
+        self.ledger.recent_source = source
+        return source
+
+    def _run(self, source: i64, batch: bytes, at: i64) -> None:
+        kind = commands.header_kind(batch, at)
+        account = self.ledger.account(commands.header_account(batch, at))
+        if kind < kinds.ATTACH:
+            if account is not None and account.owner == source:
+                self.entry.execute(kind, account, batch, at)
+        elif kind == kinds.ATTACH:
+            self.operations.attach(account, source, commands.attach_greet(batch, at) != 0)
+        elif kind == kinds.CHANGE:
+            funds_checked = commands.change_funds_checked(batch, at) != 0
+            self.operations.change(commands.change_json(batch, at), source, funds_checked)
+        elif kind == kinds.TICK:
+            self.operations.tick()
+        elif kind >= kinds.POISONED + kinds.ATTACH:
+            self.operations.refuse("this command crashed the engine, and was set aside")
+        elif kind >= kinds.POISONED and account is not None and account.owner == source:
+            self.entry.refuse_poisoned(kind - kinds.POISONED, account, batch, at)
+
+
+def _is_join(batch: bytes) -> bool:
+    """A join travels alone."""
+    at: i64 = commands.BATCH_SIZE
+    return (
+        len(batch) > at
+        and commands.header_kind(batch, at) == kinds.CHANGE
+        and mold.block_end(batch, at) == len(batch)
+        and isinstance(changes.decode(commands.change_json(batch, at)), changes.Joined)
+    )

@@ -1,0 +1,219 @@
+"""An account's commands: OUCH's UserRefNum rules, and the checks that need the engine's state."""
+
+from typing import final
+
+from mypy_extensions import i64
+
+from gapless.codecs import commands, terms
+from gapless.engine.matching import Market
+from gapless.ledger import kinds
+from gapless.ledger.account import Account
+from gapless.ledger.instrument import Instrument
+from gapless.ledger.limits import MAX_OPEN_ORDERS
+from gapless.ledger.options import parse_options
+from gapless.ledger.order import Order
+from gapless_protocol import codes, rejections
+from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
+
+
+@final
+class OrderEntry:
+    """A command that gets no report here is answered as ignored."""
+
+    def __init__(self, market: Market) -> None:
+        self.market = market
+        self.ledger = market.ledger
+        self.reporter = market.reporter
+        self.venue_rejection: i64 = 0
+
+    def note_venue(self) -> None:
+        mode = self.ledger.venue.mode
+        if not self.ledger.day_open:
+            self.venue_rejection = rejections.CLOSED
+        elif mode == "open":
+            self.venue_rejection = 0
+        else:
+            self.venue_rejection = rejections.HALTED if mode == "halted" else rejections.CANCEL_ONLY
+
+    def execute(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+        if kind == kinds.ENTER:
+            self._submit(account, data, at + commands.HEADER_SIZE, None)
+        elif kind == kinds.CANCEL or kind == kinds.MODIFY:
+            self._resize(kind, account, data, at)
+        elif kind == kinds.REPLACE:
+            old = account.order(commands.replace_old_ref(data, at))
+            if old is not None:
+                self._submit(account, data, at + commands.REPLACE_SIZE, old)
+        elif kind == kinds.REJECT:
+            self._reject(account, data, at)
+        elif kind == kinds.QUERY:
+            self.reporter.told(kinds.QUERIED, account, account.last_ref + 1)
+        elif kind == kinds.DETACH:
+            self.detach(account, disconnected=True)
+        else:
+            self._control(kind, account, data, at)
+
+    def refuse_poisoned(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+        if kind == kinds.ENTER or kind == kinds.REPLACE:
+            at += commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
+            ref = terms.terms_ref(data, at)
+            if ref > account.last_ref:
+                self.reporter.rejected(account, ref, rejections.PROCESSING_ERROR, terms.terms_client_id(data, at))
+
+    def detach(self, account: Account, disconnected: bool) -> None:
+        account.owner = 0
+        self.reporter.bare(kinds.DETACHED, account)
+        if disconnected and account.spec.cancel_on_disconnect:
+            self.cancel_all(account, codes.CANCELED_BY_SYSTEM)
+
+    def cancel_all(self, account: Account, reason: i64) -> None:
+        for order in account.open_orders():
+            self.market.cancel(order, reason)
+
+    def _submit(self, account: Account, data: bytes, terms_at: i64, old: Order | None) -> None:
+        if terms.terms_ref(data, terms_at) <= account.last_ref:
+            return
+        order = self.ledger.new_order(account, data, terms_at)
+        reason = self._rejection(account, order, old)
+        if reason:
+            self.reporter.rejected(account, order.key, reason, order.client_id)
+            self.ledger.recycle(order)
+        else:
+            self.market.place(account, order, old)
+
+    def _rejection(self, account: Account, order: Order, old: Order | None) -> i64:
+        instrument = self.ledger.instrument(order.instrument)
+        reason = self.venue_rejection or _account_rejection(account, order)
+        reason = reason or _market_rejection(instrument, order)
+        if reason == 0 and order.pricing == kinds.MARKET_UNCOLLARED:
+            reason = self._collar_from_book(instrument, order)
+        if reason:
+            return reason
+        if account.max_value and _value_exceeds(instrument, order, account.max_value):
+            return rejections.ACCOUNT_VALUE_LIMIT
+        needed: i64 = 0
+        if old is not None:
+            order.done = old.done
+            order.open = max(order.open - old.done, 0)
+            needed = -old.hold()
+        elif account.orders.count >= account.max_open_orders or self.market.open_orders >= MAX_OPEN_ORDERS:
+            return rejections.TOO_MANY_OPEN_ORDERS
+        # The gateway has checked this. Here it guards against an account service that gave a wrong snapshot.
+        if needed + order.hold() > account.balance(instrument.hold_asset(order.side)).available():
+            return rejections.INSUFFICIENT_FUNDS
+        return 0
+
+    def _collar_from_book(self, instrument: Instrument, order: Order) -> i64:
+        """The order's price is the worst that the account can afford."""
+        opposite = self.market.book(order.instrument).opposite(order.side)
+        order.pricing = kinds.MARKET
+        if instrument.phase != kinds.TRADING:
+            return rejections.NO_REFERENCE_PRICE
+        if len(opposite.heap) == 0:
+            return 0
+        if not opposite.reaches(order.price):
+            return rejections.INSUFFICIENT_FUNDS
+        collar = instrument.collared(order.side, opposite.first().price)
+        order.price = min(order.price, collar) if order.side == codes.BUY else collar
+        return 0
+
+    def _resize(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+        order = account.order(commands.resize_ref(data, at))
+        if order is None:
+            return
+        cut = order.open - max(commands.resize_quantity(data, at) - order.done, 0)
+        if kind == kinds.CANCEL:
+            if cut > 0:
+                self.market.reduce(kinds.CANCELED, order, cut, codes.CANCELED_BY_USER)
+            return
+        side = commands.resize_side(data, at)
+        if side == order.side:
+            allowed = cut > 0
+        else:
+            allowed = cut >= 0 and _is_sell(side) and _is_sell(order.side)
+        if allowed:
+            order.side = side
+            self.market.reduce(kinds.MODIFIED, order, cut, codes.CANCELED_BY_USER)
+
+    def _reject(self, account: Account, data: bytes, at: i64) -> None:
+        ref = commands.reject_ref(data, at)
+        old_ref = commands.reject_old_ref(data, at)
+        reason = commands.reject_reason(data, at)
+        old = account.order(old_ref)
+        if ref <= account.last_ref or (old_ref != 0 and old is None):
+            return
+        if old is not None and not _is_risk(reason):
+            # OUCH: a replace with invalid details cancels the order, and leaves its number unused.
+            self.market.cancel(old, codes.CANCELED_BY_SYSTEM)
+        else:
+            self.reporter.rejected(account, ref, reason, commands.reject_client_id(data, at))
+
+    def _control(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+        ref = commands.control_ref(data, at)
+        if ref <= account.last_ref:
+            return
+        firm = commands.control_firm(data, at)
+        symbol = commands.control_symbol(data, at)
+        appendage = commands.control_appendage(data, at)
+        if kind != kinds.MASS_CANCEL:
+            account.disabled = kind == kinds.DISABLE
+            answer: i64 = kinds.DISABLED if account.disabled else kinds.ENABLED
+            self.reporter.controlled(answer, account, ref, firm, symbol, appendage)
+            return
+        self.reporter.controlled(kinds.MASS_CANCELED, account, ref, firm, symbol, appendage)
+        wanted = parse_options(appendage)
+        for order in account.open_orders():
+            if (
+                (symbol == BLANK_SYMBOL or symbol == self.ledger.instrument(order.instrument).symbol)
+                and (firm == BLANK_FIRM or order.options.firm == BLANK_FIRM or order.options.firm == firm)
+                and (wanted.side == 0 or wanted.side == order.side)
+                and (wanted.group == 0 or wanted.group == order.options.group)
+            ):
+                self.market.cancel(order, codes.CANCELED_BY_USER)
+
+
+def _is_sell(side: i64) -> bool:
+    return side == codes.SELL or side == codes.SELL_SHORT or side == codes.SELL_SHORT_EXEMPT
+
+
+def _is_risk(reason: i64) -> bool:
+    return (
+        reason == rejections.INSUFFICIENT_FUNDS
+        or reason == rejections.MESSAGE_RATE
+        or reason == rejections.VALUE_TOO_LARGE
+        or reason == rejections.RESERVED_REF
+    )
+
+
+def _account_rejection(account: Account, order: Order) -> i64:
+    if account.blocked:
+        return rejections.ACCOUNT_BLOCKED
+    if account.disabled:
+        return rejections.ENTRY_DISABLED
+    return rejections.ACCOUNT_QUANTITY_LIMIT if order.open > account.max_quantity else 0
+
+
+def _market_rejection(instrument: Instrument, order: Order) -> i64:
+    if not instrument.listed:
+        return rejections.INVALID_SYMBOL
+    if instrument.phase == kinds.TRADING:
+        if order.cross != codes.CONTINUOUS:
+            return rejections.INVALID_CROSS
+    elif instrument.phase == kinds.HALTED:
+        return rejections.HALTED
+    elif instrument.phase == kinds.CLOSED:
+        return rejections.CLOSED
+    elif order.cross != codes.CONTINUOUS:
+        if order.cross != instrument.cross_type():
+            return rejections.INVALID_CROSS
+    elif order.time_in_force == codes.IMMEDIATE and order.options.stop_price == 0:
+        return rejections.IMMEDIATE_IN_AUCTION
+    if order.pricing == kinds.LIMIT and not instrument.band_low <= order.price <= instrument.band_high:
+        return rejections.PRICE_BAND
+    return 0
+
+
+def _value_exceeds(instrument: Instrument, order: Order, limit: i64) -> bool:
+    # Python's integers, because these products can pass 64 bits.
+    value = int(instrument.lot_value(order.price)) * int(order.open)
+    return value * 10_000 > int(limit) * int(instrument.quote_unit)

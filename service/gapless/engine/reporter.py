@@ -1,0 +1,168 @@
+"""Numbers and writes reports, and keeps the engine's own ledger in step with them."""
+
+from typing import cast, final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from gapless.codecs import reports
+from gapless.ledger import changes, kinds
+from gapless.ledger.account import Account
+from gapless.ledger.instrument import Instrument
+from gapless.ledger.ledger import Ledger
+from gapless.ledger.order import Order
+from gapless_protocol import codes
+
+
+@final
+class Reporter:
+    """The first report of a command is its answer, and names it."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.out = BytesWriter()
+        self.time_ns: i64 = 0
+        self.zone: i64 = 0
+        self.source: i64 = 0  # 0 once the command has its answer
+        self.number: i64 = 0
+
+    def take(self) -> bytes:
+        blocks = self.out.getvalue()
+        self.out.truncate(0)
+        return blocks
+
+    def owner(self, order: Order) -> Account:
+        return cast(Account, self.ledger.account(order.account))
+
+    def bare(self, kind: i64, account: Account) -> None:
+        self._begin(kind, account, 0, reports.HEADER_SIZE)
+
+    def ignored(self) -> None:
+        self._header(self.out, kinds.IGNORED, 0, 0, reports.HEADER_SIZE)
+        self.ledger.seq += 1
+
+    def placed(self, kind: i64, account: Account, order: Order, old_ref: i64, held: i64) -> None:
+        instrument = self.ledger.instrument(order.instrument)
+        self._begin(kind, account, 1, reports.PLACED_SIZE + order.terms_size())
+        self._leg(account, instrument.hold_asset(order.side), 0, held)
+        reports.write_placed(self.out, old_ref, order.id, instrument.symbol, order.place)
+        order.write_terms(self.out)
+
+    def reduced(self, kind: i64, order: Order, quantity: i64, reason: i64, trade: tuple[i64, i64, i64]) -> None:
+        """`trade` is the quantity, price and liquidity flag of a prevented trade."""
+        account = self.owner(order)
+        asset = self.ledger.instrument(order.instrument).hold_asset(order.side)
+        self._begin(kind, account, 1, reports.REDUCED_SIZE)
+        self._leg(account, asset, 0, -quantity * order.lot_hold)
+        reports.write_reduced(
+            self.out,
+            order.key,
+            order.id,
+            order.instrument,
+            order.side,
+            order.open,
+            order.shown,
+            quantity,
+            reason,
+            trade[0],
+            trade[1],
+            trade[2],
+        )
+
+    def executed(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: i64) -> None:
+        account = self.owner(order)
+        value = instrument.lot_value(price) * quantity
+        released = quantity * order.lot_hold
+        self._begin(kinds.EXECUTED, account, 2, reports.EXECUTED_SIZE)
+        if order.side == codes.BUY:
+            self._leg(account, instrument.quote, -value - fee, -released)
+            self._leg(account, instrument.base, quantity * instrument.lot, 0)
+        else:
+            self._leg(account, instrument.quote, value - fee, 0)
+            self._leg(account, instrument.base, -released, -released)
+        reports.write_executed(
+            self.out,
+            order.key,
+            order.id,
+            order.instrument,
+            order.side,
+            order.open,
+            order.shown,
+            quantity,
+            price,
+            flag,
+            self.ledger.last_match,
+            fee,
+        )
+
+    def fee(self, instrument: Instrument, amount: i64) -> None:
+        account = cast(Account, self.ledger.account(kinds.FEE_ACCOUNT))
+        self._begin(kinds.FEE, account, 1, reports.FEE_SIZE)
+        self._leg(account, instrument.quote, amount, 0)
+        reports.write_fee(self.out, instrument.number, self.ledger.last_match)
+
+    def moved(self, kind: i64, order: Order) -> None:
+        self._begin(kind, self.owner(order), 0, reports.MOVED_SIZE)
+        reports.write_moved(
+            self.out,
+            order.key,
+            order.id,
+            order.instrument,
+            order.side,
+            order.open,
+            order.shown,
+            order.price,
+            order.place,
+        )
+
+    def rejected(self, account: Account, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
+        account.use_ref(ref)
+        self._begin(kinds.REJECTED, account, 0, reports.REJECTED_SIZE)
+        reports.write_rejected(self.out, ref, reason, client_id)
+
+    def controlled(self, kind: i64, account: Account, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
+        account.use_ref(ref)
+        self._begin(kind, account, 0, reports.CONTROLLED_SIZE + len(appendage))
+        reports.write_controlled(self.out, ref, firm, symbol, appendage)
+
+    def told(self, kind: i64, account: Account, value: i64) -> None:
+        self._begin(kind, account, 0, reports.TOLD_SIZE)
+        reports.write_told(self.out, value)
+
+    def auction(self, kind: i64, instrument: i64, cross: i64, outcome: tuple[i64, i64, i64], match: i64) -> None:
+        report = BytesWriter()
+        self._header(report, kind, 0, 0, reports.AUCTION_SIZE)
+        reports.write_auction(report, instrument, cross, outcome[0], outcome[1], outcome[2], match)
+        self._fold(report)
+
+    def changed(self, change: changes.Change, account: i64 = 0) -> None:
+        json = changes.encode(change)
+        report = BytesWriter()
+        legs: i64 = 1 if isinstance(change, changes.Transfer) else 0
+        self._header(report, kinds.CHANGED, account, legs, reports.HEADER_SIZE + legs * reports.LEG_SIZE + len(json))
+        if isinstance(change, changes.Transfer):
+            reports.write_leg(report, change.asset, change.amount, 0)
+        report.write(json)
+        self._fold(report)
+
+    def _fold(self, report: BytesWriter) -> None:
+        """Rare reports change the ledger the way they change every other one."""
+        block = report.getvalue()
+        self.out.write(block)
+        self.ledger.apply(block, 0)
+
+    def _begin(self, kind: i64, account: Account, legs: i64, size: i64) -> None:
+        self._header(self.out, kind, account.number, legs, size)
+        self.ledger.seq += 1
+        if kind < kinds.FIRST_SILENT:
+            account.sent += 1
+
+    def _header(self, out: BytesWriter, kind: i64, account: i64, legs: i64, size: i64) -> None:
+        reports.write_header(out, size - 2, kind, legs, account, self.time_ns, self.zone, self.source, self.number)
+        self.ledger.time_ns = self.time_ns
+        self.source = 0
+        self.number = 0
+
+    def _leg(self, account: Account, asset: i64, total: i64, held: i64) -> None:
+        reports.write_leg(self.out, asset, total, held)
+        account.move(asset, total, held)

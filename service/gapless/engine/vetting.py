@@ -1,0 +1,125 @@
+"""Whether an operator's change fits the ledger. Each function returns the objection, or an empty string."""
+
+from math import gcd
+
+from gapless.ledger import changes, limits
+from gapless.ledger.instrument import lot_value_per_price_unit
+from gapless.ledger.ledger import Ledger
+from gapless_protocol.amounts import to_text
+from gapless_protocol.codes import PRICE_DECIMALS
+from gapless_protocol.text import pack_symbol
+
+
+def objection(ledger: Ledger, change: changes.Change) -> str:
+    if isinstance(change, changes.Transfer):
+        return _to_transfer(ledger, change)
+    if isinstance(change, changes.AccountSet):
+        return _to_account(ledger, change)
+    if isinstance(change, changes.AssetSet):
+        return _to_asset(ledger, change)
+    if isinstance(change, changes.InstrumentSet):
+        return _to_instrument(ledger, change)
+    if isinstance(change, changes.ReferenceSet | changes.PhaseSet):
+        return _unless_listed(ledger, change.instrument)
+    if isinstance(change, changes.OrdersCanceled):
+        if change.account and ledger.account(change.account) is None:
+            return f"there is no account {change.account}"
+        return _unless_listed(ledger, change.instrument) if change.instrument else ""
+    if isinstance(change, changes.DayEnded) and not ledger.day_open:
+        return "the day has ended already"
+    if isinstance(change, changes.DayStarted) and ledger.day_open:
+        return "the day has not ended; end it first"
+    return ""
+
+
+def _unless_listed(ledger: Ledger, number: int) -> str:
+    listed = 0 < number <= len(ledger.instruments) and ledger.instrument(number).listed
+    return "" if listed else f"instrument {number} is not listed"
+
+
+def _unless_next(what: str, number: int, count: int, limit: int) -> str:
+    if number != count + 1:
+        return f"the next {what} is number {count + 1}, not {number}"
+    return f"the venue is at its limit of {limit:,} {what}s" if number > limit else ""
+
+
+def _to_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
+    account = ledger.account(transfer.account)
+    if account is None or not 0 < transfer.asset <= len(ledger.assets):
+        return "there is no such account or asset"
+    asset = ledger.asset(transfer.asset)
+    name, decimals = asset.spec.name, asset.spec.decimals
+    if transfer.amount == 0:
+        return "the amount is zero"
+    if transfer.amount > 0:
+        if not asset.spec.listed:
+            return f"{name} is delisted: it can only be withdrawn"
+        if asset.supply + transfer.amount > limits.MAX_SUPPLY:
+            return f"the venue holds at most {to_text(limits.MAX_SUPPLY, decimals)} {name}"
+        return ""
+    if not ledger.venue.withdrawals:
+        return "withdrawals are frozen"
+    available = account.balance(transfer.asset).available()
+    if -transfer.amount > available:
+        return f"insufficient funds: {to_text(available, decimals)} {name} is available"
+    return ""
+
+
+def _to_account(ledger: Ledger, spec: changes.AccountSet) -> str:
+    account = ledger.account(spec.account)
+    if ledger.account_names.get(spec.name.upper(), account) is not account:
+        return f"the name {spec.name} is taken"
+    if ledger.external_ids.get(spec.external_id, account) is not account:
+        return f"the id {spec.external_id} is taken"
+    if account is None:
+        return _unless_next("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
+    return "" if account.spec.name == spec.name else f"account {spec.account} is {account.spec.name}, for good"
+
+
+def _to_asset(ledger: Ledger, spec: changes.AssetSet) -> str:
+    known = ledger.asset_names.get(spec.name)
+    if known is None:
+        return _unless_next("asset", spec.asset, len(ledger.assets), limits.MAX_ASSETS)
+    if (known.spec.asset, known.spec.decimals) != (spec.asset, spec.decimals):
+        return f"{spec.name} exists, with {known.spec.decimals} decimals; these cannot change"
+    if not spec.listed:
+        for instrument in ledger.symbols.values():
+            if spec.asset in (instrument.base, instrument.quote):
+                return f"{instrument.spec.symbol} trades {spec.name}; delist it first"
+    return ""
+
+
+def _to_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
+    known = ledger.symbols.get(pack_symbol(spec.symbol))
+    if known is None:
+        if not spec.listed:
+            return f"{spec.symbol} is not listed"
+        if text := _unless_next("instrument", spec.instrument, len(ledger.instruments), limits.MAX_INSTRUMENTS):
+            return text
+    elif known.number != spec.instrument:
+        return f"{spec.symbol} is listed already"
+    elif (known.base, known.quote, known.lot) != (spec.base, spec.quote, spec.lot):
+        return f"the assets and lot of {spec.symbol} cannot change; delist it and list it again"
+    for number in (spec.base, spec.quote):
+        if not 0 < number <= len(ledger.assets) or not ledger.asset(number).spec.listed:
+            return f"asset {number} is not listed"
+    if spec.base == spec.quote:
+        return "the base and quote assets are the same"
+    if -spec.maker_rate > spec.taker_rate:
+        return "the maker's rebate exceeds the taker's fee, which pays for it"
+    if any(ledger.account(number) is None for number in spec.providers):
+        return "a liquidity provider is not an account"
+    return _to_tick(spec, ledger.asset(spec.base).spec, ledger.asset(spec.quote).spec)
+
+
+def _to_tick(spec: changes.InstrumentSet, base: changes.AssetSet, quote: changes.AssetSet) -> str:
+    ratio = lot_value_per_price_unit(spec.lot, base, quote)
+    if ratio * spec.tick > limits.MAX_SUPPLY:
+        return "one tick of one lot is worth more than the venue can hold"
+    if spec.tick % ratio.denominator == 0:
+        return ""
+    factor = ratio.denominator // gcd(spec.tick, ratio.denominator)
+    return (
+        f"tick times lot is no whole number of {to_text(1, quote.decimals)} {quote.name}; a tick of "
+        f"{to_text(spec.tick * factor, PRICE_DECIMALS)} or a lot of {to_text(spec.lot * factor, base.decimals)} works"
+    )

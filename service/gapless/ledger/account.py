@@ -1,0 +1,83 @@
+"""An account's balances and open orders."""
+
+from typing import cast, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from gapless.ledger.changes import SELF_TRADE, AccountSet
+from gapless.ledger.order import Order
+from gapless.ledger.table import Entry, Table
+from gapless_protocol import codes
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Balance(Entry):
+    """Its key is the asset's number."""
+
+    def __init__(self, asset: i64) -> None:
+        super().__init__(asset)
+        self.total: i64 = 0
+        self.held: i64 = 0
+        self.pending: i64 = 0  # the holds of commands in flight; only a gateway has any
+
+    def available(self) -> i64:
+        return self.total - self.held - self.pending
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Account:
+    def __init__(self, number: i64) -> None:
+        self.number = number
+        self.balances = Table()
+        self.orders = Table()
+        self.last_ref: i64 = 0
+        self.sent: i64 = 0  # sequenced OUCH messages of this day
+        self.owner: i64 = 0  # the source that is attached to it
+        self.disabled = False  # by its own Disable Order Entry
+        # The order path reads these copies of `spec`, because they are native.
+        self.blocked = False
+        self.max_quantity: i64 = 0
+        self.max_value: i64 = 0
+        self.max_open_orders: i64 = 0
+        self.max_rate: i64 = 0
+        self.self_trade: i64 = 0
+        self.spec = AccountSet(number, "")
+
+    def configure(self, spec: AccountSet) -> None:
+        self.spec = spec
+        self.blocked = spec.blocked or spec.suspended
+        self.max_quantity = spec.max_quantity or codes.MAX_QUANTITY
+        self.max_value = spec.max_value
+        self.max_open_orders = spec.max_open_orders
+        self.max_rate = spec.max_rate
+        self.self_trade = SELF_TRADE[spec.self_trade]
+
+    def balance(self, asset: i64) -> Balance:
+        found = self.balances.get(asset)
+        if found is None:
+            found = Balance(asset)
+            self.balances.add(found)
+        return cast(Balance, found)
+
+    def move(self, asset: i64, total: i64, held: i64) -> None:
+        balance = self.balance(asset)
+        balance.total += total
+        balance.held += held
+
+    def use_ref(self, ref: i64) -> None:
+        if self.last_ref < ref < codes.FIRST_CARRIED_REF:
+            self.last_ref = ref
+
+    def order(self, ref: i64) -> Order | None:
+        return cast("Order | None", self.orders.get(ref))
+
+    def open_orders(self) -> list[Order]:
+        """By UserRefNum."""
+        return cast("list[Order]", self.orders.sorted())
+
+    def holdings(self) -> list[Balance]:
+        """The balances that are not zero, by asset."""
+        balances = cast("list[Balance]", self.balances.sorted())
+        return [balance for balance in balances if balance.total or balance.held]
