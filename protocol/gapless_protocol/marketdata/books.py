@@ -1,0 +1,245 @@
+"""Builds every stock's book from ITCH messages."""
+
+from typing import Final, final
+
+from librt.vecs import append, pop, vec
+from mypy_extensions import i64, mypyc_attr
+
+from gapless_protocol import codes, mold
+from gapless_protocol.codecs import itch
+from gapless_protocol.marketdata import kinds
+from gapless_protocol.marketdata.book import Book, Level, Side
+from gapless_protocol.marketdata.intmap import IntMap
+from gapless_protocol.reorder import Sink
+from gapless_protocol.text import unpack_symbol
+
+SHARES_MASK: Final = 0xFFFFFFFF
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Observer:
+    """Hears of each message in sequence, after the books took it. A snapshot's messages share one `seq`."""
+
+    def started(self, session: str, seq: i64) -> None:
+        """The books were emptied. What follows is the session from `seq` on, or a snapshot as of `seq`."""
+
+    def message(self, data: bytes, at: i64, seq: i64) -> None:
+        """Any message. It starts with its length, at data[at]; see `codecs.itch` and `messages.decode`."""
+
+    def traded(self, book: Book, price: i64, shares: i64, time: i64, seq: i64) -> None:
+        """A trade that counts as volume. A cross is one trade."""
+
+    def expected(self, book: Book, seq: i64) -> None:
+        """`book.auction` changed."""
+
+    def announced(self, book: Book, seq: i64) -> None:
+        """The stock was listed, or got a trading action, which also ends any expected price."""
+
+
+@final
+class Books(Sink):
+    """A message that contradicts the books, as in a capture that starts late, is counted in `anomalies`."""
+
+    def __init__(self, observer: Observer | None = None) -> None:
+        self.observer = observer or Observer()
+        self.session = ""
+        self.seq: i64 = 0  # of the last message applied
+        self.event: i64 = 0  # the last system event's code
+        self.anomalies: i64 = 0
+        self.symbols: dict[str, Book] = {}
+        self.located = vec[Book]()
+        self.changed: list[Book] = []
+        self.orders = IntMap()  # reference number: its level's number << 32 | shares
+        self.prices = IntMap()  # side and price: the level's number + 1
+        self.levels = vec[Level]()
+        self.spare_levels = vec[Level]()
+
+    def start(self, session: str, seq: i64) -> None:
+        """Forgets everything: books taken from here before are no longer kept up."""
+        self.session = session
+        self.seq = max(seq - 1, 0)
+        self.event = 0
+        self.symbols = {}
+        self.located = vec[Book]()
+        self.changed = []
+        self.orders = IntMap()
+        self.prices = IntMap()
+        self.levels = vec[Level]()
+        self.spare_levels = vec[Level]()
+        self.observer.started(session, seq)
+
+    def load(self, session: str, snapshot: bytes, seq: i64) -> None:
+        """Starts from a snapshot of the state after message `seq`."""
+        self.start(session, seq)
+        self.seq = seq
+        at: i64 = 0
+        while at < len(snapshot):
+            at = self._apply(snapshot, at)
+
+    def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
+        self.seq = first_seq - 1
+        while start < end:
+            self.seq += 1
+            start = self._apply(data, start)
+
+    def get(self, symbol: str) -> Book | None:
+        return self.symbols.get(symbol)
+
+    def take_changed(self) -> list[Book]:
+        """The books that changed since the last call, each once."""
+        changed = self.changed
+        self.changed = []
+        for book in changed:
+            book.changed = False
+        return changed
+
+    def book(self, locate: i64) -> Book:
+        while len(self.located) <= locate:
+            self.located = append(self.located, Book(len(self.located)))
+        return self.located[locate]
+
+    def _apply(self, data: bytes, at: i64) -> i64:
+        end = mold.block_end(data, at)
+        size = end - at
+        kind = itch.header_type(data, at) if size >= itch.HEADER_SIZE else 0
+        if (kind == kinds.ADD or kind == kinds.ADD_ATTRIBUTED) and size >= itch.ADD_SIZE:
+            book = self.book(itch.header_locate(data, at))
+            if len(book.symbol) == 0:
+                self._name(book, itch.add_stock(data, at))
+            side = book.bids if itch.add_side(data, at) == codes.BUY else book.asks
+            self._add(itch.add_ref(data, at), side, itch.add_price(data, at), itch.add_shares(data, at))
+        elif kind == kinds.DELETE and size >= itch.DELETE_SIZE:
+            self._reduce(itch.delete_ref(data, at), SHARES_MASK)
+        elif kind == kinds.REPLACE and size >= itch.REPLACE_SIZE:
+            level = self._reduce(itch.replace_ref(data, at), SHARES_MASK)
+            if level is not None:
+                price, shares = itch.replace_price(data, at), itch.replace_shares(data, at)
+                self._add(itch.replace_new_ref(data, at), level.side, price, shares)
+        elif kind == kinds.EXECUTED and size >= itch.EXECUTED_SIZE:
+            shares = itch.executed_shares(data, at)
+            level = self._reduce(itch.executed_ref(data, at), shares)
+            if level is not None:
+                self._trade(data, at, level.price, shares)
+        elif kind == kinds.CANCEL and size >= itch.CANCEL_SIZE:
+            self._reduce(itch.cancel_ref(data, at), itch.cancel_shares(data, at))
+        else:
+            self._apply_rare(kind, size, data, at)
+        self.observer.message(data, at, self.seq)
+        return end
+
+    def _apply_rare(self, kind: i64, size: i64, data: bytes, at: i64) -> None:
+        if kind == kinds.EXECUTED_AT and size >= itch.EXECUTED_AT_SIZE:
+            shares = itch.executed_at_shares(data, at)
+            self._reduce(itch.executed_at_ref(data, at), shares)
+            if itch.executed_at_printable(data, at) == codes.YES:
+                self._trade(data, at, itch.executed_at_price(data, at), shares)
+        elif kind == kinds.TRADE and size >= itch.TRADE_SIZE:
+            self._named(data, at, itch.trade_stock(data, at))
+            self._trade(data, at, itch.trade_price(data, at), itch.trade_shares(data, at))
+        elif kind == kinds.CROSS and size >= itch.CROSS_SIZE:
+            self._named(data, at, itch.cross_stock(data, at)).auction = (0, 0, 0)
+            self._trade(data, at, itch.cross_price(data, at), itch.cross_shares(data, at))
+        elif kind == kinds.IMBALANCE and size >= itch.IMBALANCE_SIZE:
+            book = self._named(data, at, itch.imbalance_stock(data, at))
+            left = itch.imbalance_imbalance(data, at)
+            book.auction = (
+                itch.imbalance_near_price(data, at) or itch.imbalance_reference_price(data, at),
+                itch.imbalance_paired(data, at),
+                -left if itch.imbalance_direction(data, at) == codes.SELL else left,
+            )
+            self.observer.expected(book, self.seq)
+        elif kind == kinds.ACTION and size >= itch.ACTION_SIZE:
+            book = self._named(data, at, itch.action_stock(data, at))
+            book.state = itch.action_state(data, at)
+            book.reason = itch.action_reason(data, at).decode("latin-1").rstrip(" ")
+            book.auction = (0, 0, 0)
+            self.observer.announced(book, self.seq)
+        elif kind == kinds.DIRECTORY and size >= itch.DIRECTORY_SIZE:
+            self.observer.announced(self._named(data, at, itch.directory_stock(data, at)), self.seq)
+        elif kind == kinds.EVENT and size >= itch.EVENT_SIZE:
+            self.event = itch.event_code(data, at)
+        elif kind == 0 or int(kind) in b"AFDUEXCPQIHRS":
+            self.anomalies += 1  # too short for its type
+
+    def _add(self, ref: i64, side: Side, price: i64, shares: i64) -> None:
+        slot = self.orders.find(ref)
+        if shares == 0 or self.orders.value(slot):
+            self.anomalies += 1
+            return
+        level = self._level(side, price)
+        level.shares += shares
+        level.orders += 1
+        self.orders.put(slot, ref, level.number << 32 | shares)
+        self._touch_depth(side.book)
+
+    def _reduce(self, ref: i64, shares: i64) -> Level | None:
+        """Returns the order's level, which keeps its side and price until the next add."""
+        slot = self.orders.find(ref)
+        order = self.orders.value(slot)
+        if order == 0:
+            self.anomalies += 1
+            return None
+        level = self.levels[order >> 32]
+        shown = order & SHARES_MASK
+        if shares < shown:
+            level.shares -= shares
+            self.orders.update(slot, order - shares)
+        else:
+            if shares != shown and shares != SHARES_MASK:
+                self.anomalies += 1
+            self.orders.drop(slot)
+            level.shares -= shown
+            level.orders -= 1
+            if level.orders == 0:
+                self.prices.drop(self.prices.find(level.side.key_base | level.price))
+                level.side.pull(level)
+                self.spare_levels = append(self.spare_levels, level)
+        self._touch_depth(level.side.book)
+        return level
+
+    def _level(self, side: Side, price: i64) -> Level:
+        key = side.key_base | price
+        slot = self.prices.find(key)
+        known = self.prices.value(slot)
+        if known:
+            return self.levels[known - 1]
+        if len(self.spare_levels):
+            self.spare_levels, level = pop(self.spare_levels)
+            level.side = side
+        else:
+            level = Level(len(self.levels), side)
+            self.levels = append(self.levels, level)
+        level.price = price
+        level.rank = side.sign * price
+        self.prices.put(slot, key, level.number + 1)
+        side.push(level)
+        return level
+
+    def _trade(self, data: bytes, at: i64, price: i64, shares: i64) -> None:
+        if shares > 0:
+            book = self.book(itch.header_locate(data, at))
+            time = itch.header_time(data, at)
+            book.trading.record(price, shares, time)
+            self._touch(book)
+            self.observer.traded(book, price, shares, time, self.seq)
+
+    def _named(self, data: bytes, at: i64, stock: i64) -> Book:
+        book = self.book(itch.header_locate(data, at))
+        if len(book.symbol) == 0:
+            self._name(book, stock)
+        self._touch(book)
+        return book
+
+    def _name(self, book: Book, stock: i64) -> None:
+        book.symbol = unpack_symbol(stock)
+        self.symbols[book.symbol] = book
+
+    def _touch_depth(self, book: Book) -> None:
+        book.depth_seq = self.seq
+        self._touch(book)
+
+    def _touch(self, book: Book) -> None:
+        book.seq = self.seq
+        if not book.changed:
+            book.changed = True
+            self.changed.append(book)

@@ -1,0 +1,68 @@
+"""Integers by integer in one flat array: a dict would box both, and an object per order costs a cache miss more."""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+FIRST_BITS: Final = 8
+GOLDEN: Final = 0x61C8864680B583EB
+
+
+@final
+class IntMap:
+    """Open addressing; a key is followed by its value. A value of 0 marks a free slot, so none may be stored."""
+
+    def __init__(self) -> None:
+        self.count: i64 = 0
+        self.shift: i64 = 63 - FIRST_BITS
+        self.mask: i64 = (2 << FIRST_BITS) - 2
+        self.cells = vec[i64]([0] * (2 << FIRST_BITS))
+
+    def find(self, key: i64) -> i64:
+        """The key's slot, or the free one that it would take. A slot is good until the next `put` or `drop`."""
+        slot = self._home(key)
+        while self.cells[slot + 1] != 0 and self.cells[slot] != key:
+            slot = (slot + 2) & self.mask
+        return slot
+
+    def value(self, slot: i64) -> i64:
+        return self.cells[slot + 1]
+
+    def update(self, slot: i64, value: i64) -> None:
+        self.cells[slot + 1] = value
+
+    def put(self, free_slot: i64, key: i64, value: i64) -> None:
+        self.cells[free_slot] = key
+        self.cells[free_slot + 1] = value
+        self.count += 1
+        if self.count * 5 > self.mask:
+            self._grow()
+
+    def drop(self, slot: i64) -> None:
+        """Moves later entries back into the hole, so that no tombstones pile up."""
+        self.count -= 1
+        probe = (slot + 2) & self.mask
+        while self.cells[probe + 1] != 0:
+            key = self.cells[probe]
+            if (probe - self._home(key)) & self.mask >= (probe - slot) & self.mask:
+                self.cells[slot] = key
+                self.cells[slot + 1] = self.cells[probe + 1]
+                slot = probe
+            probe = (probe + 2) & self.mask
+        self.cells[slot + 1] = 0
+
+    def _home(self, key: i64) -> i64:
+        # The product may wrap: the bits that are kept are the same either way.
+        return (key * GOLDEN >> self.shift) & self.mask
+
+    def _grow(self) -> None:
+        old = self.cells
+        self.cells = vec[i64]([0] * (2 * len(old)))
+        self.shift -= 1
+        self.mask = len(self.cells) - 2
+        for at in range(0, len(old), 2):
+            if old[at + 1] != 0:
+                slot = self.find(old[at])
+                self.cells[slot] = old[at]
+                self.cells[slot + 1] = old[at + 1]

@@ -1,0 +1,318 @@
+"""Keeps live books from a venue's public feed, through loss, late joins, restarts and new sessions."""
+
+import asyncio
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from decimal import Decimal
+from typing import Self
+
+from gapless_protocol import codes, mold
+from gapless_protocol.amounts import to_decimal
+from gapless_protocol.codecs import itch
+from gapless_protocol.codecs import mold as mold_codec
+from gapless_protocol.marketdata import kinds
+from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
+from gapless_protocol.marketdata.book import DEPTH
+from gapless_protocol.marketdata.books import Books, Observer
+from gapless_protocol.marketdata.connection import FeedError, SessionGoneError, cause, connect
+from gapless_protocol.reorder import NEVER, Reorderer
+
+RING_MESSAGES = 1 << 16
+FAR_BEHIND = 20_000  # messages; beyond it a re-request's one datagram at a time is too slow
+STUCK_S = 1.0
+SILENCE_S = 3.0
+RETRY_S = 0.2
+DATAGRAMS_PER_TURN = 256
+
+
+class FeedReader:
+    """Use it with `async with`, or run `run` as a task. It never gives up: `problem` says what is wrong meanwhile.
+
+    It joins through GLIMPSE if it has that address and no `first_seq`; else at message `first_seq`, by default 1.
+    A `first_seq` of 0 is the next live message. Books that start after message 1 lack the earlier orders.
+    """
+
+    def __init__(
+        self, addresses: FeedAddresses = LOCAL, observer: Observer | None = None, first_seq: int | None = None
+    ) -> None:
+        self.addresses = addresses
+        self.books = Books(observer)
+        self.order = Reorderer(self.books, 1, RING_MESSAGES)
+        self.session = ""  # empty until joined, and between sessions
+        self._may_glimpse = first_seq is None and bool(addresses.glimpse)
+        self._first_seq = None if self._may_glimpse else 1 if first_seq is None else first_seq
+        self._past_sessions: deque[str] = deque(maxlen=64)
+        self._other_session = ""  # heard on the group
+        self._ended = False
+        self._current = False
+        self._error = ""
+        self._heard_s = self._group_heard_s = self._progress_s = time.monotonic()
+        self._activity = asyncio.Event()
+        self._wake = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._asker: socket.socket | None = None
+        self._request_timer: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self.run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._task is not None:
+            self._task.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._task
+
+    @property
+    def live(self) -> bool:
+        """Whether the books are current: the reader has caught up, is not stuck at a gap, and hears the feed."""
+        return self._current and not self._is_stuck() and time.monotonic() - self._heard_s < SILENCE_S
+
+    @property
+    def problem(self) -> str:
+        """Empty if all is well. A reader that hears no multicast says so even while TCP keeps it live."""
+        found = [self._error] if self._error else []
+        if self._group_is_silent():
+            found.append(
+                f"nothing has arrived from {self.addresses.group} on interface {self.addresses.interface} for "
+                f"{SILENCE_S:g} s or more: the feed is down, or multicast does not reach this host"
+                + (", so TCP is used" if self.live else "")
+            )
+        if self._is_stuck():
+            found.append(f"message {self.order.next_seq} is missing, and asking for it has not brought it")
+        return "; ".join(found) or ("" if self.live else "waiting for the feed")
+
+    def quotes(self, symbol: str, levels: int = DEPTH) -> tuple[list[tuple[Decimal, int]], list[tuple[Decimal, int]]]:
+        """Bids and asks as price and shares, best first. Raises KeyError for a symbol that the feed has not named."""
+        book = self.books.symbols[symbol]
+        bids, asks = (
+            [(to_decimal(price, codes.PRICE_DECIMALS), shares) for price, shares, _ in side.top(levels)]
+            for side in (book.bids, book.asks)
+        )
+        return bids, asks
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Looks again after each arrival, and a few times a second. Raises what ended the reader, if anything did."""
+        while not condition():
+            if self._failure is not None:
+                raise self._failure
+            self._activity.clear()
+            await self._activity.wait()
+
+    async def until_live(self, timeout_s: float = 10.0) -> None:
+        try:
+            await asyncio.wait_for(self.until(lambda: self.live), timeout_s)
+        except TimeoutError:
+            raise FeedError(self.problem) from None
+
+    async def run(self) -> None:
+        """Ends only if cancelled, if the group cannot be joined, or if the observer raises."""
+        ticker = asyncio.create_task(self._tick())
+        try:
+            with ExitStack() as sockets:
+                if self.addresses.group:
+                    self._listen(sockets)
+                while self._failure is None:
+                    await self._step()
+                raise self._failure
+        except Exception as error:
+            self._failure = error
+            raise
+        finally:
+            ticker.cancel()
+            self._current = False
+            self._failure = self._failure or FeedError("the reader was stopped")
+            self._activity.set()
+            if self._request_timer is not None:
+                self._request_timer.cancel()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(RETRY_S)
+            self._activity.set()
+            self._wake.set()
+
+    async def _step(self) -> None:
+        session = self.session
+        try:
+            if self._first_seq is None:
+                await self._load_snapshot()
+            elif self.addresses.soup and self._needs_tcp():
+                await self._read_tcp()
+            elif self._other_session and (self.order.behind() == 0 or self._is_stuck()):
+                self._leave_session(complete=False)
+            else:
+                self._wake.clear()
+                await self._wake.wait()
+        except FeedError as error:
+            self._error = str(error)
+            self._current = self._current and bool(self.addresses.group) and not self._group_is_silent()
+            if session and session == self.session and (self._other_session or isinstance(error, SessionGoneError)):
+                self._leave_session(complete=False)
+            await asyncio.sleep(RETRY_S)
+
+    def _needs_tcp(self) -> bool:
+        if not self.addresses.group or not self.session or self._other_session or self._group_is_silent():
+            return True
+        return self._is_stuck() or self.order.behind() > (FAR_BEHIND if self.addresses.requests else 0)
+
+    def _group_is_silent(self) -> bool:
+        return bool(self.addresses.group) and time.monotonic() - self._group_heard_s >= SILENCE_S
+
+    def _is_stuck(self) -> bool:
+        return self.order.behind() > 0 and time.monotonic() - self._progress_s > STUCK_S
+
+    async def _load_snapshot(self) -> None:
+        runs: list[bytes] = []
+        async with connect(self.addresses.glimpse) as connection:
+            while not runs or not _ends_snapshot(runs[-1]):
+                kind, payload = await connection.receive()
+                if kind == codes.SEQUENCED:
+                    runs.append(payload)
+                elif runs:
+                    raise FeedError(f"{connection.address} sends no end of snapshot, so it is not a GLIMPSE port")
+        snapshot = b"".join(runs)
+        end = len(snapshot) - itch.SNAPSHOT_END_SIZE
+        next_seq = int(itch.snapshot_end_sequence(snapshot, end))
+        self._enter_session(connection.session, next_seq)
+        self.books.load(connection.session, snapshot[:end], next_seq - 1)
+        self._first_seq = 1
+        self._error = ""
+        # The group's next heartbeat may be a second away. A reply tells sooner whether anything has happened since.
+        if self.addresses.soup:
+            await self._read_tcp()
+
+    async def _read_tcp(self) -> None:
+        """Reads until the feed's heartbeat says that nothing is missing, and beyond if the group cannot take over."""
+        session = self.session
+        wanted = self.order.next_seq if session else self._first_seq or 0
+        async with connect(self.addresses.soup, session, wanted) as connection:
+            if not session and not self.session and self._first_seq is not None:
+                self._enter_session(connection.session, connection.next_seq)
+                self.books.start(connection.session, connection.next_seq)
+            self._error = ""
+            while True:
+                seq = connection.next_seq
+                kind, blocks = await connection.receive()
+                if self.session != connection.session or self._failure is not None:
+                    return
+                if kind == codes.END_OF_SESSION:
+                    self._leave_session(complete=True)
+                    return
+                if kind == codes.SEQUENCED:
+                    self._offer(blocks, 0, seq, connection.next_seq - seq, is_latest=False)
+                elif kind == codes.SERVER_HEARTBEAT:
+                    self._offer(b"", 0, seq, 0, is_latest=True)
+                    if self._other_session:  # ours goes on, so that one is another venue's on the same group
+                        self._past_sessions.append(self._other_session)
+                        self._other_session = ""
+                if self._current and self.order.behind() == 0 and not self._needs_tcp():
+                    return
+
+    def _enter_session(self, session: str, next_seq: int) -> None:
+        self.session = session
+        self.order.restart(next_seq)
+        self._other_session = ""
+        self._progress_s = time.monotonic()
+        with suppress(ValueError):
+            self._past_sessions.remove(session)
+
+    def _leave_session(self, complete: bool) -> None:
+        """The next session is read from its start, unless so much was missed that a snapshot is the shorter way."""
+        self._past_sessions.append(self.session)
+        self.session = self._other_session = ""
+        self.order.restart(1)
+        self._current = self._ended = False
+        self._first_seq = None if self._may_glimpse and not complete else 1
+        self._wake.set()
+
+    def _offer(self, data: bytes, start: int, seq: int, count: int, is_latest: bool) -> None:
+        now_ns = time.monotonic_ns()
+        before, was_whole = self.order.next_seq, self.order.behind() == 0
+        self.order.offer(data, start, len(data), seq, count, now_ns)
+        self._heard_s = now_ns / 1e9
+        if was_whole or self.order.next_seq != before:
+            self._progress_s = self._heard_s
+        behind = self.order.behind()
+        if behind == 0 and is_latest:
+            self._current = True
+        elif behind > FAR_BEHIND:
+            self._current = False
+        if behind:
+            self._wake.set()
+        self._activity.set()
+
+    def _listen(self, sockets: ExitStack) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            member = self.addresses.join_group(sockets)
+            self._asker = self.addresses.reach_requests(sockets) if self.addresses.requests else None
+        except OSError as error:
+            where = f"{self.addresses.group} on interface {self.addresses.interface}"
+            raise FeedError(f"cannot join {where}: {cause(error)}") from None
+        for opened in filter(None, (member, self._asker)):
+            loop.add_reader(opened.fileno(), self._drain, opened, opened is member)
+            sockets.callback(loop.remove_reader, opened.fileno())
+        self._group_heard_s = time.monotonic()
+
+    def _drain(self, source: socket.socket, is_group: bool) -> None:
+        try:
+            for _ in range(DATAGRAMS_PER_TURN):
+                try:
+                    datagram = source.recv(65536)
+                except OSError:  # nothing more, or the echo of a refused re-request
+                    break
+                if self._failure is None and mold.is_well_formed(datagram, len(datagram)):
+                    self._take_datagram(datagram, is_group)
+            self._ask()
+        except Exception as error:  # the loop would only log it, and go on with damaged books
+            self._failure = error
+            self._wake.set()
+
+    def _take_datagram(self, datagram: bytes, is_group: bool) -> None:
+        session = mold_codec.header_session(datagram, 0).decode("latin-1").strip(" ")
+        seq, count = mold_codec.header_sequence(datagram, 0), mold_codec.header_count(datagram, 0)
+        if is_group:
+            self._group_heard_s = time.monotonic()
+        if session != self.session:
+            if session in self._past_sessions or count == mold.END_OF_SESSION or self._first_seq is None:
+                return
+            if self.session:
+                self._other_session = session
+                self._wake.set()
+                return
+            self._enter_session(session, self._first_seq or seq)
+            self.books.start(session, self.order.next_seq)
+        if count == mold.END_OF_SESSION:
+            self._ended, count = True, 0
+        self._offer(datagram, mold_codec.HEADER_SIZE, seq, count, is_latest=True)
+        if self.order.behind() == 0:
+            self._error = ""
+            if self._ended or self.books.event == kinds.LAST_MESSAGE:
+                self._leave_session(complete=True)
+
+    def _ask(self) -> None:
+        if self._asker is None or self.order.request_due_ns == NEVER:
+            return
+        now_ns = time.monotonic_ns()
+        if count := self.order.take_request(now_ns):
+            with suppress(OSError):  # it is asked again
+                self._asker.send(mold.header(self.session.encode("latin-1").ljust(10), self.order.next_seq, count))
+        if self._request_timer is not None:
+            self._request_timer.cancel()
+        delay_s = max(int(self.order.request_due_ns - now_ns) / 1e9, 0.001)
+        self._request_timer = asyncio.get_running_loop().call_later(delay_s, self._ask)
+
+
+def _ends_snapshot(blocks: bytes) -> bool:
+    end = len(blocks) - itch.SNAPSHOT_END_SIZE
+    return (
+        end >= 0
+        and mold.fit_blocks(blocks, 0, end, len(blocks))[0] == end
+        and itch.header_type(blocks, end) == kinds.SNAPSHOT_END
+        and itch.snapshot_end_sequence(blocks, end).strip().isdigit()
+    )
