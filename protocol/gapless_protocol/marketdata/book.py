@@ -8,8 +8,11 @@ from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
 from gapless_protocol.marketdata import kinds
+from gapless_protocol.marketdata.intmap import IntMap
 
 DEPTH: Final = 10
+KEPT_EMPTY_LEVELS: Final = 64
+SKIPPED_EMPTY_LEVELS: Final = 8
 
 
 @final
@@ -25,68 +28,92 @@ class Level:
 
 
 @final
-class Side:
-    """Its levels form a heap, so that a far-away price costs no more than a near one."""
+class Levels:
+    """The levels of all the books, by number and by price."""
 
-    def __init__(self, book: Book, is_bid: bool) -> None:
+    def __init__(self) -> None:
+        self.numbered = vec[Level]()
+        self.priced = IntMap()  # side and price: the level's number + 1
+        self.spare = vec[Level]()
+
+    def at(self, side: Side, price: i64) -> Level:
+        key = side.key_base | price
+        slot = self.priced.find(key)
+        known = self.priced.value(slot)
+        if known:
+            return self.numbered[known - 1]
+        if len(self.spare):
+            self.spare, level = pop(self.spare)
+            level.side = side
+        else:
+            level = Level(len(self.numbered), side)
+            self.numbered = append(self.numbered, level)
+        level.price = price
+        level.rank = side.sign * price
+        self.priced.put(slot, key, level.number + 1)
+        side.heap = _push(side.heap, level, True)
+        return level
+
+    def release(self, level: Level) -> None:
+        side = level.side
+        self.priced.drop(self.priced.find(side.key_base | level.price))
+        side.heap = _pull(side.heap, level.heap_index, True)
+        self.spare = append(self.spare, level)
+
+
+@final
+class Side:
+    """Its levels form a heap, so that a far-away price costs no more than a near one.
+
+    A level that empties stays for a while, since the same prices come and go all day.
+    """
+
+    def __init__(self, book: Book, levels: Levels, is_bid: bool) -> None:
         self.book = book
+        self.levels = levels
         self.sign: i64 = -1 if is_bid else 1
         self.key_base: i64 = (2 * book.locate + (1 if is_bid else 0)) << 32
         self.heap = vec[Level]()
+        self.filled: i64 = 0  # levels with orders
 
     def __len__(self) -> int:
-        return len(self.heap)
+        return self.filled
 
     def best(self) -> i64:
         """The best price; 0 if the side is empty."""
+        while len(self.heap) and self.heap[0].orders == 0:
+            self.levels.release(self.heap[0])
         return self.heap[0].price if len(self.heap) else 0
 
     def top(self, most: i64 = DEPTH) -> list[tuple[int, int, int]]:
         """Price, shares and number of orders of the best levels, best first."""
         found: list[tuple[int, int, int]] = []
-        frontier = Side(self.book, False)
-        if len(self.heap):
-            frontier.heap = append(frontier.heap, self.heap[0])
-        while len(frontier.heap) and len(found) < most:
-            level = frontier.heap[0]
-            found.append((level.price, level.shares, level.orders))
-            frontier.heap, last = pop(frontier.heap)
-            if last is not level:
-                frontier._sift(last, 0, False)
-            for child in range(2 * level.heap_index + 1, min(2 * level.heap_index + 3, len(self.heap))):
-                frontier.heap = append(frontier.heap, self.heap[child])
-                frontier._sift(self.heap[child], len(frontier.heap) - 1, False)
+        skipped = vec[Level]()
+        frontier = self.heap[:1]
+        size: i64 = len(self.heap)
+        while len(frontier) and len(found) < most:
+            level = frontier[0]
+            if level.orders:
+                found.append((level.price, level.shares, level.orders))
+            else:
+                skipped = append(skipped, level)
+            frontier = _pull(frontier, 0, False)
+            child = 2 * level.heap_index + 1
+            if child < size:
+                frontier = _push(frontier, self.heap[child], False)
+            if child + 1 < size:
+                frontier = _push(frontier, self.heap[child + 1], False)
+        if len(skipped) > SKIPPED_EMPTY_LEVELS:
+            for level in skipped:
+                self.levels.release(level)
         return found
 
-    def push(self, level: Level) -> None:
-        self.heap = append(self.heap, level)
-        self._sift(level, len(self.heap) - 1, True)
-
-    def pull(self, level: Level) -> None:
-        self.heap, last = pop(self.heap)
-        if last is not level:
-            self._sift(last, level.heap_index, True)
-
-    def _sift(self, level: Level, hole: i64, owned: bool) -> None:
-        """Moves the hole to where the level belongs. Only the heap that owns a level may note its index."""
-        size: i64 = len(self.heap)
-        while True:
-            other = (hole - 1) >> 1
-            if hole == 0 or self.heap[other].rank < level.rank:
-                other = 2 * hole + 1
-                if other + 1 < size and self.heap[other + 1].rank < self.heap[other].rank:
-                    other += 1
-                if other >= size or self.heap[other].rank > level.rank:
-                    break
-            moved = self.heap[other]
-            self.heap[hole] = moved
-            self.heap[other] = level
-            if owned:
-                moved.heap_index = hole
-            hole = other
-        self.heap[hole] = level
-        if owned:
-            level.heap_index = hole
+    def note_emptied(self) -> None:
+        self.filled -= 1
+        if len(self.heap) > 2 * self.filled + KEPT_EMPTY_LEVELS:
+            for level in self.heap[:]:
+                if level.orders == 0:
+                    self.levels.release(level)
 
 
 @final
@@ -116,7 +143,7 @@ class Trading:
 
 @final
 class Book:
-    def __init__(self, locate: i64) -> None:
+    def __init__(self, locate: i64, levels: Levels) -> None:
         self.locate = locate
         self.symbol = ""
         self.seq: i64 = 0  # of the last message that changed anything here
@@ -126,9 +153,43 @@ class Book:
         self.reason = ""
         self.auction: tuple[i64, i64, i64] = (0, 0, 0)  # expected price, shares paired, and left over to buy
         self.trading = Trading()
-        self.bids = Side(self, True)
-        self.asks = Side(self, False)
+        self.bids = Side(self, levels, True)
+        self.asks = Side(self, levels, False)
 
     @property
     def phase(self) -> str:
         return kinds.phase_of(self.state, self.reason)
+
+
+def _push(heap: vec[Level], level: Level, owns: bool) -> vec[Level]:
+    heap = append(heap, level)
+    _sift(heap, level, len(heap) - 1, owns)
+    return heap
+
+
+def _pull(heap: vec[Level], index: i64, owns: bool) -> vec[Level]:
+    heap, last = pop(heap)
+    if index < len(heap):
+        _sift(heap, last, index, owns)
+    return heap
+
+
+def _sift(heap: vec[Level], level: Level, hole: i64, owns: bool) -> None:
+    """Moves the hole to where the level belongs. Only the heap that owns the levels notes their indexes."""
+    size: i64 = len(heap)
+    while True:
+        other = (hole - 1) >> 1
+        if hole == 0 or heap[other].rank < level.rank:
+            other = 2 * hole + 1
+            if other + 1 < size and heap[other + 1].rank < heap[other].rank:
+                other += 1
+            if other >= size or heap[other].rank > level.rank:
+                break
+        moved = heap[other]
+        heap[hole] = moved
+        if owns:
+            moved.heap_index = hole
+        hole = other
+    heap[hole] = level
+    if owns:
+        level.heap_index = hole

@@ -2,13 +2,13 @@
 
 from typing import Final, final
 
-from librt.vecs import append, pop, vec
+from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from gapless_protocol import codes, mold
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import kinds
-from gapless_protocol.marketdata.book import Book, Level, Side
+from gapless_protocol.marketdata.book import Book, Level, Levels, Side
 from gapless_protocol.marketdata.intmap import IntMap
 from gapless_protocol.reorder import Sink
 from gapless_protocol.text import unpack_symbol
@@ -50,9 +50,7 @@ class Books(Sink):
         self.located = vec[Book]()
         self.changed: list[Book] = []
         self.orders = IntMap()  # reference number: its level's number << 32 | shares
-        self.prices = IntMap()  # side and price: the level's number + 1
-        self.levels = vec[Level]()
-        self.spare_levels = vec[Level]()
+        self.levels = Levels()
 
     def start(self, session: str, seq: i64) -> None:
         """Forgets everything: books taken from here before are no longer kept up."""
@@ -63,9 +61,7 @@ class Books(Sink):
         self.located = vec[Book]()
         self.changed = []
         self.orders = IntMap()
-        self.prices = IntMap()
-        self.levels = vec[Level]()
-        self.spare_levels = vec[Level]()
+        self.levels = Levels()
         self.observer.started(session, seq)
 
     def load(self, session: str, snapshot: bytes, seq: i64) -> None:
@@ -95,7 +91,7 @@ class Books(Sink):
 
     def book(self, locate: i64) -> Book:
         while len(self.located) <= locate:
-            self.located = append(self.located, Book(len(self.located)))
+            self.located = append(self.located, Book(len(self.located), self.levels))
         return self.located[locate]
 
     def _apply(self, data: bytes, at: i64) -> i64:
@@ -166,7 +162,9 @@ class Books(Sink):
         if shares == 0 or self.orders.value(slot):
             self.anomalies += 1
             return
-        level = self._level(side, price)
+        level = self.levels.at(side, price)
+        if level.orders == 0:
+            side.filled += 1
         level.shares += shares
         level.orders += 1
         self.orders.put(slot, ref, level.number << 32 | shares)
@@ -179,7 +177,7 @@ class Books(Sink):
         if order == 0:
             self.anomalies += 1
             return None
-        level = self.levels[order >> 32]
+        level = self.levels.numbered[order >> 32]
         shown = order & SHARES_MASK
         if shares < shown:
             level.shares -= shares
@@ -191,28 +189,8 @@ class Books(Sink):
             level.shares -= shown
             level.orders -= 1
             if level.orders == 0:
-                self.prices.drop(self.prices.find(level.side.key_base | level.price))
-                level.side.pull(level)
-                self.spare_levels = append(self.spare_levels, level)
+                level.side.note_emptied()
         self._touch_depth(level.side.book)
-        return level
-
-    def _level(self, side: Side, price: i64) -> Level:
-        key = side.key_base | price
-        slot = self.prices.find(key)
-        known = self.prices.value(slot)
-        if known:
-            return self.levels[known - 1]
-        if len(self.spare_levels):
-            self.spare_levels, level = pop(self.spare_levels)
-            level.side = side
-        else:
-            level = Level(len(self.levels), side)
-            self.levels = append(self.levels, level)
-        level.price = price
-        level.rank = side.sign * price
-        self.prices.put(slot, key, level.number + 1)
-        side.push(level)
         return level
 
     def _trade(self, data: bytes, at: i64, price: i64, shares: i64) -> None:
