@@ -343,118 +343,20 @@ def write_system_event(out: BytesWriter, timestamp: i64, code: i64) -> None:
 
 
 ACCEPTED: Final = 65
-ACCEPTED_SIZE: Final = 64
+ACCEPTED_SIZE: Final = 9
 
 
 def accepted_timestamp(data: bytes, at: i64) -> i64:
     return read_i64_be(data, at + 1)
 
 
-def accepted_ref(data: bytes, at: i64) -> i64:
-    return i64(read_u32_be(data, at + 9))
-
-
-def accepted_side(data: bytes, at: i64) -> i64:
-    return i64(data[at + 13])
-
-
-def accepted_quantity(data: bytes, at: i64) -> i64:
-    return i64(read_u32_be(data, at + 14))
-
-
-def accepted_symbol(data: bytes, at: i64) -> i64:
-    return read_i64_be(data, at + 18)
-
-
-def accepted_price(data: bytes, at: i64) -> i64:
-    return read_i64_be(data, at + 26)
-
-
-def accepted_time_in_force(data: bytes, at: i64) -> i64:
-    return i64(data[at + 34])
-
-
-def accepted_display(data: bytes, at: i64) -> i64:
-    return i64(data[at + 35])
-
-
-def accepted_order_id(data: bytes, at: i64) -> i64:
-    return read_i64_be(data, at + 36)
-
-
-def accepted_capacity(data: bytes, at: i64) -> i64:
-    return i64(data[at + 44])
-
-
-def accepted_sweep(data: bytes, at: i64) -> i64:
-    return i64(data[at + 45])
-
-
-def accepted_cross(data: bytes, at: i64) -> i64:
-    return i64(data[at + 46])
-
-
-def accepted_state(data: bytes, at: i64) -> i64:
-    return i64(data[at + 47])
-
-
-def accepted_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 48),
-        i64(read_u16_be(data, at + 48 + 8)) << 32 | i64(read_u32_be(data, at + 48 + 8 + 2)),
-    )
-
-
-def accepted_appendage(data: bytes, at: i64) -> bytes:
-    return data[at + 62 + 2 : at + 62 + 2 + i64(read_u16_be(data, at + 62))]
-
-
-def accepted_appendage_length(data: bytes, at: i64) -> i64:
-    return i64(read_u16_be(data, at + 62))
-
-
-def write_accepted(
-    out: BytesWriter,
-    timestamp: i64,
-    ref: i64,
-    side: i64,
-    quantity: i64,
-    symbol: i64,
-    price: i64,
-    time_in_force: i64,
-    display: i64,
-    order_id: i64,
-    capacity: i64,
-    sweep: i64,
-    cross: i64,
-    state: i64,
-    client_id: tuple[i64, i64],
-    appendage: bytes,
-) -> None:
+def write_accepted(out: BytesWriter, timestamp: i64) -> None:
     out.append(u8(ACCEPTED))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
-    write_i64_be(out, symbol)
-    write_i64_be(out, price)
-    out.append(u8(time_in_force))
-    out.append(u8(display))
-    write_i64_be(out, order_id)
-    out.append(u8(capacity))
-    out.append(u8(sweep))
-    out.append(u8(cross))
-    out.append(u8(state))
-    write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
-    write_u16_be(out, u16(len(appendage)))
-    if len(appendage):
-        out.write(appendage)
 
 
 REPLACED: Final = 85
-REPLACED_SIZE: Final = 68
+REPLACED_SIZE: Final = 13
 
 
 def replaced_timestamp(data: bytes, at: i64) -> i64:
@@ -465,73 +367,80 @@ def replaced_old_ref(data: bytes, at: i64) -> i64:
     return i64(read_u32_be(data, at + 9))
 
 
-def replaced_ref(data: bytes, at: i64) -> i64:
-    return i64(read_u32_be(data, at + 13))
+def write_replaced(out: BytesWriter, timestamp: i64, old_ref: i64) -> None:
+    out.append(u8(REPLACED))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(old_ref))
 
 
-def replaced_side(data: bytes, at: i64) -> i64:
-    return i64(data[at + 17])
+ORDER_SIZE: Final = 55
 
 
-def replaced_quantity(data: bytes, at: i64) -> i64:
-    return i64(read_u32_be(data, at + 18))
+def order_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at))
 
 
-def replaced_symbol(data: bytes, at: i64) -> i64:
-    return read_i64_be(data, at + 22)
+def order_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 4])
 
 
-def replaced_price(data: bytes, at: i64) -> i64:
-    return read_i64_be(data, at + 30)
+def order_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 5))
 
 
-def replaced_time_in_force(data: bytes, at: i64) -> i64:
+def order_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 9)
+
+
+def order_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 17)
+
+
+def order_time_in_force(data: bytes, at: i64) -> i64:
+    return i64(data[at + 25])
+
+
+def order_display(data: bytes, at: i64) -> i64:
+    return i64(data[at + 26])
+
+
+def order_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 27)
+
+
+def order_capacity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 35])
+
+
+def order_sweep(data: bytes, at: i64) -> i64:
+    return i64(data[at + 36])
+
+
+def order_cross(data: bytes, at: i64) -> i64:
+    return i64(data[at + 37])
+
+
+def order_state(data: bytes, at: i64) -> i64:
     return i64(data[at + 38])
 
 
-def replaced_display(data: bytes, at: i64) -> i64:
-    return i64(data[at + 39])
-
-
-def replaced_order_id(data: bytes, at: i64) -> i64:
-    return read_i64_be(data, at + 40)
-
-
-def replaced_capacity(data: bytes, at: i64) -> i64:
-    return i64(data[at + 48])
-
-
-def replaced_sweep(data: bytes, at: i64) -> i64:
-    return i64(data[at + 49])
-
-
-def replaced_cross(data: bytes, at: i64) -> i64:
-    return i64(data[at + 50])
-
-
-def replaced_state(data: bytes, at: i64) -> i64:
-    return i64(data[at + 51])
-
-
-def replaced_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+def order_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
     return (
-        read_i64_be(data, at + 52),
-        i64(read_u16_be(data, at + 52 + 8)) << 32 | i64(read_u32_be(data, at + 52 + 8 + 2)),
+        read_i64_be(data, at + 39),
+        i64(read_u16_be(data, at + 39 + 8)) << 32 | i64(read_u32_be(data, at + 39 + 8 + 2)),
     )
 
 
-def replaced_appendage(data: bytes, at: i64) -> bytes:
-    return data[at + 66 + 2 : at + 66 + 2 + i64(read_u16_be(data, at + 66))]
+def order_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 53 + 2 : at + 53 + 2 + i64(read_u16_be(data, at + 53))]
 
 
-def replaced_appendage_length(data: bytes, at: i64) -> i64:
-    return i64(read_u16_be(data, at + 66))
+def order_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 53))
 
 
-def write_replaced(
+def write_order(
     out: BytesWriter,
-    timestamp: i64,
-    old_ref: i64,
     ref: i64,
     side: i64,
     quantity: i64,
@@ -547,9 +456,6 @@ def write_replaced(
     client_id: tuple[i64, i64],
     appendage: bytes,
 ) -> None:
-    out.append(u8(REPLACED))
-    write_i64_be(out, timestamp)
-    write_u32_be(out, u32(old_ref))
     write_u32_be(out, u32(ref))
     out.append(u8(side))
     write_u32_be(out, u32(quantity))
@@ -972,7 +878,7 @@ def write_balance(out: BytesWriter, asset: i64, decimals: i64, total: i64, held:
 
 
 LISTING: Final = 100
-LISTING_SIZE: Final = 42
+LISTING_SIZE: Final = 43
 
 
 def listing_symbol(data: bytes, at: i64) -> i64:
@@ -999,8 +905,12 @@ def listing_base_decimals(data: bytes, at: i64) -> i64:
     return i64(data[at + 41])
 
 
+def listing_quote_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 42])
+
+
 def write_listing(
-    out: BytesWriter, symbol: i64, base: i64, quote: i64, tick: i64, lot: i64, base_decimals: i64
+    out: BytesWriter, symbol: i64, base: i64, quote: i64, tick: i64, lot: i64, base_decimals: i64, quote_decimals: i64
 ) -> None:
     out.append(u8(LISTING))
     write_i64_be(out, symbol)
@@ -1009,6 +919,7 @@ def write_listing(
     write_i64_be(out, tick)
     write_i64_be(out, lot)
     out.append(u8(base_decimals))
+    out.append(u8(quote_decimals))
 
 
 END_OF_REPLY: Final = 122

@@ -17,7 +17,6 @@ _APPENDAGE = "appendage" / Tail
 _HANDLING = ("time_in_force" / Char, "display" / Char)
 _MARKINGS = ("capacity" / Char, "sweep" / Char, "cross" / Char)
 _ORDER = (_REF, _SIDE, _QUANTITY, _SYMBOL, _PRICE, *_HANDLING)
-_ORDER_TAKEN = (*_ORDER, "order_id" / Int64sb, *_MARKINGS, "state" / Char, _CLIENT_ID, _APPENDAGE)
 
 ENTER = Struct(typed("O"), *_ORDER, *_MARKINGS, _CLIENT_ID, _APPENDAGE)
 REPLACE = Struct(
@@ -36,8 +35,10 @@ def _outbound(letter: str, *fields: Any) -> Any:
 
 
 SYSTEM_EVENT = _outbound("S", "code" / Char)
-ACCEPTED = _outbound("A", *_ORDER_TAKEN)
-REPLACED = _outbound("U", "old_ref" / Int32ub, *_ORDER_TAKEN)
+# An Accepted and a Replaced each go on with an ORDER.
+ACCEPTED = _outbound("A")
+REPLACED = _outbound("U", "old_ref" / Int32ub)
+ORDER = Struct(*_ORDER, "order_id" / Int64sb, *_MARKINGS, "state" / Char, _CLIENT_ID, _APPENDAGE)
 CANCELED = _outbound("C", _REF, _QUANTITY, "reason" / Char)
 PREVENTED = _outbound(
     "D", _REF, _QUANTITY, "reason" / Char, "crossed" / Int32ub, _PRICE, "liquidity" / Char, "strategy" / Char
@@ -63,5 +64,6 @@ LISTING = Struct(
     "tick" / Int64sb,
     "lot" / Int64sb,
     "base_decimals" / Int8ub,
+    "quote_decimals" / Int8ub,
 )
 END_OF_REPLY = Struct(typed("z"), "query" / Char)

@@ -11,7 +11,7 @@ from gapless.ledger.account import Account
 from gapless.ledger.instrument import Instrument
 from gapless.ledger.limits import MAX_OPEN_ORDERS
 from gapless.ledger.options import parse_options
-from gapless.ledger.order import Order
+from gapless.ledger.order import Order, is_sell
 from gapless_protocol import codes, rejections
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
 
@@ -130,7 +130,7 @@ class OrderEntry:
         if side == order.side:
             allowed = cut > 0
         else:
-            allowed = cut >= 0 and _is_sell(side) and _is_sell(order.side)
+            allowed = cut >= 0 and is_sell(side) and is_sell(order.side)
         if allowed:
             order.side = side
             self.market.reduce(kinds.MODIFIED, order, cut, codes.CANCELED_BY_USER)
@@ -172,16 +172,13 @@ class OrderEntry:
                 self.market.cancel(order, codes.CANCELED_BY_USER)
 
 
-def _is_sell(side: i64) -> bool:
-    return side == codes.SELL or side == codes.SELL_SHORT or side == codes.SELL_SHORT_EXEMPT
-
-
 def _is_risk(reason: i64) -> bool:
     return (
         reason == rejections.INSUFFICIENT_FUNDS
         or reason == rejections.MESSAGE_RATE
         or reason == rejections.VALUE_TOO_LARGE
         or reason == rejections.RESERVED_REF
+        or reason == rejections.NO_REFERENCE_PRICE
     )
 
 

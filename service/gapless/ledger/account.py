@@ -70,6 +70,10 @@ class Account:
         if self.last_ref < ref < codes.FIRST_CARRIED_REF:
             self.last_ref = ref
 
+    def start_day(self) -> None:
+        self.last_ref = 0
+        self.sent = 0
+
     def order(self, ref: i64) -> Order | None:
         return cast("Order | None", self.orders.get(ref))
 

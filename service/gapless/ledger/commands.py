@@ -33,3 +33,11 @@ def batch(source: i64, first_number: i64, blocks: bytes) -> bytes:
     out = BytesWriter()
     commands.write_batch(out, source, first_number)
     return out.getvalue() + blocks
+
+
+def poisoned_header(data: bytes, at: i64) -> bytes:
+    """The header of the command at `at`, marked so that the engine refuses it."""
+    out = BytesWriter()
+    kind = commands.header_kind(data, at) | kinds.POISONED
+    commands.write_header(out, commands.header_length(data, at), kind, commands.header_account(data, at))
+    return out.getvalue()

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from typing import final
 
+from librt.strings import BytesWriter
 from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
@@ -36,6 +37,25 @@ def change_in(data: bytes, at: i64) -> changes.Change:
     """The change that a CHANGED report carries."""
     start = at + reports.HEADER_SIZE + reports.header_legs(data, at) * reports.LEG_SIZE
     return changes.decode(data[start : mold.block_end(data, at)])
+
+
+def starts_day(data: bytes, at: i64) -> bool:
+    return (
+        reports.header_kind(data, at) == kinds.CHANGED
+        and reports.header_account(data, at) == 0
+        and isinstance(change_in(data, at), changes.DayStarted)
+    )
+
+
+def concerning(account: i64, data: bytes, start: i64, end: i64) -> bytes:
+    """The reports in data[start:end] that change the account."""
+    out = BytesWriter()
+    while start < end:
+        after = mold.block_end(data, start)
+        if reports.header_account(data, start) == account or starts_day(data, start):
+            out.write(data[start:after])
+        start = after
+    return out.getvalue()
 
 
 @final
@@ -78,7 +98,7 @@ class Ledger(Sink):
         last_seq: int = self.seq
         for start in reversed(self.terms):
             if (start.identity, start.partition, start.term) == (position.identity, position.partition, position.term):
-                return start.seq <= position.seq <= last_seq
+                return position.seq <= last_seq
             last_seq = start.seq - 1
         return position.seq == 0
 
@@ -309,8 +329,7 @@ class Ledger(Sink):
         for instrument in self.instruments:
             instrument.start_day()
         for account in self.all_accounts():
-            account.last_ref = 0
-            account.sent = 0
+            account.start_day()
 
 
 def _open_order(account: Account, ref: i64) -> Order:

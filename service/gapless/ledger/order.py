@@ -14,6 +14,10 @@ from gapless.ledger.table import Entry
 from gapless_protocol import codes
 
 
+def is_sell(side: i64) -> bool:
+    return side == codes.SELL or side == codes.SELL_SHORT or side == codes.SELL_SHORT_EXEMPT
+
+
 @final
 @mypyc_attr(acyclic=True)
 class Order(Entry):

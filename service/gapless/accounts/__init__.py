@@ -1,0 +1,1 @@
+"""Credentials, and every account's state as of a sequence number."""

@@ -1,0 +1,84 @@
+"""Checks and sets passwords. Hashing runs on one thread of its own."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from gapless.accounts import passwords
+from gapless.accounts.database import Database
+from gapless.accounts.throttle import Throttle
+from gapless.errors import Refusal
+
+MAX_QUEUED_HASHES = 2_048
+WRONG = "wrong user name or password"
+THROTTLED = "too many failed logins; wait two seconds"
+
+
+class Credentials:
+    def __init__(self, database: Database, cost: int) -> None:
+        self.failures = 0
+        self.throttled = 0
+        self._database = database
+        self._cost = cost
+        self._hashes = database.credentials()
+        self._throttle = Throttle()
+        self._hasher = ThreadPoolExecutor(1)
+        self._queued = 0
+        self._storing = asyncio.Lock()
+        # An unknown name takes as long to refuse as a wrong password.
+        self._decoy = f"scrypt${cost}${secrets.token_hex(16)}${secrets.token_hex(32)}"
+        # Passwords seen to be right, under a key that lives in memory only: a storm of reconnects needs no scrypt.
+        self._key = secrets.token_bytes(32)
+        self._proven: dict[str, bytes] = {}
+
+    async def denial(self, username: str, password: str, peer: str) -> str:
+        """Why the login fails; empty if it does not."""
+        name = username.upper()
+        if not self._throttle.admit(name, peer, time.monotonic_ns()):
+            self.throttled += 1
+            return THROTTLED
+        stored = self._hashes.get(name, self._decoy)
+        proof = self._proof(stored, password)
+        if not hmac.compare_digest(self._proven.get(name, b""), proof):
+            if not await self._matches(password, stored) or self._hashes.get(name) != stored:
+                self.failures += 1
+                return WRONG
+            self._proven[name] = proof
+        self._throttle.refund(name, peer)
+        return ""
+
+    async def store(self, plain: dict[str, str], hashed: dict[str, str]) -> None:
+        """Sets them all, or none."""
+        for password in plain.values():
+            passwords.check_password(password)
+        for name, stored in hashed.items():
+            if not passwords.HASH.fullmatch(stored):
+                raise Refusal(f"the password hash of {name} is not one that gapless made")
+        hashes = {name.upper(): stored for name, stored in hashed.items()}
+        loop = asyncio.get_running_loop()
+        for name, password in plain.items():
+            hashes[name.upper()] = await loop.run_in_executor(
+                self._hasher, passwords.hash_password, password, self._cost
+            )
+        async with self._storing:
+            await asyncio.to_thread(self._database.store_credentials, hashes)
+            self._hashes.update(hashes)
+        for name, password in plain.items():
+            self._proven[name.upper()] = self._proof(hashes[name.upper()], password)
+
+    def close(self) -> None:
+        self._hasher.shutdown(cancel_futures=True)
+
+    def _proof(self, stored: str, password: str) -> bytes:
+        return hmac.digest(self._key, stored.encode() + password.encode().upper(), "sha256")
+
+    async def _matches(self, password: str, stored: str) -> bool:
+        if self._queued >= MAX_QUEUED_HASHES:
+            raise Refusal(f"{MAX_QUEUED_HASHES} logins are waiting already")
+        self._queued += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._hasher, passwords.matches, password, stored)
+        finally:
+            self._queued -= 1

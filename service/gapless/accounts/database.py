@@ -1,0 +1,66 @@
+"""The account service's SQLite file: credentials, and a checkpoint of its ledger."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from xxhash import xxh3_64_digest
+
+from gapless.errors import Refusal
+
+VERSION = 1
+PART_BYTES = 1 << 24
+BUSY_TIMEOUT_S = 60
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL);
+CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, data BLOB NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Database:
+    """Each call has its own connection, so any thread may make it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with self._transaction() as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            if version == 0:
+                connection.executescript(SCHEMA)
+            elif version > VERSION:
+                raise Refusal(f"{path} has format {version} and this release reads {VERSION}; upgrade gapless")
+
+    def credentials(self) -> dict[str, str]:
+        with self._transaction() as connection:
+            return dict(connection.execute("SELECT name, hash FROM credentials"))
+
+    def store_credentials(self, hashes: Mapping[str, str]) -> None:
+        with self._transaction() as connection:
+            connection.executemany("INSERT OR REPLACE INTO credentials VALUES (?, ?)", hashes.items())
+
+    def checkpoint(self) -> bytes:
+        """Empty if there is none, or it is damaged. Part 0 is the checksum."""
+        with self._transaction() as connection:
+            parts = [data for (data,) in connection.execute("SELECT data FROM checkpoint ORDER BY part")]
+        state = b"".join(parts[1:])
+        return state if parts and parts[0] == xxh3_64_digest(state) else b""
+
+    def store_checkpoint(self, state: bytes) -> None:
+        parts = [memoryview(state)[at : at + PART_BYTES] for at in range(0, len(state), PART_BYTES)]
+        with self._transaction() as connection:
+            connection.execute("DELETE FROM checkpoint")
+            connection.executemany("INSERT INTO checkpoint VALUES (?, ?)", enumerate([xxh3_64_digest(state), *parts]))
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with contextlib.closing(sqlite3.connect(self._path, BUSY_TIMEOUT_S)) as connection, connection:
+                connection.execute("PRAGMA synchronous = FULL")
+                yield connection
+        except sqlite3.Error as error:
+            raise Refusal(f"cannot use {self._path}: {error}; free some space, or restore it from a backup") from None

@@ -1,0 +1,133 @@
+"""Sends the operator's changes to the engine, and waits until the archiver's ledger shows their outcome."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+
+from gapless.archiver.history import History
+from gapless.codecs import reports
+from gapless.errors import Refusal
+from gapless.gateway.control import GATEWAY
+from gapless.ledger import changes, commands, kinds
+from gapless.ledger.ledger import Ledger, change_in
+from gapless.runtime import rpc
+from gapless.runtime.role import Role
+from gapless.stream import names
+from gapless.stream.command_link import CommandLink
+from gapless.stream.outbox import Outbox
+
+ANSWER_TIMEOUT_S = 30.0
+POLL_S = 0.001
+OWNER_RETRY_S = 0.02
+UNKNOWN = "it may or may not take effect. Check, or repeat it (a transfer with the same id applies once)"
+
+
+class Desk:
+    def __init__(self, role: Role, history: History) -> None:
+        self._role = role
+        self._history = history
+        self._gateways: dict[str, rpc.Client] = {}
+        self._answers: dict[int, asyncio.Future[bytes]] = {}
+        self._joined = asyncio.Event()
+        self._wanted = asyncio.Event()
+        self._outbox: Outbox
+        self._link: CommandLink
+
+    async def open(self) -> None:
+        self._role.spawn(self._stay_linked())
+        self._role.spawn(self._collect_answers())
+        await self._joined.wait()
+
+    def ledger(self) -> Ledger:
+        """No older than this call."""
+        self._history.catch_up()
+        return self._history.ledger
+
+    async def submit(self, made: Sequence[changes.Change]) -> list[changes.Refused | None]:
+        """Sends them as one batch, which no other command interrupts and no crash divides."""
+        encoded = [commands.change(change) for change in made]
+        try:
+            async with asyncio.timeout(ANSWER_TIMEOUT_S):
+                await self._joined.wait()
+                answers = self._send(encoded)
+                return [_refusal_in(await answer) for answer in answers]
+        except TimeoutError:
+            raise rpc.UnreachableError(f"the engine did not answer in {ANSWER_TIMEOUT_S:g} s, so {UNKNOWN}") from None
+
+    async def make(self, *made: changes.Change) -> None:
+        """Raises the first refusal."""
+        for refused in await self.submit(made):
+            if refused is not None:
+                raise Refusal(refused.reason)
+
+    async def transfer(self, transfer: changes.Transfer) -> bool:
+        """Returns False if it was applied before. A withdrawal goes through the gateway that owns the account."""
+        deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
+        while time.monotonic() < deadline_s:
+            refused = await self._try_transfer(transfer)
+            if refused is None or refused.code == "repeated":
+                return refused is None
+            if refused.code != "owned":
+                raise Refusal(refused.reason)
+            await asyncio.sleep(OWNER_RETRY_S)
+        raise rpc.UnreachableError(f"the account's gateway did not check the withdrawal in time, so {UNKNOWN}")
+
+    async def _try_transfer(self, transfer: changes.Transfer) -> changes.Refused | None:
+        ledger = self.ledger()
+        account = ledger.account(transfer.account)
+        owner = ledger.sources.get(account.owner) if account is not None and transfer.amount < 0 else None
+        if owner is None:
+            return (await self.submit([transfer]))[0]
+        if owner.address not in self._gateways:
+            self._gateways[owner.address] = rpc.Client(self._role.home.secret, GATEWAY, owner.address)
+        try:
+            answer = (await self._gateways[owner.address].call("withdraw", ANSWER_TIMEOUT_S, transfer=transfer)).blob
+        except rpc.UnreachableError:
+            answer = b""
+        return _refusal_in(answer) if answer else changes.Refused("try again", "owned")
+
+    def _send(self, encoded: list[bytes]) -> list[asyncio.Future[bytes]]:
+        answers = [self._role.loop.create_future() for _ in encoded]
+        for command, answer in zip(encoded, answers, strict=True):
+            self._answers[self._outbox.add(command)] = answer
+        self._link.flush()
+        self._wanted.set()
+        return answers
+
+    async def _stay_linked(self) -> None:
+        while True:
+            self._outbox = Outbox(names.new_source(secrets.randbelow))
+            self._history.watched_source = self._outbox.source
+            self._link = CommandLink(self._role.home, self._outbox, self._history.ledger.position)
+            self._send([commands.change(changes.Joined("admin"))])
+            cause = await self._link.run()
+            self._joined.clear()
+            self._take_answers()
+            for answer in self._answers.values():
+                if not answer.done():
+                    answer.set_exception(Refusal(f"the engine did not take the change: {cause}"))
+            self._answers.clear()
+
+    async def _collect_answers(self) -> None:
+        while True:
+            await self._wanted.wait()
+            await asyncio.sleep(POLL_S)
+            self._take_answers()
+            if not self._answers:
+                self._wanted.clear()
+
+    def _take_answers(self) -> None:
+        self._history.catch_up()
+        for report in self._history.answers:
+            self._outbox.answered_number = number = reports.header_number(report, 0)
+            if not (answer := self._answers.pop(number)).done():
+                answer.set_result(report)
+            if number == 1:
+                self._joined.set()
+        self._history.answers.clear()
+
+
+def _refusal_in(report: bytes) -> changes.Refused | None:
+    change = change_in(report, 0) if reports.header_kind(report, 0) == kinds.CHANGED else None
+    return change if isinstance(change, changes.Refused) else None

@@ -1,0 +1,1 @@
+"""The engine's child process: everything that reads the journal."""

@@ -1,0 +1,136 @@
+"""The archiver's process."""
+
+import asyncio
+import contextlib
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from gapless.archiver.history import History
+from gapless.archiver.service import Answer, Archive
+from gapless.journal import checkpoints, files, storage, upkeep
+from gapless.journal.disk import Directory
+from gapless.ledger.states import Position
+from gapless.runtime import rpc
+from gapless.runtime.log import log
+from gapless.runtime.metrics import Metrics
+from gapless.runtime.role import Role
+from gapless.stream import sockets
+from gapless.stream.follower import ARCHIVER
+
+LOCK_PATIENCE_S = 20.0
+FOLLOW_S = 0.02
+SYNC_S = 0.1
+MARKS_SYNC_S = 1.0
+UPKEEP_S = 0.02
+RETRY_S = 5.0
+ZERO_FILL_AFTER_S = 5.0
+
+
+class Archiver:
+    def __init__(self, role: Role, disk: Directory, history: History) -> None:
+        self.role = role
+        self.disk = disk
+        self.history = history
+        self.checkpoint_seq = history.ledger.seq
+        self._checkpoint_day = history.ledger.day
+
+    async def sync_behind(self) -> None:
+        while True:
+            await asyncio.sleep(SYNC_S)
+            await self._try("cannot sync the journal", upkeep.sync_committed, self.disk)
+
+    async def sync_marks(self) -> None:
+        while True:
+            await asyncio.sleep(MARKS_SYNC_S)
+            await self._try("cannot sync the marks", self.disk.sync_marks)
+
+    async def keep_spare(self) -> None:
+        size = self.role.home.settings.engine.segment_kb * 1024
+        made_s = 0.0
+        while True:
+            await asyncio.sleep(UPKEEP_S)
+            if not (self.disk.root / files.SPARE).exists():
+                # Written zeros make each small sync quicker, but double the writing when segments fill fast.
+                zero_fill = time.monotonic() - made_s > ZERO_FILL_AFTER_S
+                await self._try("cannot prepare the next segment", upkeep.prepare_spare, self.disk, size, zero_fill)
+                made_s = time.monotonic()
+
+    async def keep_checkpoints(self) -> None:
+        ledger = self.history.ledger
+        interval = self.role.home.settings.archiver.checkpoint_reports
+        while True:
+            await asyncio.sleep(UPKEEP_S)
+            if ledger.seq - self.checkpoint_seq >= interval or ledger.day != self._checkpoint_day:
+                seq, day, data = ledger.seq, ledger.day, self.history.checkpoint()
+                if await self._try("cannot write a checkpoint", upkeep.store_checkpoint, self.disk, seq, data):
+                    self.checkpoint_seq, self._checkpoint_day = seq, day
+                del data
+
+    def add_metrics(self, metrics: Metrics, archive: Archive) -> None:
+        marks, ledger = self.disk.marks(), self.history.ledger
+        metrics.gauge("sequence", "The last report that this role has applied", lambda: ledger.seq)
+        metrics.gauge("journal_synced_sequence", "The last report on the disk", lambda: marks[storage.SYNCED])
+        metrics.gauge("checkpoint_sequence", "The last report in a checkpoint", lambda: self.checkpoint_seq)
+        metrics.gauge("disk_free_bytes", "Free space for the journal", lambda: shutil.disk_usage(self.disk.root).free)
+        metrics.gauge("disk_size_bytes", "The journal's whole disk", lambda: shutil.disk_usage(self.disk.root).total)
+        metrics.counter("rerequests_served", "Re-requests answered", lambda: archive.rerequests)
+        metrics.counter("rerequests_refused", "Re-requests without the secret", lambda: archive.doorman.refused)
+
+    async def _try(self, event: str, work: Callable[..., None], *arguments: object) -> bool:
+        """A failure is told and tried again. If it is one that the engine must not survive, the marks tell it."""
+        try:
+            await asyncio.to_thread(work, *arguments)
+        except OSError as error:
+            log.error(event, cause=str(error))
+            await asyncio.sleep(RETRY_S)
+            return False
+        return True
+
+
+def _answer_requests(archive: Archive, server: socket.socket) -> None:
+    for datagram, address in sockets.waiting_datagrams(server):
+        if reply := archive.on_request(datagram, address, time.time_ns()):
+            with contextlib.suppress(OSError):
+                server.sendto(reply, address)
+
+
+def _handler(method: Callable[..., Answer]) -> rpc.Handler:
+    async def handle(**params: Any) -> rpc.Reply:
+        return rpc.Reply(*method(**params))
+
+    return handle
+
+
+async def start(role: Role) -> None:
+    from gapless.admin.server import start as start_admin
+
+    settings = role.home.settings
+    disk = Directory(role.home.journal)
+    disk.lock("archiver", LOCK_PATIENCE_S)
+    history = History(disk, *checkpoints.newest(disk, lambda path: None))
+    archiver = Archiver(role, disk, history)
+    history.catch_up()
+    archive = Archive(history, role.home.secret, sockets.datagram_bytes(settings.stream, settings.archiver.listen))
+    archiver.add_metrics(role.serve_metrics(settings.archiver.metrics), archive)
+    with role.binding(settings.archiver.listen) as address:
+        server = sockets.bound_socket(address)
+    role.loop.add_reader(server, _answer_requests, archive, server)
+    calls: dict[str, Callable[..., Answer]] = {
+        "page": lambda after: archive.page(msgspec.convert(after, Position)),
+        "account_page": archive.account_page,
+        "locate": archive.locate,
+        "snapshot": archive.snapshot,
+    }
+    await role.serve_calls(settings.archiver.listen, ARCHIVER, {name: _handler(call) for name, call in calls.items()})
+    role.every(FOLLOW_S, history.catch_up)
+    role.spawn(archiver.sync_marks())
+    role.spawn(archiver.keep_spare())
+    role.spawn(archiver.keep_checkpoints())
+    if settings.ack == "memory":
+        role.spawn(archiver.sync_behind())
+    await start_admin(role, history)

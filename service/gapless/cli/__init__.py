@@ -1,0 +1,1 @@
+"""The `gapless` command. Each module has `configure(parser)` and `run(arguments)`."""

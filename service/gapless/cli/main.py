@@ -1,0 +1,47 @@
+"""Finds the subcommand, and imports only that one."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from gapless.errors import Refusal
+from gapless.runtime.log import log
+
+# Subcommand: its module, and its line in the help
+COMMANDS = {
+    "init": ("init", "create an exchange's directory"),
+    "up": ("up", "run every role"),
+    "engine": ("role", "run the engine and its archiver"),
+    "gateway": ("role", "run the gateway"),
+    "accounts": ("role", "run the account service"),
+    "archiver": ("role", ""),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="gapless", description="An exchange that never loses a report or a cent.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        if summary:
+            command = commands.add_parser(name, help=summary, description=summary)
+        else:
+            command = commands.add_parser(name)
+        if sys.argv[1:2] == [name]:
+            module = importlib.import_module(f"gapless.cli.{module_name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args()
+    try:
+        status = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (Refusal, OSError) as error:
+        log.flush()
+        print(f"gapless {arguments.command}: {error}", file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.exit(status)

@@ -1,0 +1,58 @@
+import argparse
+import asyncio
+import contextlib
+import signal
+from pathlib import Path
+
+from gapless.cli.main import COMMANDS
+from gapless.config.home import Home
+from gapless.config.settings import Settings
+from gapless.runtime.child import Child
+from gapless.runtime.log import log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    log.role = "up"
+    asyncio.run(_supervise(Home(arguments.directory)))
+    log.flush()
+
+
+def _roles(settings: Settings) -> list[str]:
+    wanted = {
+        "engine": True,
+        "accounts": True,
+        "gateway": settings.topology == "split",
+        "feed": settings.feed.enabled,
+        "view": settings.view.enabled and settings.feed.enabled,
+    }
+    return [role for role, is_wanted in wanted.items() if is_wanted and role in COMMANDS]
+
+
+async def _supervise(home: Home) -> None:
+    engine, *others = children = [Child(role, home.path) for role in _roles(home.settings)]
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async def announce() -> None:
+        for child in children:
+            await child.ready.wait()
+        settings = home.settings
+        with contextlib.suppress(BrokenPipeError):
+            print(f"ready: orders on {settings.gateway.listen} ({settings.topology}, ack {settings.ack})", flush=True)
+
+    announcing = asyncio.create_task(announce())
+    watched = [asyncio.create_task(work) for work in (stop.wait(), *(child.keep_running() for child in children))]
+    done, _ = await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED)
+    announcing.cancel()
+    await asyncio.gather(*(child.stop() for child in others))
+    await engine.stop()
+    for task in watched:
+        task.cancel()
+    await asyncio.gather(*watched, return_exceptions=True)
+    for task in done:
+        task.result()

@@ -1,0 +1,1 @@
+"""The exchange's directory and its settings."""

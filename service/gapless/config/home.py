@@ -1,0 +1,62 @@
+"""An exchange's directory: settings, secrets and data."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gapless.config import loading, template
+from gapless.config.fields import split_address
+from gapless.errors import Refusal
+
+SETTINGS_FILE = "gapless.toml"
+SECRET_FILE = "secret"
+ADMIN_TOKEN_FILE = "admin.token"
+READ_TOKEN_FILE = "read.token"
+MIN_SECRET_LENGTH = 32
+
+
+class Home:
+    def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
+        self.path = path.absolute()
+        self.settings = loading.load(self.path / SETTINGS_FILE, environment)
+        self.journal = self.path / "journal"
+        self.accounts_database = self.path / "accounts" / "accounts.db"
+
+    @cached_property
+    def secret(self) -> bytes:
+        """What the roles prove to each other."""
+        return self.credential(SECRET_FILE).encode()
+
+    def credential(self, name: str) -> str:
+        path = self.path / name
+        try:
+            text = path.read_text(encoding="utf-8-sig").strip()
+        except OSError as error:
+            raise Refusal(f"cannot read {path}: {error.strerror}; it is made by `gapless init`") from None
+        if len(text) < MIN_SECRET_LENGTH:
+            raise Refusal(f"{path} has fewer than {MIN_SECRET_LENGTH} characters; fill it with random ones")
+        return text
+
+    def bind(self, address: str) -> tuple[str, int]:
+        host, port = split_address(address)
+        return self.settings.bind or host, port
+
+
+def create(path: Path, chosen: Mapping[str, Any]) -> None:
+    if (path / SETTINGS_FILE).exists():
+        raise Refusal(f"{path / SETTINGS_FILE} exists already; choose another directory")
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in (SECRET_FILE, ADMIN_TOKEN_FILE, READ_TOKEN_FILE):
+        if not (path / name).exists():
+            _write(path / name, secrets.token_hex(32) + "\n", 0o600)
+    _write(path / SETTINGS_FILE, template.render(chosen), 0o644)
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())

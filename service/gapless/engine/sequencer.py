@@ -1,0 +1,117 @@
+"""Runs batches, journals them, and releases their reports only once they are safe."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from gapless.codecs import commands as layout
+from gapless.engine.executor import Executor, FencedError
+from gapless.journal import run_state
+from gapless.journal.writer import Writer
+from gapless.ledger import changes, commands, kinds
+from gapless.ledger.ledger import Ledger
+from gapless.runtime import histogram
+from gapless_protocol import mold
+
+INDICATIVE_INTERVAL_NS: Final = 250_000_000
+REMEMBERED_POISON: Final = 100
+
+
+@final
+class Sequencer:
+    def __init__(self, ledger: Ledger, writer: Writer, state: run_state.RunState, grace_ns: i64) -> None:
+        self.ledger = ledger
+        self.executor = Executor(ledger)
+        self.writer = writer
+        self.state = state
+        self.grace_ns = grace_ns
+        self.zone: i64 = 0
+        self.unreleased: list[bytes] = []
+        self.batch_sizes = histogram.sizes()
+        self.committed_commands: i64 = 0
+        self.links: dict[int, int] = {kinds.ENGINE_SOURCE: 1}  # how many each source has open
+        self.absent_since_ns: dict[int, int] = {}
+        self.auctions_due_ns: i64 = 0
+        self.poisoned = [(source, number) for source, number in state.poisoned if source != kinds.ENGINE_SOURCE]
+        # The engine makes its own commands afresh, so after one crashed it the only way on is without them.
+        self.timers_suspended = len(self.poisoned) < len(state.poisoned)
+        self.crashed = False
+
+    def submit(self, batch: bytes, now_ns: i64) -> None:
+        """Raises FencedError if the source may not send it. After any other error the engine must start again."""
+        # No order may trade after its time is up, however late the timer is.
+        if len(self.executor.market.expiries.heap):
+            self._expire(now_ns)
+        self._run(self._without_poison(batch) if self.poisoned else batch, now_ns)
+
+    def make(self, change: changes.Change, now_ns: i64) -> None:
+        self._run_own(commands.change(change), now_ns)
+
+    def commit(self, force_sync: bool = False) -> bytes:
+        """Returns the reports that may now leave; the last is number `ledger.seq`."""
+        if self.crashed or not self.unreleased:
+            return b""
+        self.writer.commit(force_sync)
+        self.batch_sizes.observe(self.executor.executed - self.committed_commands)
+        self.committed_commands = self.executor.executed
+        reports = self.unreleased[0] if len(self.unreleased) == 1 else b"".join(self.unreleased)
+        self.unreleased.clear()
+        return reports
+
+    def link_opened(self, source: i64) -> None:
+        self.links[source] = self.links.get(source, 0) + 1
+        self.absent_since_ns.pop(source, None)
+
+    def link_closed(self, source: i64) -> None:
+        self.links[source] -= 1
+        if self.links[source] == 0:
+            del self.links[source]
+
+    def on_timer(self, now_ns: i64) -> None:
+        if self.timers_suspended:
+            return
+        self._expire(now_ns)
+        if now_ns >= self.auctions_due_ns and self.executor.operations.auctions_want_tick(now_ns):
+            self.auctions_due_ns = now_ns + INDICATIVE_INTERVAL_NS
+            self._run_own(commands.bare(kinds.TICK), now_ns)
+        for source in [source for source in self.ledger.sources if source not in self.links]:
+            if now_ns - self.absent_since_ns.setdefault(source, now_ns) >= self.grace_ns:
+                del self.absent_since_ns[source]
+                self.make(changes.Retired(source, actor="engine"), now_ns)
+
+    def _expire(self, now_ns: i64) -> None:
+        if now_ns >= self.executor.market.expiries.next_ns() and not self.timers_suspended:
+            self._run_own(commands.bare(kinds.TICK), now_ns)
+
+    def _run_own(self, command: bytes, now_ns: i64) -> None:
+        self._run(commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command), now_ns)
+
+    def _run(self, batch: bytes, now_ns: i64) -> None:
+        if self.crashed:
+            raise FencedError("the engine is stopping after an error")
+        before = self.ledger.seq
+        time_ns = max(now_ns, self.ledger.time_ns)
+        try:
+            reports = self.executor.execute(batch, time_ns, self.zone)
+        except FencedError:
+            raise
+        except Exception:
+            self._note_poison(layout.batch_source(batch, 0), self.executor.running_number)
+            raise
+        if len(reports):
+            self.writer.append(batch, reports, self.ledger.seq - before, time_ns, self.zone)
+            self.unreleased.append(reports)
+
+    def _note_poison(self, source: int, number: int) -> None:
+        self.crashed = True
+        self.state.poisoned = [*self.poisoned[-REMEMBERED_POISON:], (source, number)]
+        run_state.save(self.writer.disk, self.state)
+
+    def _without_poison(self, batch: bytes) -> bytes:
+        first_number = layout.batch_first_number(batch, 0)
+        for source, number in self.poisoned:
+            if source == layout.batch_source(batch, 0) and number >= first_number:
+                at = mold.fit_blocks(batch, layout.BATCH_SIZE, len(batch), number - first_number)[0]
+                if at < len(batch):
+                    batch = batch[:at] + commands.poisoned_header(batch, at) + batch[at + layout.HEADER_SIZE :]
+        return batch

@@ -1,0 +1,62 @@
+"""Recovers the ledger and opens a new term."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gapless.engine.sequencer import Sequencer
+from gapless.journal import recovery, run_state, storage, upkeep
+from gapless.journal.storage import Disk
+from gapless.journal.writer import Writer
+from gapless.ledger import changes, kinds
+from gapless.stream import names
+
+FEE_ACCOUNT_NAME = "FEES"
+
+
+class Start(NamedTuple):
+    durable: bool
+    segment_bytes: int
+    grace_ns: int
+    now_ns: int
+    zone: int
+    boot_id: str
+    random_below: Callable[[int], int]
+
+
+def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
+    """Returns with the term's first report synced. Consumers fetch it from the archiver."""
+    state = run_state.load(disk)
+    ledger = recovery.recover(disk, warn)
+    sequencer = Sequencer(ledger, Writer(disk, ledger.seq, how.segment_bytes, how.durable), state, how.grace_ns)
+    sequencer.zone = how.zone
+    last = ledger.position()
+    may_have_lost = state.shortened or state.unsynced_in_boot not in ("", how.boot_id)
+    term = changes.TermStarted(
+        term=names.next_term(last.term, how.now_ns),
+        identity=last.identity if last.identity and not state.shortened else names.new_identity(how.random_below),
+        session=names.new_session(how.random_below) if may_have_lost or not ledger.session else None,
+        # Lost history may have used any number up to one a microsecond.
+        id_floor=how.now_ns // 1_000 if may_have_lost else 0,
+        actor="engine",
+    )
+    sequencer.make(term, how.now_ns)
+    if ledger.account(kinds.FEE_ACCOUNT) is None:
+        sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
+    if state.shortened:
+        sequencer.make(changes.VenueSet("halted", withdrawals=False, actor="restore"), how.now_ns)
+    sequencer.commit(force_sync=True)
+    state.shortened = False
+    state.unsynced_in_boot = "" if how.durable else how.boot_id
+    state.poisoned = list(sequencer.poisoned)
+    run_state.save(disk, state)
+    return sequencer
+
+
+def stop(sequencer: Sequencer) -> None:
+    """After a clean stop nothing acknowledged is in memory only."""
+    writer = sequencer.writer
+    if not writer.durable and not writer.failure and not writer.marks[storage.SYNC_FAILED]:
+        upkeep.sync_committed(writer.disk)
+        sequencer.state.unsynced_in_boot = ""
+        run_state.save(writer.disk, sequencer.state)
+    writer.disk.sync_marks()

@@ -1,0 +1,2 @@
+class Refusal(Exception):
+    """Something that the operator can put right. Its text names the cause and the next step; no traceback."""

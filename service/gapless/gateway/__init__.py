@@ -1,0 +1,1 @@
+"""Client connections, the pre-trade check and the update buffer."""

@@ -1,0 +1,1 @@
+"""Segments, checkpoints and recovery, over a disk that a simulator can stand in for."""

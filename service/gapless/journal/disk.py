@@ -1,0 +1,147 @@
+"""The real disk."""
+
+import mmap
+import os
+import time
+from pathlib import Path
+
+from gapless.errors import Refusal
+from gapless.journal.storage import MARK_COUNT, File, Marks
+from gapless.runtime import host
+
+MARKS_FILE = "marks"
+ZEROS_BYTES = 1 << 20
+LOCK_POLL_S = 0.02
+
+
+class PlainFile:
+    def __init__(self, path: Path, flags: int) -> None:
+        self.descriptor = os.open(path, flags, 0o600)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self.descriptor, size, offset)
+
+    def write(self, offset: int, data: bytes) -> None:
+        written = os.pwrite(self.descriptor, data, offset)
+        while written < len(data):
+            written += os.pwrite(self.descriptor, memoryview(data)[written:], offset + written)
+
+    def size(self) -> int:
+        return os.fstat(self.descriptor).st_size
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.descriptor, size)
+
+    def sync(self) -> None:
+        host.sync_data(self.descriptor)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class MappedFile(PlainFile):
+    """A write is a copy into the page cache, with no system call."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, os.O_RDWR)
+        self.map = mmap.mmap(self.descriptor, 0)
+
+    def write(self, offset: int, data: bytes) -> None:
+        self.map[offset : offset + len(data)] = data
+
+    def close(self) -> None:
+        self.map.close()
+        super().close()
+
+
+class Directory:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._marks_file: MappedFile | None = None
+
+    def names(self) -> list[str]:
+        return os.listdir(self.root)
+
+    def path(self, name: str) -> str:
+        return str(self.root / name)
+
+    def open(self, name: str, writable: bool = False, mapped: bool = False) -> File:
+        if mapped:
+            return MappedFile(self.root / name)
+        return PlainFile(self.root / name, os.O_RDWR if writable else os.O_RDONLY)
+
+    def allocate(self, name: str, size: int, zero_fill: bool) -> None:
+        file = PlainFile(self.root / name, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+        try:
+            if not host.reserve(file.descriptor, size) or zero_fill:
+                zeros = bytes(ZEROS_BYTES)
+                # Synced piece by piece, so that the engine's own syncs never queue behind much.
+                for offset in range(0, size, ZEROS_BYTES):
+                    file.write(offset, zeros[: size - offset])
+                    file.sync()
+            file.sync()
+        except OSError:
+            self.remove(name)
+            raise
+        finally:
+            file.close()
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def replace(self, name: str, data: bytes) -> None:
+        draft = f"{name}.draft"
+        file = PlainFile(self.root / draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        try:
+            file.write(0, data)
+            file.sync()
+        except OSError:
+            self.remove(draft)
+            raise
+        finally:
+            file.close()
+        self.rename(draft, name)
+        self.sync()
+
+    def rename(self, old: str, new: str) -> None:
+        os.replace(self.root / old, self.root / new)
+
+    def remove(self, name: str) -> None:
+        os.unlink(self.root / name)
+
+    def sync(self) -> None:
+        _sync_directory(self.root)
+
+    def marks(self) -> Marks:
+        if self._marks_file is None:
+            path = self.root / MARKS_FILE
+            if not path.exists() or path.stat().st_size != 8 * MARK_COUNT:
+                self.replace(MARKS_FILE, bytes(8 * MARK_COUNT))
+            self._marks_file = MappedFile(path)
+        return memoryview(self._marks_file.map).cast("q")
+
+    def sync_marks(self) -> None:
+        if self._marks_file is not None:
+            self._marks_file.map.flush()
+
+    def lock(self, owner: str, patience_s: float) -> int:
+        """Creates the directory if need be, and keeps any other `owner` out until the descriptor is closed."""
+        if not self.root.exists():
+            self.root.mkdir(mode=0o700, exist_ok=True)
+            _sync_directory(self.root.parent)
+        descriptor = os.open(self.root / f"{owner}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        deadline_s = time.monotonic() + patience_s
+        while not host.try_lock(descriptor):
+            if time.monotonic() >= deadline_s:
+                os.close(descriptor)
+                raise Refusal(f"another {owner} is running on {self.root}; stop it first")
+            time.sleep(LOCK_POLL_S)
+        return descriptor
+
+
+def _sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

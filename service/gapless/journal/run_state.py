@@ -1,0 +1,34 @@
+"""What one run of the engine leaves for the next, beside the journal."""
+
+import msgspec
+from msgspec import Struct
+
+from gapless.errors import Refusal
+from gapless.journal import files
+from gapless.journal.storage import Disk
+
+NAME = "run.json"
+
+
+class RunState(Struct):
+    version: int = files.FORMAT_VERSION
+    # Set while acknowledged reports may be in memory only. If the host has booted since, some may be lost.
+    unsynced_in_boot: str = ""
+    # Set by a repair or a backup: clients may have heard of reports that this journal lacks.
+    shortened: bool = False
+    poisoned: list[tuple[int, int]] = []  # source and number of commands that crashed the engine
+
+
+def load(disk: Disk) -> RunState:
+    if NAME not in disk.names():
+        return RunState()
+    try:
+        state = msgspec.json.decode(disk.read(NAME), type=RunState)
+    except msgspec.DecodeError as error:
+        raise Refusal(f"{disk.path(NAME)} is damaged ({error}); {files.REPAIR_HINT}") from None
+    files.require_version(disk.path(NAME), state.version)
+    return state
+
+
+def save(disk: Disk, state: RunState) -> None:
+    disk.replace(NAME, msgspec.json.encode(state))

@@ -1,0 +1,98 @@
+"""Appends records. The first failure is final: nothing is acknowledged after it."""
+
+import errno
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+from xxhash import xxh3_64_digest
+
+from gapless.codecs import journal
+from gapless.errors import Refusal
+from gapless.journal import files, storage
+from gapless.journal.storage import Disk, File
+
+SEGMENT_MAGIC: Final = b"GAPLSEGM"
+CHECKSUM_BYTES: Final = 8
+NEW_SEGMENT: Final = "segment.draft"
+
+
+@final
+class Writer:
+    """With `durable`, a commit syncs. Without, it copies into the mapped segment and the archiver syncs."""
+
+    def __init__(self, disk: Disk, last_seq: i64, segment_bytes: i64, durable: bool) -> None:
+        self.disk = disk
+        self.marks = disk.marks()
+        self.segment_bytes = segment_bytes
+        self.durable = durable
+        self.committed_seq = last_seq
+        self.appended_seq = last_seq
+        self.appended = BytesWriter()
+        self.head = BytesWriter()
+        self.file: File | None = None
+        self.offset: i64 = 0
+        self.capacity: i64 = 0
+        self.written_bytes: i64 = 0
+        self.inline_segments: i64 = 0  # made here because no spare was ready
+        self.failure = ""
+
+    def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
+        self.head.truncate(0)
+        journal.write_record(self.head, self.appended_seq + 1, count, time_ns, zone, len(commands), len(reports))
+        self.head.write(commands)
+        self.head.write(reports)
+        record = self.head.getvalue()
+        self.appended.write(record)
+        self.appended.write(xxh3_64_digest(record))
+        self.appended_seq += count
+
+    def commit(self, force_sync: bool = False) -> None:
+        """Returns once what was appended is as safe as promised."""
+        if self.failure:
+            raise Refusal(self.failure)
+        data = self.appended.getvalue()
+        self.appended.truncate(0)
+        size: i64 = len(data)
+        try:
+            file = self.file
+            if file is None or self.offset + size > self.capacity:
+                file = self._roll(size)
+            if not self.durable and self.marks[storage.SYNC_FAILED]:
+                raise OSError(errno.EIO, "a sync behind the engine failed")
+            file.write(self.offset, data)
+            if self.durable or force_sync:
+                file.sync()
+                self.marks[storage.SYNCED] = self.appended_seq
+        except OSError as error:
+            self.failure = (
+                f"cannot write the journal in {self.disk.path('')}: {error.strerror}. Nothing after report "
+                f"{self.committed_seq} was acknowledged; free some space or mend the disk, then start again"
+            )
+            raise Refusal(self.failure) from None
+        self.offset += size
+        self.written_bytes += size
+        self.committed_seq = self.appended_seq
+        self.marks[storage.COMMITTED] = self.appended_seq
+
+    def _roll(self, needed: i64) -> File:
+        first_seq = self.committed_seq + 1
+        size = max(self.segment_bytes, journal.SEGMENT_SIZE + needed)
+        if size == self.segment_bytes and files.SPARE in self.disk.names():
+            self.disk.rename(files.SPARE, NEW_SEGMENT)
+        else:
+            self.disk.allocate(NEW_SEGMENT, size, self.file is None)
+            self.inline_segments += 0 if self.file is None else 1
+        name = files.name(first_seq, files.SEGMENT)
+        self.disk.rename(NEW_SEGMENT, name)
+        self.disk.sync()
+        if self.file is not None:
+            self.file.close()
+        self.file = file = self.disk.open(name, True, not self.durable)
+        head = BytesWriter()
+        journal.write_segment(head, SEGMENT_MAGIC, files.FORMAT_VERSION, first_seq)
+        file.write(0, head.getvalue())
+        self.offset = journal.SEGMENT_SIZE
+        self.capacity = file.size()
+        # A spare from a run with smaller segments may be too short; it is left without records.
+        return file if self.offset + needed <= self.capacity else self._roll(needed)

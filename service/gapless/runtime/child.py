@@ -1,0 +1,82 @@
+"""Runs a role as a child process, and starts it again when it dies."""
+
+import asyncio
+import contextlib
+import socket
+import sys
+import time
+from pathlib import Path
+
+from gapless.errors import Refusal
+from gapless.runtime.log import log
+
+FIRST_PAUSE_S = 0.05
+LAST_PAUSE_S = 5.0
+STABLE_S = 10.0
+STOP_TIMEOUT_S = 8.0
+
+
+class Child:
+    """The child holds one end of a socket pair, so it notices if this process is killed."""
+
+    def __init__(self, role: str, directory: Path) -> None:
+        self.role = role
+        self.ready = asyncio.Event()  # it has worked at least once
+        self.restarts = 0
+        self._directory = directory
+        self._process: asyncio.subprocess.Process | None = None
+        self._stopping = False
+
+    async def keep_running(self) -> None:
+        """Raises a Refusal if it fails before it ever worked."""
+        pause_s = FIRST_PAUSE_S
+        while not self._stopping:
+            started_s = time.monotonic()
+            status = await self._run_once()
+            if self._stopping:
+                return
+            if status > 0 and not self.ready.is_set():
+                raise Refusal(f"the {self.role} could not start; its reason is above")
+            pause_s = FIRST_PAUSE_S if time.monotonic() - started_s > STABLE_S else pause_s
+            log.warning("role ended; restarting it", child=self.role, status=status, pause_s=pause_s)
+            await asyncio.sleep(pause_s)
+            self.restarts += 1
+            if status > 0:
+                pause_s = min(2 * pause_s, LAST_PAUSE_S)
+
+    async def stop(self) -> None:
+        self._stopping = True
+        if self._process is None or self._process.returncode is not None:
+            return
+        with contextlib.suppress(ProcessLookupError):
+            self._process.terminate()
+            try:
+                await asyncio.wait_for(self._process.wait(), STOP_TIMEOUT_S)
+            except TimeoutError:
+                self._process.kill()
+                await self._process.wait()
+
+    async def _run_once(self) -> int:
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+
+        def on_word() -> None:
+            loop.remove_reader(ours)
+            if ours.recv(1):
+                self.ready.set()
+
+        with ours:
+            with theirs:
+                self._process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-P", "-m", "gapless", self.role, str(self._directory)),
+                    *("--lifeline", str(theirs.fileno())),
+                    stdin=asyncio.subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    # Out of reach of the terminal's Ctrl-C, so that the parent decides the order of stopping.
+                    start_new_session=True,
+                )
+            loop.add_reader(ours, on_word)
+            try:
+                return await self._process.wait()
+            finally:
+                loop.remove_reader(ours)

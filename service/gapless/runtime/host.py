@@ -1,0 +1,82 @@
+"""Every call that differs between Linux and macOS."""
+
+import contextlib
+import fcntl
+import os
+import resource
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from gapless.errors import Refusal
+
+SO_MEMINFO = 55
+MEMINFO_FIELDS = 9  # the last one counts drops
+OPEN_FILES = 65_536
+
+if sys.platform == "linux":
+    LOOPBACK_DATAGRAM_BYTES = 60_000
+
+    def sync_data(descriptor: int) -> None:
+        os.fdatasync(descriptor)
+
+    def reserve(descriptor: int, size: int) -> bool:
+        """Allocates a file's blocks without writing them; False if the system cannot."""
+        os.posix_fallocate(descriptor, 0, size)
+        return True
+
+    def boot_id() -> str:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+    def socket_drops(receiver: socket.socket) -> int:
+        return memoryview(receiver.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 4 * MEMINFO_FIELDS)).cast("I")[-1]
+
+    def take_cpu(cpu: int) -> None:
+        try:
+            os.sched_setaffinity(0, {cpu})
+        except OSError:
+            raise Refusal(f"engine.cpu is {cpu}; allowed here: {sorted(os.sched_getaffinity(0))}") from None
+
+    def avoid_cpu(cpu: int) -> None:
+        # A child of the engine inherits only the engine's core, so it must ask for the others.
+        others = os.sched_getaffinity(0) - {cpu} or set(range(os.cpu_count() or 1)) - {cpu}
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, others)
+
+else:
+    LOOPBACK_DATAGRAM_BYTES = 8_192
+
+    def sync_data(descriptor: int) -> None:
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+    def reserve(descriptor: int, size: int) -> bool:
+        return False
+
+    def boot_id() -> str:
+        return subprocess.check_output(["sysctl", "-n", "kern.bootsessionuuid"], text=True).strip()
+
+    def socket_drops(receiver: socket.socket) -> int:
+        return 0
+
+    def take_cpu(cpu: int) -> None:
+        raise Refusal("engine.cpu needs Linux; set it to -1")
+
+    def avoid_cpu(cpu: int) -> None:
+        """The engine has refused the setting."""
+
+
+def allow_many_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def try_lock(descriptor: int) -> bool:
+    """The lock lasts until the descriptor is closed, or the process ends."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,91 @@
+"""A role's HTTP endpoints: /metrics, /health and /ready. Cores count in plain integers, read at each scrape."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from http.server import BaseHTTPRequestHandler
+from itertools import accumulate
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from gapless.runtime.histogram import Histogram
+
+NANOSECONDS = 1e9
+
+
+class Metrics(Collector):
+    """Names get the prefix gapless_, and counters the suffix _total."""
+
+    def __init__(self) -> None:
+        self._families: list[Callable[[], Metric]] = []
+
+    def counter(self, name: str, text: str, read: Callable[[], Any]) -> None:
+        self._families.append(lambda: CounterMetricFamily(f"gapless_{name}", text, read()))
+
+    def gauge(self, name: str, text: str, read: Callable[[], Any]) -> None:
+        self._families.append(lambda: GaugeMetricFamily(f"gapless_{name}", text, read()))
+
+    def counters(self, name: str, text: str, label: str, read: Callable[[], Mapping[str, int]]) -> None:
+        def family() -> Metric:
+            counters = CounterMetricFamily(f"gapless_{name}", text, labels=[label])
+            for value, count in dict(read()).items():
+                counters.add_metric([value], count)
+            return counters
+
+        self._families.append(family)
+
+    def histogram(self, name: str, text: str, histogram: Histogram) -> None:
+        """One whose name ends in _seconds observes nanoseconds."""
+        unit = NANOSECONDS if name.endswith("_seconds") else 1
+        bounds = [str(int(histogram.first_bound << n) / unit) for n in range(len(histogram.counts) - 1)] + ["+Inf"]
+
+        def family() -> Metric:
+            buckets = list(zip(bounds, accumulate(map(int, histogram.counts)), strict=True))
+            return HistogramMetricFamily(f"gapless_{name}", text, buckets, histogram.total / unit)
+
+        self._families.append(family)
+
+    def collect(self) -> Iterable[Metric]:
+        return [family() for family in self._families]
+
+
+class _Server(ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A scraper that hangs up is no news."""
+
+
+def serve(address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Callable[[], str]]) -> None:
+    """Serves from a thread, so that a stuck loop is reported. A probe returns what is wrong, or nothing."""
+    registry = CollectorRegistry()
+    registry.register(metrics)
+    ProcessCollector(registry=registry)
+
+    def answer(path: str) -> tuple[int, str, bytes]:
+        if path == "/metrics":
+            return 200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(registry)
+        if path in probes:
+            problem = probes[path]()
+            return 503 if problem else 200, "text/plain", f"{problem or 'ok'}\n".encode()
+        return 404, "text/plain", b"try /metrics, /health or /ready\n"
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 5
+
+        def do_GET(self) -> None:
+            status, content_type, body = answer(self.path.partition("?")[0])
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Scrapes are not logged."""
+
+    threading.Thread(target=_Server(address, Handler).serve_forever, args=(3600,), daemon=True).start()

@@ -1,0 +1,193 @@
+"""The life of a role's process: listeners, timers, probes, signals, and stopping on any unexpected error."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import socket
+import ssl
+import sys
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from typing import Any
+
+import uvloop
+
+from gapless.config.home import Home
+from gapless.errors import Refusal
+from gapless.runtime import histogram, host, metrics, rpc
+from gapless.runtime.log import log
+
+PULSE_S = 0.1
+STUCK_S = 10
+BACKLOG = 4096
+YOUNG_OBJECTS = 50_000
+
+
+class RebuildError(Exception):
+    """The role's state is no longer of use. Its process starts afresh."""
+
+
+class Role:
+    def __init__(self, name: str, home: Home) -> None:
+        self.name = name
+        self.home = home
+        self.loop = asyncio.get_running_loop()
+        self.on_stop = contextlib.AsyncExitStack()
+        self.started = False
+        self.checks: list[Callable[[], str]] = []  # each says why the role is not ready, or nothing
+        self.ended: asyncio.Future[None] = self.loop.create_future()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._stalls = histogram.durations()
+        self._pulse_ns = time.monotonic_ns()
+        self.loop.set_exception_handler(self._on_loop_error)
+        self.every(PULSE_S, self._pulse)
+
+    def serve_metrics(self, address: str) -> metrics.Metrics:
+        served = metrics.Metrics()
+        served.gauge("ready", "Whether the role can do its job", lambda: not self.why_not_ready())
+        served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._stalls)
+        with self.binding(address) as bound:
+            metrics.serve(bound, served, {"/health": self._why_unhealthy, "/ready": self.why_not_ready})
+        return served
+
+    @contextlib.contextmanager
+    def binding(self, address: str) -> Iterator[tuple[str, int]]:
+        try:
+            yield self.home.bind(address)
+        except OSError as error:
+            raise Refusal(
+                f"the {self.name} cannot listen on {address}: {error.strerror}; "
+                "stop what uses it, or change the address in gapless.toml"
+            ) from None
+
+    async def listen(
+        self, address: str, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None = None
+    ) -> None:
+        handshake_s = None if tls is None else STUCK_S
+        with self.binding(address) as bound:
+            server = await self.loop.create_server(
+                protocol, *bound, family=socket.AF_INET, backlog=BACKLOG, ssl=tls, ssl_handshake_timeout=handshake_s
+            )
+        self.on_stop.callback(server.close)
+
+    async def serve_calls(self, address: str, purpose: str, handlers: Mapping[str, rpc.Handler]) -> None:
+        secret = self.home.secret
+        await self.listen(address, lambda: rpc.ServerLink(secret, purpose, handlers))
+
+    def tls(self, certificate: str, key: str) -> ssl.SSLContext | None:
+        """Paths are relative to the exchange's directory."""
+        if not certificate:
+            if key:
+                raise Refusal("tls_key is set without tls_certificate; set both, or neither")
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(self.home.path / certificate, self.home.path / key if key else None)
+        except OSError as error:
+            raise Refusal(f"cannot use the TLS certificate {certificate} and its key: {error}") from None
+        return context
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+        """An exception in it ends the role."""
+        task = self.loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_task_done)
+
+    def every(self, interval_s: float, action: Callable[[], object]) -> None:
+        def run() -> None:
+            if not self.ended.done():
+                action()
+                self.loop.call_later(interval_s, run)
+
+        self.loop.call_later(interval_s, run)
+
+    def busy_poll(self) -> None:
+        # While a callback is waiting, the loop polls without sleeping.
+        call_soon = self.loop.call_soon
+
+        def spin() -> None:
+            call_soon(spin)
+
+        spin()
+
+    def stop(self, error: BaseException | None = None) -> None:
+        if self.ended.done():
+            return
+        if error is None:
+            self.ended.set_result(None)
+        else:
+            self.ended.set_exception(error)
+
+    def why_not_ready(self) -> str:
+        if not self.started:
+            return "starting"
+        return next(filter(None, (check() for check in [self._why_unhealthy, *self.checks])), "")
+
+    def _why_unhealthy(self) -> str:
+        stuck = self.started and time.monotonic_ns() - self._pulse_ns > STUCK_S * 1e9
+        return f"the event loop has not run for {STUCK_S} s" if stuck else ""
+
+    def _pulse(self) -> None:
+        now_ns = time.monotonic_ns()
+        if self.started:
+            self._stalls.observe(max(0, now_ns - self._pulse_ns - int(PULSE_S * 1e9)))
+        self._pulse_ns = now_ns
+
+    def _on_task_done(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception() is not None:
+            self.stop(task.exception())
+
+    def _on_loop_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        error = context.get("exception")
+        if error is None or isinstance(error, OSError):
+            log.warning("connection failed", cause=context["message"], error=error)
+        else:
+            # The loop would only log it, and go on with damaged state.
+            self.stop(error)
+
+
+def run(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
+    """`start` returns once the role works. Its parent hears that on the lifeline; if that closes, the role stops."""
+    log.role = name
+    os.umask(0o077)
+    host.allow_many_files()
+    if (cpu := home.settings.engine.cpu) >= 0:
+        (host.take_cpu if name == "engine" else host.avoid_cpu)(cpu)
+    try:
+        uvloop.run(_live(name, home, start, lifeline))
+    except RebuildError as error:
+        log.warning("rebuilding", cause=str(error))
+        log.flush()
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    finally:
+        log.flush()
+
+
+async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
+    role = Role(name, home)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        role.loop.add_signal_handler(number, role.stop)
+
+    def on_orphaned(descriptor: int) -> None:
+        role.loop.remove_reader(descriptor)
+        role.stop()
+
+    if lifeline is not None:
+        role.loop.add_reader(lifeline, on_orphaned, lifeline)
+
+    async def begin() -> None:
+        await start(role)
+        gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
+        role.started = True
+        log.info("started")
+        if lifeline is not None:
+            with contextlib.suppress(OSError):
+                os.write(lifeline, b"\n")
+
+    async with role.on_stop:
+        role.spawn(begin())
+        await role.ended

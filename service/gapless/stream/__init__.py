@@ -1,0 +1,1 @@
+"""Reports on their way from the engine, and commands on their way to it."""

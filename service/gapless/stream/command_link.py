@@ -1,0 +1,108 @@
+"""A source's link to the engine. After each reconnect it sends again whatever has no answer yet."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Struct
+
+from gapless.config.fields import reach
+from gapless.config.home import Home
+from gapless.ledger.states import Position
+from gapless.runtime.link import Link
+from gapless.runtime.log import log
+from gapless.stream.outbox import Outbox
+
+ENGINE = "engine"
+RECONNECT_S = 0.05
+CONNECT_TIMEOUT_S = 2.0
+QUIET_START_S = 5.0
+PULSE_S = 0.5
+SILENT_PULSES = 10
+
+
+class Hello(Struct):
+    """The first frame. Batches follow it; an empty frame is a heartbeat; the engine's only other word fences."""
+
+    source: int
+    position: Position
+
+
+class PulsingLink(Link):
+    """Silence is counted in pulses, not seconds, so that a process that was paused does not blame its peer."""
+
+    def __init__(self, secret: bytes, is_server: bool) -> None:
+        super().__init__(secret, ENGINE, is_server)
+        self.silent_pulses = 0
+
+    def pulse(self) -> None:
+        self.silent_pulses += 1
+        if self.silent_pulses > SILENT_PULSES:
+            self.transport.abort()
+        elif not self.transport.is_closing():
+            self.send(b"")
+            asyncio.get_running_loop().call_later(PULSE_S, self.pulse)
+
+
+class _SourceLink(PulsingLink):
+    def __init__(self, secret: bytes, opening_frames: Callable[[], list[bytes]]) -> None:
+        super().__init__(secret, is_server=False)
+        self.fenced = ""
+        self._opening_frames = opening_frames
+
+    def on_open(self) -> None:
+        for frame in self._opening_frames():
+            self.send(frame)
+        self.pulse()
+
+    def on_frame(self, frame: bytes) -> None:
+        self.silent_pulses = 0
+        if frame:
+            self.fenced = frame.decode()
+            self.close(self.fenced)
+
+
+class CommandLink:
+    def __init__(self, home: Home, outbox: Outbox, position: Callable[[], Position]) -> None:
+        self._home = home
+        self._outbox = outbox
+        self._position = position
+        self._link: _SourceLink | None = None
+
+    def why_not_ready(self) -> str:
+        is_open = self._link is not None and self._link.is_open
+        return "" if is_open else f"no link to the engine at {self._home.settings.engine.listen}"
+
+    def flush(self) -> None:
+        batch = self._outbox.take()
+        if batch and self._link is not None and self._link.is_open:
+            self._link.send(batch)
+
+    async def run(self) -> str:
+        """Keeps the link up until the engine fences this source, and returns its reason."""
+        quiet_until_s = time.monotonic() + QUIET_START_S
+        while True:
+            try:
+                async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                    _, self._link = await asyncio.get_running_loop().create_connection(
+                        lambda: _SourceLink(self._home.secret, self._opening_frames),
+                        *reach(self._home.settings.engine.listen),
+                    )
+            except OSError as error:
+                if time.monotonic() > quiet_until_s:
+                    quiet_until_s = time.monotonic() + QUIET_START_S
+                    log.warning("waiting for the engine", cause=error.strerror or "no answer")
+            else:
+                cause = await self._link.closed
+                if self._link.fenced:
+                    return self._link.fenced
+                log.warning("engine link lost", cause=cause)
+            await asyncio.sleep(RECONNECT_S)
+
+    def close(self) -> None:
+        if self._link is not None:
+            self._link.close("stopping")
+
+    def _opening_frames(self) -> list[bytes]:
+        return [msgspec.json.encode(Hello(self._outbox.source, self._position())), *self._outbox.batches_to_resend()]

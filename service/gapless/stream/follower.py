@@ -1,0 +1,195 @@
+"""The subscriber's sockets and timers."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from gapless.config.fields import reach
+from gapless.config.home import Home
+from gapless.errors import Refusal
+from gapless.ledger import snapshot
+from gapless.ledger.ledger import Ledger
+from gapless.ledger.states import Position
+from gapless.runtime import host, rpc
+from gapless.runtime.log import log
+from gapless.runtime.metrics import Metrics
+from gapless.runtime.role import RebuildError, Role
+from gapless.stream import sockets
+from gapless.stream.subscriber import Subscriber
+from gapless_protocol.reorder import Sink
+
+ARCHIVER = "archiver"
+RETRY_S = 0.05
+WATCH_S = 1.0
+IDLE_POLL_S = 0.02
+URGENT_POLL_S = 0.001
+FETCH_TIMEOUT_S = 5.0
+
+
+def archiver_client(home: Home) -> rpc.Client:
+    return rpc.Client(home.secret, ARCHIVER, home.settings.archiver.listen)
+
+
+async def fetch_ledger(archiver: rpc.Client, partial: bool) -> Ledger:
+    """The archiver's ledger as it is now. Waits for as long as it takes."""
+    started_s = time.monotonic()
+    while True:
+        try:
+            return snapshot.load((await archiver.call("snapshot", partial=partial)).blob, partial)
+        except Refusal as refusal:
+            if time.monotonic() - started_s > FETCH_TIMEOUT_S:
+                started_s = time.monotonic()
+                log.warning("waiting for the engine", cause=str(refusal))
+            await asyncio.sleep(RETRY_S)
+
+
+class Follower:
+    """Delivers the reports after `start` to `sink`, and calls `after_burst` after each burst of them.
+
+    An urgent follower wakes for each datagram; any other reads on a timer, and leaves the order path its core.
+    If its position leaves history, it calls `on_lost` and the role starts afresh.
+    """
+
+    def __init__(
+        self,
+        role: Role,
+        sink: Sink,
+        start: Position,
+        *,
+        urgent: bool,
+        after_burst: Callable[[], object],
+        on_lost: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.role = role
+        self.archiver = archiver_client(role.home)
+        self.caught_up = asyncio.Event()  # it has been level with the archiver at least once
+        self.discard: Callable[[], bool] | None = None  # a sandbox's way to lose datagrams on purpose
+        self._stream = stream = role.home.settings.stream
+        self._after_burst = after_burst
+        self._on_lost = on_lost
+        self._timer_armed = False
+        self._addresses: dict[str, tuple[str, int]] = {}
+        self._silent = False
+        self._strays_logged = 0
+        unicast = stream.mode == "unicast"
+        self.subscriber = Subscriber(
+            role.home.secret, sink, self, start, stream.reorder_ring, unicast, time.monotonic_ns()
+        )
+        local = sockets.is_loopback(reach(role.home.settings.archiver.listen)[0])
+        self._direct = sockets.bound_socket(("127.0.0.1" if local else "", 0))
+        self._main = self._direct if unicast else sockets.multicast_receiver(stream.group, stream)
+        for receiver in {self._direct, self._main}:
+            if urgent or receiver is not self._main:
+                role.loop.add_reader(receiver, self._drain, receiver)
+        role.every(IDLE_POLL_S if urgent else stream.drain_ms / 1000, self.drain)
+        role.spawn(self._watch())
+        role.checks.append(self._why_not_ready)
+
+    def drain(self) -> None:
+        self._drain(self._main)
+
+    def add_metrics(self, metrics: Metrics) -> None:
+        subscriber, reorderer = self.subscriber, self.subscriber.reorderer
+        metrics.gauge("stream_lag_reports", "Reports announced but not yet released", reorderer.behind)
+        metrics.gauge("stream_ring_reports", "Reports waiting behind a hole", lambda: reorderer.waiting)
+        metrics.gauge("stream_silent", "Whether no datagram has come for 2 s", lambda: self._silent)
+        metrics.counter("stream_gaps", "Holes seen in the report stream", lambda: reorderer.gaps)
+        metrics.counter("stream_duplicates", "Reports that came again", lambda: reorderer.duplicates)
+        metrics.counter("stream_rerequests", "Re-requests sent", lambda: subscriber.rerequests)
+        metrics.counter("stream_pages", "Ranges fetched over TCP", lambda: subscriber.pages)
+        metrics.counter("stream_datagrams", "Datagrams taken", lambda: subscriber.datagrams)
+        metrics.counter("stream_malformed_datagrams", "Stray, cut or forged datagrams", lambda: subscriber.malformed)
+        metrics.counter("stream_foreign_datagrams", "Datagrams of another term", lambda: subscriber.foreign)
+        metrics.counter("stream_socket_drops", "Datagrams lost to a full buffer", lambda: host.socket_drops(self._main))
+
+    def request(self, datagram: bytes) -> None:
+        self._send(datagram, self.role.home.settings.archiver.listen)
+
+    def subscribe(self, datagram: bytes) -> None:
+        self._send(datagram, self.role.home.settings.engine.listen)
+
+    def fetch(self, position: Position) -> None:
+        self.role.spawn(self._fetch(position))
+
+    def _send(self, datagram: bytes, address: str) -> None:
+        # Whatever is lost here is asked for again.
+        with contextlib.suppress(OSError, KeyError):
+            self._direct.sendto(datagram, self._addresses[address])
+
+    def _drain(self, receiver: socket.socket) -> None:
+        now_ns = time.monotonic_ns()
+        for datagram, _ in sockets.waiting_datagrams(receiver):
+            if self.discard is None or not self.discard():
+                self.subscriber.on_datagram(datagram, now_ns)
+        self._settle(now_ns)
+
+    def _settle(self, now_ns: int) -> None:
+        self._after_burst()
+        self.subscriber.poll(now_ns)
+        if not self._timer_armed and self.subscriber.needs_poll_soon():
+            self._timer_armed = True
+            self.role.loop.call_later(URGENT_POLL_S, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer_armed = False
+        self.drain()
+
+    async def _fetch(self, position: Position) -> None:
+        try:
+            reply = await self.archiver.call("page", FETCH_TIMEOUT_S, after=position)
+        except Refusal:
+            self.subscriber.on_fetch_failed(time.monotonic_ns())
+            return
+        if reply.result["lost"]:
+            self._on_lost()
+            raise RebuildError(reply.result["lost"])
+        head = msgspec.convert(reply.result["head"], Position)
+        self.subscriber.on_page(head, position.seq + 1, reply.blob, time.monotonic_ns())
+        if self.subscriber.position().seq >= head.seq:
+            self.caught_up.set()
+        self._settle(time.monotonic_ns())
+
+    async def _watch(self) -> None:
+        settings = self.role.home.settings
+        while True:
+            # Names are looked up again and again, because a restarted container has a new address.
+            for address in (settings.archiver.listen, settings.engine.listen):
+                with contextlib.suppress(OSError):
+                    found = await self.role.loop.getaddrinfo(*reach(address), family=socket.AF_INET)
+                    if address not in self._addresses:
+                        self.subscriber.subscribe_soon()
+                    self._addresses[address] = str(found[0][4][0]), int(found[0][4][1])
+            await asyncio.sleep(WATCH_S)
+            self._diagnose()
+
+    def _diagnose(self) -> None:
+        self.drain()
+        silent = self.subscriber.is_silent(time.monotonic_ns())
+        if silent and not self._silent:
+            log.warning("report stream silent", cause=self._explain_silence())
+        elif self._silent and not silent:
+            log.info("report stream heard again")
+        self._silent = silent
+        strays = self.subscriber.malformed
+        if strays > self._strays_logged:
+            cause = "another exchange or program sends to this group, or has another secret"
+            log.warning("stray datagrams dropped", count=strays - self._strays_logged, cause=cause)
+            self._strays_logged = strays
+
+    def _explain_silence(self) -> str:
+        stream = self._stream
+        if stream.mode == "unicast":
+            heard = f"no datagram from {self.role.home.settings.engine.listen}: the engine is down, or UDP is blocked"
+        else:
+            heard = (
+                f"nothing on group {stream.group} through interface {stream.interface}: the engine is down, or "
+                'this network drops multicast, in which case set stream.mode = "unicast"'
+            )
+        return f"{heard}. Meanwhile reports are fetched over TCP, slowly"
+
+    def _why_not_ready(self) -> str:
+        return self._explain_silence() if self._silent else ""

@@ -1,0 +1,61 @@
+"""A source's commands: numbered, and kept until answered so that they can be sent again."""
+
+from collections import deque
+from typing import final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from gapless.codecs import commands as layout
+from gapless.ledger import commands
+
+
+@final
+class Outbox:
+    """The first command is the source's Joined. Nothing may follow until that is answered."""
+
+    def __init__(self, source: i64) -> None:
+        self.source = source
+        self.out = BytesWriter()
+        self.last_number: i64 = 0
+        self.taken_number: i64 = 0
+        self.answered_number: i64 = 0
+        self.unanswered: deque[tuple[int, bytes]] = deque()  # each batch with its last number
+
+    def in_flight(self) -> i64:
+        return self.last_number - self.answered_number
+
+    def begin(self, kind: i64, account: i64, size: i64) -> i64:
+        """Numbers a command and writes its header. The caller writes its body to `out`."""
+        self._count()
+        commands.begin(self.out, kind, account, size)
+        return self.last_number
+
+    def add(self, command: bytes) -> i64:
+        self._count()
+        self.out.write(command)
+        return self.last_number
+
+    def take(self) -> bytes:
+        """The commands added since the last call, as one batch; empty if there are none."""
+        if self.last_number == self.taken_number:
+            return b""
+        batch = self.out.getvalue()
+        self.out.truncate(0)
+        self._forget_answered()
+        self.taken_number = self.last_number
+        self.unanswered.append((int(self.last_number), batch))
+        return batch
+
+    def batches_to_resend(self) -> list[bytes]:
+        self._forget_answered()
+        return [batch for _, batch in self.unanswered]
+
+    def _count(self) -> None:
+        if self.last_number == self.taken_number:
+            layout.write_batch(self.out, self.source, self.last_number + 1)
+        self.last_number += 1
+
+    def _forget_answered(self) -> None:
+        while self.unanswered and self.unanswered[0][0] <= self.answered_number:
+            self.unanswered.popleft()

@@ -1,0 +1,88 @@
+"""UDP sockets, none of which ever blocks."""
+
+import ipaddress
+import socket
+from collections.abc import Iterator
+
+from gapless.config.fields import split_address
+from gapless.config.settings import StreamSettings
+from gapless.errors import Refusal
+from gapless.runtime import host
+from gapless_protocol.mold import ETHERNET_DATAGRAM_BYTES
+
+BUFFER_BYTES = 4 << 20  # the system may grant less; `gapless doctor` tells
+MAX_DATAGRAM_BYTES = 65_536
+BURST = 256  # datagrams read before the loop gets a turn
+
+
+def udp_socket() -> socket.socket:
+    made = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    made.setblocking(False)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+    return made
+
+
+def bound_socket(address: tuple[str, int]) -> socket.socket:
+    made = udp_socket()
+    made.bind(address)
+    return made
+
+
+def multicast_sender(stream: StreamSettings) -> socket.socket:
+    sender = udp_socket()
+    try:
+        sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, _interface(stream))
+    except OSError as error:
+        raise _no_multicast(stream, error) from None
+    sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, stream.ttl)
+    return sender
+
+
+def multicast_receiver(group: str, stream: StreamSettings) -> socket.socket:
+    address = split_address(group)
+    receiver = udp_socket()
+    receiver.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        # Bound to the group, it hears no other group on the same port.
+        receiver.bind(address)
+        receiver.setsockopt(
+            socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, socket.inet_aton(address[0]) + _interface(stream)
+        )
+    except OSError as error:
+        raise _no_multicast(stream, error) from None
+    return receiver
+
+
+def datagram_bytes(stream: StreamSettings, server_address: str) -> int:
+    """The largest datagram to send: large only where nothing can leave this host."""
+    if stream.datagram_bytes >= ETHERNET_DATAGRAM_BYTES:
+        return stream.datagram_bytes
+    hosts = (stream.interface, split_address(server_address)[0])
+    return host.LOOPBACK_DATAGRAM_BYTES if all(map(is_loopback, hosts)) else ETHERNET_DATAGRAM_BYTES
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+def waiting_datagrams(receiver: socket.socket) -> Iterator[tuple[bytes, tuple[str, int]]]:
+    for _ in range(BURST):
+        try:
+            yield receiver.recvfrom(MAX_DATAGRAM_BYTES)
+        except BlockingIOError:
+            return
+
+
+def _interface(stream: StreamSettings) -> bytes:
+    return socket.inet_aton(socket.gethostbyname(stream.interface))
+
+
+def _no_multicast(stream: StreamSettings, error: OSError) -> Refusal:
+    return Refusal(
+        f"no multicast on interface {stream.interface}: {error.strerror}; "
+        'set stream.interface to an address of this host, or stream.mode = "unicast"'
+    )

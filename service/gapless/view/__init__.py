@@ -1,0 +1,1 @@
+"""The consolidated picture of several venues."""

@@ -1,0 +1,154 @@
+"""A real exchange, in real processes, on free loopback ports."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from gapless.admin.client import AdminClient
+from gapless.config import home
+from gapless.config.fields import split_address
+from gapless.config.ports import on_free_ports
+from tests.wire import Client
+
+GAPLESS = [sys.executable, "-P", "-m", "gapless"]
+PASSWORD = "secret"
+ONLY_LOOPBACK = [name for _, name in socket.if_nameindex()] == ["lo"]
+needs_multicast = pytest.mark.skipif(
+    not ONLY_LOOPBACK, reason="sends multicast, so it runs only in a network namespace that holds just loopback"
+)
+
+
+def eventually(check, timeout_s=30):
+    """Polls until `check` gives something true, and returns that."""
+    deadline_s = time.monotonic() + timeout_s
+    while not (outcome := check()):
+        assert time.monotonic() < deadline_s, f"still {outcome!r} after {timeout_s} s"
+        time.sleep(0.02)
+    return outcome
+
+
+def descendants(pid):
+    """Each process below `pid`, with its command line."""
+    listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], text=True)
+    rows = [(int(row[0]), int(row[1]), row[2:]) for row in map(str.split, listing.splitlines())]
+    found = {pid: []}
+    for _ in range(3):
+        found |= {child: words for child, parent, words in rows if parent in found}
+    del found[pid]
+    return found
+
+
+class Exchange:
+    """Settings are given in the shape of gapless.toml. Multicast is used where it cannot leave the machine."""
+
+    def __init__(self, path, **settings):
+        self.path = Path(path)
+        chosen = {
+            "sandbox": True,
+            "engine": {"segment_kb": 4096},
+            "accounts": {"hash_cost": 4},
+            "stream": {"mode": "multicast" if ONLY_LOOPBACK else "unicast"},
+            "feed": {"enabled": False},
+            "view": {"enabled": False},
+        }
+        for name, value in settings.items():
+            chosen[name] = chosen.get(name, {}) | value if isinstance(value, dict) else value
+        home.create(self.path, on_free_ports(chosen))
+        self.home = home.Home(self.path)
+        self.settings = self.home.settings
+        self.api = AdminClient(self.home).call
+        self.processes = {}
+        self.log_path = self.path / "test.log"
+        self._clients = []
+
+    def up(self, **environment):
+        line = self.spawn("up", **environment).stdout.readline()
+        assert line.startswith("ready"), self.log()
+        return self
+
+    def spawn(self, command, **environment):
+        """Starts `up` or one role, and does not wait."""
+        with self.log_path.open("a") as log:
+            self.processes[command] = subprocess.Popen(
+                [*GAPLESS, command, str(self.path)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=os.environ | environment,
+            )
+        return self.processes[command]
+
+    def wait_ready(self, *roles):
+        for role in roles:
+            eventually(lambda role=role: self.get(role, "/ready") == "ok\n")
+
+    def pid(self, role):
+        if role in self.processes:
+            return self.processes[role].pid
+        below = {pid: words for process in self.processes.values() for pid, words in descendants(process.pid).items()}
+        return next((pid for pid, words in below.items() if role in words), None)
+
+    def kill(self, role, number=signal.SIGKILL):
+        os.kill(eventually(lambda: self.pid(role)), number)
+        if role in self.processes and number in (signal.SIGKILL, signal.SIGTERM):
+            with self.processes.pop(role) as process:
+                return process.wait(30)
+        return None
+
+    def down(self):
+        """Stops what is running, and returns the exit statuses."""
+        for client in self._clients:
+            client.close()
+        return [
+            self.kill(command, signal.SIGTERM) if process.poll() is None else self.processes.pop(command).wait()
+            for command, process in reversed(list(self.processes.items()))
+        ]
+
+    def cli(self, *arguments, stdin=""):
+        """Runs `gapless COMMAND DIR ARGUMENTS`."""
+        command = [*GAPLESS, arguments[0], str(self.path), *map(str, arguments[1:])]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=150)
+
+    def add_account(self, name, **funds):
+        self.api("POST", "/v1/accounts", {"name": name, "password": PASSWORD})
+        for asset, amount in funds.items():
+            self.api("POST", f"/v1/accounts/{name}/deposits", {"asset": asset, "amount": str(amount)})
+
+    def balances(self, name):
+        return self.api("GET", f"/v1/accounts/{name}/balances")
+
+    def connect(self):
+        self._clients.append(Client(split_address(self.settings.gateway.listen)))
+        return self._clients[-1]
+
+    def login(self, name, password=PASSWORD, **resume):
+        return self.connect().login(name, password, **resume)
+
+    def trader(self, name, **funds):
+        self.add_account(name, **funds)
+        return self.login(name)
+
+    def get(self, role, path):
+        """What a role's metrics port says; None if it does not answer or is not ready."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(f"http://{getattr(self.settings, role).metrics}{path}", timeout=10) as response:
+                return response.read().decode()
+        except OSError:
+            return None
+
+    def metric(self, role, name, **labels):
+        families = text_string_to_metric_families(self.get(role, "/metrics"))
+        samples = [sample for family in families for sample in family.samples]
+        return next(sample.value for sample in samples if (sample.name, sample.labels) == (name, labels))
+
+    def log(self):
+        return self.log_path.read_text()
