@@ -38,7 +38,7 @@ class FeedAddresses:
         member.bind(split_address(self.group))
         group = IPv4Address(member.getsockname()[0])
         if group.is_multicast:
-            membership = group.packed + socket.inet_aton(self.interface)
+            membership = group.packed + socket.inet_aton(socket.gethostbyname(self.interface))
             member.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
         return member
 

@@ -46,6 +46,7 @@ class Books(Sink):
         self.seq: i64 = 0  # of the last message applied
         self.event: i64 = 0  # the last system event's code
         self.anomalies: i64 = 0
+        self.loading = False  # a snapshot
         self.symbols: dict[str, Book] = {}
         self.located = vec[Book]()
         self.changed: list[Book] = []
@@ -68,9 +69,11 @@ class Books(Sink):
         """Starts from a snapshot of the state after message `seq`."""
         self.start(session, seq)
         self.seq = seq
+        self.loading = True
         at: i64 = 0
         while at < len(snapshot):
             at = self._apply(snapshot, at)
+        self.loading = False
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         self.seq = first_seq - 1

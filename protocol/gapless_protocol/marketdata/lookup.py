@@ -11,7 +11,7 @@ from gapless_protocol.marketdata import depth
 from gapless_protocol.marketdata.connection import FeedError, connect
 from gapless_protocol.text import pack_symbol
 
-MAX_IN_FLIGHT = 1024  # the feed reads no more from a connection until it has answered some
+MAX_IN_FLIGHT = 1024  # the feed closes a connection that has more
 
 
 class UnknownSymbolError(LookupError):

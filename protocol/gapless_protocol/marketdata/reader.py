@@ -35,6 +35,8 @@ class FeedReader:
     A `first_seq` of 0 is the next live message. Books that start after message 1 lack the earlier orders.
     """
 
+    WAITING = "waiting for the feed"
+
     def __init__(
         self, addresses: FeedAddresses = LOCAL, observer: Observer | None = None, first_seq: int | None = None
     ) -> None:
@@ -84,7 +86,7 @@ class FeedReader:
             )
         if self._is_stuck():
             found.append(f"message {self.order.next_seq} is missing, and asking for it has not brought it")
-        return "; ".join(found) or ("" if self.live else "waiting for the feed")
+        return "; ".join(found) or ("" if self.live else self.WAITING)
 
     def quotes(self, symbol: str, levels: int = DEPTH) -> tuple[list[tuple[Decimal, int]], list[tuple[Decimal, int]]]:
         """Bids and asks as price and shares, best first. Raises KeyError for a symbol that the feed has not named."""

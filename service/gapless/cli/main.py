@@ -15,6 +15,8 @@ COMMANDS = {
     "engine": ("role", "run the engine and its archiver"),
     "gateway": ("role", "run the gateway"),
     "accounts": ("role", "run the account service"),
+    "feed": ("role", "run the public market data feed"),
+    "tail": ("tail", "print or record ITCH, from a feed or a file"),
     "archiver": ("role", ""),
 }
 

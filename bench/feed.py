@@ -1,0 +1,134 @@
+"""The public feed: `python -m bench.feed [--file DAY.itch]`, from the repository's root."""
+
+import argparse
+import datetime
+import importlib.util
+import random
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from hdrh.histogram import HdrHistogram
+
+from gapless.feed.addresses import reader_addresses
+from gapless.feed.market import Market, Progress
+from gapless.feed.mold_server import Sender
+from gapless.ledger import changes
+from gapless.ledger.ledger import Ledger
+from gapless_protocol import mold
+from gapless_protocol.codecs import mold as mold_layout
+from gapless_protocol.marketdata import files
+from tests import wire
+from tests.exchange import Exchange
+from tests.feed.venue import Venue, mold_settings
+
+DATE = datetime.datetime(2027, 1, 15)
+STEPS = 40_000
+REPEATS = 50
+BURST_BYTES = 60_000
+ROUNDS = 5
+
+
+def best_rate(work, rounds=ROUNDS):
+    """Items a second of CPU time, all threads counted. `work` returns how many it did."""
+    rates = []
+    for _ in range(rounds):
+        started_s = time.process_time()
+        rates.append(work() / (time.process_time() - started_s))
+    return max(rates)
+
+
+def trade(directory):
+    """Random trading that leaves no order, so that its messages can be repeated."""
+    venue = Venue(directory)
+    venue.trade_at_random(STEPS, events=False)
+    venue.change(changes.OrdersCanceled())
+    return venue
+
+
+def translation(venue, directory):
+    """Reports into the ledger, ITCH, the tape, the books and datagrams that are not sent."""
+    reports = b"".join(venue.reports)
+
+    def work():
+        market, sender, at = Market(directory, Ledger(), Progress()), Sender(lambda datagram: None), 0
+        market.on_messages = lambda tape, blocks, count: sender.publish(tape, blocks, count, 0)
+        while at < len(reports):
+            end, _ = mold.fit_blocks(reports, at, min(len(reports), at + BURST_BYTES), BURST_BYTES)
+            market.translator.deliver(reports, at, end, market.ledger.seq + 1)
+            market.translator.flush()
+            at = end
+        market.close()
+        for path in market.tape.paths:
+            path.unlink()
+        return market.ledger.seq
+
+    return best_rate(work)
+
+
+def builders(path):
+    """Each reads the file and keeps its books, with no output."""
+
+    def itch_book():
+        import itch_book
+
+        feed = itch_book.open(str(path), date=DATE.date())
+        for _ in feed.batches(tables=("system_events",)):
+            pass
+        return feed.stats["messages"]
+
+    def meatpy():
+        from meatpy.itch50 import ITCH50MarketProcessor, ITCH50MessageReader
+
+        processor = ITCH50MarketProcessor("AAPL", DATE)
+        counted = zip(range(1, 20_001), ITCH50MessageReader().read_file(str(path)), strict=False)
+        return max(number for number, message in counted if not processor.process_message(message))
+
+    rates = {"gapless": best_rate(lambda: files.read_books(path).seq)}
+    for peer, rounds in ((itch_book, ROUNDS), (meatpy, 1)):
+        rates[peer.__name__] = best_rate(peer, rounds + 1) if importlib.util.find_spec(peer.__name__) else None
+    return rates
+
+
+def ack_to_feed(directory, orders=500):
+    """From an order's Accepted to its Add Order, both as the client reads them. One order at a time."""
+    exchange = Exchange(directory, feed={"enabled": True, **mold_settings()}).up()
+    delays_us = HdrHistogram(1, 60_000_000, 3)
+    try:
+        with ExitStack() as sockets:
+            trader = exchange.trader("BENCH", USD=10**9)
+            group = reader_addresses(exchange.settings).join_group(sockets)
+            group.settimeout(10)
+            for ref in range(1, orders + 1):
+                time.sleep(random.uniform(0, exchange.settings.stream.drain_ms / 1000))  # at any point of the timer
+                trader.send(wire.enter(ref, "B", 1, "1.00"))
+                trader.payload()
+                acknowledged_ns = time.perf_counter_ns()
+                while mold_layout.header_count(group.recv(65_536), 0) == 0:
+                    pass
+                delays_us.record_value((time.perf_counter_ns() - acknowledged_ns) // 1000)
+    finally:
+        exchange.down()
+    return {percent: delays_us.get_value_at_percentile(percent) for percent in (50, 99)}
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--file", type=Path, help="an ITCH file for the book builders, instead of random trading")
+    arguments = parser.parse_args(argv)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        venue = trade(scratch)
+        day = scratch / "day.itch"
+        day.write_bytes(venue.market.tape.paths[0].read_bytes() * REPEATS)
+        for builder, rate in builders(arguments.file or day).items():
+            print(f"books from ITCH, {builder}:", f"{rate:,.0f} messages/s" if rate else "not installed (.[judges])")
+        (scratch / "again").mkdir()
+        print(f"reports into ITCH: {translation(venue, scratch / 'again'):,.0f} reports/s")
+        delays_us = ack_to_feed(scratch / "exchange")
+        print(f"acknowledgement to feed: p50 {delays_us[50]:,} us, p99 {delays_us[99]:,} us")
+
+
+if __name__ == "__main__":
+    main()

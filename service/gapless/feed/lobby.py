@@ -1,0 +1,193 @@
+"""What the feed's three TCP ports share: SoupBinTCP's login and heartbeats, limits, and fair turns."""
+
+import asyncio
+import time
+from collections import Counter, OrderedDict
+from typing import cast
+
+from gapless.runtime.log import log
+from gapless_protocol import codes, soup
+from gapless_protocol.codecs import soup as layout
+
+HEARTBEAT_S = 1.0
+TICK_S = 0.25
+LOGIN_S = 10.0
+IDLE_S = 30.0
+FAREWELL_S = 60.0  # to read what was sent before the end
+CHATTER_PER_TICK = 256  # packets that ask for nothing
+UNSENT_BYTES = 256 << 10
+WORK_S = 0.002
+REST_PER_WORK = 2
+LONGEST_REST_S = 0.02
+
+
+class Lobby:
+    """Whatever is not live (a replay, a snapshot, a lookup) is done in small turns, in a third of the time at most."""
+
+    def __init__(self, max_readers: int) -> None:
+        self.max_readers = max_readers
+        self.visitors: set[Visitor] = set()
+        self.dismissed = 0
+        self._hosts: Counter[str] = Counter()
+        self._queue: OrderedDict[Visitor, None] = OrderedDict()
+        self._scheduled = False
+        self._worked_s = 0.0
+
+    def admit(self, visitor: "Visitor") -> str:
+        """Returns the objection, if there is one."""
+        if len(self.visitors) >= self.max_readers:
+            return f"the feed has its {self.max_readers} readers (feed.max_readers)"
+        if not visitor.host.startswith("127.") and self._hosts[visitor.host] >= self.max_readers // 4:
+            return f"one host may have {self.max_readers // 4} connections (a quarter of feed.max_readers)"
+        self.visitors.add(visitor)
+        self._hosts[visitor.host] += 1
+        return ""
+
+    def leave(self, visitor: "Visitor") -> None:
+        self._queue.pop(visitor, None)
+        if visitor in self.visitors:
+            self.visitors.remove(visitor)
+            self._hosts[visitor.host] -= 1
+            if not self._hosts[visitor.host]:
+                del self._hosts[visitor.host]
+
+    def enqueue(self, visitor: "Visitor") -> None:
+        self._queue[visitor] = None
+        if not self._scheduled:
+            self._scheduled = True
+            asyncio.get_running_loop().call_soon(self._give_turn)
+
+    def tick(self) -> None:
+        now_s = time.monotonic()
+        for visitor in list(self.visitors):
+            visitor.tick(now_s)
+
+    def _give_turn(self) -> None:
+        if not self._queue:
+            self._scheduled = False
+            return
+        visitor, _ = self._queue.popitem(last=False)
+        started_s = time.monotonic()
+        if visitor.can_send() and visitor.take_turn():
+            self._queue[visitor] = None
+        self._worked_s += time.monotonic() - started_s
+        rest_s = 0.0
+        if self._worked_s >= WORK_S:
+            rest_s, self._worked_s = min(REST_PER_WORK * self._worked_s, LONGEST_REST_S), 0.0
+        asyncio.get_running_loop().call_later(rest_s, self._give_turn)
+
+
+class Visitor(asyncio.Protocol):
+    """Any user name and password will do. One that stops reading is simply sent no more until it reads again."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, lobby: Lobby) -> None:
+        self.lobby = lobby
+        self.host = ""
+        self.logged_in = False
+        self.sent_s = self.heard_s = time.monotonic()
+        self.deadline_s = self.heard_s + LOGIN_S
+        self._full = False
+        self._finished = False
+        self._input = b""
+        self._chatter = 0
+
+    def log_in(self, login: soup.Login) -> None:
+        raise NotImplementedError
+
+    def take_turn(self) -> bool:
+        """Does a little of its work, and says whether there is more."""
+        raise NotImplementedError
+
+    def on_request(self, payload: bytes) -> None:
+        self.dismiss("this port takes no messages")
+
+    def is_due_heartbeat(self, now_s: float) -> bool:
+        return now_s - self.sent_s > HEARTBEAT_S - TICK_S
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.transport.set_write_buffer_limits(UNSENT_BYTES)
+        self.host = (transport.get_extra_info("peername") or ("",))[0]
+        if objection := self.lobby.admit(self):
+            self.dismiss(objection)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lobby.leave(self)
+
+    def pause_writing(self) -> None:
+        self._full = True
+
+    def resume_writing(self) -> None:
+        self._full = False
+        if self.logged_in:
+            self.lobby.enqueue(self)
+
+    def data_received(self, data: bytes) -> None:
+        self.heard_s = time.monotonic()
+        data, at = self._input + data, 0
+        while not self.transport.is_closing() and (end := soup.packet_end(data, at)):
+            kind = layout.header_type(data, at) if end - at >= layout.HEADER_SIZE else 0
+            self._on_packet(kind, data[at + layout.HEADER_SIZE : end])
+            at = end
+        self._input = data[at:]
+
+    def can_send(self) -> bool:
+        return not (self._full or self._finished or self.transport.is_closing())
+
+    def send(self, packets: bytes) -> None:
+        if not self._finished and not self.transport.is_closing():
+            self.sent_s = time.monotonic()
+            self.transport.write(packets)
+
+    def accept(self, session: str, seq: int) -> None:
+        self.logged_in = True
+        self.deadline_s = float("inf")
+        self.send(soup.login_accepted(session, seq))
+        self.lobby.enqueue(self)
+
+    def reject_session(self, current: str) -> None:
+        self.finish(soup.login_rejected(codes.SESSION_UNAVAILABLE, f"the current session is {current}"))
+
+    def finish(self, packets: bytes) -> None:
+        # Only half closed: a heartbeat that met a closed socket would reset it, and the reader lose the end.
+        if not self._finished and not self.transport.is_closing():
+            self.send(packets)
+            self._finished = True
+            self.deadline_s = min(self.deadline_s, time.monotonic() + FAREWELL_S)
+            self.transport.write_eof()
+
+    def dismiss(self, reason: str) -> None:
+        log.warning("reader dismissed", peer=self.host, cause=reason)
+        self.lobby.dismissed += 1
+        self.send(soup.debug(reason))
+        self.transport.abort()
+
+    def tick(self, now_s: float) -> None:
+        self._chatter = 0
+        if now_s > self.deadline_s:
+            self.dismiss("it took too long to read to the end" if self.logged_in else f"no login in {LOGIN_S:g} s")
+        elif now_s - self.heard_s > IDLE_S:
+            self.dismiss(f"no heartbeat for {IDLE_S:g} s")
+        elif self.logged_in and self.can_send() and self.is_due_heartbeat(now_s):
+            self.send(soup.packet(codes.SERVER_HEARTBEAT))
+
+    def _on_packet(self, kind: int, payload: bytes) -> None:
+        if kind == codes.UNSEQUENCED and self.logged_in:
+            self.on_request(payload)
+        elif kind == codes.LOGIN_REQUEST and not self.logged_in and not self._finished:
+            try:
+                login = soup.parse_login_request(payload)
+            except ValueError as error:
+                self.dismiss(str(error))
+            else:
+                self.log_in(login)
+        elif kind == codes.LOGOUT:
+            self.transport.abort()
+        elif kind == codes.CLIENT_HEARTBEAT or kind == codes.DEBUG:
+            self._chatter += 1
+            if self._chatter > CHATTER_PER_TICK:
+                self.dismiss("too many heartbeats or debug packets")
+        else:
+            self.dismiss(f"a packet of type {chr(kind)!a} has no place here")

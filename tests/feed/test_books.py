@@ -1,0 +1,159 @@
+import gzip
+import random
+import struct
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from gapless_protocol.marketdata import files, messages
+from gapless_protocol.marketdata.books import Books, Observer
+from tests.feed.venue import Venue
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"Nasdaq's captures are not in {DATA}")
+
+
+def block(kind, body, locate=1):
+    return struct.pack(">HcHH6x", 11 + len(body), kind, locate, 0) + body
+
+
+def add(ref, side, shares, price, locate=1):
+    return block(b"A", struct.pack(">qcI8sI", ref, side, shares, b"S%-7d" % locate, price), locate)
+
+
+def execute(ref, shares):
+    return block(b"E", struct.pack(">qIq", ref, shares, 1))
+
+
+def apply(books, *blocks):
+    data = b"".join(blocks)
+    books.deliver(data, 0, len(data), books.seq + 1)
+
+
+def decoded(path):
+    return [messages.decode(blocks, at) for _, blocks in files.read_blocks(path) for at in messages.starts(blocks)]
+
+
+@pytest.mark.parametrize(("prices", "look_every"), [(20, 1), (3000, 50), (2**32 - 1, 700)])
+def test_the_levels_equal_a_naive_count(prices, look_every):
+    chance, books, orders = random.Random(prices), Books(), {}
+    for step in range(8000):
+        if orders and chance.random() < (0.3 if step % 4000 < 2000 else 0.7):
+            ref = chance.choice(list(orders))
+            side, price, shares = orders.pop(ref)
+            taken = chance.choice((shares, chance.randint(1, shares)))
+            orders.update({ref: (side, price, shares - taken)} if taken < shares else {})
+            apply(books, execute(ref, taken))
+        else:
+            ref = chance.choice((step, chance.getrandbits(64) - 2**63))
+            side, price, shares = orders[ref] = chance.choice((b"B", b"S")), chance.randint(1, prices), 2**32 - 2
+            apply(books, add(ref, side, shares, price))
+        if step % look_every == 0 and (look_every > 1 or step < 1500):
+            for code, side in ((b"B", books.book(1).bids), (b"S", books.book(1).asks)):
+                totals, counts = Counter(), Counter(price for its, price, _ in orders.values() if its == code)
+                for its, price, shares in orders.values():
+                    totals[price] += shares * (its == code)
+                levels = [(price, totals[price], counts[price]) for price in sorted(counts, reverse=code == b"B")]
+                assert (side.top(), len(side)) == (levels[:10], len(levels))
+                assert side.best() == (levels[0][0] if levels else 0)
+    assert books.anomalies == 0
+
+
+def test_levels_that_are_gone_take_no_memory():
+    books = Books()
+    for price in range(1, 5000):
+        apply(books, add(price, b"B", 1, price), execute(price, 1))
+    assert len(books.levels.numbered) < 100
+
+
+def test_each_changed_book_is_named_once_and_the_observer_hears_all_in_order():
+    heard = []
+
+    class Listener(Observer):
+        def message(self, data, at, seq):
+            heard.append(seq)
+
+        def traded(self, book, price, shares, time, seq):
+            heard.append((book.symbol, price, shares, seq))
+
+    books = Books(Listener())
+    apply(books, add(1, b"B", 5, 100), add(2, b"B", 5, 100, locate=2), execute(1, 2))
+    assert [book.symbol for book in books.take_changed()] == ["S1", "S2"]
+    assert books.take_changed() == []
+    assert heard == [1, 2, ("S1", 100, 2, 3), 3]
+
+
+def test_messages_that_make_no_sense_are_counted_and_harm_nothing():
+    books = Books()
+    apply(books, add(1, b"B", 5, 100), add(1, b"B", 9, 200), execute(7, 1), block(b"D", b"\0"), b"\0\0")
+    apply(books, block(b"?", b"a later version's"))
+    assert (books.seq, books.anomalies, books.book(1).bids.top()) == (6, 4, [(100, 5, 1)])
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    venue = Venue(tmp_path_factory.mktemp("recorded"))
+    venue.trade_at_random(300)
+    return venue.market.tape.paths[0].read_bytes()
+
+
+@pytest.mark.parametrize("dress", [gzip.compress, lambda data: data + b"\0\0"])
+def test_a_gzipped_or_terminated_file_reads_the_same(recorded, tmp_path, monkeypatch, dress):
+    (tmp_path / "plain").write_bytes(recorded)
+    plain = decoded(tmp_path / "plain")
+    monkeypatch.setattr(files, "CHUNK_BYTES", 17)
+    (tmp_path / "dressed").write_bytes(dress(recorded))
+    assert decoded(tmp_path / "dressed") == plain
+
+
+def test_a_truncated_or_foreign_file_is_refused_with_offset_and_cause(recorded, tmp_path):
+    last = list(messages.starts(recorded))[-1]
+    for content, complaint in [
+        (recorded[:-3], f"byte {last}: it ends 3 bytes short"),
+        (recorded[: last + 1], f"byte {last}: it ends inside a message's header"),
+        (recorded + b"\0\x13A" + bytes(99), f"byte {len(recorded)}: a message of type 'A' has 36 bytes, not 19"),
+        (b"34200.004,1,16113575,18,5853300,1\r\n" * 9, "byte 0: ITCH 5.0 has no message of type '2'"),
+        (bytes(100), "byte 0: ITCH 5.0 has no message of type"),
+        (gzip.compress(recorded)[:-40], "gzip stream is damaged or cut short"),
+        (bytes.fromhex("d4c3b2a1") + bytes(5), "byte 0: the capture's record here is cut short"),
+    ]:
+        (tmp_path / "file").write_bytes(content)
+        with pytest.raises(files.FileError, match=complaint):
+            files.read_books(tmp_path / "file")
+
+
+@needs_data
+def test_nasdaqs_captures_decode():
+    found = [message for path in DATA.glob("pcap/itch*/*.pcap") for message in decoded(path)]
+    assert len(found) == 227
+    assert {message["type"] for message in found} == set("ACDEFHIJLNPQSUXY")
+    order = {"ref": 23508286, "side": "B", "shares": 1600, "stock": "IVOO", "price": Decimal("87.39")}
+    assert {"type": "A", "name": "add", "locate": 5528, "time": 34_199_999_894_278, **order} in found
+    assert files.read_books(DATA / "pcap/itch50-nasdaq/Multiple.Packets.pcap").symbols
+
+
+@needs_data
+def test_a_cut_capture_or_one_of_another_protocol_is_refused(tmp_path):
+    whole = (DATA / "pcap/itch50-nasdaq-20230822/CrossTrade.pcap").read_bytes()
+    record = (len(whole) - 24) // 5
+    for cut in range(1, record):
+        (tmp_path / f"{cut}").write_bytes(whole[:-cut])
+        with pytest.raises(files.FileError, match=f"byte {len(whole) - record}: .* cut short"):
+            decoded(tmp_path / f"{cut}")
+    with pytest.raises(files.FileError, match="without a MoldUDP64 packet"):
+        files.read_books(next(DATA.glob("pcap/ouch50/*")))
+
+
+@needs_data
+def test_nasdaqs_file_and_one_without_lengths_are_read():
+    assert Counter(m["type"] for m in decoded(DATA / "itch/nasdaq_first1000.itch50")) == {
+        "S": 1,
+        "R": 993,
+        "H": 3,
+        "Y": 3,
+    }
+    books = files.read_books(DATA / "itch/ex20101224.TEST_ITCH_50")
+    # The simulated day names 117 orders that it never added, by itch-book's count too.
+    assert (books.seq, books.anomalies, sorted(books.symbols)) == (12_012, 117, ["ALC", "BOB", "CHAR"])
