@@ -5,8 +5,10 @@ from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
+import dpkt
 import pytest
 
+from gapless_protocol import mold
 from gapless_protocol.marketdata import files, messages
 from gapless_protocol.marketdata.books import Books, Observer
 from tests.feed.venue import Venue
@@ -106,6 +108,25 @@ def test_a_gzipped_or_terminated_file_reads_the_same(recorded, tmp_path, monkeyp
     monkeypatch.setattr(files, "CHUNK_BYTES", 17)
     (tmp_path / "dressed").write_bytes(dress(recorded))
     assert decoded(tmp_path / "dressed") == plain
+
+
+@pytest.mark.parametrize("writer", [dpkt.pcap.Writer, dpkt.pcapng.Writer])
+def test_a_capture_reads_like_the_file_and_any_damage_to_it_is_refused_in_words(recorded, tmp_path, writer):
+    with (tmp_path / "capture").open("wb") as file:
+        capture = writer(file)
+        for datagram in [b"something else", *mold.datagrams(b"SESSION001", 1, recorded, 1472)]:
+            ip = dpkt.ip.IP(p=dpkt.ip.IP_PROTO_UDP, data=dpkt.udp.UDP(data=datagram, ulen=8 + len(datagram)))
+            capture.writepkt(bytes(dpkt.ethernet.Ethernet(data=ip)), 0)
+    assert b"".join(blocks for _, blocks in files.read_blocks(tmp_path / "capture")) == recorded
+    whole, refused = (tmp_path / "capture").read_bytes(), 0
+    for at in range(260):
+        for name, damaged in (("cut", whole[:at]), ("bent", whole[:at] + b"\xf1" + whole[at + 1 :])):
+            (tmp_path / f"{name}{at}").write_bytes(damaged)
+            try:
+                list(files.read_blocks(tmp_path / f"{name}{at}"))
+            except files.FileError:
+                refused += 1
+    assert refused >= 259
 
 
 def test_a_truncated_or_foreign_file_is_refused_with_offset_and_cause(recorded, tmp_path):

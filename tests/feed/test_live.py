@@ -4,11 +4,13 @@ import asyncio
 import dataclasses
 import json
 import random
+import re
 import shutil
 import signal
 import subprocess
 from collections import Counter
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -30,8 +32,8 @@ from tests.feed.venue import free_address, mold_settings
 
 
 class Venue:
-    def __init__(self, make_exchange, **feed):
-        self.exchange = make_exchange(feed={"enabled": True, **mold_settings(), **feed}).up()
+    def __init__(self, make_exchange, settings=(), **feed):
+        self.exchange = make_exchange(feed={"enabled": True, **mold_settings(), **feed}, **dict(settings)).up()
         self.addresses = reader_addresses(self.exchange.settings)
         self.directory = self.exchange.path / "feed"
         self.trader = self.exchange.trader("ALICE", USD=10**10, AAPL=10**9)
@@ -189,6 +191,29 @@ async def test_numbers_and_bytes_survive_a_kill_and_the_loss_of_the_feeds_files(
             assert discarded == (mishap in (tear_checkpoints, cut_tape))
 
 
+async def test_with_neither_checkpoint_nor_whole_journal_the_feed_starts_a_new_session(make_exchange):
+    venue = Venue(make_exchange, {"engine": {"segment_kb": 16}, "archiver": {"checkpoint_reports": 100}})
+    journal = venue.exchange.home.journal
+    async with FeedReader(venue.addresses) as following:
+        for _ in range(10):
+            venue.trade(50)
+        assert await venue.reaches_the_engine(following)
+        first = following.session
+        eventually(lambda: list(journal.glob("*.checkpoint")))
+        venue.exchange.down()
+        shutil.rmtree(venue.directory)
+        min(journal.glob("*.segment")).unlink()
+        venue.trader = venue.exchange.up().login("ALICE", sequence=0)
+        venue.trade(50)
+        assert await venue.reaches_the_engine(following)
+        second = following.session
+        assert first == venue.trader.session != second
+        venue.exchange.kill("feed")
+        venue.trade(50)
+        assert await venue.reaches_the_engine(following)
+        assert following.session == second
+
+
 async def test_silence_is_told_in_words_and_tcp_takes_over(venue, monkeypatch):
     monkeypatch.setattr(reader, "SILENCE_S", 1.3)
     elsewhere = free_address()
@@ -258,6 +283,15 @@ async def test_readers_that_stall_or_misbehave_hurt_no_other(make_exchange):
         )
     for client in stalled:
         client.close()
+
+
+def test_the_manuals_example_runs(venue, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "market-data.md").read_text()
+    example = re.search("```python\n(.*?)```", manual, re.DOTALL)[1]
+    venue.trader.send(wire.enter(1, "B", 300, "99.50"))
+    eventually(lambda: "99.50" in venue.exchange.cli("tail", "--book").stdout)
+    exec(example.replace("FeedReader()", "FeedReader(addresses)"), {"addresses": venue.addresses})
+    assert capsys.readouterr().out == "[(Decimal('99.50'), 300)] []\n"
 
 
 def test_tail_prints_and_records(venue, tmp_path):

@@ -196,6 +196,8 @@ class FeedReader:
             if not session and not self.session and self._first_seq is not None:
                 self._enter_session(connection.session, connection.next_seq)
                 self.books.start(connection.session, connection.next_seq)
+            elif session and connection.next_seq < wanted:
+                raise SessionGoneError(f"{connection.address} has fewer messages of session {session} than it sent")
             self._error = ""
             while True:
                 seq = connection.next_seq

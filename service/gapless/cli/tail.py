@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import dataclasses
 import json
+import signal
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.book and arguments.first != 1:
         raise Refusal("--book needs every message, so it cannot be used with --from")
     addresses = _addresses(arguments, path)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a recording ends with a whole message
     with ExitStack() as opened:
         printer = Printer(arguments, arguments.record and opened.enter_context(arguments.record.open("xb")))
         try:
@@ -106,10 +108,7 @@ class Printer(Observer):
 
     async def read_feed(self, addresses: FeedAddresses) -> None:
         arguments = self.arguments
-        # Most messages name their symbol only by a number, which the session's earlier messages give.
-        from_start = arguments.symbol and arguments.first
-        may_glimpse = arguments.symbol and addresses.glimpse and not arguments.first and not self.recording
-        reader = FeedReader(addresses, self, None if may_glimpse else 1 if from_start else arguments.first)
+        reader = FeedReader(addresses, self, self._first_seq(addresses))
         self.books = reader.books
         async with reader:
             with suppress(TimeoutError):
@@ -127,6 +126,13 @@ class Printer(Observer):
                 return reader.live and bool(arguments.no_follow or arguments.book)
 
             await reader.until(is_done)
+
+    def _first_seq(self, addresses: FeedAddresses) -> int | None:
+        """None for a snapshot. Most messages give their symbol as a number, which a snapshot or message 1 explains."""
+        arguments = self.arguments
+        if addresses.glimpse and (arguments.first == 0 or (arguments.book and arguments.count is None)):
+            return None
+        return 1 if arguments.symbol and arguments.first else int(arguments.first)
 
     def started(self, session: str, seq: int) -> None:
         if self.taken and self.recording:

@@ -5,6 +5,7 @@ from typing import Final, cast, final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
+from gapless.engine.book import order_id
 from gapless.ledger import kinds as ledger_kinds
 from gapless.ledger.instrument import Instrument
 from gapless.ledger.ledger import Ledger
@@ -61,14 +62,11 @@ class Announcer:
             self.action(instrument)
         self.event(kinds.SYSTEM_OPENS)
         self.event(kinds.MARKET_OPENS)
-        shown: dict[int, Order] = {}
-        for account in self.ledger.all_accounts():
-            for entry in account.orders.entries():
-                order = cast(Order, entry)
-                if order.shown:
-                    shown[order.id] = order
-        for order_id in sorted(shown):  # which is their priority
-            order = shown[order_id]
+        accounts = self.ledger.all_accounts()
+        orders = cast("list[Order]", [entry for account in accounts for entry in account.orders.entries()])
+        shown = [order for order in orders if order.shown]
+        shown.sort(key=order_id)  # which is their priority
+        for order in shown:
             self.add(order.instrument, order.id, order.side, order.shown, order.price)
         if not self.ledger.day_open:
             self.close_market()

@@ -1,6 +1,7 @@
 """What the feed's three TCP ports share: SoupBinTCP's login and heartbeats, limits, and fair turns."""
 
 import asyncio
+import socket
 import time
 from collections import Counter, OrderedDict
 from typing import cast
@@ -109,6 +110,8 @@ class Visitor(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.transport.set_write_buffer_limits(UNSENT_BYTES)
+        # Left to itself, the kernel would take megabytes for each reader that has stalled.
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, UNSENT_BYTES)
         self.host = (transport.get_extra_info("peername") or ("",))[0]
         if objection := self.lobby.admit(self):
             self.dismiss(objection)

@@ -38,12 +38,12 @@ async def start(role: Role) -> None:
     translator = market.translator
     follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)
     follower.add_metrics(metrics)
+    role.spawn(_keep_checkpoints(store, market))
     # What was made while catching up may have been sent before. Readers ask for whatever of it they lack.
     await follower.caught_up.wait()
     while not market.session:
         await asyncio.sleep(RETRY_S)
     await Public(role, market, metrics).open()
-    role.spawn(_keep_checkpoints(store, market))
 
 
 async def _open_market(role: Role, store: Store) -> Market:
