@@ -137,6 +137,13 @@ class Client:
         self.send(query())
         return list(iter(lambda: None if (message := self.read()).kind == "Q" else message, None))
 
+    def next_ref(self):
+        """Skips what is unread."""
+        self.send(query())
+        while (message := self.read()).kind != "Q":
+            pass
+        return message.next_ref
+
     def last_words(self):
         """The packets until the gateway closes the connection, heartbeats left out."""
         return [packet for packet in iter(self.packet, ("", b"")) if packet[0] != "H"]
