@@ -100,7 +100,9 @@ class Books(Sink):
     def _apply(self, data: bytes, at: i64) -> i64:
         end = mold.block_end(data, at)
         size = end - at
-        kind = itch.header_type(data, at) if size >= itch.HEADER_SIZE else 0
+        kind: i64 = 0
+        if size >= itch.HEADER_SIZE:
+            kind = itch.header_type(data, at)
         if (kind == kinds.ADD or kind == kinds.ADD_ATTRIBUTED) and size >= itch.ADD_SIZE:
             book = self.book(itch.header_locate(data, at))
             if len(book.symbol) == 0:

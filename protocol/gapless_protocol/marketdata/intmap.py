@@ -6,12 +6,13 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 FIRST_BITS: Final = 8
+CELLS_PER_ENTRY: Final = 5  # so at most two slots in five are taken
 GOLDEN: Final = 0x61C8864680B583EB
 
 
 @final
 class IntMap:
-    """Open addressing; a key is followed by its value. A value of 0 marks a free slot, so none may be stored."""
+    """Open addressing; a value is followed by its key. A value of 0 marks a free slot, so none may be stored."""
 
     def __init__(self) -> None:
         self.count: i64 = 0
@@ -21,36 +22,39 @@ class IntMap:
 
     def find(self, key: i64) -> i64:
         """The key's slot, or the free one that it would take. A slot is good until the next `put` or `drop`."""
+        cells = self.cells
         slot = self._home(key)
-        while self.cells[slot + 1] != 0 and self.cells[slot] != key:
+        while cells[slot] != 0 and cells[slot + 1] != key:
             slot = (slot + 2) & self.mask
         return slot
 
     def value(self, slot: i64) -> i64:
-        return self.cells[slot + 1]
+        return self.cells[slot]
 
     def update(self, slot: i64, value: i64) -> None:
-        self.cells[slot + 1] = value
+        self.cells[slot] = value
 
     def put(self, free_slot: i64, key: i64, value: i64) -> None:
-        self.cells[free_slot] = key
-        self.cells[free_slot + 1] = value
+        cells = self.cells
+        cells[free_slot] = value
+        cells[free_slot + 1] = key
         self.count += 1
-        if self.count * 5 > self.mask:
+        if self.count * CELLS_PER_ENTRY > self.mask:
             self._grow()
 
     def drop(self, slot: i64) -> None:
         """Moves later entries back into the hole, so that no tombstones pile up."""
+        cells = self.cells
         self.count -= 1
         probe = (slot + 2) & self.mask
-        while self.cells[probe + 1] != 0:
-            key = self.cells[probe]
+        while cells[probe] != 0:
+            key = cells[probe + 1]
             if (probe - self._home(key)) & self.mask >= (probe - slot) & self.mask:
-                self.cells[slot] = key
-                self.cells[slot + 1] = self.cells[probe + 1]
+                cells[slot] = cells[probe]
+                cells[slot + 1] = key
                 slot = probe
             probe = (probe + 2) & self.mask
-        self.cells[slot + 1] = 0
+        cells[slot] = 0
 
     def _home(self, key: i64) -> i64:
         # The product may wrap: the bits that are kept are the same either way.
@@ -62,7 +66,7 @@ class IntMap:
         self.shift -= 1
         self.mask = len(self.cells) - 2
         for at in range(0, len(old), 2):
-            if old[at + 1] != 0:
-                slot = self.find(old[at])
+            if old[at] != 0:
+                slot = self.find(old[at + 1])
                 self.cells[slot] = old[at]
                 self.cells[slot + 1] = old[at + 1]
