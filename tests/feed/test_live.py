@@ -17,6 +17,8 @@ import pytest
 from gapless.config.fields import split_address
 from gapless.errors import Refusal
 from gapless.feed.addresses import reader_addresses
+from gapless.journal import run_state
+from gapless.journal.disk import Directory
 from gapless.runtime import rpc
 from gapless.stream.follower import archiver_client, fetch_ledger
 from gapless_protocol import codes, mold, soup
@@ -212,6 +214,28 @@ async def test_with_neither_checkpoint_nor_whole_journal_the_feed_starts_a_new_s
         venue.trade(50)
         assert await venue.reaches_the_engine(following)
         assert following.session == second
+
+
+async def test_when_history_is_lost_a_reader_gets_a_new_session_and_the_surviving_book(make_exchange, tmp_path):
+    venue = Venue(make_exchange, checkpoint_reports=1)
+    exchange, journal = venue.exchange, venue.exchange.home.journal
+    venue.trade(100)
+    exchange.down()
+    shutil.copytree(journal, tmp_path / "older")
+    venue.trader = exchange.up().login("ALICE", sequence=0)
+    async with FeedReader(venue.addresses) as following:
+        venue.trade(100)
+        assert await venue.reaches_the_engine(following)
+        lost = following.session
+        exchange.down()
+        shutil.rmtree(journal)
+        (tmp_path / "older").rename(journal)
+        state = run_state.load(Directory(journal))
+        state.unsynced_in_boot = "an earlier boot"
+        run_state.save(Directory(journal), state)
+        session = exchange.up().login("ALICE").session
+        assert await venue.reaches_the_engine(following)
+        assert lost != following.session == session
 
 
 async def test_silence_is_told_in_words_and_tcp_takes_over(venue, monkeypatch):
