@@ -26,7 +26,7 @@ class History:
         self.ledger = ledger
         self.index = AccountIndex(index)
         self.tail = Reader(disk)
-        self.tail.seek(max(ledger.seq, 1))
+        self.tail.resume(ledger.seq)
         self.browser = Reader(disk, self.tail.landmarks)
         self.browsed: Record | None = None  # kept, because one record can be many pages
         self.browsed_seq: i64 = 0

@@ -18,6 +18,7 @@ COMMANDS = {
     "feed": ("role", "run the public market data feed"),
     "tail": ("tail", "print or record ITCH, from a feed or a file"),
     "archiver": ("role", ""),
+    "audit": ("audit", "check that the journal is whole and the books balance"),
 }
 
 

@@ -23,6 +23,7 @@ class Home:
         self.path = path.absolute()
         self.settings = loading.load(self.path / SETTINGS_FILE, environment)
         self.journal = self.path / "journal"
+        self.archive = self.path / self.settings.archiver.archive if self.settings.archiver.archive else None
         self.accounts_database = self.path / "accounts" / "accounts.db"
 
     @cached_property

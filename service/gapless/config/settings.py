@@ -33,6 +33,10 @@ class ArchiverSettings(Section, frozen=True):
     listen: Annotated[str, address("re-requests (UDP) and ranges of reports (TCP)")] = "127.0.0.1:17011"
     metrics: Annotated[str, address("metrics and health")] = "127.0.0.1:17004"
     checkpoint_reports: Annotated[int, doc("reports between checkpoints", ge=1, le=10**10)] = 4_000_000
+    keep_days: Annotated[
+        int, doc("trading days to keep in the journal, today included; 0 keeps all", ge=0, le=100_000)
+    ] = 0
+    archive: Annotated[str, doc("a directory to which pruned segments move; if empty they are deleted")] = ""
 
 
 class StreamSettings(Section, frozen=True):

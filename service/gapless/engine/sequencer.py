@@ -91,6 +91,7 @@ class Sequencer:
             raise FencedError("the engine is stopping after an error")
         before = self.ledger.seq
         time_ns = max(now_ns, self.ledger.time_ns)
+        self.executor.running_number = layout.batch_first_number(batch, 0)  # if it fails before any command runs
         try:
             reports = self.executor.execute(batch, time_ns, self.zone)
         except FencedError:

@@ -25,8 +25,9 @@ class Start(NamedTuple):
 
 def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
     """Returns with the term's first report synced. Consumers fetch it from the archiver."""
-    state = run_state.load(disk)
+    run_state.load(disk)  # refuses a later format before anything is changed
     ledger = recovery.recover(disk, warn)
+    state = run_state.load(disk)
     sequencer = Sequencer(ledger, Writer(disk, ledger.seq, how.segment_bytes, how.durable), state, how.grace_ns)
     sequencer.zone = how.zone
     last = ledger.position()
@@ -43,9 +44,10 @@ def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
     if ledger.account(kinds.FEE_ACCOUNT) is None:
         sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
     if state.shortened:
+        warn("restored: trading and withdrawals are frozen until the venue is opened", disk.path(""))
         sequencer.make(changes.VenueSet("halted", withdrawals=False, actor="restore"), how.now_ns)
     sequencer.commit(force_sync=True)
-    state.shortened = False
+    state.shortened = state.backup = False
     state.unsynced_in_boot = "" if how.durable else how.boot_id
     state.poisoned = list(sequencer.poisoned)
     run_state.save(disk, state)

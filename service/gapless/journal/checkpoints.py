@@ -1,6 +1,6 @@
 """The ledger as of a record's end, so that a start need not read the whole journal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from librt.strings import BytesWriter
@@ -32,23 +32,59 @@ def encode(ledger: Ledger, index: bytes) -> bytes:
     return b"".join([*parts, checksum.digest()])
 
 
-def read(disk: Disk, seq: int) -> Checkpoint | None:
+def stored(disk: Disk, suffixes: tuple[str, ...] = (files.BASE, files.CHECKPOINT)) -> list[tuple[int, str]]:
+    """The last report and the file name of each, oldest first."""
+    return sorted((seq, files.name(seq, suffix)) for suffix in suffixes for seq in files.numbers(disk, suffix))
+
+
+def is_whole(data: bytes) -> bool:
+    return data.startswith(MAGIC) and xxh3_64_digest(memoryview(data)[:-CHECKSUM_BYTES]) == data[-CHECKSUM_BYTES:]
+
+
+def read(disk: Disk, seq: int, suffix: str = files.CHECKPOINT) -> Checkpoint | None:
     """None if it is damaged."""
-    name = files.name(seq, files.CHECKPOINT)
+    return _load(disk, seq, files.name(seq, suffix))
+
+
+def each(
+    disk: Disk, entries: Iterable[tuple[int, str]], on_damaged: Callable[[str], None] = lambda path: None
+) -> Iterator[Checkpoint]:
+    """The whole ones among those that `stored` listed."""
+    for seq, name in entries:
+        try:
+            checkpoint = _load(disk, seq, name)
+        except FileNotFoundError:
+            continue  # a running archiver has written a newer one
+        if checkpoint is None:
+            on_damaged(disk.path(name))
+        else:
+            yield checkpoint
+
+
+def newest(disk: Disk, on_damaged: Callable[[str], None], at_most_seq: int | None = None) -> Checkpoint:
+    """The newest whole checkpoint, or else the empty ledger that precedes report 1."""
+    entries = [entry for entry in reversed(stored(disk)) if at_most_seq is None or entry[0] <= at_most_seq]
+    return next(each(disk, entries, on_damaged), Checkpoint(Ledger(), b""))
+
+
+def origin(disk: Disk) -> Ledger:
+    """The state from which all of the stored history can be folded."""
+    first_seq = min(files.numbers(disk, files.SEGMENT), default=max(files.numbers(disk, files.BASE), default=0) + 1)
+    if first_seq == 1:
+        return Ledger()
+    for base in each(disk, [entry for entry in stored(disk, (files.BASE,)) if entry[0] >= first_seq - 1]):
+        return base.ledger
+    raise files.PrunedError(
+        f"{disk.path('')} starts at report {first_seq}, and no whole {files.BASE} file stands for the reports "
+        f"before it; {files.REPAIR_HINT}"
+    )
+
+
+def _load(disk: Disk, seq: int, name: str) -> Checkpoint | None:
     data = disk.read(name)
-    if not data.startswith(MAGIC) or xxh3_64_digest(memoryview(data)[:-CHECKSUM_BYTES]) != data[-CHECKSUM_BYTES:]:
+    if not is_whole(data):
         return None
     files.require_version(disk.path(name), journal.checkpoint_version(data, 0))
     index_at = journal.CHECKPOINT_SIZE + journal.checkpoint_ledger_size(data, 0)
     ledger = snapshot.load(data[journal.CHECKPOINT_SIZE : index_at])
     return Checkpoint(ledger, data[index_at:-CHECKSUM_BYTES]) if ledger.seq == seq else None
-
-
-def newest(disk: Disk, on_damaged: Callable[[str], None], at_most_seq: int | None = None) -> Checkpoint:
-    """The newest whole checkpoint, or else the empty ledger that precedes report 1."""
-    for seq in reversed(files.numbers(disk, files.CHECKPOINT)):
-        if at_most_seq is None or seq <= at_most_seq:
-            if checkpoint := read(disk, seq):
-                return checkpoint
-            on_damaged(disk.path(files.name(seq, files.CHECKPOINT)))
-    return Checkpoint(Ledger(), b"")

@@ -1,8 +1,10 @@
 """The real disk."""
 
+import contextlib
 import mmap
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from gapless.errors import Refusal
@@ -11,6 +13,7 @@ from gapless.runtime import host
 
 MARKS_FILE = "marks"
 ZEROS_BYTES = 1 << 20
+COPY_BYTES = 1 << 20
 LOCK_POLL_S = 0.02
 
 
@@ -103,6 +106,30 @@ class Directory:
         self.rename(draft, name)
         self.sync()
 
+    def copy(self, source: File, name: str) -> None:
+        """Like `replace`, in bounded memory."""
+        draft = f"{name}.draft"
+        try:
+            self.patch(source, draft, 0, source.size(), os.O_TRUNC)
+        except OSError:
+            (self.root / draft).unlink(missing_ok=True)
+            raise
+        self.rename(draft, name)
+        self.sync()
+
+    def patch(self, source: File, name: str, start: int, end: int, flags: int = 0) -> None:
+        """Copies those bytes to the same place in the named file, durably."""
+        with contextlib.closing(PlainFile(self.root / name, os.O_WRONLY | os.O_CREAT | flags)) as file:
+            for offset in range(start, end, COPY_BYTES):
+                file.write(offset, source.read(offset, min(COPY_BYTES, end - offset)))
+            file.sync()
+
+    def create(self) -> None:
+        if not self.root.exists():
+            Directory(self.root.parent).create()
+            self.root.mkdir(mode=0o700, exist_ok=True)
+            _sync_directory(self.root.parent)
+
     def rename(self, old: str, new: str) -> None:
         os.replace(self.root / old, self.root / new)
 
@@ -126,9 +153,7 @@ class Directory:
 
     def lock(self, owner: str, patience_s: float) -> int:
         """Creates the directory if need be, and keeps any other `owner` out until the descriptor is closed."""
-        if not self.root.exists():
-            self.root.mkdir(mode=0o700, exist_ok=True)
-            _sync_directory(self.root.parent)
+        self.create()
         descriptor = os.open(self.root / f"{owner}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         deadline_s = time.monotonic() + patience_s
         while not host.try_lock(descriptor):
@@ -137,6 +162,14 @@ class Directory:
                 raise Refusal(f"another {owner} is running on {self.root}; stop it first")
             time.sleep(LOCK_POLL_S)
         return descriptor
+
+
+@contextlib.contextmanager
+def locked(disk: Directory, *owners: str, patience_s: float = 1.0) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for owner in owners:
+            stack.callback(os.close, disk.lock(owner, patience_s))
+        yield
 
 
 def _sync_directory(path: Path) -> None:

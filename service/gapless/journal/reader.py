@@ -71,6 +71,14 @@ class Reader:
         if self.offset and index >= 0:
             self.next_seq, self.offset = i64(landmarks[index][0]), i64(landmarks[index][1])
 
+    def resume(self, last_seq: i64) -> None:
+        """Moves to where a state as of `last_seq` goes on: to its own last record, unless that was pruned.
+
+        So a journal that ends before that state is noticed.
+        """
+        segments = files.numbers(self.disk, files.SEGMENT)
+        self.seek(last_seq + 1 if last_seq == 0 or segments[:1] == [int(last_seq) + 1] else last_seq)
+
     def next(self) -> Record | None:
         """The next record; None at the journal's end, or at damage. Only the marks tell which."""
         record = self._parse()

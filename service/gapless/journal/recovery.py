@@ -7,12 +7,15 @@
 | not zeros, and the marks are lost          | cannot be told apart     | refused, nothing changed |
 """
 
+import contextlib
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, storage
+from gapless.journal import checkpoints, files, run_state, storage
 from gapless.journal.reader import MAX_READ_BYTES, Reader
-from gapless.journal.storage import Disk
+from gapless.journal.storage import Disk, Marks
 from gapless.ledger.ledger import Ledger
 
 Warn = Callable[[str, str], None]  # an event, and the file concerned
@@ -20,15 +23,16 @@ Warn = Callable[[str, str], None]  # an event, and the file concerned
 
 def recover(disk: Disk, warn: Warn) -> Ledger:
     marks = disk.marks()
-    files.require_version(disk.path("marks"), marks[storage.MARKS_VERSION])
+    if not 0 <= marks[storage.MARKS_VERSION] <= files.FORMAT_VERSION:
+        raise Refusal(f"{disk.path('marks')} is damaged or from a later release; run `gapless repair`, or upgrade")
     synced_seq = marks[storage.SYNCED]
     ledger = checkpoints.newest(disk, lambda path: warn("damaged checkpoint skipped", path)).ledger
     segments = files.numbers(disk, files.SEGMENT)
-    if segments or synced_seq or files.numbers(disk, files.CHECKPOINT):
+    if segments or known_seq(disk, marks) > min(ledger.seq, max(files.numbers(disk, files.BASE), default=0)):
         reader = Reader(disk)
         try:
             unsynced = _fold(reader, ledger, max(synced_seq, ledger.seq))
-            is_tidy = segments[-1] == reader.segment and _is_blank_from(disk, reader.segment, reader.offset)
+            is_tidy = _ends_tidily(reader)
             if not is_tidy and marks[storage.MARKS_VERSION] == 0:
                 raise reader.damage()
         finally:
@@ -37,11 +41,36 @@ def recover(disk: Disk, warn: Warn) -> Ledger:
             warn("torn journal tail cut", f"{reader.damage().path} at offset {reader.offset}")
         _rewrite(disk, unsynced)
         cut(disk, reader.segment, reader.offset if reader.next_seq > reader.segment else 0)
-    marks[storage.SYNCED] = marks[storage.COMMITTED] = ledger.seq
+    if marks[storage.COMMITTED] > ledger.seq:
+        # The marks are the only trace of this loss, and they are about to go.
+        run_state.save(disk, replace(run_state.load(disk), unsynced_in_boot=run_state.LOST))
+    set_marks(disk, ledger.seq)
+    return ledger
+
+
+def set_marks(disk: Disk, last_seq: int) -> None:
+    marks = disk.marks()
+    marks[storage.SYNCED] = marks[storage.COMMITTED] = last_seq
     marks[storage.SYNC_FAILED] = 0
     marks[storage.MARKS_VERSION] = files.FORMAT_VERSION
     disk.sync_marks()
-    return ledger
+
+
+def known_seq(disk: Disk, marks: Marks) -> int:
+    """The last report that is known to have reached the disk."""
+    return max([marks[storage.SYNCED], *(seq for seq, _ in checkpoints.stored(disk))])
+
+
+def stored_end(disk: Disk, marks: Marks) -> int:
+    """The last report that a stopped journal holds, or should hold. After power loss the marks may lag."""
+    last_seq = known_seq(disk, marks)
+    with contextlib.closing(Reader(disk)) as reader, contextlib.suppress(files.PrunedError):
+        reader.resume(last_seq)
+        while reader.next() is not None:
+            pass
+        may_be_damage = marks[storage.MARKS_VERSION] == 0 and not _ends_tidily(reader)
+        last_seq = max(last_seq, reader.next_seq if may_be_damage else reader.next_seq - 1)
+    return last_seq
 
 
 def cut(disk: Disk, segment: int, offset: int) -> None:
@@ -60,8 +89,7 @@ def cut(disk: Disk, segment: int, offset: int) -> None:
 def _fold(reader: Reader, ledger: Ledger, safe_seq: int) -> dict[int, tuple[int, int]]:
     """Returns, by segment, the extent of the records after `safe_seq`."""
     try:
-        # The checkpoint's own last record, so that a journal which ends before it is noticed.
-        reader.seek(max(ledger.seq, 1))
+        reader.resume(ledger.seq)
     except files.PrunedError as error:
         raise Refusal(f"{error}, and no whole checkpoint covers it; {files.REPAIR_HINT}") from None
     unsynced: dict[int, tuple[int, int]] = {}
@@ -86,10 +114,11 @@ def _rewrite(disk: Disk, extents: dict[int, tuple[int, int]]) -> None:
         file.close()
 
 
-def _is_blank_from(disk: Disk, segment: int, offset: int) -> bool:
-    file = disk.open(files.name(segment, files.SEGMENT))
+def _ends_tidily(reader: Reader) -> bool:
+    """Whether only zeros follow the last whole record."""
+    file = reader.file
+    if file is None or reader.segment != files.numbers(reader.disk, files.SEGMENT)[-1]:
+        return False
     zeros = bytes(MAX_READ_BYTES)
-    try:
-        return all(zeros.startswith(file.read(at, MAX_READ_BYTES)) for at in range(offset, file.size(), MAX_READ_BYTES))
-    finally:
-        file.close()
+    rest = range(reader.offset, file.size(), MAX_READ_BYTES)
+    return all(zeros.startswith(file.read(at, MAX_READ_BYTES)) for at in rest)

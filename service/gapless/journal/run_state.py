@@ -8,6 +8,7 @@ from gapless.journal import files
 from gapless.journal.storage import Disk
 
 NAME = "run.json"
+LOST = "lost"  # in place of a boot: acknowledged reports are known to be missing
 
 
 class RunState(Struct):
@@ -16,6 +17,7 @@ class RunState(Struct):
     unsynced_in_boot: str = ""
     # Set by a repair or a backup: clients may have heard of reports that this journal lacks.
     shortened: bool = False
+    backup: bool = False  # made by `gapless backup`, and never started since
     poisoned: list[tuple[int, int]] = []  # source and number of commands that crashed the engine
 
 

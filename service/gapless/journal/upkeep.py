@@ -41,6 +41,9 @@ def prepare_spare(disk: Disk, size: int, zero_fill: bool) -> None:
 def store_checkpoint(disk: Disk, seq: int, data: bytes) -> None:
     """A checkpoint never gets ahead of what the journal has on the disk."""
     sync_committed(disk)
+    for name in disk.names():
+        if name.endswith(f"{files.CHECKPOINT}.draft"):  # left by a crash
+            disk.remove(name)
     disk.replace(files.name(seq, files.CHECKPOINT), data)
     for old in files.numbers(disk, files.CHECKPOINT)[:-KEPT_CHECKPOINTS]:
         disk.remove(files.name(old, files.CHECKPOINT))

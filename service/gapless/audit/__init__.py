@@ -1,0 +1,1 @@
+"""Proves from the journal alone that nothing was lost, doubled or overdrawn."""

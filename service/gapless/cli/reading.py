@@ -1,0 +1,34 @@
+"""What the commands that read the journal share."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from gapless.config.home import Home
+from gapless.errors import Refusal
+from gapless.journal import shelf
+from gapless.journal.scan import Progress
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--archive", type=Path, metavar="PATH", help="pruned segments (default: archiver.archive)")
+    where.add_argument("--no-archive", action="store_true", help="read only what the journal still holds")
+
+
+def journal(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[shelf.Shelf]:
+    home = Home(arguments.directory)
+    if arguments.archive and not arguments.archive.is_dir():
+        raise Refusal(f"the archive {arguments.archive} is not a directory")
+    return shelf.reading(home.journal, None if arguments.no_archive else arguments.archive or home.archive)
+
+
+@contextlib.contextmanager
+def progress(total: int | None = None) -> Iterator[Progress]:
+    """A bar on a terminal, once the work has taken a second."""
+    with tqdm(total=total, unit=" reports", unit_scale=True, delay=1, leave=False, disable=None) as bar:
+        yield bar.update

@@ -1,0 +1,102 @@
+"""A journal as the tools see it: running or stopped, with its archive, and never written to."""
+
+import contextlib
+import errno
+import fcntl
+import mmap
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from gapless.errors import Refusal
+from gapless.journal import files, recovery, storage
+from gapless.journal.disk import MARKS_FILE, Directory, PlainFile
+from gapless.journal.storage import File, Marks
+from gapless.runtime import host
+
+
+class Shelf:
+    """A Disk that only reads. A name is looked for in each directory in turn. History ends at `last_seq`."""
+
+    def __init__(self, journal: Path, archive: Path | None = None, patches: Path | None = None) -> None:
+        self.journal = journal
+        self.last_seq = 0
+        self._roots = [root for root in (patches, journal) if root is not None]
+        self._archived: dict[str, Path] = {}
+        if archive is not None and archive.exists():
+            # Only what precedes the journal: a restored copy may share an archive that has gone on without it.
+            first_seq = self.first_seq()
+            for suffix in (files.SEGMENT, files.BASE):
+                for seq in files.numbers(Directory(archive), suffix):
+                    if seq < first_seq:
+                        self._archived[files.name(seq, suffix)] = archive
+
+    def first_seq(self) -> int:
+        return min(files.numbers(self, files.SEGMENT), default=1)
+
+    def names(self) -> list[str]:
+        return list({name for root in self._roots for name in os.listdir(root)} | self._archived.keys())
+
+    def path(self, name: str) -> str:
+        found = (root for root in self._roots if name and (root / name).exists())
+        return str(next(found, self._archived.get(name, self.journal)) / name)
+
+    def open(self, name: str, writable: bool = False, mapped: bool = False) -> File:
+        if writable or mapped:
+            self._refuse()
+        return PlainFile(Path(self.path(name)), os.O_RDONLY)
+
+    def read(self, name: str) -> bytes:
+        return Path(self.path(name)).read_bytes()
+
+    def marks(self) -> Marks:
+        return [files.FORMAT_VERSION, self.last_seq, self.last_seq, 0]
+
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise OSError(errno.EROFS, "the journal is open for reading only", str(self.journal))
+
+    allocate = replace = rename = remove = sync = sync_marks = _refuse
+
+
+@contextlib.contextmanager
+def reading(journal: Path, archive: Path | None = None) -> Iterator[Shelf]:
+    """Up to the commit mark, or to the last whole record if no engine runs. Pruning waits meanwhile."""
+    if not journal.is_dir():
+        raise Refusal(f"there is no journal in {journal.parent}: that exchange has never been started")
+    with holding(journal, fcntl.LOCK_SH):
+        shelf = Shelf(journal, archive)
+        if not _is_running(journal):
+            shelf.last_seq = recovery.stored_end(shelf, stored_marks(journal))
+        if _is_running(journal) or not shelf.last_seq:
+            shelf.last_seq = stored_marks(journal)[storage.COMMITTED]
+        yield shelf
+
+
+@contextlib.contextmanager
+def holding(journal: Path, how: int) -> Iterator[None]:
+    """Readers share this lock on the directory itself, and whoever removes segments takes it alone."""
+    with contextlib.closing(PlainFile(journal, os.O_RDONLY)) as directory:
+        fcntl.flock(directory.descriptor, how)
+        yield
+
+
+def stored_marks(journal: Path) -> list[int]:
+    """Zeros if they are lost, or make no sense."""
+    with (
+        contextlib.suppress(FileNotFoundError, ValueError),
+        open(journal / MARKS_FILE, "rb") as file,
+        mmap.mmap(file.fileno(), 8 * storage.MARK_COUNT, access=mmap.ACCESS_READ) as mapped,
+        memoryview(mapped).cast("q") as marks,
+    ):
+        if 0 < marks[storage.MARKS_VERSION] <= files.FORMAT_VERSION:
+            return marks.tolist()
+    return [0] * storage.MARK_COUNT
+
+
+def _is_running(journal: Path) -> bool:
+    try:
+        with contextlib.closing(PlainFile(journal / "engine.lock", os.O_RDONLY)) as lock:
+            return not host.try_lock(lock.descriptor)
+    except FileNotFoundError:
+        return False
