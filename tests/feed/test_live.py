@@ -254,6 +254,12 @@ async def test_silence_is_told_in_words_and_tcp_takes_over(venue, monkeypatch):
         assert helped.problem.endswith("so TCP is used")
 
 
+async def test_a_server_that_ends_its_session_and_offers_it_again_is_read_once(venue):
+    async with FeedReader(dataclasses.replace(venue.only("soup"), soup=venue.addresses.glimpse)) as misled:
+        await misled.until(lambda: "has ended session" in misled.problem)
+        assert not misled.live
+
+
 async def test_a_lookup_is_taken_at_once_and_sent_late(make_exchange):
     venue = Venue(make_exchange, lookup_delay_ms=400)
     venue.trade(200)

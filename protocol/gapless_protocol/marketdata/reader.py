@@ -49,6 +49,7 @@ class FeedReader:
         self._past_sessions: deque[str] = deque(maxlen=64)
         self._other_session = ""  # heard on the group
         self._ended = False
+        self._completed_session = ""
         self._current = False
         self._error = ""
         self._heard_s = self._group_heard_s = self._progress_s = time.monotonic()
@@ -193,6 +194,8 @@ class FeedReader:
         session = self.session
         wanted = self.order.next_seq if session else self._first_seq or 0
         async with connect(self.addresses.soup, session, wanted) as connection:
+            if not session and connection.session == self._completed_session:
+                raise FeedError(f"{connection.address} has ended session {connection.session}, and has no new one")
             if not session and not self.session and self._first_seq is not None:
                 self._enter_session(connection.session, connection.next_seq)
                 self.books.start(connection.session, connection.next_seq)
@@ -228,6 +231,7 @@ class FeedReader:
     def _leave_session(self, complete: bool) -> None:
         """The next session is read from its start, unless so much was missed that a snapshot is the shorter way."""
         self._past_sessions.append(self.session)
+        self._completed_session = self.session if complete else ""
         self.session = self._other_session = ""
         self.order.restart(1)
         self._current = self._ended = False
