@@ -58,18 +58,34 @@ def needs_cross(book: Book, phase: i64) -> bool:
     return phase == kinds.CLOSED and instrument.phase == kinds.CLOSING
 
 
+def would_trade(book: Book, phase: i64) -> bool:
+    """Whether moving to `phase` may make trades, in a cross or by stops that were waiting for it."""
+    if book.is_crossed() and needs_cross(book, phase):
+        return True
+    last = book.instrument.last_price
+    return phase == kinds.TRADING and last > 0 and (book.buy_stops.reaches(last) or book.sell_stops.reaches(last))
+
+
 def change_phase(market: Market, book: Book, change: PhaseSet) -> None:
     phase: i64 = PHASES[change.phase]
-    ends_collection = book.instrument.phase != kinds.TRADING and (phase == kinds.TRADING or phase == kinds.CLOSED)
     if needs_cross(book, phase):
         _cross(market, book)
-    if ends_collection:
-        leftovers = [order for order in book.bids.orders() + book.asks.orders() if order.is_immediate()]
-        leftovers.sort(key=order_id)
-        for order in leftovers:
-            market.cancel(order, codes.CANCELED_IMMEDIATE)
+    if book.instrument.phase != kinds.TRADING and book.instrument.phase != phase:
+        _cancel_leftovers(market, book, collecting=phase != kinds.TRADING and phase != kinds.CLOSED)
     market.set_phase(book, change)
-    market.run_stops(book)
+    market.resume_stops(book)
+
+
+def _cancel_leftovers(market: Market, book: Book, collecting: bool) -> None:
+    """An order for one cross never takes part in another. A market order waits for whichever comes."""
+    leftovers = [
+        order
+        for order in book.bids.orders() + book.asks.orders()
+        if order.cross != codes.CONTINUOUS or (order.is_immediate() and not collecting)
+    ]
+    leftovers.sort(key=order_id)
+    for order in leftovers:
+        market.cancel(order, codes.CANCELED_IMMEDIATE)
 
 
 def _cross(market: Market, book: Book) -> None:

@@ -134,6 +134,7 @@ class Book:
         level = order.level
         if level is not None:
             self._side_of(order).remove(order, level)
+            self.changed = True
 
     def orders(self) -> list[Order]:
         """Oldest first."""

@@ -129,39 +129,49 @@ class Market:
             low, high = self.traded_low, self.traded_high
             self.traded_low = codes.MARKET_PRICE
             self.traded_high = 0
-            if book.has_stops():
+            if book.has_stops() and book.instrument.phase == kinds.TRADING:
                 wave = _lift_stops(book, book.buy_stops, high) + _lift_stops(book, book.sell_stops, low)
                 wave.sort(key=order_id)
                 for order in wave:
-                    self._renumber(order)
-                    order.settle(kinds.TAKING)
-                    self.reporter.moved(kinds.MOVED, order)
-                    self._take(book, order)
+                    self._trigger(book, order)
+
+    def resume_stops(self, book: Book) -> None:
+        """After a change of phase only the last price counts."""
+        self.traded_high = book.instrument.last_price
+        self.traded_low = self.traded_high or codes.MARKET_PRICE
+        self.run_stops(book)
+
+    def _trigger(self, book: Book, order: Order) -> None:
+        if book.instrument.phase != kinds.TRADING:
+            book.add(order)  # an earlier stop of its wave paused the market
+            return
+        self._renumber(order)
+        order.settle(kinds.TAKING)
+        self.reporter.moved(kinds.MOVED, order)
+        self._take(book, order)
 
     def _first_place(self, book: Book, order: Order) -> i64:
         instrument = book.instrument
         stop = order.options.stop_price
+        if instrument.phase != kinds.TRADING:
+            return kinds.WAITING if stop else kinds.RESTING
         if stop:
             last = instrument.last_price
             if last == 0 or (last < stop if order.side == codes.BUY else last > stop):
                 return kinds.WAITING
-        if instrument.phase != kinds.TRADING:
-            return kinds.TAKING if order.time_in_force == codes.IMMEDIATE and stop else kinds.RESTING
         if order.is_immediate() or book.opposite(order.side).reaches(order.price):
             return kinds.TAKING
         return kinds.RESTING
 
     def _take(self, book: Book, order: Order) -> None:
         """Trades what it can, then rests or is cancelled."""
-        instrument = book.instrument
         opposite = book.opposite(order.side)
-        if instrument.phase == kinds.TRADING:
-            if order.options.post_only and opposite.reaches(order.price):
-                self.cancel(order, codes.CANCELED_POST_ONLY)
-                return
-            wanted = min(order.options.min_quantity, order.open)
-            if wanted == 0 or self._can_fill(book, order, wanted):
-                self._match(book, opposite, order)
+        if order.options.post_only and opposite.reaches(order.price):
+            self.cancel(order, codes.CANCELED_POST_ONLY)
+            return
+        wanted = min(order.options.min_quantity, order.open)
+        if wanted == 0 or self._can_fill(book, order, wanted):
+            self._match(book, opposite, order)
         if order.open == 0:
             self._close(order)
         elif order.is_immediate():
@@ -217,6 +227,7 @@ class Market:
         strategy = self._strategy(order)
         lifted: list[Level] = []
         blocked = False
+        reference = instrument.reference
         while wanted > 0 and not blocked and opposite.reaches(order.price):
             level = opposite.lift_best()
             lifted.append(level)
@@ -225,7 +236,8 @@ class Market:
             while maker is not None and wanted > 0 and not blocked:
                 if maker.account == order.account and strategy != codes.ALLOW_SELF_TRADE:
                     blocked = strategy != codes.CANCEL_OLDEST
-                elif instrument.calm_low <= maker.price <= instrument.calm_high:
+                elif instrument.is_calm(maker.price, reference):
+                    reference = reference or maker.price  # the first trade ever sets it
                     wanted -= maker.shown or maker.open
                     reserve += maker.open - (maker.shown or maker.open)
                 else:

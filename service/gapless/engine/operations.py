@@ -77,7 +77,7 @@ class Operations:
         reason = objection(self.ledger, change)
         if not reason and isinstance(change, changes.PhaseSet) and self.entry.venue_rejection:
             book = self.market.book(change.instrument)
-            if book.is_crossed() and auction.needs_cross(book, changes.PHASES[change.phase]):
+            if auction.would_trade(book, changes.PHASES[change.phase]):
                 reason = "the auction cannot cross until the venue is open"
         return changes.Refused(reason) if reason else None
 
@@ -143,8 +143,8 @@ class Operations:
         return [
             order
             for account in (self.ledger.all_accounts() if named is None else [named])
-            for order in account.open_orders()
-            if (instrument == 0 or instrument == order.instrument) and (ref == 0 or ref == order.key)
+            for order in ([account.order(ref)] if ref else account.open_orders())
+            if order is not None and (instrument == 0 or instrument == order.instrument)
         ]
 
     def _cancel(self, orders: list[Order]) -> None:

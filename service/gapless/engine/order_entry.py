@@ -93,6 +93,7 @@ class OrderEntry:
             return rejections.ACCOUNT_VALUE_LIMIT
         needed: i64 = 0
         if old is not None:
+            order.side = order.options.side or old.side  # a Modify may have been in flight before it
             order.done = old.done
             order.open = max(order.open - old.done, 0)
             needed = -old.hold()
@@ -166,10 +167,15 @@ class OrderEntry:
             if (
                 (symbol == BLANK_SYMBOL or symbol == self.ledger.instrument(order.instrument).symbol)
                 and (firm == BLANK_FIRM or order.options.firm == BLANK_FIRM or order.options.firm == firm)
-                and (wanted.side == 0 or wanted.side == order.side)
+                and _is_on_side(order, wanted.side)
                 and (wanted.group == 0 or wanted.group == order.options.group)
             ):
                 self.market.cancel(order, codes.CANCELED_BY_USER)
+
+
+def _is_on_side(order: Order, side: i64) -> bool:
+    """Whoever cancels the sells means the short sales too."""
+    return side == 0 or side == order.side or (side == codes.SELL and is_sell(order.side))
 
 
 def _is_risk(reason: i64) -> bool:

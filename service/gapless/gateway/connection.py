@@ -49,6 +49,7 @@ class Connection:
         self.has_output = False
         self.in_flight: i64 = 0
         self.loose_holds: i64 = 0  # commands in flight that reserve more than they may need
+        self.freeing_number: i64 = 0  # of its last command that may free funds
         self.highest_ref: i64 = 0  # that a command in flight is sure to use up
         self.rate_credit_ns: i64 = 0  # the time from which unused message rate has accrued
         self.messages: i64 = 0

@@ -13,7 +13,7 @@ from gapless.gateway.validation import means_market
 from gapless.ledger import kinds
 from gapless.ledger.instrument import Instrument
 from gapless.ledger.ledger import Ledger
-from gapless.ledger.options import PLAIN, Options, parse_options
+from gapless.ledger.options import ONLY_AS_DEFAULT, PLAIN, Options, parse_options
 from gapless.ledger.order import Order, is_sell
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import element, elements
@@ -22,6 +22,7 @@ from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
 
 NO_CLIENT_ID: Final = pack_client_id("")
 CHAIN_TAGS: Final = (codes.TAG_FIRM, codes.TAG_GROUP)  # they carry over to a replacement
+CONTROL_TAGS: Final = (codes.TAG_SIDE, codes.TAG_GROUP)
 
 
 class ProtocolError(Exception):
@@ -124,11 +125,14 @@ class Intake:
 
     def _resize(self, connection: Connection, kind: i64, ref: i64, quantity: i64, side: i64) -> None:
         commands.write_resize(self.flights.begin(connection, kind, commands.RESIZE_SIZE), ref, quantity, side)
+        self.pretrade.note_freeing(connection)
 
     def _control(self, connection: Connection, kind: i64, ref: i64, firm: i64, symbol: i64, options: Options) -> None:
         if _is_resend(connection, ref):
             return
         reason = rejections.RESERVED_REF if ref >= codes.FIRST_CARRIED_REF else options.rejection
+        if reason == 0 and not _only_narrows(options):
+            reason = rejections.UNSUPPORTED_OPTION
         if reason == 0 and symbol != BLANK_SYMBOL and self._instrument(symbol) is None:
             reason = rejections.INVALID_SYMBOL
         if reason == 0 and options.side != 0 and options.side != codes.BUY and not is_sell(options.side):
@@ -138,6 +142,7 @@ class Intake:
         else:
             out = self.flights.begin(connection, kind, commands.CONTROL_SIZE + len(options.appendage))
             commands.write_control(out, ref, firm, symbol, options.appendage)
+            self.pretrade.note_freeing(connection)
         _use_ref(connection, ref)
 
     def _instrument(self, symbol: i64) -> Instrument | None:
@@ -173,6 +178,11 @@ def _check_short(data: bytes, at: i64, end: i64, size: i64) -> None:
     """These messages may leave out their appendage, and OUCH has no way to reject them."""
     if end - at != size and _options(data, at, end, size + mold.BLOCK_SIZE).rejection:
         raise ProtocolError(f"OUCH message {data[at : at + 1]!r} has an option that is not supported")
+
+
+def _only_narrows(options: Options) -> bool:
+    """A mass cancel that ignored a tag would cancel more than was meant."""
+    return all(tag in CONTROL_TAGS or tag in ONLY_AS_DEFAULT for tag in elements(options.appendage))
 
 
 def _with_chain_tags(options: Options, old: Options) -> Options:

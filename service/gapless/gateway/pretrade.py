@@ -37,7 +37,8 @@ class PreTrade:
                 self.flights.reserve(balance, order.hold())
                 _use_rate(connection)
                 return True
-            reason = WAIT if connection.loose_holds else rejections.INSUFFICIENT_FUNDS
+            freeing = connection.loose_holds > 0 or connection.freeing_number > self.flights.outbox.answered_number
+            reason = WAIT if freeing else rejections.INSUFFICIENT_FUNDS
         return self.reject(connection, order.key, 0, reason, order.client_id)
 
     def replace(self, connection: Connection, order: Order, old: Order, instrument: Instrument) -> bool:
@@ -61,8 +62,13 @@ class PreTrade:
         commands.write_replace(out, old.key)
         order.write_terms(out)
         self.flights.reserve(balance, amount)
+        self.note_freeing(connection)
         _use_rate(connection)
         return True
+
+    def note_freeing(self, connection: Connection) -> None:
+        """The command that was begun last may free funds, so an order that lacks them waits for its answer."""
+        connection.freeing_number = self.flights.outbox.last_number
 
     def reject(self, connection: Connection, ref: i64, old_ref: i64, reason: i64, client_id: tuple[i64, i64]) -> bool:
         """A rejection passes through the engine too, so that it has its place in the replay."""

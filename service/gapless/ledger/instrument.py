@@ -131,15 +131,23 @@ class Instrument:
             return max(self.tick, min(anchor + reach, codes.MAX_PRICE) // self.tick * self.tick)
         return max(self.tick, min(anchor - reach + self.tick - 1, codes.MAX_PRICE) // self.tick * self.tick)
 
+    def is_calm(self, price: i64, reference: i64) -> bool:
+        """Whether a trade at `price` would not pause trading, if `reference` were the reference price."""
+        if reference == self.reference:
+            return self.calm_low <= price <= self.calm_high
+        low, high = _around(reference, self.spec.volatility)
+        return low <= price <= high
+
     def _steps(self, price: i64) -> i64:
         return price if self.price_step == 1 else price // self.price_step
 
     def _place_bands(self) -> None:
-        self.band_low, self.band_high = self._around_reference(self.spec.band)
-        self.calm_low, self.calm_high = self._around_reference(self.spec.volatility)
+        self.band_low, self.band_high = _around(self.reference, self.spec.band)
+        self.calm_low, self.calm_high = _around(self.reference, self.spec.volatility)
 
-    def _around_reference(self, share: i64) -> tuple[i64, i64]:
-        if share == 0 or self.reference == 0:
-            return 0, codes.MAX_PRICE
-        reach = self.reference * share // PARTS
-        return self.reference - reach, min(self.reference + reach, codes.MAX_PRICE)
+
+def _around(reference: i64, share: i64) -> tuple[i64, i64]:
+    if share == 0 or reference == 0:
+        return 0, codes.MAX_PRICE
+    reach = reference * share // PARTS
+    return reference - reach, min(reference + reach, codes.MAX_PRICE)

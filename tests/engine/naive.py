@@ -1,0 +1,283 @@
+"""docs/trading-rules.md for one instrument, in one plain list and exact fractions. It imports nothing of gapless."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import count
+from math import ceil, floor
+
+CROSSES = {"opening": "O", "closing": "C", "reopening": "H"}
+FEES = 1
+
+
+def share(amount, parts_per_million):
+    return Fraction(amount * parts_per_million, 1_000_000)
+
+
+@dataclass(eq=False)
+class Order:
+    account: int
+    ref: int
+    buys: bool
+    open: int
+    price: int | None  # None asks for a market order
+    ioc: bool = False
+    hidden: bool = False
+    cross: str = "N"
+    floor: int = 0
+    minimum: int = 0
+    post_only: bool = False
+    stop: int = 0
+    lifetime: int = 0
+    until_canceled: bool = False
+    strategy: str = "N"
+    # Set by the matcher
+    market: bool = False
+    waiting: bool = False
+    shown: int = 0
+    done: int = 0
+    arrival: int = 0
+    expires: int = 0
+    maker_rate: int = 0
+    taker_rate: int = 0
+
+    @property
+    def fleeting(self):
+        return self.ioc or self.market or self.cross != "N"
+
+    @property
+    def dark(self):
+        return self.hidden or self.fleeting
+
+    @property
+    def hold(self):
+        with_fee = self.price + ceil(share(self.price, max(self.maker_rate, self.taker_rate)))
+        return self.open * (with_fee if self.buys else 1)
+
+    def accepts(self, price):
+        return price <= self.price if self.buys else price >= self.price
+
+    def stopped_by(self, price):
+        return price >= self.stop if self.buys else price <= self.stop
+
+
+class Matcher:
+    def __init__(self, tick, collar, pause_s):
+        self.tick, self.collar, self.pause_s = tick, collar, pause_s
+        self.band = self.volatility = self.maker_rate = self.taker_rate = 0
+        self.orders, self.events, self.prints = [], [], []
+        self.cash, self.shares = defaultdict(int), defaultdict(int)
+        self.phase, self.until, self.now = "trading", 0, 0
+        self.reference = self.mark = self.last = self.matches = 0
+        self.arrivals = count(1)
+
+    def held(self, account, buys):
+        return sum(order.hold for order in self.orders if (order.account, order.buys) == (account, buys))
+
+    def find(self, account, ref):
+        return next((order for order in self.orders if (order.account, order.ref) == (account, ref)), None)
+
+    def enter(self, order, old=None):
+        order.market, order.maker_rate, order.taker_rate = order.price is None, self.maker_rate, self.taker_rate
+        if order.market:
+            anchor = order.stop or self.mark
+            reach = floor(share(anchor, self.collar))
+            ticks = (anchor + reach) // self.tick if order.buys else ceil(Fraction(anchor - reach, self.tick))
+            order.price = ticks * self.tick
+        if old:
+            order.done, order.open = old.done, max(order.open - old.done, 0)
+        if reason := self._rejection(order, old):
+            self._tell(order, "J", reason)
+            return
+        if old:
+            self.orders.remove(old)
+            self._tell(old, "U", order.ref, order.open)
+        else:
+            self._tell(order, "A", order.open)
+        if order.open == 0:
+            return
+        self.orders.append(order)
+        order.expires = order.lifetime and self.now + order.lifetime
+        self._queue(order)
+        if order.stop and not (self.phase == "trading" and self.last and order.stopped_by(self.last)):
+            order.waiting = True
+        elif self.phase == "trading":
+            self._work(order)
+            self._run_stops()
+
+    def resize(self, order, size):
+        cut = order.open - max(size - order.done, 0)
+        if cut > 0:
+            self.cancel(order, "U", cut)
+
+    def cancel(self, order, reason, quantity=None):
+        self._tell(order, "C", quantity or order.open, reason)
+        self._reduce(order, quantity or order.open)
+
+    def wait(self, seconds):
+        self.now += seconds
+        for order in sorted(self.orders, key=lambda order: (order.expires, order.account, order.ref)):
+            if 0 < order.expires <= self.now:
+                self.cancel(order, "T")
+        if 0 < self.until <= self.now:
+            self.set_phase("trading")
+
+    def set_phase(self, phase):
+        if (self.phase, phase) == ("closing", "closed") or (
+            phase == "trading" and (self.phase in CROSSES or self.clearing()[1])
+        ):
+            self._cross()
+        for order in sorted(self.orders, key=lambda order: order.arrival):
+            over = order.cross != "N" or (order.fleeting and phase in ("trading", "closed"))
+            if over and not order.waiting and phase != self.phase:
+                self.cancel(order, "I")
+        self.phase, self.until = phase, 0
+        self.prints = [self.last] if self.last else []
+        self._run_stops()
+
+    def clearing(self):
+        """Tries every tick."""
+        bids, asks = self._side(True), self._side(False)
+        if not bids or not asks or bids[0].price < asks[0].price:
+            return 0, 0, 0
+        outcomes = []
+        for price in range(asks[0].price, bids[0].price + 1, self.tick):
+            demand, supply = (sum(order.open for order in side if order.accepts(price)) for side in (bids, asks))
+            outcomes.append((price, min(demand, supply), demand - supply))
+        anchor = self.mark or (asks[0].price + bids[0].price) // 2
+        return min(outcomes, key=lambda it: (-it[1], abs(it[2]), abs(it[0] - anchor), it[0]))
+
+    def _rejection(self, order, old):
+        free = (self.cash if order.buys else self.shares)[order.account] - self.held(order.account, order.buys)
+        needed = order.hold
+        if old:
+            # Every number of fills that could come before the replace and leave it something to replace.
+            lot, old_lot = order.hold // max(order.open, 1), old.hold // old.open
+            needed = max(max(order.open - fills, 0) * lot - (old.open - fills) * old_lot for fills in range(old.open))
+        if needed > free:
+            return 0x20
+        if self.phase in ("halted", "closed"):
+            return 0x07 if self.phase == "halted" else 0x02
+        if order.cross not in ("N", CROSSES.get(self.phase)):
+            return 0x14
+        if self.phase != "trading" and order.ioc and order.cross == "N" and not order.stop:
+            return 0x10A
+        return 0 if order.market or self._within(order.price, self.band, self.reference) else 0x06
+
+    def _within(self, price, width, reference):
+        return not width or not reference or abs(price - reference) <= share(reference, width)
+
+    def _side(self, buys):
+        side = [order for order in self.orders if order.buys == buys and not order.waiting]
+        return sorted(side, key=lambda order: (-order.price if buys else order.price, order.dark, order.arrival))
+
+    def _makers(self, taker):
+        return [maker for maker in self._side(not taker.buys) if taker.accepts(maker.price)]
+
+    def _queue(self, order):
+        order.arrival = next(self.arrivals)
+        order.shown = 0 if order.dark else min(order.open, order.floor or order.open)
+
+    def _work(self, order):
+        if order.post_only and self._makers(order):
+            self.cancel(order, "G")
+            return
+        if self._fillable(order) >= min(order.minimum, order.open):
+            self._match(order)
+        if order.open and order.fleeting:
+            beyond_collar = order.market and self._side(not order.buys) and not self._makers(order)
+            self.cancel(order, "K" if beyond_collar else "I")
+        elif order.open:
+            order.shown = 0 if order.dark else min(order.open, order.floor or order.open)
+
+    def _fillable(self, taker):
+        """Plays the match on a list of parts, without changing anything."""
+        parts = [(maker, maker.shown or maker.open, maker.open) for maker in self._makers(taker)]
+        total, reference = 0, self.reference
+        while parts:
+            maker, part, left = parts.pop(0)
+            if maker.account == taker.account and taker.strategy != "N":
+                if taker.strategy == "O":
+                    continue
+                break
+            if not self._within(maker.price, self.volatility, reference):
+                break
+            total, reference = total + part, reference or maker.price
+            if left > part:
+                place = sum(other.price == maker.price and not other.dark for other, _, _ in parts)
+                parts.insert(place, (maker, min(maker.floor, left - part), left - part))
+        return total
+
+    def _match(self, taker):
+        while taker.open and (makers := self._makers(taker)):
+            maker = makers[0]
+            if maker.account == taker.account and taker.strategy != "N":
+                smaller = min(maker.open, taker.open)
+                for order in {"O": [maker], "W": [taker]}.get(taker.strategy, [maker, taker]):
+                    quantity = smaller if taker.strategy == "D" else order.open
+                    self._tell(order, "D", quantity)
+                    order.done += quantity
+                    self._reduce(order, quantity)
+            elif self._within(maker.price, self.volatility, self.reference):
+                quantity = min(taker.open, maker.shown or maker.open)
+                taker_fee = ceil(share(quantity * maker.price, taker.taker_rate))
+                maker_fee = max(ceil(share(quantity * maker.price, maker.maker_rate)), -taker_fee)
+                self._trade(
+                    quantity, maker.price, (maker, "J" if maker.dark else "A", maker_fee), (taker, "R", taker_fee)
+                )
+                self._refill(maker)
+            else:
+                self.phase, self.until = "reopening", self.now + self.pause_s
+                return
+
+    def _cross(self):
+        price, left, _ = self.clearing()
+        flag = {"opening": "O", "closing": "C"}.get(self.phase, "K")
+        while left:
+            pair = self._side(True)[0], self._side(False)[0]
+            quantity = min(order.open for order in pair)
+            sides = [(order, flag, ceil(share(quantity * price, order.taker_rate))) for order in pair]
+            self._trade(quantity, price, *sides)
+            left -= quantity
+        for order in self._side(True) + self._side(False):
+            self._refill(order)
+        self.reference = price or self.reference
+        self.matches += 1  # the cross as a whole has a number too
+
+    def _trade(self, quantity, price, *sides):
+        self.matches += 1
+        for order, flag, fee in sides:
+            bought = quantity if order.buys else -quantity
+            self.shares[order.account] += bought
+            self.cash[order.account] -= bought * price + fee
+            self.cash[FEES] += fee
+            self._tell(order, "E", quantity, price, flag, fee, self.matches)
+            order.done, order.shown = order.done + quantity, max(order.shown - quantity, 0)
+            self._reduce(order, quantity)
+        self.last = self.mark = price
+        self.reference = self.reference or price
+        self.prints.append(price)
+
+    def _refill(self, order):
+        if order.open and not order.shown and not order.dark:
+            self._queue(order)
+            self._tell(order, "R")
+
+    def _run_stops(self):
+        while self.prints:
+            prints, self.prints = self.prints, []
+            wave = [order for order in self.orders if order.waiting and any(map(order.stopped_by, prints))]
+            for order in sorted(wave, key=lambda order: order.arrival):
+                if self.phase == "trading":
+                    order.waiting = False
+                    self._queue(order)
+                    self._work(order)
+
+    def _reduce(self, order, quantity):
+        order.open -= quantity
+        order.shown = min(order.shown, order.open)
+        if order.open == 0:
+            self.orders.remove(order)
+
+    def _tell(self, order, kind, *details):
+        self.events.append((order.account, (kind, order.ref, *details)))

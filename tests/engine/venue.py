@@ -1,0 +1,285 @@
+"""The real gateway core wired to the real executor, without sockets, and checked after every step."""
+
+from collections import Counter
+
+from gapless.config.settings import GatewaySettings
+from gapless.engine.executor import Executor
+from gapless.gateway.core import Gateway
+from gapless.ledger import changes, commands, kinds, snapshot
+from gapless.ledger.ledger import Ledger, change_in, concerning
+from gapless_protocol import codes, mold, soup
+from gapless_protocol.appendage import elements
+from gapless_protocol.text import pack_symbol
+from tests import wire
+from tests.wire import tag, units
+
+USD, AAPL, MSFT = 1, 2, 3  # assets
+GATEWAY = 2
+SECOND_NS = 10**9
+IOC = {"time_in_force": "3"}
+UNTIL_CANCELED = tag(codes.TAG_UNTIL_CANCELED, "Y")
+POST_ONLY = tag(codes.TAG_POST_ONLY, "P")
+SUMMARIES = {
+    "A": ("ref", "quantity"),
+    "U": ("old_ref", "ref", "quantity"),
+    "C": ("ref", "quantity", "reason"),
+    "D": ("ref", "quantity"),
+    "E": ("ref", "quantity", "price"),
+    "J": ("ref", "reason"),
+    "M": ("ref", "side", "quantity"),
+    "Q": ("next_ref",),
+    "S": ("code",),
+}
+
+
+def stop(price):
+    return tag(codes.TAG_STOP_PRICE, units(price), 8)
+
+
+def iceberg(shown):
+    return tag(codes.TAG_MAX_FLOOR, shown, 4)
+
+
+def at_least(quantity):
+    return tag(codes.TAG_MIN_QUANTITY, quantity, 4)
+
+
+def lifetime(seconds):
+    return tag(codes.TAG_EXPIRE_TIME, seconds, 4)
+
+
+def self_trade(letter):
+    return tag(codes.TAG_SELF_TRADE, letter)
+
+
+def summary(message):
+    """A message as a short tuple, such as ("C", ref, quantity, "U")."""
+    names = SUMMARIES.get(message.kind, ("ref",))
+    letters = () if message.kind == "J" else ("reason", "side", "code")
+    return message.kind, *(chr(message[name]) if name in letters else message[name] for name in names)
+
+
+def fee_of(executed):
+    return int.from_bytes(elements(executed.appendage).get(codes.TAG_FEE, b""), "big", signed=True)
+
+
+class Trader:
+    """An account, its client, and the transport that the gateway writes to."""
+
+    def __init__(self, venue, number):
+        self.venue, self.number = venue, number
+        self.unread, self.closed, self.connection = b"", False, None
+
+    def login(self, sequence=0):
+        venue, self.closed, self.unread = self.venue, False, b""
+        self.connection = venue.gateway.connect(self, "test", venue.now_ns)
+        self.send(soup.login_request(str(self.number), "secret", "", sequence))
+        return self
+
+    def send(self, *packets):
+        """Returns the summaries of all that is unread afterwards."""
+        self.post(*packets)
+        return self.events()
+
+    def post(self, *packets):
+        self.venue.gateway.on_data(self.connection, b"".join(packets), self.venue.now_ns)
+        self.venue.settle()
+
+    def disconnect(self):
+        self.venue.gateway.on_closed(self.connection)
+        self.venue.settle()
+
+    def packets(self):
+        data, self.unread, at, found = self.unread, b"", 0, []
+        while at < len(data):
+            end = mold.block_end(data, at)
+            found.append((chr(data[at + 2]), data[at + 3 : end]))
+            at = end
+        return found
+
+    def messages(self):
+        return [wire.parse(payload) for kind, payload in self.packets() if kind == "S"]
+
+    def events(self):
+        return [summary(message) for message in self.messages()]
+
+    def funds(self, asset=USD):
+        balance = self.venue.ledger.account(self.number).balance(asset)
+        return balance.total, balance.held
+
+    def orders(self):
+        return {order.key: order.open for order in self.venue.ledger.account(self.number).open_orders()}
+
+    def configure(self, **limits):
+        self.venue.change(changes.AccountSet(self.number, str(self.number), **limits))
+
+    def write(self, data):
+        self.unread += data
+
+    def get_write_buffer_size(self):
+        return 0
+
+    def is_closing(self):
+        return self.closed
+
+    def close(self):
+        self.closed = True
+
+    abort = close
+
+    def pause_reading(self):
+        pass
+
+    resume_reading = pause_reading
+
+
+class Venue:
+    """While `paused`, commands wait before the engine. While `lagging`, reports wait before the gateway."""
+
+    def __init__(self, **instrument):
+        self.ledger, self.folded = Ledger(), Ledger()
+        self.executor, self.twin = Executor(self.ledger), None
+        self.now_ns = 1_800_000_000 * SECOND_NS
+        self.history, self.batches, self.undelivered, self.calls, self.answers = b"", [], b"", [], {}
+        self.paused = self.lagging = False
+        self.gateway, self.traders = None, []
+        self.change(changes.TermStarted(1, "TEST", session="SESSION001"))
+        self.change(changes.AccountSet(kinds.FEE_ACCOUNT, "FEES"))
+        for number, name in enumerate(("USD", "AAPL", "MSFT"), 1):
+            self.change(changes.AssetSet(number, name, 4 if number == USD else 0))
+        self.configure(**instrument)
+        self.change(changes.InstrumentSet(2, "MSFT", MSFT, USD, 100, 1))
+        partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
+        self.gateway = Gateway(partial, GATEWAY, self, GatewaySettings(update_buffer=1024))
+        self.settle()
+
+    def configure(self, tick=1, **fields):
+        self.change(changes.InstrumentSet(1, "AAPL", AAPL, USD, tick, 1, **fields))
+
+    def trader(self, cash="1000000", shares=10_000, **limits):
+        trader = Trader(self, len(self.ledger.accounts) + 1)
+        self.traders.append(trader)
+        trader.configure(**limits)
+        for asset, amount in ((USD, units(cash)), (AAPL, shares), (MSFT, shares)):
+            if amount:
+                self.deposit(trader, asset, amount)
+        return trader.login()
+
+    def deposit(self, trader, asset, amount):
+        self.change(changes.Transfer(str(self.ledger.seq), trader.number, asset, amount))
+
+    def change(self, change):
+        refusal = self.attempt(change)
+        assert not refusal, refusal
+
+    def attempt(self, change):
+        """Returns the reason if the change is refused."""
+        made = self._run_own(commands.change(change))
+        answer = change_in(made, 0) if made[2] == kinds.CHANGED else None
+        return answer.reason if isinstance(answer, changes.Refused) else ""
+
+    def phase(self, phase, **fields):
+        self.change(changes.PhaseSet(1, phase, **fields))
+
+    def reference(self, price):
+        self.change(changes.ReferenceSet(1, units(price)))
+
+    def wait(self, seconds):
+        self.now_ns += int(seconds * SECOND_NS)
+        self._run_own(commands.bare(kinds.TICK))
+
+    def next_day(self):
+        self.change(changes.DayEnded())
+        self.change(changes.DayStarted(f"SESSION{self.ledger.day + 1:03}"))
+
+    def instrument(self, symbol="AAPL"):
+        return self.ledger.symbols[pack_symbol(symbol)]
+
+    def resume(self):
+        self.paused = self.lagging = False
+        self.settle()
+
+    def restore_twin(self):
+        """From here on, an executor that starts from a snapshot must give the same bytes."""
+        self.twin = Executor(snapshot.load(snapshot.dump(self.ledger)))
+
+    def settle(self):
+        gateway = self.gateway
+        while gateway:
+            gateway.flush(self.now_ns)
+            if batch := gateway.outbox.take():
+                self.batches.append(batch)
+            if self.calls:
+                self.calls.pop(0)()
+            elif self.undelivered and not self.lagging:
+                self.deliver(len(self.undelivered))
+            elif self.batches and not self.paused:
+                self.run_batch()
+            else:
+                self.check()
+                return
+
+    def run_batch(self):
+        self._run(self.batches.pop(0))
+
+    def deliver(self, count):
+        end = mold.fit_blocks(self.undelivered, 0, len(self.undelivered), count)[0]
+        blocks, self.undelivered = self.undelivered[:end], self.undelivered[end:]
+        self.gateway.deliver(blocks, 0, end, self.gateway.ledger.seq + 1)
+
+    def check(self):
+        totals = Counter()
+        for account in self.ledger.all_accounts():
+            needed = Counter()
+            for order in account.open_orders():
+                instrument = self.ledger.instrument(order.instrument)
+                assert order.open > 0
+                assert 0 <= order.shown <= order.open
+                needed[instrument.hold_asset(order.side)] += order.open * order.lot_hold
+            assert {balance.key: balance.held for balance in account.holdings() if balance.held} == needed
+            for balance in account.holdings():
+                assert 0 <= balance.held <= balance.total
+                totals[balance.key] += balance.total
+        assert totals == Counter({asset.spec.asset: asset.supply for asset in self.ledger.assets})
+        for book in self.executor.market.books:
+            assert book.instrument.phase != kinds.TRADING or not book.is_crossed()
+        assert snapshot.dump(self.folded) == snapshot.dump(self.ledger)
+        if not self.batches and not self.undelivered:
+            assert self.gateway.outbox.in_flight() == 0
+            for account in self.gateway.ledger.all_accounts():
+                assert not any(balance.pending for balance in account.balances.entries())
+                assert snapshot.dump_account(account) == snapshot.dump_account(self.ledger.account(account.number))
+
+    def _run_own(self, command):
+        made = self._run(commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command))
+        self.settle()
+        return made
+
+    def _run(self, batch):
+        made = self.executor.execute(batch, self.now_ns, 0)
+        assert self.twin is None or self.twin.execute(batch, self.now_ns, 0) == made
+        self.folded.deliver(made, 0, len(made), self.folded.seq + 1)
+        self.history += made
+        if self.gateway:
+            self.undelivered += made
+        return made
+
+    # What the gateway asks of its shell
+
+    def ask_accounts(self, connection, username, password):
+        state = self.ledger.position(), snapshot.dump_account(self.ledger.account(int(username)))
+        self.calls.append(lambda: self.gateway.on_snapshot(connection, *state))
+
+    def locate(self, connection, account, session, message):
+        self.calls.append(lambda: self.gateway.on_located(connection, self.ledger.day_first_seq - 1, 0))
+
+    def fetch_account_page(self, connection, account, after_seq, last_seq):
+        start, end = (mold.fit_blocks(self.history, 0, len(self.history), seq)[0] for seq in (after_seq, last_seq))
+        page = concerning(account, self.history, start, end)
+        self.calls.append(lambda: self.gateway.on_account_page(connection, page, last_seq))
+
+    def answered(self, number, report):
+        self.answers[number] = change_in(report, 0)
+
+    def log(self, event, connection, cause):
+        pass
