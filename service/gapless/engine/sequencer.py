@@ -10,6 +10,7 @@ from gapless.journal import run_state
 from gapless.journal.writer import Writer
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
+from gapless.ledger.states import Position
 from gapless.runtime import histogram
 from gapless_protocol import mold
 
@@ -57,6 +58,12 @@ class Sequencer:
         reports = self.unreleased[0] if len(self.unreleased) == 1 else b"".join(self.unreleased)
         self.unreleased.clear()
         return reports
+
+    def greet(self, source: i64, position: Position) -> None:
+        """Opens a link, or raises FencedError if its source has applied reports that history has lost."""
+        if not self.ledger.includes(position):
+            raise FencedError(f"report {position.seq} as that source knows it is not part of this history")
+        self.link_opened(source)
 
     def link_opened(self, source: i64) -> None:
         self.links[source] = self.links.get(source, 0) + 1

@@ -108,10 +108,8 @@ class _EngineLink(PulsingLink):
             self._engine.sequencer.link_closed(self._source)
 
     def _greet(self, hello: Hello) -> None:
-        if not self._engine.ledger.includes(hello.position):
-            raise FencedError(f"report {hello.position.seq} as that source knows it is not part of this history")
+        self._engine.sequencer.greet(hello.source, hello.position)
         self._source = hello.source
-        self._engine.sequencer.link_opened(hello.source)
 
 
 def _zone(timezone: str) -> int:
