@@ -1,0 +1,36 @@
+import random
+
+import pytest
+
+from gapless.ledger.account import Balance
+from gapless.ledger.table import Table
+
+
+@pytest.mark.parametrize("stride", [1, 200, 1 << 16, 1 << 21])
+def test_the_table_agrees_with_a_dict(stride):
+    rng, table, model = random.Random(stride), Table(), {}
+    for _ in range(10_000):
+        key = 2**33 - 1 - rng.randrange(4_000) * stride
+        assert table.get(key) is model.get(key)
+        if key in model:
+            table.remove(model.pop(key))
+        else:
+            model[key] = Balance(key)
+            table.add(model[key])
+        assert table.count == len(model)
+    assert table.sorted() == [model[key] for key in sorted(model)]
+    with pytest.raises(KeyError):
+        table.remove(Balance(1))
+
+
+@pytest.mark.parametrize("stride", [1, 200, 1_000, 20_000, *(1 << bits for bits in range(1, 19))])
+def test_evenly_spaced_keys_make_no_long_chain(stride):
+    table = Table()
+    entries = [Balance(index * stride) for index in range(10_000)]
+    for entry in entries:
+        table.add(entry)
+    for entry in entries:
+        behind = 0
+        while entry := entry.chain:
+            behind += 1
+        assert behind < 32
