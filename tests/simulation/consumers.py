@@ -1,0 +1,306 @@
+"""The roles that follow the report stream: gateways, the account service and the feed."""
+
+from gapless.errors import Refusal
+from gapless.feed.translator import Outlet, Translator
+from gapless.gateway import connection as states
+from gapless.gateway.core import Gateway
+from gapless.ledger import snapshot
+from gapless.stream import names
+from gapless.stream.subscriber import Subscriber
+from gapless_protocol import codes, mold
+from gapless_protocol.marketdata.books import Books
+from gapless_protocol.reorder import Sink
+from tests.simulation.engine import SECRET, CommandLink, Role
+from tests.simulation.world import MS
+
+
+class Follower(Sink):
+    """Stands between the subscriber and the role's own sink, so that the witness sees each delivery."""
+
+    def __init__(self, role, sink, start, after_burst):
+        self.role = role
+        self.world = role.world
+        self.sink = sink
+        self.after_burst = after_burst
+        self.timer_armed = False
+        self.subscriber = Subscriber(SECRET, self, self, start, role.plan.reorder_ring, False, self.world.now_ns)
+        role.every(40, self._settle)
+        role.after(0, self._settle)
+
+    def deliver(self, data, start, end, first_seq):
+        self.role.venue.witness.on_delivery(self.subscriber.term.term, first_seq, data[start:end])
+        self.sink.deliver(data, start, end, first_seq)
+
+    def on_datagram(self, datagram):
+        self.subscriber.on_datagram(datagram, self.world.now_ns)
+        self._settle()
+
+    def request(self, datagram):
+        archiver = self.role.venue.archiver
+
+        def answer(request):
+            if reply := archiver.archive.on_request(request, ("follower", 0), self.world.wall_ns()):
+                self.world.reached["re-request answered"] += 1
+                self.world.send_datagram(self.role, self.on_datagram, reply)
+
+        self.world.send_datagram(archiver, answer, datagram)
+
+    def fetch(self, position):
+        def take(answer):
+            result, blocks = answer
+            if result["lost"]:
+                self.world.note("consumer ahead of the journal", result["lost"])
+                self.role.rebuild()
+                return
+            if self.world.chance(0.3):  # as if a page were small
+                blocks = blocks[: mold.fit_blocks(blocks, 0, len(blocks), self.world.random.randint(1, 30))[0]]
+            self.subscriber.on_page(result["head"], position.seq + 1, blocks, self.world.now_ns)
+            self._settle()
+
+        def failed():
+            self.subscriber.on_fetch_failed(self.world.now_ns)
+
+        self.world.call(self.role, self.role.venue.archiver, lambda server: server.archive.page(position), take, failed)
+
+    def _settle(self):
+        self.after_burst()
+        self.subscriber.poll(self.world.now_ns)
+        if not self.timer_armed and self.subscriber.needs_poll_soon():
+            self.timer_armed = True
+            self.role.after(6 * MS, self._on_timer)
+
+    def _on_timer(self):
+        self.timer_armed = False
+        self._settle()
+
+
+class Consumer(Role):
+    def __init__(self, venue):
+        super().__init__(venue)
+        self.ledger = None
+        self.follower = None
+
+    def ask_archiver(self, ask, then, still_wanted=lambda: True):
+        def handle(server):
+            try:
+                return ask(server.archive)
+            except Refusal as refusal:
+                return refusal
+
+        def again():
+            if still_wanted():
+                self.after(15 * MS, self.ask_archiver, ask, then, still_wanted)
+
+        self.world.call(self, self.venue.archiver, handle, then, again)
+
+    def fetch_ledger(self, partial):
+        self.ask_archiver(
+            lambda archive: archive.snapshot(partial), lambda answer: self.begin(snapshot.load(answer[1], partial))
+        )
+
+    def rebuild(self):
+        self.kill()
+
+
+class AccountService(Consumer):
+    def __init__(self, venue):
+        super().__init__(venue)
+        if venue.accounts_checkpoint:
+            self.begin(snapshot.load(venue.accounts_checkpoint))
+        else:
+            self.fetch_ledger(partial=False)
+
+    def begin(self, ledger):
+        self.ledger = ledger
+        self.follower = Follower(self, ledger, ledger.position(), lambda: None)
+        self.every(300, self._store_checkpoint)
+
+    def account(self, name):
+        account = self.ledger and self.ledger.account_names.get(name)
+        return account and (self.ledger.position(), snapshot.dump_account(account))
+
+    def rebuild(self):
+        self.venue.accounts_checkpoint = b""
+        super().rebuild()
+
+    def _store_checkpoint(self):
+        self.venue.accounts_checkpoint = snapshot.dump(self.ledger)
+
+
+class Reader(Outlet):
+    """Builds books from nothing but the feed's ITCH."""
+
+    def __init__(self):
+        self.books = Books()
+
+    def begin_session(self, session, new_day):
+        self.books.start(session, 1)
+
+    def publish(self, blocks, count):
+        self.books.deliver(blocks, 0, len(blocks), self.books.seq + 1)
+
+
+class Feed(Consumer):
+    def __init__(self, venue):
+        super().__init__(venue)
+        self.reader = Reader()
+        self.fetch_ledger(partial=False)
+
+    def begin(self, ledger):
+        self.ledger = ledger
+        translator = Translator(ledger, self.reader, 0)
+        translator.open_session(ledger.session, False)
+        translator.flush()
+        self.follower = Follower(self, translator, ledger.position(), translator.flush)
+
+
+class Doorway:
+    """The gateway's end of a client's connection. It shows the witness each account at the moment of its login."""
+
+    def __init__(self, gateway, end):
+        self.gateway = gateway
+        self.end = end
+        self.connection = None
+        self.welcomed = False
+
+    def write(self, data):
+        if not self.welcomed and self.connection and self.connection.state >= states.REPLAYING:
+            self.welcomed = True
+            self.gateway.venue.witness.on_login(self.gateway.ledger, self.connection.account)
+        self.end.write(data)
+
+    def __getattr__(self, name):
+        return getattr(self.end, name)
+
+
+class GatewayRole(Consumer):
+    def __init__(self, venue, index):
+        super().__init__(venue)
+        self.index = index
+        self.core = None
+        self.link = None
+        self.engine = venue.engine if self.plan.colocated else None
+        self.listening = False
+        self.answers = {}
+        if self.engine:
+            self.engine.run(self.engine.commit)
+            self.alive = self.engine.alive
+            self.run(self.begin, (snapshot.load(snapshot.dump_venue(self.engine.ledger), partial=True),))
+        else:
+            self.fetch_ledger(partial=True)
+
+    def begin(self, ledger):
+        self.ledger = ledger
+        self.core = Gateway(ledger, names.new_source(self.world.random.randrange), self, self.plan.gateway(self.index))
+        self.answers[1] = lambda report: setattr(self, "listening", True)
+        if self.engine:
+            self.engine.local_gateway = self
+            self.engine.sequencer.link_opened(self.core.source)
+        else:
+            self.link = CommandLink(self, self.core.outbox, ledger.position, self.rebuild)
+            self.follower = Follower(self, self.core, ledger.position(), self.flush)
+        self.every(50, self._on_timer)
+        self.after(0, self.flush)
+
+    def kill(self):
+        if self.alive:
+            super().kill()
+            if self.engine:
+                self.engine.kill()
+            self.count_paths()
+
+    def pause(self, duration_ns):
+        if self.backlog is None:
+            super().pause(duration_ns)
+            if self.engine:
+                self.engine.pause(duration_ns)
+
+    def count_paths(self):
+        if self.core:
+            logins, reached = self.core.logins, self.world.reached
+            reached["snapshot fast-forwarded, reports"] += logins.replayed
+            reached["snapshot ahead"] += logins.waits
+            reached["message replayed"] += self.core.replays.messages
+            reached.update({f"disconnect: {cause}": count for cause, count in self.core.sessions.disconnects.items()})
+
+    def accept(self, end):
+        core, doorway = self.core, Doorway(self, end)
+        doorway.connection = connection = core.connect(doorway, "client:1", self.world.now_ns)
+
+        def on_data(data):
+            core.on_data(connection, data, self.world.now_ns)
+            self._send_commands()
+
+        def on_lost():
+            core.on_closed(connection)
+            self._send_commands()
+
+        end.on_data, end.on_lost = on_data, on_lost
+
+    def withdraw(self, transfer, then):
+        if number := self.core.withdraw(transfer):
+            self.answers[number] = then
+            self.flush()
+
+    def consume(self, reports):
+        self.core.deliver(reports, 0, len(reports), self.ledger.seq + 1)
+        self.core.flush(self.world.now_ns)
+        self.after(0, self._send_commands)
+
+    def flush(self):
+        self.core.flush(self.world.now_ns)
+        self._send_commands()
+
+    def ask_accounts(self, connection, username, password):
+        def take(found):
+            if found:
+                self.core.on_snapshot(connection, *found)
+            else:
+                self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
+            self.flush()
+
+        delay_ns = self.world.span_ns(0, self.world.random.choice((0, self.venue.snapshot_delay_ms)))
+        service = self.venue.accounts
+        self.world.call(self, service, lambda server: server.account(username), take, lambda: take(None), delay_ns)
+
+    def locate(self, connection, account, session, message):
+        self._ask_for(
+            connection,
+            lambda archive: archive.locate(account, session, message),
+            lambda result, _: self.core.on_located(connection, result["after_seq"], result["sent"]),
+        )
+
+    def fetch_account_page(self, connection, account, after_seq, last_seq):
+        last_seq = min(last_seq, after_seq + self.world.random.choice((40, 400, 4_000)))  # as if a page were small
+        self._ask_for(
+            connection,
+            lambda archive: archive.account_page(account, after_seq, last_seq),
+            lambda result, blocks: self.core.on_account_page(connection, blocks, result["through_seq"]),
+        )
+
+    def answered(self, number, report):
+        self.answers.pop(number)(report)
+
+    def log(self, event, connection, cause):
+        self.world.note(cause if event == "client displaced" else event, self.index, connection.username, cause)
+
+    def _ask_for(self, connection, ask, then):
+        def take(answer):
+            if isinstance(answer, Refusal):
+                self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, str(answer))
+            else:
+                then(*answer)
+            self.flush()
+
+        self.ask_archiver(ask, take, lambda: connection.state != states.CLOSED)
+
+    def _send_commands(self):
+        if self.link:
+            self.link.flush()
+        elif batch := self.core.outbox.take():
+            self.engine.run(self.engine.submit, (batch,))
+            self.engine.run(self.engine.commit)
+
+    def _on_timer(self):
+        self.core.on_timer(self.world.now_ns)
+        self.flush()

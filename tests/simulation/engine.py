@@ -1,0 +1,205 @@
+"""The engine and the archiver, wired as their shells wire them, and the link that carries commands."""
+
+from contextlib import suppress
+
+from gapless.archiver.history import History
+from gapless.archiver.service import Archive
+from gapless.engine import startup
+from gapless.engine.executor import FencedError
+from gapless.errors import Refusal
+from gapless.journal import checkpoints, files, storage, upkeep
+from gapless.stream import names
+from gapless.stream.publisher import Publisher
+from tests.simulation.disk import CrashError
+from tests.simulation.world import MS, Pipe, Process
+
+SECRET = b"the simulated exchange's secret"
+GRACE_NS = 150 * MS
+
+
+class Role(Process):
+    def __init__(self, venue):
+        super().__init__(venue.world)
+        self.venue = venue
+        self.plan = venue.plan
+
+
+class DiskUser(Role):
+    def run(self, work, arguments=()):
+        self.errors_before = self.venue.disk.errors
+        super().run(work, arguments)
+
+    def on_error(self, error):
+        disk = self.venue.disk
+        if isinstance(error, CrashError):
+            self.world.note(f"crash in a {error}", type(self).__name__)
+            self.venue.lose_power() if self.venue.fuse_cuts_power else self.kill()
+        elif isinstance(error, OSError | Refusal) and not isinstance(error, files.DamageError):
+            if disk.errors == self.errors_before and not disk.marks()[storage.SYNC_FAILED]:
+                raise error
+            self.world.note("stopped by a disk error", error)
+            self.kill()
+        else:
+            raise error
+
+
+class Engine(DiskUser):
+    def __init__(self, venue):
+        super().__init__(venue)
+        self.sequencer = None
+        self.local_gateway = None
+        self._commit_scheduled = False
+
+    def start(self):
+        world, venue, plan = self.world, self.venue, self.plan
+        if venue.archiver:
+            venue.archiver.kill()
+        how = startup.Start(
+            durable=plan.durable,
+            segment_bytes=plan.segment_bytes,
+            grace_ns=GRACE_NS,
+            now_ns=world.wall_ns(),
+            zone=-20,
+            boot_id=f"boot {venue.boots}",
+            random_below=world.random.randrange,
+        )
+        self.sequencer = startup.start(venue.disk, how, world.note)
+        self.ledger = self.sequencer.ledger
+        world.note("engine started", self.ledger.position())
+        venue.witness.on_recovery(self.ledger)
+        session = names.stream_session(self.ledger.position())
+        self.publisher = Publisher(SECRET, session, self.ledger.seq + 1, plan.datagram_bytes)
+        self.every(10, self._on_timer)
+
+    def is_serving(self):
+        return self.alive and self.sequencer is not None
+
+    def stop(self):
+        self.venue.archiver.kill()
+        startup.stop(self.sequencer)
+        self.kill()
+
+    def kill(self):
+        super().kill()
+        if self.local_gateway:
+            self.local_gateway.kill()
+
+    def pause(self, duration_ns):
+        super().pause(duration_ns)
+        if self.local_gateway:
+            self.local_gateway.pause(duration_ns)
+
+    def submit(self, batch):
+        self.sequencer.submit(batch, self.world.wall_ns())
+
+    def commit(self):
+        self._commit_scheduled = False
+        if reports := self.sequencer.commit():
+            last_seq = self.ledger.seq
+            self.venue.witness.on_release(reports)
+            if self.local_gateway:
+                self.local_gateway.consume(reports)
+            self._broadcast(self.publisher.publish(reports, last_seq, self.world.now_ns))
+
+    def accept(self, end):
+        def greet(hello):
+            source, position = hello
+            self.sequencer.greet(source, position)
+            end.on_data = fencing(take)
+            end.on_lost = lambda: self.sequencer.link_closed(source)
+
+        def take(batch):
+            self.submit(batch)
+            if not self._commit_scheduled:
+                self._commit_scheduled = True
+                self.after(self.world.span_ns(0, 1), self.commit)
+
+        def fencing(handle):
+            def on_frame(frame):
+                try:
+                    handle(frame)
+                except FencedError as error:
+                    end.write(str(error))
+                    end.close()
+
+            return on_frame
+
+        end.on_data = fencing(greet)
+
+    def _on_timer(self):
+        self.sequencer.on_timer(self.world.wall_ns())
+        self.commit()
+        self._broadcast(self.publisher.heartbeats(self.world.now_ns))
+
+    def _broadcast(self, datagrams):
+        for follower in self.venue.followers():
+            for datagram in datagrams:
+                self.world.send_datagram(follower.role, follower.on_datagram, datagram)
+
+
+class Archiver(DiskUser):
+    def __init__(self, venue):
+        super().__init__(venue)
+        self.history = History(venue.disk, *checkpoints.newest(venue.disk, lambda path: None))
+        self.checkpoint_seq = self.history.ledger.seq
+        self.history.catch_up()
+        self.archive = Archive(self.history, SECRET, self.plan.datagram_bytes)
+        self.desk = None
+        self.every(30, self._keep_up)
+
+    def _keep_up(self):
+        world, disk, history = self.world, self.venue.disk, self.history
+        history.catch_up()
+        if history.ledger.seq - self.checkpoint_seq >= self.plan.checkpoint_reports:
+            self.checkpoint_seq = history.ledger.seq
+            self._soon(upkeep.store_checkpoint, disk, self.checkpoint_seq, history.checkpoint())
+        if world.chance(0.3):
+            self._soon(upkeep.prepare_spare, disk, self.plan.segment_bytes, False)
+        if world.chance(0.1):
+            self._soon(disk.sync_marks)
+        if not self.plan.durable and world.chance(0.4):
+            self._soon(upkeep.sync_committed, disk)
+
+    def _soon(self, work, *arguments):
+        def attempt():
+            with suppress(OSError):
+                work(*arguments)
+
+        self.after(self.world.span_ns(0, 20), attempt)
+
+
+class CommandLink:
+    def __init__(self, role, outbox, position, on_fenced):
+        self.role = role
+        self.outbox = outbox
+        self.position = position
+        self.on_fenced = on_fenced
+        self.end = None
+        self._connect()
+
+    def flush(self):
+        batch = self.outbox.take()
+        if batch and self.end and not self.end.closing:
+            self.end.write(batch)
+
+    def _connect(self):
+        engine = self.role.venue.engine
+        if not engine.is_serving():
+            self._reconnect()
+            return
+        self.end, far = Pipe(self.role, engine).ends
+        engine.accept(far)
+        self.end.on_data, self.end.on_lost = self._fenced, self._reconnect
+        self.end.write((self.outbox.source, self.position()))
+        for batch in self.outbox.batches_to_resend():
+            self.role.world.reached["batch sent again"] += 1
+            self.end.write(batch)
+
+    def _reconnect(self):
+        self.role.after(self.role.world.span_ns(5, 25), self._connect)
+
+    def _fenced(self, cause):
+        self.role.world.note("source fenced", cause)
+        self.end.on_lost = lambda: None
+        self.end.close()
+        self.on_fenced()

@@ -1,0 +1,129 @@
+"""What goes wrong. Each seed draws a few kinds, so that a rare pair of them meets often in some seeds."""
+
+from gapless.journal import files
+from tests.simulation.world import MS, Process
+
+
+def kill_engine(world, venue):
+    venue.engine.kill()
+
+
+def stop_engine(world, venue):
+    if venue.engine.is_serving():
+        venue.engine.run(venue.engine.stop)
+
+
+def kill_archiver(world, venue):
+    venue.archiver.kill()
+
+
+def kill_consumer(world, venue):
+    world.random.choice((*venue.gateways, venue.accounts, venue.feed)).kill()
+
+
+def pause_role(world, venue):
+    world.random.choice((venue.engine, venue.archiver, *venue.consumers())).pause(world.span_ns(10, 220))
+
+
+def stall_accounts(world, venue):
+    venue.snapshot_delay_ms = world.random.choice((20, 100, 300))
+    venue.accounts.pause(world.span_ns(0, 60))
+
+
+def lose_power(world, venue):
+    venue.lose_power()
+
+
+def crash_in_disk_operation(world, venue):
+    venue.disk.fuse = world.random.randint(1, 12)
+    venue.fuse_cuts_power = world.chance(0.6)
+
+
+def crash_in_recovery(world, venue):
+    venue.lose_power() if world.chance(0.5) else venue.engine.kill()
+    crash_in_disk_operation(world, venue)
+
+
+def fill_disk(world, venue):
+    venue.disk.full = True
+    world.schedule(world.span_ns(20, 120), setattr, venue.disk, "full", False)
+
+
+def fail_sync(world, venue):
+    venue.disk.failing_syncs = world.random.randint(1, 2)
+
+
+def damage_checkpoint(world, venue):
+    for seq in files.numbers(venue.disk, files.CHECKPOINT)[-1:]:
+        file = venue.disk.open(files.name(seq, files.CHECKPOINT))
+        at = world.random.randrange(file.size())
+        file.cache[at] = file.stored[at] = file.cache[at] ^ 0x10
+        venue.engine.kill()
+
+
+def cut_connection(world, venue):
+    for pipe in world.random.sample(world.pipes, min(len(world.pipes), 2)):
+        pipe.cut()
+
+
+def clog_connection(world, venue):
+    for pipe in world.random.sample(world.pipes, min(len(world.pipes), 2)):
+        pipe.clog(world.span_ns(10, 200))
+
+
+def change_loss(world, venue):
+    world.loss = world.random.choice((0, 0.02, 0.1, 0.4))
+
+
+def step_wall_clock(world, venue):
+    world.wall_offset_ns += world.random.choice((-300, 600, 1_100)) * MS
+
+
+FAULTS = (
+    kill_engine,
+    stop_engine,
+    kill_archiver,
+    kill_consumer,
+    pause_role,
+    stall_accounts,
+    lose_power,
+    crash_in_disk_operation,
+    crash_in_recovery,
+    fill_disk,
+    fail_sync,
+    damage_checkpoint,
+    cut_connection,
+    clog_connection,
+    change_loss,
+    step_wall_clock,
+)
+
+
+class Saboteur(Process):
+    def __init__(self, venue):
+        super().__init__(venue.world)
+        world = self.world
+        self.venue = venue
+        self.faults = world.random.sample(FAULTS, world.random.randint(2, 8))
+        self.longest_calm_ms = world.random.choice((100, 200, 400))
+        world.loss = world.random.choice((0, 0.02, 0.1))
+        venue.snapshot_delay_ms = world.random.choice((0, 20, 60))
+        venue.restart_share = world.random.choice((0.3, 0.7, 1))
+        self.after(world.span_ns(10, 150), self._strike)
+        self.every(70, self._move_client)
+
+    def relent(self):
+        venue = self.venue
+        self.kill()
+        self.world.loss = venue.snapshot_delay_ms = venue.disk.fuse = venue.disk.failing_syncs = 0
+        venue.restart_share = 1
+
+    def _strike(self):
+        fault = self.world.random.choice(self.faults)
+        self.world.note(f"fault: {fault.__name__}")
+        fault(self.world, self.venue)
+        self.after(self.world.span_ns(0, self.longest_calm_ms), self._strike)
+
+    def _move_client(self):
+        client = self.world.random.choice(self.venue.clients)
+        self.world.random.choice((client.connect, client.connect, client.log_out))()

@@ -1,0 +1,149 @@
+"""One seed: trading under faults, then calm, in which everything must converge, then the clients' leaving."""
+
+from gapless.audit.run import audit
+from gapless.ledger import snapshot
+from gapless_protocol import codes
+from tests.simulation.faults import Saboteur
+from tests.simulation.operations import CANCELS_ON_DISCONNECT, LOTS
+from tests.simulation.venue import Venue
+from tests.simulation.world import MS, Process, World, require
+
+STORM_NS = 900 * MS
+STEP_NS = 25 * MS
+PATIENCE_NS = 5_000 * MS
+
+
+def simulate(seed, verbose=False):
+    """Returns the venue as it ended. Raises whatever the seed finds."""
+    world = World(seed, verbose)
+    venue = Venue(world)
+    if verbose:
+        print(venue.plan)
+    world.note("ack = disk" if venue.plan.durable else "ack = memory")
+    world.note("colocated" if venue.plan.colocated else "split")
+    Process(world).every(25, lambda: _check_feed(venue))
+    saboteur = Saboteur(venue)
+    world.run_for(STORM_NS)
+
+    saboteur.relent()
+    venue.operator.calm_down()
+    for client in venue.clients:
+        client.trading = False
+    _run_until(world, lambda: _unsettled(venue), "all converges once the faults stop")
+    _check_states(venue)
+    _check_feed(venue)
+    _check_clients(venue)
+
+    _leave(venue)
+    _check_journal(venue)
+    venue.witness.count_paths()
+    for gateway in venue.gateways:
+        gateway.kill()
+    return venue
+
+
+def _run_until(world, obstacle, check):
+    deadline_ns = world.now_ns + PATIENCE_NS
+    while cause := obstacle():
+        require(world.now_ns < deadline_ns, check, cause)
+        world.run_for(STEP_NS)
+
+
+def _unsettled(venue):
+    """What has not come to rest yet, if anything."""
+    roles = [venue.engine, venue.archiver, venue.accounts, venue.feed, *venue.gateways]
+    if not all(role.alive and role.backlog is None for role in roles) or venue.engine.sequencer.unreleased:
+        return "a role is down or busy"
+    ledger = venue.engine.ledger
+    for role in venue.consumers():
+        if role.ledger is None or role.ledger.position() != ledger.position():
+            return f"{type(role).__name__} is not level with the engine"
+    if any(gateway.core.outbox.in_flight() or gateway.core.sessions.stalled for gateway in venue.gateways):
+        return "a command has no answer"
+    if venue.operator.unsettled or not ledger.day_open:
+        return "the operator has not finished"
+    for client in venue.clients:
+        account = ledger.account(client.account)
+        if not client.logged_in or client.end.pipe.is_cut or client.end.peer.closing or client.awaits_answer():
+            return f"{client.name} is not logged in, or has an order with no answer"
+        if venue.witness.days[client.session] != venue.witness.days[ledger.session] or not account.owner:
+            return f"{client.name} is not attached"
+        if client.next_message != account.sent + 1:
+            return f"{client.name} expects message {client.next_message}, and was sent {account.sent}"
+    return ""
+
+
+def _check_states(venue):
+    ledger = venue.engine.ledger
+    venue.archiver.history.catch_up()
+    others = {
+        "the fold": venue.witness.ledger,
+        "the archiver": venue.archiver.history.ledger,
+        "the account service": venue.accounts.ledger,
+        "the feed": venue.feed.ledger,
+    }
+    for name, other in others.items():
+        require(snapshot.dump(other) == snapshot.dump(ledger), "every ledger equals the engine's", name)
+    for gateway in venue.gateways:
+        same = snapshot.dump_venue(gateway.ledger) == snapshot.dump_venue(ledger)
+        require(same, "every ledger equals the engine's", "a gateway")
+        for account in gateway.ledger.all_accounts():
+            same = snapshot.dump_account(account) == snapshot.dump_account(ledger.account(account.number))
+            require(same, "every ledger equals the engine's", account.spec.name)
+            require(not any(balance.pending for balance in account.balances.entries()), "nothing stays pending")
+
+
+def _check_feed(venue):
+    """Whenever the feed happens to be level with the engine."""
+    engine, feed = venue.engine, venue.feed
+    if not (engine.is_serving() and feed.ledger and feed.ledger.position() == engine.ledger.position()):
+        return
+    books = feed.reader.books
+    require(books.anomalies == 0, "no ITCH message contradicts the book")
+    for number in list(LOTS)[: len(engine.ledger.instruments)]:
+        bids, asks = {}, {}
+        for order in engine.sequencer.executor.market.book(number).orders():
+            if order.shown:
+                (bids if order.side == codes.BUY else asks).setdefault(order.price, []).append(order.shown)
+        for public, levels in ((books.book(number).bids, bids), (books.book(number).asks, asks)):
+            visible = sorted((price, sum(sizes), len(sizes)) for price, sizes in levels.items())
+            require(sorted(public.top(1_000)) == visible, "the ITCH book equals the engine's visible book", number)
+    venue.world.reached["books compared"] += 1
+
+
+def _check_clients(venue):
+    witness = venue.witness
+    owed = witness.messages()
+    for client in venue.clients:
+        for session, heard in client.heard.items():
+            if session and session not in witness.lost_sessions:
+                start = owed[witness.days[session], client.account][: len(heard)]
+                require(heard == start, "a client's stream is the journal's, with no gap", client.name, session)
+
+
+def _leave(venue):
+    """The clients vanish, in half of the seeds with their gateways."""
+    world = venue.world
+    if world.chance(0.5):
+        for gateway in venue.gateways:
+            gateway.kill()
+    for client in venue.clients:
+        client.kill()
+
+    def lingering():
+        accounts = venue.witness.ledger.all_accounts()
+        owned = [account.spec.name for account in accounts if account.owner]
+        return owned or not venue.engine.is_serving()
+
+    had_orders = venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count
+    _run_until(world, lingering, "an account is released when its client or gateway is gone")
+    require(venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count == 0, "cancel-on-disconnect fires")
+    world.reached["canceled on disconnect"] += had_orders
+
+
+def _check_journal(venue):
+    # Matching every stored command again, from the first, is an engine that never crashed.
+    findings = audit(venue.disk, rematch=True)
+    require(findings.ledger.seq == len(venue.witness.stream), "the journal ends with the last report released")
+    venue.witness.check_pretrade()
+    venue.witness.check_transfers(venue.operator.confirmed)

@@ -1,0 +1,114 @@
+"""A whole exchange with its users, under a supervisor that starts again whatever dies."""
+
+from typing import NamedTuple
+
+from gapless.config.settings import GatewaySettings
+from tests.simulation.client import Client
+from tests.simulation.consumers import AccountService, Feed, GatewayRole
+from tests.simulation.disk import Disk
+from tests.simulation.engine import Archiver, Engine
+from tests.simulation.operations import NAMES, Desk, Operator
+from tests.simulation.witness import Witness
+from tests.simulation.world import Process
+
+
+class Plan(NamedTuple):
+    """A seed's settings. Every size is tiny, so that a short run meets its edges."""
+
+    durable: bool
+    colocated: bool
+    gateways: int
+    segment_bytes: int
+    checkpoint_reports: int
+    datagram_bytes: int
+    reorder_ring: int
+    update_buffer: int
+    max_unsent_kb: int
+    start_of_day_event: bool
+
+    @classmethod
+    def draw(cls, random):
+        pick = random.choice
+        colocated = random.random() < 0.25
+        return cls(
+            durable=random.random() < 0.55,
+            colocated=colocated,
+            gateways=1 if colocated else pick((1, 2, 2, 3)),
+            segment_bytes=pick((2_048, 8_192, 32_768)),
+            checkpoint_reports=pick((20, 100, 400)),
+            datagram_bytes=pick((512, 1_472)),
+            reorder_ring=pick((1, 8, 64)),
+            update_buffer=pick((1, 8, 32, 256)),
+            max_unsent_kb=pick((1, 64)),
+            start_of_day_event=pick((True, False)),
+        )
+
+    def gateway(self, index):
+        return GatewaySettings(
+            control=str(index),
+            update_buffer=self.update_buffer,
+            login_timeout_ms=250,
+            max_unsent_kb=self.max_unsent_kb,
+            start_of_day_event=self.start_of_day_event,
+        )
+
+
+class Venue:
+    def __init__(self, world):
+        self.world = world
+        self.plan = Plan.draw(world.random)
+        self.disk = Disk(world.random)
+        self.witness = Witness(world, self.disk)
+        self.boots = 0
+        self.fuse_cuts_power = False
+        self.snapshot_delay_ms = 0
+        self.accounts_checkpoint = b""
+        self.restart_share = 1.0  # of the supervisor's rounds
+        self.engine = self.archiver = self.accounts = self.feed = None
+        self.gateways = [None] * self.plan.gateways
+        self._supervise()
+        Process(world).every(15, self._supervise)
+        self.operator = Operator(self)
+        self.clients = [Client(self, account, name) for account, name in NAMES.items()]
+
+    def consumers(self):
+        return [role for role in (*self.gateways, self.accounts, self.feed) if role and role.alive]
+
+    def followers(self):
+        return [role.follower for role in self.consumers() if role.follower]
+
+    def lose_power(self):
+        """On the engine's host. The other roles live on, with whatever they have heard."""
+        self.world.note("power lost")
+        self.engine.kill()
+        self.archiver.kill()
+        self.disk.lose_power()
+        self.boots += 1
+        self.witness.may_lose = not self.plan.durable
+
+    def _is_due(self, role):
+        return role is None or (not role.alive and self.world.chance(self.restart_share))
+
+    def _supervise(self):
+        if self._is_due(self.engine):
+            self._evict_after_errors()
+            self.engine = Engine(self)
+            self.engine.run(self.engine.start)
+        engine_runs = self.engine.is_serving() and self.engine.backlog is None
+        if engine_runs and self._is_due(self.archiver):
+            self.archiver = Archiver(self)
+            self.archiver.desk = Desk(self.archiver)
+        if self._is_due(self.accounts):
+            self.accounts = AccountService(self)
+        if self._is_due(self.feed):
+            self.feed = Feed(self)
+        for index, gateway in enumerate(self.gateways):
+            if (engine_runs or not self.plan.colocated) and self._is_due(gateway):
+                self.gateways[index] = GatewayRole(self, index)
+
+    def _evict_after_errors(self):
+        """Pages whose sync failed count as clean, so the kernel may drop them at any time."""
+        if self.disk.errors and self.world.chance(0.3):
+            self.archiver.kill()
+            self.disk.evict()
+            self.witness.may_lose = not self.plan.durable

@@ -1,0 +1,151 @@
+"""Remembers every report that left the engine, and holds each role to it."""
+
+from collections import Counter, defaultdict
+
+from librt.strings import BytesWriter
+
+from gapless.codecs import commands, reports, terms
+from gapless.gateway.replies import write_reply
+from gapless.journal.reader import Reader
+from gapless.ledger import changes, kinds, snapshot
+from gapless.ledger.ledger import Ledger, change_in
+from gapless_protocol import mold, rejections
+from gapless_protocol.codecs import soup as framing
+from tests.simulation.world import require
+
+KIND_NAMES = {
+    getattr(kinds, name): name.lower().replace("_", " ")
+    for name in "REPLACED CARRIED MODIFIED PREVENTED EXECUTED REFILLED MASS_CANCELED FEE INDICATIVE CROSSED".split()  # noqa: SIM905
+}
+
+
+def split(blocks, at=0):
+    found = []
+    while at < len(blocks):
+        end = mold.block_end(blocks, at)
+        found.append(blocks[at:end])
+        at = end
+    return found
+
+
+def records(disk):
+    reader = Reader(disk)
+    reader.seek(1)
+    return iter(reader.next, None)
+
+
+class Witness:
+    def __init__(self, world, disk):
+        self.world = world
+        self.disk = disk
+        self.ledger = Ledger()
+        self.stream = []
+        self.streams = {}  # by term: history as that term's engine knew it
+        self.days = {}  # by session: the first session of its day
+        self.attached = set()  # each account as it was at each of its attachments
+        self.may_lose = False  # `ack = "memory"`, and unsynced data may be gone
+        self.losses = 0
+        self.lost_sessions = set()
+
+    def on_recovery(self, ledger):
+        stored = [report for record in records(self.disk) for report in split(record.data, record.reports_at)]
+        known, session = self.stream, self.ledger.session
+        if stored[: len(known)] == known:
+            self.stream = list(known)
+        else:
+            require(self.may_lose, "nothing acknowledged is lost", f"{len(known)} reports had left the engine")
+            self.world.note("acknowledged reports lost, as ack = memory allows")
+            self.losses += 1
+            # Every name that the last surviving day has had, and the names of the days that are gone.
+            heard = set(self.days)
+            self.stream, self.ledger = [], Ledger()
+            self.on_release(b"".join(stored))
+            require(ledger.session not in heard, "lost history ends the session", session)
+            kept = {self.days[name] for name in self.sessions()} - {self.days[ledger.session]}
+            self.lost_sessions |= {name for name in heard if self.days[name] not in kept}
+        self.on_release(b"".join(stored[len(self.stream) :]))
+        self.streams[ledger.position().term] = self.stream
+        self.may_lose = False
+        require(snapshot.dump(ledger) == snapshot.dump(self.ledger), "recovery gives the fold of the whole journal")
+
+    def on_release(self, blocks):
+        ledger = self.ledger
+        for report in split(blocks):
+            self.stream.append(report)
+            kind = reports.header_kind(report, 0)
+            session = ledger.session
+            ledger.apply(report, 0)
+            if kind == kinds.ATTACHED:
+                account = ledger.account(reports.header_account(report, 0))
+                self.attached.add((ledger.position(), snapshot.dump_account(account)))
+            elif kind == kinds.CHANGED and ledger.session != session:
+                same_day = session and ledger.day_first_seq != ledger.seq
+                self.days[ledger.session] = self.days[session] if same_day else ledger.session
+
+    def on_delivery(self, term, first_seq, blocks):
+        delivered = split(blocks)
+        released = self.streams[term][first_seq - 1 : first_seq - 1 + len(delivered)]
+        require(delivered == released, "a consumer gets only what the engine released", first_seq)
+
+    def on_login(self, ledger, account):
+        state = ledger.position(), snapshot.dump_account(account)
+        require(state in self.attached, "a login starts from the account's true state", account.spec.name, ledger.seq)
+
+    def changes(self):
+        return (change_in(report, 0) for report in self.stream if reports.header_kind(report, 0) == kinds.CHANGED)
+
+    def sessions(self):
+        return [change.session for change in self.changes() if getattr(change, "session", None)]
+
+    def messages(self):
+        """What the journal owes each client, by day and account."""
+        owed, day = defaultdict(list), ""
+        for report in self.stream:
+            kind = reports.header_kind(report, 0)
+            if kind < kinds.FIRST_SILENT:
+                out = BytesWriter()
+                write_reply(out, report, 0)
+                owed[day, reports.header_account(report, 0)].append(out.getvalue()[framing.HEADER_SIZE :])
+            elif kind == kinds.CHANGED and (session := getattr(change_in(report, 0), "session", None)):
+                day = self.days[session]
+        return owed
+
+    def check_transfers(self, confirmed):
+        applied = Counter(change.id for change in self.changes() if isinstance(change, changes.Transfer))
+        require(set(applied.values()) <= {1}, "a transfer applies once", applied.most_common(1))
+        for name, losses in confirmed:
+            require(name in applied or losses < self.losses, "a confirmed transfer is in the journal", name)
+
+    def check_pretrade(self):
+        """The engine's own look at funds would hide a gateway's mistake, so it must never be what says no."""
+        for record in records(self.disk):
+            batch = record.commands()
+            sent = split(batch, commands.BATCH_SIZE)
+            for report in split(record.data, record.reports_at):
+                if reports.header_source(report, 0):
+                    command = sent[reports.header_number(report, 0) - commands.batch_first_number(batch, 0)]
+                    self._check_answer(command, report)
+
+    def count_paths(self):
+        reached = self.world.reached
+        for report in self.stream:
+            kind = reports.header_kind(report, 0)
+            if kind in KIND_NAMES:
+                reached[f"report: {KIND_NAMES[kind]}"] += 1
+            elif kind == kinds.REJECTED:
+                reached[f"rejected: {rejections.NAMES[reports.rejected_reason(report, 0)]}"] += 1
+            elif kind == kinds.CANCELED:
+                reached[f"canceled: {chr(reports.reduced_reason(report, 0))}"] += 1
+        reached.update(f"change: {type(change).__name__}" for change in self.changes())
+        reached["reports"] += len(self.stream)
+
+    def _check_answer(self, command, report):
+        kind, answer = commands.header_kind(command, 0), reports.header_kind(report, 0)
+        if kind not in (kinds.ENTER, kinds.REPLACE):
+            return
+        if answer == kinds.IGNORED and kind == kinds.ENTER:
+            self.world.reached["order of an earlier attachment ignored"] += 1
+        elif answer == kinds.REJECTED and reports.rejected_reason(report, 0) == rejections.INSUFFICIENT_FUNDS:
+            at = commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
+            unpriced = terms.terms_pricing(command, at) == kinds.MARKET_UNCOLLARED
+            require(unpriced, "a gateway passes only what the account can pay", terms.terms_ref(command, at))
