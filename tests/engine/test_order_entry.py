@@ -4,7 +4,7 @@ import pytest
 
 from gapless_protocol import codes, rejections, soup
 from gapless_protocol.layouts import ouch
-from gapless_protocol.text import BLANK_FIRM, unpack_client_id
+from gapless_protocol.text import BLANK_FIRM, pack_client_id
 from tests.engine.venue import stop
 from tests.wire import cancel, enter, mass_cancel, modify, packet, query, replace, tag, units
 
@@ -40,7 +40,7 @@ def test_a_replace_counts_the_whole_chain(a, b):
     assert a.send(replace(1, 2, 500, "10"), replace(2, 3, 600, "10")) == [("U", 1, 2, 400), ("U", 2, 3, 500)]
     a.post(replace(3, 4, 100, "10", client_id="LAST"))
     [dead] = a.messages()
-    assert (dead.quantity, chr(dead.state), unpack_client_id(dead.client_id), a.orders()) == (0, "D", "LAST", {})
+    assert (dead.quantity, chr(dead.state), tuple(dead.client_id), a.orders()) == (0, "D", pack_client_id("LAST"), {})
 
 
 @pytest.mark.parametrize(("change", "first"), [(replace(1, 2, 5, "10"), 0), (cancel(1, 5), 5), (modify(1, "B", 5), 5)])
