@@ -62,12 +62,16 @@ class Exchange:
         for name, value in settings.items():
             chosen[name] = chosen.get(name, {}) | value if isinstance(value, dict) else value
         home.create(self.path, on_free_ports(chosen))
-        self.home = home.Home(self.path)
-        self.settings = self.home.settings
-        self.api = AdminClient(self.home).call
+        self.reload()
+        self.prefix = []  # of each role's command line, to run it elsewhere
         self.processes = {}
         self.log_path = self.path / "test.log"
         self._clients = []
+
+    def reload(self):
+        self.home = home.Home(self.path)
+        self.settings = self.home.settings
+        self.api = AdminClient(self.home).call
 
     def up(self, **environment):
         line = self.spawn("up", **environment).stdout.readline()
@@ -78,7 +82,7 @@ class Exchange:
         """Starts `up` or one role, and does not wait."""
         with self.log_path.open("a") as log:
             self.processes[command] = subprocess.Popen(
-                [*GAPLESS, command, str(self.path)],
+                [*self.prefix, *GAPLESS, command, str(self.path)],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,

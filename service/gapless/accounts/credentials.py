@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from gapless.accounts import passwords
-from gapless.accounts.database import Database
+from gapless.accounts.database import Credential, Database
 from gapless.accounts.throttle import Throttle
 from gapless.errors import Refusal
 
@@ -22,13 +22,14 @@ class Credentials:
         self.throttled = 0
         self._database = database
         self._cost = cost
-        self._hashes = database.credentials()
+        self.all = database.credentials()
+        self.revision = secrets.token_hex(8)  # changes with `all`
         self._throttle = Throttle()
         self._hasher = ThreadPoolExecutor(1)
         self._queued = 0
         self._storing = asyncio.Lock()
         # An unknown name takes as long to refuse as a wrong password.
-        self._decoy = f"scrypt${cost}${secrets.token_hex(16)}${secrets.token_hex(32)}"
+        self._decoy = Credential(0, f"scrypt${cost}${secrets.token_hex(16)}${secrets.token_hex(32)}")
         # Passwords seen to be right, under a key that lives in memory only: a storm of reconnects needs no scrypt.
         self._key = secrets.token_bytes(32)
         self._proven: dict[str, bytes] = {}
@@ -39,17 +40,17 @@ class Credentials:
         if not self._throttle.admit(name, peer, time.monotonic_ns()):
             self.throttled += 1
             return THROTTLED
-        stored = self._hashes.get(name, self._decoy)
+        stored = self.all.get(name, self._decoy).hash
         proof = self._proof(stored, password)
         if not hmac.compare_digest(self._proven.get(name, b""), proof):
-            if not await self._matches(password, stored) or self._hashes.get(name) != stored:
+            if not await self._matches(password, stored) or name not in self.all or self.all[name].hash != stored:
                 self.failures += 1
                 return WRONG
             self._proven[name] = proof
         self._throttle.refund(name, peer)
         return ""
 
-    async def store(self, plain: dict[str, str], hashed: dict[str, str]) -> None:
+    async def store(self, plain: dict[str, str], hashed: dict[str, str]) -> dict[str, Credential]:
         """Sets them all, or none."""
         for password in plain.values():
             passwords.check_password(password)
@@ -62,11 +63,23 @@ class Credentials:
             hashes[name.upper()] = await loop.run_in_executor(
                 self._hasher, passwords.hash_password, password, self._cost
             )
-        async with self._storing:
-            await asyncio.to_thread(self._database.store_credentials, hashes)
-            self._hashes.update(hashes)
+        now_ns = time.time_ns()
+        fresh = {
+            name: Credential(max(now_ns, self.all.get(name, self._decoy).changed_ns + 1), stored)
+            for name, stored in hashes.items()
+        }
+        await self.merge(fresh)
         for name, password in plain.items():
             self._proven[name.upper()] = self._proof(hashes[name.upper()], password)
+        return fresh
+
+    async def merge(self, offered: dict[str, Credential]) -> None:
+        async with self._storing:
+            newer = {name: new for name, new in offered.items() if name not in self.all or new > self.all[name]}
+            if newer:
+                await asyncio.to_thread(self._database.store_credentials, newer)
+                self.all.update(newer)
+                self.revision = secrets.token_hex(8)
 
     def close(self) -> None:
         self._hasher.shutdown(cancel_futures=True)

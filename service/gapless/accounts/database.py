@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from xxhash import xxh3_64_digest
 
@@ -14,11 +15,18 @@ PART_BYTES = 1 << 24
 BUSY_TIMEOUT_S = 60
 SCHEMA = f"""
 BEGIN;
-CREATE TABLE credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL);
+CREATE TABLE credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL, changed_ns INTEGER NOT NULL);
 CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, data BLOB NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+
+
+class Credential(NamedTuple):
+    """Between copies of the service, the greater one wins."""
+
+    changed_ns: int
+    hash: str
 
 
 class Database:
@@ -35,13 +43,15 @@ class Database:
             elif version > VERSION:
                 raise Refusal(f"{path} has format {version} and this release reads {VERSION}; upgrade gapless")
 
-    def credentials(self) -> dict[str, str]:
+    def credentials(self) -> dict[str, Credential]:
         with self._transaction() as connection:
-            return dict(connection.execute("SELECT name, hash FROM credentials"))
+            rows = connection.execute("SELECT name, changed_ns, hash FROM credentials")
+            return {name: Credential(changed_ns, stored) for name, changed_ns, stored in rows}
 
-    def store_credentials(self, hashes: Mapping[str, str]) -> None:
+    def store_credentials(self, credentials: Mapping[str, Credential]) -> None:
+        rows = [(name, credential.hash, credential.changed_ns) for name, credential in credentials.items()]
         with self._transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO credentials VALUES (?, ?)", hashes.items())
+            connection.executemany("INSERT OR REPLACE INTO credentials VALUES (?, ?, ?)", rows)
 
     def checkpoint(self) -> bytes:
         """Empty if there is none, or it is damaged. Part 0 is the checksum."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from gapless.accounts.copies import Copies
 from gapless.accounts.credentials import Credentials
 from gapless.accounts.database import Database
 from gapless.accounts.protocol import ACCOUNTS, LoginResult
@@ -44,6 +45,7 @@ class AccountService:
         self.database = database
         self.ledger = ledger
         self.credentials = Credentials(database, self.settings.hash_cost)
+        self.copies = Copies(role.home, self.credentials)
         self.snapshots = 0
         sink: Sink = ledger
         if self.settings.lag_ms:
@@ -78,7 +80,7 @@ class AccountService:
         return Reply(LoginResult(position=self.ledger.position()), snapshot.dump_account(account))
 
     async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str]) -> Reply:
-        await self.credentials.store(plain, hashed)
+        await self.copies.push(await self.credentials.store(plain, hashed))
         return Reply()
 
     async def keep_checkpoint(self) -> None:
@@ -109,11 +111,15 @@ async def start(role: Role) -> None:
     metrics.counter("snapshots", "Snapshots given for logins", lambda: service.snapshots)
     metrics.counter("failed_logins", "Wrong names or passwords", lambda: credentials.failures)
     metrics.counter("throttled_logins", "Logins refused unchecked, after failures", lambda: credentials.throttled)
+    await service.copies.pull()
+    role.spawn(service.copies.keep_pulling())
     await service.follower.caught_up.wait()
     handlers: dict[str, Handler] = {
         "login": service.login,
         "account": service.account,
         "set_passwords": service.set_passwords,
+        "credentials": service.copies.on_pull,
+        "merge_credentials": service.copies.on_push,
     }
     await role.serve_calls(settings.listen, ACCOUNTS, handlers)
     role.spawn(service.keep_checkpoint())

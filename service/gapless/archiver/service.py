@@ -47,6 +47,8 @@ class Archive:
         """The reports after a consumer's position, unless that is `lost`."""
         self.history.catch_up()
         head = self.ledger.position()
+        if after.identity == head.identity and (after.term, after.seq) > (head.term, head.seq):
+            raise Refusal("this archiver is behind; it is a standby's, or a deposed leader's")
         if not self.ledger.includes(after):
             return {"head": head, "lost": f"report {after.seq} of stream {after.identity} is not in the journal"}, b""
         try:

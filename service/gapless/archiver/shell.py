@@ -133,4 +133,13 @@ async def start(role: Role) -> None:
     role.spawn(archiver.keep_checkpoints())
     if settings.ack == "memory":
         role.spawn(archiver.sync_behind())
-    await start_admin(role, history)
+    if settings.ack != "standby":
+        await start_admin(role, history)
+        return
+
+    async def start_admin_once_leading() -> None:
+        while not disk.marks()[storage.LEADING]:
+            await asyncio.sleep(FOLLOW_S)
+        await start_admin(role, history)
+
+    role.spawn(start_admin_once_leading())

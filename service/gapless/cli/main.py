@@ -17,6 +17,7 @@ COMMANDS = {
     "accounts": ("role", "run the account service"),
     "feed": ("role", "run the public market data feed"),
     "tail": ("tail", "print or record ITCH, from a feed or a file"),
+    "promote": ("promote", "let a stopped engine of a cluster lead, when none can"),
     "archiver": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from gapless.config import loading, template
 from gapless.config.fields import split_address
+from gapless.config.whereabouts import Whereabouts
 from gapless.errors import Refusal
 
 SETTINGS_FILE = "gapless.toml"
@@ -22,6 +23,7 @@ class Home:
     def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
         self.path = path.absolute()
         self.settings = loading.load(self.path / SETTINGS_FILE, environment)
+        self.whereabouts = Whereabouts(self.settings.engine.listen, self.settings.archiver.listen)
         self.journal = self.path / "journal"
         self.archive = self.path / self.settings.archiver.archive if self.settings.archiver.archive else None
         self.accounts_database = self.path / "accounts" / "accounts.db"

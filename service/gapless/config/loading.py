@@ -33,7 +33,12 @@ def load(path: Path, environment: Mapping[str, str]) -> Settings:
             else:
                 document[section] = {key: value} if key else value
             _convert(document, f"{name}={value}")
-    return _convert(document, "the environment")
+    settings = _convert(document, "the environment")
+    if (settings.ack == "standby") != bool(settings.cluster.etcd):
+        raise Refusal('ack = "standby" and cluster.etcd go together; set both, or neither')
+    if settings.ack == "standby" and settings.topology != "split":
+        raise Refusal('ack = "standby" needs topology = "split", so that clients outlive the engine')
+    return settings
 
 
 def allowed(kind: inspect.Type) -> str:

@@ -3,7 +3,8 @@
 from typing import Annotated, Literal
 
 from gapless.admin.settings import AdminSettings, AssetSettings, InstrumentSettings
-from gapless.config.fields import Section, address, doc, multicast
+from gapless.cluster.settings import ClusterSettings
+from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
 from gapless.feed.settings import FeedSettings
 from gapless.view.settings import ViewSettings
 
@@ -83,6 +84,7 @@ class AccountsSettings(Section, frozen=True):
 
     listen: Annotated[str, address("where gateways ask")] = "127.0.0.1:17007"
     metrics: Annotated[str, address("metrics and health")] = "127.0.0.1:17008"
+    copies: Annotated[str, doc('the other copies of this service, such as "b:17007,c:17007"', pattern=ADDRESSES)] = ""
     hash_cost: Annotated[int, doc("new passwords are hashed by scrypt with N = 2 ** this", ge=4, le=17)] = 13
     reply_delay_ms: Annotated[int, doc("for tests: holds each snapshot back after taking it", ge=0, le=600_000)] = 0
     lag_ms: Annotated[int, doc("for tests: applies reports this much later", ge=0, le=60_000)] = 0
@@ -94,7 +96,8 @@ class Settings(Section, frozen=True):
         Literal["split", "colocated"], doc("colocated runs the gateway inside the engine's process")
     ] = "split"
     ack: Annotated[
-        Literal["disk", "memory"], doc("an acknowledged order survives power loss (disk) or only a crash (memory)")
+        Literal["disk", "memory", "standby"],
+        doc("an acknowledged order survives a crash (memory), power loss (disk) or the loss of the host (standby)"),
     ] = "disk"
     busy_poll: Annotated[bool, doc("the engine and the gateway each spin on a core instead of sleeping")] = False
     sandbox: Annotated[bool, doc("lets `gapless loadgen` create and fund accounts")] = False
@@ -108,5 +111,6 @@ class Settings(Section, frozen=True):
     admin: AdminSettings = AdminSettings()
     feed: FeedSettings = FeedSettings()
     view: ViewSettings = ViewSettings()
+    cluster: ClusterSettings = ClusterSettings()
     assets: tuple[AssetSettings, ...] = ()
     instruments: tuple[InstrumentSettings, ...] = ()

@@ -59,6 +59,10 @@ class Sequencer:
         self.unreleased.clear()
         return reports
 
+    def is_superseded(self, position: Position) -> bool:
+        head = self.ledger.position()
+        return position.identity == head.identity and position.term > head.term
+
     def greet(self, source: i64, position: Position) -> None:
         """Opens a link, or raises FencedError if its source has applied reports that history has lost."""
         if not self.ledger.includes(position):

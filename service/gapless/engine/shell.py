@@ -1,9 +1,10 @@
 """The engine's process: command links in, datagrams out, and the archiver beside it."""
 
+import contextlib
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -35,22 +36,43 @@ class Engine:
         self.ledger = sequencer.ledger
         self.broadcast = Broadcast(role, self.ledger.position(), metrics)
         self.local_consumer: Callable[[bytes], None] | None = None  # a colocated gateway
+        self.release = self._release  # in a cluster, the standby has a say
+        self.links: set[_EngineLink] = set()
+        self.takes_commands = True
         self._commit_times = histogram.durations()
+        self._commit_started_ns = 0
         self._commit_scheduled = False
         self._add_metrics(metrics)
+
+    async def open(self) -> None:
+        role, sequencer = self.role, self.sequencer
+        role.on_stop.callback(startup.stop, sequencer)
+        for source, number in sequencer.poisoned:
+            log.error("a command crashed the engine and is refused", source=source, number=number)
+        if sequencer.timers_suspended:
+            log.error("a timer crashed the engine; expiries and timed auctions wait until the next start")
+            role.checks.append(lambda: "timers are suspended after one crashed the engine")
+        await role.listen(role.home.settings.engine.listen, lambda: _EngineLink(self))
         role.every(TIMER_S, self._on_timer)
         role.every(1, self._follow_zone)
 
     def commit(self) -> None:
         self._commit_scheduled = False
-        started_ns = time.monotonic_ns()
-        if reports := self.sequencer.commit():
-            now_ns = time.monotonic_ns()
-            last_seq = self.ledger.seq
-            if self.local_consumer is not None:
-                self.local_consumer(reports)
-            self.broadcast.publish(reports, last_seq, now_ns)
-            self._commit_times.observe(now_ns - started_ns)
+        if self.sequencer.unreleased:
+            self._commit_started_ns = time.monotonic_ns()
+            self.release()
+
+    def publish(self, reports: bytes, last_seq: int) -> None:
+        now_ns = time.monotonic_ns()
+        if self.local_consumer is not None:
+            self.local_consumer(reports)
+        self.broadcast.publish(reports, last_seq, now_ns)
+        self._commit_times.observe(now_ns - self._commit_started_ns)
+
+    def stop_taking_commands(self) -> None:
+        self.takes_commands = False
+        for link in self.links:
+            link.close("the engine is handing over")
 
     def commit_soon(self) -> None:
         """After whatever else has arrived, so that one sync serves it all."""
@@ -58,8 +80,13 @@ class Engine:
             self._commit_scheduled = True
             self.role.loop.call_soon(self.commit)
 
+    def _release(self) -> None:
+        if reports := self.sequencer.commit():
+            self.publish(reports, self.ledger.seq)
+
     def _on_timer(self) -> None:
-        self.sequencer.on_timer(time.time_ns())
+        if self.takes_commands:
+            self.sequencer.on_timer(time.time_ns())
         self.commit()
         self.broadcast.on_timer(time.monotonic_ns())
 
@@ -86,7 +113,10 @@ class _EngineLink(PulsingLink):
         self._source = 0
 
     def on_open(self) -> None:
+        self._engine.links.add(self)
         self.pulse()
+        if not self._engine.takes_commands:
+            self.close("the engine is handing over")
 
     def on_frame(self, frame: bytes) -> None:
         self.silent_pulses = 0
@@ -104,10 +134,14 @@ class _EngineLink(PulsingLink):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._engine.links.discard(self)
         if self._source:
             self._engine.sequencer.link_closed(self._source)
 
     def _greet(self, hello: Hello) -> None:
+        if self._engine.sequencer.is_superseded(hello.position):
+            self.close("the source has heard a later term, so this engine was deposed")
+            return
         self._engine.sequencer.greet(hello.source, hello.position)
         self._source = hello.source
 
@@ -116,14 +150,44 @@ def _zone(timezone: str) -> int:
     return (datetime.now(ZoneInfo(timezone)).utcoffset() or timedelta()) // QUARTER_HOUR
 
 
-def _recover(role: Role) -> Sequencer:
-    settings = role.home.settings
+class ArchiverChild(Child):
+    def __init__(self, role: Role, metrics: Metrics) -> None:
+        super().__init__("archiver", role.home.path)
+        self.is_started = False
+        self._parent = role
+        role.on_stop.push_async_callback(self.stop)
+        metrics.counter("archiver_restarts", "Times that the archiver was started again", lambda: self.restarts)
+
+    def start(self) -> None:
+        if not self.is_started:
+            self.is_started = True
+            self._parent.spawn(self.keep_running())
+
+
+@contextlib.contextmanager
+def journal_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(f"cannot use the journal: {error}; free some space or mend the disk, then start again") from None
+
+
+def warn(event: str, file: str) -> None:
+    log.warning(event, file=file)
+
+
+def lock_journal(role: Role) -> Directory:
     disk = Directory(role.home.journal)
     disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
     # The last engine's archiver may still be on its way out.
     os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
-    how = startup.Start(
-        durable=settings.ack == "disk",
+    return disk
+
+
+def how_to_start(role: Role) -> startup.Start:
+    settings = role.home.settings
+    return startup.Start(
+        durable=settings.ack != "memory",
         segment_bytes=settings.engine.segment_kb * 1024,
         grace_ns=settings.engine.grace_ms * 1_000_000,
         now_ns=time.time_ns(),
@@ -131,29 +195,23 @@ def _recover(role: Role) -> Sequencer:
         boot_id=host.boot_id(),
         random_below=secrets.randbelow,
     )
-    try:
-        return startup.start(disk, how, lambda event, file: log.warning(event, file=file))
-    except OSError as error:
-        raise Refusal(f"cannot open the journal: {error}; free some space or mend the disk, then start again") from None
 
 
 async def start(role: Role) -> None:
     settings = role.home.settings
-    sequencer = _recover(role)
-    role.on_stop.callback(startup.stop, sequencer)
+    if settings.ack == "standby":
+        from gapless.cluster.shell import start as start_in_cluster
+
+        await start_in_cluster(role)
+        return
+    with journal_errors():
+        sequencer = startup.start(lock_journal(role), how_to_start(role), warn)
     log.info("recovered", seq=sequencer.ledger.seq, open_orders=sequencer.executor.market.open_orders)
-    for source, number in sequencer.poisoned:
-        log.error("a command crashed the engine and is refused", source=source, number=number)
-    if sequencer.timers_suspended:
-        log.error("a timer crashed the engine; expiries and timed auctions wait until the next start")
-        role.checks.append(lambda: "timers are suspended after one crashed the engine")
     metrics = role.serve_metrics(settings.engine.metrics)
     engine = Engine(role, sequencer, metrics)
-    await role.listen(settings.engine.listen, lambda: _EngineLink(engine))
-    archiver = Child("archiver", role.home.path)
-    role.on_stop.push_async_callback(archiver.stop)
-    role.spawn(archiver.keep_running())
-    metrics.counter("archiver_restarts", "Times that the archiver was started again", lambda: archiver.restarts)
+    await engine.open()
+    archiver = ArchiverChild(role, metrics)
+    archiver.start()
     await archiver.ready.wait()
     if settings.topology == "colocated":
         from gapless.gateway.shell import start_colocated

@@ -8,6 +8,7 @@ from gapless.journal import recovery, run_state, storage, upkeep
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
 from gapless.ledger import changes, kinds
+from gapless.ledger.ledger import Ledger
 from gapless.stream import names
 
 FEE_ACCOUNT_NAME = "FEES"
@@ -24,11 +25,15 @@ class Start(NamedTuple):
 
 
 def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
-    """Returns with the term's first report synced. Consumers fetch it from the archiver."""
     run_state.load(disk)  # refuses a later format before anything is changed
     ledger = recovery.recover(disk, warn)
-    state = run_state.load(disk)
-    sequencer = Sequencer(ledger, Writer(disk, ledger.seq, how.segment_bytes, how.durable), state, how.grace_ns)
+    return open_term(ledger, Writer(disk, ledger.seq, how.segment_bytes, how.durable), how, warn)
+
+
+def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -> Sequencer:
+    """Returns with the term's first report synced. Consumers fetch it from the archiver."""
+    state = run_state.load(writer.disk)
+    sequencer = Sequencer(ledger, writer, state, how.grace_ns)
     sequencer.zone = how.zone
     last = ledger.position()
     may_have_lost = state.shortened or state.unsynced_in_boot not in ("", how.boot_id)
@@ -44,13 +49,13 @@ def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
     if ledger.account(kinds.FEE_ACCOUNT) is None:
         sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
     if state.shortened:
-        warn("restored: trading and withdrawals are frozen until the venue is opened", disk.path(""))
+        warn("restored: trading and withdrawals are frozen until the venue is opened", writer.disk.path(""))
         sequencer.make(changes.VenueSet("halted", withdrawals=False, actor="restore"), how.now_ns)
     sequencer.commit(force_sync=True)
     state.shortened = state.backup = False
     state.unsynced_in_boot = "" if how.durable else how.boot_id
     state.poisoned = list(sequencer.poisoned)
-    run_state.save(disk, state)
+    run_state.save(writer.disk, state)
     return sequencer
 
 

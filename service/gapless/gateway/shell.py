@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
-from gapless.accounts.protocol import ACCOUNTS, LoginResult
+from gapless.accounts.client import AccountsClient
+from gapless.accounts.protocol import LoginResult
 from gapless.errors import Refusal
 from gapless.gateway import connection as states
 from gapless.gateway.connection import Connection
@@ -40,7 +41,7 @@ class Shell:
         self.control = Control(self.core, self.flush)
         self.joined = self.control.expect(1)
         self.send_commands: Callable[[], None]
-        self._accounts = rpc.Client(role.home.secret, ACCOUNTS, settings.accounts.listen)
+        self._accounts = AccountsClient(role.home)
         self._archiver = archiver_client(role.home)
         self._send_scheduled = False
         self.metrics = role.serve_metrics(settings.gateway.metrics)
@@ -173,6 +174,7 @@ async def start(role: Role) -> None:
     follower = Follower(role, shell.core, ledger.position(), urgent=True, after_burst=shell.flush)
     follower.add_metrics(shell.metrics)
     shell.control.follower = follower
+    link.on_linked = follower.seek_engine
     role.checks.append(link.why_not_ready)
 
     async def keep_linked() -> None:

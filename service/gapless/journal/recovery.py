@@ -51,7 +51,7 @@ def recover(disk: Disk, warn: Warn) -> Ledger:
 def set_marks(disk: Disk, last_seq: int) -> None:
     marks = disk.marks()
     marks[storage.SYNCED] = marks[storage.COMMITTED] = last_seq
-    marks[storage.SYNC_FAILED] = 0
+    marks[storage.SYNC_FAILED] = marks[storage.LEADING] = 0
     marks[storage.MARKS_VERSION] = files.FORMAT_VERSION
     disk.sync_marks()
 

@@ -7,7 +7,8 @@ MARKS_VERSION: Final = 0
 COMMITTED: Final = 1  # the last report that is as safe as `ack` says; nothing may read past it
 SYNCED: Final = 2  # the last report known to be on the disk; after power loss it may understate
 SYNC_FAILED: Final = 3  # set when a sync behind the engine fails; no later one can be trusted until recovery
-MARK_COUNT: Final = 4
+LEADING: Final = 4  # set once an engine of a cluster has been elected
+MARK_COUNT: Final = 8  # with room for more
 
 
 class File(Protocol):

@@ -36,6 +36,7 @@ class Writer:
         self.written_bytes: i64 = 0
         self.inline_segments: i64 = 0  # made here because no spare was ready
         self.failure = ""
+        self.marks_commits = True  # in a cluster, the commit mark waits for the standby
 
     def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
         self.head.truncate(0)
@@ -46,6 +47,11 @@ class Writer:
         self.appended.write(record)
         self.appended.write(xxh3_64_digest(record))
         self.appended_seq += count
+
+    def append_stored(self, records: bytes, last_seq: i64) -> None:
+        """Records as another journal stores them."""
+        self.appended.write(records)
+        self.appended_seq = last_seq
 
     def commit(self, force_sync: bool = False) -> None:
         """Returns once what was appended is as safe as promised."""
@@ -73,7 +79,8 @@ class Writer:
         self.offset += size
         self.written_bytes += size
         self.committed_seq = self.appended_seq
-        self.marks[storage.COMMITTED] = self.appended_seq
+        if self.marks_commits:
+            self.marks[storage.COMMITTED] = self.appended_seq
 
     def _roll(self, needed: i64) -> File:
         first_seq = self.committed_seq + 1

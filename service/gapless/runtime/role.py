@@ -179,6 +179,10 @@ async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]],
         role.loop.add_reader(lifeline, on_orphaned, lifeline)
 
     async def begin() -> None:
+        if home.settings.cluster.etcd and name not in ("engine", "archiver"):
+            from gapless.cluster.tracking import track_leader
+
+            role.spawn(track_leader(home))
         await start(role)
         gc.freeze()
         gc.set_threshold(YOUNG_OBJECTS)

@@ -13,6 +13,7 @@ from gapless.runtime.link import Link
 from gapless.runtime.log import log
 
 DEFAULT_TIMEOUT_S = 30.0
+CONNECT_TIMEOUT_S = 2.0
 
 
 class Reply(NamedTuple):
@@ -111,7 +112,7 @@ class Client:
                 link.send(_frame({"id": call_id, "method": method, "params": params}))
                 return await answer
         except OSError as error:
-            cause = f"no answer in {timeout_s:g} s" if isinstance(error, TimeoutError) else error.strerror or error
+            cause = "no answer in time" if isinstance(error, TimeoutError) else error.strerror or error
             # A peer that vanished without a word leaves a dead connection behind.
             if isinstance(error, TimeoutError) and link is not None and len(link.calls) == 1:
                 link.transport.abort()
@@ -120,6 +121,12 @@ class Client:
             if link is not None:
                 link.calls.pop(call_id, None)
 
+    def move(self, address: str) -> None:
+        """Calls that are under way fail."""
+        self.address = address
+        if self._link is not None:
+            self._link.transport.abort()
+
     def close(self) -> None:
         if self._link is not None:
             self._link.close("closed")
@@ -127,9 +134,10 @@ class Client:
     async def _connected(self) -> _ClientLink:
         async with self._connecting:
             if self._link is None or self._link.transport.is_closing():
-                _, self._link = await asyncio.get_running_loop().create_connection(
-                    lambda: _ClientLink(self._secret, self._purpose), *reach(self.address)
-                )
+                async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                    _, self._link = await asyncio.get_running_loop().create_connection(
+                        lambda: _ClientLink(self._secret, self._purpose), *reach(self.address)
+                    )
             await self._link.settled.wait()
             if not self._link.is_open:
                 raise ConnectionError(self._link.closed.result())

@@ -15,7 +15,7 @@ from gapless.runtime.log import log
 from gapless.stream.outbox import Outbox
 
 ENGINE = "engine"
-RECONNECT_S = 0.05
+RECONNECT_S = 0.015
 CONNECT_TIMEOUT_S = 2.0
 QUIET_START_S = 5.0
 PULSE_S = 0.5
@@ -68,11 +68,14 @@ class CommandLink:
         self._home = home
         self._outbox = outbox
         self._position = position
+        self.on_linked: Callable[[], object] = lambda: None
         self._link: _SourceLink | None = None
+        self._connecting: asyncio.Timeout | None = None
+        home.whereabouts.on_move.append(self._on_move)
 
     def why_not_ready(self) -> str:
         is_open = self._link is not None and self._link.is_open
-        return "" if is_open else f"no link to the engine at {self._home.settings.engine.listen}"
+        return "" if is_open else f"no link to the engine at {self._home.whereabouts.engine}"
 
     def flush(self) -> None:
         batch = self._outbox.take()
@@ -84,25 +87,31 @@ class CommandLink:
         quiet_until_s = time.monotonic() + QUIET_START_S
         while True:
             try:
-                async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                async with asyncio.timeout(CONNECT_TIMEOUT_S) as self._connecting:
                     _, self._link = await asyncio.get_running_loop().create_connection(
                         lambda: _SourceLink(self._home.secret, self._opening_frames),
-                        *reach(self._home.settings.engine.listen),
+                        *reach(self._home.whereabouts.engine),
                     )
             except OSError as error:
+                self._connecting = None
                 if time.monotonic() > quiet_until_s:
                     quiet_until_s = time.monotonic() + QUIET_START_S
                     log.warning("waiting for the engine", cause=error.strerror or "no answer")
             else:
+                self._connecting = None
+                self.on_linked()
                 cause = await self._link.closed
                 if self._link.fenced:
                     return self._link.fenced
                 log.warning("engine link lost", cause=cause)
+            self._home.whereabouts.on_doubt()
             await asyncio.sleep(RECONNECT_S)
 
-    def close(self) -> None:
+    def _on_move(self) -> None:
+        if self._connecting is not None and not self._connecting.expired():
+            self._connecting.reschedule(0)
         if self._link is not None:
-            self._link.close("stopping")
+            self._link.transport.abort()
 
     def _opening_frames(self) -> list[bytes]:
         return [msgspec.json.encode(Hello(self._outbox.source, self._position())), *self._outbox.batches_to_resend()]

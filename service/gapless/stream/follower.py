@@ -31,7 +31,10 @@ FETCH_TIMEOUT_S = 5.0
 
 
 def archiver_client(home: Home) -> rpc.Client:
-    return rpc.Client(home.secret, ARCHIVER, home.settings.archiver.listen)
+    """In a cluster it moves with the leader."""
+    client = rpc.Client(home.secret, ARCHIVER, home.whereabouts.archiver)
+    home.whereabouts.on_move.append(lambda: client.move(home.whereabouts.archiver))
+    return client
 
 
 async def fetch_ledger(archiver: rpc.Client, partial: bool) -> Ledger:
@@ -73,13 +76,15 @@ class Follower:
         self._on_lost = on_lost
         self._timer_armed = False
         self._addresses: dict[str, tuple[str, int]] = {}
+        self._whereabouts = role.home.whereabouts
+        self._whereabouts.on_move.append(lambda: role.spawn(self._resolve()))
         self._silent = False
         self._strays_logged = 0
         unicast = stream.mode == "unicast"
         self.subscriber = Subscriber(
             role.home.secret, sink, self, start, stream.reorder_ring, unicast, time.monotonic_ns()
         )
-        local = sockets.is_loopback(reach(role.home.settings.archiver.listen)[0])
+        local = sockets.is_loopback(reach(self._whereabouts.archiver)[0]) and not role.home.settings.cluster.etcd
         self._direct = sockets.bound_socket(("127.0.0.1" if local else "", 0))
         self._main = self._direct if unicast else sockets.multicast_receiver(stream.group, stream)
         for receiver in {self._direct, self._main}:
@@ -91,6 +96,11 @@ class Follower:
 
     def drain(self) -> None:
         self._drain(self._main)
+
+    def seek_engine(self) -> None:
+        """An engine has just started or moved, and knows nothing of a unicast subscriber yet."""
+        self.subscriber.subscribe_soon()
+        self.subscriber.poll(time.monotonic_ns())
 
     def add_metrics(self, metrics: Metrics) -> None:
         subscriber, reorderer = self.subscriber, self.subscriber.reorderer
@@ -107,10 +117,10 @@ class Follower:
         metrics.counter("stream_socket_drops", "Datagrams lost to a full buffer", lambda: host.socket_drops(self._main))
 
     def request(self, datagram: bytes) -> None:
-        self._send(datagram, self.role.home.settings.archiver.listen)
+        self._send(datagram, self._whereabouts.archiver)
 
     def subscribe(self, datagram: bytes) -> None:
-        self._send(datagram, self.role.home.settings.engine.listen)
+        self._send(datagram, self._whereabouts.engine)
 
     def fetch(self, position: Position) -> None:
         self.role.spawn(self._fetch(position))
@@ -154,17 +164,21 @@ class Follower:
         self._settle(time.monotonic_ns())
 
     async def _watch(self) -> None:
-        settings = self.role.home.settings
         while True:
             # Names are looked up again and again, because a restarted container has a new address.
-            for address in (settings.archiver.listen, settings.engine.listen):
-                with contextlib.suppress(OSError):
-                    found = await self.role.loop.getaddrinfo(*reach(address), family=socket.AF_INET)
-                    if address not in self._addresses:
-                        self.subscriber.subscribe_soon()
-                    self._addresses[address] = str(found[0][4][0]), int(found[0][4][1])
+            await self._resolve()
             await asyncio.sleep(WATCH_S)
             self._diagnose()
+
+    async def _resolve(self) -> None:
+        addresses = {}
+        for address in (self._whereabouts.archiver, self._whereabouts.engine):
+            with contextlib.suppress(OSError):
+                found = await self.role.loop.getaddrinfo(*reach(address), family=socket.AF_INET)
+                addresses[address] = str(found[0][4][0]), int(found[0][4][1])
+        if addresses and addresses != self._addresses:
+            self._addresses = addresses
+            self.seek_engine()
 
     def _diagnose(self) -> None:
         self.drain()
@@ -183,7 +197,7 @@ class Follower:
     def _explain_silence(self) -> str:
         stream = self._stream
         if stream.mode == "unicast":
-            heard = f"no datagram from {self.role.home.settings.engine.listen}: the engine is down, or UDP is blocked"
+            heard = f"no datagram from {self._whereabouts.engine}: the engine is down, or UDP is blocked"
         else:
             heard = (
                 f"nothing on group {stream.group} through interface {stream.interface}: the engine is down, or "

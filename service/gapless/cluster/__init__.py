@@ -1,0 +1,1 @@
+"""A hot standby, and failover through etcd."""

@@ -1,0 +1,91 @@
+"""What an operator can do to a cluster."""
+
+import asyncio
+import contextlib
+import time
+
+import msgspec
+
+from gapless.cluster import messages, records
+from gapless.cluster.etcd import Etcd
+from gapless.cluster.link import MessageLink
+from gapless.cluster.tracking import look_up
+from gapless.config.fields import reach
+from gapless.config.home import Home
+from gapless.errors import Refusal
+from gapless.journal import recovery, run_state
+from gapless.journal.disk import Directory
+
+PATIENCE_S = 15.0
+POLL_S = 0.02
+
+
+def _etcd(home: Home) -> contextlib.aclosing[Etcd]:
+    if not home.settings.cluster.etcd:
+        raise Refusal('this exchange is no cluster; see ack = "standby" and cluster.etcd in gapless.toml')
+    return contextlib.aclosing(Etcd(home))
+
+
+async def find_leader(home: Home) -> records.Leader:
+    """Waits out an election."""
+    deadline_s = time.monotonic() + PATIENCE_S
+    async with _etcd(home) as etcd:
+        while (leader := (await look_up(etcd)).leader) is None:
+            if time.monotonic() > deadline_s:
+                raise Refusal("the cluster has no leader; the engines' logs say why")
+            await asyncio.sleep(POLL_S)
+    return leader
+
+
+async def fail_over(home: Home) -> records.Leader:
+    """Makes the leader hand over to its standby, and returns the new leader."""
+    old = await find_leader(home)
+    answers: list[messages.Message] = []
+
+    def on_answer(link: MessageLink, message: messages.Message) -> None:
+        answers.append(message)
+        link.close("answered")
+
+    try:
+        async with asyncio.timeout(PATIENCE_S):
+            _, link = await asyncio.get_running_loop().create_connection(
+                lambda: MessageLink(home.secret, on_answer, messages.HandOver()), *reach(old.name)
+            )
+            cause = await link.closed
+    except OSError as error:
+        raise Refusal(f"cannot reach the leader at {old.name}: {error.strerror or 'no answer'}") from None
+    if not answers or isinstance(answers[0], messages.Declined):
+        raise Refusal(getattr(answers[0], "reason", "") if answers else f"the leader did not answer: {cause}")
+    new = await find_leader(home)
+    if new == old:
+        raise Refusal(f"the standby did not take over, so {old.name} leads again; see the standby's log")
+    return new
+
+
+async def promote(home: Home, accept_loss: bool) -> str:
+    """Names this stopped engine as the one that holds everything, and says what follows."""
+    name = home.settings.cluster.listen
+    async with _etcd(home) as etcd:
+        disk = Directory(home.journal)
+        disk.lock("engine", 0)
+        ledger = recovery.recover(disk, lambda event, file: None)
+        leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
+        state = records.decode(leader.value, custody.value)
+        if state.leader is not None:
+            raise Refusal(f"{state.leader.name} leads; use `gapless admin DIR failover`")
+        outcome = f"{name} will lead from report {ledger.seq} when it starts"
+        if state.custody is not None and records.why_not_eligible(name, ledger, state.custody):
+            if not accept_loss:
+                raise Refusal(
+                    f"this journal ends at report {ledger.seq}, and {state.custody.leader} may have acknowledged more; "
+                    "start that engine, or give up what it has with --accept-loss"
+                )
+            run = run_state.load(disk)
+            run.shortened = True
+            run_state.save(disk, run)
+            outcome += ", with trading and withdrawals frozen as after a restore"
+        record = msgspec.json.encode(records.Custody("promoted", name, holds=ledger.position()))
+        revisions = {records.LEADER: leader.revision, records.CUSTODY: custody.revision}
+        if not await etcd.write(revisions, {records.CUSTODY: (record, 0)}):
+            raise Refusal("the cluster changed meanwhile; look again")
+    return outcome

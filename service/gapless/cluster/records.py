@@ -1,0 +1,66 @@
+"""What the cluster keeps in etcd, and who may lead.
+
+Safety rests on `custody` alone, which changes only by compare-and-swap: it names the engines that hold every
+acknowledged report. The lease only decides when one of them takes over.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gapless.errors import Refusal
+from gapless.ledger.ledger import Ledger
+from gapless.ledger.states import Position
+
+LEADER = "leader"
+CUSTODY = "custody"
+VERSION = 1
+
+
+class Leader(Struct, frozen=True):
+    """Its key lives as long as the leader's lease. An engine's name is its cluster address."""
+
+    name: str
+    engine: str
+    archiver: str
+    admin: str
+
+
+class Custody(Struct, frozen=True):
+    reign: str  # made anew at each election, so that a leader can tell that it was deposed
+    leader: str
+    standby: str = ""
+    holds: Position = Position()  # both have at least this, which shows up a journal that was wiped
+    version: int = VERSION
+
+
+class ClusterState(NamedTuple):
+    leader: Leader | None
+    custody: Custody | None
+
+
+def decode(leader: bytes, custody: bytes) -> ClusterState:
+    try:
+        state = ClusterState(
+            msgspec.json.decode(leader, type=Leader) if leader else None,
+            msgspec.json.decode(custody, type=Custody) if custody else None,
+        )
+    except msgspec.DecodeError as error:
+        raise Refusal(f"etcd holds something else under cluster.key ({error}); choose another key") from None
+    if state.custody is not None and state.custody.version > VERSION:
+        raise Refusal(f"etcd's record has format {state.custody.version} and this release reads {VERSION}; upgrade")
+    return state
+
+
+def why_not_eligible(name: str, ledger: Ledger, custody: Custody | None) -> str:
+    """Empty if this engine may lead."""
+    if custody is None:
+        if ledger.seq == 0:
+            return ""
+        return "etcd has no record of this exchange; run `gapless promote` on the host with the newest journal"
+    if name not in (custody.leader, custody.standby):
+        return f"it is not in sync; start {custody.leader}, or give that up with `gapless promote`"
+    if not ledger.includes(custody.holds):
+        return f"its journal lacks report {custody.holds.seq}, which it once had"
+    return ""
