@@ -56,7 +56,9 @@ class Trader(threading.Thread):
                 return
             refs = range(first_ref, first_ref + BURST)
             sent_s = time.monotonic()
-            self.client.send(*(templates[ref % 2][:4] + ref.to_bytes(4, "big") + templates[ref % 2][8:] for ref in refs))
+            self.client.send(
+                *(templates[ref % 2][:4] + ref.to_bytes(4, "big") + templates[ref % 2][8:] for ref in refs)
+            )
             answers = [self.client.payload() for _ in range(2 * BURST)]
             self.longest_pause_s = max(self.longest_pause_s, time.monotonic() - sent_s)
             assert [int.from_bytes(raw[9:13], "big") for raw in answers if raw[:1] == b"A"] == list(refs)
@@ -103,7 +105,10 @@ class Drill:
                     eventually(lambda leader=leader: any(leads(host) for host in self.hosts if host is not leader))
                     trader.wait_for_progress()
                 pauses[fault].append(trader.longest_pause_s)
-                print(f"{fault:9} paused {trader.longest_pause_s:.3f} s; {len(trader.heard):,} messages so far", flush=True)
+                print(
+                    f"{fault:9} paused {trader.longest_pause_s:.3f} s; {len(trader.heard):,} messages so far",
+                    flush=True,
+                )
                 eventually(lambda leader=leader: leader.get("engine", "/ready") and not leads(leader))
         finally:
             trader.stopping = True

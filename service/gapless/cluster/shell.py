@@ -125,7 +125,9 @@ class Node:
         replica.close()
         replica.writer.marks_commits = True
         with engine_shell.journal_errors():
-            sequencer = startup.open_term(replica.ledger, replica.writer, engine_shell.how_to_start(role), engine_shell.warn)
+            sequencer = startup.open_term(
+                replica.ledger, replica.writer, engine_shell.how_to_start(role), engine_shell.warn
+            )
         log.info("elected", seq=sequencer.ledger.seq, term=sequencer.ledger.position().term)
         engine = engine_shell.Engine(role, sequencer, self.metrics)
         self.leadership = Leadership(role, self.election, engine)
