@@ -12,6 +12,7 @@ from gapless_protocol.marketdata import framing, messages
 from gapless_protocol.marketdata.books import Books, Observer
 
 CHUNK_BYTES = 1 << 18
+MAX_RECORD_BYTES = 1 << 24  # of a capture
 LONGEST_BLOCK = mold_codec.BLOCK_SIZE + max(messages.LENGTHS)
 NO_LENGTH = bytes(mold_codec.BLOCK_SIZE)
 GZIP_MAGIC = b"\x1f\x8b"
@@ -62,6 +63,19 @@ def _binary_file(path: str | PathLike[str], file: BufferedIOBase) -> Iterator[tu
         raise FileError(path, offset, messages.objection(data, 0))
 
 
+class _Bounded:
+    """dpkt asks for as many bytes as a record claims, and a read allocates them all first."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        self.seek = file.seek
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MAX_RECORD_BYTES:
+            raise ValueError(f"a record of {size} bytes")
+        return self._file.read(size)
+
+
 def _capture(path: str | PathLike[str], file: BufferedIOBase) -> Iterator[tuple[int, bytes]]:
     """In the order captured, repeats included. Packets that are not MoldUDP64 are passed over."""
     import dpkt
@@ -73,7 +87,7 @@ def _capture(path: str | PathLike[str], file: BufferedIOBase) -> Iterator[tuple[
     }
     offset, found = 0, False
     try:
-        capture = dpkt.pcap.UniversalReader(file)
+        capture = dpkt.pcap.UniversalReader(_Bounded(file))
         if capture.datalink() not in links:
             raise FileError(path, 0, f"link type {capture.datalink()} is neither Ethernet nor Linux's")
         offset = file.tell()

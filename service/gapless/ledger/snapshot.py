@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import Final
 
+import msgspec
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
@@ -10,9 +11,11 @@ from gapless.codecs import reports
 from gapless.ledger import kinds, states
 from gapless.ledger.account import Account
 from gapless.ledger.ledger import Ledger, Source
+from gapless.ledger.limits import MAX_ACCOUNTS
 from gapless_protocol import mold
 
 TRANSFERS_PER_RECORD: Final = 100
+MALFORMED: Final = (msgspec.DecodeError, ValueError, IndexError, OverflowError)
 
 
 class SnapshotError(ValueError):
@@ -44,8 +47,24 @@ def dump_account(account: Account) -> bytes:
 
 
 def load(data: bytes, partial: bool = False) -> Ledger:
+    """Raises SnapshotError if it is malformed."""
+    try:
+        return _load(data, partial)
+    except MALFORMED as error:
+        raise SnapshotError(f"cannot load the snapshot: {error}") from None
+
+
+def load_account(ledger: Ledger, data: bytes) -> Account:
+    """Raises SnapshotError if it is malformed. The account does not join the ledger, which only lends spare orders."""
+    try:
+        return _load_account(ledger, data)
+    except MALFORMED as error:
+        raise SnapshotError(f"cannot load the snapshot: {error}") from None
+
+
+def _load(data: bytes, partial: bool) -> Ledger:
     if len(data) < reports.HEADER_SIZE or not isinstance(_state_at(data, 0), states.VenueState):
-        raise SnapshotError("the snapshot does not start with the venue's state")
+        raise SnapshotError("it does not start with the venue's state")
     ledger = Ledger(partial)
     size: i64 = len(data)
     at: i64 = 0
@@ -59,15 +78,14 @@ def load(data: bytes, partial: bool = False) -> Ledger:
     return ledger
 
 
-def load_account(ledger: Ledger, data: bytes) -> Account:
-    """The account is not yet part of the ledger, which only lends its spare orders."""
+def _load_account(ledger: Ledger, data: bytes) -> Account:
     state = _state_at(data, 0)
     if not isinstance(state, states.AccountState):
-        raise SnapshotError("the snapshot does not start with an account's state")
+        raise SnapshotError("it does not start with an account's state")
     account = Account(state.spec.account)
     account.configure(state.spec)
     if _read_account(ledger, account, state, data, mold.block_end(data, 0)) != len(data):
-        raise SnapshotError("the snapshot holds more than one account")
+        raise SnapshotError("it holds more than one account")
     return account
 
 
@@ -83,8 +101,12 @@ def _write_state(out: BytesWriter, state: states.State) -> None:
 
 def _state_at(data: bytes, at: i64) -> states.State:
     if reports.header_kind(data, at) != kinds.STATE:
-        raise SnapshotError(f"the snapshot has an unknown record at byte {at}")
-    return states.decode(data[at + reports.HEADER_SIZE : mold.block_end(data, at)])
+        raise SnapshotError(f"it has an unknown record at byte {at}")
+    state = states.decode(data[at + reports.HEADER_SIZE : mold.block_end(data, at)])
+    # Accounts are kept by number, so a wild one would cost gigabytes.
+    if isinstance(state, states.AccountState) and not 0 < state.spec.account <= MAX_ACCOUNTS:
+        raise SnapshotError(f"no account can have number {state.spec.account}")
+    return state
 
 
 def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
@@ -145,8 +167,13 @@ def _read_account(ledger: Ledger, account: Account, state: states.AccountState, 
     size: i64 = len(data)
     while at < size:
         kind = reports.header_kind(data, at)
+        end = mold.block_end(data, at)
+        if end > size:
+            raise SnapshotError(f"the record at byte {at} is cut short")
         if kind == kinds.OPEN_ORDER:
             order = ledger.new_order(account, data, at + reports.OPEN_ORDER_SIZE)
+            if at + reports.OPEN_ORDER_SIZE + order.terms_size() != end or account.order(order.key) is not None:
+                raise SnapshotError(f"the order at byte {at} has a wrong length, or comes twice")
             order.id = reports.open_order_order_id(data, at)
             order.place = reports.open_order_place(data, at)
             order.shown = reports.open_order_shown(data, at)
@@ -155,10 +182,12 @@ def _read_account(ledger: Ledger, account: Account, state: states.AccountState, 
             account.orders.add(order)
         elif kind == kinds.BALANCE:
             leg = at + reports.HEADER_SIZE
+            if leg + reports.LEG_SIZE != end:
+                raise SnapshotError(f"the balance at byte {at} has a wrong length")
             account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
         else:
             break
-        at = mold.block_end(data, at)
+        at = end
     return at
 
 
@@ -171,8 +200,10 @@ def _restore(ledger: Ledger, state: states.State) -> None:
         source = ledger.sources.setdefault(state.source, Source(state.source, state.role, state.address))
         source.last_number = state.last_number
     elif isinstance(state, states.AssetState):
+        _require_next(state.spec.asset, len(ledger.assets))
         ledger.configure_asset(state.spec).supply = state.supply
     elif isinstance(state, states.InstrumentState):
+        _require_next(state.spec.instrument, len(ledger.instruments))
         instrument = ledger.configure_instrument(state.spec)
         instrument.set_phase(state.phase)
         instrument.set_reference(state.reference)
@@ -187,9 +218,14 @@ def _restore(ledger: Ledger, state: states.State) -> None:
         ledger.transfers.update(state.transfers)
 
 
+def _require_next(number: int, count: int) -> None:
+    if number != count + 1:
+        raise SnapshotError(f"an asset or instrument has number {number} where {count + 1} should be")
+
+
 def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
     if state.version != states.SNAPSHOT_VERSION:
-        raise SnapshotError(f"the snapshot has version {state.version}; this release reads {states.SNAPSHOT_VERSION}")
+        raise SnapshotError(f"it has version {state.version}; this release reads {states.SNAPSHOT_VERSION}")
     ledger.seq = state.seq
     ledger.time_ns = state.time_ns
     ledger.session = state.session

@@ -66,7 +66,8 @@ class Subscriber:
             return
         body = self.reports.open(datagram)
         size: i64 = len(body)
-        if not mold.is_well_formed(body, size):
+        # The report stream has no end of session, whose mark would pass for a count.
+        if not mold.is_well_formed(body, size) or layout.header_count(body, 0) == mold.END_OF_SESSION:
             self.malformed += 1
         elif len(self.session) and body.startswith(self.session):
             self.datagrams += 1
