@@ -1,0 +1,145 @@
+"""What a client can send: SoupBinTCP, OUCH and appendages, through the gateway and on into the engine."""
+
+from gapless.audit.checks import check_state
+from gapless.config.settings import GatewaySettings
+from gapless.engine.executor import Executor
+from gapless.gateway import connection as states
+from gapless.gateway.core import Gateway
+from gapless.ledger import snapshot
+from gapless.ledger.options import ONLY_AS_DEFAULT, VALUE_BYTES, parse_options
+from gapless_protocol import codes, rejections, soup
+from gapless_protocol.appendage import element
+from gapless_protocol.codecs import ouch
+from gapless_protocol.codecs import soup as framing
+from tests.fuzz.mutation import EDGES, block, mutate, overwrite, pieces, venue
+from tests.simulation import orders
+from tests.simulation.operations import NAMES
+
+CONNECTIONS = 25
+
+
+class Wire:
+    def __init__(self):
+        self.written = b""
+        self.closed = False
+
+    def write(self, data):
+        self.written += data
+
+    def get_write_buffer_size(self):
+        return 0
+
+    def is_closing(self):
+        return self.closed
+
+    def close(self):
+        self.closed = True
+
+    def pause_reading(self):
+        pass
+
+    resume_reading = pause_reading
+
+
+class Rig:
+    """A gateway and an engine that call each other. It is also the gateway's port."""
+
+    def __init__(self):
+        self.ledger = snapshot.load(snapshot.dump(venue().engine.ledger))
+        self.executor = Executor(self.ledger)
+        partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
+        self.gateway = Gateway(partial, 2, self, GatewaySettings(update_buffer=16))
+        self.asked = []
+        self.settle()
+
+    def settle(self):
+        gateway = self.gateway
+        while True:
+            gateway.flush(0)
+            if batch := gateway.outbox.take():
+                reports = self.executor.execute(batch, self.ledger.time_ns + 1_000, 0)
+                gateway.deliver(reports, 0, len(reports), gateway.ledger.seq + 1)
+            elif self.asked:
+                self._answer(*self.asked.pop())
+            else:
+                return
+
+    def ask_accounts(self, connection, username, password):
+        self.asked.append((connection, self.ledger.account_names.get(username)))
+
+    def locate(self, connection, account, session, message):
+        self.asked.append((connection, None))
+
+    def answered(self, number, report):
+        pass
+
+    def log(self, event, connection, cause):
+        pass
+
+    def _answer(self, connection, account):
+        if account is None:
+            self.gateway.on_refused(connection, codes.NOT_AUTHORIZED, "no")
+        else:
+            self.gateway.on_snapshot(connection, self.ledger.position(), snapshot.dump_account(account))
+
+
+def _appendage(random):
+    made = b""
+    for tag in random.sample([*VALUE_BYTES, *ONLY_AS_DEFAULT], random.choice((1, 1, 2, 4))):
+        size = VALUE_BYTES.get(tag) or len(ONLY_AS_DEFAULT[tag][0])
+        number = random.choice((*EDGES, *b"YNPDOWBST", orders.MIDDLE))
+        made += element(tag, (number % 256**size).to_bytes(size, "big"))
+    return mutate(random, made) if random.random() < 0.3 else made
+
+
+def _packet(random, ref):
+    side, old_ref = random.choice(b"BS"), max(ref - random.randint(1, 4), 1)
+    enter = orders.enter(random, ref, side, random.choice(orders.STYLES))
+    replace = orders.replace(random, old_ref, ref, side)
+    others = orders.resize(random, old_ref), orders.control(random, ref), orders.query(random)
+    packet = random.choice((enter, enter, enter, replace, replace, *others))
+    head, body = packet[2 : framing.HEADER_SIZE], packet[framing.HEADER_SIZE :]
+    roll = random.random()
+    if roll < 0.25 and packet in (enter, replace):
+        fixed_size = ouch.ENTER_SIZE if packet == enter else ouch.REPLACE_SIZE
+        return block(head + body[: fixed_size - 2] + block(_appendage(random)))
+    if roll < 0.6 and packet == enter:
+        # Past the UserRefNum: one that is too high would make the gateway skip all that follows.
+        return block(head + body[:5] + overwrite(random, body[5:]))
+    if roll > 0.97:
+        return block(mutate(random, head + body))
+    return mutate(random, packet) if roll > 0.95 else packet
+
+
+def gateway(random):
+    """Nothing raises, the gateway writes only whole packets, and the books still balance."""
+    rig = Rig()
+    for _ in range(CONNECTIONS):
+        account, name = random.choice(list(NAMES.items()))
+        login = soup.login_request(name, "password", sequence=0)
+        first_ref = min(rig.ledger.account(account).last_ref + 1, codes.FIRST_CARRIED_REF)
+        sent = mutate(random, login) if random.random() < 0.2 else login
+        sent += b"".join(_packet(random, first_ref + index) for index in range(12))
+        wire = Wire()
+        connection = rig.gateway.connect(wire, "client:1", 0)
+        for piece in pieces(random, sent):
+            rig.gateway.on_data(connection, piece, 0)
+            rig.settle()
+        assert not connection.stalled
+        yield "closed" if connection.state == states.CLOSED else "served"
+        rig.gateway.on_closed(connection)
+        rig.settle()
+        at = 0
+        while at < len(wire.written):
+            at = soup.packet_end(wire.written, at)
+            assert at
+    check_state(rig.ledger)
+
+
+def appendages(random):
+    """Each is taken whole, or has a rejection with a name."""
+    for _ in range(100):
+        appendage = _appendage(random)
+        options = parse_options(appendage)
+        assert options.rejection in rejections.NAMES if options.rejection else options.appendage == appendage
+        yield "rejected" if options.rejection else "taken"
