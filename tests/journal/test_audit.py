@@ -1,21 +1,16 @@
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.audit.run import AuditError, CheckpointError, audit
+from gapless.audit.run import AuditError, CheckpointError
 from gapless.codecs import reports
-from gapless.journal import files, shelf
+from gapless.journal import files
 from gapless.journal.reader import Reader
 from gapless.journal.writer import Writer
 from gapless.layouts import reports as layouts
 from gapless.ledger import kinds
 from gapless_protocol import mold
 from tests.feed.venue import BUY, PRICE, SELL
-from tests.journal.venue import ALICE, BOB, USD, Journaled, contents, flip, gapless
-
-
-def audited(path, rematch=False):
-    with shelf.reading(path / "journal") as disk:
-        return audit(disk, rematch)
+from tests.journal.venue import ALICE, BOB, USD, Journaled, audited, contents, flip, gapless
 
 
 @pytest.mark.parametrize("seed", range(3))

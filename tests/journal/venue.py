@@ -4,9 +4,10 @@ import hashlib
 import random
 import subprocess
 
+from gapless.audit.run import audit
 from gapless.config import home
 from gapless.engine import startup
-from gapless.journal import checkpoints, upkeep
+from gapless.journal import checkpoints, shelf, upkeep
 from gapless.journal.disk import Directory
 from gapless.ledger import changes, commands, kinds
 from tests.exchange import GAPLESS
@@ -83,3 +84,20 @@ def flip(path, offset):
 def contents(directory):
     found = [path for path in directory.rglob("*") if path.is_file() and path.suffix != ".lock"]
     return {path.relative_to(directory): hashlib.sha256(path.read_bytes()).hexdigest() for path in found}
+
+
+def audited(path, rematch=False):
+    with shelf.reading(path / "journal") as disk:
+        return audit(disk, rematch)
+
+
+def trade_days(venue, days):
+    """Returns the first report of each new day."""
+    starts = []
+    for _ in range(days):
+        venue.next_day(f"SESSION{venue.ledger.day:03}")
+        starts.append(venue.ledger.day_first_seq)
+        for _ in range(2):
+            venue.trade_at_random(150, events=False)
+            venue.checkpoint()
+    return starts

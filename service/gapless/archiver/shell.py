@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from gapless.archiver import pruner
 from gapless.archiver.history import History
 from gapless.archiver.service import Answer, Archive
 from gapless.journal import checkpoints, files, storage, upkeep
@@ -27,6 +28,7 @@ FOLLOW_S = 0.02
 SYNC_S = 0.1
 MARKS_SYNC_S = 1.0
 UPKEEP_S = 0.02
+PRUNE_POLL_S = 0.2
 RETRY_S = 5.0
 ZERO_FILL_AFTER_S = 5.0
 
@@ -70,6 +72,19 @@ class Archiver:
                 if await self._try("cannot write a checkpoint", upkeep.store_checkpoint, self.disk, seq, data):
                     self.checkpoint_seq, self._checkpoint_day = seq, day
                 del data
+
+    async def keep_pruning(self) -> None:
+        """After the checkpoints that follow a start or a new day, until nothing but the kept days stays."""
+        home = self.role.home
+        keep_days = home.settings.archiver.keep_days
+        done_day, tried_seq = 0, -1
+        while True:
+            await asyncio.sleep(PRUNE_POLL_S)
+            day, seq = self._checkpoint_day, self.checkpoint_seq
+            if day > keep_days and day != done_day and seq != tried_seq:
+                tried_seq = seq
+                if await pruner.run(home):
+                    done_day = day
 
     def add_metrics(self, metrics: Metrics, archive: Archive) -> None:
         marks, ledger = self.disk.marks(), self.history.ledger
@@ -131,6 +146,8 @@ async def start(role: Role) -> None:
     role.spawn(archiver.sync_marks())
     role.spawn(archiver.keep_spare())
     role.spawn(archiver.keep_checkpoints())
+    if settings.archiver.keep_days:
+        role.spawn(archiver.keep_pruning())
     if settings.ack == "memory":
         role.spawn(archiver.sync_behind())
     if settings.ack != "standby":

@@ -20,6 +20,11 @@ COMMANDS = {
     "promote": ("promote", "let a stopped engine of a cluster lead, when none can"),
     "archiver": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),
+    "export": ("export", "write trades, transfers, orders or balances as CSV or JSON Lines"),
+    "trace": ("trace", "tell one order's story"),
+    "backup": ("backup", "copy an exchange, running or not"),
+    "prune": ("prune", "archive or delete the segments of past days"),
+    "repair": ("repair", "mend a damaged journal from a backup, or cut it"),
 }
 
 

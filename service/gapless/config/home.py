@@ -26,6 +26,7 @@ class Home:
         self.whereabouts = Whereabouts(self.settings.engine.listen, self.settings.archiver.listen)
         self.journal = self.path / "journal"
         self.archive = self.path / self.settings.archiver.archive if self.settings.archiver.archive else None
+        self.feed = self.path / "feed"
         self.accounts_database = self.path / "accounts" / "accounts.db"
 
     @cached_property

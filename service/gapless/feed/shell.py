@@ -25,7 +25,6 @@ from gapless.stream import names, sockets
 from gapless.stream.follower import RETRY_S, Follower, archiver_client, fetch_ledger
 
 CONTROL = "feed"
-DIRECTORY = "feed"
 CHECKPOINT_POLL_S = 0.5
 MAX_DROPPED = 1_000_000_000
 
@@ -33,7 +32,7 @@ MAX_DROPPED = 1_000_000_000
 async def start(role: Role) -> None:
     settings = role.home.settings.feed
     metrics = role.serve_metrics(settings.metrics)
-    store = Store(role.home.path / DIRECTORY, settings.kept_sessions, settings.checkpoint_reports)
+    store = Store(role.home.feed, settings.kept_sessions, settings.checkpoint_reports)
     market = await _open_market(role, store)
     translator = market.translator
     follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)

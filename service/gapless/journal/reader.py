@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from typing import Final, final
 
+from librt.strings import BytesWriter
 from mypy_extensions import i64, mypyc_attr
 from xxhash import xxh3_64_digest
 
@@ -173,6 +174,21 @@ class Reader:
         if not landmarks or landmarks[-1][1] < self.offset:
             landmarks.append((int(self.next_seq), int(self.offset)))
         self.next_landmark = self.offset + LANDMARK_BYTES
+
+
+def find_record(data: bytes, first_seq: i64) -> i64:
+    """Where the whole record that starts with that report lies in a damaged segment; -1 if nowhere."""
+    head = BytesWriter()
+    journal.write_record(head, first_seq, 0, 0, 0, 0, 0)
+    sign = head.getvalue().rstrip(b"\0")
+    at: i64 = data.find(sign, journal.SEGMENT_SIZE)
+    while 0 <= at <= len(data) - journal.RECORD_SIZE:
+        end = at + _stored_size(data, at) - CHECKSUM_BYTES
+        is_candidate = journal.record_first_seq(data, at) == first_seq and end < len(data)
+        if is_candidate and data.startswith(xxh3_64_digest(data[at:end]), end):
+            return at
+        at = data.find(sign, at + 1)
+    return -1
 
 
 def _stored_size(data: bytes, at: i64) -> i64:

@@ -70,7 +70,7 @@ def stored_end(disk: Disk, marks: Marks) -> int:
             pass
         may_be_damage = marks[storage.MARKS_VERSION] == 0 and not _ends_tidily(reader)
         last_seq = max(last_seq, reader.next_seq if may_be_damage else reader.next_seq - 1)
-    return last_seq
+    return max(last_seq, marks[storage.COMMITTED])
 
 
 def cut(disk: Disk, segment: int, offset: int) -> None:

@@ -11,6 +11,10 @@ NAME = "run.json"
 LOST = "lost"  # in place of a boot: acknowledged reports are known to be missing
 
 
+class StateError(Refusal):
+    pass
+
+
 class RunState(Struct):
     version: int = files.FORMAT_VERSION
     # Set while acknowledged reports may be in memory only. If the host has booted since, some may be lost.
@@ -27,7 +31,7 @@ def load(disk: Disk) -> RunState:
     try:
         state = msgspec.json.decode(disk.read(NAME), type=RunState)
     except msgspec.DecodeError as error:
-        raise Refusal(f"{disk.path(NAME)} is damaged ({error}); {files.REPAIR_HINT}") from None
+        raise StateError(f"{disk.path(NAME)} is damaged ({error}); {files.REPAIR_HINT}") from None
     files.require_version(disk.path(NAME), state.version)
     return state
 

@@ -62,8 +62,7 @@ class Shelf:
 @contextlib.contextmanager
 def reading(journal: Path, archive: Path | None = None) -> Iterator[Shelf]:
     """Up to the commit mark, or to the last whole record if no engine runs. Pruning waits meanwhile."""
-    if not journal.is_dir():
-        raise Refusal(f"there is no journal in {journal.parent}: that exchange has never been started")
+    require_journal(journal)
     with holding(journal, fcntl.LOCK_SH):
         shelf = Shelf(journal, archive)
         if not _is_running(journal):
@@ -79,6 +78,11 @@ def holding(journal: Path, how: int) -> Iterator[None]:
     with contextlib.closing(PlainFile(journal, os.O_RDONLY)) as directory:
         fcntl.flock(directory.descriptor, how)
         yield
+
+
+def require_journal(journal: Path) -> None:
+    if not journal.is_dir():
+        raise Refusal(f"there is no journal in {journal.parent}: that exchange has never been started")
 
 
 def stored_marks(journal: Path) -> list[int]:

@@ -1,0 +1,22 @@
+import argparse
+import os
+from pathlib import Path
+
+from gapless.cli import reading
+from gapless.config.home import Home
+from gapless.journal.backup import back_up
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    parser.add_argument("target", type=Path, metavar="BACKUP", help="a new directory, or an earlier backup to extend")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    os.umask(0o077)
+    with reading.progress() as progress:
+        copied = back_up(Home(arguments.directory), arguments.target.absolute(), progress)
+    print(
+        f"{arguments.target} is complete to report {copied.last_seq:,}; "
+        f"copied {copied.last_seq - copied.first_seq + 1:,} reports ({copied.size_bytes / 1e6:,.1f} MB)"
+    )

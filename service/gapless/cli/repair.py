@@ -1,0 +1,36 @@
+import argparse
+import fcntl
+from pathlib import Path
+
+from gapless.cli import reading
+from gapless.config.home import Home
+from gapless.errors import Refusal
+from gapless.journal import shelf
+from gapless.journal.disk import Directory, locked
+from gapless.journal.repair import Repair
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    parser.add_argument("--from", dest="backup", type=Path, metavar="BACKUP", help="mend damage from this backup")
+    parser.add_argument("--cut", action="store_true", help="give up what cannot be mended; run without it first")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    home = Home(arguments.directory)
+    shelf.require_journal(home.journal)
+    copy = arguments.backup and arguments.backup / home.journal.name
+    if copy and (not copy.is_dir() or copy.samefile(home.journal)):
+        raise Refusal(f"{arguments.backup} is not a copy that `gapless backup` made")
+    with (
+        locked(Directory(home.journal), "engine", "archiver", "prune"),
+        shelf.holding(home.journal, fcntl.LOCK_EX),
+        reading.progress() as progress,
+    ):
+        repair = Repair(home, print, progress)
+        try:
+            repair.run(arguments.backup, arguments.cut)
+        finally:
+            if repair.originals.root.exists():
+                print(f"the files as they were are in {repair.originals.root}; delete it when you are satisfied")
+    print(f"ok: the journal is whole to report {repair.last_seq:,} and the books balance")

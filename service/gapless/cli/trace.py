@@ -1,0 +1,49 @@
+import argparse
+
+from gapless.cli import reading
+from gapless.errors import Refusal
+from gapless.export import story
+from gapless.export.trace import Tracer
+from gapless.export.words import Words
+from gapless.journal import checkpoints
+from gapless.journal.scan import fold
+from gapless_protocol.text import pack_client_id
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    reading.configure(parser)
+    parser.add_argument("--account", default="", metavar="NAME", help="its owner; needed with --ref")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--ref", type=number, default=0, metavar="N", help="any UserRefNum that it has had")
+    which.add_argument("--order", type=number, default=0, metavar="N", help="any order number, as in OUCH and ITCH")
+    which.add_argument("--client-id", metavar="TEXT", help="any ClOrdID that it has had")
+    parser.add_argument("--day", type=number, default=0, metavar="N", help="only on this trading day (default: any)")
+
+
+def number(text: str) -> int:
+    if not 0 < int(text) < 2**63:
+        raise ValueError(text)
+    return int(text)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.ref and not arguments.account:
+        raise Refusal("a UserRefNum belongs to an account; name it with --account")
+    try:
+        client_id = None if arguments.client_id is None else pack_client_id(arguments.client_id)
+    except ValueError as error:
+        raise Refusal(f"the client id {error}") from None
+    with reading.journal(arguments) as disk, reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:
+        ledger = checkpoints.origin(disk)
+        searched = f"reports {ledger.seq + 1} to {disk.last_seq}"
+        tracer = Tracer(ledger, arguments.account, arguments.ref, arguments.order, client_id, arguments.day)
+        fold(disk, tracer, disk.last_seq, progress)
+    if arguments.account and arguments.account.upper() not in ledger.account_names:
+        raise Refusal(f"there is no account {arguments.account!r}")
+    if not tracer.found:
+        raise Refusal(f"no such order is in {searched}")
+    words = Words(ledger)
+    for found in tracer.found:
+        print(*story.lines(found, words), sep="\n")
+    if tracer.left_out:
+        print(f"{tracer.left_out:,} more orders match; narrow the search with --account or --day")

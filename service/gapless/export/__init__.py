@@ -1,0 +1,1 @@
+"""The journal as tables and stories, for people and their programs."""

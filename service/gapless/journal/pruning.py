@@ -1,0 +1,93 @@
+"""Takes the segments of past days out of the journal, into an archive if there is one."""
+
+import contextlib
+import fcntl
+import filecmp
+from bisect import bisect_right
+from pathlib import Path
+from typing import NamedTuple
+
+from gapless.errors import Refusal
+from gapless.journal import checkpoints, files, shelf
+from gapless.journal.disk import Directory, locked
+from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
+from gapless.journal.storage import Disk
+from gapless.ledger.ledger import Ledger, concerning
+from gapless_protocol import mold
+
+KEPT_DAYS = "the days that are kept"
+NO_ACCOUNT = -1  # which only the start of a day concerns
+
+
+class Pruned(NamedTuple):
+    segments: int
+    size_bytes: int
+    first_kept_seq: int
+    kept_for: str  # what needs the first segment that stays
+
+
+def prune(
+    journal: Path,
+    keep_days: int,
+    archive: Path | None,
+    feed: Path | None = None,
+    dry_run: bool = False,
+    progress: Progress = quietly,
+) -> Pruned:
+    """Safe beside a running exchange, and to repeat after a crash. Whatever goes is read and checked first."""
+    if archive is not None and archive.resolve() == journal.resolve():
+        raise Refusal("the archive cannot be the journal's own directory; choose another")
+    disk = Directory(journal)
+    with shelf.reading(journal) as view, locked(disk, "prune"):
+        ledger = checkpoints.origin(view)
+        needs = {KEPT_DAYS: _first_kept(view, ledger, keep_days, progress)} | _needs(view, feed)
+        segments = files.numbers(view, files.SEGMENT)
+        kept_for = min(needs, key=lambda need: bisect_right(segments, needs[need]))
+        first_kept = max((seq for seq in segments if seq <= needs[kept_for]), default=view.first_seq())
+        names = [files.name(seq, files.SEGMENT) for seq in segments if seq < first_kept]
+        size_bytes = sum((journal / name).stat().st_size for name in names)
+        if names and not dry_run:
+            fold(view, Visitor(ledger), first_kept - 1, progress)
+            if archive is not None:
+                _store(disk, [name for _, name in _bases_before(disk, ledger)] + names, Directory(archive))
+            disk.replace(files.name(ledger.seq, files.BASE), checkpoints.encode(ledger, b""))
+    if names and not dry_run:
+        with shelf.holding(journal, fcntl.LOCK_EX):
+            for name in names + [name for _, name in _bases_before(disk, ledger)]:
+                (journal / name).unlink(missing_ok=True)
+            disk.sync()
+    return Pruned(len(names), size_bytes, first_kept, kept_for)
+
+
+def _needs(view: Disk, feed: Path | None) -> dict[str, int]:
+    """The first report that each thing needs. A checkpoint needs its own last record."""
+    needs = {"the oldest checkpoint": min(files.numbers(view, files.CHECKPOINT), default=0)}
+    if feed is not None and feed.is_dir() and (stored := files.numbers(Directory(feed), files.CHECKPOINT)):
+        needs["the feed's oldest checkpoint"] = stored[0]
+    return needs
+
+
+def _first_kept(view: shelf.Shelf, ledger: Ledger, keep_days: int, progress: Progress) -> int:
+    """The first report of the record that starts the oldest kept day."""
+    starts = [ledger.seq + 1]
+    with contextlib.closing(Scan(view, ledger.seq, progress)) as scan:
+        while (record := scan.next(view.last_seq)) is not None:
+            if found := concerning(NO_ACCOUNT, record.data, record.reports_at, len(record.data)):
+                starts += [record.first_seq] * mold.fit_blocks(found, 0, len(found), len(found))[1]
+    return starts[-keep_days:][0]
+
+
+def _bases_before(disk: Disk, ledger: Ledger) -> list[tuple[int, str]]:
+    return [entry for entry in checkpoints.stored(disk, (files.BASE,)) if entry[0] < ledger.seq]
+
+
+def _store(disk: Directory, names: list[str], archive: Directory) -> None:
+    archive.create()
+    # A base is of use only at the archive's beginning.
+    wanted = (files.SEGMENT,) if files.numbers(archive, files.SEGMENT) else (files.SEGMENT, files.BASE)
+    for name in (name for name in names if name.endswith(wanted)):
+        if not (archive.root / name).exists():
+            with contextlib.closing(disk.open(name)) as file:
+                archive.copy(file, name)
+        if not filecmp.cmp(disk.path(name), archive.path(name), shallow=False):
+            raise Refusal(f"{archive.path(name)} differs from the journal's file; give each exchange its own archive")

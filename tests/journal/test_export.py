@@ -1,0 +1,127 @@
+import csv
+import io
+import json
+from decimal import Decimal
+
+import pytest
+
+from gapless.export.formats import CsvOutput
+from gapless.ledger import changes
+from tests.feed.venue import BUY, CENT, PRICE, SELL, UNTIL_CANCELED, iceberg, stop
+from tests.journal.venue import ALICE, BOB, USD, Journaled, gapless
+
+
+def rows(venue, *arguments):
+    outcome = gapless("export", venue.path, *arguments)
+    assert outcome.returncode == 0, outcome.stderr
+    return list(csv.DictReader(io.StringIO(outcome.stdout)))
+
+
+def test_the_tables_add_up_to_the_balances_as_of_any_report(tmp_path):
+    venue = Journaled(tmp_path)
+    venue.trade_at_random(300)
+    early = venue.ledger.seq
+    venue.trade_at_random(100)
+    venue.checkpoint()
+    venue.deposit(ALICE, USD, 12_345)
+    venue.trade_at_random(100)
+    for seq in (early, venue.ledger.seq):
+        totals, holds = {}, {}
+        for row in rows(venue, "transfers", "--seq", seq):
+            key = row["account"], row["asset"]
+            totals[key] = totals.get(key, 0) + Decimal(row["amount"])
+        trades = rows(venue, "trades", "--seq", seq)
+        for row in trades:
+            for party, sign in (("buyer", 1), ("seller", -1)):
+                totals[row[party], "USD"] -= sign * Decimal(row["value"])
+                totals[row[party], row["symbol"]] += sign * int(row["quantity"])
+        for row in rows(venue, "orders", "--seq", seq):
+            key = row["account"], row["held_asset"]
+            holds[key] = holds.get(key, 0) + Decimal(row["held"])
+        balances = {(row["account"], row["asset"]): row for row in rows(venue, "balances", "--seq", seq)}
+        assert {key: Decimal(row["total"]) for key, row in balances.items()} == totals
+        assert {key: Decimal(row["held"]) for key, row in balances.items() if row["held"] != "0"} == holds
+    some = [row for row in trades if int(row["seq"]) >= early and "BOB" in (row["buyer"], row["seller"])]
+    assert some
+    assert rows(venue, "trades", "--from-seq", early, "--account", "bob") == some
+    assert rows(venue, "trades", "--from-seq", trades[-1]["seq"]) == trades[-1:]
+
+
+def test_text_stays_text_in_csv_and_exact_in_json_lines(tmp_path):
+    venue = Journaled(tmp_path / "live", funds=0)
+    venue.change(changes.Transfer('=HYPERLINK("x"),\né', ALICE, USD, 50_000, actor="@me"))
+    venue.deposit(ALICE, USD, -12_345)
+    first, second = rows(venue, "transfers")
+    assert (first["id"], first["actor"], second["amount"]) == ('\'=HYPERLINK("x"),\né', "'@me", "-1.2345")
+    assert gapless("export", venue.path, "transfers", "-o", tmp_path / "out.jsonl").returncode == 0
+    first = json.loads((tmp_path / "out.jsonl").read_text(encoding="utf-8").splitlines()[0])
+    assert (first["id"], first["amount"]) == ('=HYPERLINK("x"),\né', "5.00")
+    assert first["time"].startswith("2027-01-15T08:00:00.0000")
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [("+1", "'+1"), ("-1", "'-1"), (" =1", "' =1"), ("a;=1", "a;'=1"), ("a\t@b", "a\t'@b"), ("a-1", "a-1"), ("", "")],
+)
+def test_no_cell_starts_a_formula(given, written):
+    assert CsvOutput(io.StringIO(), ()).text(given) == written
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (("trades", "--seq", 10**30), "the journal ends at"),
+        (("trades", "--from-seq", -1), "allowed: 1 to"),
+        (("orders", "--from-seq", 1), "use --seq"),
+        (("trades", "--account", "nobody"), "no account 'nobody'"),
+    ],
+)
+def test_a_refused_export_leaves_the_old_file(tmp_path, arguments, complaint):
+    venue, target = Journaled(tmp_path / "live"), tmp_path / "out.csv"
+    target.write_text("old")
+    assert complaint in gapless("export", venue.path, *arguments, "-o", target).stderr
+    assert (target.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
+
+
+def story(venue, *arguments):
+    return [line.split("Z  ")[-1] for line in gapless("trace", venue.path, *arguments).stdout.splitlines()]
+
+
+def test_a_trace_follows_replaces_and_days_from_any_of_the_orders_numbers(tmp_path):
+    venue = Journaled(tmp_path)
+    first = venue.order(ALICE, BUY, 100, PRICE, UNTIL_CANCELED)
+    venue.order(BOB, SELL, 30, PRICE)
+    second = venue.order(ALICE, BUY, 100, PRICE - CENT, UNTIL_CANCELED, old_ref=first)
+    venue.change(changes.VenueSet("cancel-only"))
+    rejected = venue.order(ALICE, BUY, 200, PRICE, UNTIL_CANCELED, old_ref=second)
+    venue.change(changes.VenueSet())
+    venue.next_day("SESSION002")
+    venue.cancel(ALICE, 0xF0000000)
+    venue.order(ALICE, SELL, 7, PRICE)
+    told = [
+        "account ALICE, finished",
+        "accepted ref 1, order 1: buy 100 AAPL at 100.00, until canceled",
+        "executed 30 at 100.00 as maker, trade 1, fee 0; 70 open",
+        "replaced ref 1 by ref 2, order 3: buy 70 AAPL at 99.99, until canceled",
+        "rejected ref 3: cancel only (0x10f)",
+        "carried ref 2 over as ref 4026531840, order 3: buy 70 AAPL at 99.99, until canceled",
+        "canceled 70 by its owner; 0 open",
+    ]
+    assert story(venue, "--order", 3) == story(venue, "--account", "alice", "--ref", rejected) == told
+    today = ["account ALICE, still open", "accepted ref 1, order 4: sell 7 AAPL at 100.00"]
+    assert story(venue, "--account", "alice", "--ref", 1) == told + today
+    assert story(venue, "--account", "alice", "--ref", 1, "--day", 2) == today
+    assert "no such order" in gapless("trace", venue.path, "--order", 99).stderr
+    assert "--account" in gapless("trace", venue.path, "--ref", 1).stderr
+
+
+def test_a_trace_tells_of_triggers_and_refills(tmp_path):
+    venue = Journaled(tmp_path)
+    venue.order(ALICE, BUY, 100, PRICE, iceberg(40))
+    venue.order(BOB, SELL, 45, PRICE, stop(PRICE))
+    venue.order(BOB, SELL, 1, PRICE)
+    assert "refilled as order 5; 60 open, 40 shown" in story(venue, "--order", 5)
+    assert story(venue, "--account", "BOB", "--ref", 1)[1:3] == [
+        "accepted ref 1, order 2: sell 45 AAPL at 100.00, stop 100.00",
+        "triggered, as order 4",
+    ]
