@@ -94,13 +94,14 @@ class Venue:
         ref = self.ledger.account(account).last_ref + 1
         handling = codes.IMMEDIATE if immediate else codes.DAY, codes.HIDDEN if hidden else codes.VISIBLE
         markings = codes.AGENCY, codes.NO, codes.CONTINUOUS
-        hold = self.ledger.instrument(locate).lot_hold(side, price)
+        listed = self.ledger.instrument(locate)
+        costs = listed.lot_hold(side, price), listed.maker_rate, listed.taker_rate
 
         def write(out):
             if old_ref:
                 command_codec.write_replace(out, old_ref)
             what = ref, locate, side, quantity, price, kinds.LIMIT
-            terms.write_terms(out, *what, *handling, *markings, (0, 0), hold, 0, 0, extra)
+            terms.write_terms(out, *what, *handling, *markings, (0, 0), *costs, extra)
 
         self._command(kinds.REPLACE if old_ref else kinds.ENTER, account, write)
         return ref
