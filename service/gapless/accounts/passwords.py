@@ -7,6 +7,7 @@ import secrets
 
 from gapless.errors import Refusal
 
+LEAST_COST = 4
 BLOCK_SIZE = 8
 SALT_BYTES = 16
 MAX_MEMORY = 1 << 28
@@ -22,6 +23,10 @@ def check_password(password: str) -> None:
 def hash_password(password: str, cost: int) -> str:
     salt = secrets.token_bytes(SALT_BYTES)
     return f"scrypt${cost}${salt.hex()}${_derive(password, cost, salt)}"
+
+
+def cost_of(stored: str) -> int:
+    return int(stored.split("$")[1])
 
 
 def matches(password: str, stored: str) -> bool:

@@ -1,32 +1,81 @@
 """Calls the admin API of the exchange in a directory."""
 
+import contextlib
 import http.client
 import json
+import socket
+import ssl
+from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
+from gapless.admin.errors import ApiError, UnavailableError, UnknownOutcomeError
 from gapless.config.fields import reach
 from gapless.config.home import ADMIN_TOKEN_FILE, Home
 from gapless.errors import Refusal
 
+ACTOR_HEADER = "Gapless-Actor"
+CONNECT_TIMEOUT_S = 30
 TIMEOUT_S = 60
+FILE_TIMEOUT_S = 600
 
 
 class AdminClient:
-    def __init__(self, home: Home) -> None:
-        self._address = home.settings.admin.listen
-        self._headers = {"Authorization": f"Bearer {home.credential(ADMIN_TOKEN_FILE)}"}
+    """Each call has its own connection, so any thread may make it."""
+
+    def __init__(self, home: Home, actor: str = "", token_file: str = ADMIN_TOKEN_FILE) -> None:
+        self._home = home
+        self._settings = home.settings.admin
+        self._headers = {"Authorization": f"Bearer {home.credential(token_file)}"}
+        if actor:
+            self._headers[ACTOR_HEADER] = quote(actor, errors="replace")
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
-        """Raises a Refusal with the exchange's reason."""
-        connection = http.client.HTTPConnection(*reach(self._address), timeout=TIMEOUT_S)
-        try:
-            connection.request(method, path, None if body is None else json.dumps(body), self._headers)
-            response = connection.getresponse()
-            answer = json.load(response)
-        except OSError as error:
-            raise Refusal(f"cannot reach the admin API at {self._address}: {error}; is the exchange up?") from None
-        finally:
-            connection.close()
+        """A body of bytes is CSV, any other is sent as JSON. Raises a Refusal with the exchange's reason."""
+        is_file = isinstance(body, bytes)
+        headers = self._headers | {"Content-Type": "text/csv" if is_file else "application/json"}
+        with contextlib.closing(http.client.HTTPConnection(*reach(self._settings.listen))) as connection:
+            connection.sock = self._connect()
+            connection.sock.settimeout(FILE_TIMEOUT_S if is_file else TIMEOUT_S)
+            try:
+                connection.request(method, path, body if is_file or body is None else json.dumps(body), headers)
+                response = connection.getresponse()
+                answer = json.load(response)
+            except (OSError, http.client.HTTPException, ValueError) as error:
+                cause = f"the admin API at {self._settings.listen} did not answer: {error}"
+                if method == "GET":
+                    raise UnavailableError(cause) from None
+                raise UnknownOutcomeError(f"{cause}; the change may or may not take effect") from None
         if response.status >= 400:
-            raise Refusal(answer["error"])
+            kinds = {kind.status: kind for kind in ApiError.__subclasses__()} | {500: UnknownOutcomeError}
+            raise kinds.get(response.status, Refusal)(answer["error"])
         return answer
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        trusted = self._home.path / (self._settings.tls_authority or self._settings.tls_certificate)
+        try:
+            context = ssl.create_default_context(cafile=trusted)
+        except OSError as error:
+            raise Refusal(f"cannot read the certificate {trusted}: {error}") from None
+        # The server's own certificate is enough to trust, whoever signed it.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    def _connect(self) -> socket.socket:
+        settings = self._settings
+        host, port = reach(settings.listen)
+        tls = self._tls if settings.tls_certificate or settings.tls_authority else None
+        try:
+            plain = socket.create_connection((host, port), CONNECT_TIMEOUT_S)
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return plain if tls is None else tls.wrap_socket(plain, server_hostname=settings.tls_name or host)
+        except ssl.SSLCertVerificationError as error:
+            raise Refusal(
+                f"the certificate of the admin API at {settings.listen} is not trusted: {error.verify_message}; "
+                "see admin.tls_authority and admin.tls_name in gapless.toml"
+            ) from None
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot reach the admin API at {settings.listen}: {error}; is the exchange up?"
+            ) from None

@@ -3,8 +3,12 @@
 import asyncio
 import secrets
 import time
+from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from gapless.admin.errors import UnavailableError, UnknownOutcomeError
+from gapless.admin.pacing import paced
 from gapless.archiver.history import History
 from gapless.codecs import reports
 from gapless.errors import Refusal
@@ -18,9 +22,16 @@ from gapless.stream.command_link import CommandLink
 from gapless.stream.outbox import Outbox
 
 ANSWER_TIMEOUT_S = 30.0
+CHANGE_TIMEOUT_S = 0.000_2
 POLL_S = 0.001
 OWNER_RETRY_S = 0.02
 UNKNOWN = "it may or may not take effect. Check, or repeat it (a transfer with the same id applies once)"
+
+
+class _Batch(NamedTuple):
+    last_number: int
+    refusals: list[changes.Refused]
+    answered: asyncio.Future[list[changes.Refused]]
 
 
 class Desk:
@@ -28,7 +39,7 @@ class Desk:
         self._role = role
         self._history = history
         self._gateways: dict[str, rpc.Client] = {}
-        self._answers: dict[int, asyncio.Future[bytes]] = {}
+        self._batches: deque[_Batch] = deque()
         self._joined = asyncio.Event()
         self._wanted = asyncio.Event()
         self._outbox: Outbox
@@ -44,22 +55,23 @@ class Desk:
         self._history.catch_up()
         return self._history.ledger
 
-    async def submit(self, made: Sequence[changes.Change]) -> list[changes.Refused | None]:
-        """Sends them as one batch, which no other command interrupts and no crash divides."""
-        encoded = [commands.change(change) for change in made]
+    async def submit(self, made: Sequence[changes.Change]) -> list[changes.Refused]:
+        """Sends them as one batch, which no other command interrupts and no crash divides. Returns the refusals."""
+        if not made:
+            return []
+        encoded = [commands.change(change) async for change in paced(made)]
+        timeout_s = ANSWER_TIMEOUT_S + len(made) * CHANGE_TIMEOUT_S
         try:
-            async with asyncio.timeout(ANSWER_TIMEOUT_S):
+            async with asyncio.timeout(timeout_s):
                 await self._joined.wait()
-                answers = self._send(encoded)
-                return [_refusal_in(await answer) for answer in answers]
+                return await self._send(encoded)
         except TimeoutError:
-            raise rpc.UnreachableError(f"the engine did not answer in {ANSWER_TIMEOUT_S:g} s, so {UNKNOWN}") from None
+            raise UnknownOutcomeError(f"the engine did not answer in {timeout_s:.0f} s, so {UNKNOWN}") from None
 
     async def make(self, *made: changes.Change) -> None:
         """Raises the first refusal."""
-        for refused in await self.submit(made):
-            if refused is not None:
-                raise Refusal(refused.reason)
+        if refusals := await self.submit(made):
+            raise Refusal(refusals[0].reason)
 
     async def transfer(self, transfer: changes.Transfer) -> bool:
         """Returns False if it was applied before. A withdrawal goes through the gateway that owns the account."""
@@ -71,14 +83,14 @@ class Desk:
             if refused.code != "owned":
                 raise Refusal(refused.reason)
             await asyncio.sleep(OWNER_RETRY_S)
-        raise rpc.UnreachableError(f"the account's gateway did not check the withdrawal in time, so {UNKNOWN}")
+        raise UnknownOutcomeError(f"the account's gateway did not check the withdrawal in time, so {UNKNOWN}")
 
     async def _try_transfer(self, transfer: changes.Transfer) -> changes.Refused | None:
         ledger = self.ledger()
         account = ledger.account(transfer.account)
         owner = ledger.sources.get(account.owner) if account is not None and transfer.amount < 0 else None
         if owner is None:
-            return (await self.submit([transfer]))[0]
+            return next(iter(await self.submit([transfer])), None)
         if owner.address not in self._gateways:
             self._gateways[owner.address] = rpc.Client(self._role.home.secret, GATEWAY, owner.address)
         try:
@@ -87,47 +99,53 @@ class Desk:
             answer = b""
         return _refusal_in(answer) if answer else changes.Refused("try again", "owned")
 
-    def _send(self, encoded: list[bytes]) -> list[asyncio.Future[bytes]]:
-        answers = [self._role.loop.create_future() for _ in encoded]
-        for command, answer in zip(encoded, answers, strict=True):
-            self._answers[self._outbox.add(command)] = answer
+    def _send(self, encoded: list[bytes]) -> asyncio.Future[list[changes.Refused]]:
+        for command in encoded:
+            self._outbox.add(command)
+        self._batches.append(_Batch(self._outbox.last_number, [], self._role.loop.create_future()))
         self._link.flush()
         self._wanted.set()
-        return answers
+        return self._batches[-1].answered
 
     async def _stay_linked(self) -> None:
         while True:
             self._outbox = Outbox(names.new_source(secrets.randbelow))
             self._history.watched_source = self._outbox.source
             self._link = CommandLink(self._role.home, self._outbox, self._history.ledger.position)
-            self._send([commands.change(changes.Joined("admin"))])
+            self._send([commands.change(changes.Joined("admin"))]).cancel()
             cause = await self._link.run()
-            self._joined.clear()
             self._take_answers()
-            for answer in self._answers.values():
-                if not answer.done():
-                    answer.set_exception(Refusal(f"the engine did not take the change: {cause}"))
-            self._answers.clear()
+            self._joined.clear()
+            for batch in self._batches:
+                if not batch.answered.done():
+                    batch.answered.set_exception(UnavailableError(f"the engine did not take the change: {cause}"))
+            self._batches.clear()
 
     async def _collect_answers(self) -> None:
         while True:
             await self._wanted.wait()
             await asyncio.sleep(POLL_S)
             self._take_answers()
-            if not self._answers:
+            if not self._batches:
                 self._wanted.clear()
 
     def _take_answers(self) -> None:
         self._history.catch_up()
         for report in self._history.answers:
             self._outbox.answered_number = number = reports.header_number(report, 0)
-            if not (answer := self._answers.pop(number)).done():
-                answer.set_result(report)
+            batch = self._batches[0]
+            if refused := _refusal_in(report):
+                batch.refusals.append(refused)
+            if number == batch.last_number and not self._batches.popleft().answered.done():
+                batch.answered.set_result(batch.refusals)
             if number == 1:
                 self._joined.set()
         self._history.answers.clear()
 
 
 def _refusal_in(report: bytes) -> changes.Refused | None:
-    change = change_in(report, 0) if reports.header_kind(report, 0) == kinds.CHANGED else None
+    # A refusal names no account, which spares decoding the answers to a bulk load.
+    if reports.header_kind(report, 0) != kinds.CHANGED or reports.header_account(report, 0):
+        return None
+    change = change_in(report, 0)
     return change if isinstance(change, changes.Refused) else None

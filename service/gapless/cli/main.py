@@ -12,6 +12,7 @@ from gapless.runtime.log import log
 COMMANDS = {
     "init": ("init", "create an exchange's directory"),
     "up": ("up", "run every role"),
+    "admin": ("admin", "operate a running exchange: accounts, money, instruments, halts"),
     "engine": ("role", "run the engine and its archiver"),
     "gateway": ("role", "run the gateway"),
     "accounts": ("role", "run the account service"),

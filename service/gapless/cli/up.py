@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _roles(settings: Settings) -> list[str]:
     wanted = {
         "engine": True,
-        "accounts": True,
+        "accounts": settings.accounts.built_in,
         "gateway": settings.topology == "split",
         "feed": settings.feed.enabled,
         "view": settings.view.enabled and settings.feed.enabled,

@@ -61,7 +61,7 @@ def _convert(document: dict[str, Any], origin: str) -> Settings:
     try:
         settings = msgspec.convert(document, Settings, strict=False)
     except msgspec.ValidationError as error:
-        raise Refusal(f"{origin}: {_explain(str(error))}") from None
+        raise Refusal(f"{origin}: {explain(str(error))}") from None
     try:
         ZoneInfo(settings.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -69,12 +69,12 @@ def _convert(document: dict[str, Any], origin: str) -> Settings:
     return settings
 
 
-def _explain(message: str) -> str:
+def explain(message: str, root: type = Settings) -> str:
     problem, _, place = message.partition(" - at `$.")
     place = place.rstrip("`")
     if "allowed:" in problem:
         return f"{place}.{problem}"
-    kind = inspect.type_info(Settings)
+    kind = inspect.type_info(root)
     for step in re.findall(r"\w+|\[\d+\]", place):
         kind = kind.type if isinstance(kind, inspect.Metadata) else kind
         if isinstance(kind, inspect.StructType):

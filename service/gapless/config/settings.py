@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from gapless.admin.settings import AdminSettings, AssetSettings, InstrumentSettings
+from gapless.admin.settings import AdminSettings, AssetSettings, InstrumentSettings, ScheduleSettings
 from gapless.cluster.settings import ClusterSettings
 from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
 from gapless.feed.settings import FeedSettings
@@ -85,6 +85,7 @@ class AccountsSettings(Section, frozen=True):
     listen: Annotated[str, address("where gateways ask")] = "127.0.0.1:17007"
     metrics: Annotated[str, address("metrics and health")] = "127.0.0.1:17008"
     copies: Annotated[str, doc('the other copies of this service, such as "b:17007,c:17007"', pattern=ADDRESSES)] = ""
+    built_in: Annotated[bool, doc("false keeps `gapless up` from starting it, so that yours can listen")] = True
     hash_cost: Annotated[int, doc("new passwords are hashed by scrypt with N = 2 ** this", ge=4, le=17)] = 13
     reply_delay_ms: Annotated[int, doc("for tests: holds each snapshot back after taking it", ge=0, le=600_000)] = 0
     lag_ms: Annotated[int, doc("for tests: applies reports this much later", ge=0, le=60_000)] = 0
@@ -109,6 +110,7 @@ class Settings(Section, frozen=True):
     gateway: GatewaySettings = GatewaySettings()
     accounts: AccountsSettings = AccountsSettings()
     admin: AdminSettings = AdminSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
     feed: FeedSettings = FeedSettings()
     view: ViewSettings = ViewSettings()
     cluster: ClusterSettings = ClusterSettings()

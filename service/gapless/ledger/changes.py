@@ -134,6 +134,13 @@ class Noted(Change, frozen=True):
     account: Number = 0
 
 
+class Remembered(Change, frozen=True):
+    """What the admin API must still know after a restart, such as the last moment of the schedule that it acted on."""
+
+    key: Annotated[str, Meta(max_length=64)]
+    text: Annotated[str, Meta(max_length=600)]
+
+
 class Joined(Change, frozen=True):
     """A source's first command."""
 
@@ -174,6 +181,7 @@ AnyChange = (
     | DayStarted
     | OrdersCanceled
     | Noted
+    | Remembered
     | Joined
     | Retired
     | TermStarted

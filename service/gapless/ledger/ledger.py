@@ -82,6 +82,7 @@ class Ledger(Sink):
         self.account_names: dict[str, Account] = {}  # in upper case
         self.external_ids: dict[str, Account] = {}
         self.transfers: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
+        self.memos: dict[str, str] = {}
         self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
         self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
         self.recent_source = self.engine_source
@@ -310,6 +311,9 @@ class Ledger(Sink):
             self.day_open = False
         elif isinstance(change, changes.DayStarted):
             self._start_day(change.session)
+        elif isinstance(change, changes.Remembered):
+            if not self.partial:
+                self.memos[change.key] = change.text
         elif isinstance(change, changes.Joined):
             self.sources[source] = self.recent_source = Source(source, change.role, change.address)
         elif isinstance(change, changes.Retired):

@@ -25,6 +25,8 @@ class SnapshotError(ValueError):
 def dump(ledger: Ledger) -> bytes:
     out = BytesWriter()
     _write_venue(out, ledger)
+    for key, text in ledger.memos.items():
+        _write_state(out, states.MemoState(key, text))
     transfers = iter(ledger.transfers.items())
     while some := list(islice(transfers, TRANSFERS_PER_RECORD)):
         _write_state(out, states.TransfersState(some))
@@ -216,6 +218,8 @@ def _restore(ledger: Ledger, state: states.State) -> None:
         instrument.indicative = (i64(price), i64(paired), i64(imbalance))
     elif isinstance(state, states.TransfersState):
         ledger.transfers.update(state.transfers)
+    elif isinstance(state, states.MemoState):
+        ledger.memos[state.key] = state.text
 
 
 def _require_next(number: int, count: int) -> None:

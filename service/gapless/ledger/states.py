@@ -74,7 +74,14 @@ class TransfersState(State):
     transfers: list[tuple[str, tuple[int, int, int]]]  # id: account, asset, amount
 
 
-AnyState = VenueState | TermState | SourceState | AssetState | InstrumentState | AccountState | TransfersState
+class MemoState(State):
+    key: str
+    text: str
+
+
+AnyState = (
+    VenueState | TermState | SourceState | AssetState | InstrumentState | AccountState | TransfersState | MemoState
+)
 _decoder: msgspec.json.Decoder[AnyState] = msgspec.json.Decoder(AnyState)
 
 

@@ -1,0 +1,80 @@
+"""What every endpoint works with, and how it finds things by name."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from gapless.accounts.protocol import ACCOUNTS
+from gapless.admin.desk import Desk
+from gapless.admin.errors import UnavailableError, UnknownNameError
+from gapless.admin.timetable import Timetable
+from gapless.archiver.history import History
+from gapless.ledger.account import Account
+from gapless.ledger.instrument import Asset, Instrument
+from gapless.ledger.ledger import Ledger
+from gapless.runtime import rpc
+from gapless.runtime.role import Role
+from gapless_protocol.text import pack_symbol
+
+PASSWORDS_TIMEOUT_S = 20.0
+
+
+class Office:
+    """A change that depends on what the ledger says holds a lock until the ledger shows it.
+
+    There are three, so that a halt or a kill switch never waits for a bulk load or for the account service.
+    """
+
+    def __init__(self, role: Role, history: History) -> None:
+        self.settings = role.home.settings
+        self.history = history
+        self.desk = Desk(role, history)
+        self.timetable = Timetable(self.settings.schedule, self.settings.timezone)
+        self.notes: list[str] = []
+        self.enrolling = asyncio.Lock()
+        self.editing_accounts = asyncio.Lock()
+        self.editing_market = asyncio.Lock()
+        self._accounts = rpc.Client(role.home.secret, ACCOUNTS, self.settings.accounts.listen)
+
+    async def set_passwords(self, plain: Mapping[str, str], hashed: Mapping[str, str], otherwise: str) -> None:
+        try:
+            await self._accounts.call("set_passwords", PASSWORDS_TIMEOUT_S, plain=plain, hashed=hashed)
+        except rpc.UnreachableError as error:
+            raise UnavailableError(f"{error}; {otherwise}") from None
+
+
+def stated(body: msgspec.Struct) -> dict[str, Any]:
+    """The fields that were not left out."""
+    return {name: value for name, value in msgspec.structs.asdict(body).items() if value is not msgspec.UNSET}
+
+
+def account_or_none(ledger: Ledger, name: str) -> Account | None:
+    """By id or by login. No account's id may be another's login."""
+    return ledger.external_ids.get(name) or ledger.account_names.get(name.upper())
+
+
+def find_account(ledger: Ledger, name: str) -> Account:
+    if (account := account_or_none(ledger, name)) is None:
+        raise UnknownNameError(f"there is no account {name[:64]!r}")
+    return account
+
+
+def find_asset(ledger: Ledger, name: str) -> Asset:
+    if (asset := ledger.asset_names.get(name.upper())) is None:
+        raise UnknownNameError(f"there is no asset {name[:64]!r}")
+    return asset
+
+
+def find_instrument(ledger: Ledger, symbol: str) -> Instrument:
+    try:
+        return ledger.symbols[pack_symbol(symbol.upper())]
+    except (KeyError, ValueError):
+        raise UnknownNameError(f"no instrument {symbol[:64]!r} is listed") from None
+
+
+def account_at(ledger: Ledger, number: int) -> Account:
+    account = ledger.account(number)
+    assert account is not None
+    return account

@@ -1,0 +1,133 @@
+"""Brings the market of gapless.toml into the journal.
+
+The journal remembers each entry as it last took it, so an edit of the file can be told from a change made through
+the API. Only the edit is applied, and whatever still differs is explained.
+"""
+
+import time
+from typing import Any
+
+import msgspec
+
+from gapless.admin import market
+from gapless.admin.office import Office, find_instrument, stated
+from gapless.admin.settings import AssetSettings, InstrumentSettings
+from gapless.engine.vetting import objection
+from gapless.errors import Refusal
+from gapless.ledger import changes, snapshot
+from gapless.ledger.ledger import Ledger
+from gapless.runtime.log import log
+from gapless_protocol.text import pack_symbol
+
+ACTOR = "(gapless.toml)"
+INSTRUMENT_MEMO = "instrument "
+LOGGED_NOTES = 20
+
+
+async def seed(office: Office) -> None:
+    """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
+    ledger = office.desk.ledger()
+    plan = _Plan(ledger, office.timetable.phase(time.time()))
+    plan.take(office.settings.assets, office.settings.instruments)
+    if plan.problems and not len(ledger.assets):
+        raise Refusal(f"gapless.toml: {plan.problems[0]}; nothing was listed, so correct it and start again")
+    await office.desk.make(*plan.made)
+    if plan.made:
+        log.info("gapless.toml applied", entries=sum(isinstance(change, changes.Remembered) for change in plan.made))
+    office.notes = [f"{problem}; the edit was not applied" for problem in plan.problems] + plan.differences
+    for note in office.notes[:LOGGED_NOTES]:
+        log.warning("gapless.toml disagrees with the journal", note=note)
+
+
+class _Plan:
+    """Works on a copy of the ledger's market, so that each entry is vetted against those before it."""
+
+    def __init__(self, ledger: Ledger, phase: changes.Phase) -> None:
+        self.made: list[changes.Change] = []
+        self.problems: list[str] = []
+        self.differences: list[str] = []
+        self._memos = ledger.memos
+        self._phase = phase
+        self._draft = snapshot.load(snapshot.dump_venue(ledger))
+        for instrument in ledger.symbols.values():
+            for number in instrument.spec.providers:
+                self._draft.put_account(number, ledger.account(number))
+
+    def take(self, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]) -> None:
+        seen = set()
+        entries: list[AssetSettings | InstrumentSettings] = [*assets, *instruments]
+        for entry in entries:
+            key = f"asset {entry.name}" if isinstance(entry, AssetSettings) else INSTRUMENT_MEMO + entry.symbol
+            try:
+                if key in seen:
+                    raise Refusal("it is there twice")
+                seen.add(key)
+                if isinstance(entry, AssetSettings):
+                    self._take_asset(key, entry)
+                else:
+                    self._take_instrument(key, entry)
+            except Refusal as refusal:
+                self.problems.append(f"{key}: {refusal}")
+        for key in self._memos:
+            if key not in seen and self._is_listed(key):
+                self.differences.append(
+                    f"{key} is gone from the file, but stays listed until `gapless admin` delists it"
+                )
+
+    def _is_listed(self, key: str) -> bool:
+        kind, _, name = key.partition(" ")
+        if kind == "asset":
+            return self._draft.asset_names[name].spec.listed
+        return key.startswith(INSTRUMENT_MEMO) and pack_symbol(name) in self._draft.symbols
+
+    def _take_asset(self, key: str, entry: AssetSettings) -> None:
+        known = self._draft.asset_names.get(entry.name)
+        number = len(self._draft.assets) + 1 if known is None else known.spec.asset
+        spec = changes.AssetSet(number, entry.name, entry.decimals, actor=ACTOR)
+        if reason := objection(self._draft, spec):
+            raise Refusal(reason)
+        if known is None:
+            self._draft.configure_asset(spec)
+            self.made += [spec, changes.Remembered(key, "", actor=ACTOR)]
+        elif not known.spec.listed:
+            self.differences.append(f"{key} was delisted by {known.spec.actor}, and stays so")
+
+    def _take_instrument(self, key: str, entry: InstrumentSettings) -> None:
+        values = stated(entry)
+        before: dict[str, Any] = msgspec.json.decode(self._memos.get(key, "{}"))
+        if self._is_listed(key):
+            spec = find_instrument(self._draft, entry.symbol).spec
+            made = self._edit(spec, entry, before) if values != before else []
+        elif before:
+            self.differences.append(f"{key} was delisted, and stays so; `gapless admin` can list it again")
+            return
+        else:
+            made = market.listing(self._draft, entry, self._phase, ACTOR)
+        if made:
+            assert isinstance(made[0], changes.InstrumentSet)
+            self._draft.configure_instrument(made[0])
+            self.made += [*made, changes.Remembered(key, msgspec.json.encode(values).decode(), actor=ACTOR)]
+        spec = find_instrument(self._draft, entry.symbol).spec
+        ours, theirs = market.terms(self._draft, self._as_written(spec, entry)), market.terms(self._draft, spec)
+        for name in values:
+            if ours.get(name) != theirs.get(name):
+                self.differences.append(
+                    f"{key}: {name} is {ours[name]} in the file, but {theirs[name]} holds: it was set through the API"
+                )
+
+    def _edit(
+        self, spec: changes.InstrumentSet, entry: InstrumentSettings, before: dict[str, Any]
+    ) -> list[changes.Change]:
+        values = stated(entry)
+        written = self._as_written(spec, entry)
+        if any(values[name] != before.get(name) for name in ("base", "quote", "lot")) and (
+            reason := objection(self._draft, written)
+        ):
+            raise Refusal(reason)
+        # A line that was taken out goes back to its default, which is what `written` has for it.
+        wanted = market.terms(self._draft, written) | values
+        edits = {name: value for name, value in wanted.items() if values.get(name) != before.get(name)}
+        return market.editing(self._draft, spec, edits, ACTOR)
+
+    def _as_written(self, spec: changes.InstrumentSet, entry: InstrumentSettings) -> changes.InstrumentSet:
+        return market.with_values(self._draft, market.plain_spec(self._draft, spec.instrument, entry), stated(entry))

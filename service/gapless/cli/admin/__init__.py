@@ -1,0 +1,46 @@
+"""`gapless admin`: each command is one call of the admin API, with options made from its request type."""
+
+import argparse
+import os
+import pwd
+from pathlib import Path
+
+from gapless.admin.client import AdminClient
+from gapless.cli.admin import actions, options, output
+from gapless.cli.admin.commands import COMMANDS, GROUPS
+from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, Home
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    levels = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
+    for command in COMMANDS:
+        group, _, word = command.words.rpartition(" ")
+        if group not in levels:
+            group_parser = levels[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
+            levels[group] = group_parser.add_subparsers(required=True, metavar="COMMAND")
+        leaf = levels[group].add_parser(word, help=command.summary, description=command.summary)
+        options.add(leaf, command)
+        leaf.set_defaults(admin_command=command)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    command, home = arguments.admin_command, Home(arguments.directory)
+    reads_only = command.method == "GET" and not os.access(home.path / ADMIN_TOKEN_FILE, os.R_OK)
+    client = AdminClient(home, _os_user(), READ_TOKEN_FILE if reads_only else ADMIN_TOKEN_FILE)
+    call = actions.Call(client, command.method, options.path(command, arguments), options.values(command, arguments))
+    answer = command.action(call, arguments)
+    if answer is None:
+        return
+    if arguments.json:
+        output.print_json(answer)
+    else:
+        print(command.show(answer))
+
+
+def _os_user() -> str:
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    return (f"{os.environ['SUDO_USER']} as {user}" if os.environ.get("SUDO_USER") else user)[:64]

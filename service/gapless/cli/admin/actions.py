@@ -1,0 +1,108 @@
+"""How a command makes its call. Each returns the answer to print, or None if it has printed already."""
+
+import getpass
+import json
+import secrets
+import shlex
+import sys
+import time
+from argparse import Namespace
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from gapless.admin.bodies import MAX_FILE_BYTES, MAX_PAGE
+from gapless.admin.client import AdminClient
+from gapless.admin.errors import UnavailableError, UnknownOutcomeError
+from gapless.cli.admin import output
+from gapless.errors import Refusal
+
+FOLLOW_WAIT_MS = 20_000
+RECONNECT_S = 1.0
+
+
+class Call(NamedTuple):
+    client: AdminClient
+    method: str
+    path: str
+    values: dict[str, Any]
+
+    def make(self, **more: Any) -> Any:
+        if self.method == "GET":
+            return self.client.call("GET", self.url(**more))
+        return self.client.call(self.method, self.path, self.values | more)
+
+    def url(self, **more: Any) -> str:
+        return f"{self.path}?{urlencode(self.values | more, errors='replace')}".removesuffix("?")
+
+
+def plain(call: Call, _: Namespace) -> Any:
+    return call.make()
+
+
+def edit(call: Call, _: Namespace) -> Any:
+    if not call.values:
+        raise Refusal("nothing to change; --help lists the options")
+    return call.make()
+
+
+def with_password(call: Call, arguments: Namespace) -> Any:
+    if getattr(arguments, "no_password", False):
+        return call.make()
+    if arguments.password_stdin:
+        return call.make(password=sys.stdin.buffer.readline(1024).decode("utf-8-sig", "replace").rstrip("\r\n"))
+    if not sys.stdin.isatty():
+        raise Refusal("there is no terminal to ask for the password; give --password-stdin")
+    return call.make(password=getpass.getpass())
+
+
+def transfer(call: Call, _: Namespace) -> Any:
+    transfer_id = call.values.get("id", secrets.token_hex(16))
+    advice = f"repeat it with --id {shlex.quote(transfer_id)}, and it applies once"
+    try:
+        return call.make(id=transfer_id)
+    except UnknownOutcomeError as error:
+        raise Refusal(f"{error}: {advice}") from None
+    except KeyboardInterrupt:
+        print(f"interrupted, so the outcome is unknown: {advice}", file=sys.stderr)
+        raise
+
+
+def load(call: Call, arguments: Namespace) -> Any:
+    with arguments.file.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise Refusal(f"{arguments.file} has more than {MAX_FILE_BYTES:,} bytes; split it")
+    if sys.stderr.isatty():
+        print(f"checking and loading {len(data.splitlines()):,} lines...", file=sys.stderr)
+    return call.client.call(call.method, call.url(), data)
+
+
+def every_page(call: Call, _: Namespace) -> Any:
+    page = call.make(limit=MAX_PAGE)
+    items = page[key := call.path.rpartition("/")[2]]
+    while page["next"] is not None:
+        page = call.make(limit=MAX_PAGE, after=page["next"])
+        items += page[key]
+    return items
+
+
+def history(call: Call, arguments: Namespace) -> None:
+    """One line for each item, up to the present or with --follow for ever."""
+    key = call.path.rpartition("/")[2]
+    page = call.make(limit=MAX_PAGE)
+    head = page["head"]
+    while True:
+        for item in page[key]:
+            print(json.dumps(item) if arguments.json else output.line(item))
+        sys.stdout.flush()
+        if page["next"] >= head and not arguments.follow:
+            return
+        try:
+            wait_ms = FOLLOW_WAIT_MS if arguments.follow else 0
+            page = call.make(limit=MAX_PAGE, after=page["next"], stream=page["stream"], wait_ms=wait_ms)
+        except UnavailableError as error:
+            if not arguments.follow:
+                raise
+            print(f"{error}; trying again", file=sys.stderr)
+            page[key] = []
+            time.sleep(RECONNECT_S)

@@ -1,0 +1,142 @@
+"""Every command, and the call that it stands for."""
+
+import json
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from gapless.admin import bodies
+from gapless.admin.settings import AssetSettings
+from gapless.cli.admin import actions, output
+from gapless.cli.admin.output import sentence, table
+
+
+class Command(NamedTuple):
+    words: str
+    summary: str
+    call: str
+    takes: type | None = None
+    show: output.Show = output.record
+    action: Callable[[actions.Call, Namespace], Any] = actions.plain
+    fixed: Mapping[str, Any] = {}
+
+    @property
+    def method(self) -> str:
+        return self.call.split()[0]
+
+    @property
+    def path(self) -> str:
+        return self.call.split()[1]
+
+
+GROUPS = {
+    "account": "accounts, their limits and their passwords",
+    "order": "open orders",
+    "asset": "what accounts can hold",
+    "instrument": "what they can trade, its fees and its bands",
+    "venue": "the whole venue: halt all, cancel-only, frozen withdrawals",
+    "day": "trading days",
+}
+_ACCOUNT = "/v1/accounts/{name}"
+_INSTRUMENT = "/v1/instruments/{symbol}"
+_PHASE = sentence("{symbol} is {phase}")
+_MODE = sentence("the venue is {mode}")
+
+
+def _switch(word: str, summary: str, **fixed: bool) -> Command:
+    show = sentence("{name}: blocked {blocked}, suspended {suspended}, {open_orders} open orders")
+    return Command(f"account {word}", summary, f"PATCH {_ACCOUNT}", show=show, fixed=fixed)
+
+
+def _transfer(word: str, summary: str, path: str) -> Command:
+    return Command(word, summary, f"POST {_ACCOUNT}/{path}", bodies.NewTransfer, output.transferred, actions.transfer)
+
+
+def _mode(word: str, summary: str, mode: str) -> Command:
+    return Command(f"venue {word}", summary, "PATCH /v1/venue", show=_MODE, fixed={"mode": mode})
+
+
+def _listing(word: str, summary: str, listed: bool) -> Command:
+    return Command(f"asset {word}", summary, "PATCH /v1/assets/{name}", fixed={"listed": listed})
+
+
+COMMANDS = [
+    Command(
+        "account add",
+        "create an account",
+        "POST /v1/accounts",
+        bodies.NewAccount,
+        sentence("added {name}"),
+        actions.with_password,
+    ),
+    Command(
+        "account list",
+        "list the accounts",
+        "GET /v1/accounts",
+        show=table("name", "id", "connected", "open_orders", "blocked", "suspended"),
+        action=actions.every_page,
+    ),
+    Command("account show", "show an account, by login or id", f"GET {_ACCOUNT}"),
+    Command("account set", "change its limits", f"PATCH {_ACCOUNT}", bodies.AccountEdit, action=actions.edit),
+    Command(
+        "account password",
+        "replace its password",
+        f"PUT {_ACCOUNT}/password",
+        show=sentence("changed the password of {name}"),
+        action=actions.with_password,
+    ),
+    _switch("block", "the kill switch: cancel its orders and reject new ones", blocked=True),
+    _switch("unblock", "release the kill switch", blocked=False),
+    _switch("suspend", "block it, end its connection and refuse its logins", suspended=True),
+    _switch("reinstate", "end a suspension", suspended=False),
+    _transfer("deposit", "add money to an account", "deposits"),
+    _transfer("withdraw", "take money out of an account", "withdrawals"),
+    Command("balances", "show an account's money", f"GET {_ACCOUNT}/balances", show=output.balances),
+    Command(
+        "load", "load accounts and balances from CSV", "POST /v1/load", bodies.LoadQuery, output.loaded, actions.load
+    ),
+    Command("halt", "halt an instrument", f"POST {_INSTRUMENT}/phase", bodies.Halt, _PHASE, fixed={"phase": "halted"}),
+    Command("resume", "end its halt", f"POST {_INSTRUMENT}/resume", bodies.Resumption, _PHASE),
+    Command("phase", "start or end an auction", f"POST {_INSTRUMENT}/phase", bodies.NewPhase, _PHASE),
+    Command(
+        "order list",
+        "list open orders",
+        "GET /v1/orders",
+        bodies.OrdersQuery,
+        table("account", "ref", "symbol", "side", "price", "open", "shown", "done", "stop_price", "client_id"),
+        actions.every_page,
+    ),
+    Command(
+        "order cancel", "cancel orders", "POST /v1/orders/cancel", bodies.Cancellation, sentence("canceled {canceled}")
+    ),
+    Command("asset list", "list the assets", "GET /v1/assets", show=table("name", "decimals", "listed", "supply")),
+    Command("asset add", "list a new asset", "POST /v1/assets", AssetSettings),
+    _listing("delist", "allow only withdrawals of it", False),
+    _listing("relist", "allow deposits of it again", True),
+    Command(
+        "instrument list",
+        "list the instruments",
+        "GET /v1/instruments",
+        show=table("symbol", "base", "quote", "tick", "lot", "phase", "last_price", "maker_fee", "taker_fee"),
+    ),
+    Command("instrument add", "list a new instrument", "POST /v1/instruments", bodies.NewInstrument),
+    Command("instrument show", "show an instrument", f"GET {_INSTRUMENT}"),
+    Command("instrument set", "change its terms", f"PATCH {_INSTRUMENT}", bodies.InstrumentEdit, action=actions.edit),
+    Command(
+        "instrument delist",
+        "cancel its orders and remove it",
+        f"DELETE {_INSTRUMENT}",
+        show=sentence("delisted {symbol}"),
+    ),
+    Command("venue show", "show its state, and where gapless.toml disagrees", "GET /v1/venue"),
+    Command("venue set", "change its mode or withdrawals", "PATCH /v1/venue", bodies.VenueEdit, action=actions.edit),
+    _mode("halt", "halt every instrument", "halted"),
+    _mode("cancel-only", "take only cancels", "cancel-only"),
+    _mode("open", "end either", "open"),
+    Command("day end", "expire day orders and end the session", "POST /v1/day/end", show=sentence("day {day} ended")),
+    Command("day start", "start the next day", "POST /v1/day/start", show=sentence("day {day} is session {session}")),
+    Command("events", "list fills, fees and transfers", "GET /v1/events", bodies.EventsQuery, action=actions.history),
+    Command("changes", "list who changed what", "GET /v1/changes", bodies.HistoryQuery, action=actions.history),
+    Command("openapi", "print the API's description", "GET /openapi.json", show=partial(json.dumps, indent=2)),
+]
