@@ -1,5 +1,7 @@
 """Stops, auctions, controls and trading days, in cases small enough to check by eye."""
 
+import random
+
 import pytest
 
 from gapless.ledger import changes
@@ -152,3 +154,20 @@ def test_the_operator_cancels_one_order_or_delists(venue, a):
     venue.change(changes.OrdersCanceled(a.number, ref=1))
     venue.configure(listed=False)
     assert a.events() == [("C", 1, 1, "S"), ("C", 2, 1, "S")]
+
+
+def test_a_cross_clears_orders_from_before_the_tick_changed(venue, a, b):
+    venue.phase("opening")
+    a.send(enter(1, "B", 1, "10.0007"))
+    b.send(enter(1, "S", 1, "10.0003"))
+    venue.configure(tick=100)
+    venue.phase("trading")
+    assert a.events() == [("E", 1, 1, units("10.0003"))]
+
+
+def test_many_scattered_prices_trade_best_first_after_cancels(a, b):
+    prices = dict(enumerate(random.Random(1).sample(range(1, 10**6), 900), 1))
+    a.send(*(enter(ref, "S", 1, price) for ref, price in prices.items()))
+    a.send(*(cancel(ref) for ref in prices if ref % 3 == 0))
+    b.post(enter(1, "B", 600, 10**6, appendage=at_least(600), **IOC))
+    assert [event[3] for event in a.events()] == sorted(price for ref, price in prices.items() if ref % 3)

@@ -1,13 +1,36 @@
 """Call auctions: the price at which a book would cross, and the cross itself."""
 
+from typing import final
+
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from gapless.engine.book import Book, Side, order_id
 from gapless.engine.matching import Market
 from gapless.ledger import kinds
 from gapless.ledger.changes import PHASES, PhaseSet
-from gapless.ledger.order import Level
 from gapless_protocol import codes
+
+
+@final
+class Depth:
+    """The price and whole quantity of each level through `limit`, best first."""
+
+    def __init__(self, side: Side, limit: i64) -> None:
+        self.prices = vec[i64]()
+        self.quantities = vec[i64]()
+        self.total: i64 = 0
+        for level in side.levels_through(limit):
+            quantity: i64 = 0
+            price: i64 = 0
+            order = level.first
+            while order is not None:
+                quantity += order.open
+                price = order.price
+                order = order.behind
+            self.prices = append(self.prices, price)
+            self.quantities = append(self.quantities, quantity)
+            self.total += quantity
 
 
 def clearing(book: Book) -> tuple[i64, i64, i64]:
@@ -20,25 +43,32 @@ def clearing(book: Book) -> tuple[i64, i64, i64]:
     low, high = book.asks.first().price, book.bids.first().price
     tick = book.instrument.tick
     reference = book.instrument.mark or (low + high) // 2
-    bids, asks = _depth(book.bids, low), _depth(book.asks, high)
-    # Demand and supply change only at limit prices, so the best price is at or beside one, or by the reference.
-    nearest = reference // tick * tick
-    candidates = {int(nearest), int(nearest + tick)}
-    for limit, _ in bids + asks:
-        candidates.update((int(limit - tick), int(limit), int(limit + tick)))
-    demand: i64 = sum([quantity for _, quantity in bids])
+    bids, asks = Depth(book.bids, low), Depth(book.asks, high)
+    bid: i64 = len(bids.prices) - 1
+    ask: i64 = 0
+    demand = bids.total
     supply: i64 = 0
-    asks.reverse()
     best: tuple[i64, i64, i64] = (0, 0, 0)
-    for candidate in sorted(candidates):
-        price: i64 = candidate
-        while asks and asks[-1][0] <= price:
-            supply += asks.pop()[1]
-        while bids and bids[-1][0] < price:
-            demand -= bids.pop()[1]
+    start = low
+    # Demand and supply change only at limit prices, so each stretch between them has one candidate.
+    while start <= high:
+        offered = supply
+        while ask < len(asks.prices) and asks.prices[ask] <= start:
+            supply += asks.quantities[ask]
+            ask += 1
+        while bids.prices[bid] < start:
+            demand -= bids.quantities[bid]
+            bid -= 1
+        end = bids.prices[bid]
+        if ask < len(asks.prices):
+            end = min(end, asks.prices[ask] - 1)
+        price = _nearest_tick(reference, tick, start, end)
+        if price == 0 and supply > offered:
+            price = start  # a limit from before the tick changed
         outcome = (price, min(demand, supply), demand - supply)
-        if _is_better(outcome, best, reference):
+        if price and _is_better(outcome, best, reference):
             best = outcome
+        start = end + 1
     return best
 
 
@@ -108,21 +138,12 @@ def _cross(market: Market, book: Book) -> None:
     market.reporter.auction(kinds.CROSSED, instrument.number, cross, outcome, market.ledger.last_match + 1)
 
 
-def _depth(side: Side, limit: i64) -> list[tuple[i64, i64]]:
-    """Price and whole quantity of each level through `limit`, best first."""
-    depth: list[tuple[i64, i64]] = []
-    lifted: list[Level] = []
-    while side.reaches(limit):
-        price = side.first().price
-        lifted.append(side.lift_best())
-        quantity: i64 = 0
-        order = lifted[-1].first
-        while order is not None:
-            quantity += order.open
-            order = order.behind
-        depth.append((price, quantity))
-    side.put_back(lifted)
-    return depth
+def _nearest_tick(reference: i64, tick: i64, start: i64, end: i64) -> i64:
+    """The lower of two that are equally near; 0 if there is none from `start` through `end`."""
+    lowest, highest = (start + tick - 1) // tick, end // tick
+    if lowest > highest:
+        return 0
+    return max(lowest, min((reference + (tick - 1) // 2) // tick, highest)) * tick
 
 
 def _is_better(new: tuple[i64, i64, i64], old: tuple[i64, i64, i64], reference: i64) -> bool:

@@ -11,6 +11,8 @@ from gapless.ledger.order import Level, Order
 from gapless.ledger.table import Table
 from gapless_protocol import codes
 
+FAN_BITS: Final = 3
+FAN: Final = 1 << FAN_BITS  # children of a heap's node: a flat heap moves few levels, and each move misses the cache
 SPARE_LEVELS: Final = 64
 
 
@@ -20,6 +22,7 @@ class Side:
         self.highest_first = highest_first
         self.levels = Table()
         self.heap = vec[Level]()
+        self.keys = vec[i64]()  # those of `heap`, side by side, so that a sift need not visit the levels
         self.spare = vec[Level]()
 
     def rank(self, price: i64) -> i64:
@@ -28,7 +31,7 @@ class Side:
 
     def reaches(self, price: i64) -> bool:
         """Whether the best level is at `price` or before it."""
-        return len(self.heap) > 0 and self.heap[0].key <= self.rank(price) + 1
+        return len(self.heap) > 0 and self.keys[0] <= self.rank(price) + 1
 
     def first(self) -> Order:
         return cast(Order, self.heap[0].first)
@@ -63,6 +66,14 @@ class Side:
         for level in levels:
             self._push(level)
 
+    def levels_through(self, price: i64) -> list[Level]:
+        """Best first."""
+        lifted: list[Level] = []
+        while self.reaches(price):
+            lifted.append(self.lift_best())
+        self.put_back(lifted)
+        return lifted
+
     def orders(self) -> list[Order]:
         """In no defined order."""
         found: list[Order] = []
@@ -75,31 +86,44 @@ class Side:
 
     def _push(self, level: Level) -> None:
         self.heap = append(self.heap, level)
-        self._sift(level, len(self.heap) - 1)
+        self.keys = append(self.keys, level.key)
+        self._sift(level, level.key, len(self.heap) - 1)
 
     def _pull(self, level: Level) -> None:
         self.heap, last = pop(self.heap)
+        self.keys, key = pop(self.keys)
         if last is not level:
-            self._sift(last, level.heap_index)
+            self._sift(last, key, level.heap_index)
 
-    def _sift(self, level: Level, index: i64) -> None:
+    def _sift(self, level: Level, key: i64, index: i64) -> None:
         """Puts the level into the hole at `index`, or wherever above or below it belongs."""
-        while index > 0 and self.heap[(index - 1) >> 1].key > level.key:
-            self._set(index, self.heap[(index - 1) >> 1])
-            index = (index - 1) >> 1
-        size = len(self.heap)
-        while 2 * index + 1 < size:
-            child = 2 * index + 1
-            if child + 1 < size and self.heap[child + 1].key < self.heap[child].key:
+        keys = self.keys
+        while index > 0 and keys[(index - 1) >> FAN_BITS] > key:
+            index = self._move((index - 1) >> FAN_BITS, index)
+        size: i64 = len(keys)
+        while (index << FAN_BITS) + 1 < size:
+            least = child = (index << FAN_BITS) + 1
+            least_key = keys[child]
+            end = min(child + FAN, size)
+            while child < end:
+                child_key = keys[child]
+                if child_key < least_key:
+                    least = child
+                    least_key = child_key
                 child += 1
-            if self.heap[child].key > level.key:
+            if least_key > key:
                 break
-            self._set(index, self.heap[child])
-            index = child
-        self._set(index, level)
+            index = self._move(least, index)
+        self._set(index, level, key)
 
-    def _set(self, index: i64, level: Level) -> None:
+    def _move(self, source: i64, hole: i64) -> i64:
+        """Returns the new hole."""
+        self._set(hole, self.heap[source], self.keys[source])
+        return source
+
+    def _set(self, index: i64, level: Level, key: i64) -> None:
         self.heap[index] = level
+        self.keys[index] = key
         level.heap_index = index
 
 
