@@ -71,6 +71,13 @@ class Engine(DiskUser):
         self.publisher = Publisher(SECRET, session, self.ledger.seq + 1, plan.datagram_bytes)
         self.every(10, self._on_timer)
 
+    def on_error(self, error):
+        if self.venue.is_poisoned and isinstance(error, IndexError) and self.sequencer.crashed:
+            self.world.note("engine crashed by a command", self.sequencer.state.poisoned)
+            self.kill()
+        else:
+            super().on_error(error)
+
     def is_serving(self):
         return self.alive and self.sequencer is not None
 

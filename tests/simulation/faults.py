@@ -1,7 +1,9 @@
 """What goes wrong. Each seed draws a few kinds, so that a rare pair of them meets often in some seeds."""
 
 from gapless.journal import files
-from tests.simulation.world import MS, Process
+from gapless.ledger import commands, kinds
+from gapless.ledger.ledger import change_in
+from tests.simulation.world import MS, Process, require
 
 
 def kill_engine(world, venue):
@@ -61,6 +63,23 @@ def damage_checkpoint(world, venue):
         venue.engine.kill()
 
 
+def send_poison(world, venue):
+    """An attach that lacks its body raises in the engine, as a bug would."""
+    gateway = world.random.choice(venue.gateways)
+
+    def send():
+        gateway.answers[gateway.core.flights.add_for_shell(commands.bare(kinds.ATTACH, 2))] = refused
+        venue.is_poisoned = True
+        gateway.flush()
+
+    def refused(report):
+        require("crashed the engine" in change_in(report, 0).reason, "a command that crashed the engine is refused")
+        world.note("poison refused")
+
+    if gateway.listening:
+        gateway.run(send)
+
+
 def cut_connection(world, venue):
     for pipe in world.random.sample(world.pipes, min(len(world.pipes), 2)):
         pipe.cut()
@@ -76,7 +95,7 @@ def change_loss(world, venue):
 
 
 def step_wall_clock(world, venue):
-    world.wall_offset_ns += world.random.choice((-300, 600, 1_100)) * MS
+    world.wall_offset_ns += world.random.choice((-1_500, 600, 1_100)) * MS
 
 
 FAULTS = (
@@ -92,6 +111,7 @@ FAULTS = (
     fill_disk,
     fail_sync,
     damage_checkpoint,
+    send_poison,
     cut_connection,
     clog_connection,
     change_loss,
@@ -105,6 +125,8 @@ class Saboteur(Process):
         world = self.world
         self.venue = venue
         self.faults = world.random.sample(FAULTS, world.random.randint(2, 8))
+        if not venue.plan.durable and world.chance(0.3):
+            self.faults = [*self.faults[:2], lose_power, change_loss]
         self.longest_calm_ms = world.random.choice((100, 200, 400))
         world.loss = world.random.choice((0, 0.02, 0.1))
         venue.snapshot_delay_ms = world.random.choice((0, 20, 60))

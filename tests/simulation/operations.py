@@ -84,7 +84,7 @@ class Operator(Process):
         for account in NAMES:
             made.append(self._account(account))
             for asset, amount in TYPICAL_AMOUNTS.items():
-                amount *= self.random.choice((2, 5, 50))
+                amount *= self.random.choice((1, 2, 5, 50))
                 made.append(changes.Transfer(f"opening {account} {asset}", account, asset, amount))
         return made + [self._instrument(number) for number in LOTS]
 

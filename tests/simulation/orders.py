@@ -28,6 +28,7 @@ STYLES = ("plain",) * 8 + (
     "cross",
     "self trade",
     "off tick",
+    "far away",
 )
 
 
@@ -54,6 +55,8 @@ def _terms(random, style, side):
         "self trade": tag(codes.TAG_SELF_TRADE, random.choice("NDOWB")),
     }.get(style, b"")
     price = {"market": codes.MARKET_PRICE, "stop": codes.MARKET_PRICE, "off tick": price + 1}.get(style, price)
+    if style == "far away":  # more lots for the same money, which is what makes a replace race with fills
+        quantity, price = 3 * quantity, MIDDLE // 4 if side == codes.BUY else 2 * MIDDLE
     time_in_force = codes.UNTIL_TIME if style == "until time" else codes.DAY
     if style in ("immediate", "fill or kill", "minimum"):
         time_in_force = codes.IMMEDIATE
@@ -68,7 +71,7 @@ def enter(random, ref, side, style):
 
 
 def replace(random, old_ref, ref, side):
-    *terms, appendage = _terms(random, random.choice(STYLES), side)
+    *terms, appendage = _terms(random, random.choice((random.choice(STYLES), "plain", "far away")), side)
     return message(ouch.write_replace, old_ref, ref, *terms, codes.NO, CLIENT_ID, appendage)
 
 

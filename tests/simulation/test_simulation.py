@@ -32,6 +32,7 @@ PATHS = [
     "message replayed",
     "order of an earlier attachment ignored",
     "orders sent again",
+    "poison refused",
     "re-request answered",
     "rejected: insufficient_funds",
     "snapshot ahead",

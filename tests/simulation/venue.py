@@ -61,6 +61,7 @@ class Venue:
         self.witness = Witness(world, self.disk)
         self.boots = 0
         self.fuse_cuts_power = False
+        self.is_poisoned = False
         self.snapshot_delay_ms = 0
         self.accounts_checkpoint = b""
         self.restart_share = 1.0  # of the supervisor's rounds

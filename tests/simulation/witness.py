@@ -49,24 +49,16 @@ class Witness:
 
     def on_recovery(self, ledger):
         stored = [report for record in records(self.disk) for report in split(record.data, record.reports_at)]
-        known, session = self.stream, self.ledger.session
-        if stored[: len(known)] == known:
-            self.stream = list(known)
-        else:
-            require(self.may_lose, "nothing acknowledged is lost", f"{len(known)} reports had left the engine")
-            self.world.note("acknowledged reports lost, as ack = memory allows")
-            self.losses += 1
-            # Every name that the last surviving day has had, and the names of the days that are gone.
-            heard = set(self.days)
-            self.stream, self.ledger = [], Ledger()
-            self.on_release(b"".join(stored))
-            require(ledger.session not in heard, "lost history ends the session", session)
-            kept = {self.days[name] for name in self.sessions()} - {self.days[ledger.session]}
-            self.lost_sessions |= {name for name in heard if self.days[name] not in kept}
+        before, sessions_before = self.ledger, set(self.days)
+        has_lost = stored[: len(self.stream)] != self.stream
+        require(self.may_lose or not has_lost, "nothing acknowledged is lost", f"{before.seq} reports had left")
+        self.may_lose = False
+        self.stream, self.ledger = ([], Ledger()) if has_lost else (list(self.stream), before)
         self.on_release(b"".join(stored[len(self.stream) :]))
         self.streams[ledger.position().term] = self.stream
-        self.may_lose = False
         require(snapshot.dump(ledger) == snapshot.dump(self.ledger), "recovery gives the fold of the whole journal")
+        if has_lost:
+            self._on_loss(before, sessions_before)
 
     def on_release(self, blocks):
         ledger = self.ledger
@@ -138,6 +130,17 @@ class Witness:
                 reached[f"canceled: {chr(reports.reduced_reason(report, 0))}"] += 1
         reached.update(f"change: {type(change).__name__}" for change in self.changes())
         reached["reports"] += len(self.stream)
+
+    def _on_loss(self, before, sessions_before):
+        ledger = self.ledger
+        self.world.note("acknowledged reports lost, as ack = memory allows")
+        self.losses += 1
+        require(ledger.session not in sessions_before, "lost history ends the session", ledger.session)
+        goes_on = ledger.last_match >= before.last_match and ledger.last_order_id >= before.last_order_id
+        require(goes_on, "no order or trade number is used twice", before.last_order_id, ledger.last_order_id)
+        # Under any name of today, or of a day that is gone, a client may have heard what is now lost.
+        whole_days = {self.days[name] for name in self.sessions()} - {self.days[ledger.session]}
+        self.lost_sessions |= {name for name in sessions_before if self.days[name] not in whole_days}
 
     def _check_answer(self, command, report):
         kind, answer = commands.header_kind(command, 0), reports.header_kind(report, 0)
