@@ -54,9 +54,9 @@ class Plan(NamedTuple):
 
 
 class Venue:
-    def __init__(self, world):
+    def __init__(self, world, **fixed):
         self.world = world
-        self.plan = Plan.draw(world.random)
+        self.plan = Plan.draw(world.random)._replace(**fixed)
         self.disk = Disk(world.random)
         self.witness = Witness(world, self.disk)
         self.boots = 0

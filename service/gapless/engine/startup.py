@@ -12,6 +12,7 @@ from gapless.ledger.ledger import Ledger
 from gapless.stream import names
 
 FEE_ACCOUNT_NAME = "FEES"
+UNSYNCED_NUMBERS = 1_000_000  # more than the engine uses between two syncs
 
 
 class Start(NamedTuple):
@@ -41,8 +42,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         term=names.next_term(last.term, how.now_ns),
         identity=last.identity if last.identity and not state.shortened else names.new_identity(how.random_below),
         session=names.new_session(how.random_below) if may_have_lost or not ledger.session else None,
-        # Lost history may have used any number up to one a microsecond.
-        id_floor=how.now_ns // 1_000 if may_have_lost else 0,
+        id_floor=_above_lost_numbers(ledger, how.now_ns) if may_have_lost else 0,
         actor="engine",
     )
     sequencer.make(term, how.now_ns)
@@ -67,3 +67,8 @@ def stop(sequencer: Sequencer) -> None:
         sequencer.state.unsynced_in_boot = ""
         run_state.save(writer.disk, sequencer.state)
     writer.disk.sync_marks()
+
+
+def _above_lost_numbers(ledger: Ledger, now_ns: int) -> int:
+    """Lost history may have used any number up to one a microsecond. But a clock can come back from a reboot slow."""
+    return max(now_ns // 1_000, max(int(ledger.last_order_id), int(ledger.last_match)) + UNSYNCED_NUMBERS)
