@@ -91,6 +91,7 @@ class Public:
         self.sender = Sender(lambda datagram: self._send(self._group_socket, datagram, self._group))
         self.datagrams = 0
         self.send_errors = 0
+        metrics.gauge("sequence", "The last report that this role has applied", lambda: market.ledger.seq)
         metrics.gauge("feed_messages", "ITCH messages of this session", lambda: market.books.seq)
         metrics.gauge("feed_readers", "TCP connections", lambda: len(self.lobby.visitors))
         metrics.counter("feed_dismissed_readers", "TCP connections refused or cut off", lambda: self.lobby.dismissed)

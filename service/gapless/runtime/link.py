@@ -6,10 +6,10 @@ import secrets
 from typing import cast
 
 from gapless.runtime.log import log
+from gapless.runtime.strangers import strangers
 
 GREETING = b"GAPLESS1"
 NONCE_BYTES = 16
-HANDSHAKE_TIMEOUT_S = 10
 HANDSHAKE_FRAME_BYTES = 64
 MAX_FRAME_BYTES = 2**31
 LENGTH_BYTES = 4
@@ -29,7 +29,7 @@ class Link(asyncio.Protocol):
         self._peer_nonce = b""
         self._parts: list[bytes] = []
         self._missing = 0  # bytes before the frame in `_parts` is whole
-        self._cause = "the connection was lost"
+        self._cause = "the connection ended before its handshake"
 
     def on_open(self) -> None:
         """Both proofs hold."""
@@ -48,11 +48,11 @@ class Link(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.send(GREETING + self._nonce)
-        self._deadline = asyncio.get_running_loop().call_later(HANDSHAKE_TIMEOUT_S, self.close, "no handshake came")
+        strangers.watch(self.transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
-        self._deadline.cancel()
+        strangers.release(self.transport)
         if not self.closed.done():
             self.closed.set_result(self._cause)
 
@@ -88,7 +88,8 @@ class Link(asyncio.Protocol):
             self._peer_nonce = frame[len(GREETING) :]
             self.send(self._proof(self._is_server))
         elif hmac.compare_digest(frame, self._proof(not self._is_server)):
-            self._deadline.cancel()
+            strangers.release(self.transport)
+            self._cause = "the connection was lost"
             self.is_open = True
             self.on_open()
         else:

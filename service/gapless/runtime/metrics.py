@@ -1,6 +1,9 @@
 """A role's HTTP endpoints: /metrics, /health and /ready. Cores count in plain integers, read at each scrape."""
 
+import contextlib
+import socket
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from http.server import BaseHTTPRequestHandler
 from itertools import accumulate
@@ -14,6 +17,8 @@ from prometheus_client.registry import Collector
 from gapless.runtime.histogram import Histogram
 
 NANOSECONDS = 1e9
+MAX_CONNECTIONS = 32
+REQUEST_S = 5
 
 
 class Metrics(Collector):
@@ -55,6 +60,24 @@ class Metrics(Collector):
 class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
+    request_queue_size = 1_024
+
+    def __init__(self, address: tuple[str, int], handler: type[BaseHTTPRequestHandler]) -> None:
+        super().__init__(address, handler)
+        self._deadlines_s: dict[Any, float] = {}  # of each connection, oldest first
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._deadlines_s[request] = time.monotonic() + REQUEST_S
+        super().process_request(request, client_address)
+
+    def service_actions(self) -> None:
+        """Runs after each new connection, and each second. The oldest makes room for a real scraper."""
+        self._deadlines_s = {request: due_s for request, due_s in self._deadlines_s.items() if request.fileno() >= 0}
+        for request, deadline_s in list(self._deadlines_s.items()):
+            if len(self._deadlines_s) > MAX_CONNECTIONS or deadline_s < time.monotonic():
+                del self._deadlines_s[request]
+                with contextlib.suppress(OSError):
+                    request.shutdown(socket.SHUT_RDWR)
 
     def handle_error(self, request: object, client_address: object) -> None:
         """A scraper that hangs up is no news."""
@@ -75,8 +98,6 @@ def serve(address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Calla
         return 404, "text/plain", b"try /metrics, /health or /ready\n"
 
     class Handler(BaseHTTPRequestHandler):
-        timeout = 5
-
         def do_GET(self) -> None:
             status, content_type, body = answer(self.path.partition("?")[0])
             self.send_response(status)
@@ -88,4 +109,4 @@ def serve(address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Calla
         def log_message(self, format: str, *args: object) -> None:
             """Scrapes are not logged."""
 
-    threading.Thread(target=_Server(address, Handler).serve_forever, args=(3600,), daemon=True).start()
+    threading.Thread(target=_Server(address, Handler).serve_forever, args=(1,), daemon=True).start()

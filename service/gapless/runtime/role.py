@@ -18,6 +18,7 @@ from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.runtime import histogram, host, metrics, rpc
 from gapless.runtime.log import log
+from gapless.runtime.strangers import accept, strangers
 
 PULSE_S = 0.1
 STUCK_S = 10
@@ -48,6 +49,7 @@ class Role:
         served = metrics.Metrics()
         served.gauge("ready", "Whether the role can do its job", lambda: not self.why_not_ready())
         served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._stalls)
+        served.counters("strangers_dropped", "Connections cut before a handshake", "reason", lambda: strangers.dropped)
         with self.binding(address) as bound:
             metrics.serve(bound, served, {"/health": self._why_unhealthy, "/ready": self.why_not_ready})
         return served
@@ -65,12 +67,13 @@ class Role:
     async def listen(
         self, address: str, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None = None
     ) -> None:
-        handshake_s = None if tls is None else STUCK_S
         with self.binding(address) as bound:
-            server = await self.loop.create_server(
-                protocol, *bound, family=socket.AF_INET, backlog=BACKLOG, ssl=tls, ssl_handshake_timeout=handshake_s
-            )
-        self.on_stop.callback(server.close)
+            listener = socket.create_server(bound, backlog=BACKLOG)
+        listener.setblocking(False)
+        if tls is None:
+            self.on_stop.callback((await self.loop.create_server(protocol, sock=listener, backlog=BACKLOG)).close)
+        else:
+            self.on_stop.callback(self.spawn(accept(listener, protocol, tls)).cancel)
 
     async def serve_calls(self, address: str, purpose: str, handlers: Mapping[str, rpc.Handler]) -> None:
         secret = self.home.secret
@@ -89,11 +92,12 @@ class Role:
             raise Refusal(f"cannot use the TLS certificate {certificate} and its key: {error}") from None
         return context
 
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """An exception in it ends the role."""
         task = self.loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._on_task_done)
+        return task
 
     def every(self, interval_s: float, action: Callable[[], object]) -> None:
         def run() -> None:
