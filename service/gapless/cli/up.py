@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     log.flush()
 
 
-def _roles(settings: Settings) -> list[str]:
+def roles_to_run(settings: Settings) -> list[str]:
     wanted = {
         "engine": True,
         "accounts": settings.accounts.built_in,
@@ -33,7 +33,7 @@ def _roles(settings: Settings) -> list[str]:
 
 
 async def _supervise(home: Home) -> None:
-    engine, *others = children = [Child(role, home.path) for role in _roles(home.settings)]
+    engine, *others = children = [Child(role, home.path) for role in roles_to_run(home.settings)]
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -44,6 +44,33 @@ if sys.platform == "linux":
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, others)
 
+    def usable_cpus() -> set[int]:
+        return os.sched_getaffinity(0)
+
+    def isolated_cpus() -> set[int]:
+        spans = [span.split("-") for span in _cpu_fact("isolated").split(",") if span]
+        return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
+
+    def cpu_governor(cpu: int) -> str:
+        return _cpu_fact(f"cpu{cpu}/cpufreq/scaling_governor")
+
+    def _cpu_fact(name: str) -> str:
+        path = Path("/sys/devices/system/cpu", name)
+        return path.read_text().strip() if path.exists() else ""
+
+    def buffer_bytes(udp: socket.socket, option: int) -> int:
+        # Linux reports double, for its own bookkeeping.
+        return udp.getsockopt(socket.SOL_SOCKET, option) // 2
+
+    def buffer_sysctl(size: int) -> str:
+        return f"sysctl -w net.core.rmem_max={size} net.core.wmem_max={size}"
+
+    def file_system(path: Path) -> str:
+        device = path.stat().st_dev
+        mounts = [line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+        number = f"{os.major(device)}:{os.minor(device)}"
+        return next((mount[mount.index("-") + 1] for mount in mounts if mount[2] == number), "")
+
 else:
     LOOPBACK_DATAGRAM_BYTES = 8_192
 
@@ -64,6 +91,24 @@ else:
 
     def avoid_cpu(cpu: int) -> None:
         """The engine has refused the setting."""
+
+    def usable_cpus() -> set[int]:
+        return set(range(os.cpu_count() or 1))
+
+    def isolated_cpus() -> set[int]:
+        return set()
+
+    def cpu_governor(cpu: int) -> str:
+        return ""
+
+    def buffer_bytes(udp: socket.socket, option: int) -> int:
+        return udp.getsockopt(socket.SOL_SOCKET, option)
+
+    def buffer_sysctl(size: int) -> str:
+        return f"sysctl -w kern.ipc.maxsockbuf={2 * size}"
+
+    def file_system(path: Path) -> str:
+        return ""
 
 
 def allow_many_files() -> None:

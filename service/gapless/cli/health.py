@@ -1,0 +1,22 @@
+import argparse
+from pathlib import Path
+
+from gapless.config.home import Home
+from gapless.diagnosis import probe
+from gapless.errors import Refusal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    parser.add_argument("roles", nargs="*", metavar="ROLE", help="default: every role that `gapless up` runs")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = Home(arguments.directory).settings
+    for role in arguments.roles:
+        if not hasattr(getattr(settings, role, None), "metrics"):
+            raise Refusal(f"there is no role {role!r}; allowed: {', '.join(probe.expected_roles(settings))}")
+    states = {role: probe.state(settings, role) for role in arguments.roles or probe.expected_roles(settings)}
+    for role, (state, reason) in states.items():
+        print(f"{role}: {state}" + (f" ({reason})" if reason else ""))
+    return 0 if all(state == "ready" for state, _ in states.values()) else 1
