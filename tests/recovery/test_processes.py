@@ -111,7 +111,6 @@ def test_a_command_that_crashes_the_engine_does_so_once_and_those_around_it_take
         running = asyncio.create_task(link.run())
         await asyncio.to_thread(eventually, lambda: "after" in audited(exchange.path).ledger.transfers)
         running.cancel()
-        link.close()
 
     asyncio.run(send())
     assert log_in_again(exchange, "alice").read().reason == rejections.PROCESSING_ERROR

@@ -18,6 +18,7 @@ from gapless_protocol.reorder import Sink
 
 CHECKPOINT_S = 5.0
 CHECKPOINT_SHARE = 0.01  # of the time, at most
+FAR_BEHIND_REPORTS = 4_000_000  # beyond this the archiver's snapshot is quicker than catching up
 NEW_ACCOUNT_POLL_S = 0.01
 NEW_ACCOUNT_WAIT_S = 3.0
 
@@ -126,6 +127,10 @@ async def start(role: Role) -> None:
 
 
 async def _starting_ledger(role: Role, database: Database) -> Ledger:
+    archiver = archiver_client(role.home)
     if state := database.checkpoint():
-        return snapshot.load(state)
-    return await fetch_ledger(archiver_client(role.home), partial=False)
+        ledger = snapshot.load(state)
+        if (await fetch_ledger(archiver, partial=True)).seq - ledger.seq < FAR_BEHIND_REPORTS:
+            archiver.close()
+            return ledger
+    return await fetch_ledger(archiver, partial=False)

@@ -35,8 +35,10 @@ class History:
         self.answers: list[bytes] = []  # to the commands of `watched_source`; its owner takes them
 
     def catch_up(self) -> None:
-        committed_seq: i64 = self.marks[storage.COMMITTED]
-        while self.ledger.seq < committed_seq:
+        self.fold_to(self.marks[storage.COMMITTED])
+
+    def fold_to(self, last_seq: i64) -> None:
+        while self.ledger.seq < last_seq:
             record = self.tail.expect()
             if record.last_seq > self.ledger.seq:
                 self._fold(record.data, record.reports_at)

@@ -13,7 +13,8 @@ import msgspec
 from gapless.archiver import pruner
 from gapless.archiver.history import History
 from gapless.archiver.service import Answer, Archive
-from gapless.journal import checkpoints, files, storage, upkeep
+from gapless.errors import Refusal
+from gapless.journal import checkpoints, files, shelf, storage, upkeep
 from gapless.journal.disk import Directory
 from gapless.ledger.states import Position
 from gapless.runtime import rpc
@@ -28,18 +29,19 @@ FOLLOW_S = 0.02
 SYNC_S = 0.1
 MARKS_SYNC_S = 1.0
 UPKEEP_S = 0.02
+RECOVERY_POLL_S = 0.005
 PRUNE_POLL_S = 0.2
 RETRY_S = 5.0
 ZERO_FILL_AFTER_S = 5.0
 
 
 class Archiver:
-    def __init__(self, role: Role, disk: Directory, history: History) -> None:
+    def __init__(self, role: Role, disk: Directory, history: History, checkpoint_seq: int, day: int) -> None:
         self.role = role
         self.disk = disk
         self.history = history
-        self.checkpoint_seq = history.ledger.seq
-        self._checkpoint_day = history.ledger.day
+        self.checkpoint_seq = checkpoint_seq
+        self._checkpoint_day = day
 
     async def sync_behind(self) -> None:
         while True:
@@ -121,14 +123,28 @@ def _handler(method: Callable[..., Answer]) -> rpc.Handler:
     return handle
 
 
+async def _load(disk: Directory) -> tuple[History, int, int]:
+    """Also returns its checkpoint's report and day. An engine that is still recovering changes nothing synced."""
+    ledger, index = checkpoints.newest(disk, lambda path: None)
+    checkpoint_seq, checkpoint_day = ledger.seq, ledger.day
+    history = None
+    if (synced_seq := shelf.stored_marks(disk.root)[storage.SYNCED]) > ledger.seq:
+        with contextlib.suppress(Refusal):  # the engine will say what is damaged
+            history = History(disk, ledger, index)
+            history.fold_to(synced_seq)
+    while shelf.is_locked(disk.root, files.RECOVERY):
+        await asyncio.sleep(RECOVERY_POLL_S)
+    return history or History(disk, ledger, index), checkpoint_seq, checkpoint_day
+
+
 async def start(role: Role) -> None:
     from gapless.admin.server import start as start_admin
 
     settings = role.home.settings
     disk = Directory(role.home.journal)
     disk.lock("archiver", LOCK_PATIENCE_S)
-    history = History(disk, *checkpoints.newest(disk, lambda path: None))
-    archiver = Archiver(role, disk, history)
+    history, checkpoint_seq, checkpoint_day = await _load(disk)
+    archiver = Archiver(role, disk, history, checkpoint_seq, checkpoint_day)
     history.catch_up()
     archive = Archive(history, role.home.secret, sockets.datagram_bytes(settings.stream, settings.archiver.listen))
     archiver.add_metrics(role.serve_metrics(settings.archiver.metrics), archive)

@@ -14,6 +14,7 @@ from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
+from gapless.journal import files
 from gapless.journal.disk import Directory
 from gapless.runtime import histogram, host
 from gapless.runtime.child import Child
@@ -205,13 +206,20 @@ async def start(role: Role) -> None:
         await start_in_cluster(role)
         return
     with journal_errors():
-        sequencer = startup.start(lock_journal(role), how_to_start(role), warn)
-    log.info("recovered", seq=sequencer.ledger.seq, open_orders=sequencer.executor.market.open_orders)
+        disk = lock_journal(role)
+        recovering = disk.lock(files.RECOVERY, ENGINE_LOCK_PATIENCE_S)
     metrics = role.serve_metrics(settings.engine.metrics)
-    engine = Engine(role, sequencer, metrics)
-    await engine.open()
+    # The archiver folds the synced part of the journal meanwhile, and then waits for that lock.
     archiver = ArchiverChild(role, metrics)
     archiver.start()
+    await archiver.spawned.wait()
+    with journal_errors():
+        sequencer = startup.start(disk, how_to_start(role), warn)
+    os.close(recovering)
+    log.info("recovered", seq=sequencer.ledger.seq, open_orders=sequencer.executor.market.open_orders)
+    engine = Engine(role, sequencer, metrics)
+    await engine.open()
+    role.on_stop.push_async_callback(archiver.stop)  # again, so that nothing is awaited after the last sync
     await archiver.ready.wait()
     if settings.topology == "colocated":
         from gapless.gateway.shell import start_colocated

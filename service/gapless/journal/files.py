@@ -10,6 +10,7 @@ SEGMENT: Final = ".segment"  # named after its first report
 CHECKPOINT: Final = ".checkpoint"  # named after its last report
 BASE: Final = ".base"  # a checkpoint that stands for the segments that were pruned
 SPARE: Final = "spare"  # the next segment, ready to be renamed
+RECOVERY: Final = "recovery"  # the lock that an engine holds until the journal is fit to be served
 REPAIR_HINT: Final = "run `gapless repair` to mend it from a backup, or to see what cutting it would lose"
 
 

@@ -65,9 +65,9 @@ def reading(journal: Path, archive: Path | None = None) -> Iterator[Shelf]:
     require_journal(journal)
     with holding(journal, fcntl.LOCK_SH):
         shelf = Shelf(journal, archive)
-        if not _is_running(journal):
+        if not is_locked(journal, "engine"):
             shelf.last_seq = recovery.stored_end(shelf, stored_marks(journal))
-        if _is_running(journal) or not shelf.last_seq:
+        if is_locked(journal, "engine") or not shelf.last_seq:
             shelf.last_seq = stored_marks(journal)[storage.COMMITTED]
         yield shelf
 
@@ -88,19 +88,19 @@ def require_journal(journal: Path) -> None:
 def stored_marks(journal: Path) -> list[int]:
     """Zeros if they are lost, or make no sense."""
     with (
-        contextlib.suppress(FileNotFoundError, ValueError),
+        contextlib.suppress(FileNotFoundError, ValueError, TypeError),
         open(journal / MARKS_FILE, "rb") as file,
-        mmap.mmap(file.fileno(), 8 * storage.MARK_COUNT, access=mmap.ACCESS_READ) as mapped,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
         memoryview(mapped).cast("q") as marks,
     ):
-        if 0 < marks[storage.MARKS_VERSION] <= files.FORMAT_VERSION:
+        if len(marks) == storage.MARK_COUNT and 0 < marks[storage.MARKS_VERSION] <= files.FORMAT_VERSION:
             return marks.tolist()
     return [0] * storage.MARK_COUNT
 
 
-def _is_running(journal: Path) -> bool:
+def is_locked(journal: Path, owner: str) -> bool:
     try:
-        with contextlib.closing(PlainFile(journal / "engine.lock", os.O_RDONLY)) as lock:
+        with contextlib.closing(PlainFile(journal / f"{owner}.lock", os.O_RDONLY)) as lock:
             return not host.try_lock(lock.descriptor)
     except FileNotFoundError:
         return False

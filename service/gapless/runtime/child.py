@@ -22,6 +22,7 @@ class Child:
     def __init__(self, role: str, directory: Path) -> None:
         self.role = role
         self.ready = asyncio.Event()  # it has worked at least once
+        self.spawned = asyncio.Event()
         self.restarts = 0
         self._directory = directory
         self._process: asyncio.subprocess.Process | None = None
@@ -75,6 +76,7 @@ class Child:
                     # Out of reach of the terminal's Ctrl-C, so that the parent decides the order of stopping.
                     start_new_session=True,
                 )
+            self.spawned.set()
             loop.add_reader(ours, on_word)
             try:
                 return await self._process.wait()
