@@ -5,21 +5,24 @@ from collections import Counter
 
 from tqdm import tqdm
 
+from tests.simulation.failover import simulate_failover
 from tests.simulation.scenario import simulate
 
 parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
 parser.add_argument("seed", type=int, help="the first seed")
 parser.add_argument("--count", type=int, default=1, help="how many seeds to run")
 parser.add_argument("--paths", action="store_true", help="print how often each path was reached")
+parser.add_argument("--failover", action="store_true", help="simulate a cluster of engines instead")
 options = parser.parse_args()
+run = simulate_failover if options.failover else simulate
 
 reached, failures = Counter(), 0
 if options.count == 1:
-    reached = simulate(options.seed, verbose=True).world.reached
+    reached = run(options.seed, verbose=True).world.reached
 else:
     for seed in tqdm(range(options.seed, options.seed + options.count), unit="seed", disable=None):
         try:
-            reached.update(simulate(seed).world.reached)
+            reached.update(run(seed).world.reached)
         except Exception as error:
             failures += 1
             tqdm.write(f"seed {seed}: {type(error).__name__}: {error}")

@@ -29,7 +29,7 @@ def simulate(seed, verbose=False):
     venue.operator.calm_down()
     for client in venue.clients:
         client.trading = False
-    _run_until(world, lambda: _unsettled(venue), "all converges once the faults stop")
+    run_until(world, lambda: _unsettled(venue), "all converges once the faults stop")
     _check_states(venue)
     _check_feed(venue)
     _check_clients(venue)
@@ -42,7 +42,7 @@ def simulate(seed, verbose=False):
     return venue
 
 
-def _run_until(world, obstacle, check):
+def run_until(world, obstacle, check):
     deadline_ns = world.now_ns + PATIENCE_NS
     while cause := obstacle():
         require(world.now_ns < deadline_ns, check, cause)
@@ -136,7 +136,7 @@ def _leave(venue):
         return owned or not venue.engine.is_serving()
 
     had_orders = venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count
-    _run_until(world, lingering, "an account is released when its client or gateway is gone")
+    run_until(world, lingering, "an account is released when its client or gateway is gone")
     require(venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count == 0, "cancel-on-disconnect fires")
     world.reached["canceled on disconnect"] += had_orders
 

@@ -1,0 +1,123 @@
+"""One seed of a cluster: two or three engines and etcd, under faults. Whoever leads has all that was ever released."""
+
+from gapless.audit.run import audit
+from gapless.ledger import snapshot
+from tests.simulation import faults
+from tests.simulation.disk import Disk
+from tests.simulation.etcd import Store
+from tests.simulation.node import Node
+from tests.simulation.scenario import run_until
+from tests.simulation.world import MS, Process, World, require
+
+STORM_NS = 2_000 * MS
+
+
+class Host:
+    def __init__(self, cluster, name):
+        self.cluster = cluster
+        self.world = cluster.world
+        self.name = name
+        self.plan = None
+        self.disk = Disk(self.world.random)
+        self.fuse_cuts_power = False
+        self.cut_off_until_ns = 0  # from etcd
+        self.node = Node(self)
+        self.node.kill()
+
+    def lose_power(self):
+        self.node.kill()
+        self.disk.lose_power()
+
+    def supervise(self):
+        if not self.node.alive and self.world.chance(self.cluster.restart_share):
+            if self.world.chance(0.3):
+                self.disk.evict()
+            self.node = Node(self)
+            self.node.run(self.node.start)
+
+
+def kill_node(world, host):
+    host.node.kill()
+
+
+def pause_node(world, host):
+    host.node.pause(world.span_ns(20, 400))
+
+
+def cut_off_from_etcd(world, host):
+    host.cut_off_until_ns = world.now_ns + world.span_ns(50, 500)
+
+
+FAULTS = (
+    kill_node,
+    pause_node,
+    cut_off_from_etcd,
+    faults.lose_power,
+    faults.crash_in_disk_operation,
+    faults.fill_disk,
+    faults.fail_sync,
+    faults.cut_connection,
+    faults.clog_connection,
+    faults.change_loss,
+    faults.step_wall_clock,
+)
+
+
+class Cluster:
+    def __init__(self, world, size):
+        self.world = world
+        self.store = Store(world)
+        self.may_go_alone = world.chance(0.7)
+        self.restart_share = world.random.choice((0.1, 0.3, 1))
+        self.is_busy = True
+        self.leader = None  # the last one elected
+        self.heard = {}  # by term: the furthest position that has left any engine
+        self.hosts = {name: Host(self, name) for name in "ABC"[:size]}
+        for host in self.hosts.values():
+            Process(world).every(20, host.supervise)
+
+    def on_elected(self, node):
+        self.world.note("elected again" if not self.leader or self.leader.name == node.name else "failover", node.name)
+        self.leader = node
+        for position in list(self.heard.values()):
+            self.on_heard("an earlier leader", position)
+
+    def on_heard(self, speaker, position):
+        self.heard[position.term] = max(position, self.heard.get(position.term, position), key=lambda at: at.seq)
+        require(self.leader.replica.ledger.includes(position), "the leader has all that was released", speaker, position)
+
+    def strike(self, kinds):
+        if self.is_busy:
+            fault, host = self.world.random.choice(kinds), self.world.random.choice(list(self.hosts.values()))
+            self.world.note(f"fault: {fault.__name__}", host.name)
+            fault(self.world, host)
+            self.world.schedule(self.world.span_ns(0, 200), self.strike, kinds)
+
+    def unsettled(self):
+        leader = self.leader
+        if not (leader and leader.alive and leader.shipper):
+            return "nobody leads"
+        if not leader.recorded or leader.recorded != leader.shipper.standby:
+            return "no standby is in sync"
+        standby = self.hosts[leader.recorded].node
+        if not (standby.alive and standby.history and standby.history.ledger.seq == leader.replica.ledger.seq):
+            return "reports wait"
+        return ""
+
+
+def simulate_failover(seed, verbose=False):
+    """Returns the cluster as it ended. Raises whatever the seed finds."""
+    world = World(seed, verbose)
+    cluster = Cluster(world, world.random.choice((2, 3)))
+    world.schedule(world.span_ns(0, 200), cluster.strike, world.random.sample(FAULTS, world.random.randint(2, 6)))
+    world.run_for(STORM_NS)
+
+    cluster.is_busy, cluster.restart_share, world.loss = False, 1, 0
+    for host in cluster.hosts.values():
+        host.disk.fuse = host.disk.failing_syncs = 0
+    run_until(world, cluster.unsettled, "a leader and its standby converge once the faults stop")
+    state = snapshot.dump(cluster.leader.replica.ledger)
+    for name in (cluster.leader.name, cluster.leader.recorded):
+        findings = audit(cluster.hosts[name].disk, rematch=True)
+        require(snapshot.dump(findings.ledger) == state, "both journals give the leader's state", name)
+    return cluster
