@@ -84,7 +84,9 @@ class Cluster:
 
     def on_heard(self, speaker, position):
         self.heard[position.term] = max(position, self.heard.get(position.term, position), key=lambda at: at.seq)
-        require(self.leader.replica.ledger.includes(position), "the leader has all that was released", speaker, position)
+        require(
+            self.leader.replica.ledger.includes(position), "the leader has all that was released", speaker, position
+        )
 
     def strike(self, kinds):
         if self.is_busy:

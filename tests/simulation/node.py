@@ -136,8 +136,8 @@ class Node(DiskUser):
                     await self.election.record(wanted, shipper.released_position())
                     self.recorded = wanted
                     self.world.note("standby in sync" if wanted else "leader alone", self.name, wanted)
-            if self.recorded == "":
-                shipper.on_alone()
+            if self.recorded is not None:
+                shipper.on_recorded(self.recorded)
             await sleep(WATCH_MS * MS)
 
     def _watch_standby(self):

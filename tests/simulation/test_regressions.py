@@ -1,5 +1,6 @@
 """What seeds have found, each reduced to the steps that matter, so that it outlives changes to the simulator."""
 
+from tests.simulation.failover import Cluster
 from tests.simulation.venue import Venue
 from tests.simulation.world import MS, World
 
@@ -23,3 +24,21 @@ def test_numbers_go_on_rising_when_the_clock_comes_back_from_a_reboot_slow():
         assert venue.engine.ledger.last_order_id > used
         world.run_for(200 * MS)
     assert venue.witness.losses
+
+
+def test_a_new_standby_releases_nothing_while_etcd_may_still_name_the_old_one():
+    world = World(0)
+    cluster = Cluster(world, 3)
+    world.run_for(300 * MS)
+    leader = cluster.leader
+    named = cluster.hosts[leader.recorded]
+    cluster.hosts[leader.name].cut_off_until_ns = world.now_ns + 1_000 * MS
+    named.node.pause(400 * MS)
+    world.run_for(10 * MS)
+    named.node.link.pipe.cut()
+    held_seq = leader.shipper.released_seq
+    world.run_for(130 * MS)
+    assert leader.shipper.standby not in ("", named.name)
+    assert leader.shipper.stored_seq > held_seq == leader.shipper.released_seq
+    world.run_for(500 * MS)
+    assert cluster.leader.name == named.name

@@ -6,6 +6,7 @@ from importlib.machinery import SourceFileLoader
 import pytest
 
 from gapless.engine import executor
+from tests.simulation.failover import simulate_failover
 from tests.simulation.faults import FAULTS
 from tests.simulation.orders import STYLES
 from tests.simulation.scenario import simulate
@@ -47,11 +48,15 @@ PATHS = [
 ]
 
 
-def run(seed):
+FAILOVER_SEEDS = 80
+FAILOVER_PATHS = ["deposed", "failover", "leader alone", "seeded from a checkpoint", "unacknowledged tail cut"]
+
+
+def run(seed, failover=False):
     try:
-        return simulate(seed)
+        return simulate_failover(seed) if failover else simulate(seed)
     except Exception as error:
-        error.add_note(f"replay it with: python -m tests.simulation {seed}")
+        error.add_note(f"replay it with: python -m tests.simulation {seed}{' --failover' * failover}")
         raise
 
 
@@ -61,6 +66,11 @@ def test_no_seed_finds_a_violation_and_together_they_reach_every_path():
     for seed in range(SEEDS):
         reached.update(run(seed).world.reached)
     assert {path: reached[path] for path in PATHS if reached[path] < SEEDS // 50} == {}
+
+
+def test_no_failover_loses_a_released_report():
+    reached = sum((run(seed, failover=True).world.reached for seed in range(FAILOVER_SEEDS)), Counter())
+    assert {path: reached[path] for path in FAILOVER_PATHS if reached[path] < FAILOVER_SEEDS // 10} == {}
 
 
 def test_a_seed_fixes_the_whole_run():

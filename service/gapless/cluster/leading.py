@@ -65,8 +65,8 @@ class Leadership:
                     (log.info if wanted else log.warning)("standby in sync" if wanted else "no standby", standby=wanted)
                 except EtcdError as error:
                     log.error("cannot record the standby", cause=str(error))
-            if self.recorded == "":
-                shipper.on_alone()
+            if self.recorded is not None:
+                shipper.on_recorded(self.recorded)
             await asyncio.sleep(WATCH_S)
 
     def _watch_standby(self) -> None:

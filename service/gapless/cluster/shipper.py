@@ -31,6 +31,7 @@ class Shipper:
         self._may_go_alone = may_go_alone
         self._send: Send = lambda message: None
         self._reader: Reader | None = None
+        self._electable: set[str] = set()  # the standbys that etcd names, or may yet
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._writer.marks_commits = False
 
@@ -93,13 +94,17 @@ class Shipper:
         self.standby, self.is_live, self._send = "", False, lambda message: None
         self._close_reader()
 
-    def on_alone(self) -> None:
-        """etcd names no standby, and no write of ours can still change that."""
-        if self._may_go_alone and not self.is_live:
+    def on_recorded(self, standby: str) -> None:
+        """etcd names this standby, or none, and no write of ours can still change that."""
+        self._electable = {standby, self.standby if self.is_live else ""} - {""}
+        if self._may_go_alone and not self._electable:
             self.must_wait = False
-            self._release_safe()
+        self._release_safe()
 
     def _release_safe(self) -> None:
+        # This standby's word is not enough while the one before it could still be elected.
+        if not self._electable <= {self.standby}:
+            return
         while self._waiting and (not self.must_wait or self._waiting[0][0] <= self.stored_seq):
             self.released_seq, reports = self._waiting.popleft()
             self._writer.marks[storage.COMMITTED] = self.released_seq
@@ -137,6 +142,7 @@ class Shipper:
         if reader.next_seq > self._writer.committed_seq:
             self._close_reader()
             self.is_live = self.must_wait = True
+            self._electable.add(self.standby)
 
     def _close_reader(self) -> None:
         if self._reader is not None:
