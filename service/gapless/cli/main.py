@@ -22,6 +22,8 @@ COMMANDS = {
     "status": ("status", "show each role's sequence and lag, the disk, and the connections"),
     "doctor": ("doctor", "check this host, and say what to change"),
     "health": ("health", "exit 0 only if the roles are ready"),
+    "order": ("order", "place or cancel an order, or list an account's orders and balances"),
+    "sandbox": ("sandbox", "run a throw-away exchange with funded accounts, for tests"),
     "archiver": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),
     "export": ("export", "write trades, transfers, orders or balances as CSV or JSON Lines"),

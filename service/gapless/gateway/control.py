@@ -11,6 +11,7 @@ import msgspec
 from gapless.errors import Refusal
 from gapless.gateway import connection as states
 from gapless.gateway.core import Gateway
+from gapless.gateway.faults import Faults
 from gapless.ledger import changes, snapshot
 from gapless.runtime.role import Role
 from gapless.runtime.rpc import Reply
@@ -22,6 +23,7 @@ GATEWAY = "gateway"
 class Control:
     def __init__(self, core: Gateway, flush: Callable[[], None]) -> None:
         self.follower: Follower | None = None
+        self.faults = Faults(core, flush)
         self._core = core
         self._flush = flush
         self._answers: dict[int, asyncio.Future[bytes]] = {}
@@ -30,6 +32,8 @@ class Control:
         handlers: dict[str, Any] = {"withdraw": self.withdraw, "account": self.account, "connections": self.connections}
         if role.home.settings.sandbox:
             handlers["lose_datagrams"] = self.lose_datagrams
+            handlers["drop_connection"] = self.faults.drop_connection
+            handlers["delay_replies"] = self.faults.delay_replies
         await role.serve_calls(role.home.settings.gateway.control, GATEWAY, handlers)
 
     def expect(self, number: int) -> asyncio.Future[bytes]:

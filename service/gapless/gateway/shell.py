@@ -144,6 +144,7 @@ class _Client(asyncio.Protocol):
         host, port = transport.get_extra_info("peername") or ("gone", 0)
         wire = cast(asyncio.Transport, transport)
         self._connection = self._core.connect(wire, f"{host}:{port}", time.monotonic_ns())
+        self._shell.control.faults.watch(self._connection)
 
     def data_received(self, data: bytes) -> None:
         try:

@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from pathlib import Path
+from typing import IO
 
 from gapless.errors import Refusal
 from gapless.runtime.log import log
@@ -19,12 +20,13 @@ STOP_TIMEOUT_S = 8.0
 class Child:
     """The child holds one end of a socket pair, so it notices if this process is killed."""
 
-    def __init__(self, role: str, directory: Path) -> None:
+    def __init__(self, role: str, directory: Path, log_file: IO[bytes] | None = None) -> None:
         self.role = role
         self.ready = asyncio.Event()  # it has worked at least once
         self.spawned = asyncio.Event()
         self.restarts = 0
         self._directory = directory
+        self._log_file = log_file
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = False
 
@@ -72,6 +74,8 @@ class Child:
                     *(sys.executable, "-P", "-m", "gapless", self.role, str(self._directory)),
                     *("--lifeline", str(theirs.fileno())),
                     stdin=asyncio.subprocess.DEVNULL,
+                    stdout=self._log_file,
+                    stderr=self._log_file,
                     pass_fds=[theirs.fileno()],
                     # Out of reach of the terminal's Ctrl-C, so that the parent decides the order of stopping.
                     start_new_session=True,

@@ -1,0 +1,28 @@
+"""Order entry for asyncio: decimals in and out, and no order lost or doubled by a broken connection."""
+
+from gapless_protocol.client.errors import (
+    BacklogError,
+    ClientError,
+    DisplacedError,
+    LoginError,
+    OutcomeUnknownError,
+    RejectedError,
+)
+from gapless_protocol.client.options import Options
+from gapless_protocol.client.orders import Balance, Event, Instrument, Order
+from gapless_protocol.client.trading import Client
+
+__all__ = [
+    "BacklogError",
+    "Balance",
+    "Client",
+    "ClientError",
+    "DisplacedError",
+    "Event",
+    "Instrument",
+    "LoginError",
+    "Options",
+    "Order",
+    "OutcomeUnknownError",
+    "RejectedError",
+]

@@ -1,0 +1,249 @@
+"""What a client knows. It is kept in the wire's integers, and turned into decimals only when read."""
+
+from decimal import Decimal
+from typing import Final, NamedTuple, TypeAlias, final
+
+from mypy_extensions import i64
+
+from gapless_protocol import codes
+from gapless_protocol.amounts import to_decimal, to_text, to_units
+from gapless_protocol.appendage import elements
+from gapless_protocol.text import pack_client_id, unpack_client_id, unpack_symbol
+
+Amount: TypeAlias = Decimal | str | int
+
+CACHED_AMOUNTS: Final = 8_192
+NO_CLIENT_ID: Final = pack_client_id("")
+
+# Kinds of request
+ENTER: Final = 1
+REPLACE: Final = 2
+CANCEL: Final = 3
+MASS_CANCEL: Final = 4
+DISABLE: Final = 5
+ENABLE: Final = 6
+BALANCES: Final = 7
+DIRECTORY: Final = 8
+
+_prices: Final[dict[object, int]] = {}
+
+
+def _require_exact(amount: object) -> None:
+    # Before any cache is asked, where 1.5 would find Decimal("1.5").
+    if not isinstance(amount, str) and type(amount) is not int and type(amount) is not Decimal:
+        raise TypeError(f"{amount!r} is a {type(amount).__name__}; give a Decimal, an int or text such as '99.50'")
+
+
+def price_units(price: Amount) -> i64:
+    _require_exact(price)
+    units = _prices.get(price)
+    if units is None:
+        units = to_units(price, codes.PRICE_DECIMALS)
+        if not 0 < units <= codes.MAX_PRICE:
+            highest = to_text(codes.MAX_PRICE, codes.PRICE_DECIMALS)
+            raise ValueError(f"the price is {price}; allowed: above 0, up to {highest}")
+        if len(_prices) >= CACHED_AMOUNTS:
+            _prices.clear()
+        _prices[price] = units
+    return units
+
+
+class Balance(NamedTuple):
+    total: Decimal
+    held: Decimal  # promised to open orders
+    available: Decimal
+
+
+@final
+class Instrument:
+    def __init__(self, word: i64) -> None:
+        self.word = word
+        self.symbol = unpack_symbol(word)
+        self.base = ""
+        self.quote = ""
+        self.tick_units: i64 = 1
+        self.lot_units = 1
+        self.base_decimals = 0
+        self.quote_decimals = 0
+        self.known_lots: dict[object, int] = {}
+
+    @property
+    def tick(self) -> Decimal:
+        return to_decimal(self.tick_units, codes.PRICE_DECIMALS)
+
+    @property
+    def lot(self) -> Decimal:
+        return self.quantity(1)
+
+    def quantity(self, lots: int) -> Decimal:
+        """In the base asset."""
+        return to_decimal(lots * self.lot_units, self.base_decimals)
+
+    def lots(self, quantity: Amount) -> i64:
+        """Raises ValueError rather than round."""
+        _require_exact(quantity)
+        lots = self.known_lots.get(quantity)
+        if lots is None:
+            lots, rest = divmod(to_units(quantity, self.base_decimals), self.lot_units)
+            if rest or not 0 < lots <= codes.MAX_QUANTITY:
+                raise ValueError(
+                    f"the quantity is {quantity}; allowed for {self.symbol}: "
+                    f"multiples of {self.lot:f}, up to {self.quantity(codes.MAX_QUANTITY):f}"
+                )
+            if len(self.known_lots) >= CACHED_AMOUNTS:
+                self.known_lots.clear()
+            self.known_lots[quantity] = lots
+        return lots
+
+    def __repr__(self) -> str:
+        return f"<Instrument {self.symbol}: {self.base} for {self.quote}, tick {self.tick:f}, lot {self.lot:f}>"
+
+
+@final
+class Handling:
+    """An order's type, as OUCH has it. It never changes, so orders share it."""
+
+    def __init__(self, time_in_force: i64, display: i64, capacity: i64, cross: i64, appendage: bytes) -> None:
+        self.time_in_force = time_in_force
+        self.display = display
+        self.capacity = capacity
+        self.cross = cross
+        self.appendage = appendage
+
+
+PLAIN: Final = Handling(codes.DAY, codes.VISIBLE, codes.AGENCY, codes.CONTINUOUS, b"")
+
+
+@final
+class Order:
+    """One object for the order's whole life, through replaces and into later days. Only the client changes it."""
+
+    def __init__(
+        self, instrument: Instrument, side: i64, lots: i64, price: i64, words: tuple[i64, i64], handling: Handling
+    ) -> None:
+        self.instrument = instrument
+        self.side_code = side
+        self.price_units = price
+        self.client_id_words = words
+        self.handling = handling
+        self.status = "pending"  # then open, and at last filled, canceled, rejected or unknown
+        self.done = False
+        self.reason = ""  # why it was rejected or canceled
+        self.ref: i64 = 0  # OUCH's UserRefNum; 0 until it is sent
+        self.order_id: i64 = 0  # the feed's order reference number
+        self.lots = lots
+        self.open_lots = lots
+        self.filled_lots: i64 = 0
+        self.earlier_lots: i64 = 0  # filled in earlier sessions, which the exchange no longer counts
+        self.filled_value = 0  # lots times price units
+        self.fee_units = 0
+        self.takes_at_once = False  # it was accepted as immediate
+        self.newest_ref: i64 = 0  # its name once the replaces in flight have been made
+        self.changes: list[Request] | None = None  # unanswered cancels and replaces
+        self.watched = False
+
+    @property
+    def symbol(self) -> str:
+        return self.instrument.symbol
+
+    @property
+    def side(self) -> str:
+        return "buy" if self.side_code == codes.BUY else "sell"
+
+    @property
+    def price(self) -> Decimal | None:
+        """None for a market order."""
+        return None if self.price_units == codes.MARKET_PRICE else to_decimal(self.price_units, codes.PRICE_DECIMALS)
+
+    @property
+    def quantity(self) -> Decimal:
+        """As placed or last replaced, fills included."""
+        return self.instrument.quantity(self.lots)
+
+    @property
+    def remaining(self) -> Decimal:
+        return self.instrument.quantity(self.open_lots)
+
+    @property
+    def filled(self) -> Decimal:
+        return self.instrument.quantity(self.filled_lots)
+
+    @property
+    def average_price(self) -> Decimal | None:
+        if self.filled_lots == 0:
+            return None
+        return to_decimal(self.filled_value, codes.PRICE_DECIMALS) / int(self.filled_lots)
+
+    @property
+    def fee(self) -> Decimal:
+        """In the quote asset; a rebate is negative."""
+        return to_decimal(self.fee_units, self.instrument.quote_decimals)
+
+    @property
+    def client_id(self) -> str:
+        return unpack_client_id(self.client_id_words)
+
+    def may_wait(self) -> bool:
+        if not self.takes_at_once or self.handling.cross != codes.CONTINUOUS:
+            return True
+        return codes.TAG_STOP_PRICE in elements(self.handling.appendage)
+
+    def __repr__(self) -> str:
+        terms = f"{self.side} {self.quantity:f} {self.symbol} at {self.price or 'market'}"
+        reason = f" ({self.reason})" if self.reason else ""
+        return f"<Order {self.ref}: {terms}, {self.status}{reason}, {self.filled:f} filled>"
+
+
+@final
+class Request:
+    """Kept until it is answered, so that it can be sent again."""
+
+    def __init__(self, kind: i64, order: Order | None) -> None:
+        self.kind = kind
+        self.order = order
+        self.ref: i64 = 0
+        self.lots: i64 = 0
+        self.price_units: i64 = 0
+        self.handling = PLAIN
+        self.symbol: i64 = 0
+        self.sent = False
+        self.answered = False
+        self.rejection = ""
+        self.unknown = False
+        self.overtaken = False
+        self.watched = False
+
+
+@final
+class Event:
+    """`kind` is accepted, rejected, replaced, replace_rejected, filled, canceled, carried or unknown.
+
+    `quantity` and `price` are the event's own; `order` is the live object, which may have moved on since.
+    """
+
+    def __init__(self, kind: str, order: Order, lots: i64, price: i64, reason: str, time_ns: i64) -> None:
+        self.kind = kind
+        self.order = order
+        self.lots = lots
+        self.price_units = price
+        self.reason = reason
+        self.time_ns = time_ns  # since the venue's midnight; 0 if the client concluded it by itself
+        self.match: i64 = 0
+        self.liquidity = ""
+        self.fee_units: i64 = 0
+
+    @property
+    def quantity(self) -> Decimal:
+        return self.order.instrument.quantity(self.lots)
+
+    @property
+    def price(self) -> Decimal | None:
+        return None if self.price_units == codes.MARKET_PRICE else to_decimal(self.price_units, codes.PRICE_DECIMALS)
+
+    @property
+    def fee(self) -> Decimal:
+        return to_decimal(self.fee_units, self.order.instrument.quote_decimals)
+
+    def __repr__(self) -> str:
+        terms = f"{self.order.side} {self.quantity:f} {self.order.symbol} at {self.price or 'market'}"
+        return f"<Event {self.kind}: {terms}{f' ({self.reason})' if self.reason else ''}>"

@@ -1,0 +1,183 @@
+"""The requests that await an answer, and their bytes.
+
+A request gets its UserRefNum when it is first written. After a new login nothing is written until the missed messages
+have been read. The exchange refuses whatever the old connection still had in flight, so a request that is unanswered
+then has had no effect, and is written again.
+"""
+
+from typing import final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from gapless_protocol import codes, soup
+from gapless_protocol.client.orders import (
+    BALANCES,
+    CANCEL,
+    DIRECTORY,
+    DISABLE,
+    ENTER,
+    MASS_CANCEL,
+    REPLACE,
+    Order,
+    Request,
+)
+from gapless_protocol.codecs import ouch
+from gapless_protocol.text import BLANK_FIRM
+
+
+@final
+class Requests:
+    def __init__(self) -> None:
+        self.pending: dict[Request, None] = {}  # a dict, for its order
+        self.by_ref: dict[int, Request] = {}
+        self.unsent: dict[Order, Request] = {}  # orders made while offline, which a cancel can still hold back
+        self.queries: list[Request] = []  # written on this connection; replies come in the same order
+        self.settled: list[object] = []  # the watched requests and orders whose wait is over
+        self.out = BytesWriter()
+        self.live = False
+        self.heard_ref: i64 = 0  # the highest that the exchange has named
+        self.used_ref: i64 = 0  # the highest that it has named or, on this connection, been sent
+
+    def add(self, request: Request) -> None:
+        self.pending[request] = None
+        order = request.order
+        if order is not None and request.kind != ENTER:
+            if order.changes is None:
+                order.changes = [request]
+            else:
+                order.changes.append(request)
+        if self.live:
+            self._write(request)
+        elif order is not None and request.kind == ENTER:
+            self.unsent[order] = request
+
+    def answer(self, request: Request, rejection: str) -> None:
+        request.answered = True
+        request.rejection = rejection
+        del self.pending[request]
+        self.unname(request)
+        if request.watched:
+            self.settled.append(request)
+
+    def unname(self, request: Request) -> None:
+        if request.ref:
+            del self.by_ref[request.ref]
+            request.ref = 0
+
+    def note_ref(self, ref: i64) -> None:
+        if self.heard_ref < ref < codes.FIRST_CARRIED_REF:
+            self.heard_ref = ref
+
+    def take_output(self) -> bytes:
+        data = self.out.getvalue()
+        self.out.truncate(0)
+        return data
+
+    def go_offline(self) -> None:
+        self.live = False
+        self.queries = []
+        self.out.truncate(0)
+
+    def go_live(self) -> None:
+        self.live = True
+        self.unsent = {}
+        self.used_ref = self.heard_ref
+        for request in self.pending:
+            self.unname(request)
+            if request.order is not None:
+                request.order.newest_ref = request.order.ref
+        for request in self.pending:
+            self._write(request)
+
+    def retarget(self, order: Order) -> None:
+        """A replace was rejected, so the changes behind it named an order that never was. They are made again."""
+        order.newest_ref = order.ref
+        for request in order.changes or []:
+            self.unname(request)
+            del self.pending[request]
+            self.pending[request] = None
+            if self.live:
+                self._write(request)
+                for query in self.queries:
+                    query.overtaken = True
+
+    def answer_query(self) -> None:
+        """A query's answer promises that all earlier requests have theirs, so it is asked again if one was."""
+        query = self.queries.pop(0)
+        if query.overtaken:
+            query.overtaken = False
+            del self.pending[query]
+            self.add(query)
+        else:
+            self.answer(query, "")
+
+    def _name(self, request: Request) -> i64:
+        self.used_ref += 1
+        request.ref = self.used_ref
+        self.by_ref[request.ref] = request
+        return request.ref
+
+    def _write(self, request: Request) -> None:
+        request.sent = True
+        out, order, handling = self.out, request.order, request.handling
+        if order is None:
+            self._write_control(request)
+        elif request.kind == ENTER:
+            order.ref = order.newest_ref = self._name(request)
+            handling = order.handling
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.ENTER_SIZE + len(handling.appendage))
+            ouch.write_enter(
+                out,
+                order.ref,
+                order.side_code,
+                order.lots,
+                order.instrument.word,
+                order.price_units,
+                handling.time_in_force,
+                handling.display,
+                handling.capacity,
+                codes.NO,
+                handling.cross,
+                order.client_id_words,
+                handling.appendage,
+            )
+        elif request.kind == CANCEL:
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.CANCEL_SIZE)
+            ouch.write_cancel(out, order.newest_ref, max(request.lots - order.earlier_lots, 0))
+        elif request.kind == REPLACE:
+            old_ref = order.newest_ref
+            order.newest_ref = self._name(request)
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.REPLACE_SIZE + len(handling.appendage))
+            ouch.write_replace(
+                out,
+                old_ref,
+                request.ref,
+                max(request.lots - order.earlier_lots, 0),
+                request.price_units,
+                handling.time_in_force,
+                handling.display,
+                codes.NO,
+                order.client_id_words,
+                handling.appendage,
+            )
+
+    def _write_control(self, request: Request) -> None:
+        out = self.out
+        if request.kind == BALANCES or request.kind == DIRECTORY:
+            self.queries.append(request)
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.BALANCE_QUERY_SIZE)
+            if request.kind == BALANCES:
+                ouch.write_balance_query(out)
+            else:
+                ouch.write_directory_query(out)
+        elif request.kind == MASS_CANCEL:
+            appendage = request.handling.appendage
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.MASS_CANCEL_SIZE + len(appendage))
+            ouch.write_mass_cancel(out, self._name(request), BLANK_FIRM, request.symbol, appendage)
+        else:
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.DISABLE_SIZE)
+            if request.kind == DISABLE:
+                ouch.write_disable(out, self._name(request), BLANK_FIRM, b"")
+            else:
+                ouch.write_enable(out, self._name(request), BLANK_FIRM, b"")

@@ -1,0 +1,290 @@
+"""The account's open orders: a fold over OUCH's sequenced messages, which also answers the requests."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from gapless_protocol import codes, rejections
+from gapless_protocol.appendage import elements
+from gapless_protocol.client.orders import CANCEL, ENTER, REPLACE, Event, Handling, Instrument, Order, Request
+from gapless_protocol.client.requests import Requests
+from gapless_protocol.codecs import ouch
+
+TOO_LATE: Final = "too_late"
+SESSION_ENDED: Final = "session_ended"
+CANCEL_REASONS: Final[dict[int, str]] = {
+    codes.CANCELED_BY_USER: "user",
+    codes.CANCELED_IMMEDIATE: "immediate",
+    codes.CANCELED_EXPIRED: "expired",
+    codes.CANCELED_BY_OPERATOR: "operator",
+    codes.CANCELED_BY_SYSTEM: "system",
+    codes.CANCELED_SELF_TRADE: "self_trade",
+    codes.CANCELED_COLLAR: "collar",
+    codes.CANCELED_POST_ONLY: "post_only",
+}
+
+
+@final
+class Tracker:
+    def __init__(self, requests: Requests) -> None:
+        self.requests = requests
+        self.orders: dict[int, Order] = {}  # the open ones, by UserRefNum
+        self.instruments: dict[int, Instrument] = {}
+        self.left_over: dict[int, Order] = {}  # from the last session by order id, until they are carried or given up
+        self.events: list[Event] = []
+        self.telling = False
+
+    def instrument(self, word: i64) -> Instrument:
+        """The directory fills it in. That comes behind the messages that were missed, which may name it first."""
+        found = self.instruments.get(word)
+        if found is None:
+            found = self.instruments[word] = Instrument(word)
+        return found
+
+    def apply(self, data: bytes, at: i64) -> None:
+        kind: i64 = data[at]
+        time_ns = ouch.accepted_timestamp(data, at)
+        if kind == ouch.ACCEPTED:
+            self._on_accepted(data, at + ouch.ACCEPTED_SIZE, time_ns)
+        elif kind == ouch.EXECUTED:
+            self._on_executed(data, at, time_ns)
+        elif kind == ouch.CANCELED or kind == ouch.PREVENTED:
+            order = self.orders.get(ouch.canceled_ref(data, at))
+            if order is not None:
+                code = ouch.canceled_reason(data, at)
+                self._reduce(order, ouch.canceled_quantity(data, at), CANCEL_REASONS.get(code) or chr(code), time_ns)
+        elif kind == ouch.REPLACED:
+            self._on_replaced(ouch.replaced_old_ref(data, at), data, at + ouch.REPLACED_SIZE, time_ns)
+        elif kind == ouch.REJECTED:
+            self._on_rejected(ouch.rejected_ref(data, at), ouch.rejected_reason(data, at), time_ns)
+        else:
+            self._on_rare(kind, data, at, time_ns)
+
+    def withdraw_unsent(self, order: Order) -> None:
+        self.requests.answer(self.requests.unsent.pop(order), "")
+        self._reduce(order, order.open_lots, CANCEL_REASONS[codes.CANCELED_BY_USER], 0)
+
+    def leave_session(self, heard_all: bool) -> None:
+        """What was sent is not sent again into a new session, except for cancels, which can do no harm."""
+        self.left_over.update({int(order.order_id): order for order in self.orders.values()})
+        self.orders = {}
+        self.requests.heard_ref = 0
+        for request in list(self.requests.pending):
+            if request.answered or not request.sent or request.kind > REPLACE:
+                self.requests.unname(request)
+                continue
+            request.unknown = not heard_all
+            order = request.order
+            assert order is not None
+            if request.kind == REPLACE:
+                self._answer_change(order, request, SESSION_ENDED)
+            else:
+                self.requests.answer(request, SESSION_ENDED)
+                self._give_up(order, "rejected" if heard_all else "unknown")
+
+    def forget_left_over(self) -> None:
+        """The new session has announced every order that it carried."""
+        for order in self.left_over.values():
+            self._give_up(order, "unknown")
+        self.left_over = {}
+
+    def settle(self, order: Order) -> None:
+        """OUCH is silent about a change that comes too late or changes nothing, so the order's state answers those."""
+        changes = order.changes
+        while changes:
+            first = changes[0]
+            if order.done:
+                first.unknown = order.status == "unknown"
+                self._answer_change(order, first, TOO_LATE if first.kind == REPLACE else "")
+            elif first.kind == CANCEL and order.ref and order.filled_lots + order.open_lots <= first.lots:
+                self._answer_change(order, first, "")
+            else:
+                return
+
+    def _on_accepted(self, data: bytes, at: i64, time_ns: i64) -> None:
+        ref, lots = ouch.order_ref(data, at), ouch.order_quantity(data, at)
+        self.requests.note_ref(ref)
+        request = self.requests.by_ref.get(ref)
+        order = None if request is None or request.kind != ENTER else request.order
+        if request is not None and order is not None and order.lots == lots and _describes(data, at, order):
+            self.requests.answer(request, "")
+        else:
+            if request is not None:  # another login used the number while ours was on its way
+                self.requests.unname(request)
+            order = self._carried(data, at) if ref >= codes.FIRST_CARRIED_REF else None
+            order = self._adopt(data, at) if order is None else order
+        order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
+        self._open(order, "carried" if ref >= codes.FIRST_CARRIED_REF else "accepted", data, at, time_ns)
+
+    def _adopt(self, data: bytes, at: i64) -> Order:
+        return Order(
+            self.instrument(ouch.order_symbol(data, at)),
+            ouch.order_side(data, at),
+            ouch.order_quantity(data, at),
+            ouch.order_price(data, at),
+            ouch.order_client_id(data, at),
+            _handling(data, at),
+        )
+
+    def _carried(self, data: bytes, at: i64) -> Order | None:
+        order = self.left_over.pop(ouch.order_order_id(data, at), None)
+        appendage = ouch.order_appendage(data, at)
+        if order is None and codes.TAG_STOP_PRICE in elements(appendage):
+            # A stop gets a new order id when it is triggered, and OUCH does not tell.
+            for order_id, stop in self.left_over.items():
+                if stop.handling.appendage == appendage and _describes(data, at, stop):
+                    order = self.left_over.pop(order_id)
+                    break
+        if order is not None:
+            order.earlier_lots = order.filled_lots
+        return order
+
+    def _open(self, order: Order, event: str, data: bytes, at: i64, time_ns: i64) -> None:
+        order.ref = ouch.order_ref(data, at)
+        order.order_id = ouch.order_order_id(data, at)
+        order.open_lots = ouch.order_quantity(data, at)
+        order.status = "open"
+        self.orders[order.ref] = order
+        if order.changes is None:
+            order.newest_ref = order.ref
+        self._tell(event, order, order.open_lots, "", time_ns)
+        self._after_change(order, "filled")
+
+    def _on_replaced(self, old_ref: i64, data: bytes, at: i64, time_ns: i64) -> None:
+        ref, price = ouch.order_ref(data, at), ouch.order_price(data, at)
+        self.requests.note_ref(ref)
+        order = self.orders.pop(old_ref, None)
+        order = self._adopt(data, at) if order is None else order
+        request = self.requests.by_ref.get(ref)
+        if request is not None and request.order is order and request.price_units == price:
+            order.handling = request.handling
+            self._answer_change(order, request, "")
+        else:
+            order.handling = _handling(data, at)
+            if request is not None:
+                self.requests.unname(request)
+        order.price_units = price
+        order.lots = order.filled_lots + ouch.order_quantity(data, at)
+        order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
+        self._open(order, "replaced", data, at, time_ns)
+
+    def _on_executed(self, data: bytes, at: i64, time_ns: i64) -> None:
+        order = self.orders.get(ouch.executed_ref(data, at))
+        if order is None:
+            return
+        lots, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
+        fee: i64 = 0
+        if ouch.executed_appendage_length(data, at):
+            raw = elements(ouch.executed_appendage(data, at)).get(codes.TAG_FEE, b"")
+            fee = int.from_bytes(raw, "big", signed=True)
+            order.fee_units += int(fee)
+        order.open_lots -= lots
+        order.filled_lots += lots
+        order.filled_value += int(lots * price)
+        if self.telling:
+            event = Event("filled", order, lots, price, "", time_ns)
+            event.match = ouch.executed_match(data, at)
+            event.liquidity = chr(ouch.executed_liquidity(data, at))
+            event.fee_units = fee
+            self.events.append(event)
+        self._after_change(order, "filled")
+
+    def _on_rejected(self, ref: i64, code: i64, time_ns: i64) -> None:
+        self.requests.note_ref(ref)
+        request = self.requests.by_ref.get(ref)
+        if request is None:
+            return
+        reason = rejections.NAMES.get(code) or f"reason_{int(code)}"
+        order = request.order
+        if order is not None and request.kind == REPLACE:
+            self._answer_change(order, request, reason)
+            self.settle(order)
+            self.requests.retarget(order)
+            return
+        self.requests.answer(request, reason)
+        if order is not None:
+            self._tell("rejected", order, order.lots, reason, time_ns)
+            self._close(order, "rejected", reason)
+
+    def _on_rare(self, kind: i64, data: bytes, at: i64, time_ns: i64) -> None:
+        if kind == ouch.MASS_CANCELED or kind == ouch.DISABLED or kind == ouch.ENABLED:
+            ref = ouch.disabled_ref(data, at)
+            self.requests.note_ref(ref)
+            request = self.requests.by_ref.get(ref)
+            if request is not None and request.order is None:
+                self.requests.answer(request, "")
+        elif kind == ouch.QUERIED:
+            self.requests.note_ref(ouch.queried_next_ref(data, at) - 1)
+        elif kind == ouch.MODIFIED or kind == ouch.RESTATED:
+            order = self.orders.get(ouch.modified_ref(data, at))
+            if order is None:
+                return
+            if kind == ouch.MODIFIED:
+                order.side_code = ouch.modified_side(data, at)
+                cut = order.open_lots - ouch.modified_quantity(data, at)
+                if cut:
+                    self._reduce(order, cut, CANCEL_REASONS[codes.CANCELED_BY_USER], time_ns)
+            elif new_id := elements(ouch.restated_appendage(data, at)).get(codes.TAG_SECONDARY_ID):
+                order.order_id = int.from_bytes(new_id, "big")
+
+    def _reduce(self, order: Order, lots: i64, reason: str, time_ns: i64) -> None:
+        order.open_lots -= lots
+        self._tell("canceled", order, lots, reason, time_ns)
+        if order.open_lots == 0:
+            order.reason = reason
+        self._after_change(order, "canceled")
+
+    def _after_change(self, order: Order, last_status: str) -> None:
+        if order.open_lots == 0:
+            self.orders.pop(order.ref, None)
+            self._close(order, last_status, order.reason)
+        elif order.changes is not None:
+            self.settle(order)
+
+    def _give_up(self, order: Order, status: str) -> None:
+        self._tell(status, order, order.open_lots, SESSION_ENDED, 0)
+        self._close(order, status, SESSION_ENDED)
+
+    def _close(self, order: Order, status: str, reason: str) -> None:
+        order.status = status
+        order.reason = reason
+        order.open_lots = 0
+        order.done = True
+        if order.changes is not None:
+            self.settle(order)
+        if order.watched:
+            self.requests.settled.append(order)
+
+    def _answer_change(self, order: Order, request: Request, rejection: str) -> None:
+        assert order.changes is not None
+        order.changes.remove(request)
+        if not order.changes:
+            order.changes = None
+        self.requests.answer(request, rejection)
+        if rejection and self.telling:
+            self.events.append(Event("replace_rejected", order, request.lots, request.price_units, rejection, 0))
+
+    def _tell(self, kind: str, order: Order, lots: i64, reason: str, time_ns: i64) -> None:
+        if self.telling:
+            self.events.append(Event(kind, order, lots, order.price_units, reason, time_ns))
+
+
+def _describes(data: bytes, at: i64, order: Order) -> bool:
+    words = ouch.order_client_id(data, at)
+    return (
+        ouch.order_symbol(data, at) == order.instrument.word
+        and ouch.order_side(data, at) == order.side_code
+        and ouch.order_price(data, at) == order.price_units
+        and words[0] == order.client_id_words[0]
+        and words[1] == order.client_id_words[1]
+    )
+
+
+def _handling(data: bytes, at: i64) -> Handling:
+    return Handling(
+        ouch.order_time_in_force(data, at),
+        ouch.order_display(data, at),
+        ouch.order_capacity(data, at),
+        ouch.order_cross(data, at),
+        ouch.order_appendage(data, at),
+    )

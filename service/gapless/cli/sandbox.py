@@ -1,0 +1,154 @@
+import argparse
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gapless.config.loading import PREFIX
+from gapless.config.settings import Settings
+from gapless.errors import Refusal
+from gapless.runtime.log import log
+from gapless.sandbox.venue import Plan, Venue, running
+
+DEFAULT_ACCOUNTS = ["ALICE", "BOB"]
+DEFAULT_SYMBOLS = ["AAPL", "MSFT"]
+STOCK = """
+[[assets]]
+name = {0}
+decimals = 0
+
+[[instruments]]
+symbol = {0}
+base = {0}
+quote = "USD"
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--account",
+        action="append",
+        metavar="NAME[:ASSET=AMOUNT,...]",
+        help="an account, by default with a billion of each asset; repeat it (default: ALICE and BOB)",
+    )
+    add("--symbol", action="append", default=[], help="a stock in USD to list beside AAPL and MSFT; repeat it")
+    add("--market", type=Path, metavar="FILE", help="more [[assets]] and [[instruments]], as in gapless.toml")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting, such as topology=split")
+    add("--replay", type=Path, metavar="FILE", help="play a LOBSTER message file or an ITCH file")
+    add("--speed", type=float, default=1, help="times the recorded pace; 0 is as fast as it goes (default: 1)")
+    add("--replay-symbol", default="", metavar="SYMBOL", help="a LOBSTER file's symbol, or the one to take from ITCH")
+    add("--until-stdin-closes", action="store_true", help="end when the program that started it does")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    log.role = "sandbox"
+    # Settings meant for a real exchange must not move this one onto its ports.
+    for name in [name for name in os.environ if name.startswith(PREFIX)]:
+        del os.environ[name]
+    plan = Plan(_accounts(arguments.account or DEFAULT_ACCOUNTS), _market(arguments), _settings(arguments.set))
+    with contextlib.suppress(asyncio.CancelledError):
+        asyncio.run(_live(plan, arguments))
+    log.flush()
+
+
+async def _live(plan: Plan, arguments: argparse.Namespace) -> None:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+
+    def stop() -> None:
+        if not task.cancelling():  # a second signal must not cut the cleaning up short
+            task.cancel()
+
+    def watch_stdin() -> None:
+        while os.read(sys.stdin.fileno(), 4096):
+            pass
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(stop)
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        loop.add_signal_handler(number, stop)
+    if arguments.until_stdin_closes:
+        threading.Thread(target=watch_stdin, daemon=True).start()
+    async with running(plan) as venue:
+        if arguments.replay is None:
+            print(venue.describe(), flush=True)
+            await _first_caller(venue)
+        await _serve(venue, arguments)
+
+
+async def _first_caller(venue: Venue) -> None:
+    """Most tests make no fault, so they are spared the time that it takes to import a web server."""
+    loop, called = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(venue.listener, called.set)
+    try:
+        await called.wait()
+    finally:
+        loop.remove_reader(venue.listener)
+
+
+async def _serve(venue: Venue, arguments: argparse.Namespace) -> None:
+    from gapless.sandbox.control import Control
+    from gapless.sandbox.replay import Replayer
+
+    replayer = Replayer(venue)
+    try:
+        if arguments.replay is not None:
+            await replayer.start(arguments.replay, arguments.speed, arguments.replay_symbol)
+            print(venue.describe(), flush=True)
+        await Control(venue, replayer).serve()
+    finally:
+        await replayer.close()
+
+
+def _accounts(texts: list[str]) -> dict[str, dict[str, str] | None]:
+    accounts: dict[str, dict[str, str] | None] = {}
+    for text in texts:
+        name, has_funds, funds = text.partition(":")
+        if name in accounts:
+            raise Refusal(f"--account {name} is given twice")
+        accounts[name] = dict(_pair("--account", pair) for pair in funds.split(",") if pair) if has_funds else None
+    return accounts
+
+
+def _market(arguments: argparse.Namespace) -> str:
+    symbols = dict.fromkeys(symbol for symbol in arguments.symbol if symbol not in DEFAULT_SYMBOLS)
+    market = "".join(STOCK.format(json.dumps(symbol)) for symbol in symbols)
+    if arguments.market is None:
+        return market
+    try:
+        text = str(arguments.market.read_text(encoding="utf-8-sig"))
+        others = tomllib.loads(text).keys() - {"assets", "instruments"}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise Refusal(f"{arguments.market} is not TOML in UTF-8: {error}") from None
+    if others:
+        raise Refusal(f"{arguments.market} has {min(others)!r}; allowed: [[assets]] and [[instruments]]")
+    return f"{market}\n{text}"
+
+
+def _settings(texts: list[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for text in texts:
+        name, value = _pair("--set", text)
+        section, _, key = name.partition(".")
+        try:
+            typed = getattr(msgspec.convert({section: {key: value} if key else value}, Settings, strict=False), section)
+        except msgspec.ValidationError as error:
+            raise Refusal(f"--set {text}: {error}; the settings are those of gapless.toml") from None
+        settings[section] = settings.get(section, {}) | {key: getattr(typed, key)} if key else typed
+    return settings
+
+
+def _pair(option: str, text: str) -> tuple[str, str]:
+    name, has_value, value = text.partition("=")
+    if not has_value:
+        raise Refusal(f"{option}: {text!r} is not NAME=VALUE")
+    return name, value

@@ -1,0 +1,110 @@
+"""The sandbox's HTTP API: faults and replays, for tests in any language."""
+
+import asyncio
+import hmac
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from gapless.errors import Refusal
+from gapless.feed.shell import CONTROL as FEED
+from gapless.gateway.control import GATEWAY
+from gapless.runtime import rpc
+from gapless.sandbox.replay import ACCOUNT, Replayer
+from gapless.sandbox.venue import Venue
+
+
+class Call(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class DropConnection(Call):
+    account: str = ""
+
+
+class DelayReplies(Call):
+    ms: Annotated[int, Meta(ge=0, le=600_000)]
+    account: str = ""
+
+
+class OpenGap(Call):
+    messages: int
+
+
+class Replay(Call):
+    path: str
+    speed: float = 1
+    symbol: str = ""
+
+
+class ReplayStatus(Call):
+    wait: bool = False
+
+
+class StopReplay(Call):
+    pass
+
+
+CALLS: dict[str, type[Call]] = {
+    "drop-connection": DropConnection,
+    "delay-replies": DelayReplies,
+    "open-gap": OpenGap,
+    "replay": Replay,
+    "replay-status": ReplayStatus,
+    "stop-replay": StopReplay,
+}
+
+
+class Control:
+    def __init__(self, venue: Venue, replayer: Replayer) -> None:
+        settings = venue.home.settings
+        self._venue = venue
+        self._replayer = replayer
+        self._gateway = rpc.Client(venue.home.secret, GATEWAY, settings.gateway.control)
+        self._feed = rpc.Client(venue.home.secret, FEED, settings.feed.control)
+
+    async def serve(self) -> None:
+        runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, self._venue.listener.dup()).start()
+            await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        # The token is part of the address, so that no other user of the host, and no web page, can call.
+        token, _, name = request.path[1:].partition("/")
+        if not hmac.compare_digest(token.encode(errors="replace"), self._venue.token.encode()):
+            return web.json_response({"error": "use the address that the sandbox printed as `control`"}, status=403)
+        if name not in CALLS or request.method != "POST":
+            return web.json_response({"error": f"the calls are POST to {', '.join(CALLS)}"}, status=404)
+        try:
+            call = msgspec.json.decode(await request.read() or b"{}", type=CALLS[name])
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return web.json_response({"error": f"{name}: {error}"}, status=400)
+        try:
+            return web.json_response(await self._make(call))
+        except Refusal as refusal:
+            return web.json_response({"error": str(refusal)}, status=409)
+
+    async def _make(self, call: Call) -> Any:
+        match call:
+            case DropConnection(account):
+                return (await self._gateway.call("drop_connection", account=account, spared=ACCOUNT)).result
+            case DelayReplies(ms, account):
+                return (await self._gateway.call("delay_replies", account=account, ms=ms, spared=ACCOUNT)).result
+            case OpenGap(messages):
+                if not self._venue.home.settings.feed.enabled:
+                    raise Refusal("this sandbox has no feed")
+                return (await self._feed.call("drop", messages=messages)).result
+            case Replay(path, speed, symbol):
+                await self._replayer.start(Path(path), speed, symbol)
+            case ReplayStatus(wait=True):
+                await self._replayer.wait()
+            case StopReplay():
+                await self._replayer.stop()
+        return self._replayer.status()

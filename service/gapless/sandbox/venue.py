@@ -1,0 +1,161 @@
+"""The sandbox's exchange: a temporary directory, the roles' processes and the funded accounts."""
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from gapless.cli.up import roles_to_run
+from gapless.config import home
+from gapless.config.ports import on_own_ports
+from gapless.errors import Refusal
+from gapless.runtime.child import Child
+from gapless.sandbox.handle import LOG_FILE
+from gapless_protocol.amounts import to_text
+
+ATTEMPTS = 5
+START_TIMEOUT_S = 60
+PORT_TAKEN = "cannot listen on"
+DEFAULT_FUNDS = 1_000_000_000  # whole units of each asset
+LARGEST_DEFAULT_UNITS = 10**14  # so that thousands of accounts fit in the supply of an asset with many decimals
+PASSWORD_CHARACTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
+SETTINGS: dict[str, Any] = {
+    "sandbox": True,
+    "topology": "colocated",
+    "ack": "memory",
+    "engine": {"segment_kb": 4096},
+    "accounts": {"hash_cost": 4},
+    "stream": {"mode": "unicast", "drain_ms": 1},
+    "view": {"enabled": False},
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    accounts: Mapping[str, Mapping[str, str] | None]  # None is the default funds
+    market: str  # TOML, to follow the default market
+    settings: Mapping[str, Any]  # in the shape of gapless.toml
+
+
+class PortTakenError(Refusal):
+    pass
+
+
+class Venue:
+    def __init__(self, path: Path, listener: socket.socket) -> None:
+        self.home = home.Home(path, {})
+        self.listener = listener  # for the control API
+        self.token = secrets.token_hex(16)
+        self.password = "".join(secrets.choice(PASSWORD_CHARACTERS) for _ in range(10))
+        self.funds: dict[str, Mapping[str, str]] = {}
+
+    def admin(self, method: str, path: str, body: Any = None) -> Any:
+        from gapless.admin.client import AdminClient
+
+        return AdminClient(self.home).call(method, path, body)
+
+    def add_account(self, name: str, funds: Mapping[str, str]) -> None:
+        try:
+            self.admin("POST", "/v1/accounts", {"name": name, "password": self.password})
+            for asset, amount in funds.items():
+                self.admin("POST", f"/v1/accounts/{quote(name, safe='')}/deposits", {"asset": asset, "amount": amount})
+        except Refusal as refusal:
+            raise Refusal(f"account {name!r}: {refusal}") from None
+
+    def default_funds(self, times: int = 1) -> dict[str, str]:
+        return {
+            asset.name: to_text(times * min(DEFAULT_FUNDS * 10**asset.decimals, LARGEST_DEFAULT_UNITS), asset.decimals)
+            for asset in self.home.settings.assets
+        }
+
+    def describe(self) -> str:
+        settings = self.home.settings
+        feed = {name: getattr(settings.feed, name) for name in ("group", "requests", "soup", "glimpse", "lookups")}
+        return json.dumps(
+            {
+                "version": 1,
+                "orders": settings.gateway.listen,
+                "password": self.password,
+                "accounts": self.funds,
+                "symbols": [instrument.symbol for instrument in settings.instruments],
+                "feed": feed if settings.feed.enabled else None,
+                "view": f"http://{settings.view.listen}" if "view" in roles_to_run(settings) else None,
+                "admin": {
+                    "url": f"http://{settings.admin.listen}",
+                    "token": self.home.credential(home.ADMIN_TOKEN_FILE),
+                },
+                "control": f"http://127.0.0.1:{self.listener.getsockname()[1]}/{self.token}",
+                "metrics": f"http://{settings.gateway.metrics}/metrics",
+                "directory": str(self.home.path),
+                "pid": os.getpid(),
+            }
+        )
+
+
+@contextlib.asynccontextmanager
+async def running(plan: Plan) -> AsyncIterator[Venue]:
+    """Starts afresh on other ports if another program takes one first."""
+    for attempts_left in reversed(range(ATTEMPTS)):
+        async with contextlib.AsyncExitStack() as cleanup:
+            try:
+                venue = await _start(plan, cleanup)
+            except PortTakenError:
+                if attempts_left:
+                    continue
+                raise
+            yield venue
+            return
+
+
+async def _start(plan: Plan, cleanup: contextlib.AsyncExitStack) -> Venue:
+    chosen = dict(SETTINGS)
+    for name, value in plan.settings.items():
+        chosen[name] = chosen.get(name, {}) | value if isinstance(value, dict) else value
+    listener, chosen = on_own_ports(chosen)
+    cleanup.enter_context(listener)
+    path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gapless-sandbox-")))
+    home.create(path, chosen)
+    with (path / home.SETTINGS_FILE).open("a", encoding="utf-8") as file:
+        file.write(plan.market)
+    venue = Venue(path, listener)
+    log_file = cleanup.enter_context((path / LOG_FILE).open("ab"))
+    children = [Child(role, path, log_file) for role in roles_to_run(venue.home.settings)]
+    keepers = [asyncio.create_task(child.keep_running()) for child in children]
+    cleanup.push_async_callback(_stop, children, keepers)
+    opening = asyncio.create_task(_open(venue, plan, children))
+    cleanup.callback(opening.cancel)
+    await asyncio.wait([opening, *keepers], timeout=START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
+    if not opening.done():
+        log = (path / LOG_FILE).read_text(errors="replace")
+        refusal = PortTakenError if PORT_TAKEN in log else Refusal
+        raise refusal(f"the exchange did not start. Its log ends:\n{log[-2000:]}")
+    opening.result()
+    return venue
+
+
+async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
+    engine, accounts, *others = children
+    await engine.ready.wait()
+    await accounts.ready.wait()
+    for name, funds in plan.accounts.items():
+        venue.funds[name] = venue.default_funds() if funds is None else funds
+        await asyncio.to_thread(venue.add_account, name, venue.funds[name])
+    for child in others:
+        await child.ready.wait()
+
+
+async def _stop(children: list[Child], keepers: list[asyncio.Task[None]]) -> None:
+    engine, *others = children
+    await asyncio.gather(*(child.stop() for child in others))
+    await engine.stop()
+    for keeper in keepers:
+        keeper.cancel()
+    await asyncio.gather(*keepers, return_exceptions=True)
