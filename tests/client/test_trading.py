@@ -161,7 +161,8 @@ async def test_an_error_in_the_callback_ends_the_client(sandbox, account, symbol
 
 async def test_closing_reads_the_last_answers(sandbox, account, symbol):
     async with sandbox.client(account()) as client:
+        events = client.events()
         order = client.submit(symbol, "buy", 1, "1")
-    assert order.status == "open"
+    assert (order.status, [event.kind async for event in events]) == ("open", ["accepted"])
     with pytest.raises(ClientError, match="closed"):
         await client.balances()

@@ -3,6 +3,7 @@
 from gapless_protocol.client.errors import (
     BacklogError,
     ClientError,
+    ClosedError,
     DisplacedError,
     LoginError,
     OutcomeUnknownError,
@@ -17,6 +18,7 @@ __all__ = [
     "Balance",
     "Client",
     "ClientError",
+    "ClosedError",
     "DisplacedError",
     "Event",
     "Instrument",

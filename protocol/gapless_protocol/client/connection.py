@@ -12,7 +12,7 @@ from typing import Self, cast
 from weakref import WeakSet
 
 from gapless_protocol import codes, soup
-from gapless_protocol.client.errors import BacklogError, ClientError, DisplacedError, LoginError
+from gapless_protocol.client.errors import BacklogError, ClientError, ClosedError, DisplacedError, LoginError
 from gapless_protocol.client.orders import Event, Order, Request
 from gapless_protocol.client.session import LIVE, MISPLACED, REFUSED, Session
 from gapless_protocol.marketdata.addresses import split_address
@@ -130,7 +130,7 @@ class Connection:
             raise
 
     async def close(self) -> None:
-        """Logs out, behind the answers to what was sent. Open orders stay in the book."""
+        """Logs out, behind the answers to what was sent. Open orders stay in the book; unsent ones are dropped."""
         if self._task is None:
             return
         self._task.cancel()
@@ -141,7 +141,7 @@ class Connection:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(link.over.wait(), LOGOUT_S)
         finally:
-            self._fail(ClientError("the client was closed"))
+            self._fail(ClosedError("the client was closed"))
         await asyncio.wait([self._task])
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -153,7 +153,7 @@ class Connection:
             await self._activity.wait()
 
     def events(self) -> AsyncIterator[Event]:
-        """Every event from this call on, for as long as the iterator is kept."""
+        """Every event from this call on, until the client is closed or the iterator dropped."""
         reader = _Events(self.until)
         self._readers.add(reader)
         self._session.tracker.telling = self._session.logins > 0
@@ -313,7 +313,10 @@ class _Events:
         return self
 
     async def __anext__(self) -> Event:
-        await self._until(lambda: self._unread or self._overflowed)
+        try:
+            await self._until(lambda: self._unread or self._overflowed)
+        except ClosedError:
+            raise StopAsyncIteration from None
         if not self._unread:
             raise BacklogError(f"more than {MAX_UNREAD_EVENTS} events were unread; read faster, or use on_event")
         return self._unread.popleft()

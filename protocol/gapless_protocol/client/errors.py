@@ -2,6 +2,10 @@ class ClientError(Exception):
     """The client cannot go on, or could not do what was asked."""
 
 
+class ClosedError(ClientError):
+    """The user has closed the client."""
+
+
 class LoginError(ClientError):
     """The exchange refused the login, or could not be reached in time."""
 

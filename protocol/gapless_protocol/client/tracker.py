@@ -106,7 +106,9 @@ class Tracker:
         self.requests.note_ref(ref)
         request = self.requests.by_ref.get(ref)
         order = None if request is None or request.kind != ENTER else request.order
-        if request is not None and order is not None and order.lots == lots and _describes(data, at, order):
+        # Only among the messages that were missed can there be another login's.
+        is_ours = order is not None and (self.requests.live or (order.lots == lots and _describes(data, at, order)))
+        if request is not None and order is not None and is_ours:
             self.requests.answer(request, "")
         else:
             if request is not None:  # another login used the number while ours was on its way
@@ -156,7 +158,7 @@ class Tracker:
         order = self.orders.pop(old_ref, None)
         order = self._adopt(data, at) if order is None else order
         request = self.requests.by_ref.get(ref)
-        if request is not None and request.order is order and request.price_units == price:
+        if request is not None and request.order is order and (self.requests.live or request.price_units == price):
             order.handling = request.handling
             self._answer_change(order, request, "")
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gapless.errors import Refusal
+from gapless.sandbox import lobster
 from gapless_protocol import codes
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import files, kinds, messages
@@ -20,7 +21,19 @@ class Action(enum.Enum):
     FILL = "fill"
     REPLACE = "replace"
     HIDDEN_TRADE = "hidden_trade"
+    CROSS = "cross"
     HALT = "halt"
+
+
+LOBSTER_ACTIONS = {
+    lobster.ADD: Action.ADD,
+    lobster.REDUCE: Action.REDUCE,
+    lobster.DELETE: Action.DELETE,
+    lobster.FILL: Action.FILL,
+    lobster.HIDDEN_FILL: Action.HIDDEN_TRADE,
+    lobster.CROSS: Action.CROSS,
+    lobster.HALT: Action.HALT,
+}
 
 
 class Step(NamedTuple):
@@ -52,10 +65,26 @@ def check(path: Path, symbol: str, listed: list[str], abandoned: threading.Event
 
 def read(path: Path, symbol: str, listed: list[str]) -> Iterator[Step | None]:
     """None comes now and then, so that the caller gets a turn even while nothing is for it."""
+    if _is_text(path):
+        yield from _lobster(path, symbol or path.name.partition("_")[0].upper(), listed)
+        return
     try:
         yield from _itch(path, [symbol] if symbol else listed)
     except files.FileError as error:
         raise Refusal(str(error)) from None
+
+
+def _is_text(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(64)
+    return path.suffix.lower() == ".csv" or (b"\0" not in head and not head.startswith(files.GZIP_MAGIC))
+
+
+def _lobster(path: Path, symbol: str, listed: list[str]) -> Iterator[Step]:
+    for row in lobster.read(path):
+        if symbol not in listed:
+            raise Refusal(f"the name of {path} does not start with a listed symbol, as AAPL_ does; give the symbol")
+        yield Step(row.time_ns, LOBSTER_ACTIONS[row.event], row.ref, row.shares, row.price, symbol, row.buys)
 
 
 def _itch(path: Path, symbols: list[str]) -> Iterator[Step | None]:

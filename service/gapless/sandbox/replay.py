@@ -139,7 +139,7 @@ class Replayer:
     def _take(self, client: Client, step: Step) -> None:
         if step.action is Action.ADD:
             self._add(client, step.ref, step.symbol, "buy" if step.buys else "sell", step)
-        elif step.action is Action.HIDDEN_TRADE or step.action is Action.HALT:
+        elif step.action in (Action.HIDDEN_TRADE, Action.CROSS, Action.HALT):
             self._skipped[step.action.value] += 1
         elif (resting := self._resting.get(step.ref)) is None:
             self._skipped["unknown_order"] += 1

@@ -1,0 +1,103 @@
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from gapless.config import ports
+from gapless.config.fields import split_address
+from gapless.sandbox import Sandbox, SandboxError, venue
+from tests.exchange import GAPLESS, descendants, eventually
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return bool(state.strip()) and "Z" not in state
+
+
+@pytest.mark.parametrize("ending", ["signal", "stdin"])
+def test_the_command_prints_its_addresses_and_leaves_nothing_behind(ending):
+    command = [*GAPLESS, "sandbox", "--until-stdin-closes", "--account", "CAROL:USD=12.5"]
+    environment = os.environ | {"GAPLESS_TOPOLOGY": "nonsense"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process:
+        told = json.loads(process.stdout.readline())
+        roles = descendants(process.pid)
+        assert told["accounts"] == {"CAROL": {"USD": "12.5"}}
+        assert told["feed"]["group"].startswith("127.0.0.1:")
+        assert 'mode = "unicast"' in (Path(told["directory"]) / "gapless.toml").read_text()
+        process.send_signal(signal.SIGINT) if ending == "signal" else process.stdin.close()
+        assert process.wait(30) == 0
+    assert not Path(told["directory"]).exists()
+    assert roles
+    eventually(lambda: not any(map(is_running, roles)))
+
+
+def test_several_start_at_once_and_share_nothing():
+    async def trade(sandbox, shares):
+        async with sandbox.client("ALICE") as client:
+            await client.sell("AAPL", shares, "1")
+            return (await client.balances())["AAPL"].held
+
+    sandboxes = [Sandbox() for _ in range(3)]
+    with ExitStack() as started, ThreadPoolExecutor() as threads:
+        list(threads.map(started.enter_context, sandboxes))
+        assert [asyncio.run(trade(sandbox, n)) for n, sandbox in enumerate(sandboxes, 1)] == [1, 2, 3]
+
+
+def test_a_block_of_ports_is_never_given_twice(monkeypatch):
+    listener, _ = ports.on_own_ports({})
+    with listener:
+        first = listener.getsockname()[1]
+        monkeypatch.setattr(ports, "BLOCKS", range(first, first + 1, ports.BLOCKS.step))
+        with pytest.raises(OSError, match="no free block"):
+            ports.on_own_ports({})
+
+
+@pytest.mark.parametrize("section", ["gateway", "archiver"])
+async def test_a_lost_race_for_a_port_is_survived(monkeypatch, section):
+    thieves = []
+
+    def robbed_once(chosen):
+        listener, moved = ports.on_own_ports(chosen)
+        if not thieves:
+            thieves.append(socket.create_server(split_address(moved[section]["metrics"])))
+        return listener, moved
+
+    monkeypatch.setattr(venue, "on_own_ports", robbed_once)
+    async with venue.running(venue.Plan({"ALICE": None}, "", {"feed": {"enabled": False}})) as started:
+        with thieves[0] as thief:
+            assert split_address(getattr(started.home.settings, section).metrics) != thief.getsockname()
+        assert started.admin("GET", "/v1/accounts/ALICE/balances")["AAPL"]["total"] == "1000000000"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"settings": {"gateway.nope": 1}}, "unknown field `nope`"),
+        ({"settings": {"ack": "never"}}, "never"),
+        ({"accounts": ["MUCHTOOLONG"]}, "MUCHTOOLONG"),
+        ({"market": "/no/such/market.toml"}, "No such file"),
+    ],
+)
+def test_a_bad_argument_names_its_cause(arguments, cause):
+    with pytest.raises(SandboxError, match=cause):
+        Sandbox(**arguments).start()
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("gapless.sandbox.plugin", {"aiohttp", "msgspec", "uvloop", "gapless_protocol", "construct"}),
+        ("gapless_protocol.client", {"gapless", "construct"}),
+    ],
+)
+def test_what_users_import_stays_light(module, unwanted):
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
+    assert not unwanted & set(loaded.split())
