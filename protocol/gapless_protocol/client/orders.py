@@ -8,12 +8,11 @@ from mypy_extensions import i64
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_decimal, to_text, to_units
 from gapless_protocol.appendage import elements
-from gapless_protocol.text import pack_client_id, unpack_client_id, unpack_symbol
+from gapless_protocol.text import unpack_client_id, unpack_symbol
 
 Amount: TypeAlias = Decimal | str | int
 
 CACHED_AMOUNTS: Final = 8_192
-NO_CLIENT_ID: Final = pack_client_id("")
 
 # Kinds of request
 ENTER: Final = 1

@@ -9,7 +9,6 @@ from gapless_protocol.amounts import to_decimal
 from gapless_protocol.client.orders import (
     CANCEL,
     ENTER,
-    NO_CLIENT_ID,
     REPLACE,
     Amount,
     Balance,
@@ -50,6 +49,7 @@ class Session:
         self.directory: dict[str, Instrument] = {}
         self.balances: dict[str, Balance] = {}
         self._rest = b""
+        self._no_client_id = pack_client_id("")  # not a Final: mypyc can misread a tuple of i64 there as unset
         self._listed: dict[str, Instrument] = {}
         self._held: dict[str, Balance] = {}
 
@@ -67,7 +67,7 @@ class Session:
         self, instrument: Instrument, side: str, lots: i64, price: Amount | None, client_id: str, handling: Handling
     ) -> Request:
         units: i64 = codes.MARKET_PRICE if price is None else price_units(price)
-        words = pack_client_id(client_id) if client_id else NO_CLIENT_ID
+        words = pack_client_id(client_id) if client_id else self._no_client_id
         request = Request(ENTER, Order(instrument, side_code(side), lots, units, words, handling))
         self.requests.add(request)
         return request

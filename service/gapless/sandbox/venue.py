@@ -142,13 +142,13 @@ async def _start(plan: Plan, cleanup: contextlib.AsyncExitStack) -> Venue:
 
 
 async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
-    engine, accounts, *others = children
-    await engine.ready.wait()
-    await accounts.ready.wait()
+    for child in children:
+        if child.role in ("engine", "accounts"):
+            await child.ready.wait()
     for name, funds in plan.accounts.items():
         venue.funds[name] = venue.default_funds() if funds is None else funds
         await asyncio.to_thread(venue.add_account, name, venue.funds[name])
-    for child in others:
+    for child in children:
         await child.ready.wait()
 
 
