@@ -10,6 +10,7 @@ from gapless.accounts import passwords
 from gapless.accounts.database import Credential, Database
 from gapless.accounts.throttle import Throttle
 from gapless.errors import Refusal
+from gapless.runtime.log import log
 
 MAX_QUEUED_HASHES = 2_048
 WRONG = "wrong user name or password"
@@ -33,6 +34,7 @@ class Credentials:
         # Passwords seen to be right, under a key that lives in memory only: a storm of reconnects needs no scrypt.
         self._key = secrets.token_bytes(32)
         self._proven: dict[str, bytes] = {}
+        self._weak: asyncio.Queue[tuple[str, Credential, str]] = asyncio.Queue()
 
     async def denial(self, username: str, password: str, peer: str) -> str:
         """Why the login fails; empty if it does not."""
@@ -43,10 +45,12 @@ class Credentials:
         stored = self.all.get(name, self._decoy).hash
         proof = self._proof(stored, password)
         if not hmac.compare_digest(self._proven.get(name, b""), proof):
-            if not await self._matches(password, stored) or name not in self.all or self.all[name].hash != stored:
+            if not await self._matches(password, stored) or not await self._still_holds(name, password, stored):
                 self.failures += 1
                 return WRONG
             self._proven[name] = proof
+            if self.all[name].hash == stored and passwords.cost_of(stored) < self._cost:
+                self._weak.put_nowait((name, self.all[name], password))
         self._throttle.refund(name, peer)
         return ""
 
@@ -81,11 +85,28 @@ class Credentials:
                 self.all.update(newer)
                 self.revision = secrets.token_hex(8)
 
+    async def strengthen(self) -> None:
+        """Gives a bulk load's cheap hashes the full cost, each after its first login."""
+        loop = asyncio.get_running_loop()
+        while True:
+            name, weak, password = await self._weak.get()
+            strong = await loop.run_in_executor(self._hasher, passwords.hash_password, password, self._cost)
+            try:
+                # Only just newer, so that it loses to a password that was set meanwhile.
+                await self.merge({name: Credential(weak.changed_ns + 1, strong)})
+            except Refusal as refusal:
+                log.error("cannot store a stronger hash", cause=str(refusal))
+
     def close(self) -> None:
         self._hasher.shutdown(cancel_futures=True)
 
     def _proof(self, stored: str, password: str) -> bytes:
         return hmac.digest(self._key, stored.encode() + password.encode().upper(), "sha256")
+
+    async def _still_holds(self, name: str, password: str, checked: str) -> bool:
+        """The hash may have been replaced during the check, by another password's or by a stronger one of this."""
+        stored = self.all.get(name, self._decoy).hash
+        return name in self.all and (stored == checked or await self._matches(password, stored))
 
     async def _matches(self, password: str, stored: str) -> bool:
         if self._queued >= MAX_QUEUED_HASHES:

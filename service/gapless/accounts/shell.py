@@ -124,6 +124,7 @@ async def start(role: Role) -> None:
     }
     await role.serve_calls(settings.listen, ACCOUNTS, handlers)
     role.spawn(service.keep_checkpoint())
+    role.spawn(credentials.strengthen())
 
 
 async def _starting_ledger(role: Role, database: Database) -> Ledger:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gapless.accounts.protocol import ACCOUNTS
+from gapless.accounts.client import AccountsClient
 from gapless.admin.desk import Desk
 from gapless.admin.errors import UnavailableError, UnknownNameError
 from gapless.admin.timetable import Timetable
@@ -36,7 +36,7 @@ class Office:
         self.enrolling = asyncio.Lock()
         self.editing_accounts = asyncio.Lock()
         self.editing_market = asyncio.Lock()
-        self._accounts = rpc.Client(role.home.secret, ACCOUNTS, self.settings.accounts.listen)
+        self._accounts = AccountsClient(role.home)
 
     async def set_passwords(self, plain: Mapping[str, str], hashed: Mapping[str, str], otherwise: str) -> None:
         try:

@@ -57,7 +57,9 @@ class Scheduler:
         """What is to be done now, in order: the old day's close, the turn of the day, the new phase."""
         turn = self._turn_of_day(ledger, now_s)
         moment = self._timetable.latest(now_s, PHASE_STEPS)
-        if moment is None:
+        if moment is None or (
+            moment.at_s < self._acted_s(ledger, PHASE_MEMO) and self._is_same_edition(ledger, PHASE_MEMO)
+        ):
             return turn
         wanted = self._timetable.phase(now_s)
         is_new = self._is_new(ledger, PHASE_MEMO, moment)
@@ -92,7 +94,10 @@ class Scheduler:
 
     def _is_new(self, ledger: Ledger, key: str, moment: Moment) -> bool:
         """A clock that steps back brings no moment again, but an edited schedule does."""
-        return moment.at_s > self._acted_s(ledger, key) or not ledger.memos[key].endswith(self._edition)
+        return moment.at_s > self._acted_s(ledger, key) or not self._is_same_edition(ledger, key)
+
+    def _is_same_edition(self, ledger: Ledger, key: str) -> bool:
+        return ledger.memos[key].endswith(self._edition)
 
     def _acted_s(self, ledger: Ledger, key: str) -> int:
         return int(ledger.memos.get(key, "0").partition(" ")[0])

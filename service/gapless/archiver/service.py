@@ -70,6 +70,13 @@ class Archive:
         after_seq, sent = self.history.locate(account, message)
         return {"after_seq": after_seq, "sent": sent}, b""
 
+    def account(self, username: str) -> Answer:
+        """What a login needs, for an account service that keeps no ledger of its own."""
+        self.history.catch_up()
+        if (account := self.ledger.account_names.get(username.upper())) is None:
+            raise Refusal(f"the journal has no account {username!r}")
+        return {"position": self.ledger.position()}, snapshot.dump_account(account)
+
     def snapshot(self, partial: bool) -> Answer:
         self.history.catch_up()
         return {}, snapshot.dump_venue(self.ledger) if partial else snapshot.dump(self.ledger)

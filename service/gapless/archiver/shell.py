@@ -154,6 +154,7 @@ async def start(role: Role) -> None:
     calls: dict[str, Callable[..., Answer]] = {
         "page": lambda after: archive.page(msgspec.convert(after, Position)),
         "account_page": archive.account_page,
+        "account": archive.account,
         "locate": archive.locate,
         "snapshot": archive.snapshot,
     }

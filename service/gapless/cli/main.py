@@ -24,6 +24,7 @@ COMMANDS = {
     "health": ("health", "exit 0 only if the roles are ready"),
     "order": ("order", "place or cancel an order, or list an account's orders and balances"),
     "sandbox": ("sandbox", "run a throw-away exchange with funded accounts, for tests"),
+    "conform": ("conform", "check an account service of your own"),
     "archiver": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),
     "export": ("export", "write trades, transfers, orders or balances as CSV or JSON Lines"),

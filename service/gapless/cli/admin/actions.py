@@ -1,6 +1,5 @@
 """How a command makes its call. Each returns the answer to print, or None if it has printed already."""
 
-import getpass
 import json
 import secrets
 import shlex
@@ -14,6 +13,7 @@ from gapless.admin.bodies import MAX_FILE_BYTES, MAX_PAGE
 from gapless.admin.client import AdminClient
 from gapless.admin.errors import UnavailableError, UnknownOutcomeError
 from gapless.cli.admin import output
+from gapless.cli.password import read_password
 from gapless.errors import Refusal
 
 FOLLOW_WAIT_MS = 20_000
@@ -48,11 +48,7 @@ def edit(call: Call, _: Namespace) -> Any:
 def with_password(call: Call, arguments: Namespace) -> Any:
     if getattr(arguments, "no_password", False):
         return call.make()
-    if arguments.password_stdin:
-        return call.make(password=sys.stdin.buffer.readline(1024).decode("utf-8-sig", "replace").rstrip("\r\n"))
-    if not sys.stdin.isatty():
-        raise Refusal("there is no terminal to ask for the password; give --password-stdin")
-    return call.make(password=getpass.getpass())
+    return call.make(password=read_password(arguments.password_stdin))
 
 
 def transfer(call: Call, _: Namespace) -> Any:

@@ -1,0 +1,133 @@
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from gapless.admin.schedule import Scheduler
+from gapless.admin.settings import ScheduleSettings
+from gapless.admin.timetable import Timetable
+from gapless.engine.executor import Executor
+from gapless.ledger import changes, commands, kinds, snapshot
+from gapless.ledger.ledger import Ledger
+from tests.exchange import eventually
+from tests.wire import enter
+
+ZONE = "America/New_York"
+HOURS = {
+    "day_start": "07:00",
+    "opening": "09:00",
+    "trading": "09:30",
+    "closing": "15:50",
+    "closed": "16:00",
+    "day_end": "17:00",
+    "weekdays": ("mon", "tue", "wed", "thu", "fri"),
+}
+
+
+def moment(text):
+    """March 2030, whose 4th is a Monday, and whose clocks go forward on the 10th."""
+    return datetime.fromisoformat(f"2030-03-{text}").replace(tzinfo=ZoneInfo(ZONE)).timestamp()
+
+
+class Venue:
+    """The real engine's core with one instrument, under a schedule and a clock set by hand."""
+
+    def __init__(self, **hours):
+        self.settings = SimpleNamespace(schedule=ScheduleSettings(**hours), timezone=ZONE)
+        self.timetable = Timetable(self.settings.schedule, ZONE)
+        self.ledger = Ledger()
+        self.executor = Executor(self.ledger)
+        self.make(changes.AssetSet(1, "USD", 4), changes.AssetSet(2, "A", 0), changes.InstrumentSet(1, "A", 2, 1, 1, 1))
+
+    def make(self, *made):
+        blocks = b"".join(map(commands.change, made))
+        self.executor.execute(
+            commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, blocks), 0, 0
+        )
+
+    def at(self, text):
+        """What a freshly restarted scheduler does then."""
+        due = Scheduler(self).due(snapshot.load(snapshot.dump(self.ledger)), moment(text))
+        self.make(*due)
+        assert Scheduler(self).due(self.ledger, moment(text)) == []
+        steps = [change for change in due if not isinstance(change, changes.Remembered)]
+        return [getattr(change, "phase", type(change).__name__) for change in steps]
+
+
+def test_a_day_by_the_clock_and_what_is_missed_is_made_up():
+    venue = Venue(**HOURS)
+    for time, done in [
+        ("04 08:00", ["closed"]),
+        ("04 08:59:59", []),
+        ("04 09:00", ["opening"]),
+        ("04 09:30", ["trading"]),
+        ("04 15:50", ["closing"]),
+        ("04 16:00", ["closed"]),
+        ("04 15:59", []),  # the clock stepped back
+        ("04 17:00", ["DayEnded"]),
+        ("05 07:00", ["DayStarted"]),
+        ("05 15:55", ["closing"]),
+        ("06 15:55", ["closed", "DayEnded", "DayStarted", "closing"]),
+        ("09 12:00", ["closed", "DayEnded"]),
+        ("11 09:29", ["DayStarted", "opening"]),
+    ]:
+        assert venue.at(time) == done, time
+
+
+def test_halts_pauses_and_what_was_done_by_hand_are_respected():
+    venue = Venue(**HOURS)
+    venue.at("04 10:00")
+    venue.make(changes.PhaseSet(1, "halted", actor="ann"))
+    assert venue.at("05 10:00") == ["DayEnded", "DayStarted"]
+    venue.make(changes.PhaseSet(1, "reopening", "LUDP", 1, actor="engine"))
+    assert venue.at("05 15:51") == []
+    venue.make(changes.PhaseSet(1, "trading", actor="engine"))
+    assert venue.at("05 15:52") == ["closing"]
+    venue.make(changes.PhaseSet(1, "closed", actor="ann"), changes.DayEnded(actor="ann"))
+    assert venue.at("05 15:55") == venue.at("05 17:00") == []
+    venue.make(changes.DayStarted("EARLYSTART", actor="ann"))
+    assert venue.at("06 06:00") == venue.at("06 07:00") == []
+    assert venue.at("06 09:00") == ["opening"]
+
+
+def test_a_venue_that_never_closes_rolls_its_day():
+    venue = Venue(day_start="00:00", day_end="00:00")
+    assert [venue.at(time) for time in ("04 12:00", "04 23:59:59", "05 00:00")] == [[], [], ["DayEnded", "DayStarted"]]
+
+
+def test_nights_holidays_and_summer_time():
+    night = Timetable(ScheduleSettings(trading="18:00", closed="05:00", holidays=(datetime(2030, 3, 5).date(),)), ZONE)
+    times = ("05 04:59", "05 05:00", "05 19:00", "06 04:00", "06 18:00")
+    assert [night.phase(moment(time)) for time in times] == ["trading", "closed", "closed", "closed", "trading"]
+    assert night.describe(night.upcoming(moment("09 19:00"))) == "closed at 2030-03-10T05:00:00-04:00"
+
+
+@pytest.mark.parametrize("hours", [HOURS | {"closing": "09:10"}, {"opening": "09:00"}, {"day_end": "17:00"}])
+def test_a_schedule_that_makes_no_sense_is_refused(hours):
+    with pytest.raises(ValueError, match="allowed:"):
+        ScheduleSettings(**hours)
+
+
+def test_an_opening_that_passed_while_the_exchange_was_down_crosses_at_the_start(make_exchange):
+    def hours(**offsets_s):
+        now = datetime.now(ZoneInfo("Asia/Kathmandu"))
+        return {
+            f"GAPLESS_SCHEDULE__{step.upper()}": f"{now + timedelta(seconds=offset_s):%H:%M:%S}"
+            for step, offset_s in offsets_s.items()
+        }
+
+    exchange = make_exchange(timezone="Asia/Kathmandu").up(**hours(opening=-600, trading=600, closed=1200))
+    buyer, seller = exchange.trader("ann", USD=100), exchange.trader("ben", AAPL=5)
+    buyer.send(enter(1, "B", 5, "10")), seller.send(enter(1, "S", 5, "10"))
+    assert [message.kind for message in buyer.drain() + seller.drain()] == ["A", "A"]
+    exchange.api("POST", "/v1/instruments/AAPL/phase", {"phase": "halted"})
+    assert exchange.api("POST", "/v1/instruments/AAPL/resume")["phase"] == "opening"
+    exchange.api("POST", "/v1/instruments/MSFT/phase", {"phase": "halted"})
+    exchange.down()
+    exchange.up(**hours(opening=-600, trading=-60, closed=1200))
+    assert exchange.balances("ann")["AAPL"]["total"] == "5"
+    assert exchange.api("GET", "/v1/instruments/MSFT")["phase"] == "halted"
+    exchange.down()
+    exchange.up(**hours(trading=-60, closed=4))
+    eventually(lambda: exchange.api("GET", "/v1/instruments/AAPL")["phase"] == "closed")

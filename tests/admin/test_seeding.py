@@ -1,0 +1,45 @@
+def edit(exchange, old, new):
+    file = exchange.path / "gapless.toml"
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new, 1))
+
+
+def test_the_file_seeds_the_journal_and_its_edits_are_applied_or_explained(make_exchange):
+    exchange = make_exchange()
+    edit(
+        exchange,
+        'symbol = "AAPL"',
+        'symbol = "AAPL"\ntaker_fee = "50%"\nband = "10%"\nreference = "99.5"\ncollar = "1%"',
+    )
+    failed = exchange.cli("up")
+    assert failed.returncode == 1
+    assert "instrument AAPL: taker_fee in percent is 50; allowed: 0 to 10.00" in failed.stderr
+
+    def aapl(*names):
+        return [exchange.api("GET", "/v1/instruments/AAPL")[name] for name in names]
+
+    edit(exchange, '"50%"', '"0.1%"')
+    exchange.up()
+    assert aapl("taker_fee", "band", "reference", "collar") == ["0.001", "0.10", "99.50", "0.01"]
+    assert exchange.api("GET", "/v1/venue")["notes"] == []
+    exchange.api("PATCH", "/v1/instruments/AAPL", {"taker_fee": "0.002", "reference": "120", "providers": ["FEES"]})
+    exchange.api("DELETE", "/v1/instruments/MSFT")
+    exchange.down()
+
+    edit(exchange, 'band = "10%"', 'band = "20%"')
+    edit(exchange, '\ncollar = "1%"', "")
+    edit(exchange, "decimals = 4", "decimals = 2")
+    edit(exchange, "[[instruments]]", '[[instruments]]\nsymbol = "NEW"\nbase = "MSFT"\nquote = "USD"\n[[instruments]]')
+    exchange.up()
+    assert aapl("taker_fee", "band", "reference", "collar") == ["0.002", "0.20", "120.00", "0.10"]
+    assert [listed["symbol"] for listed in exchange.api("GET", "/v1/instruments")] == ["AAPL", "NEW"]
+    notes = exchange.api("GET", "/v1/venue")["notes"]
+    causes = ["4 decimals; these cannot change", "taker_fee is 0.001 in the file, but 0.002 holds", "MSFT was delisted"]
+    assert all(cause in note and note in exchange.log() for cause, note in zip(causes, notes, strict=True))
+    exchange.down()
+
+    edit(exchange, 'lot = "1"', 'lot = "100"')
+    edit(exchange, '[[instruments]]\nsymbol = "NEW"\nbase = "MSFT"\nquote = "USD"\n', "")
+    notes = "\n".join(exchange.up().api("GET", "/v1/venue")["notes"])
+    assert "lot of AAPL cannot change" in notes
+    assert "NEW is gone from the file, but stays listed" in notes
