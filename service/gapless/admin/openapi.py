@@ -37,7 +37,7 @@ def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
     # JSON Schema's patterns are JavaScript's, where $ means what \Z does in Python.
-    return dict(msgspec.json.decode(msgspec.json.encode(description).replace(rb'\\Z"', b'$"')))
+    return dict(msgspec.json.decode(msgspec.json.encode(description).replace(rb"\\Z", b"$")))
 
 
 def _operation(endpoint: Endpoint, schemas: dict[Any, Any], components: dict[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,9 @@ def load(path: Path, environment: Mapping[str, str]) -> Settings:
         raise Refusal(f"{path} does not exist; create it with `gapless init {path.parent}`") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise Refusal(f"{path} is not TOML in UTF-8: {error}") from None
-    _convert(document, str(path))
+    # Settings that go together may come from several variables, so only the whole must hold.
+    # A fault of the whole is blamed on whatever first brought it.
+    origins = {_fault(document): str(path)}
     for name, value in environment.items():
         section, _, key = name.removeprefix(PREFIX).lower().partition("__")
         # Other programs put GAPLESS_ names in the environment too, so an unknown plain one is not ours.
@@ -32,8 +34,10 @@ def load(path: Path, environment: Mapping[str, str]) -> Settings:
                 table[key] = value
             else:
                 document[section] = {key: value} if key else value
-            _convert(document, f"{name}={value}")
-    settings = _convert(document, "the environment")
+            origins.setdefault(_fault(document), f"{name}={value}")
+    if fault := _fault(document):
+        raise Refusal(f"{origins[fault]}: {fault}")
+    settings = msgspec.convert(document, Settings, strict=False)
     if (settings.ack == "standby") != bool(settings.cluster.etcd):
         raise Refusal('ack = "standby" and cluster.etcd go together; set both, or neither')
     if settings.ack == "standby" and settings.topology != "split":
@@ -57,16 +61,16 @@ def allowed(kind: inspect.Type) -> str:
     return ""
 
 
-def _convert(document: dict[str, Any], origin: str) -> Settings:
+def _fault(document: dict[str, Any]) -> str:
     try:
         settings = msgspec.convert(document, Settings, strict=False)
     except msgspec.ValidationError as error:
-        raise Refusal(f"{origin}: {explain(str(error))}") from None
+        return explain(str(error))
     try:
         ZoneInfo(settings.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise Refusal(f"{origin}: timezone is unknown; allowed: names such as UTC or America/New_York") from None
-    return settings
+        return "timezone is unknown; allowed: names such as UTC or America/New_York"
+    return ""
 
 
 def explain(message: str, root: type = Settings) -> str:
