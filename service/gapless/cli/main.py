@@ -18,6 +18,7 @@ COMMANDS = {
     "accounts": ("role", "run the account service"),
     "feed": ("role", "run the public market data feed"),
     "tail": ("tail", "print or record ITCH, from a feed or a file"),
+    "loadgen": ("loadgen", "put load on a sandbox, check each reply, and reconcile the balances"),
     "promote": ("promote", "let a stopped engine of a cluster lead, when none can"),
     "status": ("status", "show each role's sequence and lag, the disk, and the connections"),
     "doctor": ("doctor", "check this host, and say what to change"),
