@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gapless.errors import Refusal
-from gapless.sandbox import lobster
+from gapless.loadgen import lobster
 from gapless_protocol import codes
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import files, kinds, messages
