@@ -67,6 +67,11 @@ def test_no_cell_starts_a_formula(given, written):
     assert CsvOutput(io.StringIO(), ()).text(given) == written
 
 
+def test_no_id_is_turned_into_a_number_or_a_date():
+    given = ["007", "12E3", "1-2", "1234567890123456", "120", "12AB"]
+    assert [CsvOutput(io.StringIO(), ()).text(text) for text in given] == [f"'{text}" for text in given[:4]] + given[4:]
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

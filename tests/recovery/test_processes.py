@@ -165,6 +165,9 @@ def test_a_backup_taken_under_load_restores_frozen_with_its_passwords(make_excha
     again = exchange.login("alice", sequence=0)
     again.send(enter(10**6, "B", 1, "10"))
     assert again.read().reason == rejections.HALTED
+    assert exchange.cli("admin", "venue", "set", "--mode", "open", "--withdrawals").returncode == 0
+    again.send(enter(10**6 + 1, "B", 1, "1"))
+    assert again.read().order_id > audited(original).ledger.last_order_id
     assert "has been started" in gapless("backup", original, copy).stderr
 
 

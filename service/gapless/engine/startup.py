@@ -49,7 +49,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     if ledger.account(kinds.FEE_ACCOUNT) is None:
         sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
     if state.shortened:
-        warn("restored: trading and withdrawals are frozen until the venue is opened", writer.disk.path(""))
+        warn("restored, and frozen until `gapless admin DIR venue set --mode open --withdrawals`", writer.disk.path(""))
         sequencer.make(changes.VenueSet("halted", withdrawals=False, actor="restore"), how.now_ns)
     sequencer.commit(force_sync=True)
     state.shortened = state.backup = False

@@ -11,6 +11,8 @@ from mypy_extensions import i64
 ROWS_PER_WRITE: Final = 4096
 # Where a spreadsheet would start a formula: at a cell's start, which in many locales follows a semicolon too.
 _FORMULA_START: Final = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@'])""")
+# What it would turn into a number or a date, and so change.
+_CONVERTED: Final = re.compile(r"0\d+|\d{12,}|\d+[eE][+-]?\d+|\d+([-/:.,]\d+)+")
 
 Row = tuple[object, ...]
 
@@ -47,6 +49,8 @@ class CsvOutput(Output):
         self.rows.append(tuple(columns))
 
     def text(self, given: str) -> str:
+        if given[:1].isdigit() and _CONVERTED.fullmatch(given):
+            return "'" + given
         return given if not given or given.isalnum() else _FORMULA_START.sub(r"\1'", given)
 
     def flush(self) -> None:

@@ -14,6 +14,7 @@ from gapless.journal.reader import Record
 from gapless.journal.scan import Progress, Scan, quietly
 from gapless.journal.storage import Disk
 
+FILE_SETTINGS = ("tls_certificate", "tls_key", "tls_authority", "etcd_ca", "etcd_certificate")
 ELSEWHERE = "back up into a new directory"
 
 
@@ -134,7 +135,7 @@ def _copy_credentials(source: Path, target: Path) -> None:
 def _copy_files(home: Home, target: Path) -> None:
     """The settings go last, so that a first backup cannot be started before it is complete."""
     sections = [getattr(home.settings, name) for name in home.settings.__struct_fields__]
-    tls = [getattr(section, field, "") for section in sections for field in ("tls_certificate", "tls_key")]
+    tls = [getattr(section, field, "") for section in sections for field in FILE_SETTINGS]
     for name in (*tls, homes.SECRET_FILE, homes.ADMIN_TOKEN_FILE, homes.READ_TOKEN_FILE, homes.SETTINGS_FILE):
         if not Path(name).is_absolute() and ".." not in Path(name).parts and (home.path / name).is_file():
             directory = Directory((target / name).parent)
