@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not -path '*.egg-info*')
 
-.PHONY: install demo test test-source lint codecs bench clean
+.PHONY: install demo test test-source test-containers lint codecs bench clean
 
 install: .venv/installed
 
@@ -29,6 +29,13 @@ test: install
 
 test-source: .venv/tools
 	PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service $(BIN)/pytest -q $(ARGS)
+
+# Needs podman and root. BUILD_ARGS goes to `podman build`, such as --build-arg BASE=...
+test-containers: .venv/tools
+	$(BIN)/pip install --quiet --disable-pip-version-check "podman-compose>=1.3"
+	podman build --format docker $(BUILD_ARGS) --tag localhost/gapless-check .
+	podman build $(BUILD_ARGS) --tag localhost/gapless-check-prometheus --file tests/deploy/prometheus.Dockerfile tests/deploy
+	unshare --net sh -c 'ip link set lo up && $(MAKE) test-source ARGS="tests/deploy/containers.py $(ARGS)"'
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: gapless
+    type: file
+    options: {path: /etc/gapless/dashboards}

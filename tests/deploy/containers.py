@@ -1,0 +1,152 @@
+"""The real image under podman. `make test-containers` builds it and runs this file; the usual suite does not."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+
+import pytest
+
+from gapless.config.settings import Settings
+from gapless.diagnosis.probe import expected_roles
+from tests.deploy.monitoring import ROOT, ask, empty_dashboard_queries
+from tests.exchange import ONLY_LOOPBACK, PASSWORD, eventually
+from tests.wire import Client, LoginRejectedError, enter
+
+pytestmark = [
+    pytest.mark.timeout(900),
+    pytest.mark.skipif(not ONLY_LOOPBACK, reason="uses the default ports, so it needs a network namespace"),
+]
+
+IMAGE = os.environ.get("GAPLESS_IMAGE", "localhost/gapless-check")
+ORDER_ENTRY = ("127.0.0.1", 17_000)
+PROMETHEUS = "127.0.0.1:9090"
+ROLES = [role for role in expected_roles(Settings()) if role != "archiver"]
+FUNDS = 1_000_000
+PATIENCE_S = 120
+
+
+def podman(*arguments, stdin="", check=True):
+    result = subprocess.run(["podman", *arguments], input=stdin, capture_output=True, text=True)
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def wait_healthy(container):
+    eventually(lambda: podman("exec", container, "gapless", "health", "/data", check=False).returncode == 0, PATIENCE_S)
+
+
+class Market:
+    """Two clients that trade through the published port, and remember every message."""
+
+    def __init__(self, container):
+        self._container = container
+        self._heard = {"alice": [], "bob": []}
+        self._session = ""
+        self.trades = 0
+        for name, asset in (("alice", "USD"), ("bob", "AAPL")):
+            self._admin("account", "add", name, "--password-stdin", stdin=PASSWORD)
+            self._admin("deposit", name, asset, str(FUNDS))
+
+    def trade(self):
+        """Checks that the whole day is replayed as it was heard, then trades, and leaves an order resting."""
+        clients = {name: eventually(lambda name=name: self._login(name), PATIENCE_S) for name in self._heard}
+        for name, client in clients.items():
+            assert [client.payload() for _ in self._heard[name]] == self._heard[name]
+        for _ in range(10):
+            self.trades += 1
+            for name, side in (("alice", "B"), ("bob", "S")):
+                clients[name].send(enter(2 * self.trades, side, 1, "10"))
+            for name, client in clients.items():
+                self._hear(name, client, "AE")
+        clients["alice"].send(enter(2 * self.trades + 1, "B", 1, "5"))
+        self._hear("alice", clients["alice"], "A")
+        for client in clients.values():
+            client.close()
+
+    def check_money(self):
+        usd = json.loads(self._admin("balances", "alice", "--json"))["USD"]
+        assert (usd["total"], usd["held"]) == (f"{FUNDS - 10 * self.trades}.00", f"{5 * self.trades // 10}.00")
+        podman("exec", self._container, "gapless", "audit", "/data")
+
+    def _hear(self, name, client, kinds):
+        for kind in kinds:
+            self._heard[name].append(client.payload())
+            assert chr(self._heard[name][-1][0]) == kind
+
+    def _login(self, name):
+        try:
+            client = Client(ORDER_ENTRY).login(name, PASSWORD, self._session)
+        except (OSError, LoginRejectedError):
+            return None
+        self._session = client.session
+        return client
+
+    def _admin(self, *arguments, stdin=""):
+        return podman("exec", "-i", self._container, "gapless", "admin", "/data", *arguments, stdin=stdin).stdout
+
+
+@pytest.fixture
+def name():
+    """Of this test's containers, volumes and networks, so that it can touch no others."""
+    name = f"check{secrets.token_hex(4)}"
+    yield name
+    for container in podman("ps", "--all", "--quiet", "--filter", f"name={name}").stdout.split():
+        print(podman("logs", "--tail", "30", container, check=False).stderr)
+        podman("rm", "--force", "--time", "0", container, check=False)
+    for kind in ("volume", "network"):
+        for item in podman(kind, "ls", "--quiet", "--filter", f"name={name}").stdout.split():
+            podman(kind, "rm", item)
+
+
+def test_one_container_with_one_volume_and_one_port_is_an_exchange(name):
+    podman("network", "create", name)
+    options = ("--name", name, "--network", name, "-v", f"{name}:/data", "-p", "127.0.0.1:17000:17000", IMAGE)
+    podman("run", "--detach", *options)
+    wait_healthy(name)
+    podman("healthcheck", "run", name)
+    assert podman("exec", name, "id", "-u").stdout != "0\n"
+    assert podman("exec", name, "sh", "-c", "command -v cc || command -v gcc", check=False).stdout == ""
+    market = Market(name)
+    market.trade()
+    podman("stop", "--time", "30", name)
+    assert podman("inspect", "--format", "{{.State.ExitCode}}", name).stdout == "0\n"
+    podman("rm", name)
+    podman("run", "--detach", *options)
+    wait_healthy(name)
+    market.trade()
+    market.check_money()
+    findings = json.loads(podman("exec", name, "gapless", "doctor", "/data", "--json").stdout)
+    assert findings["build"]["verdict"] == "ok"
+
+
+def test_compose_loses_nothing_when_killed_or_taken_down(name):
+    def compose(*arguments):
+        images = {"GAPLESS_IMAGE": IMAGE, "PROMETHEUS_IMAGE": "localhost/gapless-check-prometheus"}
+        command = [sys.executable, "-m", "podman_compose", "--project-name", name, *arguments]
+        subprocess.run(command, cwd=ROOT, env=os.environ | images, check=True)
+
+    def up():
+        compose("up", "--detach", "--no-build", *ROLES, "prometheus")
+        wait_healthy(engine)
+
+    engine = f"{name}_engine_1"
+    up()
+    market = Market(engine)
+    market.trade()
+    for service in (*ROLES, "prometheus"):
+        podman("kill", f"{name}_{service}_1")
+        eventually(lambda service=service: podman("start", f"{name}_{service}_1", check=False).returncode == 0)
+        wait_healthy(engine)
+        market.trade()
+    eventually(lambda: market.trade() or not empty_dashboard_queries(PROMETHEUS), PATIENCE_S)
+    assert ask(PROMETHEUS, 'count(up{job="gapless"} == 1)') == [len(ROLES) + 1]
+    assert min(ask(PROMETHEUS, "gapless_stream_datagrams_total")) > 0  # multicast passes between containers
+    eventually(lambda: ask(PROMETHEUS, "gapless_trades_total > 0"))
+
+    compose("down")
+    up()
+    assert eventually(lambda: ask(PROMETHEUS, "max_over_time(gapless_trades_total[1h]) > 0"))
+    market.trade()
+    market.check_money()
