@@ -20,6 +20,9 @@ x-role: &role
       BASE: ${BASE:-docker.io/library/python:3.11-slim-bookworm}
   restart: unless-stopped
   volumes: [data:/data]
+  # A stopped container's name is passed on to outside servers. Waiting for them would delay the reconnect.
+  dns_opt: ["timeout:1", "attempts:1"]
+  dns_search: ["."]
 
 # A name that ends in -inside is a container's address on the internal network.
 x-addresses: &addresses
@@ -135,7 +138,7 @@ services:
   loadgen:
     <<: *container
     profiles: [load]
-    command: [loadgen, /data]
+    command: [loadgen, /data, --rate=2000, --sleep, --seconds=3600, --reconnect]
     environment: *sandbox
     healthcheck: {disable: true}
     depends_on: {sandbox: {condition: service_healthy}}

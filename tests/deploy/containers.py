@@ -33,6 +33,12 @@ def podman(*arguments, stdin="", check=True):
     return result
 
 
+def compose(project, *arguments):
+    images = {"GAPLESS_IMAGE": IMAGE, "PROMETHEUS_IMAGE": "localhost/gapless-check-prometheus"}
+    command = [sys.executable, "-m", "podman_compose", "--project-name", project, *arguments]
+    subprocess.run(command, cwd=ROOT, env=os.environ | images, check=True, timeout=PATIENCE_S)
+
+
 def wait_healthy(container):
     eventually(lambda: podman("exec", container, "gapless", "health", "/data", check=False).returncode == 0, PATIENCE_S)
 
@@ -94,10 +100,11 @@ def name():
     yield name
     for container in podman("ps", "--all", "--quiet", "--filter", f"name={name}").stdout.split():
         print(podman("logs", "--tail", "30", container, check=False).stderr)
-        podman("rm", "--force", "--time", "0", container, check=False)
+        podman("rm", "--force", "--depend", "--time", "0", container, check=False)
     for kind in ("volume", "network"):
         for item in podman(kind, "ls", "--quiet", "--filter", f"name={name}").stdout.split():
             podman(kind, "rm", item)
+    podman("pod", "rm", "--ignore", f"pod_{name}")
 
 
 def test_one_container_with_one_volume_and_one_port_is_an_exchange(name):
@@ -122,14 +129,13 @@ def test_one_container_with_one_volume_and_one_port_is_an_exchange(name):
 
 
 def test_compose_loses_nothing_when_killed_or_taken_down(name):
-    def compose(*arguments):
-        images = {"GAPLESS_IMAGE": IMAGE, "PROMETHEUS_IMAGE": "localhost/gapless-check-prometheus"}
-        command = [sys.executable, "-m", "podman_compose", "--project-name", name, *arguments]
-        subprocess.run(command, cwd=ROOT, env=os.environ | images, check=True)
-
     def up():
-        compose("up", "--detach", "--no-build", *ROLES, "prometheus")
+        compose(name, "up", "--detach", "--no-build", *ROLES, "prometheus")
         wait_healthy(engine)
+
+    def load_the_published_port():
+        options = ("--rm", "--network", "host", "-v", f"{name}_data:/data", IMAGE)
+        return podman("run", *options, "loadgen", "/data", "--orders=5000", "--symbols=MSFT", "--json", check=False)
 
     engine = f"{name}_engine_1"
     up()
@@ -145,8 +151,21 @@ def test_compose_loses_nothing_when_killed_or_taken_down(name):
     assert min(ask(PROMETHEUS, "gapless_stream_datagrams_total")) > 0  # multicast passes between containers
     eventually(lambda: ask(PROMETHEUS, "gapless_trades_total > 0"))
 
-    compose("down")
+    assert "is no sandbox" in load_the_published_port().stderr
+    podman("exec", engine, "sed", "-i", "s/^# sandbox = false/sandbox = true/", "/data/gapless.toml")
+    compose(name, "down")
     up()
+    assert json.loads(load_the_published_port().stdout)["reconciled"]
     assert eventually(lambda: ask(PROMETHEUS, "max_over_time(gapless_trades_total[1h]) > 0"))
     market.trade()
     market.check_money()
+
+
+def test_the_load_profile_trades_on_its_own_sandbox(name):
+    up = ("--profile", "load", "up", "--detach", "--no-build")
+    compose(name, *up, "sandbox", "prometheus")
+    wait_healthy(f"{name}_sandbox_1")
+    podman("healthcheck", "run", f"{name}_sandbox_1")  # which podman repeats only under systemd
+    compose(name, *up, "--no-recreate", "loadgen")
+    eventually(lambda: ask(PROMETHEUS, 'gapless_trades_total{exchange="sandbox"} > 0'), PATIENCE_S)
+    assert podman("volume", "exists", f"{name}_data", check=False).returncode == 1

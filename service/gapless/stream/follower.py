@@ -92,6 +92,8 @@ class Follower:
                 role.loop.add_reader(receiver, self._drain, receiver)
         role.every(IDLE_POLL_S if urgent else stream.drain_ms / 1000, self.drain)
         role.spawn(self._watch())
+        # On its own timer, since the name of a host that is down can take long to fail.
+        role.every(WATCH_S, self._diagnose)
         role.checks.append(self._why_not_ready)
 
     def drain(self) -> None:
@@ -168,7 +170,6 @@ class Follower:
             # Names are looked up again and again, because a restarted container has a new address.
             await self._resolve()
             await asyncio.sleep(WATCH_S)
-            self._diagnose()
 
     async def _resolve(self) -> None:
         addresses = {}
