@@ -1,14 +1,16 @@
-"""The client library against a sandbox: `python -m bench.client`, from the repository's root."""
+"""The client library against a sandbox."""
 
-import argparse
 import time
 from decimal import Decimal
 
 import uvloop
 from hdrh.histogram import HdrHistogram
 
+from bench import Row, Run
 from gapless.sandbox import Sandbox
 
+# What a real exchange has by default, and a sandbox does not. Reports still go by unicast.
+AS_BY_DEFAULT = {"topology": "split", "ack": "disk", "engine.segment_kb": 65_536, "stream.drain_ms": 4}
 BATCH = 1_000
 PRICES = [Decimal(10_000 + cents) / 100 for cents in range(50)]
 
@@ -29,7 +31,7 @@ async def throughput(sandbox, seconds):
         elapsed_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
         if last.status != "filled" or client.open_orders or after != before or last.ref != sent:
             raise RuntimeError(f"not every order was filled: {last!r}, {len(client.open_orders)} open")
-    return {"orders_per_s": sent / elapsed_s, "client_cpu_us_per_order": cpu_s / sent * 1e6}
+    return sent / elapsed_s, cpu_s / sent * 1e6
 
 
 async def round_trips(sandbox, count):
@@ -40,25 +42,18 @@ async def round_trips(sandbox, count):
             order = await client.buy("MSFT", 1, PRICES[0])
             delays_us.record_value((time.perf_counter_ns() - began_ns) // 1000)
             await client.cancel(order)
-    return {f"round_trip_p{percent}_us": delays_us.get_value_at_percentile(percent) for percent in (50, 99)}
+    return delays_us
 
 
-def measure(seconds=3.0):
-    """With an exchange's own defaults for what matters here: split, synced to disk, the feed running."""
-    settings = {"topology": "split", "ack": "disk", "engine.segment_kb": 65_536, "stream.drain_ms": 4}
+def rows(run: Run):
     began_s = time.perf_counter()
     with Sandbox():
-        figures = {"sandbox_ready_s": time.perf_counter() - began_s}
-    with Sandbox(settings=settings) as sandbox:
-        return figures | uvloop.run(round_trips(sandbox, 500)) | uvloop.run(throughput(sandbox, seconds))
-
-
-def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=3.0)
-    for name, figure in measure(parser.parse_args(argv).seconds).items():
-        print(f"{name}: {figure:,.2f}")
-
-
-if __name__ == "__main__":
-    main()
+        ready_s = time.perf_counter() - began_s
+    yield Row("sandbox ready", ready_s, "s", at_most=2)
+    with Sandbox(settings=AS_BY_DEFAULT) as sandbox:
+        delays_us = uvloop.run(round_trips(sandbox, 200 if run.quick else 2_000))
+        per_s, cpu_us = uvloop.run(throughput(sandbox, 1 if run.quick else 5))
+    yield Row("client library, orders filled", per_s, "orders/s", at_least=200_000)
+    yield Row("client library, its own processor time", cpu_us, "us/order")
+    for percent in (50, 99):
+        yield Row(f"client library, one order at a time, p{percent}", delays_us.get_value_at_percentile(percent), "us")

@@ -1,14 +1,13 @@
 import argparse
 import asyncio
-import getpass
 import json
 import os
 import ssl
-import sys
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
 
+from gapless.cli.password import read_password
 from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.errors import Refusal
@@ -90,13 +89,9 @@ def _client(arguments: argparse.Namespace) -> Client:
 
 
 def _password(arguments: argparse.Namespace) -> str:
-    if arguments.password_stdin:
-        return sys.stdin.readline().rstrip("\r\n")
-    if PASSWORD_VARIABLE in os.environ:
+    if PASSWORD_VARIABLE in os.environ and not arguments.password_stdin:
         return os.environ[PASSWORD_VARIABLE]
-    if not sys.stdin.isatty():
-        raise Refusal(f"no password: use --password-stdin, or set {PASSWORD_VARIABLE}")
-    return getpass.getpass(f"password of {arguments.account}: ")
+    return read_password(arguments.password_stdin)
 
 
 async def _act(client: Client, arguments: argparse.Namespace) -> None:
