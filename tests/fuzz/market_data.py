@@ -1,14 +1,17 @@
-"""ITCH as a reader may get it: from the network, or from a file of any kind."""
+"""Market data as a reader may get it: ITCH from the network or from a file of any kind, and LOBSTER files."""
 
 import gzip
 import io
 import tempfile
 from functools import cache
+from pathlib import Path
 
 import dpkt
 
+from gapless.errors import Refusal
 from gapless.feed.translator import Outlet, Translator
 from gapless.ledger.ledger import Ledger
+from gapless.loadgen import recording
 from gapless_protocol import mold
 from gapless_protocol.marketdata import files, messages
 from gapless_protocol.marketdata.books import Books
@@ -80,3 +83,20 @@ def itch_files(random):
                 yield "read"
             except files.FileError:
                 yield "refused"
+
+
+def lobster_files(random):
+    """Steps that compiled code can hold, or a Refusal."""
+    rows = [
+        f"{34_200 + index / 7:.9f},{random.choice((1, 1, 1, 2, 3, 4, 5))},{random.randint(1, 9)},"
+        f"{random.randint(1, 500)},{random.randint(1, 9) * 100_000},{random.choice((1, -1))}\n"
+        for index in range(20)
+    ]
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(mutate(random, "".join(rows).encode()))
+        file.flush()
+        try:
+            assert all(0 <= cell < 2**32 for cell in recording.read(Path(file.name), 3).steps)
+            yield "read"
+        except Refusal:
+            yield "refused"

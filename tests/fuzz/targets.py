@@ -17,6 +17,7 @@ QUICK_SEEDS = {
     storage.snapshots: 60,
     market_data.itch_messages: 10,
     market_data.itch_files: 150,
+    market_data.lobster_files: 300,
 }
 TARGETS = {target.__name__: target for target in QUICK_SEEDS}
 
