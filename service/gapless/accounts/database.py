@@ -16,7 +16,7 @@ BUSY_TIMEOUT_S = 60
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL, changed_ns INTEGER NOT NULL);
-CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE checkpoint (partition_number INTEGER, part INTEGER, data BLOB NOT NULL, PRIMARY KEY (partition_number, part));
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -53,18 +53,20 @@ class Database:
         with self._transaction() as connection:
             connection.executemany("INSERT OR REPLACE INTO credentials VALUES (?, ?, ?)", rows)
 
-    def checkpoint(self) -> bytes:
+    def checkpoint(self, partition: int) -> bytes:
         """Empty if there is none, or it is damaged. Part 0 is the checksum."""
         with self._transaction() as connection:
-            parts = [data for (data,) in connection.execute("SELECT data FROM checkpoint ORDER BY part")]
+            query = "SELECT data FROM checkpoint WHERE partition_number = ? ORDER BY part"
+            parts = [data for (data,) in connection.execute(query, [partition])]
         state = b"".join(parts[1:])
         return state if parts and parts[0] == xxh3_64_digest(state) else b""
 
-    def store_checkpoint(self, state: bytes) -> None:
+    def store_checkpoint(self, partition: int, state: bytes) -> None:
         parts = [memoryview(state)[at : at + PART_BYTES] for at in range(0, len(state), PART_BYTES)]
         with self._transaction() as connection:
-            connection.execute("DELETE FROM checkpoint")
-            connection.executemany("INSERT INTO checkpoint VALUES (?, ?)", enumerate([xxh3_64_digest(state), *parts]))
+            connection.execute("DELETE FROM checkpoint WHERE partition_number = ?", [partition])
+            rows = [(partition, *row) for row in enumerate([xxh3_64_digest(state), *parts])]
+            connection.executemany("INSERT INTO checkpoint VALUES (?, ?, ?)", rows)
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from gapless.errors import Refusal
 from gapless.ledger.states import Position
 
 ACCOUNTS = "account service"
@@ -12,3 +13,15 @@ class LoginResult(Struct):
 
     denied: str = ""
     position: Position = Position()
+    # With several partitions the blob goes on with each further one's snapshot: its position and its size.
+    further: list[tuple[Position, int]] = []
+
+    def snapshots(self, blob: bytes, partitions: int) -> list[tuple[Position, bytes]]:
+        if len(self.further) + 1 != partitions:
+            raise Refusal(f"the account service follows {len(self.further) + 1} partitions, not {partitions}")
+        at = len(blob) - sum(size for _, size in self.further)
+        snapshots = [(self.position, blob[:at])]
+        for position, size in self.further:
+            snapshots.append((position, blob[at : at + size]))
+            at += size
+        return snapshots

@@ -33,7 +33,11 @@ def roles_to_run(settings: Settings) -> list[str]:
 
 
 async def _supervise(home: Home) -> None:
-    engine, *others = children = [Child(role, home.path) for role in roles_to_run(home.settings)]
+    children = [
+        Child(role, home.path, partition=partition)
+        for role in roles_to_run(home.settings)
+        for partition in range(home.settings.partitions if role in ("engine", "feed") else 1)
+    ]
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -49,8 +53,8 @@ async def _supervise(home: Home) -> None:
     watched = [asyncio.create_task(work) for work in (stop.wait(), *(child.keep_running() for child in children))]
     done, _ = await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED)
     announcing.cancel()
-    await asyncio.gather(*(child.stop() for child in others))
-    await engine.stop()
+    await asyncio.gather(*(child.stop() for child in children if child.role != "engine"))
+    await asyncio.gather(*(child.stop() for child in children))
     for task in watched:
         task.cancel()
     await asyncio.gather(*watched, return_exceptions=True)

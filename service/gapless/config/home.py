@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gapless.config import loading, template
+from gapless.config import loading, partitions, template
 from gapless.config.fields import split_address
 from gapless.config.whereabouts import Whereabouts
 from gapless.errors import Refusal
@@ -20,14 +20,24 @@ MIN_SECRET_LENGTH = 32
 
 
 class Home:
-    def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, path: Path, environment: Mapping[str, str] = os.environ, partition: int = 0) -> None:
         self.path = path.absolute()
-        self.settings = loading.load(self.path / SETTINGS_FILE, environment)
+        self.partition = partition
+        self.settings = partitions.of_partition(loading.load(self.path / SETTINGS_FILE, environment), partition)
+        self._environment = environment
+        own = f"partition-{partition}" if partition else ""
+        self.data = self.path / own  # holds the partition's journal and feed
         self.whereabouts = Whereabouts(self.settings.engine.listen, self.settings.archiver.listen)
-        self.journal = self.path / "journal"
-        self.archive = self.path / self.settings.archiver.archive if self.settings.archiver.archive else None
-        self.feed = self.path / "feed"
+        self.journal = self.data / "journal"
+        self.archive = self.path / self.settings.archiver.archive / own if self.settings.archiver.archive else None
+        self.feed = self.data / "feed"
         self.accounts_database = self.path / "accounts" / "accounts.db"
+
+    def each_partition(self) -> list["Home"]:
+        return [
+            self if partition == self.partition else Home(self.path, self._environment, partition)
+            for partition in range(self.settings.partitions)
+        ]
 
     @cached_property
     def secret(self) -> bytes:

@@ -40,6 +40,11 @@ def load(path: Path, environment: Mapping[str, str]) -> Settings:
     settings = msgspec.convert(document, Settings, strict=False)
     if (settings.ack == "standby") != bool(settings.cluster.etcd):
         raise Refusal('ack = "standby" and cluster.etcd go together; set both, or neither')
+    if settings.partitions > 1 and (settings.ack == "memory" or settings.topology != "split"):
+        raise Refusal(
+            'several partitions need topology = "split", and refuse ack = "memory": '
+            "one could lose a sale whose proceeds another has spent"
+        )
     if settings.ack == "standby" and settings.topology != "split":
         raise Refusal('ack = "standby" needs topology = "split", so that clients outlive the engine')
     return settings

@@ -1,6 +1,7 @@
 """Settings for an exchange that shares its host with others."""
 
 import contextlib
+import itertools
 import random
 import socket
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from gapless.config import partitions
 from gapless.config.fields import ADDRESS, GROUP, split_address
 from gapless.config.settings import Settings
 
@@ -20,9 +22,11 @@ BLOCKS = range(10_000, 16_976, 32)  # apart from those, and from the default por
 def on_free_ports(chosen: Mapping[str, Any]) -> dict[str, Any]:
     """`chosen`, with each address that it does not name moved to a port that is free just now."""
     moved = dict(chosen)
+    step = chosen.get("partition_port_step", Settings().partition_port_step)
+    offsets = range(0, step * chosen.get("partitions", 1), step)
     with contextlib.ExitStack() as probes:
-        for section, name, default in _addresses():
-            fresh = {name: f"{split_address(default)[0]}:{_free_port(probes)}"}
+        for section, name, default in partitions.addresses():
+            fresh = {name: f"{split_address(default)[0]}:{_free_port(probes, offsets)}"}
             moved[section] = fresh | moved.get(section, {})
     return moved
 
@@ -36,7 +40,7 @@ def on_own_ports(chosen: Mapping[str, Any]) -> tuple[socket.socket, dict[str, An
         with contextlib.suppress(OSError), contextlib.ExitStack() as claim, contextlib.ExitStack() as probes:
             listener = claim.enter_context(socket.create_server(("127.0.0.1", first)))
             moved = dict(chosen)
-            for port, (section, name, default) in enumerate(_addresses(), first + 1):
+            for port, (section, name, default) in enumerate(partitions.addresses(), first + 1):
                 assert port < first + BLOCKS.step, "there are more addresses than a block has ports"
                 probes.enter_context(socket.create_server(("127.0.0.1", port)))
                 probes.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
@@ -48,17 +52,10 @@ def on_own_ports(chosen: Mapping[str, Any]) -> tuple[socket.socket, dict[str, An
     raise OSError(f"no free block of {BLOCKS.step} ports from {BLOCKS.start} to {BLOCKS.stop - 1}")
 
 
-def _addresses() -> Iterator[tuple[str, str, str]]:
-    for section in msgspec.structs.fields(Settings):
-        for field in getattr(inspect.type_info(section.type), "fields", ()):
-            if getattr(getattr(field.type, "type", None), "pattern", None) in (ADDRESS, GROUP):
-                yield section.name, field.name, field.default
-
-
-def _free_port(probes: contextlib.ExitStack) -> int:
-    for port in random.SystemRandom().sample(PORTS, 200):
+def _free_port(probes: contextlib.ExitStack, offsets: range) -> int:
+    for port in random.SystemRandom().sample(PORTS[: len(PORTS) - offsets[-1]], 200):
         with contextlib.suppress(OSError):
-            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-                probes.enter_context(socket.socket(socket.AF_INET, kind)).bind(("127.0.0.1", port))
+            for kind, offset in itertools.product((socket.SOCK_STREAM, socket.SOCK_DGRAM), offsets):
+                probes.enter_context(socket.socket(socket.AF_INET, kind)).bind(("127.0.0.1", port + offset))
             return port
     raise OSError(f"no free port from {PORTS.start} to {PORTS.stop - 1}")

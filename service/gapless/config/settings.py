@@ -103,6 +103,8 @@ class Settings(Section, frozen=True):
     busy_poll: Annotated[bool, doc("the engine and the gateway each spin on a core instead of sleeping")] = False
     sandbox: Annotated[bool, doc("lets `gapless loadgen` create and fund accounts")] = False
     timezone: Annotated[str, doc('the venue\'s time zone, such as "America/New_York"')] = "UTC"
+    partitions: Annotated[int, doc("engines, each with its own instruments; it can grow, not shrink", ge=1, le=16)] = 1
+    partition_port_step: Annotated[int, doc("partition n adds n times this to each port", ge=1, le=4_000)] = 100
     bind: Annotated[str, doc("if set, every listener binds this host instead of the one in its address")] = ""
     engine: EngineSettings = EngineSettings()
     archiver: ArchiverSettings = ArchiverSettings()

@@ -75,7 +75,8 @@ class Executor:
             if account is not None and account.owner == source:
                 self.entry.execute(kind, account, batch, at)
         elif kind == kinds.ATTACH:
-            self.operations.attach(account, source, commands.attach_greet(batch, at) != 0)
+            greet, if_unowned = commands.attach_greet(batch, at) != 0, commands.attach_if_unowned(batch, at) != 0
+            self.operations.attach(account, source, greet, if_unowned)
         elif kind == kinds.CHANGE:
             funds_checked = commands.change_funds_checked(batch, at) != 0
             self.operations.change(commands.change_json(batch, at), source, funds_checked)

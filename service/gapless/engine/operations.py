@@ -23,8 +23,12 @@ class Operations:
         self.ledger = entry.ledger
         self.reporter = entry.reporter
 
-    def attach(self, account: Account | None, source: i64, greet: bool) -> None:
-        if account is None or account.spec.suspended:
+    def attach(self, account: Account | None, source: i64, greet: bool, if_unowned: bool) -> None:
+        """An attach `if_unowned` is for a withdrawal, which a suspended account may make too."""
+        if account is not None and if_unowned and account.owner != 0 and account.owner != source:
+            self.refuse("another gateway owns the account")
+            return
+        if account is None or (account.spec.suspended and not if_unowned):
             self.refuse("the account is suspended or unknown")
             return
         account.owner = source
@@ -88,11 +92,14 @@ class Operations:
                 return changes.Refused("this transfer was applied before", "repeated")
             return changes.Refused("another transfer has this id")
         account = self.ledger.account(transfer.account)
-        if transfer.amount < 0 and account is not None and account.owner != 0 and account.owner != source:
-            return changes.Refused("a gateway owns the account, and must check the withdrawal", "owned")
+        if self.ledger.position().partition != 0:
+            return changes.Refused("transfers belong to partition 0")
+        unchecked = transfer.amount < 0 and account is not None and account.owner != source
+        if unchecked and account is not None and (account.owner != 0 or self.ledger.partitions > 1):
+            return changes.Refused("the gateway that owns the account must check the withdrawal", "owned")
         reason = objection(self.ledger, transfer)
         if not reason and not funds_checked:
-            reason = "insufficient funds, with the orders that were in flight"
+            reason = "insufficient funds, counting every open order and those in flight"
         return changes.Refused(reason) if reason else None
 
     def _make(self, change: changes.Change) -> None:

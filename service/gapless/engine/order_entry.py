@@ -48,8 +48,8 @@ class OrderEntry:
             self._reject(account, data, at)
         elif kind == kinds.QUERY:
             self.reporter.told(kinds.QUERIED, account, account.last_ref + 1)
-        elif kind == kinds.DETACH:
-            self.detach(account, disconnected=True)
+        elif kind == kinds.DETACH or kind == kinds.RELEASE:
+            self.detach(account, disconnected=kind == kinds.DETACH)
         else:
             self._control(kind, account, data, at)
 
@@ -99,9 +99,10 @@ class OrderEntry:
             needed = -old.hold()
         elif account.orders.count >= account.max_open_orders or self.market.open_orders >= MAX_OPEN_ORDERS:
             return rejections.TOO_MANY_OPEN_ORDERS
-        # The gateway has checked this. Here it guards against an account service that gave a wrong snapshot.
+        # The gateway has checked this. Here it guards against an account service that gave a wrong snapshot,
+        # which it can do only where one engine sees the whole balance.
         if needed + order.hold() > account.balance(instrument.hold_asset(order.side)).available():
-            return rejections.INSUFFICIENT_FUNDS
+            return rejections.INSUFFICIENT_FUNDS if self.ledger.partitions == 1 else 0
         return 0
 
     def _collar_from_book(self, instrument: Instrument, order: Order) -> i64:

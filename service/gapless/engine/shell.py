@@ -153,7 +153,7 @@ def _zone(timezone: str) -> int:
 
 class ArchiverChild(Child):
     def __init__(self, role: Role, metrics: Metrics) -> None:
-        super().__init__("archiver", role.home.path)
+        super().__init__("archiver", role.home.path, partition=role.home.partition)
         self.is_started = False
         self._parent = role
         role.on_stop.push_async_callback(self.stop)
@@ -195,6 +195,8 @@ def how_to_start(role: Role) -> startup.Start:
         zone=_zone(settings.timezone),
         boot_id=host.boot_id(),
         random_below=secrets.randbelow,
+        partition=role.home.partition,
+        partitions=settings.partitions,
     )
 
 

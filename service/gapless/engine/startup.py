@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gapless.engine.sequencer import Sequencer
+from gapless.errors import Refusal
 from gapless.journal import recovery, run_state, storage, upkeep
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
@@ -23,6 +24,8 @@ class Start(NamedTuple):
     zone: int
     boot_id: str
     random_below: Callable[[int], int]
+    partition: int = 0
+    partitions: int = 1
 
 
 def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
@@ -37,12 +40,18 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     sequencer = Sequencer(ledger, writer, state, how.grace_ns)
     sequencer.zone = how.zone
     last = ledger.position()
+    if how.partitions < ledger.partitions:
+        raise Refusal(f"the journal has {ledger.partitions} partitions, which cannot shrink; set partitions to that")
+    if last.seq and last.partition != how.partition:
+        raise Refusal(f"{writer.disk.path('')} is the journal of partition {last.partition}; move it back")
     may_have_lost = state.shortened or state.unsynced_in_boot not in ("", how.boot_id)
     term = changes.TermStarted(
         term=names.next_term(last.term, how.now_ns),
         identity=last.identity if last.identity and not state.shortened else names.new_identity(how.random_below),
         session=names.new_session(how.random_below) if may_have_lost or not ledger.session else None,
         id_floor=_above_lost_numbers(ledger, how.now_ns) if may_have_lost else 0,
+        partition=how.partition,
+        partitions=how.partitions,
         actor="engine",
     )
     sequencer.make(term, how.now_ns)

@@ -60,7 +60,7 @@ def _to_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
     if not ledger.venue.withdrawals:
         return "withdrawals are frozen"
     available = account.balance(transfer.asset).available()
-    if -transfer.amount > available:
+    if -transfer.amount > available and ledger.partitions == 1:
         return f"insufficient funds: {to_text(available, decimals)} {name} is available"
     return ""
 

@@ -1,5 +1,7 @@
 """One client's connection, and what the gateway's core needs of its shell."""
 
+from __future__ import annotations
+
 from typing import Final, Protocol, final
 
 from librt.strings import BytesWriter
@@ -63,6 +65,16 @@ class Connection:
         self.cursor_message: i64 = 0
         self.fetching = False
         self.backlog = BytesWriter()  # the account's reports after `target_seq`, during a resync
+        # With several partitions; see gapless.gateway.tenancies
+        self.tenancy: Tenancy | None = None
+        self.keeper: Connection | None = None
+        self.is_keeper = False
+        self.if_unowned = False  # a keeper for a withdrawal only
+
+
+class Tenancy(Protocol):
+    def on_confirmed(self) -> None: ...
+    def on_closed(self, connection: Connection, displaced: bool) -> None: ...
 
 
 class Port(Protocol):

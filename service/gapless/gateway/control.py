@@ -8,27 +8,34 @@ from typing import Any
 
 import msgspec
 
+from gapless.accounts.client import AccountsClient
+from gapless.accounts.protocol import LoginResult
 from gapless.errors import Refusal
 from gapless.gateway import connection as states
 from gapless.gateway.core import Gateway
 from gapless.gateway.faults import Faults
+from gapless.gateway.tenancies import Tenancies
 from gapless.ledger import changes, snapshot
 from gapless.runtime.role import Role
 from gapless.runtime.rpc import Reply
 from gapless.stream.follower import Follower
 
 GATEWAY = "gateway"
+BORROW_POLL_S = 0.002
+BORROW_TIMEOUT_S = 5.0
 
 
 class Control:
     def __init__(self, core: Gateway, flush: Callable[[], None]) -> None:
         self.follower: Follower | None = None
         self.faults = Faults(core, flush)
+        self.tenancies: Tenancies | None = None
         self._core = core
         self._flush = flush
         self._answers: dict[int, asyncio.Future[bytes]] = {}
 
     async def serve(self, role: Role) -> None:
+        self._accounts = AccountsClient(role.home)
         handlers: dict[str, Any] = {"withdraw": self.withdraw, "account": self.account, "connections": self.connections}
         if role.home.settings.sandbox:
             handlers["lose_datagrams"] = self.lose_datagrams
@@ -45,9 +52,24 @@ class Control:
         if not answer.done():
             answer.set_result(report)
 
-    async def withdraw(self, transfer: dict[str, Any]) -> Reply:
+    async def withdraw(self, transfer: dict[str, Any], name: str) -> Reply:
         """The blob is the answering report. With none, the caller finds the account's owner and tries again."""
-        number = self._core.withdraw(msgspec.convert(transfer, changes.Transfer))
+        wanted = msgspec.convert(transfer, changes.Transfer)
+        if self.tenancies is None:
+            return await self._withdraw(wanted)
+        reply = await self._accounts.call("account", username=name)
+        snapshots = msgspec.convert(reply.result, LoginResult).snapshots(reply.blob, len(self.tenancies.cores))
+        tenancy = self.tenancies.borrow(name, snapshots)
+        try:
+            deadline_s = time.monotonic() + BORROW_TIMEOUT_S
+            while not tenancy.is_ready and not tenancy.has_ended and time.monotonic() < deadline_s:
+                await asyncio.sleep(BORROW_POLL_S)
+            return await self._withdraw(wanted) if tenancy.is_ready else Reply()
+        finally:
+            tenancy.give_back()
+
+    async def _withdraw(self, transfer: changes.Transfer) -> Reply:
+        number = self._core.withdraw(transfer)
         if not number:
             return Reply()
         answer = self.expect(number)

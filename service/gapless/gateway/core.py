@@ -138,16 +138,24 @@ class Gateway(Sink):
         elif connection.state == states.CLOSED:
             return
         elif purpose == flights.LOGIN:
-            if reports.header_kind(data, at) != kinds.ATTACHED:
-                self.sessions.refuse(connection, codes.NOT_AUTHORIZED, "the account is suspended")
-            elif self.logins.has_wanted_session(connection):
-                self.replays.welcome(connection)
+            self._on_login_answer(connection, reports.header_kind(data, at) == kinds.CHANGED)
         else:
             if purpose == flights.BALANCES:
                 replies.write_balances(connection.out, self.ledger, connection.account)
             else:
                 replies.write_directory(connection.out, self.ledger)
             self.sessions.note_output(connection)
+
+    def _on_login_answer(self, connection: Connection, refused: bool) -> None:
+        if refused and not connection.if_unowned:
+            self.sessions.refuse(connection, codes.NOT_AUTHORIZED, "the account is suspended")
+        elif refused or connection.account.owner != self.source:
+            self.sessions.refuse(connection, codes.SESSION_UNAVAILABLE, "another gateway has the account")
+        elif connection.is_keeper and connection.tenancy is not None:
+            connection.state = states.LIVE
+            connection.tenancy.on_confirmed()
+        elif self.logins.has_wanted_session(connection):
+            self.replays.welcome(connection)
 
     def _tell(self, connection: Connection, data: bytes, at: i64) -> None:
         kind = reports.header_kind(data, at)

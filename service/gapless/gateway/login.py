@@ -144,13 +144,17 @@ class Logins:
     def _attach(self, connection: Connection) -> None:
         sessions = self.sessions
         # Checked before the takeover, so that a login that must fail does not end a live connection.
-        if connection.account.spec.suspended:
+        if connection.account.spec.suspended and not connection.if_unowned:
             sessions.refuse(connection, codes.NOT_AUTHORIZED, "the account is suspended")
         elif self.has_wanted_session(connection):
             connection.state = states.ATTACHING
             sessions.hold(connection)
             out = sessions.flights.begin(connection, kinds.ATTACH, commands.ATTACH_SIZE, flights.LOGIN)
-            commands.write_attach(out, int(sessions.settings.start_of_day_event))
+            commands.write_attach(out, int(sessions.settings.start_of_day_event), int(connection.if_unowned))
+
+    def confirm(self, connection: Connection) -> None:
+        """Like an attach, but it takes nothing: its answer shows whether the account is still ours."""
+        self.sessions.flights.begin(connection, kinds.MARK, commands.HEADER_SIZE, flights.LOGIN)
 
     def has_wanted_session(self, connection: Connection) -> bool:
         """Refuses the login if not."""

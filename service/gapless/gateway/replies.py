@@ -54,9 +54,12 @@ def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
 
 def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
     for balance in account.holdings():
+        if balance.key > len(ledger.assets):
+            continue  # so new that this partition has not listed it yet
         asset = ledger.asset(balance.key).spec
+        total, held = balance.combined()
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.BALANCE_SIZE)
-        ouch.write_balance(out, pack_symbol(asset.name), asset.decimals, balance.total, balance.held)
+        ouch.write_balance(out, pack_symbol(asset.name), asset.decimals, total, held)
     _end_reply(out, ouch.BALANCE_QUERY)
 
 

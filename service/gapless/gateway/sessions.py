@@ -57,7 +57,7 @@ class Sessions:
         """From here on the ledger follows the connection's account. A connection that had it is closed."""
         number = connection.account.number
         earlier = self.holder(number)
-        if earlier is not None:
+        if earlier is not None and earlier is not connection.keeper:
             self.leave(earlier, "the account logged in again")
         while len(self.holders) <= number:
             self.holders = append(self.holders, None)
@@ -106,7 +106,9 @@ class Sessions:
 
     def leave(self, connection: Connection, cause: str) -> None:
         """Closes a connection that no longer has its account, so there is nothing to detach."""
-        self.port.log("client displaced", connection, cause)
+        if not connection.is_keeper:
+            self.port.log("client displaced", connection, cause)
+        tenancy, connection.tenancy = connection.tenancy, None
         self._release(connection)
         if connection.state == states.LIVE and not self.ledger.day_open:
             self._end(connection, soup.packet(codes.END_OF_SESSION))
@@ -114,14 +116,20 @@ class Sessions:
             self.close(connection, soup.debug(cause))
         else:
             self.close(connection, soup.login_rejected(codes.SESSION_UNAVAILABLE, cause))
+        if tenancy is not None:
+            tenancy.on_closed(connection, True)
 
     def close(self, connection: Connection, last_words: bytes = b"") -> None:
         if connection.state == states.CLOSED:
             return
         if self._release(connection):
-            self.flights.begin(connection, kinds.DETACH, commands.HEADER_SIZE, LOGOUT)
+            kind: i64 = kinds.RELEASE if connection.if_unowned else kinds.DETACH
+            self.flights.begin(connection, kind, commands.HEADER_SIZE, LOGOUT)
         self._end(connection, last_words)
         connection.wire.close()
+        tenancy, connection.tenancy = connection.tenancy, None
+        if tenancy is not None:
+            tenancy.on_closed(connection, False)
 
     def forget(self, connection: Connection) -> None:
         """Its socket is gone."""
@@ -159,7 +167,9 @@ class Sessions:
         number = connection.account.number
         if self.holder(number) is not connection:
             return False
-        self.holders[number] = None
+        self.holders[number] = connection.keeper
+        if connection.keeper is not None:
+            return False
         self.ledger.put_account(number, None)
         return True
 

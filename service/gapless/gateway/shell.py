@@ -16,6 +16,7 @@ from gapless.gateway.connection import Connection
 from gapless.gateway.control import Control
 from gapless.gateway.core import Gateway
 from gapless.gateway.metrics import add_metrics
+from gapless.gateway.tenancies import Tenancies
 from gapless.ledger import snapshot
 from gapless.ledger.ledger import Ledger
 from gapless.runtime import rpc
@@ -38,6 +39,7 @@ class Shell:
         settings = role.home.settings
         self.role = role
         self.core = Gateway(ledger, names.new_source(secrets.randbelow), self, settings.gateway)
+        self.tenancies: Tenancies | None = None
         self.control = Control(self.core, self.flush)
         self.joined = self.control.expect(1)
         self.send_commands: Callable[[], None]
@@ -47,11 +49,13 @@ class Shell:
         self.metrics = role.serve_metrics(settings.gateway.metrics)
         add_metrics(self.metrics, self.core)
 
+    async def join(self) -> None:
+        self.flush()
+        await self.joined
+
     async def open(self) -> None:
         role, settings = self.role, self.role.home.settings.gateway
         tls = role.tls(settings.tls_certificate, settings.tls_key)
-        self.flush()
-        await self.joined
         await self.control.serve(role)
         await role.listen(settings.listen, lambda: _Client(self), tls)
         role.every(TIMER_S, self._on_timer)
@@ -98,6 +102,8 @@ class Shell:
         self.send_commands()
 
     def _on_timer(self) -> None:
+        if self.core.ledger.partitions > self.role.home.settings.partitions:
+            raise RebuildError("the exchange has gained partitions")
         self.core.on_timer(time.monotonic_ns())
         self.flush()
 
@@ -109,8 +115,10 @@ class Shell:
             result = msgspec.convert(reply.result, LoginResult)
             if result.denied:
                 self.core.on_refused(connection, codes.NOT_AUTHORIZED, result.denied)
-            else:
+            elif self.tenancies is None:
                 self.core.on_snapshot(connection, result.position, reply.blob)
+            else:
+                self.tenancies.admit(self.core, connection, result.snapshots(reply.blob, len(self.tenancies.cores)))
         except Refusal as refusal:
             log.warning("account service failed", cause=str(refusal))
             self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
@@ -168,7 +176,29 @@ class _Client(asyncio.Protocol):
 async def start(role: Role) -> None:
     if role.home.settings.topology == "colocated":
         raise Refusal("the topology is colocated, so `gapless engine` runs the gateway too")
+    shells = [await _linked_shell(view) for view in role.each_partition()]
+    if len(shells) > 1:
+        tenancies = shells[0].control.tenancies = Tenancies([shell.core for shell in shells])
+
+        def flush_all() -> None:
+            for shell in shells:
+                role.loop.call_soon(shell.flush)
+
+        tenancies.on_work = flush_all
+        for shell in shells:
+            shell.tenancies = tenancies
+    for shell in shells:
+        await shell.join()
+    for shell in shells:
+        await shell.open()
+    if role.home.settings.busy_poll:
+        role.busy_poll()
+
+
+async def _linked_shell(role: Role) -> Shell:
     ledger = await fetch_ledger(archiver_client(role.home), partial=True)
+    if ledger.partitions > role.home.settings.partitions:
+        raise Refusal(f"the exchange has {ledger.partitions} partitions; set partitions to that")
     shell = Shell(role, ledger)
     link = CommandLink(role.home, shell.core.outbox, ledger.position)
     shell.send_commands = link.flush
@@ -182,9 +212,7 @@ async def start(role: Role) -> None:
         raise RebuildError(await link.run())
 
     role.spawn(keep_linked())
-    await shell.open()
-    if role.home.settings.busy_poll:
-        role.busy_poll()
+    return shell
 
 
 async def start_colocated(role: Role, engine: "Engine") -> None:
@@ -207,4 +235,5 @@ async def start_colocated(role: Role, engine: "Engine") -> None:
     shell.send_commands = send_commands
     engine.local_consumer = consume
     sequencer.link_opened(core.source)
+    await shell.join()
     await shell.open()

@@ -21,5 +21,5 @@ REPLACE = _command("old_ref" / Int32ul)  # terms follow; in an Enter they follow
 RESIZE = _command(_REF, "quantity" / Int32ul, "side" / Char)  # Cancel and Modify
 REJECT = _command(_REF, "old_ref" / Int32ul, "reason" / Int16ul, "client_id" / Words())
 CONTROL = _command(_REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)  # mass cancel, disable, enable
-ATTACH = _command("greet" / Int8ul)
+ATTACH = _command("greet" / Int8ul, "if_unowned" / Int8ul)
 CHANGE = _command("funds_checked" / Int8ul, "json" / Tail)

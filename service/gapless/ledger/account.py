@@ -1,5 +1,7 @@
 """An account's balances and open orders."""
 
+from __future__ import annotations
+
 from typing import cast, final
 
 from mypy_extensions import i64, mypyc_attr
@@ -20,9 +22,24 @@ class Balance(Entry):
         self.total: i64 = 0
         self.held: i64 = 0
         self.pending: i64 = 0  # the holds of commands in flight; only a gateway has any
+        self.shares: list[Balance] | None = None  # at a gateway with several partitions: each one's, this included
 
     def available(self) -> i64:
-        return self.total - self.held - self.pending
+        if self.shares is None:
+            return self.total - self.held - self.pending
+        available: i64 = 0
+        for share in self.shares:
+            available += share.total - share.held - share.pending
+        return available
+
+    def combined(self) -> tuple[i64, i64]:
+        """Total and held, over all partitions."""
+        total: i64 = 0
+        held: i64 = 0
+        for share in self.shares or [self]:
+            total += share.total
+            held += share.held
+        return total, held
 
 
 @final
@@ -44,6 +61,7 @@ class Account:
         self.max_rate: i64 = 0
         self.self_trade: i64 = 0
         self.spec = AccountSet(number, "")
+        self.shares: list[Account] | None = None  # as a balance's
 
     def configure(self, spec: AccountSet) -> None:
         self.spec = spec
@@ -59,6 +77,8 @@ class Account:
         if found is None:
             found = Balance(asset)
             self.balances.add(found)
+            if self.shares is not None:
+                _share(self.shares, asset)
         return cast(Balance, found)
 
     def move(self, asset: i64, total: i64, held: i64) -> None:
@@ -84,4 +104,29 @@ class Account:
     def holdings(self) -> list[Balance]:
         """The balances that are not zero, by asset."""
         balances = cast("list[Balance]", self.balances.sorted())
-        return [balance for balance in balances if balance.total or balance.held]
+        return [balance for balance in balances if balance.combined() != (0, 0)]
+
+
+def share_balances(accounts: list[Account]) -> None:
+    """Joins one account's states on each partition, so that a check on any of them sees the sum."""
+    for asset in {int(entry.key) for account in accounts for entry in account.balances.entries()}:
+        _share(accounts, asset)
+    for account in accounts:
+        account.shares = accounts
+
+
+def unshare_balances(accounts: list[Account]) -> None:
+    """The collector does not see these cycles."""
+    for account in accounts:
+        account.shares = None
+        for entry in account.balances.entries():
+            cast(Balance, entry).shares = None
+
+
+def _share(accounts: list[Account], asset: i64) -> None:
+    for account in accounts:
+        if account.balances.get(asset) is None:
+            account.balances.add(Balance(asset))
+    shares = [account.balance(asset) for account in accounts]
+    for share in shares:
+        share.shares = shares

@@ -158,6 +158,7 @@ class TermStarted(Change, frozen=True):
     term: Number
     identity: Annotated[str, Meta(pattern=r"^[0-9A-Z]{4}\Z")]
     partition: Number = 0
+    partitions: Number = 1
     session: Session | None = None  # a new one, if clients may have heard what history has lost
     id_floor: Count = 0  # order and trade numbers go on above it
 

@@ -13,6 +13,7 @@ MASS_CANCEL: Final = 7
 DISABLE: Final = 8
 ENABLE: Final = 9
 DETACH: Final = 10
+RELEASE: Final = 11  # a detach that no client's disconnect caused
 # Other commands
 ATTACH: Final = 32
 CHANGE: Final = 33

@@ -67,6 +67,7 @@ class Ledger(Sink):
         self.seq: i64 = 0
         self.time_ns: i64 = 0
         self.terms: list[Position] = []  # where each term starts
+        self.partitions: i64 = 1  # with more, a balance here is only this partition's share, and may be negative
         self.session = ""
         self.day: i64 = 1
         self.day_open = True
@@ -321,6 +322,7 @@ class Ledger(Sink):
             self.recent_source = self.engine_source
         elif isinstance(change, changes.TermStarted):
             self.terms.append(Position(change.identity, change.partition, change.term, self.seq))
+            self.partitions = change.partitions
             self.session = change.session or self.session
             self.last_order_id = max(self.last_order_id, i64(change.id_floor))
             self.last_match = max(self.last_match, i64(change.id_floor))

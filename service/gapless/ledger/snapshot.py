@@ -123,6 +123,7 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
         ledger.last_order_id,
         ledger.last_match,
         ledger.venue,
+        ledger.partitions,
     )
     _write_state(out, venue)
     for start in ledger.terms:
@@ -239,3 +240,4 @@ def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
     ledger.last_order_id = state.last_order_id
     ledger.last_match = state.last_match
     ledger.venue = state.venue
+    ledger.partitions = state.partitions

@@ -32,6 +32,7 @@ class VenueState(State):
     last_order_id: int
     last_match: int
     venue: VenueSet
+    partitions: int
 
 
 class TermState(State):

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import IO
 
+from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.runtime.log import log
 
@@ -20,12 +21,12 @@ STOP_TIMEOUT_S = 8.0
 class Child:
     """The child holds one end of a socket pair, so it notices if this process is killed."""
 
-    def __init__(self, role: str, directory: Path, log_file: IO[bytes] | None = None) -> None:
+    def __init__(self, role: str, directory: Path, log_file: IO[bytes] | None = None, partition: int = 0) -> None:
         self.role = role
         self.ready = asyncio.Event()  # it has worked at least once
         self.spawned = asyncio.Event()
         self.restarts = 0
-        self._directory = directory
+        self._arguments = [role, str(directory), *(["--partition", str(partition)] if partition else [])]
         self._log_file = log_file
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = False
@@ -71,7 +72,7 @@ class Child:
         with ours:
             with theirs:
                 self._process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-m", "gapless", self.role, str(self._directory)),
+                    *(sys.executable, "-P", "-m", "gapless", *self._arguments),
                     *("--lifeline", str(theirs.fileno())),
                     stdin=asyncio.subprocess.DEVNULL,
                     stdout=self._log_file,

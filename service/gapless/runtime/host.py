@@ -38,9 +38,9 @@ if sys.platform == "linux":
         except OSError:
             raise Refusal(f"engine.cpu is {cpu}; allowed here: {sorted(os.sched_getaffinity(0))}") from None
 
-    def avoid_cpu(cpu: int) -> None:
+    def avoid_cpus(cpus: set[int]) -> None:
         # A child of the engine inherits only the engine's core, so it must ask for the others.
-        others = os.sched_getaffinity(0) - {cpu} or set(range(os.cpu_count() or 1)) - {cpu}
+        others = os.sched_getaffinity(0) - cpus or set(range(os.cpu_count() or 1)) - cpus
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, others)
 
@@ -89,7 +89,7 @@ else:
     def take_cpu(cpu: int) -> None:
         raise Refusal("engine.cpu needs Linux; set it to -1")
 
-    def avoid_cpu(cpu: int) -> None:
+    def avoid_cpus(cpus: set[int]) -> None:
         """The engine has refused the setting."""
 
     def usable_cpus() -> set[int]:

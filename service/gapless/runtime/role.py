@@ -45,6 +45,20 @@ class Role:
         self.loop.set_exception_handler(self._on_loop_error)
         self.every(PULSE_S, self._pulse)
 
+    def each_partition(self) -> list["Role"]:
+        """This role as each partition sees it: the same process, with that partition's settings and probes."""
+        views = [self if home is self.home else _PartitionRole(self, home) for home in self.home.each_partition()]
+        for view in views:
+            if view is not self:
+                view.track_leader()
+        return views
+
+    def track_leader(self) -> None:
+        if self.home.settings.cluster.etcd:
+            from gapless.cluster.tracking import track_leader
+
+            self.spawn(track_leader(self.home))
+
     def serve_metrics(self, address: str) -> metrics.Metrics:
         served = metrics.Metrics()
         served.gauge("ready", "Whether the role can do its job", lambda: not self.why_not_ready())
@@ -153,13 +167,27 @@ class Role:
             self.stop(error)
 
 
+class _PartitionRole(Role):
+    def __init__(self, whole: Role, home: Home) -> None:
+        self._whole = whole
+        self.home = home
+        self.checks = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._whole, name)
+
+
 def run(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
     """`start` returns once the role works. Its parent hears that on the lifeline; if that closes, the role stops."""
-    log.role = name
+    log.role = f"{name} {home.partition}" if home.partition else name
     os.umask(0o077)
+    home.data.mkdir(exist_ok=True)
     host.allow_many_files()
     if (cpu := home.settings.engine.cpu) >= 0:
-        (host.take_cpu if name == "engine" else host.avoid_cpu)(cpu)
+        if name == "engine":
+            host.take_cpu(cpu + home.partition)
+        else:
+            host.avoid_cpus(set(range(cpu, cpu + home.settings.partitions)))
     try:
         uvloop.run(_live(name, home, start, lifeline))
     except RebuildError as error:
@@ -183,10 +211,8 @@ async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]],
         role.loop.add_reader(lifeline, on_orphaned, lifeline)
 
     async def begin() -> None:
-        if home.settings.cluster.etcd and name not in ("engine", "archiver"):
-            from gapless.cluster.tracking import track_leader
-
-            role.spawn(track_leader(home))
+        if name not in ("engine", "archiver"):
+            role.track_leader()
         await start(role)
         gc.freeze()
         gc.set_threshold(YOUNG_OBJECTS)
