@@ -1,5 +1,6 @@
 """A real exchange, in real processes, on free loopback ports."""
 
+import copy
 import os
 import signal
 import socket
@@ -94,14 +95,15 @@ class Exchange:
         for role in roles:
             eventually(lambda role=role: self.get(role, "/ready") == "ok\n")
 
-    def pid(self, role):
+    def pid(self, role, partition=0):
         if role in self.processes:
             return self.processes[role].pid
         below = {pid: words for process in self.processes.values() for pid, words in descendants(process.pid).items()}
-        return next((pid for pid, words in below.items() if role in words), None)
+        flag = f"--partition {partition} " if partition else f"{self.path} --lifeline"
+        return next((pid for pid, words in below.items() if role in words and flag in " ".join(words)), None)
 
-    def kill(self, role, number=signal.SIGKILL):
-        os.kill(eventually(lambda: self.pid(role)), number)
+    def kill(self, role, number=signal.SIGKILL, partition=0):
+        os.kill(eventually(lambda: self.pid(role, partition)), number)
         if role in self.processes and number in (signal.SIGKILL, signal.SIGTERM):
             with self.processes.pop(role) as process:
                 return process.wait(30)
@@ -121,6 +123,18 @@ class Exchange:
         command = [*GAPLESS, arguments[0], str(self.path), *map(str, arguments[1:])]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=150)
 
+    def second_gateway(self):
+        """The same exchange as another gateway serves it. Stop it with `down`."""
+        other = copy.copy(self)
+        other.processes, other._clients = {}, []
+        ports = on_free_ports({"partitions": self.settings.partitions})["gateway"]
+        environment = {f"GAPLESS_GATEWAY__{name.upper()}": address for name, address in ports.items()}
+        other.home = home.Home(self.path, environment)
+        other.settings = other.home.settings
+        other.spawn("gateway", **environment)
+        other.wait_ready("gateway")
+        return other
+
     def add_account(self, name, **funds):
         self.api("POST", "/v1/accounts", {"name": name, "password": PASSWORD})
         for asset, amount in funds.items():
@@ -129,12 +143,12 @@ class Exchange:
     def balances(self, name):
         return self.api("GET", f"/v1/accounts/{name}/balances")
 
-    def connect(self):
-        self._clients.append(Client(split_address(self.settings.gateway.listen)))
+    def connect(self, partition=0):
+        self._clients.append(Client(split_address(self.home.each_partition()[partition].settings.gateway.listen)))
         return self._clients[-1]
 
-    def login(self, name, password=PASSWORD, **resume):
-        return self.connect().login(name, password, **resume)
+    def login(self, name, password=PASSWORD, partition=0, **resume):
+        return self.connect(partition).login(name, password, **resume)
 
     def trader(self, name, **funds):
         self.add_account(name, **funds)

@@ -16,7 +16,9 @@ BUSY_TIMEOUT_S = 60
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL, changed_ns INTEGER NOT NULL);
-CREATE TABLE checkpoint (partition_number INTEGER, part INTEGER, data BLOB NOT NULL, PRIMARY KEY (partition_number, part));
+CREATE TABLE checkpoint (
+    partition_number INTEGER, part INTEGER, data BLOB NOT NULL, PRIMARY KEY (partition_number, part)
+);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """

@@ -89,12 +89,19 @@ class Desk:
         ledger = self.ledger()
         account = ledger.account(transfer.account)
         owner = ledger.sources.get(account.owner) if account is not None and transfer.amount < 0 else None
-        if owner is None:
+        if owner is None and transfer.amount < 0 and ledger.partitions > 1:
+            # Only a gateway sees the whole balance. The one chosen takes the account for the withdrawal.
+            gateways = [source for source in ledger.sources.values() if source.address]
+            if not gateways:
+                raise Refusal("with several partitions a withdrawal needs a running gateway")
+            owner = secrets.choice(gateways)
+        if owner is None or account is None:
             return next(iter(await self.submit([transfer])), None)
         if owner.address not in self._gateways:
             self._gateways[owner.address] = rpc.Client(self._role.home.secret, GATEWAY, owner.address)
         try:
-            answer = (await self._gateways[owner.address].call("withdraw", ANSWER_TIMEOUT_S, transfer=transfer)).blob
+            gateway = self._gateways[owner.address]
+            answer = (await gateway.call("withdraw", ANSWER_TIMEOUT_S, transfer=transfer, name=account.spec.name)).blob
         except rpc.UnreachableError:
             answer = b""
         return _refusal_in(answer) if answer else changes.Refused("try again", "owned")

@@ -153,15 +153,20 @@ def write_control(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage:
         out.write(appendage)
 
 
-ATTACH_SIZE: Final = 8
+ATTACH_SIZE: Final = 9
 
 
 def attach_greet(data: bytes, at: i64) -> i64:
     return i64(data[at + 7])
 
 
-def write_attach(out: BytesWriter, greet: i64) -> None:
+def attach_if_unowned(data: bytes, at: i64) -> i64:
+    return i64(data[at + 8])
+
+
+def write_attach(out: BytesWriter, greet: i64, if_unowned: i64) -> None:
     out.append(u8(greet))
+    out.append(u8(if_unowned))
 
 
 CHANGE_SIZE: Final = 10

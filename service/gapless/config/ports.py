@@ -4,14 +4,11 @@ import contextlib
 import itertools
 import random
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-from msgspec import inspect
-
 from gapless.config import partitions
-from gapless.config.fields import ADDRESS, GROUP, split_address
+from gapless.config.fields import split_address
 from gapless.config.settings import Settings
 
 # Below the ports that Linux and macOS hand to outgoing connections, which could take one before it is bound.

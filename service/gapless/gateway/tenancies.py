@@ -5,7 +5,7 @@ Two gateways could each win a different partition and not have heard so yet. So 
 keeper asks again: of two such rivals, at most one finds that it still has them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gapless.gateway import connection as states
 from gapless.gateway.connection import Connection
@@ -121,7 +121,8 @@ class Tenancies:
     def __init__(self, cores: Sequence[Gateway]) -> None:
         self.cores = cores
         self.by_name: dict[str, Tenancy] = {}
-        self.on_work = lambda: None  # a call on one core has left work in the others; the shell flushes them all
+        # A call on one core has left work in the others, so the shell must flush them all.
+        self.on_work: Callable[[], object] = lambda: None
 
     def admit(self, core: Gateway, client: Connection, snapshots: Snapshots) -> None:
         """In place of the core's `on_snapshot`."""

@@ -1,0 +1,104 @@
+import signal
+
+import pytest
+
+from gapless.admin.client import AdminClient
+from gapless.errors import Refusal
+from gapless_protocol import rejections
+from tests.exchange import PASSWORD
+from tests.wire import cancel, enter
+
+
+@pytest.fixture
+def venue(make_exchange):
+    """AAPL trades on partition 0, MSFT on partition 1."""
+    exchange = make_exchange(partitions=2).up()
+    for name, funds in {"alice": {"USD": 1000, "MSFT": 10}, "bob": {"USD": 1000}}.items():
+        exchange.add_account(name, **funds)
+        AdminClient(exchange.home.each_partition()[1]).call(
+            "POST", "/v1/accounts", {"name": name, "password": PASSWORD}
+        )
+    return exchange
+
+
+def kinds(client):
+    return "".join(message.kind for message in client.drain())
+
+
+def test_one_balance_backs_orders_on_every_partition(venue):
+    apple, microsoft = venue.login("alice"), venue.login("alice", partition=1)
+    microsoft.send(enter(1, "B", 60, "10", "MSFT"))
+    assert kinds(microsoft) == "A"
+    apple.send(enter(1, "B", 41, "10"), enter(2, "B", 40, "10"))
+    rejected, accepted = apple.drain()
+    assert (rejected.reason, accepted.kind) == (rejections.INSUFFICIENT_FUNDS, "A")
+    microsoft.send(cancel(1))
+    assert kinds(microsoft) == "C"
+    apple.send(enter(3, "B", 60, "10"))
+    assert kinds(apple) == "A"
+
+
+def test_proceeds_from_one_partition_can_be_spent_and_withdrawn(venue):
+    seller, buyer = venue.login("alice", partition=1), venue.login("bob", partition=1)
+    seller.send(enter(1, "S", 10, "100", "MSFT"))
+    assert kinds(seller) == "A"
+    buyer.send(enter(1, "B", 10, "100", "MSFT"))
+    assert kinds(buyer) == "AE"
+    seller.close()
+    buyer.close()
+    with pytest.raises(Refusal, match="insufficient"):
+        venue.api("POST", "/v1/accounts/bob/withdrawals", {"asset": "USD", "amount": "0.01"})
+    venue.api("POST", "/v1/accounts/alice/withdrawals", {"asset": "USD", "amount": "1500"})
+    client = venue.login("alice")
+    client.send(enter(1, "B", 51, "10"), enter(2, "B", 50, "10"))
+    assert kinds(client) == "JA"
+
+
+def test_a_stalled_partition_stops_no_other_and_its_orders_stay_pending(venue):
+    apple, microsoft = venue.login("alice"), venue.login("alice", partition=1)
+    venue.kill("engine", signal.SIGSTOP, partition=1)
+    try:
+        microsoft.send(enter(1, "B", 60, "10", "MSFT"))
+        assert microsoft.packet() == ("H", b"")
+        apple.send(enter(1, "B", 41, "10"), enter(2, "B", 40, "10"))
+        assert kinds(apple) == "JA"
+    finally:
+        venue.kill("engine", signal.SIGCONT, partition=1)
+    assert kinds(microsoft) == "A"
+
+
+def test_each_partition_replays_its_own_stream_after_a_restart(venue):
+    apple, microsoft = venue.login("alice"), venue.login("alice", partition=1)
+    apple.send(enter(1, "B", 40, "10"))
+    microsoft.send(enter(1, "B", 60, "10", "MSFT"))
+    heard = [apple.payload(), microsoft.payload()]
+    assert venue.down() == [0]
+    venue.up()
+    again = [venue.login("alice", partition=n, session=old.session) for n, old in enumerate((apple, microsoft))]
+    assert [client.payload() for client in again] == heard
+    again[1].send(enter(2, "B", 1, "0.01", "MSFT"))
+    assert kinds(again[1]) == "J"
+
+
+def test_a_login_at_another_gateway_takes_every_partition(venue):
+    apple, microsoft = venue.login("alice"), venue.login("alice", partition=1)
+    microsoft.send(enter(1, "B", 60, "10", "MSFT"))
+    assert kinds(microsoft) == "A"
+    other = venue.second_gateway()
+    try:
+        moved = other.login("alice")
+        assert [[kind for kind, _ in client.last_words()] for client in (apple, microsoft)] == [["+"], ["+"]]
+        moved.send(enter(1, "B", 41, "10"), enter(2, "B", 40, "10"))
+        assert kinds(moved) == "JA"
+    finally:
+        other.down()
+
+
+def test_partitions_refuse_ack_memory_and_cannot_shrink(venue):
+    venue.down()
+    for environment, reason in (
+        ({"GAPLESS_ACK": "memory"}, "could lose a sale"),
+        ({"GAPLESS_PARTITIONS": "1"}, "shrink"),
+    ):
+        assert venue.spawn("up", **environment).wait() == 1
+        assert reason in venue.log()
