@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 from typing import IO
 
-from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.runtime.log import log
 
