@@ -10,6 +10,7 @@ from gapless.runtime.log import log
 
 # Subcommand: its module, and its line in the help
 COMMANDS = {
+    "demo": ("demo", "trade on a throw-away exchange, drop packets, and count the money"),
     "init": ("init", "create an exchange's directory"),
     "up": ("up", "run every role"),
     "admin": ("admin", "operate a running exchange: accounts, money, instruments, halts"),

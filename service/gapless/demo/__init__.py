@@ -1,0 +1,1 @@
+"""`gapless demo`: a throw-away exchange that shows its promises being kept."""
