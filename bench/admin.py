@@ -1,11 +1,10 @@
-"""The operator's side: `python -m bench.admin [--accounts N] [--instruments N]`, from the repository's root."""
+"""The operator's side."""
 
-import argparse
-import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+from bench import Row, Run
 from tests.exchange import Exchange
 
 PROBE_S = 0.02
@@ -25,28 +24,27 @@ def with_longest_wait(exchange: Exchange, *call: object) -> tuple[dict, float, f
         return *work.result(), longest_s
 
 
-def measure_load(exchange: Exchange, accounts: int) -> None:
+def measure_load(exchange: Exchange, accounts: int) -> Iterator[Row]:
     rows = (f"A{number:05X},customer-{number},pw{number},{number}.50\n" for number in range(accounts))
     sheet = ("name,id,password,USD\n" + "".join(rows)).encode()
     for label, count in (("bulk load", "new_accounts"), ("the same file again", "known_accounts")):
         answer, seconds, longest_s = with_longest_wait(exchange, "POST", "/v1/load", sheet)
         assert answer[count] == accounts
-        print(
-            f"{label}: {accounts:,} accounts in {seconds:.2f} s; longest wait of another call {longest_s * 1e3:.0f} ms"
-        )
+        yield Row(f"{label}, {accounts:,} accounts", seconds, "s")
+        yield Row(f"{label}, longest wait of another call", longest_s * 1e3, "ms")
     last = accounts - 1
     assert exchange.balances(f"customer-{last}")["USD"]["total"] == f"{last}.50"
     exchange.login(f"A{last:05X}", f"pw{last}")
 
 
-def measure_events(exchange: Exchange, expected: int) -> None:
+def measure_events(exchange: Exchange, expected: int) -> Row:
     started_s = time.perf_counter()
     count, page = 0, {"next": 0, "head": 1}
     while page["next"] < page["head"]:
         page = exchange.api("GET", f"/v1/events?limit=10000&after={page['next']}")
         count += len(page["events"])
     assert count == expected
-    print(f"back office: {count / (time.perf_counter() - started_s):,.0f} events/s")
+    return Row("back office", count / (time.perf_counter() - started_s), "events/s")
 
 
 def add_instruments(exchange: Exchange, count: int) -> None:
@@ -56,26 +54,18 @@ def add_instruments(exchange: Exchange, count: int) -> None:
             file.write(f'[[instruments]]\nsymbol = "S{number}"\nbase = "S{number}"\nquote = "USD"\n')
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--accounts", type=int, default=100_000)
-    parser.add_argument("--instruments", type=int, default=5_000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory:
-        exchange = Exchange(Path(directory) / "exchange", accounts={"hash_cost": 13}, engine={"segment_kb": 65_536})
-        add_instruments(exchange, arguments.instruments)
-        try:
-            for label in ("first start", "restart"):
-                exchange.down()
-                started_s = time.perf_counter()
-                exchange.up()
-                print(f"{label} with {arguments.instruments:,} instruments: {time.perf_counter() - started_s:.2f} s")
-            assert len(exchange.api("GET", "/v1/instruments")) >= arguments.instruments
-            measure_load(exchange, arguments.accounts)
-            measure_events(exchange, arguments.accounts)
-        finally:
+def rows(run: Run) -> Iterator[Row]:
+    accounts, instruments = (1_000, 100) if run.quick else (100_000, 5_000)
+    exchange = Exchange(run.directory / "exchange", accounts={"hash_cost": 13}, engine={"segment_kb": 65_536})
+    add_instruments(exchange, instruments)
+    try:
+        for label in ("first start", "restart"):
             exchange.down()
-
-
-if __name__ == "__main__":
-    main()
+            started_s = time.perf_counter()
+            exchange.up()
+            yield Row(f"{label} with {instruments:,} instruments", time.perf_counter() - started_s, "s")
+        assert len(exchange.api("GET", "/v1/instruments")) >= instruments
+        yield from measure_load(exchange, accounts)
+        yield measure_events(exchange, accounts)
+    finally:
+        exchange.down()

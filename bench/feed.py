@@ -1,16 +1,16 @@
-"""The public feed: `python -m bench.feed [--file DAY.itch]`, from the repository's root."""
+"""The public feed."""
 
-import argparse
 import datetime
 import importlib.util
+import os
 import random
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from hdrh.histogram import HdrHistogram
 
+from bench import Row
 from gapless.feed.addresses import reader_addresses
 from gapless.feed.market import Market, Progress
 from gapless.feed.mold_server import Sender
@@ -113,22 +113,17 @@ def ack_to_feed(directory, orders=500):
     return {percent: delays_us.get_value_at_percentile(percent) for percent in (50, 99)}
 
 
-def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--file", type=Path, help="an ITCH file for the book builders, instead of random trading")
-    arguments = parser.parse_args(argv)
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        venue = trade(scratch)
-        day = scratch / "day.itch"
-        day.write_bytes(venue.market.tape.paths[0].read_bytes() * REPEATS)
-        for builder, rate in builders(arguments.file or day).items():
-            print(f"books from ITCH, {builder}:", f"{rate:,.0f} messages/s" if rate else "not installed (.[judges])")
-        (scratch / "again").mkdir()
-        print(f"reports into ITCH: {translation(venue, scratch / 'again'):,.0f} reports/s")
-        delays_us = ack_to_feed(scratch / "exchange")
-        print(f"acknowledgement to feed: p50 {delays_us[50]:,} us, p99 {delays_us[99]:,} us")
-
-
-if __name__ == "__main__":
-    main()
+def rows(run):
+    """BENCH_ITCH_FILE may name an ITCH file for the book builders, in place of random trading."""
+    venue, day = trade(run.directory), run.directory / "day.itch"
+    day.write_bytes(venue.market.tape.paths[0].read_bytes() * (2 if run.quick else REPEATS))
+    rates = builders(Path(os.environ.get("BENCH_ITCH_FILE", day)))
+    ours = rates.pop("gapless")
+    for peer, rate in rates.items():
+        against = peer if rate else f"{peer} is not installed (.[judges])"
+        target = 1 if rate and peer == "itch_book" else None
+        yield Row(f"books from ITCH, against {peer}", ours, "messages/s", against, rate, at_least=target)
+    (run.directory / "again").mkdir()
+    yield Row("reports into ITCH", translation(venue, run.directory / "again"), "reports/s")
+    for percent, delay_us in ack_to_feed(run.directory / "exchange", 50 if run.quick else 500).items():
+        yield Row(f"acknowledgement to feed, p{percent}", delay_us, "µs")

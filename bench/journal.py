@@ -1,6 +1,5 @@
 """The journal: recovery after a crash, audit, a client's replay, export and backup."""
 
-import argparse
 import os
 import random
 import resource
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from librt.strings import BytesWriter
 
+from bench import Row
 from gapless.archiver.history import History
 from gapless.codecs import commands as layout
 from gapless.codecs import terms
@@ -154,14 +154,14 @@ def measure(directory, command_count, open_orders):
         exchange.down()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="2M commands and 100,000 open orders, not 50M and 1M")
-    size = (2_000_000, 100_000) if parser.parse_args().quick else (50_000_000, 1_000_000)
-    with tempfile.TemporaryDirectory() as directory:
-        for name, value, unit in measure(Path(directory), *size):
-            print(f"{name:45} {value:>16,.2f} {unit}", flush=True)
+def rows(run):
+    size = (200_000, 10_000) if run.quick else (4_000_000, 200_000)
+    for name, value, unit in measure(run.directory, *size):
+        yield Row(name, value, unit)
 
 
 if __name__ == "__main__":
-    main()
+    # The full size takes minutes and about 15 GB, so it is no part of the default run.
+    with tempfile.TemporaryDirectory() as directory:
+        for name, value, unit in measure(Path(directory), 50_000_000, 1_000_000):
+            print(f"{name:45} {value:>16,.2f} {unit}", flush=True)

@@ -1,9 +1,8 @@
-"""The engine's core alone: `python -m bench.matching`, from the repository's root.
+"""The engine's core alone.
 
 Commands in, reports out, with balances, in CPU time. The peers keep a book and nothing else.
 """
 
-import argparse
 import importlib.util
 import random
 import time
@@ -11,6 +10,7 @@ from functools import partial
 
 from librt.strings import BytesWriter
 
+from bench import Row
 from gapless.codecs import commands as layout
 from gapless.codecs import terms
 from gapless.ledger import changes, commands, kinds
@@ -264,12 +264,10 @@ def measurements(count=100_000):
     yield f"a mass cancel of {count:,} orders", mass_cancel_ms(count), "ms"
 
 
-def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--orders", type=int, default=100_000, help="in each measurement")
-    for name, value, unit in measurements(parser.parse_args(argv).orders):
-        print(f"{name}: {value:,.{2 if unit == 'ms' else 0}f} {unit}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def rows(run):
+    found = [Row(*measurement) for measurement in measurements(5_000 if run.quick else 100_000)]
+    ours, *others = found
+    yield ours
+    for row in others:
+        peer = row.what.removeprefix("mixed flow, ")
+        yield Row(f"mixed flow, against {peer}", ours.value, ours.unit, peer, row.value) if peer in PEERS else row

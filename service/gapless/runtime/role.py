@@ -62,6 +62,9 @@ class Role:
     def serve_metrics(self, address: str) -> metrics.Metrics:
         served = metrics.Metrics()
         served.gauge("ready", "Whether the role can do its job", lambda: not self.why_not_ready())
+        served.counter(
+            "collections", "Runs of the garbage collector", lambda: sum(g["collections"] for g in gc.get_stats())
+        )
         served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._stalls)
         served.counters("strangers_dropped", "Connections cut before a handshake", "reason", lambda: strangers.dropped)
         with self.binding(address) as bound:
