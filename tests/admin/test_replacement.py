@@ -62,5 +62,6 @@ def test_the_example_takes_its_place_and_planted_faults_are_caught(make_exchange
         assert right in EXAMPLE
         with replacement(exchange, EXAMPLE.replace(right, wrong)):
             exchange.api("PUT", "/v1/accounts/alice/password", {"password": PASSWORD})
+            exchange.api("POST", "/v1/accounts/alice/deposits", {"asset": "USD", "amount": "1"})
             done = conform(exchange)
         assert (done.returncode, f"FAIL {claim}" in done.stdout) == (1, True), done.stdout + done.stderr

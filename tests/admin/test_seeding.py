@@ -34,7 +34,7 @@ def test_the_file_seeds_the_journal_and_its_edits_are_applied_or_explained(make_
     assert aapl("taker_fee", "band", "reference", "collar") == ["0.002", "0.20", "120.00", "0.10"]
     assert [listed["symbol"] for listed in exchange.api("GET", "/v1/instruments")] == ["AAPL", "NEW"]
     notes = exchange.api("GET", "/v1/venue")["notes"]
-    causes = ["4 decimals; these cannot change", "taker_fee is 0.001 in the file, but 0.002 holds", "MSFT was delisted"]
+    causes = ["4 decimals; these cannot change", "MSFT was delisted", "taker_fee is 0.001 in the file, but 0.002 holds"]
     assert all(cause in note and note in exchange.log() for cause, note in zip(causes, notes, strict=True))
     exchange.down()
 

@@ -46,9 +46,21 @@ class Door:
     async def _watch(
         self, connection: socket.socket, protocol: asyncio.Protocol, verdict: asyncio.Future[bool]
     ) -> None:
-        loop = self._role.loop
+        timer = self._role.loop.call_later(self._settings.auth_timeout_ms / 1000, self._decide, protocol, False)
+        try:
+            with contextlib.suppress(OSError):
+                transport = await self._open(connection, protocol, verdict)
+                if not await verdict:
+                    transport.abort()
+        finally:
+            timer.cancel()
+            self._decide(protocol, False)
+
+    async def _open(
+        self, connection: socket.socket, protocol: asyncio.Protocol, verdict: asyncio.Future[bool]
+    ) -> asyncio.Transport:
         # During a TLS handshake there is no transport to close, but a second descriptor can shut the socket down.
-        with contextlib.suppress(OSError), connection.dup() as handle:
+        with connection.dup() as handle:
 
             def enforce(_: object) -> None:
                 if not verdict.cancelled() and not verdict.result():
@@ -56,10 +68,4 @@ class Door:
                         handle.shutdown(socket.SHUT_RDWR)
 
             verdict.add_done_callback(enforce)
-            timer = loop.call_later(self._settings.auth_timeout_ms / 1000, self._decide, protocol, False)
-            try:
-                await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
-                await verdict
-            finally:
-                timer.cancel()
-                self._decide(protocol, False)
+            return (await self._role.loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls))[0]

@@ -11,6 +11,7 @@ import msgspec
 
 from gapless.admin import market
 from gapless.admin.office import Office, find_instrument, stated
+from gapless.admin.pacing import paced
 from gapless.admin.settings import AssetSettings, InstrumentSettings
 from gapless.engine.vetting import objection
 from gapless.errors import Refusal
@@ -24,28 +25,39 @@ INSTRUMENT_MEMO = "instrument "
 LOGGED_NOTES = 20
 
 
-async def seed(office: Office) -> None:
+async def seed(office: Office) -> "Plan":
     """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
     ledger = office.desk.ledger()
-    plan = _Plan(ledger, office.timetable.phase(time.time()))
+    plan = Plan(ledger, office.timetable.phase(time.time()))
     plan.take(office.settings.assets, office.settings.instruments)
     if plan.problems and not len(ledger.assets):
         raise Refusal(f"gapless.toml: {plan.problems[0]}; nothing was listed, so correct it and start again")
     await office.desk.make(*plan.made)
     if plan.made:
         log.info("gapless.toml applied", entries=sum(isinstance(change, changes.Remembered) for change in plan.made))
+    return plan
+
+
+async def explain(office: Office, plan: "Plan") -> None:
+    """Apart from seeding, because the start need not wait for it."""
+    async for entry in paced(plan.taken):
+        try:
+            plan.compare(entry)
+        except Refusal as refusal:
+            plan.differences.append(f"{INSTRUMENT_MEMO}{entry.symbol}: {refusal}")
     office.notes = [f"{problem}; the edit was not applied" for problem in plan.problems] + plan.differences
     for note in office.notes[:LOGGED_NOTES]:
         log.warning("gapless.toml disagrees with the journal", note=note)
 
 
-class _Plan:
+class Plan:
     """Works on a copy of the ledger's market, so that each entry is vetted against those before it."""
 
     def __init__(self, ledger: Ledger, phase: changes.Phase) -> None:
         self.made: list[changes.Change] = []
         self.problems: list[str] = []
         self.differences: list[str] = []
+        self.taken: list[InstrumentSettings] = []
         self._memos = ledger.memos
         self._phase = phase
         self._draft = snapshot.load(snapshot.dump_venue(ledger))
@@ -107,12 +119,16 @@ class _Plan:
             assert isinstance(made[0], changes.InstrumentSet)
             self._draft.configure_instrument(made[0])
             self.made += [*made, changes.Remembered(key, msgspec.json.encode(values).decode(), actor=ACTOR)]
+        self.taken.append(entry)
+
+    def compare(self, entry: InstrumentSettings) -> None:
         spec = find_instrument(self._draft, entry.symbol).spec
         ours, theirs = market.terms(self._draft, self._as_written(spec, entry)), market.terms(self._draft, spec)
-        for name in values:
+        for name in stated(entry):
             if ours.get(name) != theirs.get(name):
                 self.differences.append(
-                    f"{key}: {name} is {ours[name]} in the file, but {theirs[name]} holds: it was set through the API"
+                    f"{INSTRUMENT_MEMO}{entry.symbol}: {name} is {ours[name]} in the file, but {theirs[name]} holds: "
+                    "it was set through the API"
                 )
 
     def _edit(

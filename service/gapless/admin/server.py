@@ -7,7 +7,7 @@ import socket
 from gapless.admin.door import Door
 from gapless.admin.office import Office
 from gapless.admin.schedule import Scheduler
-from gapless.admin.seeding import seed
+from gapless.admin.seeding import explain, seed
 from gapless.archiver.history import History
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE
 from gapless.errors import Refusal
@@ -24,7 +24,7 @@ async def start(role: Role, history: History) -> None:
         listener = role.on_stop.enter_context(socket.create_server(address, backlog=BACKLOG))
     office = Office(role, history)
     await office.desk.open()
-    await seed(office)
+    plan = await seed(office)
     if office.timetable.offsets:
         scheduler = Scheduler(office)
         await scheduler.catch_up()
@@ -33,6 +33,7 @@ async def start(role: Role, history: History) -> None:
     async def serve() -> None:
         # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
         http = await asyncio.to_thread(importlib.import_module, "gapless.admin.http")
+        await explain(office, plan)
         await door.serve(listener, await http.protocol_factory(office, door, *tokens))
 
     role.spawn(serve())
