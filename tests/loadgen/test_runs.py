@@ -1,5 +1,6 @@
 """`gapless loadgen` and `gapless demo`, against real exchanges."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 
 import pytest
 
+from gapless.admin.errors import UnavailableError
 from tests.admin.test_door import certify
 from tests.exchange import GAPLESS, ONLY_LOOPBACK, eventually
 from tests.feed.test_books import DATA, needs_data
@@ -30,13 +32,18 @@ def load(exchange, *options):
 def start_trading(exchange, *options):
     command = [*GAPLESS, "loadgen", exchange.path, "--json", "--rate=1000", "--sleep", "--seconds=150", "--resting=50"]
     process = subprocess.Popen([*command, *options], stdout=subprocess.PIPE, text=True)
-    await_trades(exchange)
+    try:
+        await_trades(exchange)
+    except BaseException:
+        process.kill()
+        raise
     return process
 
 
 def await_trades(exchange):
     def volume():
-        return exchange.get("archiver", "/ready") and exchange.api("GET", "/v1/instruments/AAPL")["volume"]
+        with contextlib.suppress(UnavailableError):
+            return exchange.api("GET", "/v1/instruments/AAPL")["volume"]
 
     before = eventually(volume)
     eventually(lambda: (volume() or 0) > before + 500)
@@ -50,7 +57,7 @@ def test_runs_follow_each_other_with_fees_and_many_instruments(exchange):
     assert first["fills"] > 0
     assert 0 < first["latency_us"]["p50"] <= first["latency_us"]["p99.99"] <= first["latency_us"]["max"]
     assert load(exchange, *small, "--instruments=7", "--connections=20")["rejected"] == 0
-    exchange.api("POST", "/v1/instruments/AAPL/halt", {})
+    exchange.api("POST", "/v1/instruments/AAPL/phase", {"phase": "halted"})
     halted = load(exchange, "--rate=1000", "--seconds=0.2", "--resting=0")
     assert (halted["orders_per_s"], halted["rejections"]) == (0, {"halted": 200})
     assert exchange.metric("engine", "gapless_open_orders") == 0
