@@ -1,8 +1,6 @@
 """The journal: recovery after a crash, audit, a client's replay, export and backup."""
 
 import os
-import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -12,14 +10,14 @@ from pathlib import Path
 
 from librt.strings import BytesWriter
 
-from bench import Row
+from bench import Row, Run
 from gapless.archiver.history import History
 from gapless.codecs import commands as layout
 from gapless.codecs import terms
-from gapless.journal import upkeep
+from gapless.journal import shelf, storage, upkeep
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
-from gapless_protocol import codes
+from gapless_protocol import codes, soup
 from tests.exchange import GAPLESS, PASSWORD, Exchange, descendants, eventually
 from tests.feed.venue import BUY, CENT, PRICE, SELL
 from tests.journal.venue import Journaled
@@ -27,6 +25,8 @@ from tests.system.flow import call_accounts
 from tests.system.test_restarts import is_gone, log_in_again
 from tests.wire import enter
 
+TARGET_REPORTS_PER_S = 2_000_000
+TARGET_READY_S = 3
 TRADERS = 100
 FIRST_TRADER = 5
 TURN = 20  # orders in one batch
@@ -77,16 +77,16 @@ def build(exchange, command_count, open_orders):
             last_checkpoint_at = command_count
         is_behind = venue.executor.market.open_orders < open_orders * min(1, 1.5 * executed / command_count)
         # A fifth of it all is the first trader's, whose replay is measured.
-        trade(venue, FIRST_TRADER if turn % 5 == 0 else random.choice(accounts), is_behind)
-    return venue.stop().ledger.seq, venue.executor.market.trades, venue.ledger.account(FIRST_TRADER).sent
+        trade(venue, FIRST_TRADER if turn % 5 == 0 else venue.random.choice(accounts), is_behind)
+    market = venue.stop().executor.market
+    return venue.ledger.seq, market.trades, market.open_orders, venue.ledger.account(FIRST_TRADER).sent
 
 
 def timed(*arguments):
-    """Seconds of a whole command, start-up included: on the clock, and of CPU."""
-    started_s, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    """Seconds of a whole command, start-up included."""
+    started_s = time.monotonic()
     subprocess.run([*GAPLESS, *map(str, arguments)], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.monotonic() - started_s, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.monotonic() - started_s
 
 
 def seconds_until_an_order_is_accepted(exchange, ref, started_s):
@@ -116,52 +116,55 @@ def replay_s(exchange):
     client = exchange.login(f"T{FIRST_TRADER}")
     marker = b"END OF REPLAY"
     client.send(enter(codes.FIRST_CARRIED_REF - 1, "B", 1, "1", client_id=marker.decode()))
-    tail = b""
+    tail, beat_s = b"", started_s
     while marker not in tail:
         tail = tail[-len(marker) :] + (chunk := client._stream.read1(1 << 20))
         assert chunk
+        if time.monotonic() - beat_s > 1:
+            beat_s = time.monotonic()
+            client.send(soup.packet(codes.CLIENT_HEARTBEAT, b""))
     return time.monotonic() - started_s
 
 
-def measure(directory, command_count, open_orders):
-    exchange = Exchange(directory / "live", engine={"segment_kb": SEGMENT_KB})
-    reports, trades, messages = build(exchange, command_count, open_orders)
-    yield "reports in the journal", reports, ""
-    for name, count, unit, arguments in (
-        ("audit", reports, "reports/s", ("audit", exchange.path)),
-        ("audit --rematch", reports, "reports/s", ("audit", exchange.path, "--rematch")),
-        ("export trades", trades, "rows/s", ("export", exchange.path, "trades", "-o", os.devnull)),
-        ("export orders", open_orders, "rows/s", ("export", exchange.path, "orders", "-o", os.devnull)),
-        ("trace", reports, "reports/s", ("trace", exchange.path, "--order", 1000)),
-        ("backup", reports, "reports/s", ("backup", exchange.path, directory / "copy")),
-    ):
-        wall_s, cpu_s = timed(*arguments)
-        yield name, count / wall_s, unit
-        yield f"{name}, by CPU time", count / cpu_s, unit
-    yield "backup with nothing new", timed("backup", exchange.path, directory / "copy")[0], "s"
-    shutil.rmtree(directory / "copy")
+def tool_rows(exchange, copy, reports, trades, open_orders):
+    path = exchange.path
+    yield Row("audit", reports / timed("audit", path), "reports/s", at_least=TARGET_REPORTS_PER_S)
+    yield Row("audit, matching again", reports / timed("audit", path, "--rematch"), "reports/s")
+    for table, count in (("trades", trades), ("orders", open_orders)):
+        target = copy.with_suffix(".csv")
+        seconds = timed("export", path, table, "-o", target)
+        with target.open("rb") as lines:
+            assert sum(1 for _ in lines) == count + 1
+        yield Row(f"export of {count:,} {table} from {reports:,} reports", seconds, "s")
+    yield Row("trace", reports / timed("trace", path, "--order", 1000), "reports/s")
+    yield Row("first backup", reports / timed("backup", path, copy), "reports/s")
+    assert shelf.stored_marks(copy / "journal")[storage.COMMITTED] == reports
+    yield Row("backup with nothing new", timed("backup", path, copy), "s")
+    shutil.rmtree(copy)
+
+
+def measure(run, command_count, open_orders):
+    exchange = Exchange(run.directory / "live", engine={"segment_kb": SEGMENT_KB})
+    reports, trades, open_orders, messages = build(exchange, command_count, open_orders)
+    yield from tool_rows(exchange, run.directory / "copy", reports, trades, open_orders)
     try:
         exchange.up().api("POST", "/v1/accounts/ALICE/deposits", {"asset": "USD", "amount": "10"})
-        call_accounts(
-            exchange, "set_passwords", plain=dict.fromkeys(("ALICE", f"T{FIRST_TRADER}"), PASSWORD), hashed={}
-        )
-        seconds = replay_s(exchange)
-        yield "a client's replay", messages / seconds, "messages/s"
-        engine_s, everything_s = crashes(exchange)
-        yield "trading again after the engine is killed", engine_s, "s"
-        yield "trading again after everything is killed", everything_s, "s"
+        passwords = dict.fromkeys(("ALICE", f"T{FIRST_TRADER}"), PASSWORD)
+        call_accounts(exchange, "set_passwords", plain=passwords, hashed={})
+        yield Row("a client's replay", messages / replay_s(exchange), "messages/s", at_least=TARGET_REPORTS_PER_S)
+        size = f"{open_orders:,} open orders after {command_count:,} commands"
+        for killed, seconds in zip(("the engine", "every process"), crashes(exchange), strict=True):
+            yield Row(f"first order after {killed} is killed, {size}", seconds, "s", at_most=TARGET_READY_S)
     finally:
         exchange.down()
 
 
 def rows(run):
-    size = (200_000, 10_000) if run.quick else (4_000_000, 200_000)
-    for name, value, unit in measure(run.directory, *size):
-        yield Row(name, value, unit)
+    yield from measure(run, *((200_000, 10_000) if run.quick else (4_000_000, 200_000)))
 
 
 if __name__ == "__main__":
     # The full size takes minutes and about 15 GB, so it is no part of the default run.
     with tempfile.TemporaryDirectory() as directory:
-        for name, value, unit in measure(Path(directory), 50_000_000, 1_000_000):
-            print(f"{name:45} {value:>16,.2f} {unit}", flush=True)
+        for row in measure(Run(Path(directory)), 50_000_000, 1_000_000):
+            print(f"{row.what:95} {row.value:>16,.2f} {row.unit}", flush=True)
