@@ -88,8 +88,8 @@ class CommandLink:
         while True:
             try:
                 async with asyncio.timeout(CONNECT_TIMEOUT_S) as self._connecting:
-                    _, self._link = await asyncio.get_running_loop().create_connection(
-                        lambda: _SourceLink(self._home.secret, self._opening_frames),
+                    _, link = await asyncio.get_running_loop().create_connection(
+                        self._new_link,
                         *reach(self._home.whereabouts.engine),
                     )
             except OSError as error:
@@ -100,17 +100,22 @@ class CommandLink:
             else:
                 self._connecting = None
                 self.on_linked()
-                cause = await self._link.closed
-                if self._link.fenced:
-                    return self._link.fenced
+                cause = await link.closed
+                if link.fenced:
+                    return link.fenced
                 log.warning("engine link lost", cause=cause)
             self._home.whereabouts.on_doubt()
             await asyncio.sleep(RECONNECT_S)
 
+    def _new_link(self) -> _SourceLink:
+        # Known to `flush` from the start: the link can open before the task that connects it runs again.
+        self._link = _SourceLink(self._home.secret, self._opening_frames)
+        return self._link
+
     def _on_move(self) -> None:
         if self._connecting is not None and not self._connecting.expired():
             self._connecting.reschedule(0)
-        if self._link is not None:
+        elif self._link is not None and self._link.is_open:
             self._link.transport.abort()
 
     def _opening_frames(self) -> list[bytes]:
