@@ -18,6 +18,8 @@ WORKDIR /src
 COPY pyproject.toml setup.py README.md ./
 COPY protocol protocol
 COPY service service
+# 0 compiles faster, and runs slower.
+ARG MYPYC_OPT_LEVEL=2
 RUN /opt/gapless/bin/pip install --no-cache-dir --quiet --no-deps .
 
 FROM ${BASE}
