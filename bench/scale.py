@@ -1,11 +1,14 @@
 """The order path over a long run, on a wide venue, and in a storm of logins. It reads Linux's /proc."""
 
 import asyncio
+import multiprocessing
 import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
+
+import uvloop
 
 from bench import Row, rig
 from gapless.loadgen.plan import Plan
@@ -101,24 +104,38 @@ def wide_venue(run):
         yield Row(f"{role}, memory for an open order", grown / open_orders, "bytes", at_most=400)
 
 
+def log_in_crowd(home, count, pipe):
+    """In a process of its own, so that the client that trades meanwhile keeps its interpreter."""
+    crowd = Load(home, Plan(connections=count, prefix="ST", timeout=120))
+
+    async def log_in():
+        started_s = time.monotonic()
+        async with crowd.connected():
+            pipe.send(time.monotonic() - started_s)
+
+    pipe.send("funded")
+    pipe.recv()
+    uvloop.run(log_in())
+
+
 def login_storm(run, exchange, count):
-    crowd = Load(exchange.home, Plan(connections=count, prefix="ST", timeout=120))
+    ours, theirs = multiprocessing.Pipe()
+    crowd = multiprocessing.Process(target=log_in_crowd, args=(exchange.home, count, theirs), daemon=True)
+    crowd.start()
+    theirs.close()
+    ours.recv()
     steady = {"rate": 2_000, "sleep": True}
 
     async def work(load):
         calm = await load.measure(Plan(seconds=rig.seconds(run) / 3, **steady))
         trading = asyncio.create_task(load.measure(Plan(seconds=600, **steady)))
-        await asyncio.sleep(0.05)
-        storm_s = await asyncio.to_thread(asyncio.run, log_in())
+        ours.send("go")
+        storm_s = await asyncio.to_thread(ours.recv)
         load.stop()
         return calm, await trading, storm_s
 
-    async def log_in():
-        started_s = time.monotonic()
-        async with crowd.connected():
-            return time.monotonic() - started_s
-
     calm, stormy, storm_s = rig.under_load(exchange, work)
+    crowd.join()
     yield Row(f"{count:,} logins at once, passwords known to the service", storm_s, "s")
     yield Row("others' round trip meanwhile, p99", stormy.latency_us["p99"], "µs", "before", calm.latency_us["p99"])
 

@@ -118,9 +118,12 @@ def test_percentiles_match_a_sorted_list():
         assert values[rank - 1] <= latencies.percentile_ns(percent) <= values[rank - 1] * 1.004
 
 
-def test_a_recording_keeps_intended_sizes_and_skips_what_it_cannot_play(tmp_path):
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_recording_keeps_intended_sizes_and_skips_what_it_cannot_play(tmp_path, separator):
     path = tmp_path / "flow.csv"
-    path.write_text("1,1,7,100,500,1\n2,4,7,30,500,1\n3,2,7,20,500,1\n4,5,0,1,550,1\n5,3,8,1,500,1\n")
+    path.write_text(
+        "1,1,7,100,500,1\n2,4,7,30,500,1\n3,2,7,20,500,1\n4,5,0,1,550,1\n5,3,8,1,500,1\n".replace(",", separator)
+    )
     steps, skipped_rows, _ = recording.read(path, 2)
     assert (steps[-flows.STEP_CELLS :], skipped_rows) == ([1, flows.RESIZE, 0, 0, 80, 0], 2)
     path.write_text("1,1,7,1000000,500,1\n")

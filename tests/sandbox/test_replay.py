@@ -82,8 +82,8 @@ async def test_a_recorded_feed_replays_to_the_same_book(sandbox, make_gapless_sa
 @pytest.mark.parametrize(
     ("content", "name", "cause"),
     [
-        (FLOW[:-8], "GOOG_1.csv", "line 9: it has 5 comma-separated columns"),
-        (FLOW.replace(",", ";"), "GOOG_1.csv", "line 1: it has 1 comma-separated"),
+        (FLOW[:-8], "GOOG_1.csv", "line 9: it has 5 columns"),
+        (FLOW.replace(",", " "), "GOOG_1.csv", "line 1: it has 1 columns"),
         ("time,type,id,size,price,side\n" + FLOW, "GOOG_1.csv", "line 1: the time is 'time'"),
         (FLOW.replace("1000200", "100.02"), "GOOG_1.csv", "line 3: the price is '100.02'"),
         (FLOW + FLOW, "GOOG_1.csv", "line 10: its time is before"),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gapless.errors import Refusal
 
 ADD, REDUCE, DELETE, FILL, HIDDEN_FILL, CROSS, HALT = range(1, 8)
+SEPARATORS = str.maketrans(";\t", ",,")  # no cell may hold any of the three
 COLUMNS = {
     "time": (re.compile(r"[0-9]{1,5}(\.[0-9]{1,20})?"), "seconds since midnight, such as 34200.25"),
     "event": (re.compile(r"[1-7]"), "1 to 7"),
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 def read(path: Path) -> Iterator[Row]:
     """Raises a Refusal that names the line."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        lines, last_ns = csv.reader(file), 0
+        lines, last_ns = csv.reader(line.translate(SEPARATORS) for line in file), 0
         try:
             for cells in lines:
                 cells = [cell.strip() for cell in cells]
@@ -50,7 +51,7 @@ def read(path: Path) -> Iterator[Row]:
 def _row(cells: list[str]) -> Row:
     if len(cells) not in (len(COLUMNS), len(COLUMNS) + 1):  # newer files add the market participant
         raise ValueError(
-            f"it has {len(cells)} comma-separated columns; a LOBSTER message file has no title or header, "
+            f"it has {len(cells)} columns; a LOBSTER message file has no title or header, "
             f"and {len(COLUMNS)}: {', '.join(COLUMNS)}"
         )
     for cell, (name, (pattern, allowed)) in zip(cells, COLUMNS.items(), strict=False):
