@@ -76,6 +76,8 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
     ]:
         with pytest.raises(InvalidError, match=f"line 4: .*{cause}"):
             load(CLEAN + row)
+    with pytest.raises(InvalidError, match="line 3: Total looks like"):
+        load("name,USD\nann,1\nTotal,1\n")
     assert load(CLEAN, "?dry_run=true")["new_accounts"] == 2
     assert exchange.api("GET", "/v1/venue")["seq"] == seq
 

@@ -109,7 +109,7 @@ def test_a_schedule_that_makes_no_sense_is_refused(hours):
         ScheduleSettings(**hours)
 
 
-def test_an_opening_that_passed_while_the_exchange_was_down_crosses_at_the_start(make_exchange):
+def test_an_opening_that_passed_while_the_exchange_was_down_crosses_once_the_venue_is_open(make_exchange):
     def hours(**offsets_s):
         now = datetime.now(ZoneInfo("Asia/Kathmandu"))
         return {
@@ -124,9 +124,12 @@ def test_an_opening_that_passed_while_the_exchange_was_down_crosses_at_the_start
     exchange.api("POST", "/v1/instruments/AAPL/phase", {"phase": "halted"})
     assert exchange.api("POST", "/v1/instruments/AAPL/resume")["phase"] == "opening"
     exchange.api("POST", "/v1/instruments/MSFT/phase", {"phase": "halted"})
+    exchange.api("PATCH", "/v1/venue", {"mode": "halted"})
     exchange.down()
     exchange.up(**hours(opening=-600, trading=-60, closed=1200))
-    assert exchange.balances("ann")["AAPL"]["total"] == "5"
+    assert exchange.api("GET", "/v1/instruments/AAPL")["phase"] == "opening"
+    exchange.api("PATCH", "/v1/venue", {"mode": "open"})
+    assert eventually(lambda: exchange.balances("ann").get("AAPL"))["total"] == "5"
     assert exchange.api("GET", "/v1/instruments/MSFT")["phase"] == "halted"
     exchange.down()
     exchange.up(**hours(trading=-60, closed=4))

@@ -10,7 +10,7 @@ import zlib
 
 import msgspec
 
-from gapless.admin.market import INTERRUPTIONS, SCHEDULE
+from gapless.admin.market import AUCTIONS, INTERRUPTIONS, SCHEDULE
 from gapless.admin.office import Office
 from gapless.admin.timetable import DAY_STEPS, PHASE_STEPS, Moment
 from gapless.admin.venue import new_day
@@ -73,6 +73,9 @@ class Scheduler:
             phase = spec.phase
             if phase in INTERRUPTIONS or not (is_new or _is_ours(spec)):
                 continue
+            if phase != wanted and not _is_ours(spec) and phase in AUCTIONS:
+                # Takes the operator's auction over first, so that a cross that is refused now is tried again.
+                before.append(msgspec.structs.replace(spec, actor=SCHEDULE))
             if phase != "closed" and (day_ends or (phase == "closing" and (missed_close or wanted != "closing"))):
                 before.append(changes.PhaseSet(spec.instrument, phase := "closed", actor=SCHEDULE))
             if phase != wanted:
