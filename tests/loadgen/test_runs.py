@@ -59,7 +59,7 @@ def test_runs_follow_each_other_with_fees_and_many_instruments(exchange):
     assert load(exchange, *small, "--instruments=7", "--connections=20")["rejected"] == 0
     exchange.api("POST", "/v1/instruments/AAPL/phase", {"phase": "halted"})
     halted = load(exchange, "--rate=1000", "--seconds=0.2", "--resting=0")
-    assert (halted["orders_per_s"], halted["rejections"]) == (0, {"halted": 200})
+    assert (halted["sent"], halted["orders_per_s"], list(halted["rejections"])) == (200, 0, ["halted"])
     assert exchange.metric("engine", "gapless_open_orders") == 0
 
 
