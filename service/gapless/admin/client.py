@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +19,16 @@ ACTOR_HEADER = "Gapless-Actor"
 CONNECT_TIMEOUT_S = 30
 TIMEOUT_S = 60
 FILE_TIMEOUT_S = 600
+
+
+def trusting(trusted: Path | str) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=trusted)
+    except OSError as error:
+        raise Refusal(f"cannot read the certificate {trusted}: {error}") from None
+    # The server's own certificate is enough to trust, whoever signed it.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 class AdminClient:
@@ -53,14 +64,7 @@ class AdminClient:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        trusted = self._home.path / (self._settings.tls_authority or self._settings.tls_certificate)
-        try:
-            context = ssl.create_default_context(cafile=trusted)
-        except OSError as error:
-            raise Refusal(f"cannot read the certificate {trusted}: {error}") from None
-        # The server's own certificate is enough to trust, whoever signed it.
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        return context
+        return trusting(self._home.path / (self._settings.tls_authority or self._settings.tls_certificate))
 
     def _connect(self) -> socket.socket:
         settings = self._settings

@@ -9,10 +9,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+from gapless.admin.client import trusting
 from gapless.admin.errors import UnavailableError
 from gapless.config.fields import reach
 from gapless.config.home import Home
-from gapless.errors import Refusal
 from gapless.loadgen import flows, recording
 from gapless.loadgen.balances import reconcile
 from gapless.loadgen.figures import Figures, figures
@@ -191,10 +191,4 @@ class Run:
 def _tls(home: Home, plan: Plan) -> ssl.SSLContext | None:
     if not plan.tls_authority and not home.settings.gateway.tls_certificate:
         return None
-    trusted = plan.tls_authority or home.path / home.settings.gateway.tls_certificate
-    try:
-        context = ssl.create_default_context(cafile=trusted)
-    except OSError as error:
-        raise Refusal(f"cannot read the certificate {trusted}: {error}") from None
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    return context
+    return trusting(plan.tls_authority or home.path / home.settings.gateway.tls_certificate)
