@@ -42,7 +42,7 @@ def figures(tally: Tally, seconds: float, own_cpu_s: float) -> Figures:
     latencies_ns = {f"p{percent}": tally.latencies.percentile_ns(percent) for percent in PERCENTILES}
     return Figures(
         seconds=seconds,
-        orders_per_s=(tally.accepted + tally.canceled) / seconds,
+        orders_per_s=int(tally.accepted + tally.canceled) / seconds,
         sent=tally.sent,
         accepted=tally.accepted,
         canceled=tally.canceled,
@@ -52,6 +52,6 @@ def figures(tally: Tally, seconds: float, own_cpu_s: float) -> Figures:
         fills=tally.fills,
         bought_lots=tally.bought_lots,
         sold_lots=tally.sold_lots,
-        latency_us={name: int(ns) / 1000 for name, ns in (latencies_ns | {"max": int(tally.latencies.max_ns)}).items()},
+        latency_us={name: ns / 1000 for name, ns in (latencies_ns | {"max": int(tally.latencies.max_ns)}).items()},
         own_cpu_s=own_cpu_s,
     )
