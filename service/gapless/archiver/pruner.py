@@ -11,7 +11,7 @@ from gapless.runtime.log import log
 async def run(home: Home) -> bool:
     """Whether all is gone that the setting lets go. A failure is logged, and trading goes on."""
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "gapless", "prune", str(home.path)),
+        *(sys.executable, "-P", "-m", "gapless", "prune", str(home.path), "--partition", str(home.partition)),
         *(() if home.archive else ("--delete",)),
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,

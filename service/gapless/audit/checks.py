@@ -10,7 +10,7 @@ from gapless.engine.executor import Executor
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
 from gapless.ledger import changes, kinds
-from gapless.ledger.account import Account
+from gapless.ledger.account import Account, Balance
 from gapless.ledger.ledger import InvariantError, Ledger, change_in
 from gapless_protocol import codes, mold
 
@@ -123,7 +123,7 @@ class Checker(Visitor):
             if not 0 < asset <= len(self.ledger.assets):
                 raise InvariantError(f"asset {asset} does not exist")
             balance = account.balance(asset)
-            if not 0 <= balance.held <= balance.total:
+            if _is_overdrawn(self.ledger, balance):
                 raise InvariantError(
                     f"account {account.spec.name} is left with {balance.total} units of "
                     f"{self.ledger.asset(asset).spec.name}, of which {balance.held} are held"
@@ -192,7 +192,7 @@ def check_state(ledger: Ledger) -> i64:
             count += 1
         for balance in account.holdings():
             sums[balance.key - 1] += int(balance.total)
-            if not 0 <= balance.held <= balance.total:
+            if _is_overdrawn(ledger, balance):
                 raise InvariantError(f"account {account.spec.name} is overdrawn")
             holds[balance.key] = holds.get(balance.key, 0) - int(balance.held)
         if any(holds.values()):
@@ -202,6 +202,11 @@ def check_state(ledger: Ledger) -> i64:
         if total != int(listed.supply):
             raise InvariantError(f"accounts have {total} units of {listed.spec.name}; {listed.supply} were deposited")
     return count
+
+
+def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
+    """One partition's share of a balance may be negative."""
+    return balance.held < 0 or (balance.held > balance.total and ledger.partitions == 1)
 
 
 def _hold(account: Account, ref: i64) -> i64:

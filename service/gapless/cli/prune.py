@@ -2,13 +2,12 @@ import argparse
 from pathlib import Path
 
 from gapless.cli import reading
-from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.journal.pruning import prune
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR")
+    reading.configure_home(parser)
     parser.add_argument("--keep-days", type=int, metavar="N", help="today included (default: archiver.keep_days)")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--archive", type=Path, metavar="PATH", help="move segments there (default: archiver.archive)")
@@ -17,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    home = Home(arguments.directory)
+    home = reading.home_of(arguments)
     keep_days = home.settings.archiver.keep_days if arguments.keep_days is None else arguments.keep_days
     if keep_days < 1:
         raise Refusal("say how many trading days to keep, today included: --keep-days 1 or more")

@@ -13,15 +13,27 @@ from gapless.journal import shelf
 from gapless.journal.scan import Progress
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_home(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", type=Path, metavar="DIR")
+    parser.add_argument("--partition", type=int, metavar="N", help="whose journal, if there are several")
+
+
+def home_of(arguments: argparse.Namespace) -> Home:
+    home = Home(arguments.directory, partition=arguments.partition or 0)
+    if arguments.partition is None and home.settings.partitions > 1:
+        raise Refusal(f"each partition has its own journal; choose --partition 0 to {home.settings.partitions - 1}")
+    return home
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    configure_home(parser)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--archive", type=Path, metavar="PATH", help="pruned segments (default: archiver.archive)")
     where.add_argument("--no-archive", action="store_true", help="read only what the journal still holds")
 
 
-def journal(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[shelf.Shelf]:
-    home = Home(arguments.directory)
+def journal(arguments: argparse.Namespace, home: Home | None = None) -> contextlib.AbstractContextManager[shelf.Shelf]:
+    home = home or home_of(arguments)
     if arguments.archive and not arguments.archive.is_dir():
         raise Refusal(f"the archive {arguments.archive} is not a directory")
     return shelf.reading(home.journal, None if arguments.no_archive else arguments.archive or home.archive)

@@ -3,7 +3,6 @@ import fcntl
 from pathlib import Path
 
 from gapless.cli import reading
-from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.journal import shelf
 from gapless.journal.disk import Directory, locked
@@ -11,13 +10,13 @@ from gapless.journal.repair import Repair
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR")
+    reading.configure_home(parser)
     parser.add_argument("--from", dest="backup", type=Path, metavar="BACKUP", help="mend damage from this backup")
     parser.add_argument("--cut", action="store_true", help="give up what cannot be mended; run without it first")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    home = Home(arguments.directory)
+    home = reading.home_of(arguments)
     shelf.require_journal(home.journal)
     copy = arguments.backup and arguments.backup / home.journal.name
     if copy and (not copy.is_dir() or copy.samefile(home.journal)):

@@ -26,6 +26,8 @@ class Copied(NamedTuple):
 
 def back_up(home: Home, target: Path, progress: Progress = quietly) -> Copied:
     """An interrupted backup leaves the last one usable, and the next one goes on from there."""
+    if home.settings.partitions > 1:
+        raise Refusal("the journals of several partitions cannot be copied as of one moment; stop it, and copy DIR")
     copy = Directory(target / home.journal.name)
     with shelf.reading(home.journal, home.archive) as source:
         _require_ours(home, target, copy)
