@@ -59,7 +59,7 @@ def build(exchange, command_count, open_orders):
         venue.change(changes.AccountSet(account, f"T{account}"))
         venue.deposit(account, 1, 10**15)
         venue.deposit(account, 2, 10**12)
-        venue._command(kinds.ATTACH, account, layout.write_attach, 0)
+        venue._command(kinds.ATTACH, account, layout.write_attach, 0, 0)
     history = History(venue.disk, Ledger(), b"")
 
     def checkpoint():

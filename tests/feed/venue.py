@@ -81,7 +81,7 @@ class Venue:
 
     def attach(self):
         for account in ACCOUNTS:
-            self._command(kinds.ATTACH, account, command_codec.write_attach, 0)
+            self._command(kinds.ATTACH, account, command_codec.write_attach, 0, 0)
 
     def next_day(self, session):
         self.change(changes.DayEnded(), changes.DayStarted(session))

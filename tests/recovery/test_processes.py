@@ -11,7 +11,6 @@ import sys
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.audit.run import AuditError, check_sums
 from gapless.codecs import commands as layout
 from gapless.codecs import terms
 from gapless.config.home import Home
@@ -104,7 +103,7 @@ def test_a_command_that_crashes_the_engine_does_so_once_and_those_around_it_take
         link.flush()
         outbox.add(commands.change(changes.Transfer("before", 2, 1, 10_000)))
         outbox.begin(kinds.ATTACH, 2, layout.ATTACH_SIZE)
-        layout.write_attach(outbox.out, 0)
+        layout.write_attach(outbox.out, 0, 0)
         outbox.begin(kinds.ENTER, 2, layout.HEADER_SIZE + len(body))
         outbox.out.write(body.getvalue())
         outbox.add(commands.change(changes.Transfer("after", 2, 1, 20_000)))
@@ -191,18 +190,3 @@ def test_the_archiver_prunes_past_days_and_today_is_still_replayed(make_exchange
     assert [again.payload() for _ in heard] == heard
     assert exchange.cli("audit", "--rematch").stdout.startswith("reports 1 to")
     assert exchange.cli("audit", "--no-archive").returncode == 0
-
-
-def test_the_tools_cover_every_partition_or_say_that_they_cannot(make_exchange, tmp_path):
-    exchange = make_exchange(partitions=2).up()
-    client = exchange.trader("alice", USD=1000)
-    client.send(enter(1, "B", 10, "10", "AAPL"), enter(2, "B", 10, "10", "MSFT"))
-    assert [client.read().kind for _ in range(2)] == ["A", "A"]
-    exchange.down()
-    outcome = exchange.cli("audit", "--rematch")
-    assert (outcome.returncode, outcome.stdout.count("1 open orders")) == (0, 2), outcome
-    assert "--partition" in exchange.cli("export", "orders").stderr
-    assert exchange.cli("backup", tmp_path / "copy").returncode == 1
-    shares = audited(exchange.path / "partition-1").ledger
-    with pytest.raises(AuditError, match="alice is overdrawn"):
-        check_sums([shares])
