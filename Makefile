@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not -path '*.egg-info*')
 
-.PHONY: install demo test test-source test-containers lint codecs bench clean
+.PHONY: install demo test test-source test-containers lint codecs bench drill clean
 
 install: .venv/installed
 
@@ -47,6 +47,10 @@ codecs: .venv/tools
 
 bench: install
 	$(BIN)/python -m bench $(ARGS)
+
+# Needs root: the hosts are network namespaces inside one made for the drill.
+drill: install
+	unshare --net sh -ec 'ip link set lo up; $(BIN)/python -m tests.cluster.drill $(ARGS)'
 
 clean:
 	rm -rf .venv build protocol/*.egg-info
