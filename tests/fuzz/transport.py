@@ -88,6 +88,9 @@ class Peer(Link):
     def is_closing(self):
         return self.shut
 
+    def get_extra_info(self, name):
+        return None
+
     def _refuse(self, cause):
         self.shut = True
 

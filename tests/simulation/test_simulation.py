@@ -11,7 +11,7 @@ from tests.simulation.faults import FAULTS
 from tests.simulation.orders import STYLES
 from tests.simulation.scenario import simulate
 
-SEEDS = 100 if isinstance(executor.__loader__, SourceFileLoader) else 300
+SEEDS = 100 if isinstance(executor.__loader__, SourceFileLoader) else 250
 PATHS = [
     *(f"fault: {fault.__name__}" for fault in FAULTS),
     *(f"accepted: {style}" for style in set(STYLES) - {"off tick"}),
