@@ -33,13 +33,20 @@ class FeedReader:
 
     It joins through GLIMPSE if it has that address and no `first_seq`; else at message `first_seq`, by default 1.
     A `first_seq` of 0 is the next live message. Books that start after message 1 lack the earlier orders.
+    With `drain_s`, a busy group is read that often and not per datagram, which spares a sender on the same host.
     """
 
     WAITING = "waiting for the feed"
 
     def __init__(
-        self, addresses: FeedAddresses = LOCAL, observer: Observer | None = None, first_seq: int | None = None
+        self,
+        addresses: FeedAddresses = LOCAL,
+        observer: Observer | None = None,
+        first_seq: int | None = None,
+        drain_s: float = 0.0,
     ) -> None:
+        self._drain_s = drain_s
+        self._drain_timer: asyncio.TimerHandle | None = None
         self.addresses = addresses
         self.books = Books(observer)
         self.order = Reorderer(self.books, 1, RING_MESSAGES)
@@ -130,8 +137,8 @@ class FeedReader:
             self._current = False
             self._failure = self._failure or FeedError("the reader was stopped")
             self._activity.set()
-            if self._request_timer is not None:
-                self._request_timer.cancel()
+            for timer in filter(None, (self._request_timer, self._drain_timer)):
+                timer.cancel()
 
     async def _tick(self) -> None:
         while True:
@@ -265,21 +272,35 @@ class FeedReader:
         for opened in filter(None, (member, self._asker)):
             loop.add_reader(opened.fileno(), self._drain, opened, opened is member)
             sockets.callback(loop.remove_reader, opened.fileno())
+        if self._drain_s:
+            loop.add_reader(member.fileno(), self._drain_on_timer, member)
         self._group_heard_s = time.monotonic()
 
-    def _drain(self, source: socket.socket, is_group: bool) -> None:
+    def _drain_on_timer(self, member: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        if taken := self._drain(member, True):
+            loop.remove_reader(member.fileno())
+            rest_s = 0 if taken == DATAGRAMS_PER_TURN else self._drain_s
+            self._drain_timer = loop.call_later(rest_s, self._drain_on_timer, member)
+        else:
+            loop.add_reader(member.fileno(), self._drain_on_timer, member)
+
+    def _drain(self, source: socket.socket, is_group: bool) -> int:
+        taken = 0
         try:
             for _ in range(DATAGRAMS_PER_TURN):
                 try:
                     datagram = source.recv(65536)
                 except OSError:  # nothing more, or the echo of a refused re-request
                     break
+                taken += 1
                 if self._failure is None and mold.is_well_formed(datagram, len(datagram)):
                     self._take_datagram(datagram, is_group)
             self._ask()
         except Exception as error:  # the loop would only log it, and go on with damaged books
             self._failure = error
             self._wake.set()
+        return taken
 
     def _take_datagram(self, datagram: bytes, is_group: bool) -> None:
         session = mold_codec.header_session(datagram, 0).decode("latin-1").strip(" ")

@@ -18,6 +18,7 @@ COMMANDS = {
     "gateway": ("role", "run the gateway"),
     "accounts": ("role", "run the account service"),
     "feed": ("role", "run the public market data feed"),
+    "view": ("role", "run the market view: a web page and its API"),
     "tail": ("tail", "print or record ITCH, from a feed or a file"),
     "loadgen": ("loadgen", "put load on a sandbox, check each reply, and reconcile the balances"),
     "promote": ("promote", "let a stopped engine of a cluster lead, when none can"),

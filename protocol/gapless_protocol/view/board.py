@@ -1,0 +1,211 @@
+"""The three slots of each selected symbol, kept from the venues' books. It does no I/O.
+
+`snapshot` may be called from any thread: a symbol's slots are replaced together, by one assignment, and never changed.
+Everything else belongs to the thread that feeds the books.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from gapless_protocol.marketdata.book import Book
+from gapless_protocol.marketdata.books import Books
+from gapless_protocol.marketdata.depth import Depth
+from gapless_protocol.view.images import Answer, Expected, Images, Levels, Status, Trade, overlay
+from gapless_protocol.view.ladders import ladder_of
+from gapless_protocol.view.snapshot import CONSOLIDATED, Snapshot, consolidate, lot_of
+from gapless_protocol.view.tap import IDLE_PRINTS, Clock, Tap, Tape
+
+SELECTED_PRINTS = 4096
+LOOKUP_PRINTS = 1 << 17  # kept while a reply is awaited, to tell the trades that it counts from the later ones
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """A selected symbol at one venue, for one session."""
+
+    venue: str
+    book: Book
+    tape: Tape
+    images: Images
+    depth_seq: int = -1
+    noted: int | None = None  # while a reply is awaited
+    answer: Answer | None = None
+    is_reply_ahead: bool = False  # of the books
+    slot: Snapshot | None = None
+
+
+class Source:
+    def __init__(self, books: Books, tap: Tap, has_lookups: bool) -> None:
+        self.books = books
+        self.tap = tap
+        self.has_lookups = has_lookups
+        self.stale = False
+        self.starts = 0
+        self.entries: dict[str, Entry] = {}
+
+
+class Board:
+    def __init__(self, clock: Clock, sources: dict[str, Source]) -> None:
+        """`sources` is by venue, primary first."""
+        self.clock = clock
+        self.sources = sources
+        self.selected: Counter[str] = Counter()
+        self.slots: dict[str, dict[str, Snapshot]] = {}
+        self._unasked: dict[Entry, None] = {}
+        self._due: set[str] = set()
+        self._changed: set[str] = set()
+
+    def snapshot(self, symbol: str, venue: str = CONSOLIDATED) -> Snapshot | None:
+        """None unless the symbol is selected, and the venue lists it."""
+        slots = self.slots.get(symbol)
+        return None if slots is None else slots.get(venue)
+
+    def is_listed(self, symbol: str) -> bool:
+        return any(symbol in source.books.symbols for source in self.sources.values())
+
+    def select(self, symbol: str) -> None:
+        """It stays selected until `release` was called as often."""
+        self.selected[symbol] += 1
+        if self.selected[symbol] == 1:
+            self._notice_sessions()
+            self._publish(symbol, self.sources)
+
+    def release(self, symbol: str) -> None:
+        self.selected[symbol] -= 1
+        if self.selected[symbol] <= 0:
+            del self.selected[symbol]
+            self.slots.pop(symbol, None)
+            for source in self.sources.values():
+                if (entry := source.entries.pop(symbol, None)) is not None:
+                    entry.tape.keep = IDLE_PRINTS
+                    self._unasked.pop(entry, None)
+
+    def set_stale(self, venue: str, stale: bool) -> None:
+        if self.sources[venue].stale != stale:
+            self.sources[venue].stale = stale
+            self._due.update(self.selected)
+
+    def refresh(self) -> None:
+        """Brings the slots up to the books. Depth is read here, so any number of updates cost one reading."""
+        self._notice_sessions()
+        touched: dict[str, Iterable[str]] = dict.fromkeys(self._due & self.selected.keys(), self.sources)
+        self._due.clear()
+        for venue, source in self.sources.items():
+            for book in source.books.take_changed():
+                if (symbol := book.symbol) in self.selected:
+                    touched[symbol] = self.sources if symbol in touched else (venue,)
+        for symbol, venues in touched.items():
+            self._publish(symbol, venues)
+
+    def take_changed(self) -> set[str]:
+        """The selected symbols whose slots were replaced since the last call."""
+        changed, self._changed = self._changed, set()
+        return changed & self.selected.keys()
+
+    def take_questions(self) -> list[Entry]:
+        """Notes the stamp for each lookup that is now to be sent. Each ends in a call of `answer`."""
+        if not self._unasked:
+            return []
+        self.refresh()  # so that no update from before the stamp gets an image with a later one
+        asked = [entry for entry in self._unasked if entry.noted is None and not self.sources[entry.venue].stale]
+        for entry in asked:
+            del self._unasked[entry]
+            entry.noted = self.clock.stamp
+            entry.tape.keep = LOOKUP_PRINTS
+        return asked
+
+    def answer(self, entry: Entry, reply: Depth | None) -> None:
+        """Without a reply, or with another session's, the question is asked again."""
+        self._notice_sessions()
+        source, symbol = self.sources[entry.venue], entry.book.symbol
+        noted, entry.noted = entry.noted, None
+        if source.entries.get(symbol) is not entry or noted is None:
+            return
+        if reply is None or reply.session != source.books.session:
+            self._unasked[entry] = None
+            return
+        if reply.seq < entry.tape.forgotten_seq:  # its volume cannot be joined exactly
+            self._unasked[entry] = None
+        entry.answer, entry.is_reply_ahead = Answer(noted, reply, 0), True
+        self._publish(symbol, (entry.venue,))
+
+    def ask_again(self) -> None:
+        """Reference data can change with no message on the feed."""
+        for source in self.sources.values():
+            if source.has_lookups:
+                self._unasked.update(dict.fromkeys(source.entries.values()))
+
+    def _notice_sessions(self) -> None:
+        for source in self.sources.values():
+            if source.starts != source.tap.starts:
+                source.starts = source.tap.starts
+                for entry in source.entries.values():
+                    self._unasked.pop(entry, None)
+                source.entries = {}
+                self._due.update(self.selected)
+
+    def _publish(self, symbol: str, changed_venues: Iterable[str]) -> None:
+        slots = {}
+        for venue, source in self.sources.items():
+            entry = source.entries.get(symbol) or self._enter(venue, source, symbol)
+            if entry is not None:
+                if entry.slot is None or venue in changed_venues:
+                    entry.slot = self._slot(entry, source)
+                slots[venue] = entry.slot
+        outside = slots.get(CONSOLIDATED)
+        if outside is None or outside.stale:
+            venues = [slot for slot in slots.values() if slot is not outside]
+            if venues:
+                slots[CONSOLIDATED] = consolidate(venues)
+        self.slots[symbol] = slots
+        self._changed.add(symbol)
+
+    def _enter(self, venue: str, source: Source, symbol: str) -> Entry | None:
+        book = source.books.get(symbol)
+        if book is None:
+            return None
+        entry = source.entries[symbol] = Entry(venue, book, source.tap.tape(book.locate), Images())
+        entry.tape.keep = SELECTED_PRINTS
+        if source.has_lookups:
+            self._unasked[entry] = None
+        return entry
+
+    def _slot(self, entry: Entry, source: Source) -> Snapshot:
+        images = self._read_images(entry, source)
+        answer, reply = entry.answer, None
+        if answer is not None:
+            reply = answer.reply
+            if entry.is_reply_ahead:
+                answer = entry.answer = replace(answer, seen_volume=entry.tape.volume_through(reply.seq))
+                entry.is_reply_ahead = source.books.seq < reply.seq
+            if not entry.is_reply_ahead and entry.noted is None:
+                entry.tape.keep = SELECTED_PRINTS
+            images = overlay(answer, images)
+        pending = source.has_lookups and reply is None
+        venue = entry.venue
+        return Snapshot(entry.book.symbol, venue, images, reply, lot_of(reply), source.stale, pending, (venue,))
+
+    def _read_images(self, entry: Entry, source: Source) -> Images:
+        book, tape, images = entry.book, entry.tape, entry.images
+        if book.depth_seq != entry.depth_seq:
+            entry.depth_seq = book.depth_seq
+            images = images.taking(Levels(self.clock.stamp, ladder_of(book.bids), ladder_of(book.asks)))
+        if tape.trade_stamp > images.trade.stamp:
+            if source.has_lookups and not images.trade.price:  # a first trade may set the reference price
+                self._unasked[entry] = None
+            seen = book.trading
+            last = seen.last_price, seen.last_shares, seen.last_time
+            images = images.taking(
+                Trade(tape.trade_stamp, *last, seen.volume, seen.open_price, seen.high_price, seen.low_price)
+            )
+        if tape.expected_stamp > images.expected.stamp:
+            images = images.taking(Expected(tape.expected_stamp, *book.auction))
+        if tape.status_stamp > images.status.stamp:
+            images = images.taking(Status(tape.status_stamp, book.phase, book.reason))
+            if source.has_lookups:  # a new phase may move the reference price and the limits
+                self._unasked[entry] = None
+        entry.images = images
+        return images

@@ -1,0 +1,141 @@
+"""Keeps a board from live feeds."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
+from gapless_protocol.marketdata.connection import FeedError
+from gapless_protocol.marketdata.lookup import LookupClient, UnknownSymbolError
+from gapless_protocol.marketdata.reader import FeedReader
+from gapless_protocol.view.board import Board, Entry, Source
+from gapless_protocol.view.snapshot import CONSOLIDATED, VENUES, Snapshot
+from gapless_protocol.view.tap import Clock, Tap
+
+REFRESH_S = 0.02
+IDLE_REFRESH_S = 0.25
+DRAIN_S = 0.004
+ASK_AGAIN_S = 30.0
+RETRY_S = 1.0
+
+
+class MarketView:
+    """Use it with `async with`, or run `run` as a task. `snapshot` is for any thread; the rest for the loop's."""
+
+    def __init__(
+        self,
+        primary: FeedAddresses = LOCAL,
+        ats: FeedAddresses | None = None,
+        consolidated: FeedAddresses | None = None,
+        refresh_s: float = REFRESH_S,
+    ) -> None:
+        self.refresh_s = refresh_s
+        self.readers: dict[str, FeedReader] = {}
+        self.on_refresh: Callable[[set[str]], None] = lambda changed_symbols: None
+        self.lookups = 0
+        self.lookup_problems: dict[str, str] = {}  # by venue
+        self._clients: dict[str, LookupClient] = {}
+        clock, sources = Clock(), {}
+        for venue, addresses in zip(VENUES, (primary, ats, consolidated), strict=True):
+            if addresses is not None:
+                tap = Tap(clock)
+                reader = self.readers[venue] = FeedReader(addresses, tap, drain_s=DRAIN_S)
+                sources[venue] = Source(reader.books, tap, bool(addresses.lookups))
+                self._clients[venue] = LookupClient(addresses.lookups)
+        self.board = Board(clock, sources)
+        self._wake = asyncio.Event()
+        self._refreshed = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self.run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._task is not None:
+            self._task.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._task
+
+    def select(self, symbol: str) -> None:
+        """Keeps the symbol's slots from now on. It need not be listed yet."""
+        self.board.select(symbol)
+        if self.board.selected[symbol] == 1:
+            self._wake.set()
+
+    def release(self, symbol: str) -> None:
+        self.board.release(symbol)
+
+    def snapshot(self, symbol: str, venue: str = CONSOLIDATED) -> Snapshot | None:
+        """None unless the symbol is selected, and the venue lists it."""
+        return self.board.snapshot(symbol, venue)
+
+    def refresh(self) -> None:
+        """Brings the slots up to the feeds now, as happens every `refresh_s` anyway."""
+        for venue, reader in self.readers.items():
+            self.board.set_stale(venue, not reader.live)
+        self.board.refresh()
+
+    def symbols(self) -> list[str]:
+        return sorted({symbol for reader in self.readers.values() for symbol in reader.books.symbols})
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Looks again after each refresh."""
+        while not condition():
+            if self._task is not None and self._task.done():
+                self._task.result()
+            await self._refreshed.wait()
+
+    async def run(self) -> None:
+        """Ends only if cancelled, or with a FeedError if a group cannot be joined."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for reader in self.readers.values():
+                    tasks.create_task(reader.run())
+                await self._keep_refreshing(tasks)
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            for venue, client in self._clients.items():
+                client.close()
+                self.board.set_stale(venue, True)
+            self.board.refresh()
+            self._refreshed.set()
+
+    async def _keep_refreshing(self, tasks: asyncio.TaskGroup) -> None:
+        board, loop = self.board, asyncio.get_running_loop()
+        asked_s = time.monotonic()
+        while True:
+            started_s = time.monotonic()
+            board.clock.now_s = int(time.time())
+            if started_s - asked_s > ASK_AGAIN_S:
+                asked_s = started_s
+                board.ask_again()
+            self.refresh()
+            for entry in board.take_questions():
+                tasks.create_task(self._look_up(entry))
+            self.on_refresh(board.take_changed())
+            self._refreshed.set()
+            self._refreshed.clear()
+            self._wake.clear()
+            # However many symbols change, half of the time is left for reading the feeds.
+            spent_s = time.monotonic() - started_s
+            rest_s = max(self.refresh_s - spent_s, spent_s) if board.selected else IDLE_REFRESH_S
+            timer = loop.call_later(rest_s, self._wake.set)
+            await self._wake.wait()
+            timer.cancel()
+
+    async def _look_up(self, entry: Entry) -> None:
+        self.lookups += 1
+        reply = None
+        try:
+            reply = await self._clients[entry.venue].lookup(entry.book.symbol)
+            self.lookup_problems.pop(entry.venue, None)
+        except (UnknownSymbolError, ValueError):
+            await asyncio.sleep(ASK_AGAIN_S)
+        except FeedError as error:
+            self.lookup_problems[entry.venue] = str(error)
+            await asyncio.sleep(RETRY_S)
+        self.board.answer(entry, reply)

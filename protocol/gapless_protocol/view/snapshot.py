@@ -1,0 +1,147 @@
+"""What is displayed, as pure functions of the raw images."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gapless_protocol.marketdata.depth import Depth, Reference
+from gapless_protocol.view.images import Images, Ladder, Levels, Trade
+from gapless_protocol.view.ladders import merge
+
+PRIMARY, ATS, CONSOLIDATED = VENUES = "primary", "ats", "consolidated"
+LOT_DECIMALS = 18
+WHOLE_LOT: int = 10**LOT_DECIMALS
+
+
+class Move(Struct, frozen=True):
+    price: int = 0
+    reference: int = 0
+    change: int = 0
+    change_bp: int = 0  # hundredths of a percent, rounded half away from zero
+    direction: str = "none"  # or up, down, flat
+
+
+def relate(price: int, reference: int) -> Move:
+    """The one place where a price is compared with its reference."""
+    if not price or not reference:
+        return Move(price, reference)
+    change = price - reference
+    size_bp = (abs(change) * 20_000 + reference) // (2 * reference)
+    direction = "up" if change > 0 else "down" if change < 0 else "flat"
+    return Move(price, reference, change, size_bp if change > 0 else -size_bp, direction)
+
+
+class Snapshot(Struct, frozen=True):
+    """One slot at one moment. Nothing in it ever changes."""
+
+    symbol: str
+    venue: str
+    images: Images = Images()
+    reply: Depth | None = None  # the venue's last; only it has the reference data and the providers' shares
+    lot: int = WHOLE_LOT  # what one share is, in 10**-18 of the base asset
+    stale: bool = False
+    pending: bool = False  # the first reply is awaited, so the lot is a guess and the totals may be short
+    sources: tuple[str, ...] = ()
+
+    @property
+    def bids(self) -> Ladder:
+        return self.images.levels.bids
+
+    @property
+    def asks(self) -> Ladder:
+        return self.images.levels.asks
+
+    @property
+    def stamp(self) -> int:
+        images = self.images
+        return max(images.trade.stamp, images.expected.stamp, images.levels.stamp, images.status.stamp)
+
+    @property
+    def reference(self) -> Reference:
+        return NO_REFERENCE if self.reply is None else self.reply.reference
+
+    @property
+    def previous_volume(self) -> int:
+        """The reply's, in this slot's lots."""
+        return self.reference.previous_volume * lot_of(self.reply) // self.lot
+
+    @property
+    def shows(self) -> str:
+        """Whichever arrived last of "expected" and "traded", or "none"."""
+        trade, expected = self.images.trade, self.images.expected
+        if expected.price and expected.stamp >= trade.stamp:
+            return "expected"
+        return "traded" if trade.price else "none"
+
+    @property
+    def move(self) -> Move:
+        shown = self.images.expected if self.shows == "expected" else self.images.trade
+        reference = self.reference
+        return relate(shown.price, reference.previous_close or reference.reference_price)
+
+    @property
+    def spread(self) -> int | None:
+        """Below zero in a crossed market, and None if a side is empty."""
+        levels = self.images.levels
+        return levels.asks[0][0] - levels.bids[0][0] if levels.bids and levels.asks else None
+
+
+NO_REFERENCE = Reference()
+
+
+def lot_of(reply: Depth | None) -> int:
+    if reply is None:
+        return WHOLE_LOT
+    return max(1, reply.reference.lot * WHOLE_LOT // int(10**reply.reference.base_decimals))
+
+
+def consolidate(slots: Sequence[Snapshot]) -> Snapshot:
+    """The venues' slots, primary first, as one. Its lot is the largest that divides all of theirs."""
+    reply = next((slot.reply for slot in slots if slot.reply is not None), None)
+    parts = [slot for slot in slots if not slot.stale and _same_assets(slot.reply, reply)]
+    if not parts:
+        status = Images(status=slots[0].images.status)
+        return Snapshot(slots[0].symbol, CONSOLIDATED, status, reply, slots[0].lot, stale=True)
+    lot = math.gcd(*[part.lot for part in parts])
+    images = _in_smaller_lots(parts[0].images, parts[0].lot // lot)
+    for part in parts[1:]:
+        images = _joined(images, _in_smaller_lots(part.images, part.lot // lot))
+    pending = any(part.pending for part in parts)
+    return Snapshot(slots[0].symbol, CONSOLIDATED, images, reply, lot, False, pending, tuple(p.venue for p in parts))
+
+
+def _same_assets(one: Depth | None, other: Depth | None) -> bool:
+    """Prices in two currencies do not compare."""
+    return one is None or other is None or one.reference.quote == other.reference.quote
+
+
+def _in_smaller_lots(images: Images, times: int) -> Images:
+    if times == 1:
+        return images
+    trade, expected, levels = images.trade, images.expected, images.levels
+    bids, asks = (
+        tuple((price, shares * times, orders) for price, shares, orders in side) for side in (levels.bids, levels.asks)
+    )
+    return Images(
+        replace(trade, shares=trade.shares * times, volume=trade.volume * times),
+        replace(expected, paired=expected.paired * times, imbalance=expected.imbalance * times),
+        Levels(levels.stamp, bids, asks),
+        images.status,
+    )
+
+
+def _joined(lead: Images, other: Images) -> Images:
+    one, two = lead.trade, other.trade
+    last = two if two.stamp > one.stamp or not one.price else one
+    low = min(one.low or two.low, two.low or one.low)
+    volume, high = one.volume + two.volume, max(one.high, two.high)
+    trade = Trade(last.stamp, last.price, last.shares, last.time, volume, one.open or two.open, high, low)
+    expected = lead.expected if lead.expected.price else other.expected
+    levels = Levels(
+        max(lead.levels.stamp, other.levels.stamp),
+        merge(lead.levels.bids, other.levels.bids, True),
+        merge(lead.levels.asks, other.levels.asks, False),
+    )
+    return Images(trade, expected, levels, lead.status)

@@ -1,0 +1,109 @@
+"""Snapshots as the API gives them. A price is decimal text, made from its integer; a quantity counts lots."""
+
+from functools import lru_cache
+from typing import Any
+
+from gapless_protocol.amounts import to_text
+from gapless_protocol.codes import PRICE_DECIMALS
+from gapless_protocol.view.history import Bar, Print
+from gapless_protocol.view.snapshot import CONSOLIDATED, LOT_DECIMALS, Snapshot
+
+Json = dict[str, Any]
+
+
+@lru_cache(maxsize=1 << 16)
+def amount(units: int) -> str:
+    return to_text(units, PRICE_DECIMALS) if units else "0.00"
+
+
+def price(units: int) -> str | None:
+    return amount(units) if units else None
+
+
+def lot(slot: Snapshot) -> str:
+    return to_text(slot.lot, LOT_DECIMALS).rstrip("0").rstrip(".")
+
+
+def time_of_day(time_ns: int) -> str:
+    seconds, milliseconds = divmod(time_ns // 1_000_000, 1000)
+    return f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{milliseconds:03}"
+
+
+def row(slot: Snapshot) -> Json:
+    """A line of a watchlist."""
+    move, levels = slot.move, slot.images.levels
+    has_change = move.direction != "none"
+    return {
+        "symbol": slot.symbol,
+        "shows": slot.shows,
+        "price": price(move.price),
+        "change": amount(move.change) if has_change else None,
+        "percent": amount(move.change_bp * 10 ** (PRICE_DECIMALS - 2)) if has_change else None,
+        "direction": move.direction,
+        "bid": amount(levels.bids[0][0]) if levels.bids else None,
+        "ask": amount(levels.asks[0][0]) if levels.asks else None,
+        "phase": slot.images.status.phase,
+        "stale": slot.stale,
+    }
+
+
+def quote(slot: Snapshot) -> Json:
+    trade, expected, reference, spread = slot.images.trade, slot.images.expected, slot.reference, slot.spread
+    return row(slot) | {
+        "venue": slot.venue,
+        "sources": slot.sources,
+        "stamp": slot.stamp,
+        "pending": slot.pending,
+        "reason": slot.images.status.reason,
+        "lot": lot(slot),
+        "bids": [(amount(level[0]), level[1]) for level in slot.bids],
+        "asks": [(amount(level[0]), level[1]) for level in slot.asks],
+        "spread": None if spread is None else amount(spread),
+        "crossed": spread is not None and spread < 0,
+        "locked": spread == 0,
+        "last": price(trade.price),
+        "last_quantity": trade.shares,
+        "last_time": time_of_day(trade.time) if trade.price else None,
+        "volume": trade.volume,
+        "open": price(trade.open),
+        "high": price(trade.high),
+        "low": price(trade.low),
+        "expected": price(expected.price) if slot.shows == "expected" else None,
+        "paired": expected.paired if slot.shows == "expected" else 0,
+        "imbalance": expected.imbalance if slot.shows == "expected" else 0,
+        "currency": reference.quote or None,
+        "tick": price(reference.tick),
+        "reference_price": price(reference.reference_price),
+        "lower_limit": price(reference.lower_limit),
+        "upper_limit": price(reference.upper_limit),
+        "par_value": price(reference.par_value),
+        "previous_close": price(reference.previous_close),
+        "previous_volume": slot.previous_volume,
+        "providers": _providers(slot),
+    }
+
+
+def trade(slots: dict[str, Snapshot], sale: Print) -> Json:
+    return {
+        "stamp": sale.stamp,
+        "venue": sale.venue,
+        "time": time_of_day(sale.time),
+        "price": amount(sale.price),
+        "quantity": sale.shares,
+        "lot": lot(slots[sale.venue]),
+    }
+
+
+def bar(found: Bar) -> tuple[object, ...]:
+    return found.start_s, amount(found.open), amount(found.high), amount(found.low), amount(found.close), found.shares
+
+
+def _providers(slot: Snapshot) -> Json | None:
+    """As of the last lookup, since the feed does not say whose an order is."""
+    reply = slot.reply
+    if reply is None or not reply.providers or (slot.venue == CONSOLIDATED and slot.sources != (CONSOLIDATED,)):
+        return None
+    bids, asks = (
+        [(amount(rung.price), rung.provided) for rung in side if rung.provided] for side in (reply.bids, reply.asks)
+    )
+    return {"count": reply.providers, "bids": bids, "asks": asks}
