@@ -214,7 +214,7 @@ async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]],
         role.loop.add_reader(lifeline, on_orphaned, lifeline)
 
     async def begin() -> None:
-        if name not in ("engine", "archiver"):
+        if name not in ("engine", "archiver", "view"):
             role.track_leader()
         await start(role)
         gc.freeze()

@@ -1,4 +1,4 @@
-// Candles and volume. Floats place them; the text of a candle and of the last price is the server's.
+// Candles and volume. Floats place them; the text of a candle is the server's.
 
 import { byId, decimalsOf, grouped, size } from "./text.js";
 
@@ -59,6 +59,8 @@ function draw() {
   const price = (text) => grouped(text, decimals);
   const x = shown.map(([at]) => localTime(at));
   const body = (tint) => ({ line: { color: tint, width: 1 }, fillcolor: tint });
+  const volumes = column(5).map((lots) => lots * lot);
+  const tallest = Math.max(...volumes);
   const lastTint = Number(last) < Number(lastOpen) ? DOWN : UP;
   const axis = { gridcolor: RAISED, zeroline: false, fixedrange: true };
   Plotly.react(chart, [
@@ -68,7 +70,7 @@ function draw() {
       text: shown.map(([, o, h, l, c, lots]) => `O ${price(o)}  H ${price(h)}  L ${price(l)}  C ${price(c)}  V ${size(lots, lot)}`),
     },
     {
-      type: "bar", x, y: column(5).map((lots) => lots * lot), yaxis: "y2", width: seconds * 700, hoverinfo: "skip",
+      type: "bar", x, y: volumes, yaxis: "y2", width: seconds * 700, hoverinfo: "skip",
       marker: { color: shown.map(([, open, , , close]) => (Number(close) < Number(open) ? DOWN : UP)), opacity: 0.4 },
     },
   ], {
@@ -82,9 +84,8 @@ function draw() {
       rangeslider: { visible: false }, tickformat: seconds < 60 ? "%H:%M:%S" : "%H:%M", hoverformat: "%H:%M:%S",
     },
     yaxis: { ...axis, side: "right", domain: [0.24, 1], tickformat: `,.${decimals}f` },
-    yaxis2: { ...axis, side: "right", domain: [0, 0.19], nticks: 3, tickformat: "~s" },
+    yaxis2: { ...axis, side: "right", domain: [0, 0.19], range: [tallest / 1000, tallest * 1.05], nticks: 3, tickformat: "~s" },
     shapes: [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: Number(last), y1: Number(last), line: { color: lastTint, width: 1, dash: "dot" } }],
-    annotations: [{ xref: "paper", x: 1, xanchor: "left", y: Number(last), text: price(last), showarrow: false, bgcolor: lastTint, font: { color: PANEL } }],
   }, { displayModeBar: false });
 }
 

@@ -1,0 +1,63 @@
+import json
+import urllib.error
+import urllib.request
+
+import pytest
+
+from gapless.feed.addresses import reader_addresses
+from gapless.view.settings import feed_setting
+from tests import wire
+from tests.exchange import Exchange
+
+SMALL = {"topology": "colocated", "ack": "memory", "feed": {"enabled": True}}
+
+
+class Venues:
+    """A primary exchange, an ATS, and a view of both in a directory that has no secret."""
+
+    def __init__(self, path):
+        self.primary = Exchange(path / "primary", **SMALL | {"feed": {"enabled": True, "lookup_delay_ms": 150}})
+        self.ats = Exchange(path / "ats", **SMALL)
+        feeds = {name: feed_setting(reader_addresses(getattr(self, name).settings)) for name in ("primary", "ats")}
+        self.view = Exchange(path / "view", view=feeds | {"max_viewers": 4})
+        for file in self.view.path.iterdir():
+            if file.is_file() and file.suffix != ".toml":
+                file.unlink()
+        self.url = f"http://{self.view.settings.view.listen}"
+        self.refs = iter(range(1, 10**6))
+
+    def start(self):
+        self.view.spawn("view")
+        self.traders = {name: getattr(self, name).up().trader("T", USD=10**9) for name in ("primary", "ats")}
+
+    def list(self, symbol, **lots):
+        for name, lot in ({"primary": "1", "ats": "1"} | lots).items():
+            api = getattr(self, name).api
+            api("POST", "/v1/assets", {"name": symbol, "decimals": 0})
+            instrument = {"symbol": symbol, "base": symbol, "quote": "USD", "lot": lot}
+            api("POST", "/v1/instruments", instrument | {"reference": "100", "band": "10%", "par_value": "0.01"})
+            api("POST", "/v1/accounts/T/deposits", {"asset": symbol, "amount": "1000000"})
+        self.traders = {name: getattr(self, name).login("T") for name in self.traders}
+
+    def order(self, venue, symbol, side, lots, price):
+        self.traders[venue].send(wire.enter(next(self.refs), side, lots, price, symbol))
+
+    def get(self, path):
+        try:
+            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + path, timeout=30)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return {"status": response.status} | json.load(response)
+
+
+@pytest.fixture(scope="package")
+def venues(tmp_path_factory):
+    made = Venues(tmp_path_factory.mktemp("venues"))
+    try:
+        made.start()
+        made.view.wait_ready("view")
+        yield made
+    finally:
+        for exchange in (made.view, made.primary, made.ats):
+            exchange.down()
