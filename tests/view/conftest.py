@@ -12,6 +12,21 @@ from tests.exchange import Exchange
 SMALL = {"topology": "colocated", "ack": "memory", "feed": {"enabled": True}}
 
 
+def get(exchange, path):
+    return get_from(exchange.settings.view.listen, path)
+
+
+def get_from(address, path):
+    """A view's answer, and its status."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        response = opener.open(f"http://{address}{path}", timeout=30)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return {"status": response.status} | json.load(response)
+
+
 class Venues:
     """A primary exchange, an ATS, and a view of both in a directory that has no secret."""
 
@@ -41,14 +56,6 @@ class Venues:
 
     def order(self, venue, symbol, side, lots, price):
         self.traders[venue].send(wire.enter(next(self.refs), side, lots, price, symbol))
-
-    def get(self, path):
-        try:
-            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + path, timeout=30)
-        except urllib.error.HTTPError as error:
-            response = error
-        with response:
-            return {"status": response.status} | json.load(response)
 
 
 @pytest.fixture(scope="package")

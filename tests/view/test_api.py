@@ -1,4 +1,5 @@
 import signal
+import socket
 
 import aiohttp
 import pytest
@@ -6,12 +7,12 @@ import pytest
 from gapless.errors import Refusal
 from tests import wire
 from tests.exchange import Exchange, eventually
-from tests.view.conftest import SMALL, Venues
+from tests.view.conftest import SMALL, get
 
 
-def until(venues, path, **wanted):
+def until(view, path, **wanted):
     def found():
-        quote = venues.get(path)
+        quote = get(view, path)
         return quote if wanted.items() <= quote.items() else print(quote)
 
     return eventually(found)
@@ -19,14 +20,23 @@ def until(venues, path, **wanted):
 
 def test_gapless_up_serves_its_one_venue(make_exchange):
     exchange = make_exchange(**SMALL, view={"enabled": True}).up()
-    site = Venues.__new__(Venues)
-    site.url = f"http://{exchange.settings.view.listen}"
-    until(site, "/api/quotes/AAPL", bids=[], asks=[], last=None, stale=False)
+    until(exchange, "/api/quotes/AAPL", bids=[], asks=[], last=None, stale=False)
     trader = exchange.trader("T", USD=10**6, AAPL=1000)
     trader.send(wire.enter(1, "B", 300, "99.50"), wire.enter(2, "B", 5, "99.75"), wire.enter(3, "S", 5, "99.75"))
     for venue in ("primary", "consolidated"):
-        until(site, f"/api/quotes/AAPL?venue={venue}", bids=[["99.50", 300]], asks=[], last="99.75", volume=5)
-    assert site.get("/api/quotes/AAPL?venue=ats") == {"status": 404, "error": "this view has no ats feed; set view.ats"}
+        until(exchange, f"/api/quotes/AAPL?venue={venue}", bids=[["99.50", 300]], asks=[], last="99.75", volume=5)
+    assert get(exchange, "/api/quotes/AAPL?venue=ats") == {
+        "status": 404,
+        "error": "this view has no ats feed; set view.ats",
+    }
+
+
+def test_the_view_leaves_one_readers_datagrams_to_that_reader(make_exchange):
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as reader:
+        reader.bind(("127.0.0.1", 0))
+        feed = {"enabled": True, "group": "{}:{}".format(*reader.getsockname())}
+        exchange = make_exchange(**SMALL | {"feed": feed}, view={"enabled": True}).up()
+        until(exchange, "/api/quotes/AAPL", stale=False)
 
 
 def test_lots_of_two_sizes_add_up_and_a_silent_venue_leaves(venues):
@@ -36,15 +46,15 @@ def test_lots_of_two_sizes_add_up_and_a_silent_venue_leaves(venues):
     venues.order("ats", "LOTS", "B", 2, "99.50")
     venues.order("ats", "LOTS", "B", 1, "99.70")
     both = {"bids": [["99.70", 100], ["99.50", 230]], "crossed": True, "lot": "1"}
-    until(venues, "/api/quotes/LOTS", **both, upper_limit="110.00", par_value="0.01")
-    until(venues, "/api/quotes/lots?venue=ats", bids=[["99.70", 1], ["99.50", 2]], lot="100", crossed=False)
+    until(venues.view, "/api/quotes/LOTS", **both, upper_limit="110.00", par_value="0.01")
+    until(venues.view, "/api/quotes/lots?venue=ats", bids=[["99.70", 1], ["99.50", 2]], lot="100", crossed=False)
     venues.ats.kill("feed", signal.SIGSTOP)
     try:
-        until(venues, "/api/quotes/LOTS", bids=[["99.50", 30]], sources=["primary"], crossed=False, stale=False)
-        assert venues.get("/api/quotes/LOTS?venue=ats")["stale"]
+        until(venues.view, "/api/quotes/LOTS", bids=[["99.50", 30]], sources=["primary"], crossed=False, stale=False)
+        assert get(venues.view, "/api/quotes/LOTS?venue=ats")["stale"]
     finally:
         venues.ats.kill("feed", signal.SIGCONT)
-    until(venues, "/api/quotes/LOTS", **both)
+    until(venues.view, "/api/quotes/LOTS", **both)
 
 
 @pytest.mark.parametrize(
@@ -58,14 +68,14 @@ def test_lots_of_two_sizes_add_up_and_a_silent_venue_leaves(venues):
     ],
 )
 def test_a_bad_request_is_told_why(venues, path, status, words):
-    answer = venues.get(path)
+    answer = get(venues.view, path)
     assert answer["status"] == status
     assert words in answer["error"]
 
 
 async def test_a_viewer_that_waits_gets_the_newest_depth_and_every_trade(venues):
     venues.list("SLOW")
-    until(venues, "/api/quotes/SLOW", pending=False, sources=["primary", "ats"])
+    until(venues.view, "/api/quotes/SLOW", pending=False, sources=["primary", "ats"])
     async with aiohttp.ClientSession() as session, session.ws_connect(f"{venues.url}/api/stream") as link:
         await link.send_json({"rows": ["SLOW", "NOPE"], "quotes": ["SLOW"], "frames": 1})
         while "quotes" not in await link.receive_json():
@@ -73,14 +83,14 @@ async def test_a_viewer_that_waits_gets_the_newest_depth_and_every_trade(venues)
         for lots in range(1, 31):
             venues.order("primary", "SLOW", "B", lots + 1, "101.00")
             venues.order("primary", "SLOW", "S", lots, "101.00")
-        until(venues, "/api/quotes/SLOW", volume=sum(range(31)))
+        until(venues.view, "/api/quotes/SLOW", volume=sum(range(31)))
         await link.send_json({"frames": 1})
         frame = await link.receive_json()
     assert frame["quotes"]["SLOW"]["consolidated"]["bids"] == [["101.00", 30]]
     assert [(row["symbol"], row["change"], row["percent"]) for row in frame["rows"]] == [("SLOW", "1.00", "1.00")]
     assert sum(sale["quantity"] for sale in frame["trades"]["SLOW"]["list"]) == sum(range(31))
-    assert venues.get("/api/trades/SLOW")["list"] == frame["trades"]["SLOW"]["list"]
-    assert sum(bar[5] for bar in venues.get("/api/bars/SLOW")["bars"]) == sum(range(31))
+    assert get(venues.view, "/api/trades/SLOW")["list"] == frame["trades"]["SLOW"]["list"]
+    assert sum(bar[5] for bar in get(venues.view, "/api/bars/SLOW")["bars"]) == sum(range(31))
 
 
 async def test_viewers_are_limited_and_a_bad_message_is_named(venues):

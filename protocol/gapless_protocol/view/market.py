@@ -47,6 +47,7 @@ class MarketView:
         self.board = Board(clock, sources)
         self._wake = asyncio.Event()
         self._refreshed = asyncio.Event()
+        self._failure: Exception | None = None
         self._task: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -82,10 +83,10 @@ class MarketView:
         return sorted({symbol for reader in self.readers.values() for symbol in reader.books.symbols})
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each refresh."""
+        """Looks again after each refresh. Raises what ended the view, if anything did."""
         while not condition():
-            if self._task is not None and self._task.done():
-                self._task.result()
+            if self._failure is not None:
+                raise self._failure
             await self._refreshed.wait()
 
     async def run(self) -> None:
@@ -96,8 +97,10 @@ class MarketView:
                     tasks.create_task(reader.run())
                 await self._keep_refreshing(tasks)
         except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+            self._failure = failures.exceptions[0]
+            raise self._failure from None
         finally:
+            self._failure = self._failure or FeedError("the view was stopped")
             for venue, client in self._clients.items():
                 client.close()
                 self.board.set_stale(venue, True)

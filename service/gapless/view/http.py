@@ -95,9 +95,9 @@ class Api:
         if len(self.hub.viewers) >= self.max_viewers:
             raise _error(web.HTTPServiceUnavailable, f"the view has its {self.max_viewers} viewers (view.max_viewers)")
         link = web.WebSocketResponse(heartbeat=HEARTBEAT_S, compress=False, max_msg_size=REQUEST_BYTES)
-        if request.transport is not None:
+        if (transport := request.transport) is not None:
             # What waits in a buffer grows old, so little may wait there.
-            request.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, UNSENT_BYTES)
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, UNSENT_BYTES)
         viewer = Viewer()
         self.hub.viewers.add(viewer)
         sender = None
@@ -114,6 +114,8 @@ class Api:
             self.hub.leave(viewer)
             if sender is not None:
                 sender.cancel()
+            if transport is not None and transport.get_write_buffer_size():
+                transport.abort()  # closing would wait for a stalled viewer to read
         return link
 
     async def _send_frames(self, link: web.WebSocketResponse, viewer: Viewer) -> None:

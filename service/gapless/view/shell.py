@@ -1,13 +1,19 @@
 """The view role. It reads public feeds only, and needs no secret."""
 
+import dataclasses
+import re
+
 from aiohttp import web
 
+from gapless.config.fields import GROUP
+from gapless.config.settings import Settings
 from gapless.errors import Refusal
 from gapless.feed.addresses import reader_addresses
 from gapless.runtime.log import log
 from gapless.runtime.role import Role
 from gapless.view.http import Api
 from gapless.view.hub import Hub
+from gapless_protocol.marketdata.addresses import FeedAddresses
 from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.view.market import MarketView
 
@@ -17,7 +23,7 @@ IDLE_CONNECTION_S = 30.0
 
 async def start(role: Role) -> None:
     settings = role.home.settings.view
-    primary = settings.feed("primary") or reader_addresses(role.home.settings)
+    primary = settings.feed("primary") or _own_feed(role.home.settings)
     market = MarketView(primary, settings.feed("ats"), settings.feed("consolidated"), settings.refresh_ms / 1000)
     hub, board = Hub(market), market.board
 
@@ -39,6 +45,12 @@ async def start(role: Role) -> None:
     role.spawn(_read_feeds(market))
     reported: dict[str, str] = {}
     role.every(REPORT_S, lambda: _report_problems(market, reported))
+
+
+def _own_feed(settings: Settings) -> FeedAddresses:
+    """Datagrams that go to one reader's address are that reader's, so the view then reads over TCP."""
+    addresses = reader_addresses(settings)
+    return addresses if re.match(GROUP, addresses.group) else dataclasses.replace(addresses, group="", requests="")
 
 
 async def _read_feeds(market: MarketView) -> None:
