@@ -2,10 +2,8 @@ import signal
 
 import pytest
 
-from gapless.admin.client import AdminClient
 from gapless.errors import Refusal
 from gapless_protocol import rejections
-from tests.exchange import PASSWORD
 from tests.wire import cancel, enter
 
 
@@ -15,9 +13,6 @@ def venue(make_exchange):
     exchange = make_exchange(partitions=2).up()
     for name, funds in {"alice": {"USD": 1000, "MSFT": 10}, "bob": {"USD": 1000}}.items():
         exchange.add_account(name, **funds)
-        AdminClient(exchange.home.each_partition()[1]).call(
-            "POST", "/v1/accounts", {"name": name, "password": PASSWORD}
-        )
     return exchange
 
 
@@ -44,6 +39,7 @@ def test_proceeds_from_one_partition_can_be_spent_and_withdrawn(venue):
     assert kinds(seller) == "A"
     buyer.send(enter(1, "B", 10, "100", "MSFT"))
     assert kinds(buyer) == "AE"
+    assert {asset: row["total"] for asset, row in venue.balances("alice").items()} == {"USD": "2000.00"}
     seller.close()
     buyer.close()
     with pytest.raises(Refusal, match="insufficient"):

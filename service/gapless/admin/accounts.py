@@ -2,7 +2,8 @@
 
 import contextlib
 import secrets
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 from msgspec import UNSET, structs
 
@@ -21,6 +22,13 @@ from gapless_protocol.amounts import to_text
 from gapless_protocol.codes import PRICE_DECIMALS
 
 route = Routes()
+
+
+class Share(NamedTuple):
+    """One partition's part of an account's balances."""
+
+    quotes: set[int]
+    amounts: list[tuple[int, int, int]]  # asset, total and held
 
 
 @route("GET", "/v1/accounts")
@@ -81,13 +89,7 @@ async def set_password(office: Office, actor: str, name: str, body: bodies.NewPa
 async def show_balances(office: Office, name: str) -> dict[str, views.Balance]:
     """An account's balances, no older than the call. Assets that prices are quoted in are there even at zero."""
     ledger = office.desk.ledger()
-    amounts = {instrument.quote: (0, 0) for instrument in ledger.symbols.values()}
-    amounts |= {balance.key: (balance.total, balance.held) for balance in find_account(ledger, name).holdings()}
-    shown = {}
-    for number, (total, held) in sorted(amounts.items()):
-        asset = ledger.asset(number).spec
-        shown[asset.name] = views.Balance(*(to_text(amount, asset.decimals) for amount in (total, held, total - held)))
-    return shown
+    return summed(ledger, [await share_of(office, find_account(ledger, name).number)])
 
 
 @route("POST", "/v1/accounts/{name}/deposits")
@@ -100,6 +102,35 @@ async def deposit(office: Office, actor: str, name: str, body: bodies.NewTransfe
 async def withdraw(office: Office, actor: str, name: str, body: bodies.NewTransfer) -> views.Transferred:
     """Take out money that no order holds. The answer comes once it is applied."""
     return await _transfer(office, actor, name, body, -1)
+
+
+async def share_of(office: Office, number: int) -> Share:
+    ledger = office.desk.ledger()
+    account = ledger.account(number)
+    holdings = [] if account is None else account.holdings()
+    quotes = {instrument.quote for instrument in ledger.symbols.values()}
+    return Share(quotes, [(balance.key, balance.total, balance.held) for balance in holdings])
+
+
+def summed(ledger: Ledger, shares: list[Share]) -> dict[str, views.Balance]:
+    totals, holds = Counter[int](), Counter[int]()
+    for share in shares:
+        for number, total, held in share.amounts:
+            totals[number] += total
+            holds[number] += held
+    quotes = {number for share in shares for number in share.quotes}
+    shown = {}
+    for number in sorted(quotes | totals.keys()):
+        asset, total, held = ledger.asset(number).spec, totals[number], holds[number]
+        if total or held or number in quotes:
+            amounts = (to_text(amount, asset.decimals) for amount in (total, held, total - held))
+            shown[asset.name] = views.Balance(*amounts)
+    return shown
+
+
+async def count_orders(office: Office, numbers: list[int]) -> list[int]:
+    """Each account's open orders on this partition."""
+    return [0 if account is None else account.orders.count for account in map(office.desk.ledger().account, numbers)]
 
 
 def require_password(password: str) -> None:

@@ -13,6 +13,7 @@ from gapless.admin import accounts, bodies, market, views
 from gapless.admin.decimals import price_text
 from gapless.admin.office import Office, account_at, find_account
 from gapless.admin.pacing import paced
+from gapless.admin.placement import require_partition
 from gapless.admin.reading import Report, stretches
 from gapless.admin.routes import Routes
 from gapless.codecs import reports
@@ -51,6 +52,7 @@ async def _page(
     wanted_kinds: Container[int],
     describe: Callable[[Ledger, Report], Item | None],
 ) -> tuple[str, int, int, list[Item]]:
+    require_partition(query.partition or 0, office.settings.partitions)
     ledger = office.desk.ledger()
     account = 0 if query.account is UNSET else find_account(ledger, query.account).number
     after_seq = files.numbers(office.history.disk, files.SEGMENT)[0] - 1 if query.after is UNSET else query.after

@@ -128,6 +128,7 @@ class Cancellation(Section, frozen=True):
 
 
 class HistoryQuery(Section, frozen=True):
+    partition: Annotated[int, doc("whose history, if there are several", ge=0, le=15)] | UnsetType = UNSET
     after: Annotated[int, doc("start after this sequence number", ge=0, lt=2**62)] | UnsetType = UNSET
     stream: Annotated[str, doc("the stream that gave that number", pattern=r"^(\w{4}-[0-9]{1,9}-[0-9]{1,10})?\Z")] = ""
     account: AccountName | UnsetType = UNSET

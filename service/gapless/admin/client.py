@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from gapless.admin.errors import ApiError, UnavailableError, UnknownOutcomeError
+from gapless.admin.errors import UnavailableError, UnknownOutcomeError, refusal_with
 from gapless.config.fields import reach
 from gapless.config.home import ADMIN_TOKEN_FILE, Home
 from gapless.errors import Refusal
@@ -58,8 +58,7 @@ class AdminClient:
                     raise UnavailableError(cause) from None
                 raise UnknownOutcomeError(f"{cause}; the change may or may not take effect") from None
         if response.status >= 400:
-            kinds = {kind.status: kind for kind in ApiError.__subclasses__()} | {500: UnknownOutcomeError}
-            raise kinds.get(response.status, Refusal)(answer["error"])
+            raise refusal_with(response.status, answer["error"])
         return answer
 
     @cached_property

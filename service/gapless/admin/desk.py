@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gapless.admin.errors import UnavailableError, UnknownOutcomeError
@@ -36,6 +36,7 @@ class _Batch(NamedTuple):
 
 class Desk:
     def __init__(self, role: Role, history: History) -> None:
+        self.listeners: list[Callable[[changes.Change], None]] = []  # hear each change made here, but no transfer
         self._role = role
         self._history = history
         self._gateways: dict[str, rpc.Client] = {}
@@ -53,6 +54,11 @@ class Desk:
     def ledger(self) -> Ledger:
         """No older than this call."""
         self._history.catch_up()
+        return self._history.ledger
+
+    def announced_ledger(self) -> Ledger:
+        """Like `ledger`, and the listeners have heard of all that is in it."""
+        self._take_answers()
         return self._history.ledger
 
     async def submit(self, made: Sequence[changes.Change]) -> list[changes.Refused]:
@@ -143,11 +149,19 @@ class Desk:
             batch = self._batches[0]
             if refused := _refusal_in(report):
                 batch.refusals.append(refused)
+            elif self.listeners:
+                self._announce(report)
             if number == batch.last_number and not self._batches.popleft().answered.done():
                 batch.answered.set_result(batch.refusals)
             if number == 1:
                 self._joined.set()
         self._history.answers.clear()
+
+    def _announce(self, report: bytes) -> None:
+        if reports.header_kind(report, 0) == kinds.CHANGED and not reports.header_legs(report, 0):
+            change = change_in(report, 0)
+            for listener in self.listeners:
+                listener(change)
 
 
 def _refusal_in(report: bytes) -> changes.Refused | None:

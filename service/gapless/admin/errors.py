@@ -29,3 +29,18 @@ class UnknownOutcomeError(ApiError):
     """The change may or may not take effect."""
 
     status = 504
+
+
+class LaggingError(ApiError):
+    """The change is made, and a partition that lacks it will follow."""
+
+    status = 502
+
+
+def status_of(refusal: Refusal) -> int:
+    return refusal.status if isinstance(refusal, ApiError) else ApiError.status
+
+
+def refusal_with(status: int, text: str) -> Refusal:
+    kinds = {kind.status: kind for kind in ApiError.__subclasses__()} | {500: UnknownOutcomeError}
+    return kinds.get(status, Refusal)(text)

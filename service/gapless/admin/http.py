@@ -16,8 +16,7 @@ from gapless.admin.bodies import MAX_FILE_BYTES
 from gapless.admin.checking import checked
 from gapless.admin.client import ACTOR_HEADER
 from gapless.admin.door import Door
-from gapless.admin.errors import ApiError, InvalidError
-from gapless.admin.office import Office
+from gapless.admin.errors import InvalidError, status_of
 from gapless.admin.routes import Endpoint
 from gapless.errors import Refusal
 from gapless.runtime.log import log
@@ -26,11 +25,12 @@ ENDPOINTS = [*venue.route, *market.route, *accounts.route, *bulk.route, *orders.
 MAX_JSON_BYTES = 1 << 16
 # Names in brackets are the exchange's own.
 ACTOR = re.compile(r"[^(\x00-\x1f\x7f-\x9f][^\x00-\x1f\x7f-\x9f]{0,63}")
+Runner = Callable[..., Awaitable[Any]]  # takes an endpoint's handler, and its arguments after `office`
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 async def protocol_factory(
-    office: Office, door: Door, admin_token: str, read_token: str
+    run: Runner, door: Door, admin_token: str, read_token: str
 ) -> Callable[[], asyncio.Protocol]:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -52,7 +52,7 @@ async def protocol_factory(
     app = web.Application(middlewares=[guard])
     app.router.add_route("GET", "/openapi.json", describe)
     for endpoint in ENDPOINTS:
-        app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(office, endpoint))
+        app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint))
     # aiohttp logs a malformed request with its bytes, which may hold a token.
     silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
     runner = web.AppRunner(app, access_log=None, logger=silent, auto_decompress=False)
@@ -70,7 +70,7 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except Refusal as refusal:
-        return _error(refusal.status if isinstance(refusal, ApiError) else ApiError.status, str(refusal))
+        return _error(status_of(refusal), str(refusal))
     except web.HTTPRequestEntityTooLarge:
         return _error(413, f"a body takes at most {MAX_JSON_BYTES:,} bytes of JSON, or {MAX_FILE_BYTES:,} of CSV")
     except web.HTTPException as error:
@@ -82,7 +82,7 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         return _error(500, "the request failed; the archiver's log has the cause")
 
 
-def _handler(office: Office, endpoint: Endpoint) -> Handler:
+def _handler(run: Runner, endpoint: Endpoint) -> Handler:
     takes = endpoint.handler.__annotations__
 
     async def handle(request: web.Request) -> web.Response:
@@ -97,7 +97,7 @@ def _handler(office: Office, endpoint: Endpoint) -> Handler:
             arguments["body"] = await request.clone(client_max_size=MAX_FILE_BYTES).read()
         elif "body" in takes:
             arguments["body"] = checked(await _read_json(request), takes["body"])
-        return _json(await endpoint.handler(office, **arguments))
+        return _json(await run(endpoint.handler, **arguments))
 
     return handle
 

@@ -4,12 +4,13 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from gapless.admin import bodies, decimals, views
 from gapless.admin.errors import InvalidError
 from gapless.admin.office import Office, account_at, find_account, find_asset, find_instrument, stated
 from gapless.admin.pacing import paced
+from gapless.admin.placement import require_partition
 from gapless.admin.routes import Routes
 from gapless.admin.settings import AssetSettings, InstrumentSettings
 from gapless.engine.vetting import objection
@@ -132,6 +133,7 @@ async def resume(office: Office, actor: str, symbol: str, body: bodies.Resumptio
 
 def listing(ledger: Ledger, entry: InstrumentSettings, phase: changes.Phase, actor: str) -> list[changes.Change]:
     """The changes that list an instrument, vetted."""
+    require_partition(entry.partition or 0, ledger.partitions)
     spec = plain_spec(ledger, len(ledger.instruments) + 1, entry)
     made = editing(ledger, spec, stated(entry), actor)
     return made if phase == "trading" else [*made, changes.PhaseSet(spec.instrument, phase, actor=SCHEDULE)]
@@ -207,5 +209,6 @@ def _view(ledger: Ledger, instrument: Instrument) -> views.Instrument:
         last_price=decimals.price_text(instrument.last_price),
         volume=instrument.volume,
         indicative=views.Indicative(decimals.price_text(price), paired, imbalance) if price else None,
+        partition=ledger.position().partition if ledger.partitions > 1 else UNSET,
         **terms(ledger, instrument.spec),
     )

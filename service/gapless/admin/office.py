@@ -1,7 +1,7 @@
 """What every endpoint works with, and how it finds things by name."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -29,6 +29,7 @@ class Office:
 
     def __init__(self, role: Role, history: History) -> None:
         self.settings = role.home.settings
+        self.partition = role.home.partition
         self.history = history
         self.desk = Desk(role, history)
         self.timetable = Timetable(self.settings.schedule, self.settings.timezone)
@@ -37,6 +38,9 @@ class Office:
         self.editing_accounts = asyncio.Lock()
         self.editing_market = asyncio.Lock()
         self._accounts = AccountsClient(role.home)
+
+    async def run(self, handler: Callable[..., Awaitable[Any]], **arguments: Any) -> Any:
+        return await handler(self, **arguments)
 
     async def set_passwords(self, plain: Mapping[str, str], hashed: Mapping[str, str], otherwise: str) -> None:
         try:

@@ -14,7 +14,7 @@ from gapless.admin.routes import Endpoint
 TEXT = {"type": "string"}
 ERRORS = (
     "400 malformed, 401 no valid token, 403 the token can only read, 404 unknown name, 409 refused, 410 pruned, "
-    "413 too large, 503 a role is down, 504 the outcome is unknown"
+    "413 too large, 502 made but a partition lags, 503 a role is down, 504 the outcome is unknown"
 )
 
 

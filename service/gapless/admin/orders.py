@@ -1,5 +1,6 @@
 """Open orders, as the operator sees and cancels them."""
 
+import bisect
 from collections.abc import Iterator
 
 from msgspec import UNSET
@@ -56,6 +57,19 @@ async def cancel_orders(office: Office, actor: str, body: bodies.Cancellation) -
     if body.ref and not canceled:
         raise UnknownNameError(f"the account has no such open order with ref {body.ref}")
     return views.Canceled(canceled)
+
+
+def merged(ledger: Ledger, pages: list[views.Orders], limit: int) -> views.Orders:
+    """One page from each partition's. Orders with the same account and ref share a place, so they stay together."""
+
+    def place(order: views.Order) -> int:
+        return ledger.account_names[order.account.upper()].number * REFS + order.ref
+
+    found = sorted((order for page in pages for order in page.orders), key=place)
+    if len(found) < limit:
+        return views.Orders(found, None)
+    last = place(found[limit - 1])
+    return views.Orders(found[: bisect.bisect_right(found, last, key=place)], last)
 
 
 def _scope(ledger: Ledger, asked: bodies.OrdersQuery | bodies.Cancellation) -> tuple[int, int]:

@@ -54,8 +54,11 @@ class Scheduler:
                 log.warning("the schedule is waiting", cause=refusals[0].reason)
 
     def due(self, ledger: Ledger, now_s: float) -> list[changes.Change]:
-        """What is to be done now, in order: the old day's close, the turn of the day, the new phase."""
-        turn = self._turn_of_day(ledger, now_s)
+        """What is to be done now. Days turn on partition 0, which the others follow."""
+        return self.around([] if ledger.position().partition else self._turn_of_day(ledger, now_s), ledger, now_s)
+
+    def around(self, turn: list[changes.Change], ledger: Ledger, now_s: float) -> list[changes.Change]:
+        """In order: the old day's close, the turn of the day, the new phase."""
         moment = self._timetable.latest(now_s, PHASE_STEPS)
         if moment is None or (
             moment.at_s < self._acted_s(ledger, PHASE_MEMO) and self._is_same_edition(ledger, PHASE_MEMO)

@@ -12,6 +12,7 @@ import msgspec
 from gapless.admin import market
 from gapless.admin.office import Office, find_instrument, stated
 from gapless.admin.pacing import paced
+from gapless.admin.placement import Placement
 from gapless.admin.settings import AssetSettings, InstrumentSettings
 from gapless.engine.vetting import objection
 from gapless.errors import Refusal
@@ -28,10 +29,31 @@ LOGGED_NOTES = 20
 async def seed(office: Office) -> "Plan":
     """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
     ledger = office.desk.ledger()
-    plan = Plan(ledger, office.timetable.phase(time.time()))
-    plan.take(office.settings.assets, office.settings.instruments)
+    settings = office.settings
+    plan = _planned(office, settings.assets, settings.instruments)
     if plan.problems and not len(ledger.assets):
         raise Refusal(f"gapless.toml: {plan.problems[0]}; nothing was listed, so correct it and start again")
+    if settings.partitions > 1:
+        placement = Placement(ledger, settings.partitions)
+        placed = placement.place_new(settings.instruments, ACTOR)
+        ours = tuple(entry for entry in settings.instruments if not placement.places.get(entry.symbol))
+        plan = _planned(office, settings.assets, ours)
+        plan.made += placed
+    return await _carry_out(office, plan)
+
+
+async def seed_instruments(office: Office, instruments: tuple[InstrumentSettings, ...]) -> "Plan":
+    """On a partition other than 0, with the entries that partition 0 has placed there."""
+    return await _carry_out(office, _planned(office, (), instruments))
+
+
+def _planned(office: Office, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]) -> "Plan":
+    plan = Plan(office.desk.ledger(), office.timetable.phase(time.time()))
+    plan.take(assets, instruments)
+    return plan
+
+
+async def _carry_out(office: Office, plan: "Plan") -> "Plan":
     await office.desk.make(*plan.made)
     if plan.made:
         log.info("gapless.toml applied", entries=sum(isinstance(change, changes.Remembered) for change in plan.made))
@@ -59,6 +81,7 @@ class Plan:
         self.differences: list[str] = []
         self.taken: list[InstrumentSettings] = []
         self._memos = ledger.memos
+        self._partition = ledger.position().partition
         self._phase = phase
         self._draft = snapshot.load(snapshot.dump_venue(ledger))
         for instrument in ledger.symbols.values():
@@ -124,6 +147,11 @@ class Plan:
     def compare(self, entry: InstrumentSettings) -> None:
         spec = find_instrument(self._draft, entry.symbol).spec
         ours, theirs = market.terms(self._draft, self._as_written(spec, entry)), market.terms(self._draft, spec)
+        if entry.partition not in (msgspec.UNSET, self._partition):
+            self.differences.append(
+                f"{INSTRUMENT_MEMO}{entry.symbol}: partition is {entry.partition} in the file, but it stays on "
+                f"{self._partition} until `gapless admin` delists it and lists it again"
+            )
         for name in stated(entry):
             if ours.get(name) != theirs.get(name):
                 self.differences.append(

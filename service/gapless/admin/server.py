@@ -11,10 +11,31 @@ from gapless.admin.seeding import explain, seed
 from gapless.archiver.history import History
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE
 from gapless.errors import Refusal
+from gapless.runtime import rpc
 from gapless.runtime.role import BACKLOG, Role
 
 
-async def start(role: Role, history: History) -> None:
+async def start(role: Role, history: History, calls: dict[str, rpc.Handler]) -> None:
+    """`calls` are the archiver's, to which a partition other than 0 adds its own."""
+    if role.home.partition:
+        from gapless.admin import member
+
+        office = Office(role, history)
+        await office.desk.open()
+        await member.serve(office, await _keep_schedule(role, office), calls)
+    else:
+        await _start_api(role, history)
+
+
+async def _keep_schedule(role: Role, office: Office) -> Scheduler:
+    scheduler = Scheduler(office)
+    if office.timetable.offsets:
+        await scheduler.catch_up()
+        role.spawn(scheduler.run())
+    return scheduler
+
+
+async def _start_api(role: Role, history: History) -> None:
     settings = role.home.settings.admin
     tokens = role.home.credential(ADMIN_TOKEN_FILE), role.home.credential(READ_TOKEN_FILE)
     if tokens[0] == tokens[1]:
@@ -25,15 +46,17 @@ async def start(role: Role, history: History) -> None:
     office = Office(role, history)
     await office.desk.open()
     plan = await seed(office)
-    if office.timetable.offsets:
-        scheduler = Scheduler(office)
-        await scheduler.catch_up()
-        role.spawn(scheduler.run())
+    await _keep_schedule(role, office)
+    run = office.run
+    if office.settings.partitions > 1:
+        from gapless.admin.front import Front
+
+        run = Front(role, office).run
 
     async def serve() -> None:
         # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
         http = await asyncio.to_thread(importlib.import_module, "gapless.admin.http")
         await explain(office, plan)
-        await door.serve(listener, await http.protocol_factory(office, door, *tokens))
+        await door.serve(listener, await http.protocol_factory(run, door, *tokens))
 
     role.spawn(serve())

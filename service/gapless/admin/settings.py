@@ -99,3 +99,4 @@ class InstrumentSettings(InstrumentControls, frozen=True, kw_only=True):
     quote: Annotated[str, doc("the asset that pays for it", max_length=8)]
     tick: Annotated[str, decimal('the price step, as a decimal in quotes such as "0.01"')] = "0.01"
     lot: Annotated[str, decimal('how much of the base asset a quantity of 1 is, such as "1" or "0.0001"')] = "1"
+    partition: Annotated[int, doc("which one lists it, if not the emptiest", ge=0, le=15)] | UnsetType = UNSET

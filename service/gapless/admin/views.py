@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from gapless.ledger import changes
 
@@ -43,6 +43,8 @@ class Indicative(Struct):
 
 
 class Instrument(Struct):
+    """`partition` is there if the exchange has several."""
+
     symbol: str
     base: str
     quote: str
@@ -62,6 +64,7 @@ class Instrument(Struct):
     par_value: str
     providers: list[str]
     indicative: Indicative | None
+    partition: int | UnsetType = UNSET
 
 
 class Account(Struct):

@@ -123,6 +123,10 @@ def _handler(method: Callable[..., Answer]) -> rpc.Handler:
     return handle
 
 
+async def _refuse_admin(**_: Any) -> rpc.Reply:
+    raise Refusal("its engine is starting, or does not lead")
+
+
 async def _load(disk: Directory) -> tuple[History, int, int]:
     """Also returns its checkpoint's report and day. An engine that is still recovering changes nothing synced."""
     ledger, index = checkpoints.newest(disk, lambda path: None)
@@ -158,7 +162,8 @@ async def start(role: Role) -> None:
         "locate": archive.locate,
         "snapshot": archive.snapshot,
     }
-    await role.serve_calls(settings.archiver.listen, ARCHIVER, {name: _handler(call) for name, call in calls.items()})
+    handlers = {name: _handler(call) for name, call in calls.items()} | {"admin": _refuse_admin}
+    await role.serve_calls(settings.archiver.listen, ARCHIVER, handlers)
     role.every(FOLLOW_S, history.catch_up)
     role.spawn(archiver.sync_marks())
     role.spawn(archiver.keep_spare())
@@ -168,12 +173,12 @@ async def start(role: Role) -> None:
     if settings.ack == "memory":
         role.spawn(archiver.sync_behind())
     if settings.ack != "standby":
-        await start_admin(role, history)
+        await start_admin(role, history, handlers)
         return
 
     async def start_admin_once_leading() -> None:
         while not disk.marks()[storage.LEADING]:
             await asyncio.sleep(FOLLOW_S)
-        await start_admin(role, history)
+        await start_admin(role, history, handlers)
 
     role.spawn(start_admin_once_leading())

@@ -1,0 +1,176 @@
+"""Another partition, as partition 0 calls it and keeps it up to date."""
+
+import asyncio
+import heapq
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from gapless.admin import following, member
+from gapless.admin.errors import UnavailableError, UnknownOutcomeError, refusal_with
+from gapless.admin.following import KINDS, Follower, Kind
+from gapless.admin.office import Office
+from gapless.admin.settings import InstrumentSettings
+from gapless.errors import Refusal
+from gapless.ledger import changes
+from gapless.runtime import rpc
+from gapless.runtime.log import log
+from gapless.runtime.role import Role
+from gapless.stream.follower import ARCHIVER
+
+PATIENCE_S = 5.0  # longer than an election
+READ_TIMEOUT_S = 10.0
+CHANGE_TIMEOUT_S = 40.0  # longer than the partition waits for its engine
+IDLE_S = 0.25
+RETRY_S = 0.05
+SPECS_PER_UPDATE = 5_000
+Result = TypeVar("Result")
+
+
+class Peer:
+    def __init__(self, role: Role, office: Office, instruments: Callable[[], tuple[InstrumentSettings, ...]]) -> None:
+        self.number = role.home.partition
+        self.notes: list[str] = []
+        self.trouble = "it has not answered yet"
+        self._office = office
+        self._instruments = instruments
+        self._whereabouts = role.home.whereabouts
+        self._client = rpc.Client(role.home.secret, ARCHIVER, self._whereabouts.archiver)
+        self._whereabouts.on_move.append(lambda: self._client.move(self._whereabouts.archiver))
+        self._life = ""
+        self._seeded_life = ""
+        self._stale: dict[Kind, list[int]] = {kind: [] for kind in KINDS}  # heaps of the numbers that may differ
+        self._whole_seq = 0  # it has all that partition 0 had at this report
+        self._in_touch = asyncio.Event()
+        self._wanted = asyncio.Event()
+        self._progress = asyncio.Event()
+
+    def note(self, change: changes.Change) -> None:
+        if isinstance(change, following.Spec):
+            kind, number = following.place_of(change)
+            heapq.heappush(self._stale[kind], number)
+        self._wanted.set()
+
+    async def ask(self, function: Callable[..., Awaitable[Result]], **arguments: Any) -> Result:
+        """Runs the function there. A read is repeated through an election; a change is sent once."""
+        is_change = "actor" in arguments
+        waits_s = getattr(arguments.get("query"), "wait_ms", 0) / 1000
+        deadline_s = time.monotonic() + PATIENCE_S
+        while True:
+            try:
+                await asyncio.wait_for(self._in_touch.wait(), deadline_s - time.monotonic())
+                return await self._call(
+                    function, CHANGE_TIMEOUT_S if is_change else READ_TIMEOUT_S + waits_s, **arguments
+                )
+            except TimeoutError:
+                raise UnavailableError(f"partition {self.number} is out of service: {self.trouble}") from None
+            except rpc.UnreachableError as error:
+                if is_change:
+                    raise UnknownOutcomeError(
+                        f"partition {self.number}: {error}; the change may or may not take effect"
+                    ) from None
+
+    async def lag(self) -> str:
+        """Waits, as long as it makes progress, until it has all that partition 0 has now. Else says why not."""
+        seq = self._office.desk.ledger().seq
+        self._wanted.set()
+        while self._whole_seq < seq:
+            self._progress.clear()
+            try:
+                await asyncio.wait_for(self._progress.wait(), PATIENCE_S)
+            except TimeoutError:
+                return f"partition {self.number} lags ({self.trouble or 'it does not answer'})"
+        return ""
+
+    async def keep_up(self) -> None:
+        while True:
+            self._wanted.clear()
+            try:
+                is_whole = await self._update()
+            except Refusal as refusal:
+                if self._seeded_life and str(refusal) != self.trouble:
+                    log.warning("a partition lags", partition=self.number, cause=str(refusal))
+                self.trouble = str(refusal)
+                await asyncio.sleep(RETRY_S if isinstance(refusal, rpc.UnreachableError) else IDLE_S)
+                continue
+            self.trouble = ""
+            self._progress.set()
+            if is_whole:
+                timer = asyncio.get_running_loop().call_later(IDLE_S, self._wanted.set)
+                await self._wanted.wait()
+                timer.cancel()
+
+    async def _update(self) -> bool:
+        """One step. Returns whether nothing was left over."""
+        if not self._life:
+            await self._survey()
+        ledger = self._office.desk.announced_ledger()
+        seq = ledger.seq
+        taken = {kind: _take(self._stale[kind], SPECS_PER_UPDATE) for kind in KINDS}
+        is_whole = not any(self._stale.values())
+        update = following.Update(
+            self._life,
+            following.moment_of(ledger),
+            following.counts(ledger),
+            [following.spec_at(ledger, kind, number) for kind in KINDS for number in taken[kind]],
+            ledger.venue,
+            ledger.day,
+            ledger.day_open,
+        )
+        try:
+            if not await self._call(Follower.follow, CHANGE_TIMEOUT_S, update=update):
+                self._life = ""  # the next survey finds what was taken
+                return False
+        except Refusal:
+            for spec in update.specs:
+                self.note(spec)
+            raise
+        if is_whole and self._seeded_life != self._life:
+            self.notes = await self._call(Follower.seed, CHANGE_TIMEOUT_S, instruments=self._instruments())
+            self._seeded_life = self._life
+        if is_whole:
+            self._whole_seq = seq
+            self._in_touch.set()
+        return is_whole
+
+    async def _survey(self) -> None:
+        """Finds what differs after either side has started, without sending what does not."""
+        desk = self._office.desk
+        survey = await self._call(Follower.survey, CHANGE_TIMEOUT_S, moment=following.moment_of(desk.ledger()))
+        if survey.restored:
+            # It may have lost trades, and its shares are part of every balance.
+            async with self._office.editing_market:
+                await desk.make(following.FREEZE)
+        ledger = desk.announced_ledger()
+        self._stale = {kind: [] for kind in KINDS}
+        for kind, count in following.counts(ledger).items():
+            common = min(count, survey.counts[kind])
+            ours = await following.digests(ledger, kind, common)
+            for block, our, their in zip(following.blocks(common), ours, survey.digests[kind], strict=False):
+                self._stale[kind] += block if our != their else ()
+            self._stale[kind] += range(common + 1, count + 1)
+            heapq.heapify(self._stale[kind])
+        self._life = survey.life
+
+    async def _call(self, function: Callable[..., Awaitable[Result]], timeout_s: float, **arguments: Any) -> Result:
+        try:
+            status, answer = await self._client.call(
+                member.CALL, timeout_s, name=function.__name__, arguments=arguments
+            )
+        except Refusal as error:
+            self.trouble = str(error)
+            self._in_touch.clear()
+            self._wanted.set()
+            self._whereabouts.on_doubt()
+            raise rpc.UnreachableError(str(error)) from None
+        if status != 200:
+            raise refusal_with(status, answer.decode())
+        result: Result = msgspec.json.decode(answer, type=function.__annotations__["return"])
+        return result
+
+
+def _take(heap: list[int], most: int) -> list[int]:
+    """The lowest numbers, so that each new one is the next, and a kill switch does not wait behind a bulk load."""
+    return list(dict.fromkeys(heapq.heappop(heap) for _ in range(min(most, len(heap)))))
