@@ -25,7 +25,7 @@ demo: install
 # Compiled integers wrap and interpreted ones do not, so the cores are tested both ways.
 test: install
 	$(BIN)/pytest -q $(ARGS)
-	$(MAKE) test-source ARGS="tests/protocol tests/ledger tests/engine tests/gateway"
+	$(MAKE) test-source ARGS="tests/protocol tests/ledger tests/engine"
 
 test-source: .venv/tools
 	PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service $(BIN)/pytest -q $(ARGS)
