@@ -77,7 +77,7 @@ def new_board(*venues, has_lookups=False, symbols=1):
     clock, sources = Clock(), {}
     for venue in venues:
         tap = Tap(clock)
-        sources[venue] = Source(Books(tap), tap, has_lookups)
+        sources[venue] = Source(venue, Books(tap), tap, has_lookups)
         sources[venue].books.start("DAY", 1)
         feed(sources[venue].books, *map(action, range(1, symbols + 1)))
     return Board(clock, sources), *(source.books for source in sources.values())

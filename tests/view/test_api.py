@@ -31,6 +31,20 @@ def test_gapless_up_serves_its_one_venue(make_exchange):
     }
 
 
+def test_each_partition_is_read_and_goes_stale_by_itself(make_exchange):
+    exchange = make_exchange(partitions=2, feed={"enabled": True}, view={"enabled": True}).up()
+    exchange.trader("T", USD=1000).send(wire.enter(1, "B", 3, "10.00"))
+    exchange.login("T", partition=1).send(wire.enter(1, "B", 4, "20.00", "MSFT"))
+    until(exchange, "/api/quotes/AAPL?venue=primary", bids=[["10.00", 3]], tick="0.01")
+    until(exchange, "/api/quotes/MSFT?venue=primary", bids=[["20.00", 4]], tick="0.01")
+    exchange.kill("feed", signal.SIGSTOP, partition=1)
+    try:
+        until(exchange, "/api/quotes/MSFT", stale=True)
+        until(exchange, "/api/quotes/AAPL", stale=False)
+    finally:
+        exchange.kill("feed", signal.SIGCONT, partition=1)
+
+
 def test_the_view_leaves_one_readers_datagrams_to_that_reader(make_exchange):
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as reader:
         reader.bind(("127.0.0.1", 0))

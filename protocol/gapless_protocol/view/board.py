@@ -24,9 +24,9 @@ LOOKUP_PRINTS = 1 << 17  # kept while a reply is awaited, to tell the trades tha
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """A selected symbol at one venue, for one session."""
+    """A selected symbol in one feed, for one session."""
 
-    venue: str
+    feed: str
     book: Book
     tape: Tape
     images: Images
@@ -38,7 +38,10 @@ class Entry:
 
 
 class Source:
-    def __init__(self, books: Books, tap: Tap, has_lookups: bool) -> None:
+    """One feed. A venue with partitions has several, each with symbols of its own."""
+
+    def __init__(self, venue: str, books: Books, tap: Tap, has_lookups: bool) -> None:
+        self.venue = venue
         self.books = books
         self.tap = tap
         self.has_lookups = has_lookups
@@ -49,7 +52,7 @@ class Source:
 
 class Board:
     def __init__(self, clock: Clock, sources: dict[str, Source]) -> None:
-        """`sources` is by venue, primary first."""
+        """`sources` is by the feed's name, the primary venue's first."""
         self.clock = clock
         self.sources = sources
         self.selected: Counter[str] = Counter()
@@ -65,6 +68,10 @@ class Board:
 
     def is_listed(self, symbol: str) -> bool:
         return any(symbol in source.books.symbols for source in self.sources.values())
+
+    def tapes(self, symbol: str) -> dict[str, Tape]:
+        """A selected symbol's, by venue."""
+        return {each.venue: each.entries[symbol].tape for each in self.sources.values() if symbol in each.entries}
 
     def select(self, symbol: str) -> None:
         """It stays selected until `release` was called as often."""
@@ -83,9 +90,9 @@ class Board:
                     entry.tape.keep = IDLE_PRINTS
                     self._unasked.pop(entry, None)
 
-    def set_stale(self, venue: str, stale: bool) -> None:
-        if self.sources[venue].stale != stale:
-            self.sources[venue].stale = stale
+    def set_stale(self, feed: str, stale: bool) -> None:
+        if self.sources[feed].stale != stale:
+            self.sources[feed].stale = stale
             self._due.update(self.selected)
 
     def refresh(self) -> None:
@@ -93,12 +100,12 @@ class Board:
         self._notice_sessions()
         touched: dict[str, Iterable[str]] = dict.fromkeys(self._due & self.selected.keys(), self.sources)
         self._due.clear()
-        for venue, source in self.sources.items():
+        for feed, source in self.sources.items():
             for book in source.books.take_changed():
                 if (symbol := book.symbol) in self.selected:
-                    touched[symbol] = self.sources if symbol in touched else (venue,)
-        for symbol, venues in touched.items():
-            self._publish(symbol, venues)
+                    touched[symbol] = self.sources if symbol in touched else (feed,)
+        for symbol, feeds in touched.items():
+            self._publish(symbol, feeds)
 
     def take_changed(self) -> set[str]:
         """The selected symbols whose slots were replaced since the last call."""
@@ -110,7 +117,7 @@ class Board:
         if not self._unasked:
             return []
         self.refresh()  # so that no update from before the stamp gets an image with a later one
-        asked = [entry for entry in self._unasked if entry.noted is None and not self.sources[entry.venue].stale]
+        asked = [entry for entry in self._unasked if entry.noted is None and not self.sources[entry.feed].stale]
         for entry in asked:
             del self._unasked[entry]
             entry.noted = self.clock.stamp
@@ -120,7 +127,7 @@ class Board:
     def answer(self, entry: Entry, reply: Depth | None) -> None:
         """Without a reply, or with another session's, the question is asked again."""
         self._notice_sessions()
-        source, symbol = self.sources[entry.venue], entry.book.symbol
+        source, symbol = self.sources[entry.feed], entry.book.symbol
         noted, entry.noted = entry.noted, None
         if source.entries.get(symbol) is not entry or noted is None:
             return
@@ -130,7 +137,7 @@ class Board:
         if reply.seq < entry.tape.forgotten_seq:  # its volume cannot be joined exactly
             self._unasked[entry] = None
         entry.answer, entry.is_reply_ahead = Answer(noted, reply, 0), True
-        self._publish(symbol, (entry.venue,))
+        self._publish(symbol, (entry.feed,))
 
     def ask_again(self) -> None:
         """Reference data can change with no message on the feed."""
@@ -147,14 +154,14 @@ class Board:
                 source.entries = {}
                 self._due.update(self.selected)
 
-    def _publish(self, symbol: str, changed_venues: Iterable[str]) -> None:
+    def _publish(self, symbol: str, changed_feeds: Iterable[str]) -> None:
         slots = {}
-        for venue, source in self.sources.items():
-            entry = source.entries.get(symbol) or self._enter(venue, source, symbol)
+        for feed, source in self.sources.items():
+            entry = source.entries.get(symbol) or self._enter(feed, source, symbol)
             if entry is not None:
-                if entry.slot is None or venue in changed_venues:
+                if entry.slot is None or feed in changed_feeds:
                     entry.slot = self._slot(entry, source)
-                slots[venue] = entry.slot
+                slots[source.venue] = entry.slot
         outside = slots.get(CONSOLIDATED)
         if outside is None or outside.stale:
             venues = [slot for slot in slots.values() if slot is not outside]
@@ -163,11 +170,11 @@ class Board:
         self.slots[symbol] = slots
         self._changed.add(symbol)
 
-    def _enter(self, venue: str, source: Source, symbol: str) -> Entry | None:
+    def _enter(self, feed: str, source: Source, symbol: str) -> Entry | None:
         book = source.books.get(symbol)
         if book is None:
             return None
-        entry = source.entries[symbol] = Entry(venue, book, source.tap.tape(book.locate), Images())
+        entry = source.entries[symbol] = Entry(feed, book, source.tap.tape(book.locate), Images())
         entry.tape.keep = SELECTED_PRINTS
         if source.has_lookups:
             self._unasked[entry] = None
@@ -185,7 +192,7 @@ class Board:
                 entry.tape.keep = SELECTED_PRINTS
             images = overlay(answer, images)
         pending = source.has_lookups and reply is None
-        venue = entry.venue
+        venue = source.venue
         return Snapshot(entry.book.symbol, venue, images, reply, lot_of(reply), source.stale, pending, (venue,))
 
     def _read_images(self, entry: Entry, source: Source) -> Images:

@@ -31,10 +31,10 @@ class Bar(NamedTuple):
 def prints(board: Board, symbol: str, after_stamp: int, most: int) -> tuple[list[Print], bool]:
     """Every feed's newest trades in order of arrival, and whether older ones after that stamp are left out."""
     found, is_cut = [], False
-    for venue, source in board.sources.items():
-        if (entry := source.entries.get(symbol)) is not None and entry.tape.trade_stamp > after_stamp:
-            found += [Print(row[0], row[1], row[2], row[3], venue) for row in entry.tape.prints(after_stamp, most + 1)]
-            is_cut = is_cut or entry.tape.forgotten_stamp > after_stamp
+    for venue, tape in board.tapes(symbol).items():
+        if tape.trade_stamp > after_stamp:
+            found += [Print(row[0], row[1], row[2], row[3], venue) for row in tape.prints(after_stamp, most + 1)]
+            is_cut = is_cut or tape.forgotten_stamp > after_stamp
     found.sort()
     return found[-most:], is_cut or len(found) > most
 
@@ -44,9 +44,8 @@ def bars(
 ) -> list[Bar]:
     slots = board.slots.get(symbol, {})
     merged: dict[int, Bar] = {}
-    for name in slots[venue].sources if venue in slots else ():
-        entry = board.sources[name].entries.get(symbol)
-        for bar in [] if entry is None else _bars_of(entry.tape, width_s, since_s):
+    for name, tape in board.tapes(symbol).items():
+        for bar in _bars_of(tape, width_s, since_s) if venue in slots and name in slots[venue].sources else ():
             bar = bar._replace(shares=bar.shares * slots[name].lot // slots[venue].lot)
             merged[bar.start_s] = _joined(merged[bar.start_s], bar) if bar.start_s in merged else bar
     return sorted(merged.values())[-KEPT_BARS:]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -20,30 +20,32 @@ DRAIN_S = 0.004
 ASK_AGAIN_S = 30.0
 RETRY_S = 1.0
 
+Feeds = FeedAddresses | Sequence[FeedAddresses]  # several for a venue with partitions
+
 
 class MarketView:
     """Use it with `async with`, or run `run` as a task. `snapshot` is for any thread; the rest for the loop's."""
 
     def __init__(
         self,
-        primary: FeedAddresses = LOCAL,
-        ats: FeedAddresses | None = None,
-        consolidated: FeedAddresses | None = None,
+        primary: Feeds = LOCAL,
+        ats: Feeds = (),
+        consolidated: Feeds = (),
         refresh_s: float = REFRESH_S,
     ) -> None:
         self.refresh_s = refresh_s
-        self.readers: dict[str, FeedReader] = {}
+        self.readers: dict[str, FeedReader] = {}  # by feed: "primary", "primary/1", "ats" and so on
         self.on_refresh: Callable[[set[str]], None] = lambda changed_symbols: None
         self.lookups = 0
-        self.lookup_problems: dict[str, str] = {}  # by venue
+        self.lookup_problems: dict[str, str] = {}  # by feed
         self._clients: dict[str, LookupClient] = {}
         clock, sources = Clock(), {}
-        for venue, addresses in zip(VENUES, (primary, ats, consolidated), strict=True):
-            if addresses is not None:
-                tap = Tap(clock)
-                reader = self.readers[venue] = FeedReader(addresses, tap, drain_s=DRAIN_S)
-                sources[venue] = Source(reader.books, tap, bool(addresses.lookups))
-                self._clients[venue] = LookupClient(addresses.lookups)
+        for venue, feeds in zip(VENUES, (primary, ats, consolidated), strict=True):
+            for partition, addresses in enumerate([feeds] if isinstance(feeds, FeedAddresses) else feeds):
+                feed, tap = f"{venue}/{partition}" if partition else venue, Tap(clock)
+                reader = self.readers[feed] = FeedReader(addresses, tap, drain_s=DRAIN_S)
+                sources[feed] = Source(venue, reader.books, tap, bool(addresses.lookups))
+                self._clients[feed] = LookupClient(addresses.lookups)
         self.board = Board(clock, sources)
         self._wake = asyncio.Event()
         self._refreshed = asyncio.Event()
@@ -75,8 +77,8 @@ class MarketView:
 
     def refresh(self) -> None:
         """Brings the slots up to the feeds now, as happens every `refresh_s` anyway."""
-        for venue, reader in self.readers.items():
-            self.board.set_stale(venue, not reader.live)
+        for feed, reader in self.readers.items():
+            self.board.set_stale(feed, not reader.live)
         self.board.refresh()
 
     def symbols(self) -> list[str]:
@@ -101,9 +103,9 @@ class MarketView:
             raise self._failure from None
         finally:
             self._failure = self._failure or FeedError("the view was stopped")
-            for venue, client in self._clients.items():
+            for feed, client in self._clients.items():
                 client.close()
-                self.board.set_stale(venue, True)
+                self.board.set_stale(feed, True)
             self.board.refresh()
             self._refreshed.set()
 
@@ -134,11 +136,11 @@ class MarketView:
         self.lookups += 1
         reply = None
         try:
-            reply = await self._clients[entry.venue].lookup(entry.book.symbol)
-            self.lookup_problems.pop(entry.venue, None)
+            reply = await self._clients[entry.feed].lookup(entry.book.symbol)
+            self.lookup_problems.pop(entry.feed, None)
         except (UnknownSymbolError, ValueError):
             await asyncio.sleep(ASK_AGAIN_S)
         except FeedError as error:
-            self.lookup_problems[entry.venue] = str(error)
+            self.lookup_problems[entry.feed] = str(error)
             await asyncio.sleep(RETRY_S)
         self.board.answer(entry, reply)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib.util
 import socket
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -19,6 +20,7 @@ from gapless_protocol.view import history
 from gapless_protocol.view.snapshot import Snapshot
 
 STATIC = Path(__file__).parent / "static"
+JOINING_S = 30.0  # for so long after the start, a request waits for feeds that are not heard yet
 FEED_WAIT_S = 2.0
 LOOKUP_WAIT_S = 0.5
 HEARTBEAT_S = 20.0
@@ -56,6 +58,7 @@ class Api:
         self.hub = hub
         self.market = hub.market
         self.max_viewers = max_viewers
+        self.started_s = time.monotonic()
 
     def application(self) -> web.Application:
         application = web.Application()
@@ -130,17 +133,21 @@ class Api:
         market, board, symbol = self.market, self.market.board, request.match_info["symbol"]
         if venue != "consolidated" and venue not in board.sources:
             raise _error(web.HTTPNotFound, f"this view has no {venue} feed; set view.{venue}")
-        readers = [reader for name, reader in market.readers.items() if venue in (name, "consolidated")]
+        readers = [
+            market.readers[feed] for feed, source in board.sources.items() if venue in (source.venue, "consolidated")
+        ]
 
         def is_live() -> bool:
-            return any(reader.live for reader in readers)
+            return all(reader.live for reader in readers)
 
         def is_pending() -> bool:
             slot = market.snapshot(symbol, venue)
             return slot is not None and slot.pending and not slot.stale
 
-        if not any(reader.books.session for reader in readers):  # it has only just started
-            await self._wait(is_live, FEED_WAIT_S)
+        if time.monotonic() < self.started_s + JOINING_S:
+            await self._wait(lambda: is_live() or board.is_listed(symbol), FEED_WAIT_S)
+            if board.is_listed(symbol):
+                await self._wait(is_live, LOOKUP_WAIT_S)
         if not board.is_listed(symbol):
             symbol = symbol.upper()
         if board.is_listed(symbol):
@@ -150,7 +157,7 @@ class Api:
         if (slot := market.snapshot(symbol, venue)) is not None:
             return slot
         if not is_live():
-            raise _error(web.HTTPServiceUnavailable, f"the {venue} feed is not being heard; the view's log says why")
+            raise _error(web.HTTPServiceUnavailable, "a feed that may list it is not heard; the view's log says why")
         raise _error(web.HTTPNotFound, f"{symbol[:40]!r} is not listed in the {venue} feed")
 
     async def _wait(self, condition: Callable[[], bool], most_s: float) -> None:

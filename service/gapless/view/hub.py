@@ -62,7 +62,9 @@ class Hub:
 
     def venues(self) -> wording.Json:
         """The readers' own words name addresses, so they go to the log and not to the public."""
-        return {venue: {"stale": source.stale} for venue, source in self.market.board.sources.items()}
+        sources = self.market.board.sources.values()
+        stale = {source.venue for source in sources if source.stale}
+        return {source.venue: {"stale": source.venue in stale} for source in sources}
 
     def hold(self, symbol: str) -> None:
         """Keeps a symbol selected for a while, so that polling or flicking through symbols causes no more lookups."""

@@ -24,23 +24,25 @@ class ViewSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         for venue in ("primary", "ats", "consolidated"):
             try:
-                self.feed(venue)
+                self.feeds(venue)
             except ValueError as error:
                 raise ValueError(f'{venue}: {error}; allowed: addresses such as "{EXAMPLE}"') from None
 
-    def feed(self, venue: str) -> "FeedAddresses | None":
-        words = getattr(self, venue).replace(",", " ").split()
-        if not words:
-            return None
-        from gapless_protocol.marketdata.addresses import FeedAddresses
+    def feeds(self, venue: str) -> "list[FeedAddresses]":
+        """Semicolons separate the feeds of a venue's partitions."""
+        return [_parse_feed(text) for text in getattr(self, venue).split(";") if text.strip()]
 
-        parts: dict[str, str] = {}
-        for word in words:
-            name, _, value = word.partition("=")
-            if name not in FEED_PARTS or not value or name in parts:
-                raise ValueError(f"{word!r} is not NAME=ADDRESS with a new name out of {', '.join(FEED_PARTS)}")
-            parts[name] = value
-        return FeedAddresses(**parts)
+
+def _parse_feed(text: str) -> "FeedAddresses":
+    from gapless_protocol.marketdata.addresses import FeedAddresses
+
+    parts: dict[str, str] = {}
+    for word in text.replace(",", " ").split():
+        name, _, value = word.partition("=")
+        if name not in FEED_PARTS or not value or name in parts:
+            raise ValueError(f"{word!r} is not NAME=ADDRESS with a new name out of {', '.join(FEED_PARTS)}")
+        parts[name] = value
+    return FeedAddresses(**parts)
 
 
 def feed_setting(addresses: "FeedAddresses") -> str:

@@ -23,8 +23,8 @@ IDLE_CONNECTION_S = 30.0
 
 async def start(role: Role) -> None:
     settings = role.home.settings.view
-    primary = settings.feed("primary") or _own_feed(role.home.settings)
-    market = MarketView(primary, settings.feed("ats"), settings.feed("consolidated"), settings.refresh_ms / 1000)
+    primary = settings.feeds("primary") or [_own_feed(home.settings) for home in role.home.each_partition()]
+    market = MarketView(primary, settings.feeds("ats"), settings.feeds("consolidated"), settings.refresh_ms / 1000)
     hub, board = Hub(market), market.board
 
     metrics = role.serve_metrics(settings.metrics)
@@ -61,11 +61,11 @@ async def _read_feeds(market: MarketView) -> None:
 
 
 def _report_problems(market: MarketView, reported: dict[str, str]) -> None:
-    for venue, reader in market.readers.items():
-        problem = reader.problem or market.lookup_problems.get(venue, "")
-        if problem != reported.get(venue, ""):
-            reported[venue] = problem
+    for feed, reader in market.readers.items():
+        problem = reader.problem or market.lookup_problems.get(feed, "")
+        if problem != reported.get(feed, ""):
+            reported[feed] = problem
             if problem:
-                log.warning("feed in trouble", venue=venue, cause=problem)
+                log.warning("feed in trouble", feed=feed, cause=problem)
             else:
-                log.info("feed is well", venue=venue)
+                log.info("feed is well", feed=feed)
