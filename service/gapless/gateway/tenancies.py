@@ -15,6 +15,7 @@ from gapless.ledger.states import Position
 from gapless_protocol import codes
 
 Snapshots = Sequence[tuple[Position, bytes]]  # one for each partition
+DAY_END_NS = 2_000_000_000  # for which a login waits, while the other partitions end their day too
 
 
 class _NoWire:
@@ -35,6 +36,7 @@ class Tenancy:
     def __init__(self, tenancies: "Tenancies", name: str, if_unowned: bool) -> None:
         self.is_ready = False
         self.has_ended = False
+        self.day_ended_ns: int | None = None  # on the first partition to do so
         self._tenancies = tenancies
         self._cores = tenancies.cores
         self._name = name
@@ -51,7 +53,7 @@ class Tenancy:
             for core, keeper, (position, state) in zip(self._cores, self._keepers, snapshots, strict=True):
                 core.on_snapshot(keeper, position, state)
         except ValueError:
-            self._end()
+            self.end()
             raise
 
     def add_client(self, core: Gateway, client: Connection) -> None:
@@ -66,7 +68,7 @@ class Tenancy:
     def give_back(self) -> None:
         self._borrowers -= 1
         if not self._borrowers and not self._clients:
-            self._end()
+            self.end()
 
     def on_confirmed(self) -> None:
         self._answers += 1
@@ -85,13 +87,20 @@ class Tenancy:
     def on_closed(self, connection: Connection, displaced: bool) -> None:
         core = self._clients.pop(connection, None)
         was_seated = connection.keeper is not None
+        home = core or (self._cores[self._keepers.index(connection)] if connection.is_keeper else None)
+        if self.is_ready and home and not home.ledger.day_open and connection.account.owner != home.source:
+            self.is_ready, self.day_ended_ns = False, home.sessions.now_ns
+        # Each client hears its own partition's day to the end, or it would never learn what became of its orders.
+        if self.day_ended_ns is not None and displaced and self._clients and not self._borrowers:
+            return
         if (
             core is None
+            or self.day_ended_ns is not None
             or not (self._clients or self._borrowers)
             or (was_seated and connection.account.owner != core.source)
             or (was_seated and connection.account.spec.cancel_on_disconnect and not displaced)
         ):
-            self._end()
+            self.end()
 
     def _seat(self, core: Gateway, client: Connection) -> None:
         keeper = self._keepers[self._cores.index(core)]
@@ -104,7 +113,7 @@ class Tenancy:
             core.sessions.hold(client)
             core.logins.confirm(client)
 
-    def _end(self) -> None:
+    def end(self) -> None:
         if self.has_ended:
             return
         self.has_ended, self.is_ready = True, False
@@ -126,7 +135,11 @@ class Tenancies:
 
     def admit(self, core: Gateway, client: Connection, snapshots: Snapshots) -> None:
         """In place of the core's `on_snapshot`."""
-        if client.state == states.ASKING:
+        known = self.by_name.get(client.username.upper())
+        ended_ns = None if known is None else known.day_ended_ns
+        if ended_ns is not None and core.sessions.now_ns - ended_ns < DAY_END_NS:
+            core.on_refused(client, codes.SESSION_UNAVAILABLE, "the day is ending")
+        elif client.state == states.ASKING:
             tenancy, is_new = self._find(client.username, if_unowned=False)
             tenancy.add_client(core, client)
             if is_new:
@@ -144,6 +157,8 @@ class Tenancies:
 
     def _find(self, name: str, if_unowned: bool) -> tuple[Tenancy, bool]:
         name = name.upper()
+        if name in self.by_name and self.by_name[name].day_ended_ns is not None:
+            self.by_name[name].end()
         is_new = name not in self.by_name
         if is_new:
             self.by_name[name] = Tenancy(self, name, if_unowned)
