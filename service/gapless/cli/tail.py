@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--symbol", type=str.upper, action="append", help="only this symbol; may be repeated")
     parser.add_argument("--no-follow", action="store_true", help="stop on reaching the live end")
     parser.add_argument("--multicast", action="store_true", help="with a directory: read MoldUDP64 instead of TCP")
+    parser.add_argument("--partition", type=int, metavar="N", help="with a directory: whose feed, if there are several")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one JSON object a line")
     output.add_argument("--book", action="store_true", help="print only the ten best levels that the messages leave")
@@ -52,6 +53,8 @@ def run(arguments: argparse.Namespace) -> None:
     path = Path(arguments.source)
     if arguments.multicast and not path.is_dir():
         raise Refusal("--multicast takes the group from gapless.toml, so SOURCE must be an exchange's directory")
+    if arguments.partition is not None and not path.is_dir():
+        raise Refusal("--partition takes the ports from gapless.toml, so SOURCE must be an exchange's directory")
     if arguments.book and arguments.first != 1:
         raise Refusal("--book needs every message, so it cannot be used with --from")
     addresses = _addresses(arguments, path)
@@ -79,7 +82,10 @@ def _addresses(arguments: argparse.Namespace, path: Path) -> FeedAddresses | Non
         from gapless.config.home import Home
         from gapless.feed.addresses import reader_addresses
 
-        addresses = reader_addresses(Home(path).settings)
+        settings = Home(path, partition=arguments.partition or 0).settings
+        if arguments.partition is None and settings.partitions > 1:
+            raise Refusal(f"each partition has its own feed; choose --partition 0 to {settings.partitions - 1}")
+        addresses = reader_addresses(settings)
         if arguments.multicast and not addresses.group:
             raise Refusal('this exchange sends no multicast, since stream.mode is "unicast"')
         return addresses if arguments.multicast else dataclasses.replace(addresses, group="")

@@ -119,6 +119,8 @@ async def _start(plan: Plan, cleanup: contextlib.AsyncExitStack) -> Venue:
     chosen = dict(SETTINGS)
     for name, value in plan.settings.items():
         chosen[name] = chosen.get(name, {}) | value if isinstance(value, dict) else value
+    if chosen.get("partitions", 1) != 1:
+        raise Refusal("a sandbox has one partition; for more, use `gapless init --sandbox` and set partitions there")
     listener, chosen = on_own_ports(chosen)
     cleanup.enter_context(listener)
     path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gapless-sandbox-")))
