@@ -14,7 +14,7 @@ from gapless_protocol.client import (
     DisplacedError,
     LoginError,
     OutcomeUnknownError,
-    connection,
+    line,
 )
 from tests.exchange import PASSWORD
 
@@ -78,8 +78,8 @@ async def test_a_number_that_another_login_used_meanwhile_is_not_mistaken(sandbo
 
 
 async def test_logins_that_are_always_cut_short_come_to_an_end(sandbox, alice, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_SHORT_LOGINS", 3)
-    monkeypatch.setattr(connection, "STABLE_S", 600)
+    monkeypatch.setattr(line, "MAX_SHORT_LOGINS", 3)
+    monkeypatch.setattr(line, "STABLE_S", 600)
     for reconnects in range(3):
         await alice.until(lambda n=reconnects: alice.reconnects == n)
         sandbox.drop_connection(alice.username)
@@ -128,7 +128,7 @@ async def test_a_new_day_carries_orders_and_owns_up_to_what_was_missed(make_gapl
         await held(sandbox, bob, "MSFT", "3")
         sandbox.admin("POST", "/v1/day/end", {})
         sandbox.admin("POST", "/v1/day/start", {})
-        bob._link.transport.abort()  # the day's last messages are lost with the connection
+        bob._first.link.transport.abort()  # the day's last messages are lost with the connection
         await bob.until(lambda: not bob.connected)
         sandbox.delay_replies(0, "BOB")
         with pytest.raises(OutcomeUnknownError):

@@ -1,59 +1,27 @@
-"""Keeps a session connected, and wakes those who wait on it."""
+"""Joins a line to each partition into one client, and wakes those who wait on it."""
 
 import asyncio
-import random
 import re
 import ssl
-import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Self, cast
+from typing import Self
 from weakref import WeakSet
 
 from gapless_protocol import codes, soup
-from gapless_protocol.client.errors import BacklogError, ClientError, ClosedError, DisplacedError, LoginError
-from gapless_protocol.client.orders import Event, Order, Request
-from gapless_protocol.client.session import LIVE, MISPLACED, REFUSED, Session
-from gapless_protocol.marketdata.addresses import split_address
+from gapless_protocol.client.errors import BacklogError, ClientError, ClosedError
+from gapless_protocol.client.line import Gateways, Line, Terms
+from gapless_protocol.client.orders import Event, Instrument, Order, Request
 
-HEARTBEAT_S = 1.0
-FIRST_PAUSE_S = 0.02
-LAST_PAUSE_S = 1.0
-STABLE_S = 5.0
-MAX_SHORT_LOGINS = 100  # in a row
 LOGOUT_S = 2.0
 MAX_UNREAD_EVENTS = 1_000_000
-DISPLACED = "the account logged in"  # how the gateway's last words begin
-
-
-class _Link(asyncio.Protocol):
-    def __init__(self, on_data: Callable[["_Link", bytes], None]) -> None:
-        self.over = asyncio.Event()
-        self.cause = "the connection was closed"
-        self.heard_s = time.monotonic()
-        self._on_data = on_data
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-
-    def data_received(self, data: bytes) -> None:
-        self.heard_s = time.monotonic()
-        self._on_data(self, data)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.cause = str(exc or self.cause)
-        self.over.set()
-
-    def write(self, data: bytes) -> None:
-        if data and not self.transport.is_closing():
-            self.transport.write(data)
 
 
 class Connection:
     def __init__(
         self,
-        address: str,
+        address: str | Sequence[str],
         username: str,
         password: str,
         *,
@@ -64,9 +32,10 @@ class Connection:
         timeout_s: float = 15.0,
         patience_s: float | None = None,
     ) -> None:
-        """`history` reads the day's messages at the first login, to learn of the orders that are open already.
+        """`address` is a gateway's, or those of several: in a list, or with commas.
 
-        `timeout_s` bounds the first login, and any silence. `patience_s` bounds a later outage.
+        `history` reads the day's messages at the first login, to learn of the orders that are open already.
+        `timeout_s` bounds the first login at each gateway, and any silence. `patience_s` bounds a later outage.
         """
         if not re.fullmatch(r"[!-~]{1,6}", username):
             raise ValueError(f"the user name {username!r} is not 1 to 6 ASCII characters, as SoupBinTCP needs")
@@ -74,20 +43,29 @@ class Connection:
             raise ValueError("the password is not 1 to 10 ASCII characters, as SoupBinTCP needs")
         if max_pending < 1 or timeout_s <= 0:
             raise ValueError("max_pending and timeout_s must be above 0")
-        self.address = address
         self.username = username
-        self.problem = "not connected yet"  # why it is not connected; empty while it is
-        self._host, self._port = split_address(address)
-        self._password = password
-        self._tls = tls or None
+        gateways = Gateways([one.strip() for one in (address.split(",") if isinstance(address, str) else address)])
+        self._terms = Terms(
+            gateways,
+            username,
+            password,
+            ssl.create_default_context() if tls is True else tls or None,
+            history,
+            timeout_s,
+            patience_s,
+            self._on_directory,
+            self._flush,
+            self._fail,
+        )
         self._on_event = on_event
         self._max_pending = max_pending
-        self._timeout_s = timeout_s
-        self._patience_s = patience_s
-        self._session = Session(history)
-        self._requests = self._session.requests
-        self._link: _Link | None = None
-        self._task: asyncio.Task[None] | None = None
+        self._first = Line(self._terms)  # to the port that the user gave; its directory tells of the others
+        self._lines = gateways.lines
+        self._lines.append(self._first)
+        self._partitions: dict[int, Line] = {}
+        self._directory: dict[str, Instrument] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._has_begun = False  # every line has logged in
         self._failure: BaseException | None = ClientError("the client is not connected; use `async with`")
         self._flush_due = False
         self._activity = asyncio.Event()
@@ -102,47 +80,58 @@ class Connection:
         await self.close()
 
     @property
+    def address(self) -> str:
+        """Of the gateway in use."""
+        return self._first.address
+
+    @property
     def connected(self) -> bool:
-        return self._requests.live
+        return all(line.requests.live for line in self._lines)
+
+    @property
+    def problem(self) -> str:
+        """Why it is not connected; empty while it is."""
+        if self._tasks and self._failure is not None:
+            return str(self._failure)
+        return next((line.problem for line in self._lines if line.problem), "")
 
     @property
     def session(self) -> str:
-        return self._session.name
+        return self._first.session.name
 
     @property
     def reconnects(self) -> int:
-        return max(self._session.logins - 1, 0)
+        return sum(max(line.session.logins - 1, 0) for line in self._lines)
 
     @property
     def pending(self) -> int:
         """How many requests await their answer."""
-        return len(self._requests.pending)
+        return sum(len(line.requests.pending) for line in self._lines)
 
     async def connect(self) -> None:
-        if self._task is not None:
+        if self._tasks:
             raise ClientError("a client connects once; make a new one")
         self._failure = None
-        self._task = asyncio.create_task(self._run())
+        self._tasks.append(asyncio.create_task(self._first.run()))
         try:
-            await self.until(lambda: self._session.logins)
+            await self.until(lambda: self._has_begun)
         except BaseException:
             await self.close()
             raise
 
     async def close(self) -> None:
         """Logs out, behind the answers to what was sent. Open orders stay in the book; unsent ones are dropped."""
-        if self._task is None:
+        if not self._tasks:
             return
-        self._task.cancel()
-        link = self._link
+        for task in self._tasks:
+            task.cancel()
         try:
-            if link is not None and self.connected and self._failure is None:
-                link.write(self._requests.take_output() + soup.packet(codes.LOGOUT))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(link.over.wait(), LOGOUT_S)
+            with suppress(TimeoutError, ClientError):
+                async with asyncio.timeout(LOGOUT_S):
+                    await self._log_out()
         finally:
             self._fail(ClosedError("the client was closed"))
-        await asyncio.wait([self._task])
+        await asyncio.wait(self._tasks)
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Looks again after each arrival. Raises what ended the client, if anything did."""
@@ -156,8 +145,17 @@ class Connection:
         """Every event from this call on, until the client is closed or the iterator dropped."""
         reader = _Events(self.until)
         self._readers.add(reader)
-        self._session.tracker.telling = self._session.logins > 0
+        self._choose_telling()
         return reader
+
+    async def _log_out(self) -> None:
+        live = {line: line.link for line in self._lines if line.requests.live and line.link is not None}
+        if len(live) > 1:  # under cancel-on-disconnect, the first logout ends them all
+            await self.until(lambda: not any(line.requests.pending for line in live))
+        for line, link in live.items():
+            link.write(line.requests.take_output() + soup.packet(codes.LOGOUT))
+        for link in live.values():
+            await link.over.wait()
 
     async def _wait(self, subject: Request | Order) -> None:
         """Until a request is answered, or an order done."""
@@ -175,17 +173,18 @@ class Connection:
 
     def _flush(self) -> None:
         self._flush_due = False
-        if self._link is not None:
-            self._link.write(self._requests.take_output())
         try:
-            self._announce()
+            for line in self._lines:
+                if line.link is not None:
+                    line.link.write(line.requests.take_output())
+                self._announce(line)
         except Exception as error:  # the user's callback; the loop would only log it
             self._fail(error)
 
-    def _announce(self) -> None:
-        tracker = self._session.tracker
-        if self._requests.settled:
-            settled, self._requests.settled = self._requests.settled, []
+    def _announce(self, line: Line) -> None:
+        requests, tracker = line.requests, line.session.tracker
+        if requests.settled:
+            settled, requests.settled = requests.settled, []
             for subject in settled:
                 if waiters := self._waiting.pop(subject, None):
                     waiters.set()
@@ -198,104 +197,33 @@ class Connection:
                 for event in events:
                     self._on_event(event)
 
-    def _on_data(self, link: _Link, data: bytes) -> None:
-        if link is not self._link:
-            return
-        session = self._session
-        try:
-            session.receive(data)
-        except (ValueError, IndexError, OverflowError) as error:
-            self._fail(ClientError(f"{self.address} is not a gapless order port, or broke the protocol: {error}"))
-            return
-        if self.problem and session.state == LIVE:
-            self.problem = ""
-            session.tracker.telling = bool(self._readers) or self._on_event is not None
-        # A refusal's explanation follows it.
-        if session.state == MISPLACED or (session.state == REFUSED and session.last_words):
-            link.over.set()
-        self._flush()
+    def _on_directory(self, line: Line) -> None:
+        if line is self._first:
+            session = line.session
+            own = int(session.tracker.partition)
+            self._partitions[own] = line
+            for number in range(session.partitions):
+                if number not in self._partitions:
+                    self._partitions[number] = added = Line(self._terms, (number - own) * session.port_step, number)
+                    self._lines.append(added)
+                    self._tasks.append(asyncio.create_task(added.run()))
+        self._directory = {symbol: one for each in self._lines for symbol, one in each.session.directory.items()}
+        self._has_begun = self._has_begun or all(each.session.logins for each in self._lines)
+        self._choose_telling()
+
+    def _choose_telling(self) -> None:
+        is_wanted = self._has_begun and (bool(self._readers) or self._on_event is not None)
+        for line in self._lines:
+            line.session.tracker.telling = is_wanted and line.session.logins > 0
 
     def _fail(self, error: BaseException) -> None:
         self._failure = self._failure or error
-        self.problem = str(self._failure)
-        self._requests.go_offline()
-        if self._link is not None:
-            self._link.transport.abort()
-            self._link = None
-        if self._task is not None:
-            self._task.cancel()
+        for line in self._lines:
+            line.hang_up()
+        for task in self._tasks:
+            task.cancel()
         for waiters in (self._activity, *self._waiting.values()):
             waiters.set()
-
-    async def _run(self) -> None:
-        try:
-            await self._stay_connected()
-        except Exception as error:
-            self._fail(error)
-
-    async def _stay_connected(self) -> None:
-        session = self._session
-        pause_s, short_logins, lost_s = FIRST_PAUSE_S, 0, time.monotonic()
-        while True:
-            logins, began_s = session.logins, time.monotonic()
-            self.problem = await self._visit()
-            self._requests.go_offline()
-            self._activity.set()
-            if session.logins > logins:
-                lost_s = time.monotonic()
-                short_logins = short_logins + 1 if lost_s - began_s < STABLE_S else 0
-                pause_s = min(FIRST_PAUSE_S * (1 + short_logins), LAST_PAUSE_S)
-                if self.problem.startswith(DISPLACED):
-                    raise DisplacedError(f"{self.problem}, so this client of {self.username} has stopped")
-                if short_logins >= MAX_SHORT_LOGINS:
-                    raise DisplacedError(
-                        f"{short_logins} logins in a row were cut short ({self.problem}); "
-                        f"is another program using {self.username}?"
-                    )
-            patience_s = self._patience_s if session.logins else self._timeout_s
-            if patience_s is not None and time.monotonic() + pause_s - lost_s > patience_s:
-                raise LoginError(f"no login at {self.address} in {patience_s:g} s: {self.problem}")
-            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
-            pause_s = min(2 * pause_s, LAST_PAUSE_S)
-
-    async def _visit(self) -> str:
-        """One connection, from its start to the reason for its end."""
-        session, earlier = self._session, self._link
-        self._link = None
-        try:
-            async with asyncio.timeout(self._timeout_s):
-                _, link = await asyncio.get_running_loop().create_connection(
-                    lambda: _Link(self._on_data), self._host, self._port, ssl=self._tls
-                )
-            self._link = link
-            link.write(session.begin(self.username, self._password))
-            await self._keep_alive(link)
-        except ssl.SSLCertVerificationError as error:
-            raise LoginError(f"the certificate of {self.address} is not trusted: {error.verify_message}") from None
-        except OSError as error:
-            return str(error) or f"no answer in {self._timeout_s:g} s"
-        finally:
-            if earlier is not None:
-                earlier.transport.abort()
-        # The next login takes over from a misplaced one. Closing that first would set off cancel-on-disconnect.
-        if session.state != MISPLACED:
-            link.transport.abort()
-        if session.state == REFUSED and session.refusal == codes.NOT_AUTHORIZED:
-            raise LoginError(f"{self.address} refused {self.username}: {session.last_words or 'not authorized'}")
-        return session.last_words or link.cause
-
-    async def _keep_alive(self, link: _Link) -> None:
-        silent_s = 0.0  # counted in beats, so that a loop that the user blocked does not blame the exchange
-        beat_s = min(HEARTBEAT_S, self._timeout_s)
-        while silent_s < self._timeout_s:
-            heard_s = link.heard_s
-            with suppress(TimeoutError):
-                async with asyncio.timeout(beat_s):
-                    await link.over.wait()
-                return
-            silent_s = silent_s + beat_s if link.heard_s == heard_s else 0
-            link.write(soup.packet(codes.CLIENT_HEARTBEAT))
-        link.cause = f"nothing came for {self._timeout_s:g} s"
 
 
 class _Events:

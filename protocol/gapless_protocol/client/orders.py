@@ -55,8 +55,9 @@ class Balance(NamedTuple):
 
 @final
 class Instrument:
-    def __init__(self, word: i64) -> None:
+    def __init__(self, word: i64, partition: i64) -> None:
         self.word = word
+        self.partition = partition
         self.symbol = unpack_symbol(word)
         self.base = ""
         self.quote = ""
@@ -144,6 +145,11 @@ class Order:
     @property
     def symbol(self) -> str:
         return self.instrument.symbol
+
+    @property
+    def partition(self) -> int:
+        """Each has its own `ref` and `order_id` numbers."""
+        return int(self.instrument.partition)
 
     @property
     def side(self) -> str:

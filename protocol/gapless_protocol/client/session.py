@@ -48,6 +48,9 @@ class Session:
         self.logins: i64 = 0  # that got as far as LIVE
         self.directory: dict[str, Instrument] = {}
         self.balances: dict[str, Balance] = {}
+        self.partitions = 1
+        self.port_step = 0
+        self._told_partition: i64 = 0
         self._rest = b""
         self._no_client_id = pack_client_id("")  # not a Final: mypyc can misread a tuple of i64 there as unset
         self._listed: dict[str, Instrument] = {}
@@ -61,7 +64,18 @@ class Session:
         self._rest = b""
         self._listed = {}
         self._held = {}
+        self._told_partition = 0
         return soup.login_request(username, password, "", self.next_seq)
+
+    def expect_partition(self, partition: i64) -> None:
+        """The first call settles it. Orders must not be sent again to another partition."""
+        tracker = self.tracker
+        if tracker.partition < 0:
+            tracker.partition = partition
+            for instrument in tracker.instruments.values():
+                instrument.partition = partition
+        elif tracker.partition != partition:
+            raise ValueError(f"it serves partition {partition}, not {tracker.partition}; check the ports")
 
     def enter(
         self, instrument: Instrument, side: str, lots: i64, price: Amount | None, client_id: str, handling: Handling
@@ -180,10 +194,15 @@ class Session:
             )
         elif kind == ouch.LISTING:
             self._on_listing(payload)
+        elif kind == ouch.PARTITIONS:
+            self._told_partition = ouch.partitions_partition(payload, 0)
+            self.partitions = int(ouch.partitions_count(payload, 0))
+            self.port_step = int(ouch.partitions_port_step(payload, 0))
         elif kind == ouch.END_OF_REPLY:
             if ouch.end_of_reply_query(payload, 0) == ouch.BALANCE_QUERY:
                 self.balances, self._held = self._held, {}
             else:
+                self.expect_partition(self._told_partition)
                 self.directory, self._listed = self._listed, {}
             if self.state == CATCHING_UP:
                 self.state = LIVE

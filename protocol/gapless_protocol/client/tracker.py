@@ -33,12 +33,13 @@ class Tracker:
         self.left_over: dict[int, Order] = {}  # from the last session by order id, until they are carried or given up
         self.events: list[Event] = []
         self.telling = False
+        self.partition: i64 = -1  # until it is known
 
     def instrument(self, word: i64) -> Instrument:
         """The directory fills it in. That comes behind the messages that were missed, which may name it first."""
         found = self.instruments.get(word)
         if found is None:
-            found = self.instruments[word] = Instrument(word)
+            found = self.instruments[word] = Instrument(word, self.partition)
         return found
 
     def apply(self, data: bytes, at: i64) -> None:

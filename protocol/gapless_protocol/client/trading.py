@@ -8,6 +8,7 @@ from gapless_protocol.appendage import element
 from gapless_protocol.client import orders
 from gapless_protocol.client.connection import Connection
 from gapless_protocol.client.errors import BacklogError, OutcomeUnknownError, RejectedError
+from gapless_protocol.client.line import Line
 from gapless_protocol.client.options import Options, group_element, handling
 from gapless_protocol.client.orders import PLAIN, Amount, Balance, Handling, Instrument, Order, Request, price_units
 from gapless_protocol.client.session import side_code
@@ -26,13 +27,13 @@ class Client(Connection):
     @property
     def instruments(self) -> Mapping[str, Instrument]:
         """By symbol, as of the last login or `read_instruments`."""
-        return self._session.directory
+        return self._directory
 
     @property
     def open_orders(self) -> list[Order]:
         """Those that the exchange has accepted."""
-        tracker = self._session.tracker
-        return [*tracker.left_over.values(), *tracker.orders.values()]
+        trackers = [line.session.tracker for line in self._lines]
+        return [order for each in trackers for order in (*each.left_over.values(), *each.orders.values())]
 
     async def buy(
         self, symbol: str, quantity: Amount, price: Amount | None, client_id: str = "", **options: Unpack[Options]
@@ -54,9 +55,9 @@ class Client(Connection):
         **options: Unpack[Options],
     ) -> Order:
         """A price of None is the market's. Returns once it is accepted or, if it cannot rest, done."""
-        if symbol not in self._session.directory:
+        if symbol not in self._directory:
             await self.read_instruments()
-        await self.room()
+        await self._room(self._line(self._instrument(symbol)))
         request = self._enter(symbol, side, quantity, price, client_id, options)
         await self._outcome(request)
         order = request.order
@@ -67,7 +68,7 @@ class Client(Connection):
         self, order: Order, quantity: Amount | None = None, price: Amount | None = None, **options: Unpack[Options]
     ) -> None:
         """The quantity includes what has been filled. What is not given stays; options, if given, replace all."""
-        await self.room()
+        await self._room(self._line(order.instrument))
         request = self._replace(order, quantity, price, options)
         if request is None:
             raise RejectedError(TOO_LATE)
@@ -76,44 +77,46 @@ class Client(Connection):
     async def cancel(self, order: Order, keep: Amount | None = None) -> None:
         """Returns once it is done, whether by this or by a fill. `keep` is a smaller size, fills included."""
         if keep is not None:
-            await self.room()
+            await self._room(self._line(order.instrument))
         if (request := self._cancel(order, keep)) is not None:
             await self._outcome(request)
 
     async def cancel_all(self, symbol: str | None = None, side: Side | None = None, group: int = 0) -> None:
-        request = Request(orders.MASS_CANCEL, None)
-        request.symbol = BLANK_SYMBOL if symbol is None else self._instrument(symbol).word
+        word = BLANK_SYMBOL if symbol is None else self._instrument(symbol).word
+        lines = self._lines_of(symbol)
         wanted = group_element(group) + (b"" if side is None else element(codes.TAG_SIDE, bytes([side_code(side)])))
-        request.handling = Handling(0, 0, 0, 0, wanted)
-        await self._ask(request)
-        await self.sync()  # the cancels come behind the answer
+        await self._ask(lines, orders.MASS_CANCEL, word, Handling(0, 0, 0, 0, wanted))
+        await self._ask(lines, orders.BALANCES)  # the cancels come behind the answer
 
     async def set_entry(self, enabled: bool) -> None:
         """The account's own switch: while it is off, new orders are rejected."""
-        await self._ask(Request(orders.ENABLE if enabled else orders.DISABLE, None))
+        await self._ask(self._lines, orders.ENABLE if enabled else orders.DISABLE)
 
     async def balances(self) -> dict[str, Balance]:
         """By asset, after every earlier request. Assets of which the account has nothing are left out."""
-        await self._ask(Request(orders.BALANCES, None))
-        return dict(self._session.balances)
+        # Any partition tells the sum, but only behind its own requests.
+        await self._ask(self._lines[1:], orders.BALANCES)
+        await self._ask([self._first], orders.BALANCES)
+        return dict(self._first.session.balances)
 
     async def read_instruments(self) -> Mapping[str, Instrument]:
-        await self._ask(Request(orders.DIRECTORY, None))
+        await self._ask(self._lines, orders.DIRECTORY)
         return self.instruments
 
     async def sync(self) -> None:
         """Returns once every earlier request is answered, and all that had happened by then is known."""
-        await self.balances()
+        await self._ask(self._lines, orders.BALANCES)
 
     async def until_done(self, order: Order) -> Order:
         await self._wait(order)
         return order
 
-    async def room(self, requests: int = 1) -> None:
-        """Waits until this many more can be submitted."""
+    async def room(self, requests: int = 1, symbol: str | None = None) -> None:
+        """Waits until this many more can be submitted. With a symbol, it waits for no other's partition."""
         if requests > self._max_pending:
             raise ValueError(f"there is never room for {requests} requests, as max_pending is {self._max_pending}")
-        await self.until(lambda: len(self._requests.pending) + requests <= self._max_pending)
+        for line in self._lines_of(symbol):
+            await self._room(line, requests)
 
     def submit(
         self,
@@ -141,15 +144,17 @@ class Client(Connection):
     def _enter(
         self, symbol: str, side: Side, quantity: Amount, price: Amount | None, client_id: str, options: Options
     ) -> Request:
-        self._admit()
-        instrument = self._instrument(symbol)
+        instrument = self._directory.get(symbol) or self._instrument(symbol)
+        line = self._partitions[instrument.partition]
+        self._admit(line)
         lots = instrument.lots(quantity)
         how = _handling(instrument, lots, options) if options else PLAIN
-        return self._session.enter(instrument, side, lots, price, client_id, how)
+        return line.session.enter(instrument, side, lots, price, client_id, how)
 
     def _replace(self, order: Order, quantity: Amount | None, price: Amount | None, options: Options) -> Request | None:
-        self._admit()
-        request = self._session.replacement(order)
+        line = self._line(order.instrument)
+        self._admit(line)
+        request = line.session.replacement(order)
         if quantity is not None:
             request.lots = order.instrument.lots(quantity)
         if price is not None:
@@ -161,36 +166,54 @@ class Client(Connection):
             request.handling = _handling(order.instrument, request.lots, options)
         if order.done:
             return None
-        self._requests.add(request)
+        line.requests.add(request)
         return request
 
     def _cancel(self, order: Order, keep: Amount | None) -> Request | None:
-        self._admit(needs_room=keep is not None)
-        return self._session.cancel(order, 0 if keep is None else order.instrument.lots(keep))
+        line = self._line(order.instrument)
+        self._admit(line, needs_room=keep is not None)
+        return line.session.cancel(order, 0 if keep is None else order.instrument.lots(keep))
 
-    def _admit(self, needs_room: bool = True) -> None:
+    def _admit(self, line: Line, needs_room: bool = True) -> None:
         if self._failure is not None:
             raise self._failure
-        if needs_room and len(self._requests.pending) >= self._max_pending:
+        if needs_room and len(line.requests.pending) >= self._max_pending:
             raise BacklogError(f"{self._max_pending} requests are unanswered; `await client.room()` before the next")
         if not self._flush_due:
             self._flush_soon()
 
     def _instrument(self, symbol: str) -> Instrument:
-        instrument = self._session.directory.get(symbol)
+        instrument = self._directory.get(symbol)
         if instrument is None:
-            listed = sorted(self._session.directory)
+            if self._failure is not None:
+                raise self._failure
+            listed = sorted(self._directory)
             raise ValueError(
                 f"{symbol!r} is not listed; there are {', '.join(listed[:10])}{'...' * (len(listed) > 10)}"
             )
         return instrument
 
-    async def _ask(self, request: Request) -> None:
-        if request.kind != orders.MASS_CANCEL:
-            await self.room()
-        self._admit(needs_room=False)
-        self._requests.add(request)
-        await self._outcome(request)
+    def _line(self, instrument: Instrument) -> Line:
+        return self._partitions.get(instrument.partition, self._first)  # which refuses another client's order
+
+    def _lines_of(self, symbol: str | None) -> list[Line]:
+        return self._lines if symbol is None else [self._line(self._instrument(symbol))]
+
+    async def _room(self, line: Line, requests: int = 1) -> None:
+        await self.until(lambda: len(line.requests.pending) + requests <= self._max_pending)
+
+    async def _ask(self, lines: list[Line], kind: int, symbol: int = 0, how: Handling = PLAIN) -> None:
+        asked = []
+        for line in lines:
+            if kind != orders.MASS_CANCEL:
+                await self._room(line)
+            self._admit(line, needs_room=False)
+            request = Request(kind, None)
+            request.symbol, request.handling = symbol, how
+            line.requests.add(request)
+            asked.append(request)
+        for request in asked:
+            await self._outcome(request)
 
     async def _outcome(self, request: Request) -> None:
         await self._wait(request)

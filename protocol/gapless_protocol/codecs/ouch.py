@@ -922,6 +922,29 @@ def write_listing(
     out.append(u8(quote_decimals))
 
 
+PARTITIONS: Final = 112
+PARTITIONS_SIZE: Final = 5
+
+
+def partitions_partition(data: bytes, at: i64) -> i64:
+    return i64(data[at + 1])
+
+
+def partitions_count(data: bytes, at: i64) -> i64:
+    return i64(data[at + 2])
+
+
+def partitions_port_step(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 3))
+
+
+def write_partitions(out: BytesWriter, partition: i64, count: i64, port_step: i64) -> None:
+    out.append(u8(PARTITIONS))
+    out.append(u8(partition))
+    out.append(u8(count))
+    write_u16_be(out, u16(port_step))
+
+
 END_OF_REPLY: Final = 122
 END_OF_REPLY_SIZE: Final = 2
 

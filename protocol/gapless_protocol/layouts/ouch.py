@@ -66,4 +66,6 @@ LISTING = Struct(
     "base_decimals" / Int8ub,
     "quote_decimals" / Int8ub,
 )
+# Ends the directory of an exchange that has several. Partition n is (n - partition) * port_step from this port.
+PARTITIONS = Struct(typed("p"), "partition" / Int8ub, "count" / Int8ub, "port_step" / Int16ub)
 END_OF_REPLY = Struct(typed("z"), "query" / Char)

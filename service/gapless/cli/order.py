@@ -15,14 +15,14 @@ from gapless_protocol.client import Client, ClientError, Options, Order, Rejecte
 
 PASSWORD_VARIABLE = "GAPLESS_PASSWORD"
 ORDER_FIELDS = (
-    *("ref", "side", "symbol", "quantity", "price", "status", "reason"),
+    *("ref", "partition", "side", "symbol", "quantity", "price", "status", "reason"),
     *("filled", "remaining", "average_price", "fee", "client_id"),
 )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"The password comes from --password-stdin, else from {PASSWORD_VARIABLE}, else from a prompt."
-    parser.add_argument("venue", metavar="DIR|HOST:PORT", help="an exchange's directory, or its order port")
+    parser.add_argument("venue", metavar="DIR|HOST:PORT", help="an exchange's directory, or order ports, with commas")
     parser.add_argument("account", metavar="ACCOUNT")
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
@@ -113,7 +113,7 @@ async def _cancel(client: Client, arguments: argparse.Namespace) -> None:
     if arguments.ref == "all":
         await client.cancel_all()
         return
-    order = next((order for order in client.open_orders if str(order.ref) == arguments.ref), None)
+    order = next((order for order in client.open_orders if _name(order) == arguments.ref), None)
     if order is None:
         raise Refusal(f"{client.username} has no open order {arguments.ref}; `list` shows their numbers")
     await client.cancel(order)
@@ -144,7 +144,11 @@ def _print(order: Order, as_json: bool) -> None:
     if order.fee:
         state.append(f"fee {order.fee:f} {order.instrument.quote}")
     terms = f"{order.side} {order.quantity:f} {order.symbol} at {order.price or 'market'}"
-    print(f"order {order.ref}: {terms}: {', '.join(state)}")
+    print(f"order {_name(order)}: {terms}: {', '.join(state)}")
+
+
+def _name(order: Order) -> str:
+    return f"{order.ref}@{order.partition}" if order.partition else str(order.ref)
 
 
 def _json(fields: dict[str, Any]) -> str:

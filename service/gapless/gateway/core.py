@@ -41,6 +41,7 @@ class Gateway(Sink):
         self.replays = Replays(self.sessions)
         self.rejections: dict[int, int] = {}  # by reason
         self.messages: i64 = 0
+        self.partition_port_step: i64 = 0  # for the directory; the shell sets it
         self.flights.add_for_shell(commands.change(changes.Joined("gateway", settings.control)))
 
     def connect(self, wire: Wire, peer: str, now_ns: i64) -> Connection:
@@ -143,7 +144,7 @@ class Gateway(Sink):
             if purpose == flights.BALANCES:
                 replies.write_balances(connection.out, self.ledger, connection.account)
             else:
-                replies.write_directory(connection.out, self.ledger)
+                replies.write_directory(connection.out, self.ledger, self.partition_port_step)
             self.sessions.note_output(connection)
 
     def _on_login_answer(self, connection: Connection, refused: bool) -> None:

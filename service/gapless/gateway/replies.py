@@ -63,7 +63,7 @@ def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
     _end_reply(out, ouch.BALANCE_QUERY)
 
 
-def write_directory(out: BytesWriter, ledger: Ledger) -> None:
+def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
     for instrument in ledger.symbols.values():
         base, quote = ledger.asset(instrument.base).spec, ledger.asset(instrument.quote).spec
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
@@ -77,6 +77,9 @@ def write_directory(out: BytesWriter, ledger: Ledger) -> None:
             base.decimals,
             quote.decimals,
         )
+    if ledger.partitions > 1:
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
+        ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)
     _end_reply(out, ouch.DIRECTORY_QUERY)
 
 

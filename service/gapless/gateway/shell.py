@@ -39,6 +39,7 @@ class Shell:
         settings = role.home.settings
         self.role = role
         self.core = Gateway(ledger, names.new_source(secrets.randbelow), self, settings.gateway)
+        self.core.partition_port_step = settings.partition_port_step
         self.tenancies: Tenancies | None = None
         self.control = Control(self.core, self.flush)
         self.joined = self.control.expect(1)
