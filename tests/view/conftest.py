@@ -52,6 +52,10 @@ class Venues:
             instrument = {"symbol": symbol, "base": symbol, "quote": "USD", "lot": lot}
             api("POST", "/v1/instruments", instrument | {"reference": "100", "band": "10%", "par_value": "0.01"})
             api("POST", "/v1/accounts/T/deposits", {"asset": symbol, "amount": "1000000"})
+        self.log_in()
+
+    def log_in(self):
+        """These clients send no heartbeats, so one that has waited long for a browser is gone."""
         self.traders = {name: getattr(self, name).login("T") for name in self.traders}
 
     def order(self, venue, symbol, side, lots, price):

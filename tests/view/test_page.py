@@ -52,6 +52,7 @@ def test_the_ladders_equal_the_books_and_the_badge_turns_at_the_open(venues, pag
     venues.list("OPEN", ats="10")
     venues.primary.api("POST", "/v1/instruments/OPEN/phase", {"phase": "opening"})
     page.goto(f"{venues.url}/#OPEN")
+    venues.log_in()
     venues.order("primary", "OPEN", "B", 500, "100.25")
     venues.order("primary", "OPEN", "S", 500, "100.25")
     expect(page.locator("#badges .badge")).to_contain_text(["Expected price", "Opening auction"])
@@ -62,6 +63,7 @@ def test_the_ladders_equal_the_books_and_the_badge_turns_at_the_open(venues, pag
     expect(page.locator("#chart .boxlayer path").first).to_be_attached()
 
     chance = random.Random(7)
+    venues.log_in()
     for _ in range(90):
         side, sign = chance.choice([("B", -1), ("S", 1)])
         price = 1_002_500 + sign * 100 * chance.randint(-1, 13)
@@ -90,6 +92,7 @@ def test_it_works_by_keyboard_in_a_narrow_window_and_reconnects(venues, page):
 
     assert venues.view.kill("view", signal.SIGTERM) == 0
     expect(page.locator("#link")).to_have_text("Reconnecting")
+    venues.log_in()
     venues.order("ats", "MSFT", "B", 1234, "55.10")
     venues.view.spawn("view")
     expect(page.locator(".ladder:visible tbody tr").first).to_have_text("1,23455.10")
