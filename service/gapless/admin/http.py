@@ -15,11 +15,11 @@ from gapless.admin import accounts, back_office, bulk, market, openapi, orders, 
 from gapless.admin.bodies import MAX_FILE_BYTES
 from gapless.admin.checking import checked
 from gapless.admin.client import ACTOR_HEADER
-from gapless.admin.door import Door
 from gapless.admin.errors import InvalidError, status_of
 from gapless.admin.routes import Endpoint
 from gapless.errors import Refusal
 from gapless.runtime.log import log
+from gapless.runtime.strangers import Door
 
 ENDPOINTS = [*venue.route, *market.route, *accounts.route, *bulk.route, *orders.route, *back_office.route]
 MAX_JSON_BYTES = 1 << 16
@@ -41,7 +41,7 @@ async def protocol_factory(
             refusal.headers["WWW-Authenticate"] = "Bearer"
             refusal.force_close()
             return refusal
-        door.admit(request.protocol)
+        door.release(request.protocol)
         if request.method != "GET" and not may_write:
             return _error(403, "this token can only read")
         return await _answer(request, handler)

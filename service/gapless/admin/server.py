@@ -4,7 +4,6 @@ import asyncio
 import importlib
 import socket
 
-from gapless.admin.door import Door
 from gapless.admin.office import Office
 from gapless.admin.schedule import Scheduler
 from gapless.admin.seeding import explain, seed
@@ -13,6 +12,7 @@ from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE
 from gapless.errors import Refusal
 from gapless.runtime import rpc
 from gapless.runtime.role import BACKLOG, Role
+from gapless.runtime.strangers import Door
 
 
 async def start(role: Role, history: History, calls: dict[str, rpc.Handler]) -> None:
@@ -40,7 +40,8 @@ async def _start_api(role: Role, history: History) -> None:
     tokens = role.home.credential(ADMIN_TOKEN_FILE), role.home.credential(READ_TOKEN_FILE)
     if tokens[0] == tokens[1]:
         raise Refusal(f"{READ_TOKEN_FILE} is the same as {ADMIN_TOKEN_FILE}; fill it with other random characters")
-    door = Door(role, role.tls(settings.tls_certificate, settings.tls_key))
+    tls = role.tls(settings.tls_certificate, settings.tls_key)
+    door = Door("admin", settings.max_anonymous, settings.auth_timeout_ms / 1000)
     with role.binding(settings.listen) as address:
         listener = role.on_stop.enter_context(socket.create_server(address, backlog=BACKLOG))
     office = Office(role, history)
@@ -57,6 +58,6 @@ async def _start_api(role: Role, history: History) -> None:
         # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
         http = await asyncio.to_thread(importlib.import_module, "gapless.admin.http")
         await explain(office, plan)
-        await door.serve(listener, await http.protocol_factory(run, door, *tokens))
+        await door.serve(listener, await http.protocol_factory(run, door, *tokens), tls)
 
     role.spawn(serve())

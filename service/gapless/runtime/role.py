@@ -18,7 +18,7 @@ from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.runtime import histogram, host, metrics, rpc
 from gapless.runtime.log import log
-from gapless.runtime.strangers import accept, strangers
+from gapless.runtime.strangers import MAX_HANDSHAKES, Door, dropped
 
 PULSE_S = 0.1
 STUCK_S = 10
@@ -66,7 +66,7 @@ class Role:
             "collections", "Runs of the garbage collector", lambda: sum(g["collections"] for g in gc.get_stats())
         )
         served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._stalls)
-        served.counters("strangers_dropped", "Connections cut before a handshake", "reason", lambda: strangers.dropped)
+        served.counters("strangers_dropped", "Connections cut before a handshake", "reason", lambda: dropped)
         with self.binding(address) as bound:
             metrics.serve(bound, served, {"/health": self._why_unhealthy, "/ready": self.why_not_ready})
         return served
@@ -90,7 +90,8 @@ class Role:
         if tls is None:
             self.on_stop.callback((await self.loop.create_server(protocol, sock=listener, backlog=BACKLOG)).close)
         else:
-            self.on_stop.callback(self.spawn(accept(listener, protocol, tls)).cancel)
+            door = Door(self.name, MAX_HANDSHAKES)
+            self.on_stop.callback(self.spawn(door.serve(listener, protocol, tls, handshake_only=True)).cancel)
 
     async def serve_calls(self, address: str, purpose: str, handlers: Mapping[str, rpc.Handler]) -> None:
         secret = self.home.secret

@@ -3,9 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections import defaultdict
 from collections.abc import Callable
-from typing import cast
 
 from gapless.runtime.log import log
 
@@ -14,68 +12,86 @@ MAX_HANDSHAKES = 512  # on one port; each holds a buffer of 256 KB
 PATIENCE_S = 10
 ACCEPT_PAUSE_S = 0.1
 
+dropped = {"limit": 0, "timeout": 0}  # by all the doors of this process
 
-class Strangers:
-    def __init__(self) -> None:
-        self.dropped = {"limit": 0, "timeout": 0}
-        self._by_port: defaultdict[int, dict[asyncio.Transport, None]] = defaultdict(dict)  # oldest first
-        self._deadlines: dict[asyncio.BaseTransport | None, tuple[int, asyncio.TimerHandle]] = {}
+Cut = Callable[[], bool]  # ends a connection, and says whether it was still open
 
-    def watch(self, transport: asyncio.Transport) -> None:
-        port = (transport.get_extra_info("sockname") or ("gone", 0))[1]
-        waiting = self._by_port[port]
-        # The oldest makes room, so that idle sockets cannot keep a real peer out.
-        if len(waiting) >= MAX_STRANGERS:
-            self._drop(next(iter(waiting)), "limit")
-        waiting[transport] = None
-        self._deadlines[transport] = (
-            port,
-            asyncio.get_running_loop().call_later(PATIENCE_S, self._drop, transport, "timeout"),
-        )
 
-    def release(self, transport: asyncio.BaseTransport | None) -> None:
+class Door:
+    """One port's strangers. At the limit the oldest makes room, so that idle sockets cannot keep a real peer out."""
+
+    def __init__(self, name: str, limit: int = MAX_STRANGERS, patience_s: float = PATIENCE_S) -> None:
+        self._name = name
+        self._limit = limit
+        self._patience_s = patience_s
+        self._waiting: dict[asyncio.BaseProtocol, tuple[Cut, object, asyncio.TimerHandle]] = {}  # oldest first
+
+    def watch(self, protocol: asyncio.BaseProtocol, peer: object, cut: Cut) -> None:
+        if len(self._waiting) >= self._limit:
+            self._drop(next(iter(self._waiting)), "limit")
+        deadline = asyncio.get_running_loop().call_later(self._patience_s, self._drop, protocol, "timeout")
+        self._waiting[protocol] = cut, peer, deadline
+
+    def release(self, protocol: asyncio.BaseProtocol) -> None:
         """Its peer is known now, or gone."""
-        if transport in self._deadlines:
-            port, deadline = self._deadlines.pop(transport)
-            deadline.cancel()
-            del self._by_port[port][cast(asyncio.Transport, transport)]
+        if protocol in self._waiting:
+            self._waiting.pop(protocol)[2].cancel()
 
-    def _drop(self, transport: asyncio.Transport, reason: str) -> None:
-        port = self._deadlines[transport][0]
-        self.release(transport)
-        if not transport.is_closing():
-            self.dropped[reason] += 1
-            log.warning("stranger dropped", port=port, peer=transport.get_extra_info("peername"), cause=reason)
-        transport.abort()
+    async def serve(
+        self,
+        listener: socket.socket,
+        new_protocol: Callable[[], asyncio.Protocol],
+        tls: ssl.SSLContext | None,
+        handshake_only: bool = False,
+    ) -> None:
+        """Stands in for the loop's own server, which would keep any number of unfinished TLS handshakes.
 
+        A connection is a stranger until its protocol is released or, with `handshake_only`, until it is open.
+        """
+        listener.setblocking(False)
+        with listener:
+            while True:
+                try:
+                    accepted, peer = await asyncio.get_running_loop().sock_accept(listener)
+                except OSError as error:
+                    log.warning("cannot accept a connection", port=self._name, cause=error.strerror)
+                    await asyncio.sleep(ACCEPT_PAUSE_S)
+                else:
+                    self._greet(accepted, peer, new_protocol(), tls, handshake_only)
 
-strangers = Strangers()
+    def _greet(
+        self,
+        accepted: socket.socket,
+        peer: object,
+        protocol: asyncio.Protocol,
+        tls: ssl.SSLContext | None,
+        handshake_only: bool,
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        transport: asyncio.Transport | None = None
 
-
-async def accept(listener: socket.socket, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext) -> None:
-    """Stands in for the loop's own server, which would keep any number of unfinished TLS handshakes."""
-    loop = asyncio.get_running_loop()
-    handshakes: dict[asyncio.Task[None], None] = {}  # oldest first
-
-    async def greet(accepted: socket.socket, peer: object) -> None:
-        try:
-            await loop.connect_accepted_socket(protocol, accepted, ssl=tls, ssl_handshake_timeout=PATIENCE_S)
-        except OSError as error:
-            log.warning("TLS handshake failed", peer=peer, cause=str(error) or "the peer hung up")
-
-    with listener:
-        while True:
+        async def open_it() -> None:
+            nonlocal transport
             try:
-                accepted, peer = await loop.sock_accept(listener)
+                transport, _ = await loop.connect_accepted_socket(lambda: protocol, accepted, ssl=tls)
             except OSError as error:
-                log.warning("cannot accept a connection", cause=error.strerror)
-                await asyncio.sleep(ACCEPT_PAUSE_S)
-                continue
-            if len(handshakes) >= MAX_HANDSHAKES:
-                oldest = next(iter(handshakes))
-                del handshakes[oldest]
-                oldest.cancel()
-                strangers.dropped["limit"] += 1
-            handshake = loop.create_task(greet(accepted, peer))
-            handshakes[handshake] = None
-            handshake.add_done_callback(lambda done: handshakes.pop(done, None))
+                log.warning("TLS handshake failed", port=self._name, peer=peer, cause=str(error) or "the peer hung up")
+            if transport is None or handshake_only:
+                self.release(protocol)
+
+        opening = loop.create_task(open_it())
+        # During a TLS handshake there is no transport to abort.
+        self.watch(protocol, peer, lambda: opening.cancel() if transport is None else abort(transport))
+
+    def _drop(self, protocol: asyncio.BaseProtocol, reason: str) -> None:
+        cut, peer, _ = self._waiting[protocol]
+        self.release(protocol)
+        if cut():
+            dropped[reason] += 1
+            log.warning("stranger dropped", port=self._name, peer=peer, cause=reason)
+
+
+def abort(transport: asyncio.Transport) -> bool:
+    was_open = not transport.is_closing()
+    transport.abort()
+    return was_open
