@@ -135,14 +135,18 @@ class Matcher:
         self.prints = [self.last] if self.last else []
         self._run_stops()
 
-    def clearing(self):
+    def clearing(self, public=False):
         """Tries every tick."""
-        bids, asks = self._side(True), self._side(False)
+
+        def size(order):
+            return order.open if not public or (order.fleeting and not order.hidden) else order.shown
+
+        bids, asks = ([order for order in self._side(buys) if size(order)] for buys in (True, False))
         if not bids or not asks or bids[0].price < asks[0].price:
             return 0, 0, 0
         outcomes = []
         for price in range(asks[0].price, bids[0].price + 1, self.tick):
-            demand, supply = (sum(order.open for order in side if order.accepts(price)) for side in (bids, asks))
+            demand, supply = (sum(size(order) for order in side if order.accepts(price)) for side in (bids, asks))
             outcomes.append((price, min(demand, supply), demand - supply))
         anchor = self.mark or (asks[0].price + bids[0].price) // 2
         return min(outcomes, key=lambda it: (-it[1], abs(it[2]), abs(it[0] - anchor), it[0]))

@@ -85,7 +85,7 @@ class Flow:
             paused_again = 0 < model.until <= model.now + 2  # then the indicative price comes at the next tick
             model.wait(2)
             if model.phase in naive.CROSSES and not paused_again:
-                assert venue.instrument().indicative == model.clearing()
+                assert venue.instrument().indicative == model.clearing(public=True)
         elif roll < 0.14:
             venue.restore_twin()
         elif own and roll < 0.2 + len(own) / 100:

@@ -116,13 +116,13 @@ def test_an_auction_gives_an_expected_price_and_then_one_print(venue):
     venue.order(2, BUY, 300, PRICE, iceberg(100))
     venue.order(3, SELL, 250, PRICE)
     venue.tick()
-    assert (look_up(venue).phase, look_up(venue).auction) == ("opening", (PRICE, 250, 50))
+    assert (look_up(venue).phase, look_up(venue).auction) == ("opening", (PRICE, 100, -150))
     venue.change(changes.PhaseSet(1, "trading"))
     assert published() == [
         ("H", "Q", "OPEN"),
         ("A", 100),
         ("A", 250),
-        ("I", 250, 50, "B"),
+        ("I", 100, 150, "S"),
         ("C", 100, "N"),
         ("C", 250, "N"),
         ("A", 50),
@@ -130,6 +130,18 @@ def test_an_auction_gives_an_expected_price_and_then_one_print(venue):
         ("H", "T", ""),
     ]
     assert look_up(venue).trades.volume == 250
+
+
+def test_a_hidden_order_moves_no_expected_price(venue):
+    venue.change(changes.PhaseSet(1, "opening"))
+    venue.order(3, SELL, 250, PRICE)
+    published = since(venue, "paired", "imbalance")
+    venue.order(2, BUY, 777, PRICE + CENT, hidden=True)
+    venue.tick()
+    assert (published(), look_up(venue).auction) == ([], (0, 0, 0))
+    venue.order(2, BUY, 10, PRICE)
+    venue.tick()
+    assert published() == [("A",), ("I", 10, 240)]
 
 
 def test_a_halted_venue_shows_every_stock_halted_and_then_as_it_was(venue):

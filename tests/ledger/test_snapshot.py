@@ -22,7 +22,7 @@ def test_a_loaded_ledger_has_the_same_state_and_bytes(venue):
     loaded = snapshot.load(snapshot.dump(venue.ledger))
     assert snapshot.dump(loaded) == snapshot.dump(venue.ledger)
     assert (loaded.position(), loaded.transfers) == (venue.ledger.position(), venue.ledger.transfers)
-    assert loaded.instrument(1).indicative == (100_000, 2, -6)
+    assert loaded.instrument(1).indicative == (100_000, 2, -1)
     orders = loaded.external_ids["desk/7"].open_orders()
     assert [(order.key, order.open, order.shown, order.done) for order in orders] == [
         (1, 8, 3, 1),

@@ -9,14 +9,15 @@ from gapless.engine.book import Book, Side, order_id
 from gapless.engine.matching import Market
 from gapless.ledger import kinds
 from gapless.ledger.changes import PHASES, PhaseSet
+from gapless.ledger.order import Order
 from gapless_protocol import codes
 
 
 @final
 class Depth:
-    """The price and whole quantity of each level through `limit`, best first."""
+    """The price and quantity of each level through `limit` that has any, best first."""
 
-    def __init__(self, side: Side, limit: i64) -> None:
+    def __init__(self, side: Side, limit: i64, public: bool) -> None:
         self.prices = vec[i64]()
         self.quantities = vec[i64]()
         self.total: i64 = 0
@@ -25,25 +26,29 @@ class Depth:
             price: i64 = 0
             order = level.first
             while order is not None:
-                quantity += order.open
+                quantity += _disclosed(order) if public else order.open
                 price = order.price
                 order = order.behind
-            self.prices = append(self.prices, price)
-            self.quantities = append(self.quantities, quantity)
-            self.total += quantity
+            if quantity:
+                self.prices = append(self.prices, price)
+                self.quantities = append(self.quantities, quantity)
+                self.total += quantity
 
 
-def clearing(book: Book) -> tuple[i64, i64, i64]:
+def clearing(book: Book, public: bool) -> tuple[i64, i64, i64]:
     """Price, paired quantity and buy imbalance; zeros if nothing crosses.
 
     The price is that of most volume, then least imbalance, then nearest the reference, then lowest.
+    The `public` figures are those of a book without its hidden orders and reserves.
     """
     if not book.is_crossed():
         return 0, 0, 0
-    low, high = book.asks.first().price, book.bids.first().price
+    bids, asks = Depth(book.bids, book.asks.first().price, public), Depth(book.asks, book.bids.first().price, public)
+    if bids.total == 0 or asks.total == 0:
+        return 0, 0, 0
+    low, high = asks.prices[0], bids.prices[0]
     tick = book.instrument.tick
     reference = book.instrument.mark or (low + high) // 2
-    bids, asks = Depth(book.bids, low), Depth(book.asks, high)
     bid: i64 = len(bids.prices) - 1
     ask: i64 = 0
     demand = bids.total
@@ -74,7 +79,7 @@ def clearing(book: Book) -> tuple[i64, i64, i64]:
 
 def report_indicative(market: Market, book: Book) -> None:
     book.changed = False
-    outcome = clearing(book)
+    outcome = clearing(book, public=True)
     instrument = book.instrument
     if outcome != instrument.indicative:
         market.reporter.auction(kinds.INDICATIVE, instrument.number, instrument.cross_type(), outcome, 0)
@@ -123,7 +128,7 @@ def _cross(market: Market, book: Book) -> None:
     cross = instrument.cross_type()
     if cross == codes.CONTINUOUS:
         cross = codes.HALT_CROSS
-    outcome = clearing(book)
+    outcome = clearing(book, public=False)
     left = outcome[1]
     while left:
         bid, ask = book.bids.first(), book.asks.first()
@@ -136,6 +141,13 @@ def _cross(market: Market, book: Book) -> None:
         if len(side.heap):
             market.refill_if_spent(book, side.first())
     market.reporter.auction(kinds.CROSSED, instrument.number, cross, outcome, market.ledger.last_match + 1)
+
+
+def _disclosed(order: Order) -> i64:
+    """A market order, or one for the cross, is in no public book, but its owner did not ask to hide it."""
+    if order.display == codes.HIDDEN:
+        return 0
+    return order.open if order.is_immediate() else order.shown
 
 
 def _nearest_tick(reference: i64, tick: i64, start: i64, end: i64) -> i64:
