@@ -147,9 +147,12 @@ class Operations:
         named = self.ledger.account(wanted.account)
         instrument: i64 = wanted.instrument
         ref: i64 = wanted.ref
+        accounts = self.ledger.all_accounts() if named is None else [named]
+        if instrument and not ref:
+            return [order for account in accounts for order in account.open_orders_in(instrument)]
         return [
             order
-            for account in (self.ledger.all_accounts() if named is None else [named])
+            for account in accounts
             for order in ([account.order(ref)] if ref else account.open_orders())
             if order is not None and (instrument == 0 or instrument == order.instrument)
         ]

@@ -164,10 +164,12 @@ class OrderEntry:
             return
         self.reporter.controlled(kinds.MASS_CANCELED, account, ref, firm, symbol, appendage)
         wanted = parse_options(appendage)
-        for order in account.open_orders():
+        listed = self.ledger.symbols.get(symbol)
+        if listed is None and symbol != BLANK_SYMBOL:
+            return
+        for order in account.open_orders() if listed is None else account.open_orders_in(listed.number):
             if (
-                (symbol == BLANK_SYMBOL or symbol == self.ledger.instrument(order.instrument).symbol)
-                and (firm == BLANK_FIRM or order.options.firm == BLANK_FIRM or order.options.firm == firm)
+                (firm == BLANK_FIRM or order.options.firm == BLANK_FIRM or order.options.firm == firm)
                 and _is_on_side(order, wanted.side)
                 and (wanted.group == 0 or wanted.group == order.options.group)
             ):

@@ -101,6 +101,12 @@ class Account:
         """By UserRefNum."""
         return cast("list[Order]", self.orders.sorted())
 
+    def open_orders_in(self, instrument: i64) -> list[Order]:
+        """By UserRefNum."""
+        found = [order for order in cast("list[Order]", self.orders.entries()) if order.instrument == instrument]
+        found.sort(key=_ref)
+        return found
+
     def holdings(self) -> list[Balance]:
         """The balances that are not zero, by asset."""
         balances = cast("list[Balance]", self.balances.sorted())
@@ -121,6 +127,10 @@ def unshare_balances(accounts: list[Account]) -> None:
         account.shares = None
         for entry in account.balances.entries():
             cast(Balance, entry).shares = None
+
+
+def _ref(order: Order) -> int:
+    return order.key
 
 
 def _share(accounts: list[Account], asset: i64) -> None:
