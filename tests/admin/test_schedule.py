@@ -80,7 +80,7 @@ def test_halts_pauses_and_what_was_done_by_hand_are_respected():
     venue.at("04 10:00")
     venue.make(changes.PhaseSet(1, "halted", actor="ann"))
     assert venue.at("05 10:00") == ["DayEnded", "DayStarted"]
-    venue.make(changes.PhaseSet(1, "reopening", "LUDP", 1, actor="engine"))
+    venue.make(changes.PhaseSet(1, "reopening", actor="ann"))
     assert venue.at("05 15:51") == []
     venue.make(changes.PhaseSet(1, "trading", actor="engine"))
     assert venue.at("05 15:52") == ["closing"]
@@ -89,6 +89,17 @@ def test_halts_pauses_and_what_was_done_by_hand_are_respected():
     venue.make(changes.DayStarted("EARLYSTART", actor="ann"))
     assert venue.at("06 06:00") == venue.at("06 07:00") == []
     assert venue.at("06 09:00") == ["opening"]
+
+
+@pytest.mark.parametrize(
+    ("time", "done"), [("04 15:49", []), ("04 15:50", ["closing"]), ("04 16:00", ["closing", "closed"])]
+)
+def test_a_pause_that_outlasts_a_step_never_ends_in_trading(time, done):
+    venue = Venue(**HOURS)
+    venue.at("04 10:00")
+    venue.make(changes.PhaseSet(1, "reopening", "LUDP", 1, actor="engine"))
+    assert venue.at(time) == done
+    assert bool(venue.ledger.instrument(1).phase_spec.until_ns) == (not done)
 
 
 def test_a_venue_that_never_closes_rolls_its_day():

@@ -74,9 +74,13 @@ class Scheduler:
         for instrument in ledger.symbols.values():
             spec = instrument.phase_spec
             phase = spec.phase
-            if phase in INTERRUPTIONS or not (is_new or _is_ours(spec)):
+            if phase == "reopening" and spec.until_ns and is_new and wanted != "trading":
+                # Left alone it would end in trading, so its orders join the schedule's auction, or cross at the close.
+                phase = "opening" if wanted == "opening" else "closing"
+                before.append(changes.PhaseSet(spec.instrument, phase, actor=SCHEDULE))
+            elif phase in INTERRUPTIONS or not (is_new or _is_ours(spec)):
                 continue
-            if phase != wanted and not _is_ours(spec) and phase in AUCTIONS:
+            elif phase != wanted and not _is_ours(spec) and phase in AUCTIONS:
                 # Takes the operator's auction over first, so that a cross that is refused now is tried again.
                 before.append(msgspec.structs.replace(spec, actor=SCHEDULE))
             if phase != "closed" and (day_ends or (phase == "closing" and (missed_close or wanted != "closing"))):
