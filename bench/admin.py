@@ -27,8 +27,8 @@ def with_longest_wait(exchange: Exchange, *call: object) -> tuple[dict, float, f
 def measure_load(exchange: Exchange, accounts: int) -> Iterator[Row]:
     rows = (f"A{number:05X},customer-{number},pw{number},{number}.50\n" for number in range(accounts))
     sheet = ("name,id,password,USD\n" + "".join(rows)).encode()
-    for label, count in (("bulk load", "new_accounts"), ("the same file again", "known_accounts")):
-        answer, seconds, longest_s = with_longest_wait(exchange, "POST", "/v1/load", sheet)
+    for label, count in (("bulk load at hash cost 4", "new_accounts"), ("the same file again", "known_accounts")):
+        answer, seconds, longest_s = with_longest_wait(exchange, "POST", "/v1/load?hash_cost=4", sheet)
         assert answer[count] == accounts
         yield Row(f"{label}, {accounts:,} accounts", seconds, "s")
         yield Row(f"{label}, longest wait of another call", longest_s * 1e3, "ms")

@@ -4,7 +4,6 @@ from contextlib import closing
 import pytest
 
 from gapless.accounts import passwords
-from gapless.admin.bulk import affordable_cost
 from gapless.admin.errors import InvalidError
 from gapless.admin.sheet import Sheet
 from gapless.errors import Refusal
@@ -100,8 +99,16 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
     assert exchange.balances("ann")["USD"]["total"] == "1001.50"
 
 
+def test_passwords_get_a_lower_cost_only_on_request(make_exchange):
+    exchange = make_exchange(accounts={"hash_cost": 17}).up()
+    sheet = ("name,password\n" + "".join(f"u{number},pw\n" for number in range(626))).encode()
+    with pytest.raises(InvalidError, match=r"626 new plain passwords.* at most 625 .*--hash-cost 16"):
+        exchange.api("POST", "/v1/load", sheet)
+    loaded = exchange.api("POST", "/v1/load?hash_cost=4", sheet)
+    assert (loaded["new_accounts"], loaded["hash_cost"]) == (626, 4)
+
+
 def test_a_cheap_hash_gets_the_full_cost_after_the_first_login(make_exchange):
-    assert [affordable_cost(count, 13) for count in (0, 256, 10_000, 500_000)] == [13, 13, 7, 4]
     exchange = make_exchange(accounts={"hash_cost": 6}).up()
     exchange.api("POST", "/v1/load", f"name,password_hash\nann,{passwords.hash_password('pw', 4)}\n".encode())
 

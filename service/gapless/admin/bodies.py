@@ -76,6 +76,9 @@ class LoadQuery(Section, frozen=True):
             pattern=r"^[A-Za-z0-9._-]{1,32}\Z",
         ),
     ] = "opening"
+    hash_cost: (
+        Annotated[int, doc("a lower scrypt cost for plain passwords, until each first login", ge=4, le=17)] | UnsetType
+    ) = UNSET
     dry_run: Annotated[bool, doc("check the file, and apply nothing")] = False
 
 

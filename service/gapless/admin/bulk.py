@@ -19,7 +19,7 @@ from gapless.ledger.ledger import Ledger
 from gapless_protocol.amounts import to_text
 
 MAX_CHANGES = 600_000  # accounts and deposits in one file
-HASH_WORK = 2**21  # scrypt's N, summed over a file's passwords: some seconds
+MAX_HASH_WORK = 10_000 * 2**13  # scrypt's N, summed over a file's passwords: some minutes
 INLINE_COST = 8  # a hash this cheap takes less than handing it to a thread
 PASSWORDS_PER_CALL = 20_000
 
@@ -41,7 +41,8 @@ async def load(office: Office, actor: str, query: bodies.LoadQuery, body: bytes)
         if not plan.lines:
             raise InvalidError("the file has no rows below its header")
         full_cost = office.settings.accounts.hash_cost
-        cost = affordable_cost(len(plan.plain), full_cost)
+        cost = full_cost if query.hash_cost is UNSET else min(query.hash_cost, full_cost)
+        _require_affordable(len(plan.plain), cost)
         if not query.dry_run:
             await _store_passwords(office, plan, cost)
             await _apply(office, plan)
@@ -50,14 +51,18 @@ async def load(office: Office, actor: str, query: bodies.LoadQuery, body: bytes)
         known_accounts=plan.known_accounts,
         new_deposits=len(plan.deposits),
         repeated_deposits=plan.repeated_deposits,
-        hash_cost=cost if cost < full_cost else None,
+        hash_cost=cost if plan.plain and cost < full_cost else None,
         applied=not query.dry_run,
     )
 
 
-def affordable_cost(count: int, full_cost: int) -> int:
-    """The account service raises a cheap hash to the full cost at the account's first login."""
-    return max(passwords.LEAST_COST, min(full_cost, (HASH_WORK // max(count, 1)).bit_length() - 1))
+def _require_affordable(count: int, cost: int) -> None:
+    if count << cost > MAX_HASH_WORK:
+        raise InvalidError(
+            f"the file has {count:,} new plain passwords, and one load hashes at most {MAX_HASH_WORK >> cost:,} at "
+            f"scrypt cost {cost}; split it, give a password_hash column, or accept weaker hashes until each first "
+            f"login with --hash-cost {(MAX_HASH_WORK // count).bit_length() - 1} or less"
+        )
 
 
 class _Plan:
