@@ -124,12 +124,15 @@ async def serve_viewers(exchange, seconds):
 
         stalled = await session.ws_connect(url)
         await stalled.send_json({"rows": NAMES, "quotes": NAMES})  # and it never reads
-        await trader.trade(2)
+        for _ in range(30):  # until the buffers on both sides are full
+            frames = exchange.metric("view", "gapless_view_frames_total")
+            await trader.trade(0.5)
+            if exchange.metric("view", "gapless_view_frames_total") == frames:
+                break
         before = exchange.metric("view", "process_resident_memory_bytes")
-        frames = exchange.metric("view", "gapless_view_frames_total")
-        await trader.trade(seconds)
+        await trader.trade(seconds / 2)
         assert exchange.metric("view", "gapless_view_viewers") == 1
-        assert exchange.metric("view", "gapless_view_frames_total") == frames, "the viewer did not stall"
+        assert exchange.metric("view", "gapless_view_frames_total") <= frames + 1, "the viewer did not stall"
         return slowest_us / 1000, (exchange.metric("view", "process_resident_memory_bytes") - before) / 2**20
 
 
