@@ -37,6 +37,12 @@ class LaggingError(ApiError):
     status = 502
 
 
+class DivergedError(ApiError):
+    """A partition's journal and partition 0's do not share one history."""
+
+    status = 508
+
+
 def status_of(refusal: Refusal) -> int:
     return refusal.status if isinstance(refusal, ApiError) else ApiError.status
 

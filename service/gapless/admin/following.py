@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from xxhash import xxh3_64_hexdigest
 
 from gapless.admin import seeding
+from gapless.admin.errors import DivergedError
 from gapless.admin.office import Office, account_at
 from gapless.admin.pacing import paced
 from gapless.admin.schedule import Scheduler
@@ -105,7 +106,7 @@ class Follower:
             if conflict := _conflict(ledger, update):
                 if ledger.venue != FREEZE:
                     await self._submit([FREEZE])
-                raise Refusal(f"{conflict}, so it is halted; restore every partition from one backup")
+                raise DivergedError(f"{conflict}, so the venue is halted; restore every partition from one backup")
             venue = structs.replace(
                 update.venue, actor=FREEZE.actor if update.venue.actor == RESTORED else update.venue.actor
             )
@@ -160,6 +161,8 @@ def _conflict(ledger: Ledger, update: Update) -> str:
     for kind, count in counts(ledger).items():
         if count > update.counts[kind]:
             return f"it has {count:,} {kind}s and partition 0 only {update.counts[kind]:,}"
+    if (ledger.day, not ledger.day_open) > (update.day, not update.day_open):
+        return f"it is further into day {ledger.day} than partition 0, which is in day {update.day}"
     for spec in update.specs:
         if (known := _known(ledger, spec)) is not None and _identity(known) != _identity(spec):
             kind, number = place_of(spec)

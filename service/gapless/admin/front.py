@@ -86,6 +86,9 @@ class Front:
         return await self._at(query.partition, handler, query=query)
 
     async def _followed(self, handler: Function, **arguments: Any) -> Any:
+        # Partition 0 would give out numbers that mean something else there.
+        if diverged := next((peer for peer in self._peers if peer.has_diverged), None):
+            raise UnavailableError(f"partition {diverged.number} is out of service: {diverged.trouble}")
         answer = await handler(self._office, **arguments)
         if getattr(answer, "applied", True):
             await self._await_followers()

@@ -1,6 +1,7 @@
 """Another partition, as partition 0 calls it and keeps it up to date."""
 
 import asyncio
+import contextlib
 import heapq
 import time
 from collections.abc import Awaitable, Callable
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from gapless.admin import following, member
-from gapless.admin.errors import UnavailableError, UnknownOutcomeError, refusal_with
+from gapless.admin.errors import DivergedError, UnavailableError, UnknownOutcomeError, refusal_with
 from gapless.admin.following import KINDS, Follower, Kind
 from gapless.admin.office import Office
 from gapless.admin.settings import InstrumentSettings
@@ -34,11 +35,13 @@ class Peer:
         self.number = role.home.partition
         self.notes: list[str] = []
         self.trouble = "it has not answered yet"
+        self.has_diverged = False
         self._office = office
         self._instruments = instruments
         self._whereabouts = role.home.whereabouts
         self._client = rpc.Client(role.home.secret, ARCHIVER, self._whereabouts.archiver)
         self._whereabouts.on_move.append(lambda: self._client.move(self._whereabouts.archiver))
+        self._logged = ""
         self._life = ""
         self._seeded_life = ""
         self._stale: dict[Kind, list[int]] = {kind: [] for kind in KINDS}  # heaps of the numbers that may differ
@@ -90,17 +93,35 @@ class Peer:
             try:
                 is_whole = await self._update()
             except Refusal as refusal:
-                if self._seeded_life and str(refusal) != self.trouble:
-                    log.warning("a partition lags", partition=self.number, cause=str(refusal))
-                self.trouble = str(refusal)
+                await self._take_trouble(refusal)
                 await asyncio.sleep(RETRY_S if isinstance(refusal, rpc.UnreachableError) else IDLE_S)
                 continue
-            self.trouble = ""
+            self.trouble = self._logged = ""
+            self.has_diverged = False
             self._progress.set()
             if is_whole:
                 timer = asyncio.get_running_loop().call_later(IDLE_S, self._wanted.set)
                 await self._wanted.wait()
                 timer.cancel()
+
+    async def _take_trouble(self, refusal: Refusal) -> None:
+        self.trouble = str(refusal)
+        is_starting = not self._seeded_life and isinstance(refusal, rpc.UnreachableError)
+        if self.trouble != self._logged and not is_starting:
+            log.warning("a partition lags", partition=self.number, cause=self.trouble)
+            self._logged = self.trouble
+        if isinstance(refusal, DivergedError):
+            self.has_diverged = True
+            self._in_touch.clear()
+            with contextlib.suppress(Refusal):  # the next round tries again
+                await self._freeze()
+
+    async def _freeze(self) -> None:
+        """Its shares are part of every balance, so none can be trusted."""
+        async with self._office.editing_market:
+            venue = self._office.desk.ledger().venue
+            if (venue.mode, venue.withdrawals) != (following.FREEZE.mode, following.FREEZE.withdrawals):
+                await self._office.desk.make(following.FREEZE)
 
     async def _update(self) -> bool:
         """One step. Returns whether nothing was left over."""
@@ -140,9 +161,7 @@ class Peer:
         desk = self._office.desk
         survey = await self._call(Follower.survey, CHANGE_TIMEOUT_S, moment=following.moment_of(desk.ledger()))
         if survey.restored:
-            # It may have lost trades, and its shares are part of every balance.
-            async with self._office.editing_market:
-                await desk.make(following.FREEZE)
+            await self._freeze()
         ledger = desk.announced_ledger()
         self._stale = {kind: [] for kind in KINDS}
         for kind, count in following.counts(ledger).items():

@@ -5,8 +5,8 @@ import os
 import pwd
 from pathlib import Path
 
-from gapless.admin.client import AdminClient
-from gapless.cli.admin import actions, options, output
+from gapless.admin.client import client_of
+from gapless.cli.admin import actions, failover, options, output
 from gapless.cli.admin.commands import COMMANDS, GROUPS
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, Home
 
@@ -22,13 +22,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         leaf = levels[group].add_parser(word, help=command.summary, description=command.summary)
         options.add(leaf, command)
         leaf.set_defaults(admin_command=command)
+    leaf = levels[""].add_parser("failover", help=failover.SUMMARY, description=failover.SUMMARY)
+    failover.configure(leaf)
+    leaf.set_defaults(run=failover.run)
 
 
 def run(arguments: argparse.Namespace) -> None:
     command, home = arguments.admin_command, Home(arguments.directory)
     reads_only = command.method == "GET" and not os.access(home.path / ADMIN_TOKEN_FILE, os.R_OK)
-    client = AdminClient(home, _os_user(), READ_TOKEN_FILE if reads_only else ADMIN_TOKEN_FILE)
-    call = actions.Call(client, command.method, options.path(command, arguments), options.values(command, arguments))
+    client = client_of(home, _os_user(), READ_TOKEN_FILE if reads_only else ADMIN_TOKEN_FILE)
+    path, values = options.path(command, arguments), options.values(command, arguments)
+    call = actions.Call(client, command.method, path, values, home.settings.partitions)
     answer = command.action(call, arguments)
     if answer is None:
         return

@@ -1,11 +1,13 @@
 """How a command makes its call. Each returns the answer to print, or None if it has printed already."""
 
+import itertools
 import json
 import secrets
 import shlex
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -17,6 +19,7 @@ from gapless.cli.password import read_password
 from gapless.errors import Refusal
 
 FOLLOW_WAIT_MS = 20_000
+TURN_WAIT_MS = 100  # when following several partitions
 RECONNECT_S = 1.0
 
 
@@ -25,6 +28,7 @@ class Call(NamedTuple):
     method: str
     path: str
     values: dict[str, Any]
+    partitions: int
 
     def make(self, **more: Any) -> Any:
         if self.method == "GET":
@@ -84,17 +88,32 @@ def every_page(call: Call, _: Namespace) -> Any:
 
 def history(call: Call, arguments: Namespace) -> None:
     """One line for each item, up to the present or with --follow for ever."""
+    if call.partitions == 1 or "partition" in call.values:
+        readers = [_read(call, arguments, FOLLOW_WAIT_MS)]
+    elif call.values.get("after") or "stream" in call.values:
+        raise Refusal("each partition numbers its own history, so --after and --stream need --partition")
+    else:
+        calls = [call._replace(values=call.values | {"partition": number}) for number in range(call.partitions)]
+        readers = [_read(one, arguments, TURN_WAIT_MS) for one in calls]
+    # Followers take turns, since none ever ends.
+    for _ in zip(*readers, strict=True) if arguments.follow else itertools.chain(*readers):
+        sys.stdout.flush()
+
+
+def _read(call: Call, arguments: Namespace, follow_wait_ms: int) -> Iterator[None]:
+    """Prints one partition's history, a page at each step."""
     key = call.path.rpartition("/")[2]
+    label = {"partition": call.values["partition"]} if "partition" in call.values else {}
     page = call.make(limit=MAX_PAGE)
     head = page["head"]
     while True:
         for item in page[key]:
-            print(json.dumps(item) if arguments.json else output.line(item))
-        sys.stdout.flush()
+            print(json.dumps(label | item) if arguments.json else output.line(label | item))
+        yield
         if page["next"] >= head and not arguments.follow:
             return
         try:
-            wait_ms = FOLLOW_WAIT_MS if arguments.follow else 0
+            wait_ms = follow_wait_ms if arguments.follow else 0
             page = call.make(limit=MAX_PAGE, after=page["next"], stream=page["stream"], wait_ms=wait_ms)
         except UnavailableError as error:
             if not arguments.follow:

@@ -18,8 +18,9 @@ def record(answer: Mapping[str, Any]) -> str:
     return _aligned(rows)
 
 
-def table(*columns: str) -> Show:
+def table(*always: str, optional: str = "") -> Show:
     def show(items: Sequence[Mapping[str, Any]]) -> str:
+        columns = [*always, optional] if items and optional in items[0] else always
         return _aligned([list(columns), *([_cell(item[column]) for column in columns] for item in items)])
 
     return show

@@ -1,0 +1,233 @@
+"""The admin API of an exchange with several partitions."""
+
+import json
+import shutil
+import signal
+
+import pytest
+
+from gapless.admin.errors import InvalidError, LaggingError, UnavailableError
+from gapless.archiver.history import History
+from gapless.errors import Refusal
+from gapless.journal import checkpoints
+from gapless.journal.disk import Directory
+from tests.exchange import eventually
+from tests.wire import enter
+
+BTC = {"symbol": "BTC-USD", "base": "BTC", "quote": "USD", "lot": "0.0001", "tick": "1"}
+
+
+@pytest.fixture
+def venue(make_exchange):
+    exchange = make_exchange(partitions=2).up()
+    exchange.add_account("alice", USD=1000, MSFT=10)
+    exchange.add_account("bob", USD=1000)
+    return exchange
+
+
+def ledger_of(venue, partition):
+    """Read from the journal, not through the API."""
+    disk = Directory(venue.home.each_partition()[partition].journal)
+    history = History(disk, *checkpoints.newest(disk, lambda path: None))
+    history.catch_up()
+    return history.ledger
+
+
+def assert_alike(venue):
+    first, *others = [
+        (
+            [asset.spec for asset in ledger.assets],
+            [account.spec for account in ledger.all_accounts()],
+            (ledger.venue.mode, ledger.venue.withdrawals, ledger.day, ledger.day_open),
+        )
+        for ledger in (ledger_of(venue, number) for number in range(venue.settings.partitions))
+    ]
+    assert others
+    assert all(other == first for other in others)
+
+
+def places(venue):
+    return [(row["symbol"], row["partition"]) for row in venue.api("GET", "/v1/instruments")]
+
+
+def kinds(client):
+    return "".join(message.kind for message in client.drain())
+
+
+def edit_file(venue, old, new):
+    path = venue.path / "gapless.toml"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    venue.reload()
+
+
+def test_a_symbol_is_on_one_partition_and_its_calls_reach_that(venue):
+    assert places(venue) == [("AAPL", 0), ("MSFT", 1)]
+    venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8})
+    with pytest.raises(InvalidError, match="no partition 2"):
+        venue.api("POST", "/v1/instruments", BTC | {"partition": 2})
+    assert venue.cli("admin", "instrument", "add", "BTC-USD", "BTC", "USD", "--partition", 1).returncode == 0
+    for again in (BTC, BTC | {"partition": 0}):
+        with pytest.raises(Refusal, match="listed already"):
+            venue.api("POST", "/v1/instruments", again)
+    with pytest.raises(Refusal, match="BTC-USD trades BTC"):
+        venue.api("PATCH", "/v1/assets/btc", {"listed": False})
+    edited = venue.api("PATCH", "/v1/instruments/btc-usd", {"taker_fee": "0.1%", "providers": ["bob"]})
+    assert (edited["partition"], edited["providers"]) == (1, ["bob"])
+    assert venue.cli("admin", "halt", "MSFT").stdout == "MSFT is halted\n"
+    client = venue.login("alice", partition=1)
+    client.send(enter(1, "B", 1, "10", "MSFT"), enter(2, "B", 1, "10", "AAPL"))
+    assert kinds(client) == "JJ"
+    venue.api("DELETE", "/v1/instruments/BTC-USD")
+    venue.api("POST", "/v1/instruments", BTC | {"partition": 0})
+    assert places(venue) == [("AAPL", 0), ("BTC-USD", 0), ("MSFT", 1)]
+    assert [line.split()[-1] for line in venue.cli("admin", "instrument", "list").stdout.splitlines()] == [
+        "partition",
+        *"001",
+    ]
+    venue.api("DELETE", "/v1/instruments/BTC-USD")
+    venue.api("PATCH", "/v1/assets/btc", {"listed": False})
+    assert_alike(venue)
+
+
+def test_orders_balances_and_history_cover_every_partition(venue):
+    apple, microsoft, buyer = (venue.login(name, partition=n) for name, n in (("alice", 0), ("alice", 1), ("bob", 1)))
+    apple.send(*(enter(ref, "B", 1, "10") for ref in (1, 2, 3)))
+    microsoft.send(enter(1, "B", 1, "10", "MSFT"), enter(3, "B", 1, "10", "MSFT"), enter(4, "S", 4, "50", "MSFT"))
+    assert (kinds(apple), kinds(microsoft)) == ("AAA", "AAA")
+    buyer.send(enter(1, "B", 4, "50", "MSFT"))
+    assert kinds(buyer) == "AE"
+    assert venue.balances("alice") == {
+        "USD": {"total": "1200.00", "held": "50.00", "available": "1150.00"},
+        "MSFT": {"total": "6", "held": "0", "available": "6"},
+    }
+    for limit in (1, 2, 5, 6):
+        page, found = {"next": 0}, []
+        while page["next"] is not None:
+            page = venue.api("GET", f"/v1/orders?limit={limit}&after={page['next']}")
+            found += [(order["ref"], order["symbol"]) for order in page["orders"]]
+        assert found == [(1, "AAPL"), (1, "MSFT"), (2, "AAPL"), (3, "AAPL"), (3, "MSFT")]
+    assert [row["open_orders"] for row in venue.api("GET", "/v1/accounts")["accounts"]] == [0, 5, 0]
+
+    with pytest.raises(InvalidError, match="give partition"):
+        venue.api("GET", "/v1/events")
+    page = venue.api("GET", "/v1/events?partition=1&account=bob")
+    assert [event["quote_amount"] for event in page["events"]] == ["-200.00"]
+    with pytest.raises(Refusal, match="not in this journal"):
+        venue.api("GET", f"/v1/events?partition=0&after=1&stream={page['stream']}")
+    lines = map(json.loads, venue.cli("admin", "events", "--account", "bob", "--json").stdout.splitlines())
+    assert [(event["partition"], event["type"]) for event in lines] == [(0, "transfer"), (1, "fill")]
+
+    with pytest.raises(InvalidError, match="needs its symbol"):
+        venue.api("POST", "/v1/orders/cancel", {"account": "alice", "ref": 1})
+    assert venue.api("POST", "/v1/orders/cancel", {"account": "alice", "ref": 1, "symbol": "MSFT"}) == {"canceled": 1}
+    assert venue.api("POST", "/v1/orders/cancel", {"account": "alice"}) == {"canceled": 4}
+
+
+def test_controls_days_and_a_bulk_load_are_everywhere_when_the_call_returns(venue):
+    client = venue.login("alice", partition=1)
+    client.send(enter(1, "B", 1, "10", "MSFT"))
+    assert kinds(client) == "A"
+    rows = "".join(f"u{number},5\n" for number in range(6_000))
+    for call in (
+        ("PATCH", "/v1/accounts/alice", {"blocked": True, "max_rate": 7}),
+        ("POST", "/v1/load", f"name,USD\n{rows}".encode()),
+        ("PATCH", "/v1/venue", {"mode": "cancel-only"}),
+        ("POST", "/v1/day/end"),
+        ("POST", "/v1/day/start"),
+    ):
+        venue.api(*call)
+        assert_alike(venue)
+        assert venue.api("GET", "/v1/orders")["orders"] == []
+    assert venue.balances("u5999")["USD"]["total"] == "5.00"
+    assert venue.cli("audit").returncode == 0
+
+
+def test_a_stalled_partition_is_named_and_then_follows(venue):
+    venue.kill("engine", signal.SIGSTOP, partition=1)
+    try:
+        with pytest.raises(LaggingError, match=r"made, but partition 1 lags.*will follow"):
+            venue.api("POST", "/v1/day/end")
+        venue.api("POST", "/v1/accounts/bob/deposits", {"asset": "USD", "amount": "1"})
+        venue.api("POST", "/v1/instruments/AAPL/phase", {"phase": "halted"})
+        assert venue.balances("bob")["USD"]["total"] == "1001.00"
+    finally:
+        venue.kill("engine", signal.SIGCONT, partition=1)
+    assert venue.api("POST", "/v1/day/start")["day"] == 2
+    assert_alike(venue)
+
+
+def test_either_side_can_restart_and_only_what_changed_is_made_again(venue):
+    venue.kill("archiver", partition=1)
+    venue.api("PATCH", "/v1/accounts/bob", {"max_rate": 5})
+    before = venue.api("GET", "/v1/changes?partition=1")["next"]
+    venue.down()
+    venue.up()
+    venue.api("PATCH", "/v1/accounts/alice", {"max_rate": 6})
+    made = venue.api("GET", f"/v1/changes?partition=1&after={before}")["changes"]
+    assert [(change["action"], change["subject"]) for change in made] == [("account", "alice")]
+    assert_alike(venue)
+
+
+def test_an_added_partition_catches_up_and_no_symbol_moves(make_exchange):
+    venue = make_exchange(partitions=2)
+    venue.up(GAPLESS_PARTITIONS="1")
+    venue.add_account("alice", USD=1000)
+    venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8})
+    for path in ("end", "start") * 2:
+        venue.api("POST", f"/v1/day/{path}")
+    venue.down()
+    edit_file(
+        venue,
+        'symbol = "MSFT"',
+        'symbol = "X"\nbase = "BTC"\nquote = "USD"\n[[instruments]]\nsymbol = "MSFT"\npartition = 1',
+    )
+    venue.up()
+    assert_alike(venue)
+    assert places(venue) == [("AAPL", 0), ("MSFT", 0), ("X", 1)]
+    (note,) = venue.api("GET", "/v1/venue")["notes"]
+    assert "MSFT: partition is 1 in the file, but it stays on 0" in note
+    client = venue.login("alice", partition=1)
+    client.send(enter(1, "B", 100, "10", "X"), enter(2, "B", 1, "10", "X"))
+    assert kinds(client) == "AJ"
+
+
+def test_a_bad_entry_for_any_partition_stops_the_first_start(make_exchange):
+    venue = make_exchange(partitions=2)
+    edit_file(venue, 'symbol = "MSFT"', 'symbol = "MSFT"\npartition = 2')
+    assert venue.spawn("up").wait() == 1
+    assert "instrument MSFT: there is no partition 2" in venue.log()
+
+
+def test_a_restored_partition_freezes_the_whole_venue(venue, tmp_path):
+    assert venue.cli("backup", tmp_path / "copy").returncode == 0
+    venue.add_account("carol")
+    venue.down()
+    data = venue.home.each_partition()[1].data
+    shutil.rmtree(data)
+    shutil.copytree(tmp_path / "copy" / data.name, data)
+    venue.up()
+    assert_alike(venue)
+    shown = venue.api("GET", "/v1/venue")
+    assert (shown["mode"], shown["withdrawals"]) == ("halted", False)
+    venue.api("PATCH", "/v1/venue", {"mode": "open", "withdrawals": True})
+    venue.down()
+    venue.up()
+    assert ledger_of(venue, 1).venue.mode == "open"
+
+
+def test_a_partition_with_another_history_is_halted_and_no_number_is_given_twice(venue):
+    venue.down()
+    shutil.copytree(venue.home.journal, venue.path / "earlier")
+    venue.up()
+    venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8})
+    venue.down()
+    shutil.rmtree(venue.home.journal)
+    (venue.path / "earlier").rename(venue.home.journal)
+    venue.spawn("up")
+    eventually(lambda: "it has 4 assets and partition 0 only 3" in venue.log())
+    assert ledger_of(venue, 1).venue.mode == "halted"
+    with pytest.raises(UnavailableError, match="it has 4 assets"):
+        venue.api("POST", "/v1/assets", {"name": "ETH", "decimals": 8})
+    assert "ETH" not in ledger_of(venue, 0).asset_names
+    assert venue.api("GET", "/v1/venue")["withdrawals"] is False
