@@ -3,13 +3,14 @@
 import json
 import shutil
 import signal
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from gapless.admin.errors import InvalidError, LaggingError, UnavailableError
 from gapless.archiver.history import History
 from gapless.errors import Refusal
-from gapless.journal import checkpoints
+from gapless.journal import checkpoints, run_state
 from gapless.journal.disk import Directory
 from tests.exchange import eventually
 from tests.wire import enter
@@ -199,35 +200,53 @@ def test_a_bad_entry_for_any_partition_stops_the_first_start(make_exchange):
     assert "instrument MSFT: there is no partition 2" in venue.log()
 
 
-def test_a_restored_partition_freezes_the_whole_venue(venue, tmp_path):
-    assert venue.cli("backup", tmp_path / "copy").returncode == 0
-    venue.add_account("carol")
+def lose_the_end(venue, partition, make_changes):
+    """Leaves the exchange stopped, and one journal as it was before the changes."""
+    journal = venue.home.each_partition()[partition].journal
     venue.down()
-    data = venue.home.each_partition()[1].data
-    shutil.rmtree(data)
-    shutil.copytree(tmp_path / "copy" / data.name, data)
+    shutil.copytree(journal, venue.path / "earlier")
+    venue.up()
+    make_changes()
+    venue.down()
+    shutil.rmtree(journal)
+    return (venue.path / "earlier").rename(journal)
+
+
+@pytest.mark.parametrize("partition", [0, 1])
+def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_back(venue, partition):
+    def make_changes():
+        venue.add_account("carol")
+        venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8})
+        venue.api("POST", "/v1/day/end")
+
+    journal = lose_the_end(venue, partition, make_changes)
+    run_state.save(Directory(journal), run_state.RunState(shortened=True))
     venue.up()
     assert_alike(venue)
     shown = venue.api("GET", "/v1/venue")
-    assert (shown["mode"], shown["withdrawals"]) == ("halted", False)
+    assert (shown["mode"], shown["withdrawals"], shown["accounts"], shown["day_open"]) == ("halted", False, 4, False)
     venue.api("PATCH", "/v1/venue", {"mode": "open", "withdrawals": True})
-    venue.down()
-    venue.up()
+    venue.kill("archiver", partition=1)
+    venue.api("POST", "/v1/day/start")
     assert ledger_of(venue, 1).venue.mode == "open"
 
 
-def test_a_partition_with_another_history_is_halted_and_no_number_is_given_twice(venue):
-    venue.down()
-    shutil.copytree(venue.home.journal, venue.path / "earlier")
-    venue.up()
-    venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8})
-    venue.down()
-    shutil.rmtree(venue.home.journal)
-    (venue.path / "earlier").rename(venue.home.journal)
+def test_an_asset_number_with_two_meanings_halts_the_venue(venue):
+    lose_the_end(venue, 0, lambda: venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8}))
+    with (venue.path / "gapless.toml").open("a") as file:
+        file.write('[[assets]]\nname = "ETH"\ndecimals = 8\n')
     venue.spawn("up")
-    eventually(lambda: "it has 4 assets and partition 0 only 3" in venue.log())
-    assert ledger_of(venue, 1).venue.mode == "halted"
-    with pytest.raises(UnavailableError, match="it has 4 assets"):
-        venue.api("POST", "/v1/assets", {"name": "ETH", "decimals": 8})
-    assert "ETH" not in ledger_of(venue, 0).asset_names
-    assert venue.api("GET", "/v1/venue")["withdrawals"] is False
+    eventually(lambda: "asset 4 is both BTC with 8 decimals and ETH" in venue.log())
+    with pytest.raises(UnavailableError, match="asset 4 is both"):
+        venue.api("PATCH", "/v1/venue", {"mode": "open"})
+    for partition in (0, 1):
+        eventually(lambda n=partition: ledger_of(venue, n).venue.mode == "halted")
+
+
+def test_the_schedule_reaches_every_partition(make_exchange):
+    now = datetime.now(UTC)
+    hours = {"day_start": -4, "trading": -3, "closed": -2, "day_end": -1}
+    schedule = {step: f"{now + timedelta(hours=offset):%H:%M}" for step, offset in hours.items()}
+    venue = make_exchange(partitions=2, schedule=schedule).up()
+    assert [row["phase"] for row in venue.api("GET", "/v1/instruments")] == ["closed", "closed"]
+    assert not ledger_of(venue, 1).day_open

@@ -28,10 +28,12 @@ ACTOR = "(partition 0)"
 RESTORED = "restore"  # the actor of the freeze with which a restored engine starts
 FREEZE = changes.VenueSet("halted", withdrawals=False, actor="(restore)")
 MEMO = "followed"
+SPECS_PER_CALL = 5_000
 BLOCK = 256  # specs under one digest
 Kind = Literal["asset", "account"]
 KINDS: tuple[Kind, ...] = ("asset", "account")
 Spec = changes.AssetSet | changes.AccountSet
+Day = tuple[int, bool]  # its number, and whether it has ended
 Moment = tuple[int, int]  # a term and a sequence number of partition 0
 
 
@@ -40,6 +42,7 @@ class Survey(Struct):
     restored: bool
     counts: dict[Kind, int]
     digests: dict[Kind, list[str]]
+    day: Day
 
 
 class Update(Struct):
@@ -47,11 +50,9 @@ class Update(Struct):
 
     life: str
     moment: Moment
-    counts: dict[Kind, int]
     specs: list[Spec]
     venue: changes.VenueSet
-    day: int
-    day_open: bool
+    day: Day
 
 
 def counts(ledger: Ledger) -> dict[Kind, int]:
@@ -68,6 +69,10 @@ def place_of(spec: Spec) -> tuple[Kind, int]:
 
 def moment_of(ledger: Ledger) -> Moment:
     return ledger.position().term, ledger.seq
+
+
+def day_of(ledger: Ledger) -> Day:
+    return ledger.day, not ledger.day_open
 
 
 def blocks(count: int) -> list[range]:
@@ -95,7 +100,13 @@ class Follower:
             ledger = await self._settled(moment)
             have = counts(ledger)
             found = {kind: await digests(ledger, kind, have[kind]) for kind in KINDS}
-            return Survey(self._life, ledger.venue.actor == RESTORED, have, found)
+            return Survey(self._life, ledger.venue.actor == RESTORED, have, found, day_of(ledger))
+
+    async def surplus(self, beyond: dict[Kind, int]) -> list[Spec]:
+        """The first assets and accounts that partition 0 has lost."""
+        ledger = self._office.desk.ledger()
+        numbers = {kind: range(beyond[kind] + 1, count + 1)[:SPECS_PER_CALL] for kind, count in counts(ledger).items()}
+        return [spec_at(ledger, kind, number) for kind in KINDS for number in numbers[kind]]
 
     async def follow(self, update: Update) -> bool:
         """Returns False if the update rests on the survey of an earlier life."""
@@ -103,21 +114,21 @@ class Follower:
             return False
         async with self._office.editing_accounts, self._office.editing_market:
             ledger = await self._settled(update.moment)
-            if conflict := _conflict(ledger, update):
+            if reason := next(filter(None, (clash(ledger, spec) for spec in update.specs)), ""):
                 if ledger.venue != FREEZE:
                     await self._submit([FREEZE])
-                raise DivergedError(f"{conflict}, so the venue is halted; restore every partition from one backup")
+                raise diverged(reason)
             venue = structs.replace(
                 update.venue, actor=FREEZE.actor if update.venue.actor == RESTORED else update.venue.actor
             )
             made: list[changes.Change] = [] if venue == ledger.venue else [venue]
-            if turn := _turn_of_day(ledger, update):
+            if turn := turn_of_day(ledger, update.day, ACTOR):
                 made += self._scheduler.around(turn, ledger, time.time())
             made += [spec for spec in update.specs if _is_due(ledger, spec)]
             if made:
                 await self._submit(made)
             # A cross may be refused, which the schedule makes up for. These must not be.
-            if _turn_of_day(ledger, update) or any(_is_due(ledger, spec) for spec in update.specs):
+            if day_of(ledger) != update.day or any(_is_due(ledger, spec) for spec in update.specs):
                 raise Refusal("its engine refused a change of partition 0")
         return True
 
@@ -156,28 +167,28 @@ def _is_due(ledger: Ledger, spec: Spec) -> bool:
     return known != spec and not (known and isinstance(spec, changes.AssetSet) and objection(ledger, spec))
 
 
-def _conflict(ledger: Ledger, update: Update) -> str:
-    """What shows that the two journals do not share one history. Balances are joined by these numbers."""
-    for kind, count in counts(ledger).items():
-        if count > update.counts[kind]:
-            return f"it has {count:,} {kind}s and partition 0 only {update.counts[kind]:,}"
-    if (ledger.day, not ledger.day_open) > (update.day, not update.day_open):
-        return f"it is further into day {ledger.day} than partition 0, which is in day {update.day}"
-    for spec in update.specs:
-        if (known := _known(ledger, spec)) is not None and _identity(known) != _identity(spec):
-            kind, number = place_of(spec)
-            return f"its {kind} {number} is {_identity(known)} and partition 0's is {_identity(spec)}"
-    return ""
+def clash(ledger: Ledger, spec: Spec) -> str:
+    """What shows that two journals do not share one history. Balances are joined by these numbers."""
+    kind, number = place_of(spec)
+    if (known := _known(ledger, spec)) is not None:
+        same = _identity(known) == _identity(spec)
+        return "" if same else f"{kind} {number} is both {_identity(known)} and {_identity(spec)}"
+    names = ledger.asset_names if kind == "asset" else ledger.account_names
+    return f"the {kind} {spec.name} has two numbers" if spec.name.upper() in names else ""
+
+
+def diverged(reason: str) -> DivergedError:
+    return DivergedError(f"{reason}, so the venue is halted; put back copies of all partitions from one moment")
 
 
 def _identity(spec: Spec) -> str:
     return f"{spec.name} with {spec.decimals} decimals" if isinstance(spec, changes.AssetSet) else spec.name
 
 
-def _turn_of_day(ledger: Ledger, update: Update) -> list[changes.Change]:
+def turn_of_day(ledger: Ledger, wanted: Day, actor: str) -> list[changes.Change]:
     made: list[changes.Change] = []
-    day, is_open = int(ledger.day), ledger.day_open
-    while day < update.day or is_open != update.day_open:
-        made.append(changes.DayEnded(actor=ACTOR) if is_open else new_day(ACTOR))
-        day, is_open = day + (not is_open), not is_open
+    day, has_ended = day_of(ledger)
+    while (day, has_ended) < wanted:
+        made.append(new_day(actor) if has_ended else changes.DayEnded(actor=actor))
+        day, has_ended = day + has_ended, not has_ended
     return made

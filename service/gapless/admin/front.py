@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET
 
-from gapless.admin import accounts, back_office, bodies, bulk, market, orders, placement, venue, views
+from gapless.admin import accounts, back_office, bodies, bulk, following, market, orders, placement, venue, views
 from gapless.admin.errors import InvalidError, LaggingError, UnavailableError, UnknownOutcomeError
 from gapless.admin.member import Function
 from gapless.admin.office import Office, find_account, find_asset
@@ -89,14 +89,15 @@ class Front:
         # Partition 0 would give out numbers that mean something else there.
         if diverged := next((peer for peer in self._peers if peer.has_diverged), None):
             raise UnavailableError(f"partition {diverged.number} is out of service: {diverged.trouble}")
+        if self._office.desk.ledger().venue.actor == following.RESTORED and (lags := await self._lags()):
+            raise UnavailableError(f"partition 0 has lost its end, and must hear from all others first: {lags}")
         answer = await handler(self._office, **arguments)
-        if getattr(answer, "applied", True):
-            await self._await_followers()
+        if getattr(answer, "applied", True) and (lags := await self._lags()):
+            raise LaggingError(f"the change is made, but {lags}; it will follow by itself")
         return answer
 
-    async def _await_followers(self) -> None:
-        if lags := [lag for lag in await asyncio.gather(*(peer.lag() for peer in self._peers)) if lag]:
-            raise LaggingError(f"the change is made, but {' and '.join(lags)}; it will follow by itself")
+    async def _lags(self) -> str:
+        return " and ".join(filter(None, await asyncio.gather(*(peer.lag() for peer in self._peers))))
 
     async def _counted(self, handler: Function, **arguments: Any) -> Any:
         return await self._with_orders(await handler(self._office, **arguments), "actor" in arguments)

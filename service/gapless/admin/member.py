@@ -25,7 +25,7 @@ OF_OFFICE: list[Function] = [
     accounts.share_of,
     placement.release,
 ]
-OF_FOLLOWER: list[Function] = [Follower.survey, Follower.follow, Follower.seed]
+OF_FOLLOWER: list[Function] = [Follower.survey, Follower.surplus, Follower.follow, Follower.seed]
 
 
 async def serve(office: Office, scheduler: Scheduler, calls: dict[str, rpc.Handler]) -> None:

@@ -26,7 +26,6 @@ READ_TIMEOUT_S = 10.0
 CHANGE_TIMEOUT_S = 40.0  # longer than the partition waits for its engine
 IDLE_S = 0.25
 RETRY_S = 0.05
-SPECS_PER_UPDATE = 5_000
 Result = TypeVar("Result")
 
 
@@ -129,21 +128,22 @@ class Peer:
             await self._survey()
         ledger = self._office.desk.announced_ledger()
         seq = ledger.seq
-        taken = {kind: _take(self._stale[kind], SPECS_PER_UPDATE) for kind in KINDS}
+        taken = {kind: _take(self._stale[kind], following.SPECS_PER_CALL) for kind in KINDS}
         is_whole = not any(self._stale.values())
         update = following.Update(
             self._life,
             following.moment_of(ledger),
-            following.counts(ledger),
             [following.spec_at(ledger, kind, number) for kind in KINDS for number in taken[kind]],
             ledger.venue,
-            ledger.day,
-            ledger.day_open,
+            following.day_of(ledger),
         )
         try:
             if not await self._call(Follower.follow, CHANGE_TIMEOUT_S, update=update):
                 self._life = ""  # the next survey finds what was taken
                 return False
+        except rpc.UnreachableError:
+            self._life = ""
+            raise
         except Refusal:
             for spec in update.specs:
                 self.note(spec)
@@ -162,6 +162,7 @@ class Peer:
         survey = await self._call(Follower.survey, CHANGE_TIMEOUT_S, moment=following.moment_of(desk.ledger()))
         if survey.restored:
             await self._freeze()
+        await self._take_back(survey)
         ledger = desk.announced_ledger()
         self._stale = {kind: [] for kind in KINDS}
         for kind, count in following.counts(ledger).items():
@@ -172,6 +173,21 @@ class Peer:
             self._stale[kind] += range(common + 1, count + 1)
             heapq.heapify(self._stale[kind])
         self._life = survey.life
+
+    async def _take_back(self, survey: following.Survey) -> None:
+        """If partition 0 has lost its end, the numbers that it gave out and the days that it began still hold."""
+        office, ledger = self._office, self._office.desk.ledger()
+        while survey.day > following.day_of(ledger) or any(
+            count < survey.counts[kind] for kind, count in following.counts(ledger).items()
+        ):
+            log.warning("partition 0 has lost changes that another has", partition=self.number)
+            await self._freeze()
+            async with office.enrolling:
+                specs = await self._call(Follower.surplus, READ_TIMEOUT_S, beyond=following.counts(ledger))
+                async with office.editing_market:
+                    if reason := next(filter(None, (following.clash(ledger, spec) for spec in specs)), ""):
+                        raise following.diverged(reason)
+                    await office.desk.make(*specs, *following.turn_of_day(ledger, survey.day, following.FREEZE.actor))
 
     async def _call(self, function: Callable[..., Awaitable[Result]], timeout_s: float, **arguments: Any) -> Result:
         try:
