@@ -149,6 +149,16 @@ def test_the_rate_limit_allows_a_seconds_burst_and_every_cancel(venue):
     assert [event[0] for event in a.send(enter(6, "B", 1, "1"), enter(7, "B", 1, "1"))] == [*"AJ"]
 
 
+@pytest.mark.parametrize("disconnects", [False, True])
+def test_logging_in_again_earns_no_new_burst(venue, disconnects):
+    a = venue.trader(max_rate=4)
+    a.send(*(enter(ref, "B", 1, "1") for ref in range(1, 5)))
+    venue.wait(0.25)
+    if disconnects:
+        a.disconnect()
+    assert [event[0] for event in a.login().send(enter(5, "B", 1, "1"), enter(6, "B", 1, "1"))] == [*"AJ"]
+
+
 def test_the_operator_cancels_one_order_or_delists(venue, a):
     a.send(enter(1, "B", 1, "10"), enter(2, "B", 1, "10", appendage=stop("11")), enter(3, "B", 1, "10", "MSFT"))
     venue.change(changes.OrdersCanceled(a.number, ref=1))

@@ -123,6 +123,26 @@ def test_a_replace_is_held_for_its_worst_race_with_fills(venue, b, cash, passes,
     assert [event for event in a.events() if event[0] != "E"] == [answer] * (filled < 10)
 
 
+@pytest.mark.parametrize(("cash", "passes"), [("1199.9999", False), ("1200", True)])
+def test_a_replace_needs_no_hold_for_what_was_filled_before(venue, b, cash, passes):
+    a = venue.trader(cash, 0)
+    a.send(enter(1, "B", 10, "100"))
+    b.send(enter(1, "S", 6, "100"))
+    # 600 is spent, and 4 of the 10 are left to buy at 150.
+    assert a.send(replace(1, 2, 10, "150"))[-1] == (("U", 1, 2, 4) if passes else ("J", 2, NO_FUNDS))
+    assert a.funds() == (units(cash) - units("600"), units("600" if passes else "400"))
+
+
+def test_a_replace_in_flight_reserves_nothing_for_what_was_filled_before(venue, b):
+    a = venue.trader("1500", 0)
+    a.send(enter(1, "B", 10, "100"))
+    b.send(enter(1, "S", 9, "100"))
+    a.events()
+    venue.paused = True
+    a.post(replace(1, 2, 10, "50"))
+    assert a.connection.account.balance(USD).pending == units("50")
+
+
 def test_what_a_partial_cancel_frees_is_not_spent_twice_behind_a_replace(venue):
     a = venue.trader("1000", 0)
     a.send(enter(1, "B", 10, "100"))

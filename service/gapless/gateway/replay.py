@@ -30,6 +30,8 @@ class Replays:
         account = connection.account
         connection.heard_ns = self.sessions.now_ns
         connection.rate_credit_ns = connection.heard_ns - 1_000_000_000
+        if account.number in self.sessions.rate_credits_ns:
+            connection.rate_credit_ns = self.sessions.rate_credits_ns[account.number]
         if 0 < connection.wanted_message <= account.sent:
             connection.state = states.REPLAYING
             connection.target_seq = self.ledger.seq

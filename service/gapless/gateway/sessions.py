@@ -31,6 +31,7 @@ class Sessions:
         self.all: dict[Connection, None] = {}  # a dict, for its order; until the socket is gone
         self.anonymous: dict[Connection, None] = {}
         self.holders = vec[Connection | None]()  # by account number
+        self.rate_credits_ns: dict[int, int] = {}  # by account, so that a new login earns no new burst
         self.with_output = vec[Connection]()
         self.stalled: list[Connection] = []
         self.now_ns: i64 = 0
@@ -167,6 +168,8 @@ class Sessions:
         number = connection.account.number
         if self.holder(number) is not connection:
             return False
+        if connection.account.max_rate:
+            self.rate_credits_ns[number] = max(int(connection.rate_credit_ns), self.rate_credits_ns.get(number, 0))
         self.holders[number] = connection.keeper
         if connection.keeper is not None:
             return False
