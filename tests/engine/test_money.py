@@ -137,7 +137,6 @@ def test_a_replace_in_flight_reserves_nothing_for_what_was_filled_before(venue, 
     a = venue.trader("1500", 0)
     a.send(enter(1, "B", 10, "100"))
     b.send(enter(1, "S", 9, "100"))
-    a.events()
     venue.paused = True
     a.post(replace(1, 2, 10, "50"))
     assert a.connection.account.balance(USD).pending == units("50")

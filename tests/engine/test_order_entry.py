@@ -140,3 +140,18 @@ def test_balances_and_the_directory_come_unsequenced(a):
     packets = a.packets()
     assert [kind + chr(payload[0]) for kind, payload in packets] == ["Ub"] * 3 + ["Uz"] + ["Ud"] * 2 + ["Uz"]
     assert ouch.BALANCE.parse(packets[0][1]).held == 5 * TEN
+
+
+def test_others_trade_while_a_large_snapshot_loads_and_their_fills_reach_it(venue, a, b, monkeypatch):
+    a.send(*(enter(ref, "B", 1, "1") for ref in range(1, 3001)))
+    a.disconnect()
+    steps = []
+    monkeypatch.setattr(venue, "load_later", lambda *arguments: steps.append(arguments))
+    a.login()
+    for ref in (1, 2):
+        assert [event[0] for event in b.send(enter(ref, "S", 1, "1"))] == ["A", "E"]
+        assert a.packets() == []
+        venue.gateway.on_snapshot(*steps.pop())
+    venue.settle()
+    assert [kind for kind, _ in a.packets()] == ["A"]
+    assert a.connection.account.orders.count == 2998

@@ -270,6 +270,9 @@ class Venue:
         state = self.ledger.position(), snapshot.dump_account(self.ledger.account(int(username)))
         self.calls.append(lambda: self.gateway.on_snapshot(connection, *state))
 
+    def load_later(self, *arguments):
+        self.calls.append(lambda: self.gateway.on_snapshot(*arguments))
+
     def locate(self, connection, account, session, message):
         self.calls.append(lambda: self.gateway.on_located(connection, self.ledger.day_first_seq - 1, 0))
 

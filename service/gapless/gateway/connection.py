@@ -8,6 +8,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from gapless.ledger.account import Account
+from gapless.ledger.states import Position
 
 # A connection's states, in the order in which it passes through them
 ANONYMOUS: Final = 0
@@ -82,6 +83,9 @@ class Port(Protocol):
 
     def ask_accounts(self, connection: Connection, username: str, password: str) -> None:
         """Ends in `on_snapshot`."""
+
+    def load_later(self, connection: Connection, position: Position, state: bytes, at: int) -> None:
+        """Ends in `on_snapshot` with the same arguments, once the sockets have had a turn."""
 
     def locate(self, connection: Connection, account: int, session: str, message: int) -> None:
         """Ends in `on_located`."""

@@ -64,8 +64,8 @@ class Gateway(Sink):
     def on_closed(self, connection: Connection) -> None:
         self.sessions.forget(connection)
 
-    def on_snapshot(self, connection: Connection, position: Position, state: bytes) -> None:
-        self.logins.on_snapshot(connection, position, state)
+    def on_snapshot(self, connection: Connection, position: Position, state: bytes, at: i64 = 0) -> None:
+        self.logins.on_snapshot(connection, position, state, at)
 
     def on_located(self, connection: Connection, after_seq: i64, sent: i64) -> None:
         if connection.state == states.REPLAYING:

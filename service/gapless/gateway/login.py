@@ -8,7 +8,7 @@
 | is older than the update buffer           | the archiver sends the range; what comes meanwhile is kept |
 """
 
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -18,11 +18,14 @@ from gapless.gateway import flights
 from gapless.gateway.connection import Connection
 from gapless.gateway.sessions import Sessions
 from gapless.ledger import kinds, snapshot
+from gapless.ledger.account import Account
 from gapless.ledger.ledger import concerning, starts_day
 from gapless.ledger.states import Position
 from gapless.runtime import histogram
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.reorder import NEVER, Ring
+
+LOAD_STEP_BYTES: Final = 131_072  # of a snapshot, before other clients get a turn
 
 
 @final
@@ -57,10 +60,15 @@ class Logins:
         self.requests += 1
         self.port.ask_accounts(connection, login.username, login.password)
 
-    def on_snapshot(self, connection: Connection, position: Position, state: bytes) -> None:
+    def on_snapshot(self, connection: Connection, position: Position, state: bytes, at: i64) -> None:
         if connection.state != states.ASKING:
             return
-        connection.account = snapshot.load_account(self.ledger, state)
+        if at == 0:
+            connection.account = Account(0)
+        at = snapshot.load_account_part(self.ledger, connection.account, state, at, LOAD_STEP_BYTES)
+        if at < len(state):
+            self.port.load_later(connection, position, state, at)
+            return
         connection.cursor_seq = position.seq
         self.snapshot_ages.observe(max(self.ledger.seq - connection.cursor_seq, 0))
         if connection.cursor_seq > self.ledger.seq:

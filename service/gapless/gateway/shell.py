@@ -19,6 +19,7 @@ from gapless.gateway.metrics import add_metrics
 from gapless.gateway.tenancies import Tenancies
 from gapless.ledger import snapshot
 from gapless.ledger.ledger import Ledger
+from gapless.ledger.states import Position
 from gapless.runtime import rpc
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
@@ -78,6 +79,16 @@ class Shell:
     def ask_accounts(self, connection: Connection, username: str, password: str) -> None:
         self.role.spawn(self._ask_accounts(connection, username, password))
 
+    def load_later(self, connection: Connection, position: Position, state: bytes, at: int) -> None:
+        def load() -> None:
+            try:
+                self.core.on_snapshot(connection, position, state, at)
+            except snapshot.SnapshotError as error:
+                self._refuse_bad_reply(connection, error)
+            self.flush()
+
+        self.role.loop.call_soon(load)
+
     def locate(self, connection: Connection, account: int, session: str, message: int) -> None:
         def then(reply: rpc.Reply) -> None:
             self.core.on_located(connection, reply.result["after_seq"], reply.result["sent"])
@@ -124,8 +135,11 @@ class Shell:
             log.warning("account service failed", cause=str(refusal))
             self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
         except (msgspec.DecodeError, snapshot.SnapshotError) as error:
-            self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, f"the account service's reply is bad: {error}")
+            self._refuse_bad_reply(connection, error)
         self.flush()
+
+    def _refuse_bad_reply(self, connection: Connection, error: Exception) -> None:
+        self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, f"the account service's reply is bad: {error}")
 
     async def _ask_archiver(
         self, connection: Connection, method: str, params: dict[str, Any], then: Callable[[rpc.Reply], None]

@@ -58,8 +58,15 @@ def load(data: bytes, partial: bool = False) -> Ledger:
 
 def load_account(ledger: Ledger, data: bytes) -> Account:
     """Raises SnapshotError if it is malformed. The account does not join the ledger, which only lends spare orders."""
+    account = Account(0)
+    load_account_part(ledger, account, data, 0, len(data))
+    return account
+
+
+def load_account_part(ledger: Ledger, account: Account, data: bytes, at: i64, size: i64) -> i64:
+    """Reads on from `at` for about `size` bytes, and returns how far it got. At 0, `account` must be new."""
     try:
-        return _load_account(ledger, data)
+        return _load_account_part(ledger, account, data, at, min(at + size, len(data)))
     except MALFORMED as error:
         raise SnapshotError(f"cannot load the snapshot: {error}") from None
 
@@ -74,21 +81,27 @@ def _load(data: bytes, partial: bool) -> Ledger:
         state = _state_at(data, at)
         at = mold.block_end(data, at)
         if isinstance(state, states.AccountState):
-            at = _read_account(ledger, ledger.configure_account(state.spec), state, data, at)
+            account = ledger.configure_account(state.spec)
+            _restore_account(account, state)
+            at = _read_holdings(ledger, account, data, at, size)
         else:
             _restore(ledger, state)
     return ledger
 
 
-def _load_account(ledger: Ledger, data: bytes) -> Account:
-    state = _state_at(data, 0)
-    if not isinstance(state, states.AccountState):
-        raise SnapshotError("it does not start with an account's state")
-    account = Account(state.spec.account)
-    account.configure(state.spec)
-    if _read_account(ledger, account, state, data, mold.block_end(data, 0)) != len(data):
-        raise SnapshotError("it holds more than one account")
-    return account
+def _load_account_part(ledger: Ledger, account: Account, data: bytes, at: i64, stop: i64) -> i64:
+    if at == 0:
+        state = _state_at(data, 0)
+        if not isinstance(state, states.AccountState):
+            raise SnapshotError("it does not start with an account's state")
+        account.number = state.spec.account
+        account.configure(state.spec)
+        _restore_account(account, state)
+        at = mold.block_end(data, 0)
+    at = _read_holdings(ledger, account, data, at, stop)
+    if at < stop or at > len(data):
+        raise SnapshotError("it holds more than one account, or is cut short")
+    return at
 
 
 def _begin(out: BytesWriter, kind: i64, legs: i64, size: i64) -> None:
@@ -161,14 +174,17 @@ def _write_account(out: BytesWriter, account: Account) -> None:
         order.write_terms(out)
 
 
-def _read_account(ledger: Ledger, account: Account, state: states.AccountState, data: bytes, at: i64) -> i64:
-    """Reads the balances and orders at `at`, and returns where they end."""
+def _restore_account(account: Account, state: states.AccountState) -> None:
     account.last_ref = state.last_ref
     account.sent = state.sent
     account.owner = state.owner
     account.disabled = state.disabled
+
+
+def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop: i64) -> i64:
+    """Reads the balances and orders that start from `at` and before `stop`, and returns where they end."""
     size: i64 = len(data)
-    while at < size:
+    while at < stop:
         kind = reports.header_kind(data, at)
         end = mold.block_end(data, at)
         if end > size:
