@@ -6,7 +6,7 @@ import pytest
 
 from gapless.ledger import changes
 from gapless_protocol import codes, rejections
-from tests.engine.venue import GATEWAY, IOC, UNTIL_CANCELED, at_least, iceberg, lifetime, stop
+from tests.engine.venue import GATEWAY, IOC, UNTIL_CANCELED, Trader, at_least, iceberg, lifetime, stop
 from tests.wire import MARKET, cancel, enter, query, replace, units
 
 TEN = units("10")
@@ -156,7 +156,8 @@ def test_logging_in_again_earns_no_new_burst(venue, disconnects):
     venue.wait(0.25)
     if disconnects:
         a.disconnect()
-    assert [event[0] for event in a.login().send(enter(5, "B", 1, "1"), enter(6, "B", 1, "1"))] == [*"AJ"]
+    again = Trader(venue, a.number).login()
+    assert [event[0] for event in again.send(enter(5, "B", 1, "1"), enter(6, "B", 1, "1"))] == [*"AJ"]
 
 
 def test_the_operator_cancels_one_order_or_delists(venue, a):

@@ -10,7 +10,8 @@ from gapless.ledger.ledger import Ledger
 from gapless_protocol import rejections, soup
 from tests.exchange import PASSWORD, eventually
 from tests.system.flow import busy_market, call_accounts, call_gateway
-from tests.wire import LoginRejectedError, cancel, enter
+from tests.system.test_connections import numbered
+from tests.wire import LoginRejectedError, cancel, enter, replace
 
 RICH = {"USD": 1_000_000, "AAPL": 100_000}
 
@@ -197,3 +198,12 @@ def test_a_withdrawal_sees_orders_in_flight(exchange):
     assert [message.kind for message in client.drain()] == ["A", "A", "J"]
     exchange.api("POST", "/v1/accounts/alice/withdrawals", {"asset": "USD", "amount": "200"})
     assert exchange.balances("alice")["USD"] == {"total": "800.00", "held": "800.00", "available": "0"}
+
+
+def test_a_snapshot_that_takes_several_steps_to_load_is_whole(exchange):
+    client = exchange.trader("alice", USD=3000)
+    client.send(numbered(enter(1, "B", 1, "1"), 1, 3000))
+    assert {client.payload()[:1] for _ in range(3000)} == {b"A"}
+    again = exchange.login("alice", sequence=0)
+    again.send(enter(3001, "B", 1, "1"), replace(3000, 3002, 1, "0.5"))
+    assert [message.kind for message in again.drain()] == ["J", "U"]
