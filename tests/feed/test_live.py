@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+import operator
 import random
 import re
 import shutil
@@ -164,6 +165,36 @@ async def test_a_late_joiner_survives_real_loss_of_a_fifth(venue):
             assert await venue.reaches_the_engine(late)
     finally:
         subprocess.run(["nft", "delete table inet feedloss"], check=True)
+
+
+@needs_multicast
+@pytest.mark.skipif(not shutil.which("nft"), reason="needs nftables to make a send fail")
+async def test_a_failed_send_is_counted_and_closes_neither_stream(venue):
+    exchange, heard = venue.exchange, Recorder()
+    ports = ", ".join(str(split_address(group)[1]) for group in (venue.addresses.group, exchange.settings.stream.group))
+    # Dropped on its way out, a datagram makes its `sendto` fail.
+    chain = f"chain output {{ type filter hook output priority 0; udp dport {{ {ports} }} drop; }}"
+    senders = {"engine": "gapless_stream", "feed": "gapless_feed"}
+
+    def counts(name):
+        return [exchange.metric(role, f"{prefix}_{name}_total") for role, prefix in senders.items()]
+
+    venue.trade(50)
+    async with FeedReader(venue.only("group", "requests"), heard) as following:
+        assert await venue.reaches_the_engine(following)
+        if subprocess.run(["nft", f"table inet failedsend {{ {chain}; }}"]).returncode:
+            pytest.skip("nftables refused the rule")
+        try:
+            await asyncio.to_thread(venue.trade, 1)
+            await asyncio.to_thread(eventually, lambda: all(counts("send_errors")))
+        finally:
+            subprocess.run(["nft", "delete table inet failedsend"], check=True)
+        sent = counts("sent_datagrams")
+        await asyncio.to_thread(venue.trade, 9)
+        assert await venue.reaches_the_engine(following)
+        await asyncio.to_thread(eventually, lambda: all(map(operator.gt, counts("sent_datagrams"), sent)))
+    assert venue.tape(following.session).startswith(b"".join(heard.current))
+    assert "role ended" not in exchange.log()
 
 
 async def test_numbers_and_bytes_survive_a_kill_and_the_loss_of_the_feeds_files(make_exchange):

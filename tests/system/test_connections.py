@@ -135,3 +135,24 @@ def test_a_slow_reader_is_cut_off_and_resumes_with_every_fill(make_exchange):
     matches = [int.from_bytes(again.payload()[26:34], "big") for _ in range(fills)]
     assert matches == list(range(1, fills + 1))
     assert again.drain() == []
+
+
+def test_a_replay_that_outlasts_the_idle_timeout_ends_with_the_new_fills(make_exchange):
+    behind, step = 100_000, 4_000
+    exchange = make_exchange(gateway={"idle_timeout_ms": 2500}).up()
+    exchange.add_account("buyer", USD=10)
+    seller = exchange.trader("seller", AAPL=behind)
+    first = []
+    for first_ref in range(1, behind, step):
+        seller.send(numbered(enter(1, "S", 1, "1"), first_ref, step))
+        first += [seller.payload() for _ in range(step)]
+
+    again = exchange.login("seller", session=seller.session, sequence=1)
+    for at in range(0, behind, step):
+        assert [again.payload() for _ in range(step)] == first[at : at + step]
+        again.send(HEARTBEAT)
+        if at == step:
+            exchange.login("buyer").send(enter(1, "B", 10, "1"), soup.packet(codes.LOGOUT))
+        time.sleep(0.2)
+    assert [(message.kind, message.ref) for message in again.drain()] == [("E", ref) for ref in range(1, 11)]
+    assert exchange.metric("gateway", "gapless_disconnects_total", reason="idle") == 0
