@@ -1,8 +1,10 @@
 """The engine's core restarts on real files that a crash or a bad disk has been at."""
 
 import errno
+import multiprocessing
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -10,7 +12,7 @@ from gapless.archiver.history import History
 from gapless.codecs import journal
 from gapless.errors import Refusal
 from gapless.journal import files, recovery
-from gapless.ledger import changes
+from gapless.ledger import changes, commands
 from gapless.ledger.ledger import Ledger
 from gapless.runtime import host
 from tests.feed.venue import BUY, SELL, instrument
@@ -186,3 +188,40 @@ def test_a_checkpoint_that_a_crash_left_half_written_is_cleared_away(venue):
     venue.change(changes.Noted("more"))
     venue.checkpoint()
     assert not draft.exists()
+
+
+def restart_and_resend(path, batch, deadly):
+    """In a process of its own, which dies without a word at command number `deadly`. Returns its exit status."""
+
+    def run():
+        venue = Journaled(path)
+        mark = venue.executor.watcher
+
+        def mark_and_die(source, number):
+            mark(source, number)
+            if number == deadly:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        venue.executor.watcher = mark_and_die
+        venue.sequencer.submit(batch, venue.now_ns)
+        venue.sequencer.commit()
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(("deaths", "paid"), [([3, 3], 5), ([3], 7), ([3, 4, 3], 7)])
+def test_only_a_command_that_kills_the_process_twice_running_is_set_aside(venue, deaths, paid):
+    venue.sequencer.submit(commands.batch(77, 1, commands.change(changes.Joined("test"))), venue.now_ns)
+    venue.sequencer.commit()
+    deposits = [changes.Transfer(f"d{amount}", ALICE, USD, amount * DOLLAR) for amount in (1, 2, 4)]
+    batch = commands.batch(77, 2, b"".join(map(commands.change, deposits)))
+    for deadly in deaths:
+        assert restart_and_resend(venue.path, batch, deadly) == -signal.SIGKILL
+    assert restart_and_resend(venue.path, batch, None) == 0
+    again = restart(venue)
+    assert (holdings(again, ALICE), again.sequencer.poisoned) == ((paid, 0), [])
+    assert audited(venue.path, rematch=True).ledger.seq == again.ledger.seq

@@ -1,5 +1,6 @@
 """Batches of commands in, reports out. The same ledger, batch and time always give the same bytes."""
 
+from collections.abc import Callable
 from typing import final
 
 from mypy_extensions import i64
@@ -30,6 +31,7 @@ class Executor:
         self.operations = Operations(self.entry)
         self.running_number: i64 = 0  # names the culprit if a command raises
         self.executed: i64 = 0
+        self.watcher: Callable[[int, int], None] | None = None  # hears each command's source and number first
 
     def execute(self, batch: bytes, time_ns: i64, zone: i64) -> bytes:
         """Skips the commands that ran before. `zone` is the venue's offset from UTC, in quarters of an hour."""
@@ -43,6 +45,9 @@ class Executor:
         while at < size:
             if number > source.last_number:
                 self.running_number = number
+                watcher = self.watcher
+                if watcher is not None:
+                    watcher(source_number, number)
                 self.reporter.source = source_number
                 self.reporter.number = number
                 self._run(source_number, batch, at)

@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from gapless.codecs import commands as layout
 from gapless.engine.executor import Executor, FencedError
-from gapless.journal import run_state
+from gapless.journal import run_state, storage
 from gapless.journal.writer import Writer
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
@@ -16,6 +16,7 @@ from gapless_protocol import mold
 
 INDICATIVE_INTERVAL_NS: Final = 250_000_000
 REMEMBERED_POISON: Final = 100
+WATCHED_COMMANDS: Final = 50_000  # after a start; a killer further on is resent nearer the front next time
 
 
 @final
@@ -37,6 +38,10 @@ class Sequencer:
         # The engine makes its own commands afresh, so after one crashed it the only way on is without them.
         self.timers_suspended = len(self.poisoned) < len(state.poisoned)
         self.crashed = False
+
+    def watch(self) -> None:
+        """Marks each command before it runs, for a while: one that kills the process cannot be named afterwards."""
+        self.executor.watcher = self._mark_running
 
     def submit(self, batch: bytes, now_ns: i64) -> None:
         """Raises FencedError if the source may not send it. After any other error the engine must start again."""
@@ -110,12 +115,21 @@ class Sequencer:
         except Exception:
             self._note_poison(layout.batch_source(batch, 0), self.executor.running_number)
             raise
+        if self.executor.watcher is not None:
+            self.writer.marks[storage.RUNNING_NUMBER] = 0
+            if self.committed_commands >= WATCHED_COMMANDS:
+                self.executor.watcher = None
         if len(reports):
             self.writer.append(batch, reports, self.ledger.seq - before, time_ns, self.zone)
             self.unreleased.append(reports)
 
+    def _mark_running(self, source: int, number: int) -> None:
+        self.writer.marks[storage.RUNNING_SOURCE] = source
+        self.writer.marks[storage.RUNNING_NUMBER] = number
+
     def _note_poison(self, source: int, number: int) -> None:
         self.crashed = True
+        self.writer.marks[storage.RUNNING_NUMBER] = 0
         self.state.poisoned = [*self.poisoned[-REMEMBERED_POISON:], (source, number)]
         run_state.save(self.writer.disk, self.state)
 

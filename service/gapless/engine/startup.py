@@ -37,6 +37,7 @@ def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
 def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -> Sequencer:
     """Returns with the term's first report synced. Consumers fetch it from the archiver."""
     state = run_state.load(writer.disk)
+    _review_crashes(state, ledger, writer.marks)
     sequencer = Sequencer(ledger, writer, state, how.grace_ns)
     sequencer.zone = how.zone
     last = ledger.position()
@@ -65,6 +66,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     state.unsynced_in_boot = "" if how.durable else how.boot_id
     state.poisoned = list(sequencer.poisoned)
     run_state.save(writer.disk, state)
+    sequencer.watch()
     return sequencer
 
 
@@ -76,6 +78,23 @@ def stop(sequencer: Sequencer) -> None:
         sequencer.state.unsynced_in_boot = ""
         run_state.save(writer.disk, sequencer.state)
     writer.disk.sync_marks()
+
+
+def _review_crashes(state: run_state.RunState, ledger: Ledger, marks: storage.Marks) -> None:
+    """One death during a command may be anyone's `kill -9`. A second in the same command is its doing."""
+    source, number = marks[storage.RUNNING_SOURCE], marks[storage.RUNNING_NUMBER]
+    marks[storage.RUNNING_NUMBER] = 0
+    # The engine's own commands have new numbers after each start.
+    running = (source, 0 if source == kinds.ENGINE_SOURCE else number) if number else None
+    if running is not None and running == state.suspect:
+        state.poisoned.append(running)
+    state.suspect = running
+    state.poisoned = [command for command in state.poisoned if _may_come_again(ledger, *command)]
+
+
+def _may_come_again(ledger: Ledger, source: int, number: int) -> bool:
+    known = ledger.sources.get(source)  # the crash may have taken its join too
+    return source == kinds.ENGINE_SOURCE or known is None or number > known.last_number
 
 
 def _above_lost_numbers(ledger: Ledger, now_ns: int) -> int:

@@ -8,6 +8,8 @@ COMMITTED: Final = 1  # the last report that is as safe as `ack` says; nothing m
 SYNCED: Final = 2  # the last report known to be on the disk; after power loss it may understate
 SYNC_FAILED: Final = 3  # set when a sync behind the engine fails; no later one can be trusted until recovery
 LEADING: Final = 4  # set once an engine of a cluster has been elected
+RUNNING_SOURCE: Final = 5  # for a while after each start: the command that is running, so that a death names it
+RUNNING_NUMBER: Final = 6  # 0 between batches
 MARK_COUNT: Final = 8  # with room for more
 
 
