@@ -67,9 +67,18 @@ def test_no_cell_starts_a_formula(given, written):
     assert CsvOutput(io.StringIO(), ()).text(given) == written
 
 
+def test_an_account_named_like_a_number_stays_text(tmp_path):
+    venue = Journaled(tmp_path)
+    number = len(venue.ledger.accounts) + 1
+    venue.change(changes.AccountSet(number, "007"))
+    venue.deposit(number, USD, 1)
+    for table in ("transfers", "balances"):
+        assert [row["account"] for row in rows(venue, table, "--account", "007")] == ["'007"]
+
+
 def test_no_id_is_turned_into_a_number_or_a_date():
-    given = ["007", "12E3", "1-2", "1234567890123456", "120", "12AB"]
-    assert [CsvOutput(io.StringIO(), ()).text(text) for text in given] == [f"'{text}" for text in given[:4]] + given[4:]
+    given = ["007", "12E3", "1-2", "1234567890123456", "DEC26", "120", "12AB", "MAY"]
+    assert [CsvOutput(io.StringIO(), ()).text(text) for text in given] == [f"'{text}" for text in given[:5]] + given[5:]
 
 
 @pytest.mark.parametrize(

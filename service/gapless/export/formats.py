@@ -12,7 +12,10 @@ ROWS_PER_WRITE: Final = 4096
 # Where a spreadsheet would start a formula: at a cell's start, which in many locales follows a semicolon too.
 _FORMULA_START: Final = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@'])""")
 # What it would turn into a number or a date, and so change.
-_CONVERTED: Final = re.compile(r"0\d+|\d{12,}|\d+[eE][+-]?\d+|\d+([-/:.,]\d+)+")
+_MONTH: Final = "(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEPT?|OCT|NOV|DEC)"
+_CONVERTED: Final = re.compile(
+    rf"0\d+|\d{{12,}}|\d+E[+-]?\d+|\d+([-/:.,]\d+)+|{_MONTH}[-/]?\d+|\d+[-/]?{_MONTH}[-/]?\d*", re.IGNORECASE
+)
 
 Row = tuple[object, ...]
 
@@ -49,7 +52,7 @@ class CsvOutput(Output):
         self.rows.append(tuple(columns))
 
     def text(self, given: str) -> str:
-        if given[:1].isdigit() and _CONVERTED.fullmatch(given):
+        if given and not given.isalpha() and _CONVERTED.fullmatch(given):
             return "'" + given
         return given if not given or given.isalnum() else _FORMULA_START.sub(r"\1'", given)
 

@@ -1,4 +1,4 @@
-"""The rows of each export. Names and symbols cannot start a formula, so only free text is guarded."""
+"""The rows of each export."""
 
 from typing import Final, final
 
@@ -86,17 +86,17 @@ class Trades(Events):
                 words.time(reports.header_time(data, at)),
                 self.ledger.day,
                 self.match,
-                instrument.spec.symbol,
+                self.out.text(instrument.spec.symbol),
                 words.price(price),
                 quantity,
                 words.amount(instrument.quote, instrument.lot_value(price) * quantity),
                 "auction" if in_auction else "buy" if buys else "sell",
-                words.account(buyer[0]),
+                self.out.text(words.account(buyer[0])),
                 buyer[1],
                 buyer[2],
                 self.out.text(unpack_client_id(buyer[3])),
                 words.amount(instrument.quote, buyer[4]),
-                words.account(seller[0]),
+                self.out.text(words.account(seller[0])),
                 seller[1],
                 seller[2],
                 self.out.text(unpack_client_id(seller[3])),
@@ -119,8 +119,8 @@ class Transfers(Events):
                         words.time(ledger.time_ns),
                         ledger.day,
                         self.out.text(change.id),
-                        words.account(change.account),
-                        ledger.asset(change.asset).spec.name,
+                        self.out.text(words.account(change.account)),
+                        self.out.text(ledger.asset(change.asset).spec.name),
                         words.amount(change.asset, change.amount),
                         self.out.text(change.actor),
                     )
@@ -134,11 +134,11 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
         until = "canceled" if order.options.until_canceled else "day"
         out.add(
             (
-                account.spec.name,
+                out.text(account.spec.name),
                 order.key,
                 order.id,
                 out.text(unpack_client_id(order.client_id)),
-                instrument.spec.symbol,
+                out.text(instrument.spec.symbol),
                 SIDES[order.side],
                 words.price(order.price),
                 order.open,
@@ -147,7 +147,7 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
                 words.price(order.options.stop_price) if order.options.stop_price else "",
                 PLACES[order.place],
                 words.time(order.expires_ns) if order.expires_ns else until,
-                words.ledger.asset(asset).spec.name,
+                out.text(words.ledger.asset(asset).spec.name),
                 words.amount(asset, order.hold()),
             )
         )
@@ -156,4 +156,4 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
 def write_balances(words: Words, account: Account, out: Output) -> None:
     for balance in account.holdings():
         amounts = [words.amount(balance.key, units) for units in (balance.total, balance.held, balance.available())]
-        out.add((account.spec.name, words.ledger.asset(balance.key).spec.name, *amounts))
+        out.add((out.text(account.spec.name), out.text(words.ledger.asset(balance.key).spec.name), *amounts))
