@@ -47,6 +47,16 @@ async def test_every_order_type_does_what_it_says(alice, bob, symbol):
     assert (await bob.until_done(await bob.buy(symbol, 1, "1", expire_after_s=1))).reason == "expired"
 
 
+async def test_a_size_means_the_same_after_a_prevented_self_trade(alice, symbol):
+    bid = await alice.buy(symbol, 100, "10")
+    await alice.sell(symbol, 30, "10", self_trade="decrement")
+    await alice.sync()
+    await alice.replace(bid, price="9")
+    assert bid.remaining == 70
+    await alice.cancel(bid, keep=50)
+    assert bid.remaining == 50
+
+
 async def test_an_auction_order_waits_for_its_cross(sandbox, alice, bob, symbol):
     sandbox.admin("POST", f"/v1/instruments/{symbol}/phase", {"phase": "opening"})
     offer = await alice.sell(symbol, 10, "10", auction="opening")

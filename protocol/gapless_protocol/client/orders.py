@@ -134,7 +134,8 @@ class Order:
         self.lots = lots
         self.open_lots = lots
         self.filled_lots: i64 = 0
-        self.earlier_lots: i64 = 0  # filled in earlier sessions, which the exchange no longer counts
+        # In a new size the exchange does not count the fills of earlier sessions, but does count prevented self-trades.
+        self.uncounted_lots: i64 = 0
         self.filled_value = 0  # lots times price units
         self.fee_units = 0
         self.takes_at_once = False  # it was accepted as immediate

@@ -144,7 +144,7 @@ class Requests:
             )
         elif request.kind == CANCEL:
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.CANCEL_SIZE)
-            ouch.write_cancel(out, order.newest_ref, max(request.lots - order.earlier_lots, 0))
+            ouch.write_cancel(out, order.newest_ref, max(request.lots - order.uncounted_lots, 0) if request.lots else 0)
         elif request.kind == REPLACE:
             old_ref = order.newest_ref
             order.newest_ref = self._name(request)
@@ -153,7 +153,7 @@ class Requests:
                 out,
                 old_ref,
                 request.ref,
-                max(request.lots - order.earlier_lots, 0),
+                max(request.lots - order.uncounted_lots, 0),
                 request.price_units,
                 handling.time_in_force,
                 handling.display,

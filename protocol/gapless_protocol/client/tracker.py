@@ -53,6 +53,8 @@ class Tracker:
             order = self.orders.get(ouch.canceled_ref(data, at))
             if order is not None:
                 code = ouch.canceled_reason(data, at)
+                if kind == ouch.PREVENTED:
+                    order.uncounted_lots -= ouch.canceled_quantity(data, at)
                 self._reduce(order, ouch.canceled_quantity(data, at), CANCEL_REASONS.get(code) or chr(code), time_ns)
         elif kind == ouch.REPLACED:
             self._on_replaced(ouch.replaced_old_ref(data, at), data, at + ouch.REPLACED_SIZE, time_ns)
@@ -139,7 +141,7 @@ class Tracker:
                     order = self.left_over.pop(order_id)
                     break
         if order is not None:
-            order.earlier_lots = order.filled_lots
+            order.uncounted_lots = order.filled_lots
         return order
 
     def _open(self, order: Order, event: str, data: bytes, at: i64, time_ns: i64) -> None:
