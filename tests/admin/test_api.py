@@ -222,3 +222,16 @@ def test_a_follower_waits_for_the_next_event_which_names_its_actor(shared):
         assert [(event["amount"], event["actor"]) for event in waiting.result()["events"]] == [("2.00", "Zoë")]
     with pytest.raises(InvalidError, match="bracket"):
         AdminClient(shared.home, "(schedule)").call("POST", "/v1/day/end")
+
+
+def test_a_lot_does_not_change_under_a_connected_client(exchange):
+    ann = exchange.trader("ann", USD=1)
+    listing = {"symbol": "AAPL", "base": "AAPL", "quote": "USD", "lot": "100"}
+    exchange.api("DELETE", "/v1/instruments/AAPL")
+    exchange.api("POST", "/v1/instruments", listing | {"lot": "1"})
+    exchange.api("DELETE", "/v1/instruments/AAPL")
+    with pytest.raises(Refusal, match="another lot"):
+        exchange.api("POST", "/v1/instruments", listing)
+    assert ann.drain() == []
+    exchange.api("POST", "/v1/day/end")
+    assert exchange.api("POST", "/v1/instruments", listing)["lot"] == "100"

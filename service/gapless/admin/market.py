@@ -75,7 +75,9 @@ async def add_instrument(office: Office, actor: str, body: bodies.NewInstrument)
     """List an instrument. It starts in the schedule's phase; without a schedule, it trades at once."""
     async with office.editing_market:
         ledger = office.desk.ledger()
-        await office.desk.make(*listing(ledger, body, office.timetable.phase(time.time()), actor))
+        made = listing(ledger, body, office.timetable.phase(time.time()), actor)
+        _require_same_meaning(ledger, plain_spec(ledger, 0, body))
+        await office.desk.make(*made)
     return _view(ledger, find_instrument(ledger, body.symbol))
 
 
@@ -187,6 +189,19 @@ def terms(ledger: Ledger, spec: changes.InstrumentSet) -> dict[str, Any]:
         "pause_s": spec.pause_s,
         "providers": [account_at(ledger, number).spec.name for number in spec.providers],
     }
+
+
+def _require_same_meaning(ledger: Ledger, new: changes.InstrumentSet) -> None:
+    """Orders count lots, and a client learns what a lot is when it logs in, as all do when a day starts."""
+    if not ledger.day_open or len(ledger.symbols) == len(ledger.instruments):
+        return
+    earlier = [instrument.spec for instrument in ledger.instruments if instrument.spec.symbol == new.symbol]
+    differs = earlier and (earlier[-1].base, earlier[-1].quote, earlier[-1].lot) != (new.base, new.quote, new.lot)
+    if differs and any(account.owner for account in ledger.all_accounts()):
+        raise Refusal(
+            f"{new.symbol} had another lot or other assets, which connected clients would go on using; "
+            "list it between `day end` and `day start`, or under another symbol"
+        )
 
 
 def _phase_change(instrument: Instrument, wanted: bodies.NewPhase, actor: str) -> changes.PhaseSet:
