@@ -93,15 +93,15 @@ def test_only_what_is_unanswered_is_sent_again(session):
 @pytest.mark.parametrize("usd", [(96_000_001, 10_000_000), (96_000_000, 9_999_999)])
 def test_one_unit_too_many_or_too_few_does_not_reconcile(session, usd):
     session.receive(BOTH + filled(1, 4) + canceled(1, 6), 0, 1)
-    reconcile(session, ASSETS, [(96_000_000, 10_000_000), (4, 0)], "the test")
+    reconcile([session], ASSETS, [(96_000_000, 10_000_000), (4, 0)], "the test")
     with pytest.raises(CheckError, match="LG0001 has USD"):
-        reconcile(session, ASSETS, [usd, (4, 0)], "the test")
+        reconcile([session], ASSETS, [usd, (4, 0)], "the test")
 
 
 def test_a_seed_gives_one_flow_with_the_stated_mix():
     def made(seed):
         session = new_session()
-        flows.Synthetic([session], [LISTING], 0, seed).send(10_000, 0, 0.0)
+        flows.Synthetic([session], [[LISTING]], 0, seed).send(10_000, 0, 0.0)
         lives = [order.time_in_force for order in session.open_orders()]
         return session.take_output(), lives.count(codes.DAY), lives.count(codes.IMMEDIATE)
 

@@ -116,3 +116,24 @@ def test_the_demo_heals_gaps_and_fast_forwards_a_snapshot():
     told = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(told)
     assert re.search(r"(?s)[1-9][\d,]* gaps.* 1 request .* through [1-9][\d,]* buffered.*adds up.*Audited", told)
+
+
+def test_a_partitioned_exchange_reconciles_across_the_loss_of_a_gateway(make_exchange):
+    exchange = make_exchange(partitions=2).up()
+    load(exchange, "--orders=2000", "--resting=50", "--instruments=3")
+    own = [one for one in exchange.api("GET", "/v1/instruments") if one["symbol"].startswith("LG")]
+    assert {one["partition"] for one in own if one["volume"]} == {0, 1}
+    doomed = exchange.second_gateway()
+    try:
+        addresses = ",".join(one.settings.gateway.listen for one in (doomed, exchange))
+        process = start_trading(exchange, "--reconnect", f"--address={addresses}")
+    finally:
+        doomed.kill("gateway")
+    with process:
+        try:
+            await_trades(exchange)
+        finally:
+            process.terminate()
+        assert result(process, process.communicate()[0])["reconnects"] >= 4
+    assert exchange.api("GET", "/v1/instruments/MSFT")["volume"]
+    assert exchange.cli("audit").returncode == 0

@@ -7,10 +7,10 @@ from gapless_protocol import codes
 from gapless_protocol.amounts import to_text
 
 
-def reconcile(session: Session, assets: list[Asset], theirs: list[tuple[int, int]], source: str) -> None:
-    """`theirs` is total and held, by asset."""
-    held = [0] * len(assets)
-    for order in session.open_orders():
+def reconcile(sessions: list[Session], assets: list[Asset], theirs: list[tuple[int, int]], source: str) -> None:
+    """`sessions` are one account's. `theirs` is total and held, by asset."""
+    name, held = sessions[0].name, [0] * len(assets)
+    for order in (order for session in sessions for order in session.open_orders()):
         listing = order.listing
         if order.side == codes.BUY:
             value = listing.lot_value(order.price)
@@ -18,7 +18,7 @@ def reconcile(session: Session, assets: list[Asset], theirs: list[tuple[int, int
         else:
             held[listing.base] += order.open * listing.lot
     for number, asset in enumerate(assets):
-        ours = session.total(number), held[number]
+        ours = sum(session.total(number) for session in sessions), held[number]
         if ours != theirs[number]:
             told, due = (" with ".join(to_text(n, asset.decimals) for n in pair) for pair in (theirs[number], ours))
-            raise CheckError(f"{source} says that {session.name} has {asset.name} {told} held, not {due} held")
+            raise CheckError(f"{source} says that {name} has {asset.name} {told} held, not {due} held")

@@ -42,14 +42,18 @@ class Flow:
 
 @final
 class Synthetic(Flow):
-    """Passive orders, cancels and marketable orders. The size of the last keeps the book at its depth."""
+    """Passive orders, cancels and marketable orders. The size of the last keeps the book at its depth.
 
-    def __init__(self, sessions: list[Session], listings: list[Listing], resting: i64, seed: i64) -> None:
+    `markets` has each partition's listings. The sessions trade them in turn: the first the first, and so on around.
+    """
+
+    def __init__(self, sessions: list[Session], markets: list[list[Listing]], resting: i64, seed: i64) -> None:
         super().__init__()
         self.turn: i64 = 1  # requests that a session makes in a row
         self.only_passive = False
         self._sessions = sessions
-        self._listings = listings
+        self._markets = markets
+        self._listings = markets[0]
         self._resting = resting
         self._state: i64 = seed % (MODULUS - 1) + 1
         self._current: i64 = 0
@@ -59,6 +63,7 @@ class Synthetic(Flow):
         if self._made_in_turn >= self.turn:
             self._made_in_turn = 0
             self._current = (self._current + 1) % len(self._sessions)
+            self._listings = self._markets[self._current % len(self._markets)]
         self._made_in_turn += 1
         session = self._sessions[self._current]
         roll: i64 = 0 if self.only_passive else self._below(100)

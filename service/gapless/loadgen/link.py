@@ -1,7 +1,6 @@
 """One session's connection: it logs in, and resumes where it was cut off."""
 
 import asyncio
-import itertools
 import ssl
 import time
 from collections.abc import Callable
@@ -35,15 +34,44 @@ class Route(NamedTuple):
     on_failure: Callable[[Exception], None]
 
 
+class Trader:
+    """One account's links, one to each partition. They must all go to one gateway."""
+
+    def __init__(self, route: Route, password: str) -> None:
+        self.route = route
+        self.password = password
+        self.links: list[Link] = []
+        self.moves = 0
+        self.balances: list[tuple[int, int]] = []  # as the gateway last told them
+
+    def gateway(self) -> tuple[str, int]:
+        return self.route.addresses[self.moves % len(self.route.addresses)]
+
+    def give_up(self, moves: int) -> None:
+        """A link has lost the gateway that it dialed. The last to do so moves them all to the next."""
+        if len(self.route.addresses) > 1 and moves == self.moves and not any(link.transport for link in self.links):
+            self.moves += 1
+            for link in self.links:
+                link.hang_up()
+
+    def heard(self) -> int:
+        return sum(link.session.next_message for link in self.links)
+
+    def reconcile(self, theirs: list[tuple[int, int]], source: str) -> None:
+        reconcile([link.session for link in self.links], self.route.assets, theirs, source)
+
+
 class Link(asyncio.Protocol):
-    def __init__(self, route: Route, session: Session, password: str) -> None:
+    def __init__(self, trader: Trader, session: Session, port_offset: int) -> None:
         self.session = session
         self.logins = 0
         self.trouble = ""  # why the last connection ended, while there is no new one
         self.awaits_balances = False
         self.transport: asyncio.Transport | None = None  # once logged in
-        self._route = route
-        self._password = password
+        self._trader = trader
+        self._route = trader.route
+        self._port_offset = port_offset
+        self._moves = 0  # the trader's, when this link dialed
         self._session_name = ""
         self._wire: asyncio.Transport | None = None
         self._closed = asyncio.Event()
@@ -55,7 +83,9 @@ class Link(asyncio.Protocol):
         route, loop = self._route, asyncio.get_running_loop()
         name = (route.plan.tls_name or None) if route.tls else None
         try:
-            for host, port in itertools.cycle(route.addresses):
+            while True:
+                (host, port), self._moves = self._trader.gateway(), self._trader.moves
+                port += self._port_offset
                 self._closed.clear()
                 try:
                     async with asyncio.timeout(CONNECT_TIMEOUT_S):
@@ -68,12 +98,16 @@ class Link(asyncio.Protocol):
                     self.trouble = f"cannot connect to {host}:{port}: {error.strerror or 'no answer'}"
                 if not route.plan.reconnect:
                     raise CheckError(f"{self.session.name}: {self.trouble}")
+                self._trader.give_up(self._moves)
                 await asyncio.sleep(RETRY_S)
         except Exception as error:
             route.on_failure(error)
         finally:
-            if self._wire is not None:
-                self._wire.abort()
+            self.hang_up()
+
+    def hang_up(self) -> None:
+        if self._wire is not None:
+            self._wire.abort()
 
     def send(self, data: bytes) -> None:
         """Without a connection it is dropped, and sent again after the next login."""
@@ -94,7 +128,11 @@ class Link(asyncio.Protocol):
         self._wire = cast(asyncio.Transport, transport)
         self._rest, self._balances, self.trouble = b"", {}, ""
         session = self.session
-        self._wire.write(soup.login_request(session.name, self._password, self._session_name, session.next_message))
+        if self._moves != self._trader.moves:
+            self._wire.abort()
+            return
+        password = self._trader.password
+        self._wire.write(soup.login_request(session.name, password, self._session_name, session.next_message))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.trouble = self.trouble or "the exchange closed the connection"
@@ -127,9 +165,10 @@ class Link(asyncio.Protocol):
             amounts = ouch.balance_total(payload, 0), ouch.balance_held(payload, 0)
             self._balances[unpack_symbol(ouch.balance_asset(payload, 0))] = amounts
         elif kind == codes.UNSEQUENCED and payload[0] == ouch.END_OF_REPLY:
-            # Compared here and now, since the next message may be a fill by somebody else.
-            assets = self._route.assets
-            reconcile(self.session, assets, [self._balances.pop(a.name, (0, 0)) for a in assets], "the gateway")
+            trader = self._trader
+            trader.balances = [self._balances.pop(asset.name, (0, 0)) for asset in self._route.assets]
+            if len(trader.links) == 1:  # compared here and now, since the next message may be somebody's fill
+                trader.reconcile(trader.balances, "the gateway")
             self.awaits_balances = False
         elif kind not in (codes.SERVER_HEARTBEAT, codes.LOGIN_REJECTED):
             raise ValueError(f"its type is {chr(kind)!r}")

@@ -17,8 +17,8 @@ class Plan(Section, frozen=True, kw_only=True):
     window: Annotated[int, doc("requests kept in flight, over all connections", ge=1, le=MAX_IN_FLIGHT)] = 4_096
     rate: Annotated[float, doc("requests a second, in place of a window", ge=0, le=10**8)] = 0
     sleep: Annotated[bool, doc("at a rate, sleep between requests: frees a core, and adds up to 1 ms")] = False
-    connections: Annotated[int, doc("each with an account of its own", ge=1, le=9_999)] = 2
-    symbols: Annotated[str, doc("the instruments to trade, such as AAPL,MSFT; else the first listed")] = ""
+    connections: Annotated[int, doc("to each partition, each with an account of its own", ge=1, le=9_999)] = 2
+    symbols: Annotated[str, doc("the instruments to trade, such as AAPL,MSFT; else each partition's first")] = ""
     instruments: Annotated[
         int, doc("trade this many instruments of its own, listing them if need be", ge=0, le=limits.MAX_INSTRUMENTS)
     ] = 0

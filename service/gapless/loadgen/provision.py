@@ -48,6 +48,9 @@ class Venue:
         self.assets = [Asset(name, decimals[name]) for name in used]
         self._numbers = {name: number for number, name in enumerate(used)}
         self.listings = [self._listing(instrument) for instrument in chosen]
+        self.markets: dict[int, list[Listing]] = {}  # by partition
+        for instrument, listing in zip(chosen, self.listings, strict=True):
+            self.markets.setdefault(instrument.get("partition", 0), []).append(listing)
 
     def fund_accounts(self, top_price: int = 0) -> list[Account]:
         """An account of an earlier run is used again: its orders are cancelled, and its funds topped up."""
@@ -85,7 +88,11 @@ class Venue:
         listed = self._instruments()
         if not listed:
             raise Refusal("the exchange lists no instrument; give --instruments 1")
-        symbols = self._plan.symbols.upper().replace(",", " ").split() or [next(iter(listed))]
+        firsts: dict[int, str] = {}
+        for symbol, instrument in listed.items():
+            firsts.setdefault(instrument.get("partition", 0), symbol)
+        usual = list(firsts.values())[: 1 if self._plan.lobster else None]
+        symbols = self._plan.symbols.upper().replace(",", " ").split() or usual
         if unknown := [symbol for symbol in symbols if symbol not in listed]:
             raise Refusal(f"{unknown[0]!r} is not listed; there are {', '.join(list(listed)[:10])}")
         return [listed[symbol] for symbol in symbols]

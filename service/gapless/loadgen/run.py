@@ -14,9 +14,8 @@ from gapless.admin.errors import UnavailableError
 from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.loadgen import flows, recording
-from gapless.loadgen.balances import reconcile
 from gapless.loadgen.figures import Figures, figures
-from gapless.loadgen.link import RETRY_S, Link, Route
+from gapless.loadgen.link import RETRY_S, Link, Route, Trader
 from gapless.loadgen.plan import MAX_IN_FLIGHT, Plan
 from gapless.loadgen.provision import Venue
 from gapless.loadgen.records import Tally
@@ -42,15 +41,18 @@ class Run:
         self.venue = venue = Venue(home, plan)
         accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
         route = Route(plan, addresses, tls, venue.assets, self._wake, self._fail)
-        self.sessions = [Session(self.desk, account.name, account.totals) for account in accounts]
-        self.links = {
-            session: Link(route, session, account.password)
-            for session, account in zip(self.sessions, accounts, strict=True)
-        }
+        self.traders = [Trader(route, account.password) for account in accounts]
+        for trader, account in zip(self.traders, accounts, strict=True):
+            for partition in venue.markets:
+                # Only the sum is compared, so the funds may as well be the first session's.
+                session = Session(self.desk, account.name, [0] * len(venue.assets) if trader.links else account.totals)
+                trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
+        self.links = {link.session: link for trader in self.traders for link in trader.links}
+        self.sessions = list(self.links)
         self.flow: flows.Flow = (
             flows.Recorded(self.desk, self.sessions, venue.listings[0], self.recording.steps)
             if self.recording
-            else flows.Synthetic(self.sessions, venue.listings, plan.resting, plan.seed)
+            else flows.Synthetic(self.sessions, list(venue.markets.values()), plan.resting, plan.seed)
         )
         self._news = asyncio.Event()
         self._failure: Exception | None = None
@@ -96,16 +98,31 @@ class Run:
         await self.reconcile_with_gateway()
         await self._send(flows.Clearing(self.sessions), Plan(window=SETUP_WINDOW), math.inf, math.inf)
         await self.reconcile_with_gateway()
-        for session in self.sessions:
-            reconcile(session, self.venue.assets, await self._ledger_balances(session), "the admin API")
+        for trader in self.traders:
+            trader.reconcile(await self._ledger_balances(trader.links[0].session), "the admin API")
 
     async def reconcile_with_gateway(self) -> None:
-        for link in self.links.values():
-            link.ask_balances()
-        await self._all(lambda link: not link.awaits_balances, "balances")
+        """An account's links race each other. So its balances count only if a second round brings no news."""
+        await self._ask_balances(self.traders)
+        unsure, started_ns = [trader for trader in self.traders if len(trader.links) > 1], time.monotonic_ns()
+        while unsure:
+            self._check_patience(time.monotonic_ns() - started_ns, "pause in the fills, to compare balances,")
+            heard = {trader: trader.heard() for trader in unsure}
+            await self._ask_balances(unsure)
+            told = {trader: trader.balances for trader in unsure}
+            await self._ask_balances(unsure)
+            unsure = [trader for trader in unsure if trader.heard() != heard[trader]]
+            for trader in told.keys() - unsure:
+                trader.reconcile(told[trader], "the gateway")
 
     def reconnects(self) -> int:
         return sum(max(link.logins - 1, 0) for link in self.links.values())
+
+    async def _ask_balances(self, traders: list[Trader]) -> None:
+        for trader in traders:
+            for link in trader.links:
+                link.ask_balances()
+        await self._all(lambda link: not link.awaits_balances, "balances")
 
     async def _send(self, flow: flows.Flow, pace: Plan, count: float, seconds: float) -> None:
         desk, loop, made = self.desk, asyncio.get_running_loop(), 0
