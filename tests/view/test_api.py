@@ -45,6 +45,19 @@ def test_each_partition_is_read_and_goes_stale_by_itself(make_exchange):
         exchange.kill("feed", signal.SIGCONT, partition=1)
 
 
+def test_the_view_and_tail_follow_a_symbol_to_another_partition(make_exchange):
+    exchange = make_exchange(partitions=2, feed={"enabled": True}, view={"enabled": True}).up()
+    trader = exchange.trader("T", USD=1000)
+    until(exchange, "/api/quotes/MSFT", bids=[])
+    exchange.api("DELETE", "/v1/instruments/MSFT")
+    exchange.api("POST", "/v1/instruments", {"symbol": "MSFT", "base": "MSFT", "quote": "USD", "partition": 0})
+    trader.send(wire.enter(1, "B", 7, "98", "MSFT"))
+    until(exchange, "/api/quotes/MSFT", bids=[["98.00", 7]])
+    heard = [exchange.cli("tail", f"--partition={number}", "--no-follow").stdout for number in range(2)]
+    assert [("MSFT" in text, "AAPL" in text) for text in heard] == [(True, True), (True, False)]
+    assert "choose --partition 0 to 1" in exchange.cli("tail").stderr
+
+
 def test_the_view_leaves_one_readers_datagrams_to_that_reader(make_exchange):
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as reader:
         reader.bind(("127.0.0.1", 0))

@@ -71,7 +71,7 @@ class Board:
 
     def tapes(self, symbol: str) -> dict[str, Tape]:
         """A selected symbol's, by venue."""
-        return {each.venue: each.entries[symbol].tape for each in self.sources.values() if symbol in each.entries}
+        return {venue: entry.tape for venue, entry in self._entries(symbol).items()}
 
     def select(self, symbol: str) -> None:
         """It stays selected until `release` was called as often."""
@@ -155,13 +155,11 @@ class Board:
                 self._due.update(self.selected)
 
     def _publish(self, symbol: str, changed_feeds: Iterable[str]) -> None:
-        slots = {}
         for feed, source in self.sources.items():
             entry = source.entries.get(symbol) or self._enter(feed, source, symbol)
-            if entry is not None:
-                if entry.slot is None or feed in changed_feeds:
-                    entry.slot = self._slot(entry, source)
-                slots[source.venue] = entry.slot
+            if entry is not None and (entry.slot is None or feed in changed_feeds):
+                entry.slot = self._slot(entry, source)
+        slots = {venue: entry.slot for venue, entry in self._entries(symbol).items() if entry.slot is not None}
         outside = slots.get(CONSOLIDATED)
         if outside is None or outside.stale:
             venues = [slot for slot in slots.values() if slot is not outside]
@@ -169,6 +167,15 @@ class Board:
                 slots[CONSOLIDATED] = consolidate(venues)
         self.slots[symbol] = slots
         self._changed.add(symbol)
+
+    def _entries(self, symbol: str) -> dict[str, Entry]:
+        """By venue. A symbol that has moved is still in its old partition's feed, as closed."""
+        found: dict[str, Entry] = {}
+        for source in self.sources.values():
+            entry = source.entries.get(symbol)
+            if entry is not None and (source.venue not in found or entry.book.phase != "closed"):
+                found[source.venue] = entry
+        return found
 
     def _enter(self, feed: str, source: Source, symbol: str) -> Entry | None:
         book = source.books.get(symbol)
