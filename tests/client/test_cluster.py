@@ -93,6 +93,18 @@ async def test_every_line_moves_to_the_next_gateway_and_nothing_is_doubled(venue
             doomed.kill("gateway")
 
 
+@pytest.mark.parametrize(("cancel_on_disconnect", "left"), [(False, 2), (True, 0)])
+async def test_one_line_that_breaks_comes_back_by_itself(venue, cancel_on_disconnect, left):
+    venue.api("PATCH", "/v1/accounts/alice", {"cancel_on_disconnect": cancel_on_disconnect})
+    async with client(port(venue)) as alice:
+        for symbol in alice.instruments:
+            await alice.buy(symbol, 1, "1")
+        alice._lines[1].link.transport.abort()
+        await alice.until(lambda: alice.connected and alice.reconnects == 1 + cancel_on_disconnect)
+        await alice.buy("MSFT", 1, "1")
+        assert (await alice.balances())["USD"].held == len(alice.open_orders) == left + 1
+
+
 async def test_a_port_that_is_unmapped_or_leads_elsewhere_is_refused(venue):
     async def forward(reader, writer):
         async def pump(source, sink):
