@@ -67,3 +67,5 @@ def test_the_control_api_refuses_bad_calls(sandbox):
         assert post(f"{url.path}/delay-replies", body)[0] == 400
     with pytest.raises(SandboxError, match="allowed: 0 to"):
         sandbox.open_gap(-1)
+    with pytest.raises(SandboxError, match="no account 'ALCIE'"):
+        sandbox.delay_replies(100, "ALCIE")

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
@@ -96,6 +97,9 @@ class Control:
             case DropConnection(account):
                 return (await self._gateway.call("drop_connection", account=account, spared=ACCOUNT)).result
             case DelayReplies(ms, account):
+                if account:  # a mistyped name would delay nobody, and the user's test would pass
+                    path = f"/v1/accounts/{quote(account, safe='')}"
+                    account = (await asyncio.to_thread(self._venue.admin, "GET", path))["name"]
                 return (await self._gateway.call("delay_replies", account=account, ms=ms, spared=ACCOUNT)).result
             case OpenGap(messages):
                 if not self._venue.home.settings.feed.enabled:
