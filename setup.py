@@ -13,14 +13,19 @@ cores = sorted(
     if "from mypy_extensions import" in path.read_text()
 )
 
+# One group is one C file, so that the C compiler can inline the codecs into their callers.
+extensions = mypycify(
+    # The build environment lacks the libraries that only the shells import.
+    ["--follow-imports=silent", "--ignore-missing-imports", *cores],
+    group_name="gapless_cores",
+    opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
+    debug_level="0",
+)
+for extension in extensions:
+    # mypyc's error paths make even a one-line function look too large to inline. Clang ignores these.
+    extension.extra_compile_args += ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
+
 setup(
     package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
-    # One group is one C file, so that the C compiler can inline the codecs into their callers.
-    ext_modules=mypycify(
-        # The build environment lacks the libraries that only the shells import.
-        ["--follow-imports=silent", "--ignore-missing-imports", *cores],
-        group_name="gapless_cores",
-        opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
-        debug_level="0",
-    ),
+    ext_modules=extensions,
 )

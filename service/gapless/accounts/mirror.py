@@ -14,6 +14,7 @@ from gapless.runtime.role import Role
 from gapless.stream.follower import Follower, archiver_client, fetch_ledger
 from gapless_protocol.reorder import Sink
 
+DRAIN_S = 0.02  # the gateway fast-forwards a stale snapshot, and each wake-up here can delay an order
 CHECKPOINT_S = 5.0
 CHECKPOINT_SHARE = 0.01  # of the time, at most
 FAR_BEHIND_REPORTS = 4_000_000  # beyond this the archiver's snapshot is quicker than catching up
@@ -49,6 +50,7 @@ async def mirror(role: Role, database: Database, metrics: Metrics) -> Ledger:
         sink,
         ledger.position(),
         urgent=False,
+        drain_s=DRAIN_S,
         after_burst=lambda: None,
         on_lost=lambda: database.store_checkpoint(partition, b""),
     )

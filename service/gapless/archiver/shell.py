@@ -25,10 +25,10 @@ from gapless.stream import sockets
 from gapless.stream.follower import ARCHIVER
 
 LOCK_PATIENCE_S = 20.0
-FOLLOW_S = 0.02
+FOLLOW_S = 0.05
 SYNC_S = 0.1
 MARKS_SYNC_S = 1.0
-UPKEEP_S = 0.02
+UPKEEP_S = 0.05
 RECOVERY_POLL_S = 0.005
 PRUNE_POLL_S = 0.2
 RETRY_S = 5.0

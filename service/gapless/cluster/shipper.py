@@ -48,8 +48,8 @@ class Shipper:
 
     def commit(self) -> None:
         # Sent before our own sync, so that the two disks work at once.
-        if self.is_live and len(self._writer.appended) and not self._sequencer.crashed:
-            self._send(messages.Records(self._writer.appended.getvalue(), self._writer.appended_seq, self.released_seq))
+        if self.is_live and self._writer.appended and not self._sequencer.crashed:
+            self._send(messages.Records(b"".join(self._writer.appended), self._writer.appended_seq, self.released_seq))
         if reports := self._sequencer.commit():
             self._waiting.append((self._writer.committed_seq, reports))
             self._release_safe()

@@ -51,7 +51,7 @@ class StreamSettings(Section, frozen=True):
         int, doc("the largest datagram; below 1472 means large on loopback and 1472 elsewhere", ge=0, le=65_000)
     ] = 0
     reorder_ring: Annotated[int, doc("reports kept behind a hole; a power of two", ge=1, le=MAX_RING)] = 65_536
-    drain_ms: Annotated[int, doc("how often roles off the order path read reports", ge=1, le=1_000)] = 4
+    drain_ms: Annotated[int, doc("how often the feed reads reports", ge=1, le=1_000)] = 4
 
     def __post_init__(self) -> None:
         _require_power_of_two("reorder_ring", self.reorder_ring)

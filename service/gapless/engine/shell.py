@@ -25,6 +25,7 @@ from gapless.stream.broadcast import Broadcast
 from gapless.stream.command_link import Hello, PulsingLink
 
 TIMER_S = 0.005
+LINKS_OF_ONE_GATEWAY = 2  # the other is the admin API's
 ENGINE_LOCK_PATIENCE_S = 1.0
 ARCHIVER_LOCK_PATIENCE_S = 20.0
 QUARTER_HOUR = timedelta(minutes=15)
@@ -69,6 +70,7 @@ class Engine:
             self.local_consumer(reports)
         self.broadcast.publish(reports, last_seq, now_ns)
         self._commit_times.observe(now_ns - self._commit_started_ns)
+        self.sequencer.writer.touch_ahead()
 
     def stop_taking_commands(self) -> None:
         self.takes_commands = False
@@ -76,8 +78,10 @@ class Engine:
             link.close("the engine is handing over")
 
     def commit_soon(self) -> None:
-        """After whatever else has arrived, so that one sync serves it all."""
-        if not self._commit_scheduled:
+        """With several gateways, after whatever else has arrived, so that one sync serves it all."""
+        if len(self.links) <= LINKS_OF_ONE_GATEWAY:
+            self.commit()
+        elif not self._commit_scheduled:
             self._commit_scheduled = True
             self.role.loop.call_soon(self.commit)
 
@@ -119,6 +123,10 @@ class _EngineLink(PulsingLink):
         if not self._engine.takes_commands:
             self.close("the engine is handing over")
 
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._engine.commit_soon()
+
     def on_frame(self, frame: bytes) -> None:
         self.silent_pulses = 0
         try:
@@ -126,7 +134,6 @@ class _EngineLink(PulsingLink):
                 self._greet(msgspec.json.decode(frame, type=Hello))
             elif frame:
                 self._engine.sequencer.submit(frame, time.time_ns())
-                self._engine.commit_soon()
         except FencedError as error:
             if not self._engine.sequencer.crashed:
                 log.warning("source fenced", cause=str(error))

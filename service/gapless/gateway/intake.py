@@ -20,7 +20,6 @@ from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
 from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
 
-NO_CLIENT_ID: Final = pack_client_id("")
 CHAIN_TAGS: Final = (codes.TAG_FIRM, codes.TAG_GROUP)  # they carry over to a replacement
 CONTROL_TAGS: Final = (codes.TAG_SIDE, codes.TAG_GROUP)
 
@@ -138,7 +137,7 @@ class Intake:
         if reason == 0 and options.side != 0 and options.side != codes.BUY and not is_sell(options.side):
             reason = rejections.INVALID_SIDE
         if reason:
-            self.pretrade.reject(connection, ref, 0, reason, NO_CLIENT_ID)
+            self.pretrade.reject(connection, ref, 0, reason, pack_client_id(""))
         else:
             out = self.flights.begin(connection, kind, commands.CONTROL_SIZE + len(options.appendage))
             commands.write_control(out, ref, firm, symbol, options.appendage)

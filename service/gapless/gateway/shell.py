@@ -27,12 +27,14 @@ from gapless.stream import names
 from gapless.stream.command_link import CommandLink
 from gapless.stream.follower import Follower, archiver_client, fetch_ledger
 from gapless_protocol import codes
+from gapless_protocol.mold import fit_blocks
 
 if TYPE_CHECKING:
     from gapless.engine.shell import Engine
 
 TIMER_S = 0.1
 RETRY_S = 0.1
+SLICE_BYTES = 65_536
 
 
 class Shell:
@@ -242,8 +244,17 @@ async def start_colocated(role: Role, engine: "Engine") -> None:
             engine.commit()
 
     def consume(reports: bytes) -> None:
-        core.deliver(reports, 0, len(reports), core.ledger.seq + 1)
-        shell.write_replies()
+        # In slices, so that clients work on the first answers while we make the next.
+        at = 0
+        while at < len(reports):
+            end = (
+                len(reports)
+                if len(reports) - at <= SLICE_BYTES
+                else fit_blocks(reports, at, at + SLICE_BYTES, SLICE_BYTES)[0]
+            )
+            core.deliver(reports, at, end, core.ledger.seq + 1)
+            shell.write_replies()
+            at = end
         if outbox.last_number > outbox.taken_number:
             shell.send_soon()
 

@@ -14,6 +14,8 @@ from gapless.journal.storage import Disk, File
 
 SEGMENT_MAGIC: Final = b"GAPLSEGM"
 CHECKSUM_BYTES: Final = 8
+PAGE_BYTES: Final = 4_096
+TOUCH_MARGIN_BYTES: Final = 512
 NEW_SEGMENT: Final = "segment.draft"
 
 
@@ -28,7 +30,7 @@ class Writer:
         self.durable = durable
         self.committed_seq = last_seq
         self.appended_seq = last_seq
-        self.appended = BytesWriter()
+        self.appended: list[bytes] = []
         self.head = BytesWriter()
         self.file: File | None = None
         self.offset: i64 = 0
@@ -41,24 +43,22 @@ class Writer:
     def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
         self.head.truncate(0)
         journal.write_record(self.head, self.appended_seq + 1, count, time_ns, zone, len(commands), len(reports))
-        self.head.write(commands)
-        self.head.write(reports)
-        record = self.head.getvalue()
-        self.appended.write(record)
-        self.appended.write(xxh3_64_digest(record))
+        record = b"".join([self.head.getvalue(), commands, reports])
+        self.appended.append(record)
+        self.appended.append(xxh3_64_digest(record))
         self.appended_seq += count
 
     def append_stored(self, records: bytes, last_seq: i64) -> None:
         """Records as another journal stores them."""
-        self.appended.write(records)
+        self.appended.append(records)
         self.appended_seq = last_seq
 
     def commit(self, force_sync: bool = False) -> None:
         """Returns once what was appended is as safe as promised."""
         if self.failure:
             raise Refusal(self.failure)
-        data = self.appended.getvalue()
-        self.appended.truncate(0)
+        data = b"".join(self.appended)
+        self.appended.clear()
         size: i64 = len(data)
         try:
             file = self.file
@@ -81,6 +81,12 @@ class Writer:
         self.committed_seq = self.appended_seq
         if self.marks_commits:
             self.marks[storage.COMMITTED] = self.appended_seq
+
+    def touch_ahead(self) -> None:
+        """Takes the mapped segment's next page fault now, between orders, rather than inside one."""
+        page = (self.offset + TOUCH_MARGIN_BYTES) // PAGE_BYTES * PAGE_BYTES
+        if not self.durable and self.file is not None and self.offset <= page < self.capacity:
+            self.file.write(page, b"\0")
 
     def _roll(self, needed: i64) -> File:
         first_seq = self.committed_seq + 1

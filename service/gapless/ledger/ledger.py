@@ -4,7 +4,7 @@ from collections import OrderedDict
 from typing import final
 
 from librt.strings import BytesWriter
-from librt.vecs import append, pop, vec
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from gapless.codecs import reports, terms
@@ -87,7 +87,8 @@ class Ledger(Sink):
         self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
         self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
         self.recent_source = self.engine_source
-        self.spare_orders = vec[Order]()
+        self.spare_orders = vec[Order]()  # the first `spare_count` are free; popping would cost a call
+        self.spare_count: i64 = 0
 
     def position(self) -> Position:
         if not self.terms:
@@ -122,8 +123,9 @@ class Ledger(Sink):
         self.accounts[number - 1] = account
 
     def new_order(self, account: Account, data: bytes, terms_at: i64) -> Order:
-        if len(self.spare_orders):
-            self.spare_orders, order = pop(self.spare_orders)
+        if self.spare_count:
+            self.spare_count -= 1
+            order = self.spare_orders[self.spare_count]
         else:
             order = Order()
         order.account = account.number
@@ -132,7 +134,11 @@ class Ledger(Sink):
         return order
 
     def recycle(self, order: Order) -> None:
-        self.spare_orders = append(self.spare_orders, order)
+        if self.spare_count == len(self.spare_orders):
+            self.spare_orders = append(self.spare_orders, order)
+        else:
+            self.spare_orders[self.spare_count] = order
+        self.spare_count += 1
 
     def close_order(self, account: Account, order: Order) -> None:
         account.orders.remove(order)

@@ -28,7 +28,8 @@ class Table:
         self.buckets = vec[Entry | None]([None] * (1 << FIRST_BITS))
 
     def get(self, key: i64) -> Entry | None:
-        entry = self.buckets[self._slot(key)]
+        slot = self._slot(key)
+        entry = self.buckets[slot]
         while entry is not None and entry.key != key:
             entry = entry.chain
         return entry
@@ -70,8 +71,7 @@ class Table:
 
     def _slot(self, key: i64) -> i64:
         # Neighbouring keys stay neighbours, for the cache; mixing in the high bits spreads strided ones.
-        one: i64 = 1
-        return (key + ((key >> self.bits) * 0x9E3779B1 >> 13)) & ((one << self.bits) - 1)
+        return (key + ((key >> self.bits) * 0x9E3779B1 >> 13)) & (len(self.buckets) - 1)
 
     def _link(self, entry: Entry) -> None:
         slot = self._slot(entry.key)

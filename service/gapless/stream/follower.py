@@ -28,6 +28,7 @@ WATCH_S = 1.0
 IDLE_POLL_S = 0.02
 URGENT_POLL_S = 0.001
 FETCH_TIMEOUT_S = 5.0
+LONG_DATAGRAM_BYTES = 16_384
 
 
 def archiver_client(home: Home) -> rpc.Client:
@@ -66,6 +67,7 @@ class Follower:
         urgent: bool,
         after_burst: Callable[[], object],
         on_lost: Callable[[], object] = lambda: None,
+        drain_s: float = 0,
     ) -> None:
         self.role = role
         self.archiver = archiver_client(role.home)
@@ -74,6 +76,7 @@ class Follower:
         self._stream = stream = role.home.settings.stream
         self._after_burst = after_burst
         self._on_lost = on_lost
+        self._urgent = urgent
         self._timer_armed = False
         self._addresses: dict[str, tuple[str, int]] = {}
         self._whereabouts = role.home.whereabouts
@@ -90,7 +93,7 @@ class Follower:
         for receiver in {self._direct, self._main}:
             if urgent or receiver is not self._main:
                 role.loop.add_reader(receiver, self._drain, receiver)
-        role.every(IDLE_POLL_S if urgent else stream.drain_ms / 1000, self.drain)
+        role.every(IDLE_POLL_S if urgent else drain_s or stream.drain_ms / 1000, self.drain)
         role.spawn(self._watch())
         # On its own timer, since the name of a host that is down can take long to fail.
         role.every(WATCH_S, self._diagnose)
@@ -134,9 +137,15 @@ class Follower:
 
     def _drain(self, receiver: socket.socket) -> None:
         now_ns = time.monotonic_ns()
-        for datagram, _ in sockets.waiting_datagrams(receiver):
+        count = 0
+        for count, (datagram, _) in enumerate(sockets.waiting_datagrams(receiver), 1):
             if self.discard is None or not self.discard():
                 self.subscriber.on_datagram(datagram, now_ns)
+            # The first is often the only one, and a long one is worth a write: clients hear before we read on.
+            if self._urgent and (count == 1 or len(datagram) > LONG_DATAGRAM_BYTES):
+                self._after_burst()
+        if count == sockets.BURST:
+            self.role.loop.call_soon(self._drain, receiver)
         self._settle(now_ns)
 
     def _settle(self, now_ns: int) -> None:
