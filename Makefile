@@ -6,10 +6,10 @@ SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not
 
 install: .venv/installed
 
-.venv/tools: pyproject.toml
+.venv/tools: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python tools/requirements.py dev > .venv/requirements.txt
-	$(BIN)/pip install --quiet --disable-pip-version-check -r .venv/requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -r .venv/requirements.txt
 	@touch $@
 
 # The compiled package goes into .venv, never beside the source, where it would shadow later edits.

@@ -1,5 +1,6 @@
 """A real exchange, in real processes, on free loopback ports."""
 
+import contextlib
 import copy
 import os
 import signal
@@ -10,6 +11,7 @@ import time
 import urllib.request
 from pathlib import Path
 
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -38,12 +40,11 @@ def eventually(check, timeout_s=30):
 
 def descendants(pid):
     """Each process below `pid`, with its command line."""
-    listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], text=True)
-    rows = [(int(row[0]), int(row[1]), row[2:]) for row in map(str.split, listing.splitlines())]
-    found = {pid: []}
-    for _ in range(3):
-        found |= {child: words for child, parent, words in rows if parent in found}
-    del found[pid]
+    found = {}
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                found[child.pid] = child.cmdline()
     return found
 
 

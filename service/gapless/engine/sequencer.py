@@ -15,6 +15,7 @@ from gapless.runtime import histogram
 from gapless_protocol import mold
 
 INDICATIVE_INTERVAL_NS: Final = 250_000_000
+ADMIN_GRACES: Final = 60
 REMEMBERED_POISON: Final = 100
 WATCHED_COMMANDS: Final = 50_000  # after a start; a killer further on is resent nearer the front next time
 
@@ -91,7 +92,9 @@ class Sequencer:
             self.auctions_due_ns = now_ns + INDICATIVE_INTERVAL_NS
             self._run_own(commands.bare(kinds.TICK), now_ns)
         for source in [source for source in self.ledger.sources if source not in self.links]:
-            if now_ns - self.absent_since_ns.setdefault(source, now_ns) >= self.grace_ns:
+            # Only a gateway holds accounts. The admin API may be silent for long while it applies a bulk load.
+            grace_ns = self.grace_ns * (1 if self.ledger.sources[source].address else ADMIN_GRACES)
+            if now_ns - self.absent_since_ns.setdefault(source, now_ns) >= grace_ns:
                 del self.absent_since_ns[source]
                 self.make(changes.Retired(source, actor="engine"), now_ns)
 
