@@ -48,6 +48,12 @@ def descendants(pid):
     return found
 
 
+def is_running(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 class Exchange:
     """Settings are given in the shape of gapless.toml. Multicast is used where it cannot leave the machine."""
 

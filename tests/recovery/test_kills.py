@@ -5,11 +5,11 @@ import contextlib
 import os
 import random
 import secrets
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from gapless.errors import Refusal
@@ -108,8 +108,8 @@ def is_deposited(exchange, body):
 
 
 def processes_of(exchange):
-    listing = subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
-    return [words for words in map(str.split, listing.splitlines()) if str(exchange.path) in words]
+    listing = [process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"])]
+    return [words for words in listing if str(exchange.path) in words]
 
 
 def kill_some(exchange, roles, chance):

@@ -14,12 +14,7 @@ import pytest
 from gapless.config import ports
 from gapless.config.fields import split_address
 from gapless.sandbox import Sandbox, SandboxError, venue
-from tests.exchange import GAPLESS, descendants, eventually
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return bool(state.strip()) and "Z" not in state
+from tests.exchange import GAPLESS, descendants, eventually, is_running
 
 
 @pytest.mark.parametrize("ending", ["signal", "stdin"])

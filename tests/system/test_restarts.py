@@ -1,11 +1,10 @@
 import json
-import os
 import shutil
 import signal
 
 import pytest
 
-from tests.exchange import descendants, eventually
+from tests.exchange import descendants, eventually, is_running
 from tests.wire import LoginRejectedError, cancel, enter
 
 ROLES = ("engine", "gateway", "accounts")
@@ -26,14 +25,6 @@ def singly(exchange):
         exchange.spawn(role)
     exchange.wait_ready(*ROLES)
     return exchange
-
-
-def is_gone(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return True
-    return pid not in descendants(1) or "<defunct>" in descendants(1).get(pid, "")
 
 
 def test_a_cancel_sent_while_the_engine_is_down_is_confirmed_on_the_same_connection(make_exchange):
@@ -68,7 +59,7 @@ def test_a_killed_supervisor_leaves_no_orphan(exchange):
     children = descendants(exchange.pid("up"))
     assert len(children) == 4
     exchange.kill("up")
-    eventually(lambda: all(map(is_gone, children)))
+    eventually(lambda: not any(map(is_running, children)))
 
 
 def test_consumers_rebuild_when_the_engine_starts_on_an_empty_journal(make_exchange):
