@@ -5,16 +5,15 @@ from collections import Counter
 
 from tqdm import tqdm
 
-from tests.simulation.failover import simulate_failover
-from tests.simulation.scenario import simulate
+from tests.simulation.catalog import SCENARIOS
 
 parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
 parser.add_argument("seed", type=int, help="the first seed")
 parser.add_argument("--count", type=int, default=1, help="how many seeds to run")
 parser.add_argument("--paths", action="store_true", help="print how often each path was reached")
-parser.add_argument("--failover", action="store_true", help="simulate a cluster of engines instead")
+parser.add_argument("--scenario", choices=SCENARIOS, default="single", help="what to simulate (default: single)")
 options = parser.parse_args()
-run = simulate_failover if options.failover else simulate
+run = SCENARIOS[options.scenario]
 
 reached, failures = Counter(), 0
 if options.count == 1:

@@ -37,7 +37,7 @@ class Client(Process):
         if self.end:
             self.end.on_data = self.end.on_lost = lambda *_: None
         self.end, self.inbox, self.logged_in = None, b"", False
-        gateway = world.random.choice(self.venue.gateways)
+        gateway = self.venue.gateway_for(self)
         if not (gateway and gateway.alive and gateway.listening):
             self._on_lost()
             return
@@ -107,6 +107,7 @@ class Client(Process):
             elif kind == codes.DEBUG and payload.startswith(b"the session is"):
                 self.wanted_session = ""
             elif kind == codes.END_OF_SESSION:
+                self.world.reached[f"end of session on partition {self.venue.partition}"] += 1
                 self.end.close()
             at = end
         self.inbox = data[at:]

@@ -14,6 +14,16 @@ from tests.simulation.engine import SECRET, CommandLink, Role
 from tests.simulation.world import MS
 
 
+def _on_archive(ask):
+    def handle(server):
+        try:
+            return ask(server.archive)
+        except Refusal as refusal:
+            return refusal
+
+    return handle
+
+
 class Follower(Sink):
     """Stands between the subscriber and the role's own sink, so that the witness sees each delivery."""
 
@@ -32,6 +42,8 @@ class Follower(Sink):
         self.sink.deliver(data, start, end, first_seq)
 
     def on_datagram(self, datagram):
+        if self.world.now_ns < self.role.deaf_until_ns:
+            return
         self.subscriber.on_datagram(datagram, self.world.now_ns)
         self._settle()
 
@@ -47,6 +59,9 @@ class Follower(Sink):
 
     def fetch(self, position):
         def take(answer):
+            if isinstance(answer, Refusal):
+                failed()
+                return
             result, blocks = answer
             if result["lost"]:
                 self.world.note("consumer ahead of the journal", result["lost"])
@@ -60,7 +75,8 @@ class Follower(Sink):
         def failed():
             self.subscriber.on_fetch_failed(self.world.now_ns)
 
-        self.world.call(self.role, self.role.venue.archiver, lambda server: server.archive.page(position), take, failed)
+        handle = _on_archive(lambda archive: archive.page(position))
+        self.world.call(self.role, self.role.venue.archiver, handle, take, failed)
 
     def _settle(self):
         self.after_burst()
@@ -79,19 +95,17 @@ class Consumer(Role):
         super().__init__(venue)
         self.ledger = None
         self.follower = None
+        self.deaf_until_ns = 0
+
+    def deafen(self, duration_ns):
+        self.deaf_until_ns = self.world.now_ns + duration_ns
 
     def ask_archiver(self, ask, then, still_wanted=lambda: True):
-        def handle(server):
-            try:
-                return ask(server.archive)
-            except Refusal as refusal:
-                return refusal
-
         def again():
             if still_wanted():
                 self.after(15 * MS, self.ask_archiver, ask, then, still_wanted)
 
-        self.world.call(self, self.venue.archiver, handle, then, again)
+        self.world.call(self, self.venue.archiver, _on_archive(ask), then, again)
 
     def fetch_ledger(self, partial):
         self.ask_archiver(
@@ -192,7 +206,7 @@ class GatewayRole(Consumer):
     def begin(self, ledger):
         self.ledger = ledger
         self.core = Gateway(ledger, names.new_source(self.world.random.randrange), self, self.plan.gateway(self.index))
-        self.answers[1] = lambda report: setattr(self, "listening", True)
+        self.answers[1] = lambda report: self.on_joined()
         if self.engine:
             self.engine.local_gateway = self
             self.engine.sequencer.link_opened(self.core.source)
@@ -201,6 +215,9 @@ class GatewayRole(Consumer):
             self.follower = Follower(self, self.core, ledger.position(), self.flush)
         self.every(50, self._on_timer)
         self.after(0, self.flush)
+
+    def on_joined(self):
+        self.listening = True
 
     def kill(self):
         if self.alive:
@@ -214,6 +231,9 @@ class GatewayRole(Consumer):
             super().pause(duration_ns)
             if self.engine:
                 self.engine.pause(duration_ns)
+
+    def kept_names(self):
+        return [account.spec.name for account in self.ledger.all_accounts()]
 
     def count_paths(self):
         if self.core:
@@ -241,6 +261,7 @@ class GatewayRole(Consumer):
         if number := self.core.withdraw(transfer):
             self.answers[number] = then
             self.flush()
+        return number
 
     def consume(self, reports):
         self.core.deliver(reports, 0, len(reports), self.ledger.seq + 1)
@@ -254,14 +275,23 @@ class GatewayRole(Consumer):
     def ask_accounts(self, connection, username, password):
         def take(found):
             if found:
-                self.core.on_snapshot(connection, *found)
+                self.admit(connection, found)
             else:
                 self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
             self.flush()
 
+        self.ask_snapshot(username, take)
+
+    def ask_snapshot(self, name, then):
         delay_ns = self.world.span_ns(0, self.world.random.choice((0, self.venue.snapshot_delay_ms)))
         service = self.venue.accounts
-        self.world.call(self, service, lambda server: server.account(username), take, lambda: take(None), delay_ns)
+        self.world.call(self, service, lambda server: self.look_up(server, name), then, lambda: then(None), delay_ns)
+
+    def look_up(self, service, name):
+        return service.account(name)
+
+    def admit(self, connection, found):
+        self.core.on_snapshot(connection, *found)
 
     def locate(self, connection, account, session, message):
         self._ask_for(

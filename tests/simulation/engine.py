@@ -62,13 +62,18 @@ class Engine(DiskUser):
             zone=-20,
             boot_id=f"boot {venue.boots}",
             random_below=world.random.randrange,
+            partition=venue.partition,
+            partitions=plan.partitions,
         )
         self.sequencer = startup.start(venue.disk, how, world.note)
+        self.serve()
+
+    def serve(self):
         self.ledger = self.sequencer.ledger
-        world.note("engine started", self.ledger.position())
-        venue.witness.on_recovery(self.ledger)
+        self.world.note("engine started", self.ledger.position())
+        self.venue.witness.on_recovery(self.ledger)
         session = names.stream_session(self.ledger.position())
-        self.publisher = Publisher(SECRET, session, self.ledger.seq + 1, plan.datagram_bytes)
+        self.publisher = Publisher(SECRET, session, self.ledger.seq + 1, self.plan.datagram_bytes)
         self.every(10, self._on_timer)
 
     def on_error(self, error):
@@ -101,16 +106,24 @@ class Engine(DiskUser):
 
     def commit(self):
         self._commit_scheduled = False
+        self.release()
+
+    def release(self):
         if reports := self.sequencer.commit():
-            last_seq = self.ledger.seq
             self.venue.witness.on_release(reports)
-            if self.local_gateway:
-                self.local_gateway.consume(reports)
-            self._broadcast(self.publisher.publish(reports, last_seq, self.world.now_ns))
+            self.publish(reports, self.ledger.seq)
+
+    def publish(self, reports, last_seq):
+        if self.local_gateway:
+            self.local_gateway.consume(reports)
+        self._broadcast(self.publisher.publish(reports, last_seq, self.world.now_ns))
 
     def accept(self, end):
         def greet(hello):
             source, position = hello
+            if self.sequencer.is_superseded(position):
+                end.close()
+                return
             self.sequencer.greet(source, position)
             end.on_data = fencing(take)
             end.on_lost = lambda: self.sequencer.link_closed(source)

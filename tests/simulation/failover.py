@@ -13,6 +13,8 @@ STORM_NS = 2_000 * MS
 
 
 class Host:
+    is_poisoned = False
+
     def __init__(self, cluster, name):
         self.cluster = cluster
         self.world = cluster.world
@@ -64,6 +66,8 @@ FAULTS = (
 
 
 class Cluster:
+    host_type = Host
+
     def __init__(self, world, size):
         self.world = world
         self.store = Store(world)
@@ -72,7 +76,7 @@ class Cluster:
         self.is_busy = True
         self.leader = None  # the last one elected
         self.heard = {}  # by term: the furthest position that has left any engine
-        self.hosts = {name: Host(self, name) for name in "ABC"[:size]}
+        self.hosts = {name: self.host_type(self, name) for name in "ABC"[:size]}
         for host in self.hosts.values():
             Process(world).every(20, host.supervise)
 
@@ -82,11 +86,26 @@ class Cluster:
         for position in list(self.heard.values()):
             self.on_heard("an earlier leader", position)
 
+    def put_to_work(self, leader):
+        leader.every(7, leader.make_changes)
+
+    def on_release(self, node, reports, last_seq):
+        pass
+
     def on_heard(self, speaker, position):
         self.heard[position.term] = max(position, self.heard.get(position.term, position), key=lambda at: at.seq)
         require(
             self.leader.replica.ledger.includes(position), "the leader has all that was released", speaker, position
         )
+
+    def start_faults(self):
+        random = self.world.random
+        self.world.schedule(self.world.span_ns(0, 200), self.strike, random.sample(FAULTS, random.randint(2, 6)))
+
+    def relent(self):
+        self.is_busy, self.restart_share, self.world.loss = False, 1, 0
+        for host in self.hosts.values():
+            host.disk.fuse = host.disk.failing_syncs = 0
 
     def strike(self, kinds):
         if self.is_busy:
@@ -106,20 +125,20 @@ class Cluster:
             return "reports wait"
         return ""
 
+    def check_journals(self):
+        run_until(self.world, self.unsettled, "a leader and its standby converge once the faults stop")
+        state = snapshot.dump(self.leader.replica.ledger)
+        for name in (self.leader.name, self.leader.recorded):
+            findings = audit(self.hosts[name].disk, rematch=True)
+            require(snapshot.dump(findings.ledger) == state, "both journals give the leader's state", name)
+
 
 def simulate_failover(seed, verbose=False):
     """Returns the cluster as it ended. Raises whatever the seed finds."""
     world = World(seed, verbose)
     cluster = Cluster(world, world.random.choice((2, 3)))
-    world.schedule(world.span_ns(0, 200), cluster.strike, world.random.sample(FAULTS, world.random.randint(2, 6)))
+    cluster.start_faults()
     world.run_for(STORM_NS)
-
-    cluster.is_busy, cluster.restart_share, world.loss = False, 1, 0
-    for host in cluster.hosts.values():
-        host.disk.fuse = host.disk.failing_syncs = 0
-    run_until(world, cluster.unsettled, "a leader and its standby converge once the faults stop")
-    state = snapshot.dump(cluster.leader.replica.ledger)
-    for name in (cluster.leader.name, cluster.leader.recorded):
-        findings = audit(cluster.hosts[name].disk, rematch=True)
-        require(snapshot.dump(findings.ledger) == state, "both journals give the leader's state", name)
+    cluster.relent()
+    cluster.check_journals()
     return cluster

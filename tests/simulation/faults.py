@@ -120,19 +120,19 @@ FAULTS = (
 
 
 class Saboteur(Process):
-    def __init__(self, venue):
+    def __init__(self, venue, kinds=FAULTS, spacing=1):
         super().__init__(venue.world)
         world = self.world
         self.venue = venue
-        self.faults = world.random.sample(FAULTS, world.random.randint(2, 8))
+        self.faults = world.random.sample(kinds, world.random.randint(2, min(len(kinds), 8)))
         if not venue.plan.durable and world.chance(0.3):
             self.faults = [*self.faults[:2], lose_power, change_loss]
-        self.longest_calm_ms = world.random.choice((100, 200, 400))
+        self.longest_calm_ms = world.random.choice((100, 200, 400)) * spacing
         world.loss = world.random.choice((0, 0.02, 0.1))
         venue.snapshot_delay_ms = world.random.choice((0, 20, 60))
         venue.restart_share = world.random.choice((0.3, 0.7, 1))
         self.after(world.span_ns(10, 150), self._strike)
-        self.every(70, self._move_client)
+        self.every(70 * spacing**2, self._move_client)
 
     def relent(self):
         venue = self.venue

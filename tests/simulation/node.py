@@ -12,7 +12,7 @@ from gapless.engine import startup
 from gapless.journal import checkpoints, upkeep
 from gapless.ledger import changes
 from gapless.stream import names
-from tests.simulation.engine import GRACE_NS, DiskUser
+from tests.simulation.engine import GRACE_NS, Engine
 from tests.simulation.etcd import LEASE_NS, Etcd, sleep, spawn
 from tests.simulation.world import MS, Pipe
 
@@ -29,13 +29,13 @@ class SimulatedElection(Election):
         self._lease_s = 0
 
 
-class Node(DiskUser):
+class Node(Engine):
     def __init__(self, host):
         super().__init__(host)
         self.cluster = host.cluster
         self.name = host.name
         self.election = SimulatedElection(Etcd(self.cluster.store, host), host.name, str(self.world.now_ns) + host.name)
-        self.replica = self.shipper = self.sequencer = self.history = None
+        self.replica = self.shipper = self.archiver = self.history = None
         self.link = None  # to the leader, or from the standby
         self.followed = ""
         self.recorded = None
@@ -53,7 +53,18 @@ class Node(DiskUser):
         else:
             super().on_error(error)
 
-    def accept(self, end):
+    def is_serving(self):
+        return self.alive and self.shipper is not None
+
+    def kill(self):
+        super().kill()
+        if self.archiver:
+            self.archiver.kill()
+
+    def release(self):
+        self.shipper.commit()
+
+    def accept_standby(self, end):
         def on_message(message):
             if isinstance(message, messages.Stored) and end is self.link:
                 self.unanswered_watches = 0
@@ -90,7 +101,7 @@ class Node(DiskUser):
         if leader.alive and leader.shipper:
             self.followed = name
             self.link, far = Pipe(self, leader).ends
-            leader.accept(far)
+            leader.accept_standby(far)
             self.link.on_data = lambda frame: self._take(messages.decode(frame))
             self.link.write(messages.encode(follow))
 
@@ -113,12 +124,12 @@ class Node(DiskUser):
         replica.writer.marks_commits = True
         how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange)
         self.sequencer = startup.open_term(replica.ledger, replica.writer, how, world.note)
-        self.cluster.on_elected(self)
         self.shipper = Shipper(self.sequencer, self._release, self.cluster.may_go_alone)
+        self.cluster.on_elected(self)
         spawn(self, self._keep_lease())
         spawn(self, self._keep_custody())
         self.every(WATCH_MS, self._watch_standby)
-        self.every(7, self._work)
+        self.cluster.put_to_work(self)
 
     async def _keep_lease(self):
         while True:
@@ -152,7 +163,7 @@ class Node(DiskUser):
         self.link = None
         self.shipper.on_standby_lost()
 
-    def _work(self):
+    def make_changes(self):
         if self.cluster.is_busy:
             made = [changes.Noted(self.name)]
             if self.world.chance(0.03):
@@ -163,6 +174,7 @@ class Node(DiskUser):
 
     def _release(self, reports, last_seq):
         self.cluster.on_heard(self.name, self.shipper.released_position())
+        self.cluster.on_release(self, reports, last_seq)
 
     def _archive(self):
         """An archiver shows consumers whatever its commit mark covers."""

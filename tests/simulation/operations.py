@@ -73,6 +73,9 @@ class Operator(Process):
         for transfer in list(self.unsettled.values()):
             if self.world.chance(0.4):
                 self._try_transfer(desk, ledger, transfer)
+        self._run_day(desk, ledger)
+
+    def _run_day(self, desk, ledger):
         if not ledger.day_open:
             if self.world.chance(0.5):
                 desk.submit([changes.DayStarted(names.new_session(self.random.randrange))])
@@ -102,6 +105,11 @@ class Operator(Process):
         fees = {"maker_rate": maker_rate, "taker_rate": taker_rate}
         return changes.InstrumentSet(number, SYMBOLS[number - 1], number + 1, 1, TICK, LOTS[number], **rules, **fees)
 
+    def _phase(self, instrument):
+        until_ns = self.random.choice((0, self.world.wall_ns() + 50 * MS))
+        phase = self.random.choice(("halted", "closed", "opening", "opening", "closing", "reopening"))
+        return changes.PhaseSet(instrument, phase, until_ns=0 if phase in ("halted", "closed") else until_ns)
+
     def _meddle(self, desk, ledger):
         pick, roll = self.random.choice, self.random.random()
         account, instrument = pick(list(NAMES)), pick(list(LOTS))
@@ -116,11 +124,7 @@ class Operator(Process):
             self.unsettled[transfer.id] = transfer
             self._try_transfer(desk, ledger, transfer)
         elif roll < 0.72:
-            until_ns = pick((0, self.world.wall_ns() + 50 * MS))
-            phase = pick(("halted", "closed", "opening", "opening", "closing", "reopening"))
-            desk.submit(
-                [changes.PhaseSet(instrument, phase, until_ns=0 if phase in ("halted", "closed") else until_ns)]
-            )
+            desk.submit([self._phase(instrument)])
         elif roll < 0.75:
             limit = pick(({"blocked": True}, {"suspended": True}, {"max_open_orders": 3}, {"max_rate": 10}))
             desk.submit([self._account(account, **limit)])
@@ -139,18 +143,23 @@ class Operator(Process):
         made += [self._account(number) for number in NAMES if ledger.account(number).blocked]
         return made + [changes.PhaseSet(n, "trading") for n in LOTS if ledger.instrument(n).phase != kinds.TRADING]
 
+    def is_done(self, ledger):
+        return ledger.day_open and not self.unsettled
+
     def calm_down(self):
         self.meddling = False
         self.every(25, self._repair)
 
     def _repair(self):
-        desk = self.venue.archiver.desk
-        if desk.is_joined() and len(desk.history.ledger.instruments) == len(SYMBOLS):
+        desk = self.venue.archiver and self.venue.archiver.desk
+        if desk and desk.is_joined() and len(desk.history.ledger.instruments) == len(SYMBOLS):
             desk.submit(self._repairs(desk.history.ledger))
 
     def _try_transfer(self, desk, ledger, transfer):
         """It does not wait for the last try to end, as an operator does not whose request has timed out."""
         owner = ledger.sources.get(ledger.account(transfer.account).owner) if transfer.amount < 0 else None
+        if owner is None and transfer.amount < 0 and ledger.partitions > 1:
+            owner = self.random.choice([source for source in ledger.sources.values() if source.address] or [None])
         losses = self.venue.witness.losses
         route = "the engine" if owner is None else "a gateway"
 

@@ -1,11 +1,14 @@
 """One seed: trading under faults, then calm, in which everything must converge, then the clients' leaving."""
 
+from functools import partial
+
 from gapless.audit.run import audit
 from gapless.ledger import snapshot
 from gapless_protocol import codes
 from tests.simulation.faults import Saboteur
 from tests.simulation.operations import CANCELS_ON_DISCONNECT, LOTS
 from tests.simulation.venue import Venue
+from tests.simulation.witness import own_state
 from tests.simulation.world import MS, Process, World, require
 
 STORM_NS = 900 * MS
@@ -21,25 +24,34 @@ def simulate(seed, verbose=False):
         print(venue.plan)
     world.note("ack = disk" if venue.plan.durable else "ack = memory")
     world.note("colocated" if venue.plan.colocated else "split")
-    Process(world).every(25, lambda: _check_feed(venue))
-    saboteur = Saboteur(venue)
-    world.run_for(STORM_NS)
-
-    saboteur.relent()
-    venue.operator.calm_down()
-    for client in venue.clients:
-        client.trading = False
-    run_until(world, lambda: _unsettled(venue), "all converges once the faults stop")
-    _check_states(venue)
-    _check_feed(venue)
-    _check_clients(venue)
-
-    _leave(venue)
-    _check_journal(venue)
-    venue.witness.count_paths()
-    for gateway in venue.gateways:
-        gateway.kill()
+    play(world, [venue], [Saboteur(venue)])
     return venue
+
+
+def play(world, venues, saboteurs, storm_ns=STORM_NS):
+    """There is a venue for each partition."""
+    for venue in venues:
+        Process(world).every(25, partial(_check_feed, venue))
+    world.run_for(storm_ns)
+
+    for saboteur in saboteurs:
+        saboteur.relent()
+    for venue in venues:
+        venue.operator.calm_down()
+        for client in venue.clients:
+            client.trading = False
+    run_until(world, lambda: next(filter(None, map(_unsettled, venues)), ""), "all converges once the faults stop")
+    for venue in venues:
+        _check_states(venue)
+        _check_feed(venue)
+        _check_clients(venue)
+
+    _leave(world, venues)
+    for venue in venues:
+        _check_journal(venue)
+        venue.witness.count_paths()
+        for gateway in venue.gateways:
+            gateway.kill()
 
 
 def run_until(world, obstacle, check):
@@ -52,7 +64,7 @@ def run_until(world, obstacle, check):
 def _unsettled(venue):
     """What has not come to rest yet, if anything."""
     roles = [venue.engine, venue.archiver, venue.accounts, venue.feed, *venue.gateways]
-    if not all(role.alive and role.backlog is None for role in roles) or venue.engine.sequencer.unreleased:
+    if not all(role and role.alive and role.backlog is None for role in roles) or venue.engine.sequencer.unreleased:
         return "a role is down or busy"
     ledger = venue.engine.ledger
     for role in venue.consumers():
@@ -60,7 +72,7 @@ def _unsettled(venue):
             return f"{type(role).__name__} is not level with the engine"
     if any(gateway.core.outbox.in_flight() or gateway.core.sessions.stalled for gateway in venue.gateways):
         return "a command has no answer"
-    if venue.operator.unsettled or not ledger.day_open:
+    if not venue.operator.is_done(ledger):
         return "the operator has not finished"
     for client in venue.clients:
         account = ledger.account(client.account)
@@ -88,7 +100,7 @@ def _check_states(venue):
         same = snapshot.dump_venue(gateway.ledger) == snapshot.dump_venue(ledger)
         require(same, "every ledger equals the engine's", "a gateway")
         for account in gateway.ledger.all_accounts():
-            same = snapshot.dump_account(account) == snapshot.dump_account(ledger.account(account.number))
+            same = own_state(gateway.ledger, account) == snapshot.dump_account(ledger.account(account.number))
             require(same, "every ledger equals the engine's", account.spec.name)
             require(not any(balance.pending for balance in account.balances.entries()), "nothing stays pending")
 
@@ -121,24 +133,25 @@ def _check_clients(venue):
                 require(heard == start, "a client's stream is the journal's, with no gap", client.name, session)
 
 
-def _leave(venue):
+def _leave(world, venues):
     """The clients vanish, in half of the seeds with their gateways."""
-    world = venue.world
     if world.chance(0.5):
-        for gateway in venue.gateways:
+        for gateway in venues[0].gateways:
             gateway.kill()
-    for client in venue.clients:
-        client.kill()
+    for venue in venues:
+        world.reached["canceled on disconnect"] += venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count
+        for client in venue.clients:
+            client.kill()
+    check = "an account is released when its client or gateway is gone"
+    run_until(world, lambda: next(filter(None, map(_lingering, venues)), ""), check)
+    for venue in venues:
+        require(venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count == 0, "cancel-on-disconnect fires")
 
-    def lingering():
-        accounts = venue.witness.ledger.all_accounts()
-        owned = [account.spec.name for account in accounts if account.owner]
-        return owned or not venue.engine.is_serving()
 
-    had_orders = venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count
-    run_until(world, lingering, "an account is released when its client or gateway is gone")
-    require(venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count == 0, "cancel-on-disconnect fires")
-    world.reached["canceled on disconnect"] += had_orders
+def _lingering(venue):
+    owned = [account.spec.name for account in venue.witness.ledger.all_accounts() if account.owner]
+    kept = [name for gateway in venue.gateways if gateway.alive and gateway.core for name in gateway.kept_names()]
+    return owned or kept or not venue.engine.is_serving()
 
 
 def _check_journal(venue):

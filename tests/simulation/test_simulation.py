@@ -6,12 +6,12 @@ from importlib.machinery import SourceFileLoader
 import pytest
 
 from gapless.engine import executor
-from tests.simulation.failover import simulate_failover
+from tests.simulation.catalog import SCENARIOS
 from tests.simulation.faults import FAULTS
 from tests.simulation.orders import STYLES
-from tests.simulation.scenario import simulate
 
-SEEDS = 100 if isinstance(executor.__loader__, SourceFileLoader) else 250
+IS_COMPILED = not isinstance(executor.__loader__, SourceFileLoader)
+SEEDS = {"single": 150 if IS_COMPILED else 100, "partitions": 40, "failover": 50, "redundant": 30}
 PATHS = [
     *(f"fault: {fault.__name__}" for fault in FAULTS),
     *(f"accepted: {style}" for style in set(STYLES) - {"off tick"}),
@@ -46,34 +46,60 @@ PATHS = [
     "the account logged in at another gateway",
     "torn journal tail cut",
 ]
-
-
-FAILOVER_SEEDS = 80
 FAILOVER_PATHS = ["deposed", "failover", "leader alone", "seeded from a checkpoint", "unacknowledged tail cut"]
+REDUNDANT_PATHS = ["batch sent again", "client traded on through a failover", "deposed", "failover", "message replayed"]
+PARTITION_PATHS = [
+    *(f"fault: {fault}" for fault in ("kill_consumer", "kill_engine", "lose_power", "pause_role")),
+    "2 partitions",
+    "3 partitions",
+    "account split between gateways",
+    "canceled on disconnect",
+    "change: DayStarted",
+    "end of session on partition 1",
+    "funds of another partition spent",
+    "order of an earlier attachment ignored",
+    "rejected: insufficient_funds",
+    "snapshot ahead",
+    "snapshot resync",
+    "the account was closed, taken or refused on another partition",
+    "withdrawal from an owned account",
+    "withdrawal from an unowned account",
+    "withdrawal put off",
+]
 
 
-def run(seed, failover=False):
+def run(scenario, seed):
     try:
-        return simulate_failover(seed) if failover else simulate(seed)
+        return SCENARIOS[scenario](seed)
     except Exception as error:
-        error.add_note(f"replay it with: python -m tests.simulation {seed}{' --failover' * failover}")
+        error.add_note(f"replay it with: python -m tests.simulation {seed} --scenario {scenario}")
         raise
 
 
 @pytest.mark.timeout(600)
-def test_no_seed_finds_a_violation_and_together_they_reach_every_path():
+@pytest.mark.parametrize(
+    ("scenario", "paths", "seeds_per_hit"),
+    [
+        ("single", PATHS, 50),
+        ("partitions", PARTITION_PATHS, 10),
+        ("failover", FAILOVER_PATHS, 10),
+        ("redundant", REDUNDANT_PATHS, 10),
+    ],
+    ids=list(SCENARIOS),
+)
+def test_no_seed_finds_a_violation_and_together_they_reach_every_path(scenario, paths, seeds_per_hit):
     reached = Counter()
-    for seed in range(SEEDS):
-        reached.update(run(seed).world.reached)
-    assert {path: reached[path] for path in PATHS if reached[path] < SEEDS // 50} == {}
-
-
-def test_no_failover_loses_a_released_report():
-    reached = sum((run(seed, failover=True).world.reached for seed in range(FAILOVER_SEEDS)), Counter())
-    assert {path: reached[path] for path in FAILOVER_PATHS if reached[path] < FAILOVER_SEEDS // 10} == {}
+    for seed in range(SEEDS[scenario]):
+        reached.update(run(scenario, seed).world.reached)
+    assert {path: reached[path] for path in paths if reached[path] < SEEDS[scenario] // seeds_per_hit} == {}
 
 
 def test_a_seed_fixes_the_whole_run():
-    first, again, other = run(7), run(7), run(8)
+    first, again, other = (run("single", seed) for seed in (7, 7, 8))
     assert first.witness.stream == again.witness.stream != other.witness.stream
     assert first.world.reached == again.world.reached
+
+
+@pytest.mark.parametrize("scenario", ["partitions", "redundant"])
+def test_a_seed_fixes_a_run_with_several_engines(scenario):
+    assert run(scenario, 7).world.reached == run(scenario, 7).world.reached

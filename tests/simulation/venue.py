@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     update_buffer: int
     max_unsent_kb: int
     start_of_day_event: bool
+    partitions: int = 1
 
     @classmethod
     def draw(cls, random):
@@ -54,11 +55,16 @@ class Plan(NamedTuple):
 
 
 class Venue:
+    partition = 0
+    gateway_type = GatewayRole
+    witness_type = Witness
+    operator_type = Operator
+
     def __init__(self, world, **fixed):
         self.world = world
         self.plan = Plan.draw(world.random)._replace(**fixed)
         self.disk = Disk(world.random)
-        self.witness = Witness(world, self.disk)
+        self.witness = self.witness_type(self)
         self.boots = 0
         self.fuse_cuts_power = False
         self.is_poisoned = False
@@ -69,7 +75,7 @@ class Venue:
         self.gateways = [None] * self.plan.gateways
         self._supervise()
         Process(world).every(15, self._supervise)
-        self.operator = Operator(self)
+        self.operator = self.operator_type(self)
         self.clients = [Client(self, account, name) for account, name in NAMES.items()]
 
     def consumers(self):
@@ -77,6 +83,9 @@ class Venue:
 
     def followers(self):
         return [role.follower for role in self.consumers() if role.follower]
+
+    def gateway_for(self, client):
+        return self.world.random.choice(self.gateways)
 
     def lose_power(self):
         """On the engine's host. The other roles live on, with whatever they have heard."""
@@ -90,14 +99,17 @@ class Venue:
     def _is_due(self, role):
         return role is None or (not role.alive and self.world.chance(self.restart_share))
 
-    def _supervise(self):
+    def _supervise_engine(self):
         if self._is_due(self.engine):
             self._evict_after_errors()
             self.engine = Engine(self)
             self.engine.run(self.engine.start)
+
+    def _supervise(self):
+        self._supervise_engine()
         engine_runs = self.engine.is_serving() and self.engine.backlog is None
         if engine_runs and self._is_due(self.archiver):
-            self.archiver = Archiver(self)
+            self.archiver = Archiver(self.engine.venue)
             self.archiver.desk = Desk(self.archiver)
         if self._is_due(self.accounts):
             self.accounts = AccountService(self)
@@ -105,7 +117,7 @@ class Venue:
             self.feed = Feed(self)
         for index, gateway in enumerate(self.gateways):
             if (engine_runs or not self.plan.colocated) and self._is_due(gateway):
-                self.gateways[index] = GatewayRole(self, index)
+                self.gateways[index] = self.gateway_type(self, index)
 
     def _evict_after_errors(self):
         """Pages whose sync failed count as clean, so the kernel may drop them at any time."""

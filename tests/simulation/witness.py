@@ -6,6 +6,7 @@ from librt.strings import BytesWriter
 
 from gapless.codecs import commands, reports, terms
 from gapless.gateway.replies import write_reply
+from gapless.journal import files
 from gapless.journal.reader import Reader
 from gapless.ledger import changes, kinds, snapshot
 from gapless.ledger.ledger import Ledger, change_in
@@ -30,14 +31,25 @@ def split(blocks, at=0):
 
 def records(disk):
     reader = Reader(disk)
-    reader.seek(1)
+    reader.seek(_first_seq(disk))
     return iter(reader.next, None)
 
 
+def _first_seq(disk):
+    """A standby's journal may begin at a checkpoint."""
+    return files.numbers(disk, files.SEGMENT)[0]
+
+
+def own_state(ledger, account):
+    """Without the empty balances that only another partition's share has brought in."""
+    state = snapshot.dump_account(account)
+    return snapshot.dump_account(snapshot.load_account(ledger, state)) if account.shares else state
+
+
 class Witness:
-    def __init__(self, world, disk):
-        self.world = world
-        self.disk = disk
+    def __init__(self, venue):
+        self.world = venue.world
+        self.venue = venue
         self.ledger = Ledger()
         self.stream = []
         self.streams = {}  # by term: history as that term's engine knew it
@@ -48,12 +60,14 @@ class Witness:
         self.lost_sessions = set()
 
     def on_recovery(self, ledger):
-        stored = [report for record in records(self.disk) for report in split(record.data, record.reports_at)]
+        disk = self.venue.disk
+        stored = self.stream[: _first_seq(disk) - 1]
+        stored += [report for record in records(disk) for report in split(record.data, record.reports_at)]
         before, sessions_before = self.ledger, set(self.days)
         has_lost = stored[: len(self.stream)] != self.stream
         require(self.may_lose or not has_lost, "nothing acknowledged is lost", f"{before.seq} reports had left")
         self.may_lose = False
-        self.stream, self.ledger = ([], Ledger()) if has_lost else (list(self.stream), before)
+        self.stream, self.ledger = ([], Ledger()) if has_lost else (self.stream, before)
         self.on_release(b"".join(stored[len(self.stream) :]))
         self.streams[ledger.position().term] = self.stream
         require(snapshot.dump(ledger) == snapshot.dump(self.ledger), "recovery gives the fold of the whole journal")
@@ -67,12 +81,17 @@ class Witness:
             kind = reports.header_kind(report, 0)
             session = ledger.session
             ledger.apply(report, 0)
-            if kind == kinds.ATTACHED:
-                account = ledger.account(reports.header_account(report, 0))
-                self.attached.add((ledger.position(), snapshot.dump_account(account)))
-            elif kind == kinds.CHANGED and ledger.session != session:
+            self.on_report(kind, report)
+            if kind == kinds.CHANGED and ledger.session != session:
                 same_day = session and ledger.day_first_seq != ledger.seq
                 self.days[ledger.session] = self.days[session] if same_day else ledger.session
+
+    def on_report(self, kind, report):
+        if kind == kinds.ATTACHED:
+            self.note_state(self.ledger.account(reports.header_account(report, 0)))
+
+    def note_state(self, account):
+        self.attached.add((self.ledger.position(), snapshot.dump_account(account)))
 
     def on_delivery(self, term, first_seq, blocks):
         delivered = split(blocks)
@@ -80,7 +99,7 @@ class Witness:
         require(delivered == released, "a consumer gets only what the engine released", first_seq)
 
     def on_login(self, ledger, account):
-        state = ledger.position(), snapshot.dump_account(account)
+        state = ledger.position(), own_state(ledger, account)
         require(state in self.attached, "a login starts from the account's true state", account.spec.name, ledger.seq)
 
     def changes(self):
@@ -110,7 +129,7 @@ class Witness:
 
     def check_pretrade(self):
         """The engine's own look at funds would hide a gateway's mistake, so it must never be what says no."""
-        for record in records(self.disk):
+        for record in records(self.venue.disk):
             batch = record.commands()
             sent = split(batch, commands.BATCH_SIZE)
             for report in split(record.data, record.reports_at):
