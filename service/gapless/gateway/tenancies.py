@@ -3,6 +3,9 @@
 A keeper, which is a connection without a socket, holds the account on each partition. Clients borrow its state.
 Two gateways could each win a different partition and not have heard so yet. So once every attach is answered, each
 keeper asks again: of two such rivals, at most one finds that it still has them all.
+
+To lose one partition is to lose all, except at the end of a day: that reaches the partitions one by one, and each
+client is owed its own partition's last reports. A rival needs that partition too, so the funds stay safe meanwhile.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +13,7 @@ from collections.abc import Callable, Sequence
 from gapless.gateway import connection as states
 from gapless.gateway.connection import Connection
 from gapless.gateway.core import Gateway
+from gapless.gateway.flights import MAX_BEFORE_LOGIN
 from gapless.ledger.account import share_balances, unshare_balances
 from gapless.ledger.states import Position
 from gapless_protocol import codes
@@ -49,6 +53,10 @@ class Tenancy:
             keeper.is_keeper, keeper.if_unowned = True, if_unowned
 
     def take(self, snapshots: Snapshots) -> None:
+        # A stalled partition keeps each attempt's attach and detach in flight, and there is room for only so many.
+        if any(core.outbox.in_flight() >= MAX_BEFORE_LOGIN for core in self._cores):
+            self.end("the engine of a partition is not answering")
+            return
         try:
             for core, keeper, (position, state) in zip(self._cores, self._keepers, snapshots, strict=True):
                 core.on_snapshot(keeper, position, state)
@@ -85,41 +93,52 @@ class Tenancy:
             self._tenancies.on_work()
 
     def on_closed(self, connection: Connection, displaced: bool) -> None:
-        core = self._clients.pop(connection, None)
-        was_seated = connection.keeper is not None
-        home = core or (self._cores[self._keepers.index(connection)] if connection.is_keeper else None)
-        if self.is_ready and home and not home.ledger.day_open and connection.account.owner != home.source:
-            self.is_ready, self.day_ended_ns = False, home.sessions.now_ns
-        # Each client hears its own partition's day to the end, or it would never learn what became of its orders.
-        if self.day_ended_ns is not None and displaced and self._clients and not self._borrowers:
-            return
-        if (
-            core is None
-            or self.day_ended_ns is not None
-            or not (self._clients or self._borrowers)
-            or (was_seated and connection.account.owner != core.source)
-            or (was_seated and connection.account.spec.cancel_on_disconnect and not displaced)
-        ):
+        self._clients.pop(connection, None)
+        is_lost = connection.is_keeper
+        if (keeper := connection if connection.is_keeper else connection.keeper) is not None:
+            core, account = self._cores[self._keepers.index(keeper)], keeper.account
+            is_lost |= account.owner != core.source
+            if self.is_ready and displaced and not account.owner and self._leads_turn_of_day(core):
+                self.is_ready, self.day_ended_ns = False, core.sessions.now_ns
+                self._set_releasing(True)
+            elif not (connection.is_keeper or displaced) and account.spec.cancel_on_disconnect:
+                self._set_releasing(False)
+                self.end()
+        # A snapshot may be ahead for good. Logins that overlap must not keep it from being asked for again.
+        is_stuck = any(each.state == states.AHEAD for each in self._keepers)
+        is_wanted = self._clients or self._borrowers
+        if self.day_ended_ns is not None:
+            is_lost = not self._clients
+        if is_stuck or is_lost or not is_wanted:
             self.end()
+
+    def _leads_turn_of_day(self, core: Gateway) -> bool:
+        return not core.ledger.day_open and all(other.ledger.day <= core.ledger.day for other in self._cores)
+
+    def _set_releasing(self, is_releasing: bool) -> None:
+        """A release, unlike a detach, does not fire cancel-on-disconnect."""
+        for keeper in self._keepers:
+            keeper.if_unowned = is_releasing
 
     def _seat(self, core: Gateway, client: Connection) -> None:
         keeper = self._keepers[self._cores.index(core)]
-        if keeper.account.spec.suspended:
+        if keeper.account.owner != core.source:  # lost while a login of ours held it, which has yet to hear so
+            self.end()
+        elif keeper.account.spec.suspended:
             core.sessions.refuse(client, codes.NOT_AUTHORIZED, "the account is suspended")
         elif core.logins.has_wanted_session(client):
             client.keeper, client.account = keeper, keeper.account
-            for each in self._keepers:
-                each.if_unowned = False
+            self._set_releasing(False)
             core.sessions.hold(client)
             core.logins.confirm(client)
 
-    def end(self) -> None:
+    def end(self, cause: str = "the account was closed, taken or refused on another partition") -> None:
         if self.has_ended:
             return
         self.has_ended, self.is_ready = True, False
         del self._tenancies.by_name[self._name]
         for client, core in list(self._clients.items()):
-            core.sessions.leave(client, "the account was closed, taken or refused on another partition")
+            core.sessions.leave(client, cause)
         for core, keeper in zip(self._cores, self._keepers, strict=True):
             core.sessions.close(keeper)
         unshare_balances([keeper.account for keeper in self._keepers])
@@ -135,11 +154,14 @@ class Tenancies:
 
     def admit(self, core: Gateway, client: Connection, snapshots: Snapshots) -> None:
         """In place of the core's `on_snapshot`."""
+        # The session is checked before the takeover, so that a login that must fail ends no live connection.
+        if client.state != states.ASKING or not core.logins.has_wanted_session(client):
+            return
         known = self.by_name.get(client.username.upper())
         ended_ns = None if known is None else known.day_ended_ns
         if ended_ns is not None and core.sessions.now_ns - ended_ns < DAY_END_NS:
             core.on_refused(client, codes.SESSION_UNAVAILABLE, "the day is ending")
-        elif client.state == states.ASKING:
+        else:
             tenancy, is_new = self._find(client.username, if_unowned=False)
             tenancy.add_client(core, client)
             if is_new:
@@ -157,7 +179,7 @@ class Tenancies:
 
     def _find(self, name: str, if_unowned: bool) -> tuple[Tenancy, bool]:
         name = name.upper()
-        if name in self.by_name and self.by_name[name].day_ended_ns is not None:
+        if not if_unowned and name in self.by_name and self.by_name[name].day_ended_ns is not None:
             self.by_name[name].end()
         is_new = name not in self.by_name
         if is_new:
