@@ -1,10 +1,13 @@
+import contextlib
 import signal
 import socket
 
 import aiohttp
 import pytest
 
+from gapless.config.fields import split_address
 from gapless.errors import Refusal
+from gapless.runtime.strangers import MAX_STRANGERS
 from tests import wire
 from tests.exchange import Exchange, eventually
 from tests.view.conftest import SMALL, get
@@ -90,7 +93,11 @@ def test_lots_of_two_sizes_add_up_and_a_silent_venue_leaves(venues):
         ("/api/quotes/NOPE", 404, "not listed"),
         ("/api/quotes/%E2%82%AC%3Cb%3E", 404, "not listed"),
         ("/api/quotes/AAPL?venue=dark", 400, "allowed: primary, ats, consolidated"),
-        ("/api/bars/AAPL?seconds=7", 400, "seconds"),
+        ("/api/bars/AAPL?seconds=7", 400, "allowed: 5, 60"),
+        ("/api/quotes/AAPL?veneu=ats", 400, "unknown field `veneu`"),
+        ("/api/bars/AAPL?second=60", 400, "unknown field `second`"),
+        ("/api/trades/AAPL?venue=ats", 400, "unknown field `venue`"),
+        ("/api/quote/AAPL", 404, "/api/quotes/{symbol}"),
         ("/api/trades/AAPL?limit=0", 400, "limit"),
     ],
 )
@@ -118,6 +125,19 @@ async def test_a_viewer_that_waits_gets_the_newest_depth_and_every_trade(venues)
     assert sum(sale["quantity"] for sale in frame["trades"]["SLOW"]["list"]) == sum(range(31))
     assert get(venues.view, "/api/trades/SLOW")["list"] == frame["trades"]["SLOW"]["list"]
     assert sum(bar[5] for bar in get(venues.view, "/api/bars/SLOW")["bars"]) == sum(range(31))
+
+
+async def test_connections_that_ask_nothing_give_way_and_a_viewer_stays(venues):
+    address = split_address(venues.view.settings.view.listen)
+    async with aiohttp.ClientSession() as session, session.ws_connect(f"{venues.url}/api/stream") as link:
+        with contextlib.ExitStack() as idle:
+            for _ in range(MAX_STRANGERS + 5):
+                idle.enter_context(socket.create_connection(address))
+            eventually(lambda: venues.view.metric("view", "gapless_strangers_dropped_total", reason="limit") >= 5)
+            assert get(venues.view, "/api/market")["status"] == 200
+        await link.send_json({"quotes": ["AAPL"]})
+        while "quotes" not in await link.receive_json():
+            pass
 
 
 async def test_viewers_are_limited_and_a_bad_message_is_named(venues):

@@ -51,7 +51,7 @@ def engines_ladder(symbol, *exchanges):
 def test_the_ladders_equal_the_books_and_the_badge_turns_at_the_open(venues, page):
     venues.list("OPEN", ats="10")
     venues.primary.api("POST", "/v1/instruments/OPEN/phase", {"phase": "opening"})
-    page.goto(f"{venues.url}/#OPEN")
+    page.goto(f"{venues.url}/#open")
     venues.log_in()
     venues.order("primary", "OPEN", "B", 500, "100.25")
     venues.order("primary", "OPEN", "S", 500, "100.25")

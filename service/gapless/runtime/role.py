@@ -82,12 +82,19 @@ class Role:
             ) from None
 
     async def listen(
-        self, address: str, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None = None
+        self,
+        address: str,
+        protocol: Callable[[], asyncio.Protocol],
+        tls: ssl.SSLContext | None = None,
+        door: Door | None = None,
     ) -> None:
+        """`door` is for a protocol that does not bound its strangers itself."""
         with self.binding(address) as bound:
             listener = socket.create_server(bound, backlog=BACKLOG)
         listener.setblocking(False)
-        if tls is None:
+        if door is not None:
+            self.on_stop.callback(self.spawn(door.serve(listener, protocol, tls)).cancel)
+        elif tls is None:
             self.on_stop.callback((await self.loop.create_server(protocol, sock=listener, backlog=BACKLOG)).close)
         else:
             door = Door(self.name, MAX_HANDSHAKES)

@@ -14,6 +14,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from aiohttp.typedefs import Handler
 
 from gapless.errors import Refusal
+from gapless.runtime.strangers import Door
 from gapless.view import wording
 from gapless.view.hub import FIRST_TRADES, FRAME_TRADES, Hub, Request, Viewer, encode
 from gapless_protocol.view import history
@@ -32,11 +33,12 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
+CHOICES = {"$.venue": "primary, ats, consolidated", "$.seconds": "5, 60"}
 
 Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 
 
-class QuoteQuery(msgspec.Struct):
+class QuoteQuery(msgspec.Struct, forbid_unknown_fields=True):
     venue: Literal["primary", "ats", "consolidated"] = "consolidated"
 
 
@@ -45,7 +47,7 @@ class BarsQuery(QuoteQuery):
     since: Natural = 0
 
 
-class TradesQuery(msgspec.Struct):
+class TradesQuery(msgspec.Struct, forbid_unknown_fields=True):
     after: Natural = 0
     limit: Annotated[int, msgspec.Meta(ge=1, le=FRAME_TRADES)] = FIRST_TRADES
 
@@ -60,20 +62,26 @@ class Api:
         self.max_viewers = max_viewers
         self.started_s = time.monotonic()
 
-    def application(self) -> web.Application:
-        application = web.Application()
+    def application(self, door: Door) -> web.Application:
+        @web.middleware
+        async def welcome(request: web.Request, handler: Handler) -> web.StreamResponse:
+            door.release(request.protocol)
+            if (refusal := request.match_info.http_exception) is not None:
+                return _json({"error": f"{refusal.reason.lower()}; allowed: GET {', '.join(calls)}"}, refusal.status)
+            return await handler(request)
+
+        calls: dict[str, Handler] = {
+            "/api/market": self.describe,
+            "/api/quotes/{symbol}": self.quote,
+            "/api/trades/{symbol}": self.trades,
+            "/api/bars/{symbol}": self.bars,
+            "/api/stream": self.stream,
+        }
+        application = web.Application(middlewares=[welcome])
         files = {f"/{path.name}": path for path in STATIC.iterdir()}
         files |= {"/": STATIC / "index.html", "/plotly.min.js": _chart_library()}
         application.add_routes(web.get(url, _file(path)) for url, path in files.items())
-        application.add_routes(
-            [
-                web.get("/api/market", self.describe),
-                web.get("/api/quotes/{symbol:.+}", self.quote),
-                web.get("/api/trades/{symbol:.+}", self.trades),
-                web.get("/api/bars/{symbol:.+}", self.bars),
-                web.get("/api/stream", self.stream),
-            ]
-        )
+        application.add_routes(web.get(url.replace("}", ":.+}"), call) for url, call in calls.items())
         return application
 
     async def describe(self, _: web.Request) -> web.Response:
@@ -185,12 +193,12 @@ def _query(request: web.Request, kind: type[Query]) -> Query:
     try:
         return msgspec.convert(dict(request.query), kind, strict=False)
     except msgspec.ValidationError as error:
-        hint = "; allowed: primary, ats, consolidated" if "$.venue" in str(error) else ""
+        hint = "".join(f"; allowed: {allowed}" for place, allowed in CHOICES.items() if place in str(error))
         raise _error(web.HTTPBadRequest, f"{error}{hint}") from None
 
 
-def _json(body: object) -> web.Response:
-    return web.Response(body=encode(body), content_type="application/json", headers=HEADERS)
+def _json(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=encode(body), status=status, content_type="application/json", headers=HEADERS)
 
 
 def _error(kind: Callable[..., web.HTTPError], text: str) -> web.HTTPError:

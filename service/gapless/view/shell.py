@@ -11,6 +11,7 @@ from gapless.errors import Refusal
 from gapless.feed.addresses import reader_addresses
 from gapless.runtime.log import log
 from gapless.runtime.role import Role
+from gapless.runtime.strangers import Door
 from gapless.view.http import Api
 from gapless.view.hub import Hub
 from gapless_protocol.marketdata.addresses import FeedAddresses
@@ -36,12 +37,13 @@ async def start(role: Role) -> None:
     metrics.gauge("view_stale_feeds", "Feeds not heard", lambda: sum(each.stale for each in board.sources.values()))
     role.checks.append(lambda: "" if any(each.live for each in market.readers.values()) else "no feed is heard")
 
+    door = Door("view")
     runner = web.AppRunner(
-        Api(hub, settings.max_viewers).application(), access_log=None, keepalive_timeout=IDLE_CONNECTION_S
+        Api(hub, settings.max_viewers).application(door), access_log=None, keepalive_timeout=IDLE_CONNECTION_S
     )
     await runner.setup()
     assert runner.server is not None
-    await role.listen(settings.listen, runner.server)
+    await role.listen(settings.listen, runner.server, door=door)
     role.spawn(_read_feeds(market))
     reported: dict[str, str] = {}
     role.every(REPORT_S, lambda: _report_problems(market, reported))

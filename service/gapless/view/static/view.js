@@ -189,7 +189,11 @@ function showRow(row) {
   change.className = percent.className = row.direction;
 }
 
-const linkedSymbol = () => new URLSearchParams(`symbol=${location.hash.slice(1)}`).get("symbol");
+function linkedSymbol() {
+  const symbol = new URLSearchParams(`symbol=${location.hash.slice(1)}`).get("symbol");
+  return lines.has(symbol) ? symbol : symbol.toUpperCase();
+}
+
 const found = () => [...lines.keys()].filter((symbol) => !lines.get(symbol).hidden);
 
 function filter() {
