@@ -5,10 +5,11 @@ import pytest
 from msgspec.structs import astuple
 
 from gapless_protocol import codes
+from gapless_protocol.marketdata import kinds
 from gapless_protocol.marketdata.books import Books
 from gapless_protocol.view import history
 from gapless_protocol.view.board import SELECTED_PRINTS
-from tests.view.rig import REFERENCE, action, add, delete, feed, flow, new_board, reply_of, trade
+from tests.view.rig import REFERENCE, action, add, delete, expect, feed, flow, new_board, reply_of, trade
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -66,6 +67,26 @@ def test_a_late_reply_is_dropped(since):
         assert (board.snapshot("S1"), board.take_questions()) == (None, [])
     else:
         assert (board.snapshot("S1").reply, len(board.take_questions())) == (None, 1)
+
+
+def test_a_repeated_lookup_does_not_put_an_old_expected_price_over_a_later_trade():
+    board, primary, ats = new_board("primary", "ats", has_lookups=True)
+    board.select("S1")
+    feed(primary, action(1, kinds.QUOTING, b"CLOS"), expect(1, 71_000))
+    feed(ats, trade(1, 5, 71_200))
+    for question in board.take_questions():
+        board.answer(question, reply_of(board.sources[question.feed].books, "S1"))
+    assert [(slot.shows, slot.move.price) for slot in board.slots["S1"].values()] == [
+        ("expected", 71_000),
+        ("traded", 71_200),
+        ("traded", 71_200),
+    ]
+
+
+def test_a_misspelt_venue_is_refused():
+    board, _ = new_board("primary")
+    with pytest.raises(ValueError, match="allowed: primary, ats, consolidated"):
+        board.snapshot("S1", "ATS")
 
 
 def test_an_outside_feed_writes_the_consolidated_slot_until_it_is_stale():

@@ -15,7 +15,7 @@ from gapless_protocol.marketdata.books import Books
 from gapless_protocol.marketdata.depth import Depth
 from gapless_protocol.view.images import Answer, Expected, Images, Levels, Status, Trade, overlay
 from gapless_protocol.view.ladders import ladder_of
-from gapless_protocol.view.snapshot import CONSOLIDATED, Snapshot, consolidate, lot_of
+from gapless_protocol.view.snapshot import CONSOLIDATED, VENUES, Snapshot, consolidate, lot_of
 from gapless_protocol.view.tap import IDLE_PRINTS, Clock, Tap, Tape
 
 SELECTED_PRINTS = 4096
@@ -63,6 +63,8 @@ class Board:
 
     def snapshot(self, symbol: str, venue: str = CONSOLIDATED) -> Snapshot | None:
         """None unless the symbol is selected, and the venue lists it."""
+        if venue not in VENUES:
+            raise ValueError(f"there is no venue {venue!r}; allowed: {', '.join(VENUES)}")
         slots = self.slots.get(symbol)
         return None if slots is None else slots.get(venue)
 

@@ -84,7 +84,9 @@ def overlay(answer: Answer, images: Images) -> Images:
         # Under a new stamp, an old trade would pass for the latest of all the venues.
         trade = Trade(trade.stamp, *told)
     if expected.stamp <= noted:
-        expected = Expected(noted, *reply.auction)
+        # A reply that repeats what is shown is no news, and must not outrank another venue's later trade.
+        is_repeat = expected.price == reply.auction.price and expected.stamp > trade.stamp
+        expected = Expected(expected.stamp if is_repeat else noted, *reply.auction)
     if levels.stamp <= noted:
         bids, asks = (tuple(rung[:3] for rung in side if rung.price) for side in (reply.bids, reply.asks))
         levels = Levels(noted, bids, asks)
