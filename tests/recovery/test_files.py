@@ -7,14 +7,17 @@ import shutil
 import signal
 
 import pytest
+from librt.strings import BytesWriter
 
 from gapless.archiver.history import History
-from gapless.codecs import journal
+from gapless.codecs import commands as layout
+from gapless.codecs import journal, terms
 from gapless.errors import Refusal
 from gapless.journal import files, recovery
-from gapless.ledger import changes, commands
+from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
 from gapless.runtime import host
+from gapless_protocol import codes
 from tests.feed.venue import BUY, SELL, instrument
 from tests.journal.venue import AAPL, ALICE, BOB, USD, Journaled, audited, contents
 
@@ -225,3 +228,23 @@ def test_only_a_command_that_kills_the_process_twice_running_is_set_aside(venue,
     again = restart(venue)
     assert (holdings(again, ALICE), again.sequencer.poisoned) == ((paid, 0), [])
     assert audited(venue.path, rematch=True).ledger.seq == again.ledger.seq
+
+
+def test_a_deadly_order_is_refused_when_it_comes_again_through_a_new_source(venue):
+    unlisted_instrument = 999
+    handling = kinds.LIMIT, codes.DAY, codes.VISIBLE, codes.AGENCY, codes.NO, codes.CONTINUOUS
+    out = BytesWriter()
+    commands.begin(out, kinds.ATTACH, ALICE, layout.ATTACH_SIZE)
+    layout.write_attach(out, 0, 0)
+    commands.begin(out, kinds.ENTER, ALICE, layout.HEADER_SIZE + terms.TERMS_SIZE)
+    terms.write_terms(out, 900, unlisted_instrument, BUY, 1, 100, *handling, (0, 0), 100, 0, 0, b"")
+
+    def send(venue, source):
+        venue.sequencer.submit(commands.batch(source, 1, commands.change(changes.Joined("test"))), venue.now_ns)
+        venue.sequencer.submit(commands.batch(source, 2, out.getvalue()), venue.now_ns)
+
+    with pytest.raises(IndexError):
+        send(venue, 77)
+    again = restart(venue)
+    send(again, 78)
+    assert (again.ledger.account(ALICE).last_ref, again.ledger.account(ALICE).orders.count) == (900, 0)

@@ -38,6 +38,7 @@ class Sequencer:
         self.poisoned = [(source, number) for source, number in state.poisoned if source != kinds.ENGINE_SOURCE]
         # The engine makes its own commands afresh, so after one crashed it the only way on is without them.
         self.timers_suspended = len(self.poisoned) < len(state.poisoned)
+        self.poisoned_orders = list(state.poisoned_orders)
         self.crashed = False
 
     def watch(self) -> None:
@@ -116,7 +117,7 @@ class Sequencer:
         except FencedError:
             raise
         except Exception:
-            self._note_poison(layout.batch_source(batch, 0), self.executor.running_number)
+            self._note_poison(batch, self.executor.running_number)
             raise
         if self.executor.watcher is not None:
             self.writer.marks[storage.RUNNING_NUMBER] = 0
@@ -130,17 +131,26 @@ class Sequencer:
         self.writer.marks[storage.RUNNING_SOURCE] = source
         self.writer.marks[storage.RUNNING_NUMBER] = number
 
-    def _note_poison(self, source: int, number: int) -> None:
+    def _note_poison(self, batch: bytes, number: i64) -> None:
         self.crashed = True
         self.writer.marks[storage.RUNNING_NUMBER] = 0
-        self.state.poisoned = [*self.poisoned[-REMEMBERED_POISON:], (source, number)]
+        self.state.poisoned = [*self.poisoned[-REMEMBERED_POISON:], (layout.batch_source(batch, 0), number)]
+        at = mold.fit_blocks(batch, layout.BATCH_SIZE, len(batch), number - layout.batch_first_number(batch, 0))[0]
+        if at + layout.HEADER_SIZE <= len(batch) and layout.header_kind(batch, at) <= kinds.REPLACE:
+            order = batch[at : mold.block_end(batch, at)]
+            self.state.poisoned_orders = [*self.poisoned_orders[-REMEMBERED_POISON:], order]
         run_state.save(self.writer.disk, self.state)
 
     def _without_poison(self, batch: bytes) -> bytes:
-        first_number = layout.batch_first_number(batch, 0)
-        for source, number in self.poisoned:
-            if source == layout.batch_source(batch, 0) and number >= first_number:
-                at = mold.fit_blocks(batch, layout.BATCH_SIZE, len(batch), number - first_number)[0]
-                if at < len(batch):
-                    batch = batch[:at] + commands.poisoned_header(batch, at) + batch[at + layout.HEADER_SIZE :]
+        source = layout.batch_source(batch, 0)
+        numbers = [number for culprit, number in self.poisoned if culprit == source]
+        orders = [order for order in self.poisoned_orders if order in batch]
+        number = layout.batch_first_number(batch, 0)
+        at: i64 = layout.BATCH_SIZE
+        while at < len(batch) and (len(orders) > 0 or number <= max(numbers, default=0)):
+            end = mold.block_end(batch, at)
+            if number in numbers or batch[at:end] in orders:
+                batch = batch[:at] + commands.poisoned_header(batch, at) + batch[at + layout.HEADER_SIZE :]
+            at = end
+            number += 1
         return batch

@@ -23,6 +23,7 @@ class RunState(Struct):
     shortened: bool = False
     backup: bool = False  # made by `gapless backup`, and never started since
     poisoned: list[tuple[int, int]] = []  # source and number of commands that crashed the engine
+    poisoned_orders: list[bytes] = []  # the orders among them, which a client may send again through a new source
     suspect: tuple[int, int] | None = None  # the command that was running when the last run was killed
 
 
