@@ -1,5 +1,6 @@
 import argparse
 import contextlib
+import gc
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.from_seq and arguments.table in STATES:
         raise Refusal(f"{arguments.table} are as of one report; use --seq without --from-seq")
+    gc.disable()  # an export makes no cycles, and a collection would walk every open order
     path = arguments.output
     kind = arguments.format or ("jsonl" if path and path.suffix.lower() == ".jsonl" else "csv")
     with reading.journal(arguments) as disk, _opened(path) as file, reading.progress() as progress:

@@ -1,6 +1,5 @@
 """Writes rows as CSV or JSON Lines."""
 
-import csv
 import re
 from collections.abc import Sequence
 from typing import Final, TextIO, final
@@ -8,7 +7,8 @@ from typing import Final, TextIO, final
 import msgspec
 from mypy_extensions import i64
 
-ROWS_PER_WRITE: Final = 4096
+REMEMBERED_TEXTS: Final = 65_536
+ROWS_PER_WRITE: Final = 256  # few enough to stay in the cache
 # Where a spreadsheet would start a formula: at a cell's start, which in many locales follows a semicolon too.
 _FORMULA_START: Final = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@'])""")
 # What it would turn into a number or a date, and so change.
@@ -16,6 +16,9 @@ _MONTH: Final = "(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEPT?|OCT|NOV|DEC)"
 _CONVERTED: Final = re.compile(
     rf"0\d+|\d{{12,}}|\d+E[+-]?\d+|\d+([-/:.,]\d+)+|{_MONTH}[-/]?\d+|\d+[-/]?{_MONTH}[-/]?\d*", re.IGNORECASE
 )
+# Text that is neither a formula nor in need of quotes. This is much quicker to match than those.
+_PLAIN: Final = re.compile(r"""[^\s,;"=+\-@'][^,;"\t\r\n]*""")
+_NEEDS_QUOTES: Final = re.compile(r'[,"\r\n]')
 
 Row = tuple[object, ...]
 
@@ -47,15 +50,32 @@ class Output:
 
 @final
 class CsvOutput(Output):
+    """Only `text` can need quotes. The csv module would search every cell, which takes longer than all else."""
+
     def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
         super().__init__(file, columns)
+        self.line = ",".join(["%s"] * len(columns)) + "\r\n"
+        self.guarded: dict[str, str] = {}
         self.rows.append(tuple(columns))
 
     def text(self, given: str) -> str:
-        if given and not given.isalpha() and _CONVERTED.fullmatch(given):
-            return "'" + given
-        return given if not given or given.isalnum() else _FORMULA_START.sub(r"\1'", given)
+        guarded = self.guarded.get(given)
+        if guarded is None:
+            if len(self.guarded) >= REMEMBERED_TEXTS:
+                self.guarded.clear()
+            guarded = self.guarded[given] = _guard(given)
+        return guarded
 
     def flush(self) -> None:
-        csv.writer(self.file).writerows(self.rows)
+        self.file.write("".join([self.line % row for row in self.rows]))
         self.rows.clear()
+
+
+def _guard(given: str) -> str:
+    if _CONVERTED.fullmatch(given):
+        guarded = "'" + given
+    elif _PLAIN.fullmatch(given):
+        return given
+    else:
+        guarded = _FORMULA_START.sub(r"\1'", given)
+    return '"' + guarded.replace('"', '""') + '"' if _NEEDS_QUOTES.search(guarded) else guarded

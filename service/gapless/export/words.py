@@ -5,12 +5,12 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.ledger import kinds
+from gapless.export.formats import REMEMBERED_TEXTS
+from gapless.ledger import kinds, limits
 from gapless.ledger.ledger import Ledger
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_text
 
-REMEMBERED_PRICES: Final = 65_536
 SIDES: Final[dict[int, str]] = {
     codes.BUY: "buy",
     codes.SELL: "sell",
@@ -36,7 +36,7 @@ class Words:
         self.ledger = ledger
         self.second: i64 = -1
         self.second_text = ""
-        self.prices: dict[int, str] = {}
+        self.decimal_texts: list[dict[int, str]] = [{} for _ in range(limits.MAX_DECIMALS + 1)]
 
     def time(self, time_ns: i64) -> str:
         """ISO 8601 in UTC, to the nanosecond."""
@@ -47,16 +47,20 @@ class Words:
         return self.second_text + str(time_ns % 1_000_000_000 + 1_000_000_000)[1:] + "Z"
 
     def price(self, price: i64) -> str:
-        text = self.prices.get(price)
-        if text is None:
-            if len(self.prices) >= REMEMBERED_PRICES:
-                self.prices.clear()
-            text = self.prices[price] = to_text(price, codes.PRICE_DECIMALS)
-        return text
+        return self._decimal(price, codes.PRICE_DECIMALS)
 
     def amount(self, asset: i64, units: i64) -> str:
-        return to_text(units, self.ledger.asset(asset).spec.decimals) if units else "0"
+        return self._decimal(units, self.ledger.asset(asset).spec.decimals) if units else "0"
 
     def account(self, number: i64) -> str:
         account = self.ledger.account(number)
         return "" if account is None else account.spec.name
+
+    def _decimal(self, units: int, decimals: int) -> str:
+        texts = self.decimal_texts[decimals]
+        text = texts.get(units)
+        if text is None:
+            if len(texts) >= REMEMBERED_TEXTS:
+                texts.clear()
+            text = texts[units] = to_text(units, decimals)
+        return text
