@@ -1,3 +1,6 @@
+import contextlib
+
+import msgspec
 import pytest
 from librt.strings import BytesWriter
 
@@ -7,10 +10,12 @@ from gapless.journal import files
 from gapless.journal.reader import Reader
 from gapless.journal.writer import Writer
 from gapless.layouts import reports as layouts
-from gapless.ledger import kinds
+from gapless.ledger import changes, commands, kinds
 from gapless_protocol import mold
 from tests.feed.venue import BUY, PRICE, SELL
 from tests.journal.venue import ALICE, BOB, USD, Journaled, audited, contents, flip, gapless
+
+ENCODE = msgspec.json.encode
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -101,6 +106,20 @@ def test_only_matching_again_finds_a_wrong_report_that_balances(tmp_path):
     one_trade_forged(tmp_path, change_fill(1, liquidity=1))
     last_seq = audited(tmp_path).ledger.seq
     with pytest.raises(AuditError, match=f"report {last_seq - 1} .* gives a different report"):
+        audited(tmp_path, rematch=True)
+
+
+@pytest.mark.parametrize(("old", "is_same"), [(b'"max_rate":0,', True), (b'"max_rate":7,', False)])
+def test_matching_again_allows_for_a_field_that_a_change_has_gained(tmp_path, monkeypatch, old, is_same):
+    """The journal is written as by a release that lacks `max_rate`, or that loses its value."""
+    with monkeypatch.context() as earlier_release:
+        venue = Journaled(tmp_path)
+        blocks = commands.change(changes.AccountSet(ALICE, "ALICE", max_rate=0 if is_same else 7))
+        earlier_release.setattr(msgspec.json, "encode", lambda change: ENCODE(change).replace(old, b""))
+        venue.run(blocks)
+    stored = venue.stop().paths("segment")[-1].read_bytes()
+    assert stored.count(b'"max_rate"') == stored.count(b'"max_value"') - 1
+    with contextlib.nullcontext() if is_same else pytest.raises(AuditError, match="different report"):
         audited(tmp_path, rematch=True)
 
 

@@ -13,6 +13,7 @@ from gapless.ledger import changes, kinds
 from gapless.ledger.account import Account, Balance
 from gapless.ledger.ledger import InvariantError, Ledger, change_in
 from gapless_protocol import codes, mold
+from gapless_protocol.codecs.mold import BLOCK_SIZE
 
 
 @final
@@ -156,13 +157,32 @@ class Checker(Visitor):
 
     def _compare(self, record: Record, again: bytes) -> None:
         stored = record.reports()
-        if again != stored:
-            self.seq = record.first_seq
-            at: i64 = 0
-            while at < len(stored) and again.startswith(stored[at : mold.block_end(stored, at)], at):
-                at = mold.block_end(stored, at)
-                self.seq += 1
+        if again == stored:
+            return
+        last_seq = self.seq
+        self.seq = record.first_seq
+        at: i64 = 0
+        again_at: i64 = 0
+        while at < len(stored) and again_at < len(again):
+            end = mold.block_end(stored, at)
+            again_end = mold.block_end(again, again_at)
+            if not _mean_the_same(stored[at:end], again[again_at:again_end]):
+                break
+            at = end
+            again_at = again_end
+            self.seq += 1
+        if at < len(stored) or again_at < len(again):
             raise InvariantError("matching its command again gives a different report")
+        self.seq = last_seq
+
+
+def _mean_the_same(stored: bytes, again: bytes) -> bool:
+    """A change from an earlier release lacks the fields that were added since."""
+    if stored == again or reports.header_kind(stored, 0) != kinds.CHANGED:
+        return stored == again
+    json_at = reports.HEADER_SIZE + reports.header_legs(stored, 0) * reports.LEG_SIZE
+    same_head = stored[BLOCK_SIZE:json_at] == again[BLOCK_SIZE:json_at]
+    return same_head and change_in(stored, 0) == change_in(again, 0)
 
 
 def order_refs(data: bytes, at: i64) -> tuple[i64, i64]:
