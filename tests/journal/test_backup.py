@@ -26,7 +26,7 @@ def test_each_backup_copies_only_what_is_new(venue, tmp_path):
     for steps in (0, 0, 1, 200, 3):
         venue.trade_at_random(steps)
         venue.checkpoint()
-        copied = back_up(Home(venue.path), copy)
+        (copied,) = back_up(Home(venue.path), copy)
         assert (copied.first_seq, copied.last_seq) == (last_seq + 1, venue.ledger.seq)
         last_seq, size_bytes = copied.last_seq, size_bytes + copied.size_bytes
         assert audited(copy, rematch=True).ledger.seq == last_seq
@@ -94,7 +94,7 @@ def test_a_backup_that_met_damage_cannot_be_started_and_goes_on_later(venue, tmp
     with open(max(copy.glob("journal/*.segment")), "r+b") as torn:
         torn.truncate(1000)
     flip(damaged, 300)
-    assert back_up(Home(venue.path), copy).first_seq > 1
+    assert back_up(Home(venue.path), copy)[0].first_seq > 1
     assert audited(copy).ledger.seq == venue.ledger.seq
 
 

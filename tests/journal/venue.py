@@ -20,17 +20,20 @@ USD, AAPL = 1, 2
 class Journaled(trading.Venue):
     """Opens the exchange at `path`, and first creates it if need be."""
 
-    def __init__(self, path, seed=0, durable=False, funds=10**16, segment_bytes=16_384, now_ns=0, **settings):
+    def __init__(
+        self, path, seed=0, durable=False, funds=10**16, segment_bytes=16_384, now_ns=0, partition=0, **settings
+    ):
         self.path = path
         if not (path / home.SETTINGS_FILE).exists():
             home.create(path, settings)
-        self.disk = Directory(path / "journal")
+        self.disk = Directory(path / (f"partition-{partition}" if partition else "") / "journal")
         self.disk.create()
         self.random = random.Random(seed)
         self.market = None
         self.warnings = []
         self.now_ns = now_ns or 1_800_000_000 * 10**9 + seed * 10**12
         how = startup.Start(durable, segment_bytes, 10**9, self.now_ns, 0, "boot", self.random.randrange)
+        how = how._replace(partition=partition, partitions=settings.get("partitions", 1))
         self.sequencer = startup.start(self.disk, how, lambda event, file: self.warnings.append(event))
         self.ledger, self.executor = self.sequencer.ledger, self.sequencer.executor
         if len(self.ledger.assets) == 0:

@@ -1,7 +1,6 @@
 """One audit of a journal, on any disk."""
 
 import contextlib
-from collections import Counter
 from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -65,18 +64,6 @@ def audit(disk: Disk, rematch: bool = False, progress: Progress = quietly) -> Fi
             )
             raise AuditError(f"report {checker.seq}{where} is wrong: {error}") from error
     return Findings(ledger, first_seq, checker.commands, checker.trades, open_orders, len(stops), damaged)
-
-
-def check_sums(ledgers: list[Ledger]) -> None:
-    """No account is overdrawn over all partitions, whose ledgers must be of one moment."""
-    available: Counter[tuple[str, str]] = Counter()
-    for ledger in ledgers:
-        for account in ledger.all_accounts():
-            for balance in account.holdings():
-                available[account.spec.name, ledger.asset(balance.key).spec.name] += balance.available()
-    for (name, asset), units in available.items():
-        if units < 0:
-            raise AuditError(f"over all partitions, account {name} is overdrawn by {-units} units of {asset}")
 
 
 def _digest(ledger: Ledger) -> bytes:

@@ -1,10 +1,11 @@
 import argparse
+import contextlib
 
-from gapless.audit.run import audit, check_sums
+from gapless.audit.run import AuditError, audit
 from gapless.cli import reading
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import shelf
+from gapless.journal import moment, shelf
 from gapless.ledger.ledger import Ledger
 from gapless_protocol.amounts import to_text
 
@@ -18,25 +19,21 @@ def run(arguments: argparse.Namespace) -> None:
     homes = Home(arguments.directory).each_partition() if arguments.partition is None else [reading.home_of(arguments)]
     if arguments.archive and len(homes) > 1:
         raise Refusal("an archive is one partition's; name that with --partition")
-    was_running = _is_running(homes)
-    ledgers = [_audit_one(arguments, home) for home in homes]
-    if homes[0].settings.partitions > 1:
-        if len(homes) == 1 or was_running or _is_running(homes):
-            print("not checked: overdrafts, which need all partitions of a stopped exchange")
-        else:
-            check_sums(ledgers)
+    with contextlib.ExitStack() as stack:
+        disks = [stack.enter_context(reading.journal(arguments, home)) for home in homes]
+        ledgers = [_audit_one(home, disk, arguments.rematch) for home, disk in zip(homes, disks, strict=True)]
+        if len(homes) < homes[0].settings.partitions:
+            print("not checked: overdrafts, which need all partitions")
+        elif len(homes) > 1 and (fault := moment.extend(disks, ledgers, moment.overdraft)):
+            raise AuditError(fault + moment.doubt(homes))
     print("ok: the journal is whole and the books balance" + (", and matching agrees" if arguments.rematch else ""))
 
 
-def _is_running(homes: list[Home]) -> bool:
-    return any(shelf.is_locked(home.journal, "engine") for home in homes)
-
-
-def _audit_one(arguments: argparse.Namespace, home: Home) -> Ledger:
+def _audit_one(home: Home, disk: shelf.Shelf, rematch: bool) -> Ledger:
     if home.settings.partitions > 1:
         print(f"partition {home.partition}")
-    with reading.journal(arguments, home) as disk, reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:
-        found = audit(disk, arguments.rematch, progress)
+    with reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:
+        found = audit(disk, rematch, progress)
     ledger = found.ledger
     print(
         f"reports {found.first_seq:,} to {ledger.seq:,}: {found.commands:,} commands, {found.trades:,} trades, "

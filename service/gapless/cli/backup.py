@@ -16,7 +16,9 @@ def run(arguments: argparse.Namespace) -> None:
     os.umask(0o077)
     with reading.progress() as progress:
         copied = back_up(Home(arguments.directory), arguments.target.absolute(), progress)
-    print(
-        f"{arguments.target} is complete to report {copied.last_seq:,}; "
-        f"copied {copied.last_seq - copied.first_seq + 1:,} reports ({copied.size_bytes / 1e6:,.1f} MB)"
-    )
+    for partition, part in enumerate(copied):
+        whose = f"partition {partition} of " if len(copied) > 1 else ""
+        print(
+            f"{whose}{arguments.target} is complete to report {part.last_seq:,}; "
+            f"copied {part.last_seq - part.first_seq + 1:,} reports ({part.size_bytes / 1e6:,.1f} MB)"
+        )

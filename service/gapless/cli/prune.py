@@ -25,7 +25,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise Refusal("say where old segments go: --archive PATH, or --delete")
     feed = home.feed if home.settings.feed.enabled else None
     with reading.progress() as progress:
-        pruned = prune(home.journal, keep_days, archive, feed, arguments.dry_run, progress)
+        pruned = prune(
+            home.journal, keep_days, archive, feed, arguments.dry_run, progress, bool(home.settings.cluster.etcd)
+        )
     done = "would prune" if arguments.dry_run else "archived" if archive else "deleted"
     print(
         f"{done} {pruned.segments:,} segments ({pruned.size_bytes / 1e6:,.1f} MB); "

@@ -36,7 +36,7 @@ def journal(arguments: argparse.Namespace, home: Home | None = None) -> contextl
     home = home or home_of(arguments)
     if arguments.archive and not arguments.archive.is_dir():
         raise Refusal(f"the archive {arguments.archive} is not a directory")
-    return shelf.reading(home.journal, None if arguments.no_archive else arguments.archive or home.archive)
+    return shelf.reading_home(home, None if arguments.no_archive else arguments.archive or home.archive)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 from gapless.cli import reading
 from gapless.errors import Refusal
 from gapless.journal import shelf
+from gapless.journal.backup import journal_in
 from gapless.journal.disk import Directory, locked
 from gapless.journal.repair import Repair
 
@@ -13,12 +14,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     reading.configure_home(parser)
     parser.add_argument("--from", dest="backup", type=Path, metavar="BACKUP", help="mend damage from this backup")
     parser.add_argument("--cut", action="store_true", help="give up what cannot be mended; run without it first")
+    parser.add_argument("--accept-loss", action="store_true", help="in a cluster: no other host has what is cut")
 
 
 def run(arguments: argparse.Namespace) -> None:
     home = reading.home_of(arguments)
     shelf.require_journal(home.journal)
-    copy = arguments.backup and arguments.backup / home.journal.name
+    copy = arguments.backup and journal_in(arguments.backup, home)
     if copy and (not copy.is_dir() or copy.samefile(home.journal)):
         raise Refusal(f"{arguments.backup} is not a copy that `gapless backup` made")
     with (
@@ -28,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     ):
         repair = Repair(home, print, progress)
         try:
-            repair.run(arguments.backup, arguments.cut)
+            repair.run(arguments.backup, arguments.cut, arguments.accept_loss)
         finally:
             if repair.originals.root.exists():
                 print(f"the files as they were are in {repair.originals.root}; delete it when you are satisfied")

@@ -13,7 +13,7 @@ from gapless.cluster.tracking import look_up
 from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import recovery, run_state
+from gapless.journal import backup_ends, recovery, run_state
 from gapless.journal.disk import Directory
 
 PATIENCE_S = 15.0
@@ -68,6 +68,7 @@ async def promote(home: Home, accept_loss: bool) -> str:
     async with _etcd(home) as etcd:
         disk = Directory(home.journal)
         disk.lock("engine", 0)
+        backup_ends.trim(home, disk)
         ledger = recovery.recover(disk, lambda event, file: None)
         leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
         state = records.decode(leader.value, custody.value)

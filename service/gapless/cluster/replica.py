@@ -1,8 +1,10 @@
 """The standby's side of replication: stores the leader's records, and keeps a ledger ready to take over."""
 
+from msgspec.structs import replace
+
 from gapless.cluster import messages
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, recovery, storage
+from gapless.journal import checkpoints, files, recovery, run_state, storage
 from gapless.journal.reader import Reader
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
@@ -21,6 +23,8 @@ class Replica:
         if SEEDING in disk.names():
             _empty(disk)
         self.disk = disk
+        marks = disk.marks()
+        marks[storage.DOUBTED] = marks[storage.DOUBTED] or marks[storage.COMMITTED] + 1
         self.ledger: Ledger = recovery.recover(disk, warn)
         self.writer = self._new_writer(self.ledger.seq, segment_bytes)
         self.is_confirmed = False  # a leader has vouched for all that the commit mark covers
@@ -68,12 +72,20 @@ class Replica:
             marks = self.writer.marks
             marks[storage.COMMITTED] = max(marks[storage.COMMITTED], min(records.released_seq, self.ledger.seq))
             # The archiver may start once there is something for it, and the leader has released all of that.
-            self.is_confirmed |= 0 < marks[storage.COMMITTED] <= records.released_seq
+            if not self.is_confirmed and 0 < marks[storage.COMMITTED] <= records.released_seq:
+                self._confirm()
         return messages.Stored(self.writer.committed_seq)
 
     def close(self) -> None:
         if self._reader is not None:
             self._reader.close()
+
+    def _confirm(self) -> None:
+        """The journal is the leader's history now, even if it was a backup or was cut: leading is no restore."""
+        self.is_confirmed = True
+        self.disk.marks()[storage.DOUBTED] = 0
+        if (run := run_state.load(self.disk)).shortened:
+            run_state.save(self.disk, replace(run, shortened=False, backup=False))
 
     def _fold(self, first_seq: int) -> None:
         """Reads the records back from the disk, which checks them."""

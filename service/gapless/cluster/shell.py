@@ -133,6 +133,7 @@ class Node:
         self.leadership = Leadership(role, self.election, engine)
         await engine.open()
         await self.leadership.open()
+        replica.writer.marks[storage.DOUBTED] = 0
         replica.writer.marks[storage.LEADING] = 1
         self.archiver.start()
         self.useful.set()

@@ -14,7 +14,7 @@ from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
-from gapless.journal import files
+from gapless.journal import backup_ends, files
 from gapless.journal.disk import Directory
 from gapless.runtime import histogram, host
 from gapless.runtime.child import Child
@@ -189,6 +189,7 @@ def lock_journal(role: Role) -> Directory:
     disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
     # The last engine's archiver may still be on its way out.
     os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
+    backup_ends.trim(role.home, disk)
     return disk
 
 

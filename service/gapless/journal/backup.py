@@ -8,10 +8,10 @@ from gapless.accounts.database import Database
 from gapless.config import home as homes
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, recovery, run_state, shelf, storage, upkeep
+from gapless.journal import backup_ends, checkpoints, files, moment, recovery, run_state, shelf, storage, upkeep
 from gapless.journal.disk import Directory, locked
 from gapless.journal.reader import Record
-from gapless.journal.scan import Progress, Scan, quietly
+from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
 from gapless.journal.storage import Disk
 
 FILE_SETTINGS = ("tls_certificate", "tls_key", "tls_authority", "etcd_ca", "etcd_certificate")
@@ -24,40 +24,67 @@ class Copied(NamedTuple):
     size_bytes: int  # of segments
 
 
-def back_up(home: Home, target: Path, progress: Progress = quietly) -> Copied:
-    """An interrupted backup leaves the last one usable, and the next one goes on from there."""
-    if home.settings.partitions > 1:
-        raise Refusal("the journals of several partitions cannot be copied as of one moment; stop it, and copy DIR")
-    copy = Directory(target / home.journal.name)
-    with shelf.reading(home.journal, home.archive) as source:
-        _require_ours(home, target, copy)
-        with locked(copy, "engine"):
-            _require_ours(home, target, copy)
+def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copied]:
+    """Tells of each partition. An interrupted backup leaves the last one usable, and the next goes on from there."""
+    homes = home.each_partition()
+    copies = [Directory(journal_in(target, each)) for each in homes]
+    with contextlib.ExitStack() as stack:
+        sources = [stack.enter_context(shelf.reading_home(each, each.archive)) for each in homes]
+        for source in sources:
+            if source.is_replicated and not source.last_seq:
+                raise Refusal(f"{source.journal} has nothing from the leader yet; try later, or on another host")
+        _require_ours(home, target, copies)
+        if len(homes) > 1:
+            _end_together(homes, sources, progress)
+        for copy in copies:
+            stack.enter_context(locked(copy, "engine"))
+            _require_ours(home, target, copies)
             run_state.save(copy, run_state.RunState(shortened=True, backup=True))
-            after_seq = _shared_end(source, copy) or _begin(home, source, copy)
-            # Read now, because a running archiver will soon replace it.
-            checkpoint = _newest_checkpoint(source, copy)
-            size_bytes = _copy_segments(source, copy, after_seq, progress)
+        pairs = list(zip(sources, copies, strict=True))
+        starts = [_shared_end(source, copy) or _begin(source, copy) for source, copy in pairs]
+        # Read now, because a running archiver will soon replace them.
+        newest = [_newest_checkpoint(source, copy) for source, copy in pairs]
+        copied = [
+            Copied(after_seq + 1, source.last_seq, _copy_segments(source, copy, after_seq, progress))
+            for (source, copy), after_seq in zip(pairs, starts, strict=True)
+        ]
+        # After the journal, so that every account in it has its password.
+        _copy_credentials(home.accounts_database, target / home.accounts_database.relative_to(home.path))
+        if len(homes) > 1:
+            backup_ends.save(target, [source.last_seq for source in sources])
+        for (source, copy), checkpoint in zip(pairs, newest, strict=True):
             recovery.set_marks(copy, source.last_seq)
             if checkpoint is not None:
                 upkeep.store_checkpoint(copy, *checkpoint)
-            # After the journal, so that every account in it has its password.
-            _copy_credentials(home.accounts_database, target / home.accounts_database.relative_to(home.path))
-            _copy_files(home, target)
-    return Copied(after_seq + 1, source.last_seq, size_bytes)
+        _copy_files(home, target)
+    return copied
+
+
+def journal_in(backup: Path, home: Home) -> Path:
+    return backup / home.journal.relative_to(home.path)
 
 
 def is_backup(journal: Disk) -> bool:
     return run_state.load(journal).backup
 
 
-def _require_ours(home: Home, target: Path, copy: Directory) -> None:
-    if target.resolve() == home.path.resolve() or target.resolve().is_relative_to(home.journal.resolve()):
+def _end_together(homes: list[Home], sources: list[shelf.Shelf], progress: Progress) -> None:
+    ledgers = [checkpoints.newest(source, lambda path: None, source.last_seq).ledger for source in sources]
+    for source, ledger in zip(sources, ledgers, strict=True):
+        fold(source, Visitor(ledger), source.last_seq, progress)
+    if fault := moment.extend(sources, ledgers, lambda seen: moment.unlisted(seen) or moment.overdraft(seen), progress):
+        raise Refusal(f"nothing was copied, as the partitions do not fit together: {fault}{moment.doubt(homes)}")
+
+
+def _require_ours(home: Home, target: Path, copies: list[Directory]) -> None:
+    own = [each.journal.resolve() for each in home.each_partition()]
+    if target.resolve() == home.path.resolve() or any(map(target.resolve().is_relative_to, own)):
         raise Refusal(f"{target} is the exchange itself; {ELSEWHERE}")
+    if any((copy.root / run_state.NAME).exists() and not is_backup(copy) for copy in copies):
+        raise Refusal(f"{target} has been started, so it has a history of its own now; {ELSEWHERE}")
+    copy = copies[0]
     if not target.exists() or (copy.root.is_dir() and is_backup(copy)):
         return
-    if (copy.root / run_state.NAME).exists():
-        raise Refusal(f"{target} has been started, so it has a history of its own now; {ELSEWHERE}")
     scaffolding = {"lost+found", copy.root.name, "engine.lock", f"{run_state.NAME}.draft"}
     for directory in (target, copy.root):
         if directory.exists() and {entry.name for entry in directory.iterdir()} - scaffolding:
@@ -72,6 +99,8 @@ def _shared_end(source: shelf.Shelf, copy: Directory) -> int:
         return 0
     if last_seq < source.first_seq():
         raise Refusal(f"the journal has been pruned past report {last_seq}, where the backup ends; {ELSEWHERE}")
+    if last_seq > source.last_seq and source.is_replicated:
+        raise Refusal(f"{copy.root.parent} has reports that this host has not yet; try later, or {ELSEWHERE}")
     if last_seq > source.last_seq or _record_of(source, last_seq).data != _record_of(copy, last_seq).data:
         raise Refusal(f"{copy.root.parent} holds another history: its report {last_seq} is not ours; {ELSEWHERE}")
     return last_seq
@@ -84,12 +113,12 @@ def _record_of(disk: Disk, seq: int) -> Record:
     return record
 
 
-def _begin(home: Home, source: shelf.Shelf, copy: Directory) -> int:
+def _begin(source: shelf.Shelf, copy: Directory) -> int:
     """A first backup leaves the archive out. Returns the report after which it starts."""
     for suffix in (files.CHECKPOINT, files.BASE, files.SEGMENT):
         for seq in files.numbers(copy, suffix):
             copy.remove(files.name(seq, suffix))
-    ledger = checkpoints.origin(shelf.Shelf(home.journal))
+    ledger = checkpoints.origin(shelf.Shelf(source.journal))
     if ledger.seq:
         name = files.name(ledger.seq, files.BASE)
         copy.replace(name, source.read(name))

@@ -33,12 +33,13 @@ def prune(
     feed: Path | None = None,
     dry_run: bool = False,
     progress: Progress = quietly,
+    is_replicated: bool = False,
 ) -> Pruned:
     """Safe beside a running exchange, and to repeat after a crash. Whatever goes is read and checked first."""
     if archive is not None and archive.resolve() == journal.resolve():
         raise Refusal("the archive cannot be the journal's own directory; choose another")
     disk = Directory(journal)
-    with shelf.reading(journal) as view, locked(disk, "prune"):
+    with shelf.reading(journal, None, is_replicated) as view, locked(disk, "prune"):
         ledger = checkpoints.origin(view)
         needs = {KEPT_DAYS: _first_kept(view, ledger, keep_days, progress)} | _needs(view, feed)
         segments = files.numbers(view, files.SEGMENT)

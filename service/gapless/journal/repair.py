@@ -16,7 +16,7 @@ from gapless.codecs import journal
 from gapless.config.home import SECRET_FILE, Home
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, recovery, run_state, shelf, storage
-from gapless.journal.backup import is_backup
+from gapless.journal.backup import is_backup, journal_in
 from gapless.journal.disk import MARKS_FILE, Directory
 from gapless.journal.reader import find_record
 from gapless.journal.scan import Progress, Scan, Visitor, fold
@@ -47,7 +47,7 @@ class Repair:
         self.marks = shelf.stored_marks(home.journal)
         self.last_seq = recovery.stored_end(self.disk, self.marks)
 
-    def run(self, backup: Path | None, cut: bool) -> None:
+    def run(self, backup: Path | None, cut: bool, accept_loss: bool = False) -> None:
         """Raises a Refusal if damage remains."""
         if backup is not None and self.last_seq == 0:
             raise Refusal(f"nothing is left in {self.disk.root} to mend; start a copy of {backup} instead")
@@ -55,6 +55,11 @@ class Repair:
         gap = self._first_gap()
         if gap is not None and backup is not None:
             gap = self._mend(gap, backup)
+        if gap is not None and self.home.settings.cluster.etcd and not (accept_loss or self._cover(gap)):
+            raise Refusal(
+                f"{gap.cause}. If another host is in sync, move {self.disk.root} away and start this engine: it copies "
+                f"the leader's. If not: {BACKUP_HINT}, and `--cut --accept-loss` would {self._loss(gap)}"
+            )
         if gap is not None and cut:
             self._give_up(gap)
             gap = self._first_gap()
@@ -97,7 +102,7 @@ class Repair:
         return None
 
     def _mend(self, gap: Gap, backup: Path) -> Gap | None:
-        with shelf.reading(backup / self.home.journal.name) as source:
+        with shelf.reading(journal_in(backup, self.home)) as source:
             self._require_same_history(source, backup, gap)
             segments = files.numbers(source, files.SEGMENT)
             left: Gap | None = gap

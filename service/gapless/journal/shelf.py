@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
+from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import files, recovery, storage
+from gapless.journal import backup_ends, checkpoints, files, recovery, storage
 from gapless.journal.disk import MARKS_FILE, Directory, PlainFile
 from gapless.journal.storage import File, Marks
 from gapless.runtime import host
@@ -22,6 +23,7 @@ class Shelf:
     def __init__(self, journal: Path, archive: Path | None = None, patches: Path | None = None) -> None:
         self.journal = journal
         self.last_seq = 0
+        self.is_replicated = False
         self._roots = [root for root in (patches, journal) if root is not None]
         self._archived: dict[str, Path] = {}
         if archive is not None and archive.exists():
@@ -60,16 +62,39 @@ class Shelf:
 
 
 @contextlib.contextmanager
-def reading(journal: Path, archive: Path | None = None) -> Iterator[Shelf]:
-    """Up to the commit mark, or to the last whole record if no engine runs. Pruning waits meanwhile."""
+def reading(journal: Path, archive: Path | None = None, is_replicated: bool = False) -> Iterator[Shelf]:
+    """Up to the commit mark. Pruning waits meanwhile.
+
+    If no engine runs, up to the last whole record, which the next start will keep. A cluster's may drop it.
+    """
     require_journal(journal)
     with holding(journal, fcntl.LOCK_SH):
         shelf = Shelf(journal, archive)
-        if not is_locked(journal, "engine"):
+        shelf.is_replicated = is_replicated
+        if not is_replicated and not is_locked(journal, "engine"):
             shelf.last_seq = recovery.stored_end(shelf, stored_marks(journal))
         if is_locked(journal, "engine") or not shelf.last_seq:
-            shelf.last_seq = stored_marks(journal)[storage.COMMITTED]
+            shelf.last_seq = released_seq(shelf)
         yield shelf
+
+
+@contextlib.contextmanager
+def reading_home(home: Home, archive: Path | None) -> Iterator[Shelf]:
+    with reading(home.journal, archive, bool(home.settings.cluster.etcd)) as shelf:
+        shelf.last_seq = backup_ends.load(home) or shelf.last_seq
+        yield shelf
+
+
+def released_seq(shelf: Shelf) -> int:
+    """The last report that clients may have been told."""
+    marks = stored_marks(shelf.journal)
+    if not shelf.is_replicated:
+        return marks[storage.COMMITTED]
+    if marks[storage.MARKS_VERSION] == 0 and files.numbers(shelf, files.SEGMENT):
+        raise Refusal(f"{shelf.path(MARKS_FILE)} is lost or damaged; {files.REPAIR_HINT}")
+    released = min(marks[storage.COMMITTED], (marks[storage.DOUBTED] or marks[storage.COMMITTED] + 1) - 1)
+    # After power loss the marks may lag behind a checkpoint.
+    return max([released, *(seq for seq, _ in checkpoints.stored(shelf) if not is_locked(shelf.journal, "engine"))])
 
 
 @contextlib.contextmanager

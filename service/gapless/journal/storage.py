@@ -10,7 +10,8 @@ SYNC_FAILED: Final = 3  # set when a sync behind the engine fails; no later one 
 LEADING: Final = 4  # set once an engine of a cluster has been elected
 RUNNING_SOURCE: Final = 5  # for a while after each start: the command that is running, so that a death names it
 RUNNING_NUMBER: Final = 6  # 0 between batches
-MARK_COUNT: Final = 8  # with room for more
+DOUBTED: Final = 7  # in a cluster, if not 0: recovery moved the commit mark over this report, unconfirmed so far
+MARK_COUNT: Final = 8
 
 
 class File(Protocol):

@@ -1,0 +1,84 @@
+"""Where to end each partition's journal, so that together they show a state that could have been.
+
+Each partition conserves its assets. But one may have spent what another earned later than that one's end.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from gapless.config.home import Home
+from gapless.journal import shelf, storage
+from gapless.journal.scan import Progress, Visitor, fold, quietly
+from gapless.ledger.ledger import Ledger
+
+EXTENSIONS = 40  # for each partition
+PAUSE_S = 0.05
+
+Objection = Callable[[list[Ledger]], str]  # what is wrong with these states together, or nothing
+
+
+def overdraft(ledgers: list[Ledger]) -> str:
+    available: Counter[tuple[str, str]] = Counter()
+    for ledger in ledgers:
+        for account in ledger.all_accounts():
+            for balance in account.holdings():
+                available[account.spec.name.upper(), ledger.asset(balance.key).spec.name] += balance.available()
+    for (name, asset), units in available.items():
+        if units < 0:
+            return f"over all partitions, account {name} is overdrawn by {-units} units of {asset}"
+    return ""
+
+
+def unlisted(ledgers: list[Ledger]) -> str:
+    first = ledgers[0]
+    for partition, ledger in enumerate(ledgers):
+        for kind, missing in (
+            ("asset", ledger.asset_names.keys() - first.asset_names.keys()),
+            ("account", ledger.account_names.keys() - first.account_names.keys()),
+        ):
+            if missing:
+                return f"partition {partition} lists the {kind} {min(missing)}, which partition 0 does not"
+    return ""
+
+
+def extend(disks: list[shelf.Shelf], ledgers: list[Ledger], objection: Objection, progress: Progress = quietly) -> str:
+    """Moves the disks' ends on, and the ledgers with them, until nothing is wrong. Else returns what still is.
+
+    The earliest moves alone, since moving all would chase a busy market for ever.
+    """
+    for _ in range(EXTENSIONS * len(disks)):
+        if not (fault := objection(ledgers)):
+            return ""
+        if not any(shelf.is_locked(disk.journal, "engine") for disk in disks) and not _growing(disks):
+            return fault
+        if growing := _growing(disks):
+            earliest = min(growing, key=lambda partition: ledgers[partition].time_ns)
+            disk = disks[earliest]
+            disk.last_seq = growing[earliest]
+            fold(disk, Visitor(ledgers[earliest]), disk.last_seq, progress)
+        else:
+            time.sleep(PAUSE_S)
+    return objection(ledgers)
+
+
+def doubt(homes: list[Home]) -> str:
+    """Why what `extend` left may be no fault of the exchange; nothing if it must be."""
+    behind = [
+        str(home.partition)
+        for home in homes
+        if home.settings.cluster.etcd
+        and not (shelf.is_locked(home.journal, "engine") and shelf.stored_marks(home.journal)[storage.LEADING])
+    ]
+    if not behind:
+        return ""
+    return (
+        f". This host does not lead partition {', '.join(behind)}, so its copy may merely be behind; "
+        "try again once `gapless status` shows it in sync, or on another host"
+    )
+
+
+def _growing(disks: list[shelf.Shelf]) -> dict[int, int]:
+    """The new end of each partition that has one."""
+    ends = {partition: shelf.released_seq(disk) for partition, disk in enumerate(disks)}
+    return {partition: end for partition, end in ends.items() if end > disks[partition].last_seq}
