@@ -68,12 +68,19 @@ def test_a_real_overdraft_fails_the_audit_and_the_backup(pair, tmp_path):
     assert gapless("audit", pair.home.path).returncode == 0
 
 
-@pytest.mark.parametrize("listing", [changes.AccountSet(5, "DAVE"), changes.AssetSet(4, "EUR", 2)])
-def test_partition_0_lists_all_that_the_others_do(pair, tmp_path, listing):
-    pair.second.change(listing)
-    with pytest.raises(Refusal, match=f"partition 1 lists the .* {listing.name}"):
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (changes.AccountSet(5, "DAVE"), "lists the account DAVE"),
+        (changes.AssetSet(4, "EUR", 2), "lists the asset EUR"),
+        (changes.DayEnded(), "has ended or started day 1"),
+    ],
+)
+def test_no_copy_is_ahead_of_partition_0(pair, tmp_path, change, fault):
+    pair.second.change(change)
+    with pytest.raises(Refusal, match=f"partition 1 {fault}"):
         backup.back_up(pair.home, tmp_path / "copy")
-    pair.first.change(listing)
+    pair.first.change(change)
     assert [part.last_seq for part in backup.back_up(pair.home, tmp_path / "copy")] == pair.ends()
 
 

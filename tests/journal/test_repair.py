@@ -2,7 +2,7 @@ import pytest
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import files
+from gapless.journal import files, storage
 from gapless.journal.backup import back_up
 from gapless.journal.pruning import prune
 from gapless.journal.repair import Repair
@@ -108,7 +108,7 @@ def test_another_history_mends_nothing(venue, tmp_path, offset):
 
 @pytest.mark.parametrize("name", ["run.json", "marks"])
 def test_a_damaged_small_file_stops_the_start_and_is_mended(venue, name):
-    (venue.disk.root / name).write_bytes(b"\xff" * 32)
+    (venue.disk.root / name).write_bytes(b"\xff" * 8 * storage.MARK_COUNT)
     with pytest.raises(Refusal, match="gapless repair"):
         Journaled(venue.path, seed=1)
     repair(venue)

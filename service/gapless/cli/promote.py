@@ -1,15 +1,14 @@
 import argparse
 import asyncio
-from pathlib import Path
 
+from gapless.cli import reading
 from gapless.cluster import operator
-from gapless.config.home import Home
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR")
+    reading.configure_home(parser)
     parser.add_argument("--accept-loss", action="store_true", help="even though another engine may have more")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print(asyncio.run(operator.promote(Home(arguments.directory), arguments.accept_loss)))
+    print(asyncio.run(operator.promote(reading.home_of(arguments), arguments.accept_loss)))

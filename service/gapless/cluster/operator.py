@@ -69,7 +69,7 @@ async def promote(home: Home, accept_loss: bool) -> str:
         disk = Directory(home.journal)
         disk.lock("engine", 0)
         backup_ends.trim(home, disk)
-        ledger = recovery.recover(disk, lambda event, file: None)
+        ledger = recovery.recover_replicated(disk, lambda event, file: None)
         leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
         state = records.decode(leader.value, custody.value)
         if state.leader is not None:

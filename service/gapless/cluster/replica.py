@@ -23,9 +23,7 @@ class Replica:
         if SEEDING in disk.names():
             _empty(disk)
         self.disk = disk
-        marks = disk.marks()
-        marks[storage.DOUBTED] = marks[storage.DOUBTED] or marks[storage.COMMITTED] + 1
-        self.ledger: Ledger = recovery.recover(disk, warn)
+        self.ledger: Ledger = recovery.recover_replicated(disk, warn)
         self.writer = self._new_writer(self.ledger.seq, segment_bytes)
         self.is_confirmed = False  # a leader has vouched for all that the commit mark covers
         self._segment_bytes = segment_bytes

@@ -72,7 +72,10 @@ def _end_together(homes: list[Home], sources: list[shelf.Shelf], progress: Progr
     ledgers = [checkpoints.newest(source, lambda path: None, source.last_seq).ledger for source in sources]
     for source, ledger in zip(sources, ledgers, strict=True):
         fold(source, Visitor(ledger), source.last_seq, progress)
-    if fault := moment.extend(sources, ledgers, lambda seen: moment.unlisted(seen) or moment.overdraft(seen), progress):
+    fault = moment.extend(
+        sources, ledgers, lambda seen: moment.ahead_of_first(seen) or moment.overdraft(seen), progress
+    )
+    if fault:
         raise Refusal(f"nothing was copied, as the partitions do not fit together: {fault}{moment.doubt(homes)}")
 
 

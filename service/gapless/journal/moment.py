@@ -30,7 +30,8 @@ def overdraft(ledgers: list[Ledger]) -> str:
     return ""
 
 
-def unlisted(ledgers: list[Ledger]) -> str:
+def ahead_of_first(ledgers: list[Ledger]) -> str:
+    """The others take their assets, accounts and days from partition 0."""
     first = ledgers[0]
     for partition, ledger in enumerate(ledgers):
         for kind, missing in (
@@ -39,6 +40,8 @@ def unlisted(ledgers: list[Ledger]) -> str:
         ):
             if missing:
                 return f"partition {partition} lists the {kind} {min(missing)}, which partition 0 does not"
+        if (ledger.day, not ledger.day_open) > (first.day, not first.day_open):
+            return f"partition {partition} has ended or started day {ledger.day}, and partition 0 has not"
     return ""
 
 

@@ -48,6 +48,13 @@ def recover(disk: Disk, warn: Warn) -> Ledger:
     return ledger
 
 
+def recover_replicated(disk: Disk, warn: Warn) -> Ledger:
+    """Remembers where the commit mark was, since a leader may yet drop what follows it."""
+    marks = disk.marks()
+    marks[storage.DOUBTED] = marks[storage.DOUBTED] or marks[storage.COMMITTED] + 1
+    return recover(disk, warn)
+
+
 def set_marks(disk: Disk, last_seq: int) -> None:
     marks = disk.marks()
     marks[storage.SYNCED] = marks[storage.COMMITTED] = last_seq
