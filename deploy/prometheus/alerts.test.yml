@@ -212,3 +212,55 @@ tests:
         values: 0x60
     alert_rule_test:
       - {alertname: GaplessStrayDatagrams, eval_time: 9m, exp_alerts: []}
+
+  # The leader goes. First nobody may follow it, then the standby does.
+  - interval: 10s
+    input_series:
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="a"}'
+        values: 1x5 stale
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="b"}'
+        values: 0x20
+    alert_rule_test:
+      - alertname: GaplessNoLeader
+        eval_time: 90s
+        exp_alerts:
+          - exp_labels: {exchange: main, severity: critical}
+            exp_annotations: {summary: "No engine leads, so nothing trades"}
+  - interval: 10s
+    input_series:
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="a"}'
+        values: 1x5 stale
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="b"}'
+        values: 0x6 1x13
+    alert_rule_test:
+      - {alertname: GaplessNoLeader, eval_time: 90s, exp_alerts: []}
+
+  # The leader's word counts: a standby that is cut off still believes itself in sync.
+  - interval: 10s
+    input_series:
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="a"}'
+        values: 1x30
+      - series: 'gapless_cluster_in_sync{job="gapless", exchange="main", role="engine", instance="a"}'
+        values: 1x5 0x24
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="b"}'
+        values: 0x30
+      - series: 'gapless_cluster_in_sync{job="gapless", exchange="main", role="engine", instance="b"}'
+        values: 1x30
+    alert_rule_test:
+      - alertname: GaplessNoStandby
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {exchange: main, severity: warning}
+            exp_annotations: {summary: "No standby is in sync, so there would be no failover"}
+  - interval: 10s
+    input_series:
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="a"}'
+        values: 1x30
+      - series: 'gapless_cluster_in_sync{job="gapless", exchange="main", role="engine", instance="a"}'
+        values: 1x30
+      - series: 'gapless_cluster_leader{job="gapless", exchange="main", role="engine", instance="spare"}'
+        values: 0x30
+      - series: 'gapless_cluster_in_sync{job="gapless", exchange="main", role="engine", instance="spare"}'
+        values: 0x30
+    alert_rule_test:
+      - {alertname: GaplessNoStandby, eval_time: 3m, exp_alerts: []}

@@ -14,6 +14,19 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "The {{ $labels.role }} runs but cannot do its job"}
 
+      - alert: GaplessNoLeader
+        expr: max by (exchange, partition) (gapless_cluster_leader{job="gapless"}) == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations: {summary: "No engine leads, so nothing trades"}
+
+      - alert: GaplessNoStandby
+        expr: >-
+          max by (exchange, partition) (gapless_cluster_in_sync{job="gapless"} and gapless_cluster_leader == 1) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "No standby is in sync, so there would be no failover"}
+
       - alert: GaplessGapNotHealing
         expr: >-
           min_over_time(gapless_stream_lag_reports{job="gapless"}[30s]) > 0
@@ -25,7 +38,8 @@ groups:
       - alert: GaplessConsumerLag
         expr: >-
           gapless_sequence{job="gapless", role!="engine"}
-          < on (exchange) group_left max by (exchange) (gapless_sequence{role="engine"} offset 15s)
+          < on (exchange, partition) group_left
+          max by (exchange, partition) (gapless_sequence{role="engine"} offset 15s)
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "The {{ $labels.role }} is more than 15 s behind the engine"}

@@ -12,11 +12,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = Home(arguments.directory).settings
+    home = Home(arguments.directory)
+    settings = home.settings
     for role in arguments.roles:
         if not hasattr(getattr(settings, role, None), "metrics"):
             raise Refusal(f"there is no role {role!r}; allowed: {', '.join(probe.expected_roles(settings))}")
-    states = {role: probe.state(settings, role) for role in arguments.roles or probe.expected_roles(settings)}
+    states = {
+        probe.label(role, each.partition, settings.partitions): probe.state(each.settings, role)
+        for each, role in probe.places(home, arguments.roles or probe.expected_roles(settings))
+    }
     for role, (state, reason) in states.items():
         print(f"{role}: {state}" + (f" ({reason})" if reason else ""))
     return 0 if all(state == "ready" for state, _ in states.values()) else 1

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from gapless.config.home import Home
-from gapless.diagnosis import status, units
+from gapless.diagnosis import probe, status, units
 from gapless.errors import Refusal
 
 MAX_INTERVAL_S = 3_600
@@ -34,11 +34,26 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(msgspec.json.encode(now).decode())
     else:
-        roles = [(row.role, row.state, row.sequence, row.lag_reports, row.reason) for row in now.roles]
+        count = len(now.partitions)
+        roles = [
+            (probe.label(row.role, row.partition, count), row.state, row.sequence, row.lag_reports, row.reason)
+            for row in now.roles
+        ]
         _print_table(("role", "state", "sequence", "lag", ""), roles)
-        print(f"\nlast report: {_cell(now.sequence)}\n{_disk(now.disk)}\n")
+        print()
+        for number, partition in enumerate(now.partitions):
+            print((f"partition {number}: " if count > 1 else "") + _partition(partition))
+        print(f"{_disk(now.disk)}\n")
         _print_connections(now.connections, arguments.sort, arguments.top)
-    return 0 if all(row.state == "ready" for row in now.roles) else 1
+    is_exposed = any(partition.cluster and partition.cluster.problem for partition in now.partitions)
+    return 1 if is_exposed or any(row.state != "ready" for row in now.roles) else 0
+
+
+def _partition(partition: status.PartitionStatus) -> str:
+    facts = [f"last report: {_cell(partition.sequence)}"]
+    if cluster := partition.cluster:
+        facts += [cluster.leader and f"leader: {cluster.leader}", cluster.problem or f"standby: {cluster.standby}"]
+    return "; ".join(filter(None, facts))
 
 
 def _disk(disk: status.DiskStatus) -> str:

@@ -29,9 +29,9 @@ def _encode(raw: bytes) -> str:
 class Etcd:
     """Keys are given without the exchange's prefix."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, only_member: str = "") -> None:
         settings = home.settings.cluster
-        self._members = settings.etcd.split(",")
+        self._members = (only_member or settings.etcd).split(",")
         self._prefix = f"{settings.key}/".encode()
         try:
             tls = ssl.create_default_context(cafile=home.path / settings.etcd_ca if settings.etcd_ca else None)

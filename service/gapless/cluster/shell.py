@@ -9,6 +9,7 @@ from gapless.cluster.etcd import EtcdError
 from gapless.cluster.leading import Leadership
 from gapless.cluster.link import MessageLink
 from gapless.cluster.replica import JournalChangedError, Replica
+from gapless.cluster.shipper import HAS_STANDBY
 from gapless.config.fields import reach
 from gapless.engine import shell as engine_shell
 from gapless.engine import startup
@@ -37,12 +38,14 @@ class Node:
         self.leadership: Leadership | None = None
         self.useful = asyncio.Event()  # it leads, follows, or stands by as a spare
         self._is_in_sync = False
+        self._why_idle = "no leader has answered"  # empty for a spare, which has nothing to do
         self._link: MessageLink | None = None
         self._followed = ""
         self._silent_looks = 0
         self._retry_s = 0.0
         self._hurry = asyncio.Event()
         self._add_metrics()
+        role.checks.append(lambda: "" if self.leadership is not None or self._is_in_sync else self._why_idle)
 
     async def run(self) -> None:
         try:
@@ -64,6 +67,7 @@ class Node:
                     await self._follow(state.leader.name)
                 elif reason := records.why_not_eligible(election.me.name, self.replica.ledger, state.custody):
                     log.error("no leader, and this engine may not lead", cause=reason)
+                    self._why_idle = f"no leader, and this engine may not lead: {reason}"
                     await asyncio.sleep(DECLINED_PAUSE_S)
                 else:
                     await election.campaign(state, self.replica.ledger.position())
@@ -100,6 +104,7 @@ class Node:
 
     def _take(self, link: MessageLink, message: messages.Message) -> None:
         if isinstance(message, messages.Records):
+            self._why_idle = "the standby is not in sync"
             link.tell(self.replica.on_records(message))
             if self.replica.is_confirmed:
                 self.archiver.start()
@@ -115,6 +120,7 @@ class Node:
             if not self._retry_s:
                 log.warning("not following the leader", cause=message.reason)
             self._retry_s = self.role.loop.time() + DECLINED_PAUSE_S
+            self._why_idle = "" if message.reason.endswith(HAS_STANDBY) else message.reason
             self.useful.set()
 
     async def _lead(self) -> None:
@@ -148,6 +154,8 @@ class Node:
         gauge = self.metrics.gauge
         gauge("cluster_leader", "Whether this engine leads", lambda: self.leadership is not None)
         gauge("cluster_in_sync", "Whether this engine has, or is, a standby in sync", has_standby)
+        gauge("cluster_spare", "Whether this engine waits to become the standby", lambda: not self._why_idle)
+        self.metrics.counter("cluster_written_bytes", "Bytes appended here", lambda: self.replica.writer.written_bytes)
         gauge("cluster_sequence", "The last report in this engine's journal", lambda: self.replica.ledger.seq)
         gauge("cluster_unreleased_reports", "Journaled reports that may not leave yet", lambda: max(unreleased(), 0))
 

@@ -13,6 +13,7 @@ from gapless.ledger.states import Position
 
 PAGE_BYTES = 1 << 20
 
+HAS_STANDBY = "is the standby already"
 Send = Callable[[messages.Message], None]
 
 
@@ -61,7 +62,7 @@ class Shipper:
     def on_follow(self, follow: messages.Follow, send: Send) -> bool:
         """Returns whether that engine is the standby now."""
         if self.standby:
-            send(messages.Declined(f"{self.standby} is the standby already"))
+            send(messages.Declined(f"{self.standby} {HAS_STANDBY}"))
             return False
         shared_seq = self._shared_seq(follow)
         if shared_seq is None:

@@ -1,5 +1,6 @@
 """What `gapless doctor` checks. Each check is safe beside a running exchange."""
 
+import asyncio
 import os
 import secrets
 import shutil
@@ -11,13 +12,15 @@ from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gapless.config.fields import split_address
+from gapless.config.fields import reach, split_address
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, SECRET_FILE, Home
 from gapless.diagnosis import probe, units
+from gapless.diagnosis.cluster import leadership, silent_members
 from gapless.errors import Refusal
 from gapless.runtime import histogram, host
 from gapless.stream import sockets
@@ -29,6 +32,7 @@ SYNC_BYTES = 512
 SLOW_SYNC_S = 0.005
 NEEDED_SEGMENTS = 3  # the open one, the spare, and room for a checkpoint
 LOW_DISK_SHARE = 0.1
+SAFE_ETCD_MEMBERS = 3
 USE_UNICAST = 'set stream.interface to this host\'s address on a network with multicast, or stream.mode = "unicast"'
 
 
@@ -63,11 +67,18 @@ def multicast(home: Home) -> Finding:
         cause = str(error).partition(";")[0]
         return Finding("fail", f"a datagram to {group} on {stream.interface} did not come back ({cause})", USE_UNICAST)
     # Only a running role can tell whether the network between hosts carries it.
-    figures = {role: probe.figures(settings, role) for role in probe.expected_roles(settings)}
-    deaf = [role for role, seen in figures.items() if seen.get("gapless_stream_silent")]
-    if deaf and figures["engine"]:
+    figures = {
+        (each.partition, role): probe.figures(each.settings, role)
+        for each, role in probe.places(home, probe.expected_roles(settings))
+    }
+    silent = {
+        probe.label(role, partition, settings.partitions): seen["gapless_stream_silent"]
+        for (partition, role), seen in figures.items()
+        if "gapless_stream_silent" in seen and _is_led(figures[partition, "engine"])
+    }
+    if deaf := [role for role, is_silent in silent.items() if is_silent]:
         return Finding("fail", f"the engine is up, but {stream.group} is silent at: {', '.join(deaf)}", USE_UNICAST)
-    hearing = [role for role, seen in figures.items() if seen.get("gapless_stream_silent") == 0]
+    hearing = list(silent)
     beyond = f"the engine is heard at: {', '.join(hearing)}" if hearing else "start the roles to check other hosts"
     return Finding("ok", f"{group} works on {stream.interface}; {beyond}")
 
@@ -98,9 +109,11 @@ def sync_time(home: Home) -> Finding:
             times_s.append(time.perf_counter() - started_s)
     median_s = statistics.median(times_s)
     seen = f"median {median_s * 1e3:.2f} ms, worst {max(times_s) * 1e3:.2f} ms, of {len(times_s)} syncs"
-    if median_s < SLOW_SYNC_S or home.settings.ack != "disk":
+    if median_s < SLOW_SYNC_S or home.settings.ack == "memory":
         return Finding("ok", seen)
-    remedy = 'put the journal on a local NVMe disk, or set ack = "memory" if power loss may cost the last orders'
+    remedy = "put the journal on a local NVMe disk"
+    if home.settings.ack == "disk" and home.settings.partitions == 1:
+        remedy += ', or set ack = "memory" if power loss may cost the last orders'
     return Finding("warn", f"{seen}; every acknowledgement waits for one", remedy)
 
 
@@ -108,7 +121,7 @@ def free_disk(home: Home) -> Finding:
     usage = shutil.disk_usage(_journal_disk(home))
     seen = f"{units.size(usage.free)} free of {units.size(usage.total)}"
     remedy = "enlarge the disk, or back up and prune the journal; the engine stops when it cannot write"
-    needed = NEEDED_SEGMENTS * home.settings.engine.segment_kb * 1024
+    needed = NEEDED_SEGMENTS * home.settings.partitions * home.settings.engine.segment_kb * 1024
     if usage.free < needed:
         return Finding("fail", f"{seen}; the journal needs {units.size(needed)} to work in", remedy)
     return Finding("warn", seen, remedy) if usage.free < LOW_DISK_SHARE * usage.total else Finding("ok", seen)
@@ -117,21 +130,25 @@ def free_disk(home: Home) -> Finding:
 def cores(home: Home) -> Finding:
     settings, isolated = home.settings, host.isolated_cpus()
     cpu, usable = settings.engine.cpu, host.usable_cpus() | isolated
-    if cpu >= 0 and cpu not in usable:
-        return Finding("fail", f"engine.cpu is {cpu}, which is not here", f"set it to -1 or one of {sorted(usable)}")
-    spinning = (2 if settings.topology == "split" else 1) if settings.busy_poll else 0
+    taken = range(cpu, cpu + settings.partitions) if cpu >= 0 else range(0)  # by the engines, one each
+    if absent := [core for core in taken if core not in usable]:
+        remedy = f"set it to -1 or one of {sorted(usable)}"
+        return Finding("fail", f"engine.cpu is {cpu}, but core {absent[0]} is not here", remedy)
+    spinning = settings.partitions + (settings.topology == "split") if settings.busy_poll else 0
     if spinning >= len(usable):
         return Finding("warn", f"busy polling takes {spinning} of {len(usable)} cores", "set busy_poll = false")
     if cpu < 0:
         remedy = "for steadier latency, boot with isolcpus=N nohz_full=N rcu_nocbs=N and set engine.cpu = N"
         return Finding("warn" if spinning else "ok", f"the engine shares all {len(usable)} cores", remedy)
-    if cpu not in isolated:
-        remedy = f"boot with isolcpus={cpu} nohz_full={cpu} rcu_nocbs={cpu}"
-        return Finding("warn", f"the engine has core {cpu}, but other programs may run there", remedy)
-    if (governor := host.cpu_governor(cpu)) not in ("", "performance"):
-        remedy = f"as root: cpupower --cpu {cpu} frequency-set --governor performance"
-        return Finding("warn", f"core {cpu} is isolated, but its governor is {governor}", remedy)
-    return Finding("ok", f"the engine has core {cpu}, which is isolated")
+    listed = ",".join(map(str, taken))
+    if not isolated.issuperset(taken):
+        remedy = f"boot with isolcpus={listed} nohz_full={listed} rcu_nocbs={listed}"
+        return Finding("warn", f"the engine has core {listed}, but other programs may run there", remedy)
+    for core in taken:
+        if (governor := host.cpu_governor(core)) not in ("", "performance"):
+            remedy = f"as root: cpupower --cpu {listed} frequency-set --governor performance"
+            return Finding("warn", f"core {core} is isolated, but its governor is {governor}", remedy)
+    return Finding("ok", f"the engine has core {listed}, which is isolated")
 
 
 def secret_files(home: Home) -> Finding:
@@ -142,6 +159,33 @@ def secret_files(home: Home) -> Finding:
     return Finding("ok", "only their owner can read them")
 
 
+def cluster(home: Home) -> Finding:
+    settings = home.settings
+    if not settings.cluster.etcd:
+        return Finding("ok", "not needed, as this is one machine")
+    members = settings.cluster.etcd.split(",")
+    silent = asyncio.run(silent_members(home))
+    if silent == members:
+        return Finding("fail", "no member of etcd answers, so there is no failover", "start etcd, or mend cluster.etcd")
+    if local := _loopback_addresses(home):
+        return Finding("fail", f"other hosts cannot reach: {', '.join(local)}", "set each to this host's address")
+    findings = []
+    for each in home.each_partition():
+        seen = asyncio.run(leadership(each))
+        if seen and seen.problem:
+            where = f"partition {each.partition}: " if settings.partitions > 1 else ""
+            remedy = "start the engines; their logs say what they wait for"
+            findings.append(Finding("warn" if seen.leader else "fail", where + seen.problem, remedy))
+    if silent:
+        findings.append(Finding("warn", f"no answer from {', '.join(silent)}", "start them: failover needs a majority"))
+    if len(members) < SAFE_ETCD_MEMBERS:
+        findings.append(Finding("warn", "failover would end with one member of etcd", "name three in cluster.etcd"))
+    if not settings.accounts.copies and settings.accounts.built_in:
+        findings.append(Finding("warn", "logins would end with one host", "name both services in accounts.copies"))
+    fine = Finding("ok", f"a leader and a standby in sync, and {len(members)} members of etcd")
+    return min(findings, key=lambda finding: finding.verdict != "fail", default=fine)
+
+
 CHECKS: dict[str, Callable[[Home], Finding]] = {
     "build": build,
     "multicast": multicast,
@@ -150,6 +194,7 @@ CHECKS: dict[str, Callable[[Home], Finding]] = {
     "free disk": free_disk,
     "cores": cores,
     "secrets": secret_files,
+    "cluster": cluster,
 }
 
 
@@ -161,6 +206,21 @@ def examine(home: Home) -> dict[str, Finding]:
         except (Refusal, OSError) as error:
             findings[name] = Finding("fail", str(error))
     return findings
+
+
+def _is_led(engine: dict[str, float]) -> bool:
+    """Whether this engine's figures show that it, or another host's, is sending reports."""
+    return "gapless_sequence" in engine or any(engine.get(f"gapless_cluster_{name}") for name in ("in_sync", "spare"))
+
+
+def _loopback_addresses(home: Home) -> list[str]:
+    """Those that this host's engine would tell the others, if etcd is elsewhere."""
+    settings = home.settings
+    is_one_host = all(sockets.is_loopback(urlsplit(url).hostname or "") for url in settings.cluster.etcd.split(","))
+    if is_one_host or not home.journal.exists():
+        return []
+    told = {name: reach(getattr(settings, name).listen)[0] for name in ("cluster", "engine", "archiver")}
+    return [f"{name}.listen" for name, host_name in told.items() if sockets.is_loopback(host_name)]
 
 
 def _journal_disk(home: Home) -> Path:

@@ -4,6 +4,7 @@ import http.client
 
 from gapless.cli.up import roles_to_run
 from gapless.config.fields import reach
+from gapless.config.home import Home
 from gapless.config.settings import Settings
 
 TIMEOUT_S = 3
@@ -16,6 +17,15 @@ class DownError(Exception):
 def expected_roles(settings: Settings) -> list[str]:
     """Those with a metrics port, wherever they run."""
     return list(dict.fromkeys(["engine", "archiver", "gateway", *roles_to_run(settings)]))
+
+
+def places(home: Home, roles: list[str]) -> list[tuple[Home, str]]:
+    """Each role on each partition. One view serves them all."""
+    return [(each, role) for each in home.each_partition() for role in roles if role != "view" or not each.partition]
+
+
+def label(role: str, partition: int, partitions: int) -> str:
+    return f"{role} {partition}" if partitions > 1 and role != "view" else role
 
 
 def get(settings: Settings, role: str, path: str) -> tuple[int, str]:
@@ -36,6 +46,8 @@ def state(settings: Settings, role: str) -> tuple[str, str]:
     try:
         status, text = get(settings, role, "/ready")
     except DownError as error:
+        if role == "archiver" and settings.cluster.etcd and figures(settings, "engine").get("gapless_cluster_spare"):
+            return "ready", "a spare engine needs none"
         return "down", str(error)
     return ("ready", "") if status == 200 else ("not ready", text.strip())
 
