@@ -20,6 +20,7 @@ pytestmark = [
 ]
 
 IMAGE = os.environ.get("GAPLESS_IMAGE", "localhost/gapless-check")
+TOOLS_IMAGE = f"{IMAGE}-prometheus"
 ORDER_ENTRY = ("127.0.0.1", 17_000)
 PROMETHEUS = "127.0.0.1:9090"
 ROLES = [role for role in expected_roles(Settings()) if role != "archiver"]
@@ -34,7 +35,7 @@ def podman(*arguments, stdin="", check=True):
 
 
 def compose(project, *arguments):
-    images = {"GAPLESS_IMAGE": IMAGE, "PROMETHEUS_IMAGE": "localhost/gapless-check-prometheus"}
+    images = {"GAPLESS_IMAGE": IMAGE, "PROMETHEUS_IMAGE": TOOLS_IMAGE, "ETCD_IMAGE": TOOLS_IMAGE}
     command = [sys.executable, "-m", "podman_compose", "--project-name", project, *arguments]
     subprocess.run(command, cwd=ROOT, env=os.environ | images, check=True, timeout=PATIENCE_S)
 
@@ -47,7 +48,8 @@ class Market:
     """Two clients that trade through the published port, and remember every message."""
 
     def __init__(self, container):
-        self._container = container
+        self.container = container
+        self.address = ORDER_ENTRY
         self._heard = {"alice": [], "bob": []}
         self._session = ""
         self.trades = 0
@@ -74,7 +76,7 @@ class Market:
     def check_money(self):
         usd = json.loads(self._admin("balances", "alice", "--json"))["USD"]
         assert (usd["total"], usd["held"]) == (f"{FUNDS - 10 * self.trades}.00", f"{5 * self.trades // 10}.00")
-        podman("exec", self._container, "gapless", "audit", "/data")
+        podman("exec", self.container, "gapless", "audit", "/data")
 
     def _hear(self, name, client, kinds):
         for kind in kinds:
@@ -83,14 +85,14 @@ class Market:
 
     def _login(self, name):
         try:
-            client = Client(ORDER_ENTRY).login(name, PASSWORD, self._session)
+            client = Client(self.address).login(name, PASSWORD, self._session)
         except (OSError, LoginRejectedError):
             return None
         self._session = client.session
         return client
 
     def _admin(self, *arguments, stdin=""):
-        return podman("exec", "-i", self._container, "gapless", "admin", "/data", *arguments, stdin=stdin).stdout
+        return podman("exec", "-i", self.container, "gapless", "admin", "/data", *arguments, stdin=stdin).stdout
 
 
 @pytest.fixture
@@ -169,3 +171,32 @@ def test_the_load_profile_trades_on_its_own_sandbox(name):
     compose(name, *up, "--no-recreate", "loadgen")
     eventually(lambda: ask(PROMETHEUS, 'gapless_trades_total{exchange="sandbox"} > 0'), PATIENCE_S)
     assert podman("volume", "exists", f"{name}_data", check=False).returncode == 1
+
+
+def test_the_redundant_set_up_outlives_one_container_of_each_kind(name):
+    def status(service):
+        command = ("gapless", "status", "/data", "--json", "--interval", "0.01")
+        return json.loads(podman("exec", f"{name}_{service}_1", *command, check=False).stdout or "null")
+
+    def leader_with_a_standby():
+        report = status("gateway-b")
+        cluster = report and report["partitions"][0]["cluster"]
+        return cluster and not cluster["problem"] and cluster["leader"].removesuffix("-inside:17009")
+
+    file = ("--file", "deploy/redundant/docker-compose.yml")
+    compose(name, *file, "up", "--detach", "--no-build")
+    old = eventually(leader_with_a_standby, PATIENCE_S)
+    wait_healthy(f"{name}_{old}_1")
+    market = Market(f"{name}_{old}_1")
+    market.trade()
+    eventually(lambda: ask(PROMETHEUS, "sum(gapless_ready)") == [9], PATIENCE_S)
+    for service in (old, "etcd-a", "accounts-a", "gateway-a"):
+        podman("kill", f"{name}_{service}_1")
+    market.address = ("127.0.0.1", 18_000)
+    market.trade()
+    eventually(lambda: ask(PROMETHEUS, 'ALERTS{alertname="GaplessNoStandby"}'), PATIENCE_S)
+    podman("start", f"{name}_{old}_1")
+    new = eventually(lambda: (leader := leader_with_a_standby()) != old and leader, PATIENCE_S)
+    market.container = f"{name}_{new}_1"
+    market.trade()
+    market.check_money()

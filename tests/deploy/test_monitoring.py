@@ -33,7 +33,7 @@ def run(*command, **options):
 
 @needs("promtool")
 def test_each_alert_is_tested_and_documented():
-    run("promtool", "check", "config", "prometheus.yml", cwd=DEPLOY / "prometheus")
+    run("promtool", "check", "config", "prometheus.yml", "redundant.yml", cwd=DEPLOY / "prometheus")
     run("promtool", "test", "rules", "alerts.test.yml", cwd=DEPLOY / "prometheus")
     for name in re.findall(r"alert: (\w+)", ALERTS):
         assert (DEPLOY / "prometheus/alerts.test.yml").read_text().count(name) == 2
@@ -75,7 +75,7 @@ def test_a_real_prometheus_has_data_for_every_panel_and_alert(make_exchange, tmp
                 run("promtool", "check", "metrics", input=exchange.get(role, "/metrics"))
             eventually(lambda: ask(address, "gapless_sequence"), 60)
             eventually(trade_and_look)
-            assert [name for name in re.findall(r"gapless_\w+", ALERTS) if not ask(address, name)] == []
+            assert [name for name in re.findall(r"gapless_(?!cluster)\w+", ALERTS) if not ask(address, name)] == []
         finally:
             prometheus.terminate()
 

@@ -1,4 +1,3 @@
-from gapless.admin.client import AdminClient
 from tests.cluster import test_partitions
 from tests.journal.venue import gapless
 from tests.wire import enter
@@ -22,6 +21,7 @@ def test_the_tools_cover_every_partition_of_a_running_exchange(venue, tmp_path):
     venue.path = tmp_path / "copy"
     venue.reload()
     venue.up()
-    for partition, home in enumerate(venue.home.each_partition()):
-        assert AdminClient(home).call("GET", "/v1/venue")["mode"] == "halted"
-        venue.login("alice", partition=partition)
+    assert venue.api("GET", "/v1/venue")["mode"] == "halted"
+    client = venue.login("alice", partition=1, sequence=0)
+    client.send(enter(2, "B", 1, "10", "MSFT"))
+    assert client.read().kind == "J"

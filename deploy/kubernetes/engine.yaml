@@ -1,0 +1,44 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: engine}
+spec:
+  serviceName: engine
+  replicas: 2
+  selector: {matchLabels: {role: engine}}
+  template:
+    metadata: {labels: {role: engine}}
+    spec:
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {role: engine}}}
+      containers:
+        - name: main
+          args: [engine, /data]
+          env:
+            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: GAPLESS_CLUSTER__LISTEN, value: "$(POD).engine:17009"}
+            - {name: GAPLESS_ENGINE__LISTEN, value: "$(POD).engine:17002"}
+            - {name: GAPLESS_ENGINE__METRICS, value: "$(POD).engine:17003"}
+            - {name: GAPLESS_ARCHIVER__LISTEN, value: "$(POD).engine:17011"}
+            - {name: GAPLESS_ARCHIVER__METRICS, value: "$(POD).engine:17004"}
+            - {name: GAPLESS_ADMIN__LISTEN, value: "$(POD).engine:17005"}
+          ports:
+            - {name: metrics, containerPort: 17003}
+            - {name: archiver, containerPort: 17004}
+            - {name: admin, containerPort: 17005}
+          resources: {requests: {cpu: 2, memory: 2Gi}}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 100Gi}}}
+---
+# Gives each pod its name, ready or not.
+apiVersion: v1
+kind: Service
+metadata: {name: engine}
+spec: {clusterIP: None, publishNotReadyAddresses: true, selector: {role: engine}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: engine}
+spec: {maxUnavailable: 1, selector: {matchLabels: {role: engine}}}

@@ -1,0 +1,30 @@
+# The redundant exchange. It needs the Secret `gapless`, which you make: see docs/deploy.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: gapless
+resources: [namespace.yaml, etcd.yaml, engine.yaml, accounts.yaml, gateway.yaml, feed.yaml]
+
+images:
+  - {name: gapless, newName: gapless, newTag: "0.1.0"} # newName: where you pushed it
+
+# These override gapless.toml. Each pod names itself in its own file, and finds the leader in etcd.
+configMapGenerator:
+  - name: settings
+    literals:
+      - GAPLESS_TOPOLOGY=split
+      - GAPLESS_ACK=standby
+      - GAPLESS_CLUSTER__ETCD=http://etcd-0.etcd:2379,http://etcd-1.etcd:2379,http://etcd-2.etcd:2379
+      - GAPLESS_STREAM__MODE=unicast
+      - GAPLESS_VIEW__ENABLED=false
+      - GAPLESS_ENGINE__METRICS=engine-0.engine:17003
+      - GAPLESS_ARCHIVER__METRICS=engine-0.engine:17004
+      - GAPLESS_GATEWAY__METRICS=gateway-0.gateway:17001
+      - GAPLESS_GATEWAY__CONTROL=gateway-0.gateway:17006
+      - GAPLESS_ACCOUNTS__LISTEN=accounts-0.accounts:17007
+      - GAPLESS_ACCOUNTS__METRICS=accounts-0.accounts:17008
+      - GAPLESS_ACCOUNTS__COPIES=accounts-0.accounts:17007,accounts-1.accounts:17007
+      - GAPLESS_FEED__METRICS=feed-0.feed:17019
+
+patches:
+  - {path: every-pod.yaml, target: {kind: StatefulSet}}
+  - {path: every-role.yaml, target: {kind: StatefulSet, name: engine|accounts|gateway|feed}}
