@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+import urllib.request
 
 import pytest
 
@@ -23,6 +24,7 @@ IMAGE = os.environ.get("GAPLESS_IMAGE", "localhost/gapless-check")
 TOOLS_IMAGE = f"{IMAGE}-prometheus"
 ORDER_ENTRY = ("127.0.0.1", 17_000)
 PROMETHEUS = "127.0.0.1:9090"
+VIEW = "http://127.0.0.1:17080"
 ROLES = [role for role in expected_roles(Settings()) if role != "archiver"]
 FUNDS = 1_000_000
 PATIENCE_S = 120
@@ -42,6 +44,15 @@ def compose(project, *arguments):
 
 def wait_healthy(container):
     eventually(lambda: podman("exec", container, "gapless", "health", "/data", check=False).returncode == 0, PATIENCE_S)
+
+
+def from_view(path):
+    """Empty while the view cannot answer."""
+    try:
+        with urllib.request.urlopen(VIEW + path, timeout=PATIENCE_S) as answer:
+            return answer.read()
+    except OSError:
+        return b""
 
 
 class Market:
@@ -73,6 +84,18 @@ class Market:
         for client in clients.values():
             client.close()
 
+    def reopen(self):
+        """A restored exchange is halted, and has a new session."""
+        self._admin("venue", "set", "--mode", "open", "--withdrawals")
+        self._session = ""
+
+    def check_view(self):
+        def is_exact():
+            quote = json.loads(from_view("/api/quotes/AAPL") or "{}")
+            return (quote.get("volume"), quote.get("bids")) == (self.trades, [["5.00", self.trades // 10]])
+
+        eventually(is_exact, PATIENCE_S)
+
     def check_money(self):
         usd = json.loads(self._admin("balances", "alice", "--json"))["USD"]
         assert (usd["total"], usd["held"]) == (f"{FUNDS - 10 * self.trades}.00", f"{5 * self.trades // 10}.00")
@@ -95,9 +118,17 @@ class Market:
         return podman("exec", "-i", self.container, "gapless", "admin", "/data", *arguments, stdin=stdin).stdout
 
 
+def require_own_name_server():
+    """A host's podman has one name server, which answers only in the network namespace where it started."""
+    listing = subprocess.run(["ps", "-C", "aardvark-dns", "-o", "netns="], capture_output=True, text=True).stdout
+    others = set(listing.split()) - {"-", str(os.stat("/proc/self/ns/net").st_ino)}
+    assert not others, "no container's name would resolve while other podman containers run; wait for them to end"
+
+
 @pytest.fixture
 def name():
     """Of this test's containers, volumes and networks, so that it can touch no others."""
+    require_own_name_server()
     name = f"check{secrets.token_hex(4)}"
     yield name
     for container in podman("ps", "--all", "--quiet", "--filter", f"name={name}").stdout.split():
@@ -148,6 +179,8 @@ def test_compose_loses_nothing_when_killed_or_taken_down(name):
         eventually(lambda service=service: podman("start", f"{name}_{service}_1", check=False).returncode == 0)
         wait_healthy(engine)
         market.trade()
+        market.check_view()
+    assert all(map(from_view, ("/", "/view.js", "/plotly.min.js")))
     eventually(lambda: market.trade() or not empty_dashboard_queries(PROMETHEUS), PATIENCE_S)
     assert ask(PROMETHEUS, 'count(up{job="gapless"} == 1)') == [len(ROLES) + 1]
     assert min(ask(PROMETHEUS, "gapless_stream_datagrams_total")) > 0  # multicast passes between containers
@@ -159,6 +192,31 @@ def test_compose_loses_nothing_when_killed_or_taken_down(name):
     up()
     assert json.loads(load_the_published_port().stdout)["reconciled"]
     assert eventually(lambda: ask(PROMETHEUS, "max_over_time(gapless_trades_total[1h]) > 0"))
+    market.trade()
+    market.check_money()
+
+
+def test_a_backup_under_compose_restores_the_exchange(name, tmp_path):
+    def up():
+        compose(name, "up", "--detach", "--no-build", *ROLES)
+        wait_healthy(engine)
+
+    def run(*arguments):
+        compose(name, "run", "--rm", "--no-deps", "-v", f"{tmp_path}:/backups", *arguments)
+
+    engine = f"{name}_engine_1"
+    os.chown(tmp_path, 17_000, 17_000)
+    up()
+    market = Market(engine)
+    for _ in range(2):
+        market.trade()
+        run("accounts", "backup", "/data", "/backups/gapless")
+    run("accounts", "audit", "/backups/gapless")
+    compose(name, "down", "--volumes")
+    assert podman("volume", "exists", f"{name}_data", check=False).returncode == 1
+    run("--entrypoint", "cp", "accounts", "-a", "/backups/gapless/.", "/data")
+    up()
+    market.reopen()
     market.trade()
     market.check_money()
 
