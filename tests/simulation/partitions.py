@@ -186,6 +186,7 @@ class Exchange(Process):
         self.straying_share = self.world.random.choice((0, 0.1, 0.3))
         self.every(self.world.random.choice((60, 150)), self._race)
         self.every(250, self._send_away)
+        self.every(200, self._overtake)
 
     def relent(self):
         self.kill()
@@ -209,7 +210,29 @@ class Exchange(Process):
                 gateway.link.end.pipe.clog(world.span_ns(5, 40))
             if world.chance(0.5):
                 world.random.choice(venue.gateways).deafen(world.span_ns(10, 80))
-            next(client for client in venue.clients if client.account == account).connect()
+            self._connect(venue, account, self.homes[account])
+
+    def _overtake(self):
+        """A gateway's attach to one partition is slow. A rival passes it, while it hears nothing of the others."""
+        world = self.world
+        account = world.random.choice(list(NAMES))
+        late, *others = world.random.sample(self.venues, len(self.venues))
+        rival = self.homes[account]
+        slow = (rival + 1) % self.plan.gateways
+
+        def pass_it():
+            for venue in others:
+                venue.gateways[slow].deafen(100 * MS)
+            self._connect(others[0], account, rival)
+
+        if (link := late.gateways[slow].link) and link.end:
+            link.end.arrival_ns = max(link.end.arrival_ns, world.now_ns + 45 * MS)
+            self._connect(late, account, slow)
+            self.after(world.span_ns(10, 25), pass_it)
+
+    def _connect(self, venue, account, index):
+        self.homes[account] = index
+        next(client for client in venue.clients if client.account == account).connect()
 
 
 def simulate_partitions(seed, verbose=False):
