@@ -1,5 +1,6 @@
 """The journal's tools on a leader's and a standby's directory."""
 
+import shutil
 import signal
 
 from gapless.journal import run_state
@@ -69,3 +70,24 @@ def test_both_hosts_prune_and_a_damaged_standby_is_mended_without_a_restore(clus
     eventually(lambda: leads(second) and second.get("archiver", "/ready"))
     assert eventually(lambda: "elected" in second.log())
     assert "restored" not in second.log()
+
+
+def test_a_cluster_is_restored_from_a_backup(cluster, tmp_path):
+    first, second = pair(cluster, cluster=PATIENT)
+    client = first.trader("alice", USD=1000)
+    trade(client, 1)
+    backed_up_seq(first, tmp_path / "copy")
+    trade(client, 2)
+    for host in (second, first):
+        host.down()
+        shutil.rmtree(host.home.journal)
+    second.path = tmp_path / "copy"
+    shutil.copy(second.home.path / "gapless.toml", second.path)
+    second.reload()
+    outcome = second.cli("promote", "--accept-loss")
+    assert outcome.returncode == 0, outcome.stderr
+    cluster.start(second)
+    cluster.start(first)
+    wait_in_sync(first, second)
+    assert (second.api("GET", "/v1/venue")["mode"], second.balances("alice")["USD"]["held"]) == ("halted", "1.00")
+    first.login("alice")
