@@ -19,7 +19,7 @@ PATHS = [
     *(f"change: {name}" for name in ("DayStarted", "OrdersCanceled", "PhaseSet", "Retired", "VenueSet")),
     *(f"report: {kind}" for kind in ("carried", "crossed", "fee", "modified", "prevented", "refilled", "replaced")),
     *(f"transfer through a gateway: {outcome}" for outcome in ("applied", "invalid", "repeated")),
-    *(f"transfer through the engine: {outcome}" for outcome in ("applied", "owned", "repeated")),
+    *(f"transfer through the engine: {outcome}" for outcome in ("applied", "repeated")),
     "ack = disk",
     "ack = memory",
     "acknowledged reports lost, as ack = memory allows",
@@ -47,7 +47,14 @@ PATHS = [
     "torn journal tail cut",
 ]
 FAILOVER_PATHS = ["deposed", "failover", "leader alone", "seeded from a checkpoint", "unacknowledged tail cut"]
-REDUNDANT_PATHS = ["batch sent again", "client traded on through a failover", "deposed", "failover", "message replayed"]
+REDUNDANT_PATHS = [
+    "batch sent again",
+    "client traded on through a failover",
+    "deposed",
+    "failover",
+    "message replayed",
+    "transfer through the engine: owned",
+]
 PARTITION_PATHS = [
     *(f"fault: {fault}" for fault in ("kill_consumer", "kill_engine", "lose_power", "pause_role")),
     "2 partitions",
