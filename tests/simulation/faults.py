@@ -139,6 +139,12 @@ class Saboteur(Process):
         self.kill()
         self.world.loss = venue.snapshot_delay_ms = venue.disk.fuse = venue.disk.failing_syncs = 0
         venue.restart_share = 1
+        # The tiny limit is a fault too: one page of a replay can exceed it, at every login.
+        venue.plan = venue.plan._replace(max_unsent_kb=64)
+        for gateway in filter(None, venue.gateways):
+            gateway.plan = venue.plan
+            if gateway.core:
+                gateway.core.sessions.max_unsent = venue.plan.max_unsent_kb * 1024
 
     def _strike(self):
         fault = self.world.random.choice(self.faults)
