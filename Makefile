@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Test processes beside the main one. More than none needs root on Linux.
+WORKERS ?= 0
 BIN := .venv/bin
 SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not -path '*.egg-info*')
 
@@ -24,11 +26,11 @@ demo: install
 
 # Compiled integers wrap and interpreted ones do not, so the cores are tested both ways.
 test: install
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile $(ARGS)
 	$(MAKE) test-source ARGS="tests/protocol tests/ledger tests/engine"
 
 test-source: .venv/tools
-	PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service $(BIN)/pytest -q $(ARGS)
+	PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service $(BIN)/pytest -q -n $(WORKERS) --dist loadfile $(ARGS)
 
 # Needs podman and root. BUILD_ARGS goes to `podman build`, such as --build-arg BASE=...
 test-containers: .venv/tools

@@ -1,6 +1,20 @@
+import ctypes
+import os
+import subprocess
+
 import pytest
 
 from tests.exchange import Exchange
+
+CLONE_NEWNET = 0x40000000
+
+
+def pytest_configure():
+    """Parallel workers (`-n`, as root on Linux) each get a network namespace, so that no ports or filters clash."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), "parallel tests need root, to make network namespaces")
+        subprocess.run(["sh", "-ec", "ip link set lo up multicast on; ip route add 224.0.0.0/4 dev lo"], check=True)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import random
 import socket
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,8 @@ from gapless.config.settings import Settings
 # Below the ports that Linux and macOS hand to outgoing connections, which could take one before it is bound.
 PORTS = range(20_000, 32_768)
 BLOCKS = range(10_000, 16_976, 32)  # apart from those, and from the default ports
+# An exchange that is not running yet leaves its ports free, so the latest are not given again.
+_handed_out: deque[int] = deque(maxlen=1_000)
 
 
 def on_free_ports(chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,8 +54,11 @@ def on_own_ports(chosen: Mapping[str, Any]) -> tuple[socket.socket, dict[str, An
 
 def _free_port(probes: contextlib.ExitStack, offsets: range) -> int:
     for port in random.SystemRandom().sample(PORTS[: len(PORTS) - offsets[-1]], 200):
+        if any(port + offset in _handed_out for offset in offsets):
+            continue
         with contextlib.suppress(OSError):
             for kind, offset in itertools.product((socket.SOCK_STREAM, socket.SOCK_DGRAM), offsets):
                 probes.enter_context(socket.socket(socket.AF_INET, kind)).bind(("127.0.0.1", port + offset))
+            _handed_out.extend(port + offset for offset in offsets)
             return port
     raise OSError(f"no free port from {PORTS.start} to {PORTS.stop - 1}")
