@@ -18,11 +18,11 @@ from gapless.journal import shelf, storage, upkeep
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
 from gapless_protocol import codes, soup
-from tests.exchange import GAPLESS, PASSWORD, Exchange, descendants, eventually
+from tests.exchange import GAPLESS, PASSWORD, Exchange, descendants, eventually, is_running
 from tests.feed.venue import BUY, CENT, PRICE, SELL
 from tests.journal.venue import Journaled
 from tests.system.flow import call_accounts
-from tests.system.test_restarts import is_gone, log_in_again
+from tests.system.test_restarts import log_in_again
 from tests.wire import enter
 
 TARGET_REPORTS_PER_S = 2_000_000
@@ -105,7 +105,7 @@ def crashes(exchange):
     for pid in (exchange.pid("up"), *processes):
         os.kill(pid, signal.SIGKILL)
     exchange.processes.pop("up").wait()
-    eventually(lambda: all(map(is_gone, processes)))
+    eventually(lambda: not any(map(is_running, processes)))
     started_s = time.monotonic()
     return engine_s, seconds_until_an_order_is_accepted(exchange.up(), 2, started_s)
 

@@ -37,11 +37,10 @@ class Engine:
         self.sequencer = sequencer
         self.ledger = sequencer.ledger
         self.broadcast = Broadcast(role, self.ledger.position(), metrics)
-        self.local_consumer: Callable[[bytes], None] | None = None  # a colocated gateway
-        self.release = self._release  # in a cluster, the standby has a say
+        self.release: Callable[[], None] = self._release  # a standby, or a colocated gateway, takes this over
         self.links: set[_EngineLink] = set()
         self.takes_commands = True
-        self._commit_times = histogram.durations()
+        self.commit_times = histogram.durations()
         self._commit_started_ns = 0
         self._commit_scheduled = False
         self._add_metrics(metrics)
@@ -66,10 +65,8 @@ class Engine:
 
     def publish(self, reports: bytes, last_seq: int) -> None:
         now_ns = time.monotonic_ns()
-        if self.local_consumer is not None:
-            self.local_consumer(reports)
         self.broadcast.publish(reports, last_seq, now_ns)
-        self._commit_times.observe(now_ns - self._commit_started_ns)
+        self.commit_times.observe(now_ns - self._commit_started_ns)
         self.sequencer.writer.touch_ahead()
 
     def stop_taking_commands(self) -> None:
@@ -107,7 +104,7 @@ class Engine:
         metrics.counter("trades", "Trades made", lambda: market.trades)
         metrics.counter("journal_written_bytes", "Bytes appended to the journal", lambda: writer.written_bytes)
         metrics.counter("journal_inline_segments", "Segments made on the order path", lambda: writer.inline_segments)
-        metrics.histogram("journal_commit_seconds", "Time to write a batch and make it safe", self._commit_times)
+        metrics.histogram("journal_commit_seconds", "Time to write a batch and make it safe", self.commit_times)
         metrics.histogram("batch_commands", "Commands that shared one commit", sequencer.batch_sizes)
 
 

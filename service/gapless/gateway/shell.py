@@ -12,6 +12,7 @@ from gapless.accounts.client import AccountsClient
 from gapless.accounts.protocol import LoginResult
 from gapless.errors import Refusal
 from gapless.gateway import connection as states
+from gapless.gateway.colocation import Colocation
 from gapless.gateway.connection import Connection
 from gapless.gateway.control import Control
 from gapless.gateway.core import Gateway
@@ -27,14 +28,13 @@ from gapless.stream import names
 from gapless.stream.command_link import CommandLink
 from gapless.stream.follower import Follower, archiver_client, fetch_ledger
 from gapless_protocol import codes
-from gapless_protocol.mold import fit_blocks
 
 if TYPE_CHECKING:
     from gapless.engine.shell import Engine
 
 TIMER_S = 0.1
 RETRY_S = 0.1
-SLICE_BYTES = 65_536
+LEFTOVERS_S = 0.004
 
 
 class Shell:
@@ -47,6 +47,9 @@ class Shell:
         self.control = Control(self.core, self.flush)
         self.joined = self.control.expect(1)
         self.send_commands: Callable[[], None]
+        # With a single connection there is nothing to batch its commands with.
+        self.on_lone_data: Callable[[Connection, bytes, Any], None] = self.core.on_data
+        self.after_lone_data: Callable[[], None]
         self._accounts = AccountsClient(role.home)
         self._archiver = archiver_client(role.home)
         self._send_scheduled = False
@@ -64,12 +67,9 @@ class Shell:
         await role.listen(settings.listen, lambda: _Client(self), tls)
         role.every(TIMER_S, self._on_timer)
 
-    def write_replies(self) -> None:
+    def flush(self) -> None:
         self.core.flush(time.monotonic_ns())
         self.core.flights.time_acks(time.monotonic_ns())
-
-    def flush(self) -> None:
-        self.write_replies()
         self.send_commands()
 
     def send_soon(self) -> None:
@@ -173,10 +173,11 @@ class _Client(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         try:
-            self._core.on_data(self._connection, data, time.monotonic_ns())
             if len(self._connections) == 1:
-                self._shell.send_commands()
+                self._shell.on_lone_data(self._connection, data, time.monotonic_ns())
+                self._shell.after_lone_data()
             else:
+                self._core.on_data(self._connection, data, time.monotonic_ns())
                 self._shell.send_soon()
         except Exception as error:
             self._shell.role.stop(error)
@@ -218,7 +219,7 @@ async def _linked_shell(role: Role) -> Shell:
         raise Refusal(f"the exchange has {ledger.partitions} partitions; set partitions to that")
     shell = Shell(role, ledger)
     link = CommandLink(role.home, shell.core.outbox, ledger.position)
-    shell.send_commands = link.flush
+    shell.send_commands = shell.after_lone_data = link.flush
     follower = Follower(role, shell.core, ledger.position(), urgent=True, after_burst=shell.flush)
     follower.add_metrics(shell.metrics)
     shell.control.follower = follower
@@ -238,28 +239,33 @@ async def start_colocated(role: Role, engine: "Engine") -> None:
     core, outbox, sequencer = shell.core, shell.core.outbox, engine.sequencer
     shell.metrics.counter("stream_gaps", "Holes in the report stream; a colocated gateway has none", lambda: 0)
 
-    def send_commands() -> None:
-        if batch := outbox.take():
-            sequencer.submit(batch, time.time_ns())
-            engine.commit()
+    pair = Colocation(core, sequencer, time.monotonic_ns, engine.commit_times)
 
-    def consume(reports: bytes) -> None:
-        # In slices, so that clients work on the first answers while we make the next.
-        at = 0
-        while at < len(reports):
-            end = (
-                len(reports)
-                if len(reports) - at <= SLICE_BYTES
-                else fit_blocks(reports, at, at + SLICE_BYTES, SLICE_BYTES)[0]
-            )
-            core.deliver(reports, at, end, core.ledger.seq + 1)
-            shell.write_replies()
-            at = end
+    def follow_wall_clock() -> None:
+        pair.wall_offset_ns = time.time_ns() - time.monotonic_ns()
+
+    def after_answers() -> None:
+        now_ns = time.monotonic_ns()
+        core.flights.time_acks(now_ns)
+        if reports := pair.take_due(now_ns):
+            engine.broadcast.publish(reports, core.ledger.seq, now_ns)
+        sequencer.writer.touch_ahead()
         if outbox.last_number > outbox.taken_number:
             shell.send_soon()
 
-    shell.send_commands = send_commands
-    engine.local_consumer = consume
+    def run() -> None:
+        pair.run(time.monotonic_ns())
+        after_answers()
+
+    def publish_leftovers() -> None:
+        if pair.unpublished:
+            after_answers()
+
+    follow_wall_clock()
+    role.every(TIMER_S, follow_wall_clock)
+    role.every(LEFTOVERS_S, publish_leftovers)
+    shell.on_lone_data, shell.after_lone_data = pair.on_data, after_answers
+    shell.send_commands = engine.release = run
     sequencer.link_opened(core.source)
     await shell.join()
     await shell.open()

@@ -1,6 +1,7 @@
 """Every call that differs between Linux and macOS."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import resource
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from gapless.errors import Refusal
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 SO_MEMINFO = 55
 MEMINFO_FIELDS = 9  # the last one counts drops
 OPEN_FILES = 65_536
@@ -25,6 +27,13 @@ if sys.platform == "linux":
         """Allocates a file's blocks without writing them; False if the system cannot."""
         os.posix_fallocate(descriptor, 0, size)
         return True
+
+    def keep_freed_memory() -> None:
+        """Otherwise glibc gives each large batch's buffers back, and the next batch faults them in again."""
+        with contextlib.suppress(AttributeError):
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(M_MMAP_THRESHOLD, 8 << 20)
+            mallopt(M_TRIM_THRESHOLD, 32 << 20)
 
     def boot_id() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -79,6 +88,9 @@ else:
 
     def reserve(descriptor: int, size: int) -> bool:
         return False
+
+    def keep_freed_memory() -> None:
+        """This allocator has no such setting."""
 
     def boot_id() -> str:
         return subprocess.check_output(["sysctl", "-n", "kern.bootsessionuuid"], text=True).strip()

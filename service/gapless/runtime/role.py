@@ -194,6 +194,7 @@ def run(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifelin
     os.umask(0o077)
     home.data.mkdir(exist_ok=True)
     host.allow_many_files()
+    host.keep_freed_memory()
     if (cpu := home.settings.engine.cpu) >= 0:
         if name == "engine":
             host.take_cpu(cpu + home.partition)
