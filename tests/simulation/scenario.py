@@ -145,7 +145,11 @@ def _leave(world, venues):
     check = "an account is released when its client or gateway is gone"
     run_until(world, lambda: next(filter(None, map(_lingering, venues)), ""), check)
     for venue in venues:
-        require(venue.witness.ledger.account(CANCELS_ON_DISCONNECT).orders.count == 0, "cancel-on-disconnect fires")
+        # The day's end is no disconnect, so an order good till cancelled outlives it if the client stays away.
+        ledger = venue.witness.ledger
+        has_ended_a_day = ledger.day > 1 or not ledger.day_open
+        left = ledger.account(CANCELS_ON_DISCONNECT).open_orders()
+        require(all(has_ended_a_day and order.options.until_canceled for order in left), "cancel-on-disconnect fires")
 
 
 def _lingering(venue):

@@ -145,7 +145,10 @@ class Desk:
     def _take_answers(self) -> None:
         self._history.catch_up()
         for report in self._history.answers:
-            self._outbox.answered_number = number = reports.header_number(report, 0)
+            number = reports.header_number(report, 0)
+            if self._outbox.is_second_join(number):
+                continue
+            self._outbox.answered_number = number
             batch = self._batches[0]
             if refused := _refusal_in(report):
                 batch.refusals.append(refused)

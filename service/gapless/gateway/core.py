@@ -130,6 +130,8 @@ class Gateway(Sink):
 
     def _on_answer(self, data: bytes, at: i64) -> None:
         number = reports.header_number(data, at)
+        if self.outbox.is_second_join(number):
+            return
         connection = self.flights.land(number)
         purpose = self.flights.purpose(number)
         if purpose <= flights.LOOSE_ORDER:

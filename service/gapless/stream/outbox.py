@@ -25,6 +25,10 @@ class Outbox:
     def in_flight(self) -> i64:
         return self.last_number - self.answered_number
 
+    def is_second_join(self, number: i64) -> bool:
+        """A join whose answer was slow is sent again, and runs again if the source was retired meanwhile."""
+        return number == 1 and self.answered_number == 1
+
     def begin(self, kind: i64, account: i64, size: i64) -> i64:
         """Numbers a command and writes its header. The caller writes its body to `out`."""
         self._count()
