@@ -1,5 +1,6 @@
 import ctypes
 import os
+import signal
 import subprocess
 
 import pytest
@@ -10,7 +11,9 @@ CLONE_NEWNET = 0x40000000
 
 
 def pytest_configure():
-    """Parallel workers (`-n`, as root on Linux) each get a network namespace, so that no ports or filters clash."""
+    # A shell's background job ignores SIGINT, and so would every program that a test means to interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Parallel workers (`-n`, as root on Linux) each get a network namespace, so that no ports or filters clash.
     if "PYTEST_XDIST_WORKER" in os.environ:
         if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET):
             raise OSError(ctypes.get_errno(), "parallel tests need root, to make network namespaces")
