@@ -110,7 +110,7 @@ class Account:
     def holdings(self) -> list[Balance]:
         """The balances that are not zero, by asset."""
         balances = cast("list[Balance]", self.balances.sorted())
-        return [balance for balance in balances if balance.combined() != (0, 0)]
+        return [balance for balance in balances if balance.total or balance.held or balance.combined() != (0, 0)]
 
 
 def share_balances(accounts: list[Account]) -> None:
