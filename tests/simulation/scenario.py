@@ -67,6 +67,8 @@ def _unsettled(venue):
     if not all(role and role.alive and role.backlog is None for role in roles) or venue.engine.sequencer.unreleased:
         return "a role is down or busy"
     ledger = venue.engine.ledger
+    if venue.witness.ledger.position() != ledger.position():
+        return "another engine has just been elected"
     for role in venue.consumers():
         if role.ledger is None or role.ledger.position() != ledger.position():
             return f"{type(role).__name__} is not level with the engine"
