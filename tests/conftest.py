@@ -5,12 +5,14 @@ import subprocess
 
 import pytest
 
+from gapless.runtime import host
 from tests.exchange import Exchange
 
 CLONE_NEWNET = 0x40000000
 
 
 def pytest_configure():
+    host.allow_many_files()
     # A shell's background job ignores SIGINT, and so would every program that a test means to interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Parallel workers (`-n`, as root on Linux) each get a network namespace, so that no ports or filters clash.

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import http.client
 import os
 import signal
 import socket
@@ -167,7 +168,7 @@ class Exchange:
         try:
             with opener.open(f"http://{getattr(self.settings, role).metrics}{path}", timeout=10) as response:
                 return response.read().decode()
-        except OSError:
+        except (OSError, http.client.HTTPException):
             return None
 
     def metric(self, role, name, **labels):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import select
 import socket
 import ssl
 import subprocess
@@ -93,8 +92,9 @@ def has_ended(connection):
 async def test_a_link_refuses_a_wrong_secret_even_if_the_caller_goes_on(venue, purpose):
     reader, writer = await asyncio.open_connection(*address(venue, *LINKS[purpose]))
     call = json.dumps({"id": 1, "method": "snapshot", "params": {"partial": False}}).encode()
-    for frame in (b"GAPLESS1" + bytes(16), bytes(32), call):
-        writer.write(len(frame).to_bytes(4, "big") + frame)
+    # In one write: bytes that came after the refusal would reset the connection.
+    frames = (b"GAPLESS1" + bytes(16), bytes(32), call)
+    writer.write(b"".join(len(frame).to_bytes(4, "big") + frame for frame in frames))
     heard = await asyncio.wait_for(reader.read(), 5)
     writer.close()
     assert len(heard) == (4 + 24) + (4 + 32)  # the greeting and the proof, and no answer
@@ -131,7 +131,9 @@ def test_only_the_secret_and_the_senders_own_cookie_earn_reports(venue, role):
 
         owner.send(captured)
         assert Seal(secret, "report").open(owner.recv(65_536))  # and no second challenge, for the wrong secret
-        assert not select.select([third], [], [], 0)[0]
+        third.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            third.recv(65_536)
 
 
 @needs_multicast
