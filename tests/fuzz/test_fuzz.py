@@ -47,3 +47,7 @@ def test_a_capture_whose_record_claims_gigabytes_is_refused_unread(tmp_path):
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 10**8
+
+
+def test_a_rerequest_at_the_edge_of_64_bits_does_not_crash_the_archiver():
+    assert run("rerequests", 276)

@@ -32,6 +32,8 @@ class Archive:
         if not request:
             return challenge
         first_seq = layout.header_sequence(request, 0)
+        if not 0 < first_seq < mold.MAX_SEQUENCE:
+            return b""
         last_seq = first_seq + min(layout.header_count(request, 0), mold.MAX_COUNT) - 1
         if last_seq > self.ledger.seq:
             self.history.catch_up()
