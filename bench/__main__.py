@@ -13,7 +13,7 @@ from pathlib import Path
 
 import bench
 from bench import plots, table
-from bench.rig import PUBLISHED_PEERS
+from bench.rig import PEER_FIGURES
 from gapless.ledger import ledger
 
 FIRST = ("latency", "throughput", "scale")
@@ -34,7 +34,7 @@ def parse(known):
     add("--json", action="store_true", help="print the rows as JSON")
     add("--out", type=Path, default=Path("build/bench"), help="for plots and scratch files; use a real disk")
     add("--peers", type=Path, metavar="FILE", help="a JSON object of peers' figures, measured beside this run")
-    add("--peer", action="append", default=[], metavar="NAME=N", help=f"one of {', '.join(PUBLISHED_PEERS)}")
+    add("--peer", action="append", default=[], metavar="NAME=N", help=f"one of {', '.join(PEER_FIGURES)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(known):
         parser.error(f"there is no benchmark {unknown.pop()}; there are {', '.join(known)}")
@@ -47,8 +47,8 @@ def parse(known):
     except (OSError, TypeError, ValueError) as error:
         parser.error(f"a peer's figure cannot be read: {error}")
     for name, figure in arguments.peers.items():
-        if name not in PUBLISHED_PEERS or not figure > 0:
-            parser.error(f"{name}={figure:g} is not a figure above zero for one of {', '.join(PUBLISHED_PEERS)}")
+        if name not in PEER_FIGURES or not figure > 0:
+            parser.error(f"{name}={figure:g} is not a figure above zero for one of {', '.join(PEER_FIGURES)}")
     return arguments
 
 

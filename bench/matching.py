@@ -1,16 +1,22 @@
 """The engine's core alone.
 
 Commands in, reports out, with balances, in CPU time. The peers keep a book and nothing else.
+
+`python -m bench.matching FILE` writes the mixed flow, for a peer that is timed elsewhere. Each line is
+`ref,side,quantity,price`, where the side is B, S or X (a cancel), and what an order does not trade rests.
 """
 
+import argparse
 import importlib.util
 import random
 import time
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 from librt.strings import BytesWriter
 
 from bench import Row
+from bench.rig import BOOK_PEERS
 from gapless.codecs import commands as layout
 from gapless.codecs import terms
 from gapless.ledger import changes, commands, kinds
@@ -21,6 +27,7 @@ from tests.engine import venue as rig
 BATCH = 256
 MIDDLE = 1_000_000
 RESTING = 5_000
+MIXED = 2_000_000  # operations in the mixed flow
 BUY, SELL = codes.BUY, codes.SELL
 
 
@@ -75,6 +82,9 @@ class Core:
     def rate(self):
         return len(self.queued) / self.run()
 
+    def volume(self):
+        return self.ledger.instrument(1).volume
+
     def expect_open(self, count):
         if self.executor.market.open_orders != count:
             raise RuntimeError(f"{self.executor.market.open_orders} orders are open, not {count}")
@@ -85,8 +95,12 @@ class Core:
         self.queued.append(out.getvalue() + body.getvalue())
 
 
+@cache
 def mixed_flow(count):
-    """48% passive, 42% cancels and 10% marketable orders, as (ref, side, quantity, price), side 0 a cancel."""
+    """48% passive, 42% cancels and 10% marketable orders, as (ref, side, quantity, price), side 0 a cancel.
+
+    Returns them and the volume that they trade.
+    """
     rng, core, flow, refs = random.Random(1), Core(), [], []
     account = core.ledger.account(core.account)
     while len(flow) < count:
@@ -105,14 +119,17 @@ def mixed_flow(count):
             core.cancel(ref)
             flow.append((ref, 0, 0, 0))
         core.run()
-    return flow
+    return flow, core.volume()
 
 
-def our_mix(flow):
+def our_mix(flow, volume):
     core = Core()
     for ref, side, quantity, price in flow:
         core.order(side, quantity, price) if side else core.cancel(ref)
-    return core.rate()
+    rate = core.rate()
+    if core.volume() != volume:
+        raise RuntimeError(f"{core.volume()} lots traded, not {volume}")
+    return rate
 
 
 def light_mix(flow):
@@ -138,7 +155,7 @@ def limit_order_book_mix(flow):
     return len(flow) / (time.process_time() - start)
 
 
-PEERS = {"lightmatchingengine": light_mix, "limit_order_book": limit_order_book_mix}
+INSTALLED_PEERS = {"lightmatchingengine": light_mix, "limit_order_book": limit_order_book_mix}
 # Each is the resting order's fields, then the incoming order's.
 ORDER_TYPES = {
     "limit": ({}, {}),
@@ -241,13 +258,21 @@ def _emptying_ms(core):
     return seconds * 1_000
 
 
-def measurements(count=100_000):
-    """Yields each one's name, value and unit."""
-    flow = mixed_flow(2 * count)
-    yield "mixed flow, gapless", our_mix(flow), "commands/s"
-    for name, peer in PEERS.items():
+def mixed_rows(run):
+    flow, volume = mixed_flow(10_000 if run.quick else MIXED)
+    ours = partial(Row, value=our_mix(flow, volume), unit="commands/s")
+    yield ours("mixed flow")
+    for figure, (name, target) in BOOK_PEERS.items():
+        if figure in run.peers:
+            yield ours(f"mixed flow, against {name}", against=name, reference=run.peers[figure], at_least=target)
+    for name, peer in INSTALLED_PEERS.items():
         if importlib.util.find_spec(name):
-            yield f"mixed flow, {name}", peer(flow), "commands/s"
+            yield ours(f"mixed flow, against {name}", against=name, reference=peer(flow[: len(flow) // 10]))
+
+
+def rows(run):
+    yield from mixed_rows(run)
+    count = 5_000 if run.quick else 100_000
     rates = {name: partial(order_type, *fields) for name, fields in ORDER_TYPES.items()} | {
         "stops in a cascade": stop_cascade,
         "replace": replaces,
@@ -257,17 +282,22 @@ def measurements(count=100_000):
         "5,000 instruments": partial(fill_and_cancel, prices=100, instruments=5_000),
     }
     for name, measure in rates.items():
-        yield name, measure(count), "commands/s"
-    yield "a sweep of 1,000 levels", sweep_ms(1_000), "ms"
-    yield f"a cross of {count:,} orders at 1,000 prices", cross_ms(count, 500), "ms"
-    yield f"a cross of {count:,} orders at scattered prices", cross_ms(count, MIDDLE), "ms"
-    yield f"a mass cancel of {count:,} orders", mass_cancel_ms(count), "ms"
+        yield Row(name, measure(count), "commands/s")
+    yield Row("a sweep of 1,000 levels", sweep_ms(1_000), "ms")
+    yield Row(f"a cross of {count:,} orders at 1,000 prices", cross_ms(count, 500), "ms")
+    yield Row(f"a cross of {count:,} orders at scattered prices", cross_ms(count, MIDDLE), "ms")
+    yield Row(f"a mass cancel of {count:,} orders", mass_cancel_ms(count), "ms")
 
 
-def rows(run):
-    found = [Row(*measurement) for measurement in measurements(5_000 if run.quick else 100_000)]
-    ours, *others = found
-    yield ours
-    for row in others:
-        peer = row.what.removeprefix("mixed flow, ")
-        yield Row(f"mixed flow, against {peer}", ours.value, ours.unit, peer, row.value) if peer in PEERS else row
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.matching", description=__doc__)
+    parser.add_argument("file", type=Path, metavar="FILE")
+    with parser.parse_args().file.open("w") as file:
+        flow, volume = mixed_flow(MIXED)
+        for ref, side, quantity, price in flow:
+            file.write(f"{ref},{chr(side) if side else 'X'},{quantity},{price}\n")
+    print(f"{len(flow)} operations, which trade {volume} lots")
+
+
+if __name__ == "__main__":
+    main()
