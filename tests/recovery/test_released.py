@@ -1,0 +1,55 @@
+"""What each release stored opens whole."""
+
+import json
+import shutil
+
+import pytest
+
+from gapless.accounts.database import Database
+from gapless.config import partitions
+from gapless.ledger import snapshot
+from tests.recovery.released import STORE, TESTIMONY, output, replay
+from tests.wire import enter
+
+
+@pytest.fixture(params=["0.1.0"])
+def stored(request, make_exchange, monkeypatch):
+    """The stored directory, with its addresses moved to free ports by the environment."""
+    exchange = make_exchange()
+    for section, name, _ in [*partitions.addresses(), ("stream", "mode", "")]:
+        monkeypatch.setenv(f"GAPLESS_{section}__{name}".upper(), getattr(getattr(exchange.settings, section), name))
+    shutil.unpack_archive(STORE / f"{request.param}.tar.xz", exchange.path)
+    exchange.reload()
+    return exchange, json.loads((exchange.path / TESTIMONY).read_text())
+
+
+def test_its_files_audit_and_export_as_they_did(stored):
+    exchange, said = stored
+    output(exchange, "audit", "--rematch")
+    assert {table: output(exchange, "export", table) for table in said["exports"]} == said["exports"]
+    assert "BOB" in snapshot.load(Database(exchange.home.accounts_database).checkpoint(0)).account_names
+
+
+@pytest.mark.parametrize("checkpoints", ["kept", "removed"])
+def test_it_starts_replays_the_same_bytes_and_trades_on(stored, checkpoints):
+    exchange, said = stored
+    found = list(exchange.path.glob("*/*.checkpoint"))
+    assert {path.parent.name for path in found} == {"journal", "feed"}
+    if checkpoints == "removed":
+        for path in found:
+            path.unlink()
+    exchange.up()
+    for name, messages in said["replays"].items():
+        assert replay(exchange, name, len(messages), said["session"]) == messages
+    assert output(exchange, "tail", "--no-follow", "--json") == said["feed"]
+    exchange.api("POST", "/v1/accounts/customer-2/withdrawals", {"asset": "USD", "amount": "12.34", "id": "paid-once"})
+    assert {name: exchange.balances(name) for name in said["balances"]} == said["balances"]
+
+    alice = exchange.login("alice", sequence=0)
+    alice.send(enter(alice.next_ref(), "B", 1, "104"))
+    assert [message.kind for message in alice.drain()] == ["A", "E"]
+    assert exchange.down() == [0]
+    # A file that could not be read would be passed over with a warning.
+    events = [json.loads(line) for line in exchange.log().splitlines()]
+    assert {event["event"] for event in events if event["level"] != "info"} <= {"client displaced"}
+    output(exchange, "audit")
