@@ -70,6 +70,7 @@ class SharingGateway(GatewayRole):
         if all(part and part.alive and part.has_joined for part in parts):
             tenancies = Tenancies([part.core for part in parts])
             tenancies.on_work = lambda: [part.after(0, part.flush) for part in parts]
+            self.every(50, lambda: tenancies.on_timer(self.world.now_ns))
             for part in parts:
                 part.tenancies, part.listening = tenancies, True
                 self.venue.exchange.lives[part.core.source] = tenancies

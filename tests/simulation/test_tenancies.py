@@ -83,7 +83,6 @@ def test_the_end_of_the_day_is_no_disconnect_on_a_partition_without_a_client(exc
     for venue in exchange.venues:
         client_on(venue).connect = lambda: None
     log_in(exchange.venues[0].gateways[1])
-    exchange.venues[0].gateways[0].pause(100 * MS)  # or it could detach before the other gateway attaches
     exchange.world.run_for(150 * MS)
     second = end_day_with_partition_1_late(exchange)
     assert (account_on(second).owner, account_on(second).orders.count) == (0, 1)
@@ -96,6 +95,68 @@ def test_a_disconnect_still_cancels_while_a_partition_has_yet_to_end_its_day(exc
     client_on(second).end.close()
     exchange.world.run_for(50 * MS)
     assert account_on(second).orders.count == 0
+
+
+def take_over_with_partition_1_late(exchange, late_ms):
+    for venue in exchange.venues:
+        rest_order(venue, 1)
+        client_on(venue).connect = lambda: None
+    rival = exchange.venues[0].gateways[1]
+    rival.parts()[1].link.end.arrival_ns = exchange.world.now_ns + late_ms * MS
+    return rival, log_in(rival)
+
+
+def open_orders(exchange):
+    return [account_on(venue).orders.count for venue in exchange.venues]
+
+
+def test_a_move_to_another_gateway_cancels_nothing_where_it_arrives_late(exchange):
+    _, heard = take_over_with_partition_1_late(exchange, 100)
+    exchange.world.run_for(600 * MS)
+    assert framing.header_type(bytes(heard), 0) == codes.LOGIN_ACCEPTED
+    assert open_orders(exchange) == [1, 1]
+    assert NAME not in exchange.venues[1].gateways[0].kept_names()
+
+
+@pytest.mark.parametrize("withdraws", [False, True])
+def test_a_move_that_reaches_one_partition_alone_ends_in_a_cancel_on_all(exchange, withdraws):
+    first = exchange.venues[0]
+    rival, _ = take_over_with_partition_1_late(exchange, 10_000)
+    exchange.world.run_for(20 * MS)
+    assert account_on(first).owner == rival.core.source
+    rival.kill()
+    exchange.world.run_for(190 * MS)
+    assert open_orders(exchange) == [0, 1]
+    if withdraws:
+        first.gateways[0].withdraw(changes.Transfer("out", CANCELS_ON_DISCONNECT, 1, -1), lambda report: None)
+    exchange.world.run_for(200 * MS)
+    assert open_orders(exchange) == [0, 0]
+
+
+@pytest.mark.parametrize(("after_ms", "left"), [(20, [1, 1]), (400, [0, 0])])
+def test_a_displaced_program_may_close_its_other_connections_for_a_while(exchange, after_ms, left):
+    first, second = exchange.venues
+    for venue in exchange.venues:
+        rest_order(venue, 1)
+        client_on(venue).connect = lambda: None
+    log_in(first.gateways[0])
+    exchange.world.run_for(after_ms * MS)
+    client_on(second).end.close()
+    exchange.world.run_for(50 * MS)
+    assert open_orders(exchange) == left
+
+
+def test_a_login_is_not_refused_along_with_a_withdrawal_that_finds_the_account_owned(exchange):
+    world, rival = exchange.world, exchange.venues[0].gateways[1]
+    for venue, part in zip(exchange.venues, rival.parts(), strict=True):
+        client_on(venue).connect = lambda: None
+        part.link.end.arrival_ns = world.now_ns + 50 * MS
+    rival.withdraw(changes.Transfer("out", CANCELS_ON_DISCONNECT, 1, -1), lambda report: None)
+    world.run_for(20 * MS)
+    assert NAME in rival.tenancies.by_name
+    heard = log_in(rival)
+    world.run_for(100 * MS)
+    assert framing.header_type(bytes(heard), 0) == codes.LOGIN_ACCEPTED
 
 
 def test_a_login_with_the_wrong_session_takes_nothing_from_another_gateway(exchange):
@@ -135,7 +196,7 @@ def test_a_second_login_on_an_account_just_lost_leaves_nothing_behind(exchange):
     world.run_for(40 * MS)
     heard = log_in(gateway)
     world.run_for(300 * MS)
-    assert b"taken" in heard
+    assert b"at another gateway" in heard
     assert NAME not in gateway.kept_names()
 
 

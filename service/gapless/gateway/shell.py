@@ -119,6 +119,8 @@ class Shell:
         if self.core.ledger.partitions > self.role.home.settings.partitions:
             raise RebuildError("the exchange has gained partitions")
         self.core.on_timer(time.monotonic_ns())
+        if self.tenancies is not None:
+            self.tenancies.on_timer(time.monotonic_ns())
         self.flush()
 
     async def _ask_accounts(self, connection: Connection, username: str, password: str) -> None:
