@@ -1,5 +1,6 @@
 """The scenarios by name. Each takes a seed, raises whatever that finds, and returns something with a `world`."""
 
+from tests.simulation.clusters import simulate_clusters
 from tests.simulation.failover import simulate_failover
 from tests.simulation.partitions import simulate_partitions
 from tests.simulation.redundant import simulate_redundant
@@ -10,4 +11,5 @@ SCENARIOS = {
     "partitions": simulate_partitions,
     "failover": simulate_failover,
     "redundant": simulate_redundant,
+    "clusters": simulate_clusters,
 }

@@ -48,6 +48,8 @@ class Engine(DiskUser):
         super().__init__(venue)
         self.sequencer = None
         self.local_gateway = None
+        self.takes_commands = True
+        self.command_ends = []
         self._commit_scheduled = False
 
     def start(self):
@@ -101,6 +103,11 @@ class Engine(DiskUser):
         if self.local_gateway:
             self.local_gateway.pause(duration_ns)
 
+    def stop_taking_commands(self):
+        self.takes_commands = False
+        for end in self.command_ends:
+            end.close()
+
     def submit(self, batch):
         self.sequencer.submit(batch, self.world.wall_ns())
 
@@ -145,9 +152,13 @@ class Engine(DiskUser):
             return on_frame
 
         end.on_data = fencing(greet)
+        self.command_ends.append(end)
+        if not self.takes_commands:
+            end.close()
 
     def _on_timer(self):
-        self.sequencer.on_timer(self.world.wall_ns())
+        if self.takes_commands:
+            self.sequencer.on_timer(self.world.wall_ns())
         self.commit()
         self._broadcast(self.publisher.heartbeats(self.world.now_ns))
 

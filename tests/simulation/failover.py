@@ -42,6 +42,15 @@ def kill_node(world, host):
     host.node.kill()
 
 
+def stop_node(world, host):
+    host.node.run(host.node.stop)
+
+
+def hand_over(world, host):
+    if leader := host.cluster.leader:
+        leader.run(leader.hand_over)
+
+
 def pause_node(world, host):
     host.node.pause(world.span_ns(20, 400))
 
@@ -52,6 +61,8 @@ def cut_off_from_etcd(world, host):
 
 FAULTS = (
     kill_node,
+    stop_node,
+    hand_over,
     pause_node,
     cut_off_from_etcd,
     faults.lose_power,
@@ -67,6 +78,7 @@ FAULTS = (
 
 class Cluster:
     host_type = Host
+    partition, partitions = 0, 1
 
     def __init__(self, world, size):
         self.world = world
@@ -100,7 +112,7 @@ class Cluster:
 
     def start_faults(self):
         random = self.world.random
-        self.world.schedule(self.world.span_ns(0, 200), self.strike, random.sample(FAULTS, random.randint(2, 6)))
+        self._strike_later(random.sample(FAULTS, random.randint(2, 6)))
 
     def relent(self):
         self.is_busy, self.restart_share, self.world.loss = False, 1, 0
@@ -112,11 +124,14 @@ class Cluster:
             fault, host = self.world.random.choice(kinds), self.world.random.choice(list(self.hosts.values()))
             self.world.note(f"fault: {fault.__name__}", host.name)
             fault(self.world, host)
-            self.world.schedule(self.world.span_ns(0, 200), self.strike, kinds)
+            self._strike_later(kinds)
+
+    def _strike_later(self, kinds):
+        self.world.schedule(self.world.span_ns(0, 200 * self.partitions), self.strike, kinds)
 
     def unsettled(self):
         leader = self.leader
-        if not (leader and leader.alive and leader.shipper):
+        if not (leader and leader.is_serving() and leader.takes_commands):
             return "nobody leads"
         if not leader.recorded or leader.recorded != leader.shipper.standby:
             return "no standby is in sync"

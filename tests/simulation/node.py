@@ -64,6 +64,17 @@ class Node(Engine):
     def release(self):
         self.shipper.commit()
 
+    def hand_over(self):
+        """As an operator asks for it."""
+        if self.is_serving() and self.recorded and self.recorded == self.shipper.standby:
+            self.stop()
+
+    def stop(self):
+        if not self.is_serving():
+            self.kill()
+        elif self.takes_commands:
+            spawn(self, self._resign())
+
     def accept_standby(self, end):
         def on_message(message):
             if isinstance(message, messages.Stored) and end is self.link:
@@ -86,7 +97,7 @@ class Node(Engine):
                     break
                 if state.leader is not None and state.leader.name != self.name:
                     self._follow(state.leader.name)
-                elif not records.why_not_eligible(self.name, self.replica.ledger, state.custody):
+                elif not self.replica.why_not_eligible(self.name, state.custody):
                     await election.campaign(state, self.replica.ledger.position())
                     continue
             await sleep(20 * MS)
@@ -122,7 +133,8 @@ class Node(Engine):
         self.link = None
         replica.close()
         replica.writer.marks_commits = True
-        how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange)
+        place = self.cluster.partition, self.cluster.partitions
+        how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange, *place)
         self.sequencer = startup.open_term(replica.ledger, replica.writer, how, world.note)
         self.shipper = Shipper(self.sequencer, self._release, self.cluster.may_go_alone)
         self.cluster.on_elected(self)
@@ -131,15 +143,25 @@ class Node(Engine):
         self.every(WATCH_MS, self._watch_standby)
         self.cluster.put_to_work(self)
 
+    async def _resign(self):
+        self.stop_taking_commands()
+        deadline_ns = self.world.now_ns + PATIENT_WATCHES * WATCH_MS * MS
+        while self.link and not self.shipper.is_drained() and self.world.now_ns < deadline_ns:
+            await sleep(MS)
+        self.world.note("handed over" if self.link and self.shipper.is_drained() else "resigned undrained", self.name)
+        await self.election.resign()
+        startup.stop(self.sequencer)
+        self.kill()
+
     async def _keep_lease(self):
-        while True:
+        while self.takes_commands:
             with suppress(EtcdError):
                 await self.election.renew()
             await sleep(LEASE_NS // 5)
 
     async def _keep_custody(self):
         shipper = self.shipper
-        while True:
+        while self.takes_commands:
             wanted = shipper.standby if shipper.is_in_sync() else ""
             if wanted != self.recorded:
                 self.recorded = None
@@ -164,7 +186,7 @@ class Node(Engine):
         self.shipper.on_standby_lost()
 
     def make_changes(self):
-        if self.cluster.is_busy:
+        if self.cluster.is_busy and self.takes_commands:
             made = [changes.Noted(self.name)]
             if self.world.chance(0.03):
                 made = [changes.DayEnded(), changes.DayStarted(names.new_session(self.world.random.randrange))]

@@ -172,8 +172,8 @@ class Exchange(Process):
     def __init__(self, world, **fixed):
         super().__init__(world)
         pick = world.random.choice
-        sizes = {"gateways": pick((2, 2, 3)), "partitions": pick((2, 2, 3))}
-        self.plan = Plan.draw(world.random)._replace(durable=True, colocated=False, **sizes | fixed)
+        usual = {"durable": True, "colocated": False, "gateways": pick((2, 2, 3)), "partitions": pick((2, 2, 3))}
+        self.plan = Plan.draw(world.random)._replace(**usual | fixed)
         self.homes = dict.fromkeys(NAMES, 0)
         self.straying_share = 0
         self.absent = 0  # an account whose clients stay away, so that it has no owner
@@ -181,7 +181,10 @@ class Exchange(Process):
         self.last_whole_owners = {}  # by account: the sources that last had it on every partition at once
         self.venues = []
         for partition in range(self.plan.partitions):
-            self.venues.append(Partition(self, partition))
+            self.venues.append(self.make_venue(partition))
+
+    def make_venue(self, partition):
+        return Partition(self, partition)
 
     def start_races(self):
         self.straying_share = self.world.random.choice((0, 0.1, 0.3))

@@ -10,6 +10,7 @@ from tests.simulation.world import MS, World, require
 
 STORM_NS = 1_500 * MS
 MOST_LAG_MS = 60  # until the other roles learn of a new leader
+PLAN = {"durable": True, "colocated": False, "segment_bytes": SEGMENT_BYTES}
 FAULTS = (faults.kill_consumer, faults.stall_accounts, faults.clog_connection, faults.change_loss)
 
 
@@ -29,9 +30,9 @@ class ServingHost(Host):
 
 
 class ServedVenue(Venue):
-    def __init__(self, cluster):
+    def __init__(self, cluster, *arguments, **fixed):
         self.cluster = cluster
-        super().__init__(cluster.world, durable=True, colocated=False, segment_bytes=SEGMENT_BYTES)
+        super().__init__(*arguments, **fixed)
 
     def follow(self, leader):
         if leader is not self.cluster.leader:
@@ -54,9 +55,10 @@ class ServedVenue(Venue):
 class ServingCluster(Cluster):
     host_type = ServingHost
 
-    def __init__(self, world, size):
-        super().__init__(world, size)
-        self.venue = ServedVenue(self)
+    def __init__(self, world, make_venue):
+        super().__init__(world, world.random.choice((2, 3)))
+        self.venue = make_venue(self)
+        self.partition, self.partitions = self.venue.partition, self.venue.plan.partitions
         for host in self.hosts.values():
             host.plan = self.venue.plan
 
@@ -93,7 +95,7 @@ class ServingCluster(Cluster):
 def simulate_redundant(seed, verbose=False):
     """Returns the cluster as it ended. Raises whatever the seed finds."""
     world = World(seed, verbose)
-    cluster = ServingCluster(world, world.random.choice((2, 3)))
+    cluster = ServingCluster(world, lambda cluster: ServedVenue(cluster, world, **PLAN))
     cluster.start_faults()
     play(world, [cluster.venue], [cluster, faults.Saboteur(cluster.venue, FAULTS, spacing=3)], STORM_NS)
     cluster.check_journals()

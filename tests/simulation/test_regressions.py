@@ -1,5 +1,9 @@
 """What seeds have found, each reduced to the steps that matter, so that it outlives changes to the simulator."""
 
+from gapless.cluster import shipper
+from gapless.journal import run_state
+from tests.simulation.disk import Disk
+from tests.simulation.etcd import LEASE_NS
 from tests.simulation.failover import Cluster
 from tests.simulation.venue import Venue
 from tests.simulation.world import MS, World
@@ -10,6 +14,13 @@ def trading_venue(**plan):
     venue = Venue(world, **plan)
     world.run_for(200 * MS)
     return world, venue
+
+
+def eventually_led(cluster):
+    """The leader, once it has a standby."""
+    while not (cluster.leader and cluster.leader.recorded):
+        cluster.world.run_for(10 * MS)
+    return cluster.leader
 
 
 def test_numbers_go_on_rising_when_the_clock_comes_back_from_a_reboot_slow():
@@ -24,6 +35,50 @@ def test_numbers_go_on_rising_when_the_clock_comes_back_from_a_reboot_slow():
         assert venue.engine.ledger.last_order_id > used
         world.run_for(200 * MS)
     assert venue.witness.losses
+
+
+def test_a_wiped_standby_is_not_elected_with_half_a_copy(monkeypatch):
+    monkeypatch.setattr(shipper, "PAGE_BYTES", 1)
+    world = World(0)
+    cluster = Cluster(world, 2)
+    cluster.restart_share = 1
+    leader = eventually_led(cluster)
+    leader.every(1, leader.make_changes)
+    world.run_for(300 * MS)
+    cluster.hosts[leader.name].cut_off_until_ns = world.now_ns + 10_000 * MS
+    named = cluster.hosts[leader.recorded]
+    named.node.link.close()
+    named.node.kill()
+    named.disk = Disk(world.random)
+    world.run_for(500 * MS)
+    assert cluster.leader is leader
+
+
+def test_a_restored_journal_is_not_elected_while_the_other_engine_may_have_more():
+    world = World(0)
+    cluster = Cluster(world, 2)
+    leader = eventually_led(cluster)
+    restored, whole = cluster.hosts[leader.recorded], cluster.hosts[leader.name]
+    cluster.restart_share = 0
+    for host in (restored, whole):
+        host.node.kill()
+    run_state.save(restored.disk, run_state.RunState(shortened=True, backup=True))
+    whole.cut_off_until_ns = world.now_ns + 400 * MS
+    cluster.restart_share = 1
+    world.run_for(800 * MS)
+    assert (cluster.leader.name, cluster.leader.recorded) == (whole.name, restored.name)
+    assert cluster.leader.replica.ledger.venue.mode == "open"
+
+
+def test_a_hand_over_drops_nothing_and_waits_for_no_lease():
+    cluster = Cluster(World(0), 2)
+    leader = eventually_led(cluster)
+    cluster.restart_share = 0
+    leader.run(leader.make_changes)
+    leader.run(leader.hand_over)
+    cluster.world.run_for(LEASE_NS // 2)
+    assert cluster.leader.name == leader.recorded
+    assert cluster.leader.replica.ledger.includes(leader.replica.ledger.position())
 
 
 def test_a_new_standby_releases_nothing_while_etcd_may_still_name_the_old_one():

@@ -11,7 +11,7 @@ from tests.simulation.faults import FAULTS
 from tests.simulation.orders import STYLES
 
 IS_COMPILED = not isinstance(executor.__loader__, SourceFileLoader)
-SEEDS = {"single": 150 if IS_COMPILED else 100, "partitions": 40, "failover": 50, "redundant": 30}
+SEEDS = {"single": 150 if IS_COMPILED else 100, "partitions": 40, "failover": 50, "redundant": 30, "clusters": 8}
 PATHS = [
     *(f"fault: {fault.__name__}" for fault in FAULTS),
     *(f"accepted: {style}" for style in set(STYLES) - {"off tick"}),
@@ -46,14 +46,30 @@ PATHS = [
     "the account logged in at another gateway",
     "torn journal tail cut",
 ]
-FAILOVER_PATHS = ["deposed", "failover", "leader alone", "seeded from a checkpoint", "unacknowledged tail cut"]
+FAILOVER_PATHS = [
+    "deposed",
+    "failover",
+    "handed over",
+    "leader alone",
+    "seeded from a checkpoint",
+    "unacknowledged tail cut",
+]
 REDUNDANT_PATHS = [
     "batch sent again",
     "client traded on through a failover",
     "deposed",
     "failover",
+    "handed over",
     "message replayed",
     "transfer through the engine: owned",
+]
+CLUSTERS_PATHS = [
+    "account split between gateways",
+    "client traded on through a failover",
+    "failover",
+    "funds of another partition spent",
+    "handed over",
+    "host lost with all its partitions",
 ]
 PARTITION_PATHS = [
     *(f"fault: {fault}" for fault in ("kill_consumer", "kill_engine", "lose_power", "pause_role")),
@@ -91,6 +107,7 @@ def run(scenario, seed):
         ("partitions", PARTITION_PATHS, 10),
         ("failover", FAILOVER_PATHS, 10),
         ("redundant", REDUNDANT_PATHS, 10),
+        ("clusters", CLUSTERS_PATHS, 8),
     ],
     ids=list(SCENARIOS),
 )

@@ -75,13 +75,10 @@ async def promote(home: Home, accept_loss: bool) -> str:
         if state.leader is not None:
             raise Refusal(f"{state.leader.name} leads; use `gapless admin DIR failover`")
         outcome = f"{name} will lead from report {ledger.seq} when it starts"
-        if state.custody is not None and records.why_not_eligible(name, ledger, state.custody):
+        run = run_state.load(disk)
+        if state.custody is not None and (why := records.why_not_eligible(name, ledger, run.shortened, state.custody)):
             if not accept_loss:
-                raise Refusal(
-                    f"this journal ends at report {ledger.seq}, and {state.custody.leader} may have acknowledged more; "
-                    "start that engine, or give up what it has with --accept-loss"
-                )
-            run = run_state.load(disk)
+                raise Refusal(f"this engine ends at report {ledger.seq}, and more may have been acknowledged: {why}")
             run.shortened = True
             run_state.save(disk, run)
             outcome += ", with trading and withdrawals frozen as after a restore"

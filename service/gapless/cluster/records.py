@@ -53,14 +53,20 @@ def decode(leader: bytes, custody: bytes) -> ClusterState:
     return state
 
 
-def why_not_eligible(name: str, ledger: Ledger, custody: Custody | None) -> str:
-    """Empty if this engine may lead."""
+def why_not_eligible(name: str, ledger: Ledger, is_shortened: bool, custody: Custody | None) -> str:
+    """Empty if this engine may lead. A shortened journal is a backup, or was cut by a repair."""
     if custody is None:
         if ledger.seq == 0:
             return ""
         return "etcd has no record of this exchange; run `gapless promote` on the host with the newest journal"
     if name not in (custody.leader, custody.standby):
-        return f"it is not in sync; start {custody.leader}, or give that up with `gapless promote`"
-    if not ledger.includes(custody.holds):
-        return f"its journal lacks report {custody.holds.seq}, which it once had"
-    return ""
+        fault = "it is not in sync"
+    elif not ledger.includes(custody.holds):
+        fault = f"its journal lacks report {custody.holds.seq}, which it once had"
+    elif is_shortened and custody.standby:
+        fault = "its journal was restored or cut"
+    else:
+        return ""
+    others = " or ".join(other for other in (custody.leader, custody.standby) if other not in ("", name))
+    remedy = f"start {others}" if others else "put its journal back"
+    return f"{fault}; {remedy}, or give up what is missing with `gapless promote --accept-loss`"

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from gapless.cluster import messages
+from gapless.cluster.records import Custody, why_not_eligible
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, recovery, run_state, storage
 from gapless.journal.reader import Reader
@@ -34,6 +35,9 @@ class Replica:
         if self._seed is not None:
             raise JournalChangedError("the copy of the leader's journal was broken off")
         return messages.Follow(name, self.ledger.terms, self.ledger.seq)
+
+    def why_not_eligible(self, name: str, custody: Custody | None) -> str:
+        return why_not_eligible(name, self.ledger, run_state.load(self.disk).shortened, custody)
 
     def on_cut(self, cut: messages.Cut) -> None:
         """What is dropped is kept beside the journal."""

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from gapless.cluster import messages, records
+from gapless.cluster import messages
 from gapless.cluster.election import Election
 from gapless.cluster.etcd import EtcdError
 from gapless.cluster.leading import Leadership
@@ -65,7 +65,7 @@ class Node:
                 self._is_in_sync = state.custody is not None and state.custody.standby == election.me.name
                 if state.leader is not None and state.leader.name != election.me.name:
                     await self._follow(state.leader.name)
-                elif reason := records.why_not_eligible(election.me.name, self.replica.ledger, state.custody):
+                elif reason := self.replica.why_not_eligible(election.me.name, state.custody):
                     log.error("no leader, and this engine may not lead", cause=reason)
                     self._why_idle = f"no leader, and this engine may not lead: {reason}"
                     await asyncio.sleep(DECLINED_PAUSE_S)

@@ -71,6 +71,10 @@ class Shipper:
         if shared_seq < follow.last_seq:
             send(messages.Cut(shared_seq))
             return False
+        # Its journal was wiped or put back. Half copied again, it would look whole enough to be elected.
+        if follow.name in self._electable and shared_seq < self.released_seq:
+            send(messages.Declined("etcd has yet to record that this engine is behind"))
+            return False
         self.standby, self._send, self.stored_seq = follow.name, send, 0
         self._reader = Reader(self._writer.disk)
         first_seq = shared_seq + 1
