@@ -1,34 +1,31 @@
 """Keeps live books from a venue's public feed, through loss, late joins, restarts and new sessions."""
 
 import asyncio
-import socket
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from decimal import Decimal
-from typing import Self
 
 from gapless_protocol import codes, mold
 from gapless_protocol.amounts import to_decimal
-from gapless_protocol.codecs import itch
+from gapless_protocol.background import Background
 from gapless_protocol.codecs import mold as mold_codec
-from gapless_protocol.marketdata import kinds
+from gapless_protocol.marketdata import glimpse, kinds
 from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
 from gapless_protocol.marketdata.book import DEPTH
 from gapless_protocol.marketdata.books import Books, Observer
-from gapless_protocol.marketdata.connection import FeedError, SessionGoneError, cause, connect
-from gapless_protocol.reorder import NEVER, Reorderer
+from gapless_protocol.marketdata.connection import FeedError, SessionGoneError, connect
+from gapless_protocol.marketdata.group import Membership
+from gapless_protocol.reorder import Reorderer
 
 RING_MESSAGES = 1 << 16
 FAR_BEHIND = 20_000  # messages; beyond it a re-request's one datagram at a time is too slow
 STUCK_S = 1.0
 SILENCE_S = 3.0
 RETRY_S = 0.2
-DATAGRAMS_PER_TURN = 256
 
 
-class FeedReader:
+class FeedReader(Background):
     """Use it with `async with`, or run `run` as a task. It never gives up: `problem` says what is wrong meanwhile.
 
     It joins through GLIMPSE if it has that address and no `first_seq`; else at message `first_seq`, by default 1.
@@ -45,8 +42,8 @@ class FeedReader:
         first_seq: int | None = None,
         drain_s: float = 0.0,
     ) -> None:
+        super().__init__()
         self._drain_s = drain_s
-        self._drain_timer: asyncio.TimerHandle | None = None
         self.addresses = addresses
         self.books = Books(observer)
         self.order = Reorderer(self.books, 1, RING_MESSAGES)
@@ -60,22 +57,7 @@ class FeedReader:
         self._current = False
         self._error = ""
         self._heard_s = self._group_heard_s = self._progress_s = time.monotonic()
-        self._activity = asyncio.Event()
         self._wake = asyncio.Event()
-        self._failure: BaseException | None = None
-        self._asker: socket.socket | None = None
-        self._request_timer: asyncio.TimerHandle | None = None
-        self._task: asyncio.Task[None] | None = None
-
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self.run())
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        if self._task is not None:
-            self._task.cancel()
-            with suppress(asyncio.CancelledError):
-                await self._task
 
     @property
     def live(self) -> bool:
@@ -105,14 +87,6 @@ class FeedReader:
         )
         return bids, asks
 
-    async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each arrival, and a few times a second. Raises what ended the reader, if anything did."""
-        while not condition():
-            if self._failure is not None:
-                raise self._failure
-            self._activity.clear()
-            await self._activity.wait()
-
     async def until_live(self, timeout_s: float = 10.0) -> None:
         try:
             await asyncio.wait_for(self.until(lambda: self.live), timeout_s)
@@ -125,7 +99,8 @@ class FeedReader:
         try:
             with ExitStack() as sockets:
                 if self.addresses.group:
-                    self._listen(sockets)
+                    Membership(self, self._drain_s, sockets)
+                    self._group_heard_s = time.monotonic()
                 while self._failure is None:
                     await self._step()
                 raise self._failure
@@ -137,8 +112,6 @@ class FeedReader:
             self._current = False
             self._failure = self._failure or FeedError("the reader was stopped")
             self._activity.set()
-            for timer in filter(None, (self._request_timer, self._drain_timer)):
-                timer.cancel()
 
     async def _tick(self) -> None:
         while True:
@@ -177,19 +150,9 @@ class FeedReader:
         return self.order.behind() > 0 and time.monotonic() - self._progress_s > STUCK_S
 
     async def _load_snapshot(self) -> None:
-        runs: list[bytes] = []
-        async with connect(self.addresses.glimpse) as connection:
-            while not runs or not _ends_snapshot(runs[-1]):
-                kind, payload = await connection.receive()
-                if kind == codes.SEQUENCED:
-                    runs.append(payload)
-                elif runs:
-                    raise FeedError(f"{connection.address} sends no end of snapshot, so it is not a GLIMPSE port")
-        snapshot = b"".join(runs)
-        end = len(snapshot) - itch.SNAPSHOT_END_SIZE
-        next_seq = int(itch.snapshot_end_sequence(snapshot, end))
-        self._enter_session(connection.session, next_seq)
-        self.books.load(connection.session, snapshot[:end], next_seq - 1)
+        session, snapshot, next_seq = await glimpse.fetch(self.addresses.glimpse)
+        self._enter_session(session, next_seq)
+        self.books.load(session, snapshot, next_seq - 1)
         self._first_seq = 1
         self._error = ""
         # The group's next heartbeat may be a second away. A reply tells sooner whether anything has happened since.
@@ -261,48 +224,13 @@ class FeedReader:
             self._wake.set()
         self._activity.set()
 
-    def _listen(self, sockets: ExitStack) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            member = self.addresses.join_group(sockets)
-            self._asker = self.addresses.reach_requests(sockets) if self.addresses.requests else None
-        except OSError as error:
-            where = f"{self.addresses.group} on interface {self.addresses.interface}"
-            raise FeedError(f"cannot join {where}: {cause(error)}") from None
-        for opened in filter(None, (member, self._asker)):
-            loop.add_reader(opened.fileno(), self._drain, opened, opened is member)
-            sockets.callback(loop.remove_reader, opened.fileno())
-        if self._drain_s:
-            loop.add_reader(member.fileno(), self._drain_on_timer, member)
-        self._group_heard_s = time.monotonic()
+    def on_failure(self, error: Exception) -> None:
+        self._failure = error
+        self._wake.set()
 
-    def _drain_on_timer(self, member: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        if taken := self._drain(member, True):
-            loop.remove_reader(member.fileno())
-            rest_s = 0 if taken == DATAGRAMS_PER_TURN else self._drain_s
-            self._drain_timer = loop.call_later(rest_s, self._drain_on_timer, member)
-        else:
-            loop.add_reader(member.fileno(), self._drain_on_timer, member)
-
-    def _drain(self, source: socket.socket, is_group: bool) -> int:
-        taken = 0
-        try:
-            for _ in range(DATAGRAMS_PER_TURN):
-                try:
-                    datagram = source.recv(65536)
-                except OSError:  # nothing more, or the echo of a refused re-request
-                    break
-                taken += 1
-                if self._failure is None and mold.is_well_formed(datagram, len(datagram)):
-                    self._take_datagram(datagram, is_group)
-            self._ask()
-        except Exception as error:  # the loop would only log it, and go on with damaged books
-            self._failure = error
-            self._wake.set()
-        return taken
-
-    def _take_datagram(self, datagram: bytes, is_group: bool) -> None:
+    def on_datagram(self, datagram: bytes, is_group: bool) -> None:
+        if self._failure is not None:
+            return
         session = mold_codec.header_session(datagram, 0).decode("latin-1").strip(" ")
         seq, count = mold_codec.header_sequence(datagram, 0), mold_codec.header_count(datagram, 0)
         if is_group:
@@ -323,25 +251,3 @@ class FeedReader:
             self._error = ""
             if self._ended or self.books.event == kinds.LAST_MESSAGE:
                 self._leave_session(complete=True)
-
-    def _ask(self) -> None:
-        if self._asker is None or self.order.request_due_ns == NEVER:
-            return
-        now_ns = time.monotonic_ns()
-        if count := self.order.take_request(now_ns):
-            with suppress(OSError):  # it is asked again
-                self._asker.send(mold.header(self.session.encode("latin-1").ljust(10), self.order.next_seq, count))
-        if self._request_timer is not None:
-            self._request_timer.cancel()
-        delay_s = max(int(self.order.request_due_ns - now_ns) / 1e9, 0.001)
-        self._request_timer = asyncio.get_running_loop().call_later(delay_s, self._ask)
-
-
-def _ends_snapshot(blocks: bytes) -> bool:
-    end = len(blocks) - itch.SNAPSHOT_END_SIZE
-    return (
-        end >= 0
-        and mold.fit_blocks(blocks, 0, end, len(blocks))[0] == end
-        and itch.header_type(blocks, end) == kinds.SNAPSHOT_END
-        and itch.snapshot_end_sequence(blocks, end).strip().isdigit()
-    )

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Self
 
+from gapless_protocol.background import Background
 from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
 from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.marketdata.lookup import LookupClient, UnknownSymbolError
@@ -23,7 +22,7 @@ RETRY_S = 1.0
 Feeds = FeedAddresses | Sequence[FeedAddresses]  # several for a venue with partitions
 
 
-class MarketView:
+class MarketView(Background):
     """Use it with `async with`, or run `run` as a task. `snapshot` is for any thread; the rest for the loop's."""
 
     def __init__(
@@ -33,6 +32,7 @@ class MarketView:
         consolidated: Feeds = (),
         refresh_s: float = REFRESH_S,
     ) -> None:
+        super().__init__()
         self.refresh_s = refresh_s
         self.readers: dict[str, FeedReader] = {}  # by feed: "primary", "primary/1", "ats" and so on
         self.on_refresh: Callable[[set[str]], None] = lambda changed_symbols: None
@@ -48,19 +48,6 @@ class MarketView:
                 self._clients[feed] = LookupClient(addresses.lookups)
         self.board = Board(clock, sources)
         self._wake = asyncio.Event()
-        self._refreshed = asyncio.Event()
-        self._failure: Exception | None = None
-        self._task: asyncio.Task[None] | None = None
-
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self.run())
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        if self._task is not None:
-            self._task.cancel()
-            with suppress(asyncio.CancelledError):
-                await self._task
 
     def select(self, symbol: str) -> None:
         """Keeps the symbol's slots from now on. It need not be listed yet."""
@@ -84,13 +71,6 @@ class MarketView:
     def symbols(self) -> list[str]:
         return sorted({symbol for reader in self.readers.values() for symbol in reader.books.symbols})
 
-    async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each refresh. Raises what ended the view, if anything did."""
-        while not condition():
-            if self._failure is not None:
-                raise self._failure
-            await self._refreshed.wait()
-
     async def run(self) -> None:
         """Ends only if cancelled, or with a FeedError if a group cannot be joined."""
         try:
@@ -107,7 +87,7 @@ class MarketView:
                 client.close()
                 self.board.set_stale(feed, True)
             self.board.refresh()
-            self._refreshed.set()
+            self._activity.set()
 
     async def _keep_refreshing(self, tasks: asyncio.TaskGroup) -> None:
         board, loop = self.board, asyncio.get_running_loop()
@@ -122,8 +102,7 @@ class MarketView:
             for entry in board.take_questions():
                 tasks.create_task(self._look_up(entry))
             self.on_refresh(board.take_changed())
-            self._refreshed.set()
-            self._refreshed.clear()
+            self._activity.set()
             self._wake.clear()
             # However many symbols change, half of the time is left for reading the feeds.
             spent_s = time.monotonic() - started_s
