@@ -9,6 +9,7 @@ import dpkt
 import pytest
 
 from gapless_protocol import mold
+from gapless_protocol.layouts.itch import MESSAGES
 from gapless_protocol.marketdata import files, messages
 from gapless_protocol.marketdata.books import Books, Observer
 from tests.feed.venue import Venue
@@ -143,6 +144,19 @@ def test_a_truncated_or_foreign_file_is_refused_with_offset_and_cause(recorded, 
         (tmp_path / "file").write_bytes(content)
         with pytest.raises(files.FileError, match=complaint):
             files.read_books(tmp_path / "file")
+
+
+@pytest.mark.parametrize("kind", MESSAGES)
+def test_each_type_decodes_to_what_its_layout_parses(kind):
+    layout = MESSAGES[kind][1]
+    data = block(kind.encode(), bytes(random.Random(kind).choices(range(33, 256), k=layout.sizeof() - 13)))
+    decoded, parsed = messages.decode(data), layout.parse(data)
+    for field in layout.subcons[1:]:
+        value = decoded[field.name]
+        if isinstance(value, str):
+            assert value.encode("latin-1") == field.build(parsed[field.name])
+        else:
+            assert value * (10_000 if isinstance(value, Decimal) else 1) == parsed[field.name]
 
 
 @needs_data

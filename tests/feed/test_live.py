@@ -131,12 +131,12 @@ async def test_each_way_of_reading_gives_the_recorded_bytes_across_a_gap_and_a_n
 
 
 async def test_a_late_joiner_with_a_fifth_of_its_datagrams_lost_ends_with_the_same_book(venue, monkeypatch):
-    chance, lost, take = random.Random(2), [], FeedReader._take_datagram
+    chance, lost, take = random.Random(2), [], FeedReader.on_datagram
 
     def lossy(self, datagram, is_group):
         (lost.append(is_group) if chance.random() < 0.2 else take(self, datagram, is_group))
 
-    monkeypatch.setattr(FeedReader, "_take_datagram", lossy)
+    monkeypatch.setattr(FeedReader, "on_datagram", lossy)
     venue.trade(1000)
     trading = asyncio.get_running_loop().run_in_executor(None, lambda: [venue.trade(100) for _ in range(20)])
     heard = Recorder()
@@ -380,4 +380,6 @@ def test_tail_prints_and_records(venue, tmp_path):
     assert "File exists" in tail(venue.exchange.path, "--record", day)[1]
     (tmp_path / "cut.itch").write_bytes(day.read_bytes()[:-2])
     assert f"byte {day.stat().st_size - 14}: it ends 2 bytes short" in tail(tmp_path / "cut.itch")[1]
+    (tmp_path / "empty.itch").touch()
+    assert "the file holds no message" in tail(tmp_path / "empty.itch")[1]
     assert "no file, no directory, and no address" in tail(tmp_path / "absent")[1]

@@ -1,8 +1,12 @@
 """ITCH messages as plain values, for people. This is the slow way; `books` and `codecs.itch` are the fast one."""
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import cache, lru_cache
 from typing import Any
+
+from construct import Bytes
 
 from gapless_protocol import codes, mold
 from gapless_protocol.amounts import to_decimal
@@ -10,9 +14,9 @@ from gapless_protocol.codecs import itch
 from gapless_protocol.codecs.mold import BLOCK_SIZE
 from gapless_protocol.layouts.fields import Char
 from gapless_protocol.layouts.itch import MESSAGES
-from gapless_protocol.text import unpack_symbol
 
 Value = int | str | Decimal
+Reader = Callable[[Any], Value]
 
 # A message's length by its type byte; 0 for a type that ITCH lacks.
 LENGTHS = bytes(MESSAGES[chr(kind)][1].sizeof() - BLOCK_SIZE if chr(kind) in MESSAGES else 0 for kind in range(256))
@@ -43,22 +47,44 @@ def decode(data: bytes, at: int = 0) -> dict[str, Value]:
     if reason := objection(data, at):
         raise ValueError(reason)
     kind = chr(itch.header_type(data, at))
-    name, layout = MESSAGES[kind]
-    parsed = layout.parse(data[at : mold.block_end(data, at)])
-    head: dict[str, Value] = {
+    unpack, readers = _body(kind)
+    fields: dict[str, Value] = {
         "type": kind,
-        "name": name,
+        "name": MESSAGES[kind][0],
         "locate": itch.header_locate(data, at),
         "time": itch.header_time(data, at),
     }
-    return head | {field.name: _value(field, parsed[field.name]) for field in layout.subcons if field.name}
+    for (name, read), raw in zip(readers, unpack(data, at + itch.HEADER_SIZE), strict=True):
+        fields[name] = read(raw)
+    return fields
 
 
-def _value(field: Any, raw: Any) -> Value:
-    if field.name == "stock":
-        return unpack_symbol(raw)
-    if field.name.endswith("price"):
-        return to_decimal(raw, codes.PRICE_DECIMALS)
-    if field.subcon is Char:
-        return chr(raw).strip(" ")
-    return raw.decode("latin-1").strip(" ") if isinstance(raw, bytes) else int(raw)
+@cache
+def _body(kind: str) -> tuple[Callable[[bytes, int], tuple[Any, ...]], list[tuple[str, Reader]]]:
+    """The layout as a struct format, since construct's own parser would take most of the time."""
+    formats = ">"
+    readers: list[tuple[str, Reader]] = []
+    read: Reader
+    for field in MESSAGES[kind][1].subcons[1:]:
+        if field.name == "stock":
+            code, read = "8s", _symbol
+        elif field.subcon is Char or isinstance(field.subcon, Bytes):
+            code, read = f"{field.sizeof()}s", _text
+        else:
+            code, read = field.subcon.fmtstr[1:], _price if field.name.endswith("price") else int
+        formats += code
+        readers.append((field.name, read))
+    return struct.Struct(formats).unpack_from, readers
+
+
+def _symbol(raw: bytes) -> Value:
+    return raw.decode("latin-1").rstrip(" ")
+
+
+def _text(raw: bytes) -> Value:
+    return raw.decode("latin-1").strip(" ")
+
+
+@lru_cache(maxsize=1 << 14)
+def _price(units: int) -> Value:
+    return to_decimal(units, codes.PRICE_DECIMALS)

@@ -21,6 +21,7 @@ from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.marketdata.reader import FeedReader
 
 CONNECT_S = 5.0
+_json = json.JSONEncoder(default=str).encode
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -109,8 +110,11 @@ class Printer(Observer):
         self.taken = 0
 
     def read_file(self, path: Path) -> None:
+        blocks = b""
         for seq, blocks in files.read_blocks(path):
             self.books.deliver(blocks, 0, len(blocks), seq)
+        if not blocks:
+            raise files.FileError(path, 0, "the file holds no message")
 
     async def read_feed(self, addresses: FeedAddresses) -> None:
         arguments = self.arguments
@@ -162,8 +166,9 @@ class Printer(Observer):
         elif objection:
             print(f"gapless tail: message {seq} is passed over: {objection}", file=sys.stderr)
         elif not arguments.book:
-            fields = {"seq": seq, **({"stock": symbol} if symbol else {}), **messages.decode(data, at)}
-            print(json.dumps(fields, default=str) if arguments.json else _line(fields))
+            fields: dict[str, messages.Value] = {"seq": seq, "stock": symbol} if symbol else {"seq": seq}
+            fields |= messages.decode(data, at)
+            sys.stdout.write(f"{_json(fields) if arguments.json else _line(fields)}\n")
         self.taken += 1
         if self.taken == arguments.count or (self.recording and self.books.event == kinds.LAST_MESSAGE):
             raise EnoughError
@@ -175,7 +180,7 @@ def _line(fields: dict[str, messages.Value]) -> str:
     locate = fields.pop("locate")
     stock = fields.pop("stock", f"#{locate}" if locate else "-")
     head = f"{fields.pop('seq'):>9} {clock} {fields.pop('type')} {fields.pop('name'):<11} {stock:<8}"
-    return _printable(" ".join([head, *(f"{name}={value}" for name, value in fields.items() if value != "")]))
+    return _printable(" ".join([head, *[f"{name}={value}" for name, value in fields.items() if value != ""]]))
 
 
 def _printable(text: str) -> str:
