@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from gapless.admin.client import AdminClient
 from gapless.config import ports
 from gapless.config.fields import split_address
+from gapless.config.home import Home
 from gapless.sandbox import Sandbox, SandboxError, venue
 from tests.exchange import GAPLESS, descendants, eventually, is_running
 
@@ -44,6 +46,19 @@ def test_several_start_at_once_and_share_nothing():
     with ExitStack() as started, ThreadPoolExecutor() as threads:
         list(threads.map(started.enter_context, sandboxes))
         assert [asyncio.run(trade(sandbox, n)) for n, sandbox in enumerate(sandboxes, 1)] == [1, 2, 3]
+
+
+def test_default_funds_go_to_each_account_that_names_none():
+    command = [*GAPLESS, "sandbox", "--until-stdin-closes", "--symbol=NAME", "--account=A", "--account=B:USD=5"]
+    with subprocess.Popen([*command, "--account=TOTAL"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        told = json.loads(process.stdout.readline())
+        api = AdminClient(Home(Path(told["directory"]))).call
+        for name, funds in told["accounts"].items():
+            balances = api("GET", f"/v1/accounts/{name}/balances")
+            assert {asset: float(balance["total"]) for asset, balance in balances.items()} == (
+                {"USD": 5} if name == "B" else dict.fromkeys(("USD", "AAPL", "MSFT", "NAME"), 10**9)
+            )
+            assert funds.keys() == balances.keys()
 
 
 def test_a_block_of_ports_is_never_given_twice(monkeypatch):

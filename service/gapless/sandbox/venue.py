@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import csv
 import dataclasses
+import io
 import json
 import os
 import secrets
@@ -69,6 +71,15 @@ class Venue:
                 self.admin("POST", f"/v1/accounts/{quote(name, safe='')}/deposits", {"asset": asset, "amount": amount})
         except Refusal as refusal:
             raise Refusal(f"account {name!r}: {refusal}") from None
+
+    def fund_alike(self, names: list[str], funds: Mapping[str, str]) -> None:
+        """In one call, where a deposit for each account and asset would take seconds."""
+        sheet = io.StringIO()
+        csv.writer(sheet).writerows([["name", *funds], *([name, *funds.values()] for name in names)])
+        try:
+            self.admin("POST", "/v1/load?batch=sandbox", sheet.getvalue().encode())
+        except Refusal as refusal:
+            raise Refusal(f"the default funds cannot be given to {len(names)} accounts: {refusal}") from None
 
     def default_funds(self, times: int = 1) -> dict[str, str]:
         return {
@@ -147,9 +158,12 @@ async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
     for child in children:
         if child.role in ("engine", "accounts"):
             await child.ready.wait()
+    defaults = venue.default_funds()
     for name, funds in plan.accounts.items():
-        venue.funds[name] = venue.default_funds() if funds is None else funds
-        await asyncio.to_thread(venue.add_account, name, venue.funds[name])
+        venue.funds[name] = defaults if funds is None else funds
+        await asyncio.to_thread(venue.add_account, name, funds or {})
+    if names := [name for name, funds in plan.accounts.items() if funds is None]:
+        await asyncio.to_thread(venue.fund_alike, names, defaults)
     for child in children:
         await child.ready.wait()
 
