@@ -31,8 +31,9 @@ class Link(asyncio.Protocol):
         self._door = _server_door(purpose) if is_server else Door(purpose)
         self._nonce = secrets.token_bytes(NONCE_BYTES)
         self._peer_nonce = b""
-        self._parts: list[bytes] = []
-        self._missing = 0  # bytes before the frame in `_parts` is whole
+        self._cut_length = b""
+        self._parts: list[bytes] = []  # of a frame, without its length
+        self._missing = 0  # bytes before that frame is whole
         self._cause = "the connection ended before its handshake"
 
     def on_open(self) -> None:
@@ -41,9 +42,15 @@ class Link(asyncio.Protocol):
     def on_frame(self, frame: bytes) -> None:
         raise NotImplementedError
 
-    def send(self, frame: bytes) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(len(frame).to_bytes(LENGTH_BYTES, "big") + frame)
+    def send(self, frame: bytes, tail: bytes = b"") -> None:
+        """`tail` is the rest of the same frame, and is not copied."""
+        if self.transport.is_closing():
+            return
+        start = (len(frame) + len(tail)).to_bytes(LENGTH_BYTES, "big") + frame
+        if tail:
+            self.transport.writelines((start, tail))
+        else:
+            self.transport.write(start)
 
     def close(self, cause: str) -> None:
         self._cause = cause
@@ -61,28 +68,31 @@ class Link(asyncio.Protocol):
             self.closed.set_result(self._cause)
 
     def data_received(self, data: bytes) -> None:
-        if self._parts:
-            self._parts.append(data)
-            self._missing -= len(data)
-            if self._missing > 0:
-                return
-            data = b"".join(self._parts)
-            self._parts = []
         at = 0
-        while at < len(data) and not self.transport.is_closing():
-            end = at + LENGTH_BYTES
-            if end <= len(data):
-                size = int.from_bytes(data[at:end], "big")
-                if size > (MAX_FRAME_BYTES if self.is_open else HANDSHAKE_FRAME_BYTES):
-                    self._refuse("the peer does not speak this protocol")
-                    return
-                end += size
-            if end > len(data):
-                self._parts = [data[at:]]
-                self._missing = end - len(data)
+        if self._missing:
+            at = min(self._missing, len(data))
+            self._parts.append(data[:at])
+            self._missing -= at
+            if self._missing or self.transport.is_closing():
                 return
-            (self.on_frame if self.is_open else self._shake_hands)(data[at + LENGTH_BYTES : end])
-            at = end
+            frame, self._parts = b"".join(self._parts), []
+            (self.on_frame if self.is_open else self._shake_hands)(frame)
+        elif self._cut_length:
+            data, self._cut_length = self._cut_length + data, b""
+        while at < len(data) and not self.transport.is_closing():
+            start = at + LENGTH_BYTES
+            if start > len(data):
+                self._cut_length = data[at:]
+                return
+            size = int.from_bytes(data[at:start], "big")
+            if size > (MAX_FRAME_BYTES if self.is_open else HANDSHAKE_FRAME_BYTES):
+                self._refuse("the peer does not speak this protocol")
+                return
+            at = start + size
+            if at > len(data):
+                self._parts, self._missing = [data[start:]], at - len(data)
+                return
+            (self.on_frame if self.is_open else self._shake_hands)(data[start:at])
 
     def _shake_hands(self, frame: bytes) -> None:
         if not self._peer_nonce:

@@ -28,8 +28,8 @@ class UnreachableError(Refusal):
 Handler = Callable[..., Awaitable[Reply]]
 
 
-def _frame(head: dict[str, Any], blob: bytes = b"") -> bytes:
-    return msgspec.json.encode(head) + b"\n" + blob
+def _line(head: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(head) + b"\n"
 
 
 def _unframe(frame: bytes) -> tuple[dict[str, Any], bytes]:
@@ -55,9 +55,9 @@ class ServerLink(Link):
         try:
             call = _unframe(frame)[0]
             reply = await self._handlers[call["method"]](**call["params"])
-            self.send(_frame({"id": call["id"], "result": reply.result}, reply.blob))
+            self.send(_line({"id": call["id"], "result": reply.result}), reply.blob)
         except Refusal as refusal:
-            self.send(_frame({"id": call["id"], "error": str(refusal)}))
+            self.send(_line({"id": call["id"], "error": str(refusal)}))
         except Exception as error:
             log.error("call failed", link=self._purpose, cause=repr(error))
             self.close("a call failed")
@@ -109,7 +109,7 @@ class Client:
                 link = await self._connected()
                 answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
                 link.calls[call_id] = answer
-                link.send(_frame({"id": call_id, "method": method, "params": params}))
+                link.send(_line({"id": call_id, "method": method, "params": params}))
                 return await answer
         except OSError as error:
             cause = "no answer in time" if isinstance(error, TimeoutError) else error.strerror or error
