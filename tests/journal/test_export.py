@@ -5,8 +5,13 @@ from decimal import Decimal
 
 import pytest
 
+from gapless.export import search
 from gapless.export.formats import CsvOutput
+from gapless.export.trace import Tracer
+from gapless.journal import shelf
+from gapless.journal.scan import fold
 from gapless.ledger import changes
+from gapless.ledger.ledger import Ledger
 from tests.feed.venue import BUY, CENT, PRICE, SELL, UNTIL_CANCELED, iceberg, stop
 from tests.journal.venue import ALICE, BOB, USD, Journaled, gapless
 
@@ -127,6 +132,25 @@ def test_a_trace_follows_replaces_and_days_from_any_of_the_orders_numbers(tmp_pa
     assert story(venue, "--account", "alice", "--ref", 1, "--day", 2) == today
     assert "no such order" in gapless("trace", venue.path, "--order", 99).stderr
     assert "--account" in gapless("trace", venue.path, "--ref", 1).stderr
+
+
+def test_a_trace_by_number_reads_only_what_it_needs_and_tells_the_same(tmp_path, monkeypatch):
+    venue = Journaled(tmp_path)
+    venue.trade_at_random(100, events=False)
+    replaced = venue.order(ALICE, BUY, 100, PRICE // 2)
+    venue.checkpoint()
+    venue.order(ALICE, BUY, 90, PRICE // 2, old_ref=replaced)
+    venue.trade_at_random(100, events=False)
+    monkeypatch.setattr(search, "STAGE_REPORTS", 5)
+    shortened = 0
+    with shelf.reading(tmp_path / "journal") as disk:
+        for number in range(1, venue.ledger.last_order_id + 2):
+            read, whole = [], Tracer(Ledger(), "", 0, number, None, 0)
+            fold(disk, whole, disk.last_seq)
+            quick = search.search(disk, Ledger(), lambda start, n=number: Tracer(start, "", 0, n, None, 0), read.append)
+            assert [each.events for each in quick.found] == [each.events for each in whole.found]
+            shortened += sum(read) < disk.last_seq
+    assert shortened > venue.ledger.last_order_id / 2
 
 
 def test_a_trace_tells_of_triggers_and_refills(tmp_path):

@@ -3,10 +3,10 @@ import argparse
 from gapless.cli import reading
 from gapless.errors import Refusal
 from gapless.export import story
+from gapless.export.search import search
 from gapless.export.trace import Tracer
 from gapless.export.words import Words
 from gapless.journal import checkpoints
-from gapless.journal.scan import fold
 from gapless_protocol.text import pack_client_id
 
 
@@ -34,10 +34,11 @@ def run(arguments: argparse.Namespace) -> None:
     except ValueError as error:
         raise Refusal(f"the client id {error}") from None
     with reading.journal(arguments) as disk, reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:
-        ledger = checkpoints.origin(disk)
-        searched = f"reports {ledger.seq + 1} to {disk.last_seq}"
-        tracer = Tracer(ledger, arguments.account, arguments.ref, arguments.order, client_id, arguments.day)
-        fold(disk, tracer, disk.last_seq, progress)
+        origin = checkpoints.origin(disk)
+        searched = f"reports {origin.seq + 1} to {disk.last_seq}"
+        sought = arguments.account, arguments.ref, arguments.order, client_id, arguments.day
+        tracer = search(disk, origin, lambda start: Tracer(start, *sought), progress)
+    ledger = tracer.ledger
     if arguments.account and arguments.account.upper() not in ledger.account_names:
         raise Refusal(f"there is no account {arguments.account!r}")
     if not tracer.found:

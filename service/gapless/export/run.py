@@ -22,11 +22,11 @@ def export(
     if not 0 <= first_seq <= last_seq + 1:
         raise Refusal(f"the first report is {first_seq}; allowed: 1 to {last_seq + 1}")
     if table in EVENTS:
-        ledger = _start(disk, first_seq - 1) if first_seq else checkpoints.origin(disk)
+        ledger = latest_state(disk, first_seq - 1) if first_seq else checkpoints.origin(disk)
         _require_stored(ledger, last_seq)
         fold(disk, EVENTS[table](ledger, out, first_seq, name), last_seq, progress)
     else:
-        ledger = fold(disk, Visitor(_start(disk, last_seq)), last_seq, progress)
+        ledger = fold(disk, Visitor(latest_state(disk, last_seq)), last_seq, progress)
     named = ledger.account_names.get(name.upper())
     if name and named is None:
         raise Refusal(f"there is no account {name!r} as of report {last_seq}")
@@ -37,7 +37,7 @@ def export(
     out.flush()
 
 
-def _start(disk: Shelf, seq: int) -> Ledger:
+def latest_state(disk: Shelf, seq: int) -> Ledger:
     """The latest stored state that is not past `seq`."""
     ledger = checkpoints.newest(disk, lambda path: None, seq).ledger
     if ledger.seq + 1 < disk.first_seq():
