@@ -63,12 +63,38 @@ def fee_of(executed):
     return int.from_bytes(elements(executed.appendage).get(codes.TAG_FEE, b""), "big", signed=True)
 
 
-class Trader:
-    """An account, its client, and the transport that the gateway writes to."""
+class Transport:
+    """What the gateway writes to."""
+
+    def __init__(self):
+        self.unread, self.closed = b"", False
+
+    def write(self, data):
+        self.unread += data
+
+    def get_write_buffer_size(self):
+        return 0
+
+    def is_closing(self):
+        return self.closed
+
+    def close(self):
+        self.closed = True
+
+    abort = close
+
+    def pause_reading(self):
+        pass
+
+    resume_reading = pause_reading
+
+
+class Trader(Transport):
+    """An account and its client."""
 
     def __init__(self, venue, number):
-        self.venue, self.number = venue, number
-        self.unread, self.closed, self.connection = b"", False, None
+        super().__init__()
+        self.venue, self.number, self.connection = venue, number, None
 
     def login(self, sequence=0):
         venue, self.closed, self.unread = self.venue, False, b""
@@ -112,25 +138,6 @@ class Trader:
 
     def configure(self, **limits):
         self.venue.change(changes.AccountSet(self.number, str(self.number), **limits))
-
-    def write(self, data):
-        self.unread += data
-
-    def get_write_buffer_size(self):
-        return 0
-
-    def is_closing(self):
-        return self.closed
-
-    def close(self):
-        self.closed = True
-
-    abort = close
-
-    def pause_reading(self):
-        pass
-
-    resume_reading = pause_reading
 
 
 class Venue:

@@ -11,34 +11,12 @@ from gapless_protocol import codes, rejections, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as framing
+from tests.engine.venue import Transport
 from tests.fuzz.mutation import EDGES, block, mutate, overwrite, pieces, venue
 from tests.simulation import orders
 from tests.simulation.operations import NAMES
 
 CONNECTIONS = 25
-
-
-class Wire:
-    def __init__(self):
-        self.written = b""
-        self.closed = False
-
-    def write(self, data):
-        self.written += data
-
-    def get_write_buffer_size(self):
-        return 0
-
-    def is_closing(self):
-        return self.closed
-
-    def close(self):
-        self.closed = True
-
-    def pause_reading(self):
-        pass
-
-    resume_reading = pause_reading
 
 
 class Rig:
@@ -120,7 +98,7 @@ def gateway(random):
         first_ref = min(rig.ledger.account(account).last_ref + 1, codes.FIRST_CARRIED_REF)
         sent = mutate(random, login) if random.random() < 0.2 else login
         sent += b"".join(_packet(random, first_ref + index) for index in range(12))
-        wire = Wire()
+        wire = Transport()
         connection = rig.gateway.connect(wire, "client:1", 0)
         for piece in pieces(random, sent):
             rig.gateway.on_data(connection, piece, 0)
@@ -130,8 +108,8 @@ def gateway(random):
         rig.gateway.on_closed(connection)
         rig.settle()
         at = 0
-        while at < len(wire.written):
-            at = soup.packet_end(wire.written, at)
+        while at < len(wire.unread):
+            at = soup.packet_end(wire.unread, at)
             assert at
     check_state(rig.ledger)
 
