@@ -17,6 +17,8 @@ from gapless_protocol.marketdata.books import Books
 from gapless_protocol.marketdata.depth import Auction, Depth, Reference, Rung, Trades
 from gapless_protocol.text import unpack_symbol
 
+BACKLOG_BYTES = 1 << 19  # about a millisecond of work
+
 
 class Progress(Struct, frozen=True):
     """What a checkpoint holds beside the ledger."""
@@ -33,19 +35,26 @@ class Market(Outlet):
         self.directory = directory
         self.ledger = ledger
         self.translator = Translator(ledger, self, progress.time)
-        self.books = Books()
+        self._books = Books()
+        self._backlog = bytearray()  # on the tape, and not yet in the books
         self.tapes: dict[str, Tape] = {}  # this session's, and the last one's if it ran to its end
         self.session = progress.session
         self.on_messages: Callable[[Tape, bytes, int], None] = lambda tape, blocks, count: None  # once on the tape
         self.on_session_end: Callable[[Tape], None] = lambda tape: None
         if self.session:
             self.tapes[self.session] = Tape(directory, self.session, progress.messages, progress.tape_bytes)
-            self.books.load(self.session, self._describe().take()[0], progress.messages)
+            self._books.load(self.session, self._describe().take()[0], progress.messages)
             self._restore_trades(progress.trades)
 
     @property
     def tape(self) -> Tape:
         return self.tapes[self.session]
+
+    @property
+    def books(self) -> Books:
+        """Only lookups and checkpoints read them. Long runs find them in the cache, where each burst would not."""
+        self._catch_up()
+        return self._books
 
     def begin_session(self, session: str, new_day: bool) -> None:
         trades = {} if new_day else self._all_trades()
@@ -65,7 +74,9 @@ class Market(Outlet):
         tape = self.tape
         tape.append(blocks, count)
         self.on_messages(tape, blocks, count)
-        self.books.deliver(blocks, 0, len(blocks), tape.count - count + 1)
+        self._backlog += blocks
+        if len(self._backlog) >= BACKLOG_BYTES:
+            self._catch_up()
 
     def progress(self) -> Progress:
         self.translator.flush()
@@ -104,6 +115,11 @@ class Market(Outlet):
     def close(self) -> None:
         for tape in self.tapes.values():
             tape.close()
+
+    def _catch_up(self) -> None:
+        if self._backlog:
+            self._books.deliver(bytes(self._backlog), 0, len(self._backlog), self._books.seq + 1)
+            self._backlog.clear()
 
     def _describe(self) -> Announcer:
         announcer = Announcer(self.ledger, self.translator.itch.time)
