@@ -1,7 +1,6 @@
 """Settings for an exchange that shares its host with others."""
 
 import contextlib
-import itertools
 import random
 import socket
 from collections import deque
@@ -12,53 +11,53 @@ from gapless.config import partitions
 from gapless.config.fields import split_address
 from gapless.config.settings import Settings
 
-# Below the ports that Linux and macOS hand to outgoing connections, which could take one before it is bound.
-PORTS = range(20_000, 32_768)
-BLOCKS = range(10_000, 16_976, 32)  # apart from those, and from the default ports
-# An exchange that is not running yet leaves its ports free, so the latest are not given again.
-_handed_out: deque[int] = deque(maxlen=1_000)
+# Below the default ports, and those that Linux and macOS hand to outgoing connections, which could take one first.
+# The usual step from one partition's ports to the next is a whole number of blocks.
+BLOCKS = range(10_000, 17_000, 25)
+# An exchange that is not running yet leaves its ports free, so the latest blocks are not given again.
+_unguarded: deque[int] = deque(maxlen=len(BLOCKS) // 3)
 
 
-def on_free_ports(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """`chosen`, with each address that it does not name moved to a port that is free just now."""
-    moved = dict(chosen)
-    step = chosen.get("partition_port_step", Settings().partition_port_step)
-    offsets = range(0, step * chosen.get("partitions", 1), step)
-    with contextlib.ExitStack() as probes:
-        for section, name, default in partitions.addresses():
-            fresh = {name: f"{split_address(default)[0]}:{_free_port(probes, offsets)}"}
-            moved[section] = fresh | moved.get(section, {})
-    return moved
-
-
-def on_own_ports(chosen: Mapping[str, Any]) -> tuple[socket.socket, dict[str, Any]]:
-    """Like `on_free_ports`, with loopback addresses in a block of ports, and a listener on the block's first.
+def on_own_ports(chosen: Mapping[str, Any], multicast: bool = False) -> tuple[socket.socket, dict[str, Any]]:
+    """`chosen`, with each address that it does not name moved to a block of ports, and a listener on the first.
 
     While that listener is open, no other caller takes the block. So only an unrelated program can win a port.
     """
+    addresses = list(partitions.addresses())
+    assert len(addresses) < BLOCKS.step, "there are more addresses than a block has ports"
     for first in random.SystemRandom().sample(BLOCKS, len(BLOCKS)):
-        with contextlib.suppress(OSError), contextlib.ExitStack() as claim, contextlib.ExitStack() as probes:
+        blocks = _blocks(chosen, first)
+        if blocks[-1] >= BLOCKS.stop or any(block in _unguarded for block in blocks):
+            continue
+        with contextlib.suppress(OSError), contextlib.ExitStack() as claim:
             listener = claim.enter_context(socket.create_server(("127.0.0.1", first)))
+            for port in (block + index for block in blocks for index in range(len(addresses) + 1)):
+                if port != first:
+                    _require_free(port)
             moved = dict(chosen)
-            for port, (section, name, default) in enumerate(partitions.addresses(), first + 1):
-                assert port < first + BLOCKS.step, "there are more addresses than a block has ports"
-                probes.enter_context(socket.create_server(("127.0.0.1", port)))
-                probes.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+            for port, (section, name, default) in enumerate(addresses, first + 1):
                 # The stream's group must be a multicast one, even where it is not used.
-                host = split_address(default)[0] if section == "stream" else "127.0.0.1"
+                host = split_address(default)[0] if multicast or section == "stream" else "127.0.0.1"
                 moved[section] = {name: f"{host}:{port}"} | moved.get(section, {})
             claim.pop_all()
             return listener, moved
     raise OSError(f"no free block of {BLOCKS.step} ports from {BLOCKS.start} to {BLOCKS.stop - 1}")
 
 
-def _free_port(probes: contextlib.ExitStack, offsets: range) -> int:
-    for port in random.SystemRandom().sample(PORTS[: len(PORTS) - offsets[-1]], 200):
-        if any(port + offset in _handed_out for offset in offsets):
-            continue
-        with contextlib.suppress(OSError):
-            for kind, offset in itertools.product((socket.SOCK_STREAM, socket.SOCK_DGRAM), offsets):
-                probes.enter_context(socket.socket(socket.AF_INET, kind)).bind(("127.0.0.1", port + offset))
-            _handed_out.extend(port + offset for offset in offsets)
-            return port
-    raise OSError(f"no free port from {PORTS.start} to {PORTS.stop - 1}")
+def on_free_ports(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The same with no listener, so the ports are only free just now. The feed keeps its multicast group."""
+    listener, moved = on_own_ports(chosen, multicast=True)
+    with listener:
+        _unguarded.extend(_blocks(chosen, listener.getsockname()[1]))
+    return moved
+
+
+def _blocks(chosen: Mapping[str, Any], first: int) -> range:
+    """The first port of each partition."""
+    step = chosen.get("partition_port_step", Settings().partition_port_step)
+    return range(first, first + step * chosen.get("partitions", 1), step)
+
+
+def _require_free(port: int) -> None:
+    with socket.create_server(("127.0.0.1", port)), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as datagrams:
+        datagrams.bind(("127.0.0.1", port))
