@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: gapless
-resources: [namespace.yaml, etcd.yaml, engine.yaml, accounts.yaml, gateway.yaml, feed.yaml]
+resources: [namespace.yaml, etcd.yaml, engine.yaml, accounts.yaml, gateway.yaml, feed.yaml, view.yaml]
 
 images:
   - {name: gapless, newName: gapless, newTag: "0.1.0"} # newName: where you pushed it
@@ -15,7 +15,6 @@ configMapGenerator:
       - GAPLESS_ACK=standby
       - GAPLESS_CLUSTER__ETCD=http://etcd-0.etcd:2379,http://etcd-1.etcd:2379,http://etcd-2.etcd:2379
       - GAPLESS_STREAM__MODE=unicast
-      - GAPLESS_VIEW__ENABLED=false
       - GAPLESS_ENGINE__METRICS=engine-0.engine:17003
       - GAPLESS_ARCHIVER__METRICS=engine-0.engine:17004
       - GAPLESS_GATEWAY__METRICS=gateway-0.gateway:17001
@@ -23,8 +22,12 @@ configMapGenerator:
       - GAPLESS_ACCOUNTS__LISTEN=accounts-0.accounts:17007
       - GAPLESS_ACCOUNTS__METRICS=accounts-0.accounts:17008
       - GAPLESS_ACCOUNTS__COPIES=accounts-0.accounts:17007,accounts-1.accounts:17007
+      - GAPLESS_FEED__GLIMPSE=feed-0.feed:17014
+      - GAPLESS_FEED__SOUP=feed-0.feed:17015
+      - GAPLESS_FEED__LOOKUPS=feed-0.feed:17016
       - GAPLESS_FEED__METRICS=feed-0.feed:17019
+      - GAPLESS_VIEW__METRICS=view-0.view:17081
 
 patches:
   - {path: every-pod.yaml, target: {kind: StatefulSet}}
-  - {path: every-role.yaml, target: {kind: StatefulSet, name: engine|accounts|gateway|feed}}
+  - {path: every-role.yaml, target: {kind: StatefulSet, name: engine|accounts|gateway|feed|view}}

@@ -18,3 +18,5 @@ scrape_configs:
         labels: {exchange: main, role: accounts}
       - targets: ["feed-inside:17019"]
         labels: {exchange: main, role: feed}
+      - targets: ["view-inside:17081"]
+        labels: {exchange: main, role: view}

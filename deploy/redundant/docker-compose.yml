@@ -42,7 +42,6 @@ x-settings: &settings
   GAPLESS_ACK: standby
   GAPLESS_CLUSTER__ETCD: http://etcd-a:2379,http://etcd-b:2379,http://etcd-c:2379
   GAPLESS_STREAM__MODE: unicast
-  GAPLESS_VIEW__ENABLED: "false"
   GAPLESS_ENGINE__METRICS: engine-a-inside:17003
   GAPLESS_ARCHIVER__METRICS: engine-a-inside:17004
   GAPLESS_GATEWAY__METRICS: gateway-a-inside:17001
@@ -50,7 +49,11 @@ x-settings: &settings
   GAPLESS_ACCOUNTS__LISTEN: accounts-a:17007
   GAPLESS_ACCOUNTS__METRICS: accounts-a:17008
   GAPLESS_ACCOUNTS__COPIES: accounts-a:17007,accounts-b:17007
+  GAPLESS_FEED__GLIMPSE: feed-inside:17014
+  GAPLESS_FEED__SOUP: feed-inside:17015
+  GAPLESS_FEED__LOOKUPS: feed-inside:17016
   GAPLESS_FEED__METRICS: feed-inside:17019
+  GAPLESS_VIEW__METRICS: view-inside:17081
 
 x-health: &health
   interval: 10s
@@ -186,6 +189,15 @@ services:
     networks: {inside: {aliases: [feed-inside]}, edge: {}}
     ports: ["127.0.0.1:17014:17014", "127.0.0.1:17015:17015", "127.0.0.1:17016:17016"]
 
+  view:
+    <<: *role
+    command: [view, /data]
+    environment: *settings
+    healthcheck: {<<: *health, test: [CMD, gapless, health, /data, view]}
+    volumes: ["shared:/shared:ro", "view:/data"]
+    networks: {inside: {aliases: [view-inside]}, edge: {}}
+    ports: ["127.0.0.1:17080:17080"]
+
   prometheus:
     <<: *container
     image: ${PROMETHEUS_IMAGE:-docker.io/prom/prometheus:v2.53.0}
@@ -214,4 +226,5 @@ volumes:
   gateway-a: {}
   gateway-b: {}
   feed: {}
+  view: {}
   prometheus: {}

@@ -247,7 +247,7 @@ def test_the_redundant_set_up_outlives_one_container_of_each_kind(name):
     wait_healthy(f"{name}_{old}_1")
     market = Market(f"{name}_{old}_1")
     market.trade()
-    eventually(lambda: ask(PROMETHEUS, "sum(gapless_ready)") == [9], PATIENCE_S)
+    eventually(lambda: ask(PROMETHEUS, "sum(gapless_ready)") == [10], PATIENCE_S)
     for service in (old, "etcd-a", "accounts-a", "gateway-a"):
         podman("kill", f"{name}_{service}_1")
     market.address = ("127.0.0.1", 18_000)

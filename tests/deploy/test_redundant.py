@@ -14,18 +14,20 @@ from gapless.config import home
 from gapless.config.fields import split_address
 from gapless.config.ports import on_free_ports
 from gapless.diagnosis.probe import expected_roles
+from gapless.feed.addresses import reader_addresses
 from tests.cluster.rig import start_etcd
 from tests.deploy.monitoring import DEPLOY
 from tests.deploy.test_monitoring import needs, run
 from tests.exchange import ONLY_LOOPBACK, eventually
 
-COUNTS = {"engine": 2, "accounts": 2, "gateway": 2, "feed": 1}
+COUNTS = {"engine": 2, "accounts": 2, "gateway": 2, "feed": 1, "view": 1}
 # What a role tells the others, which must therefore name its own host.
 OWN_ADDRESSES = {
     "engine": ["cluster.listen", "engine.listen", "archiver.listen", "admin.listen", "engine.metrics"],
     "accounts": ["accounts.listen", "accounts.metrics"],
     "gateway": ["gateway.control", "gateway.metrics"],
     "feed": ["feed.metrics"],
+    "view": ["view.metrics"],
 }
 
 
@@ -48,6 +50,8 @@ def check_hosts(directory, hosts):
         assert {split_address(copy)[0] for copy in settings.accounts.copies.split(",")} == named["accounts"]
         for section, field in (address.split(".") for address in OWN_ADDRESSES[role]):
             assert split_address(getattr(getattr(settings, section), field))[0] == name
+        read = reader_addresses(settings)
+        assert {split_address(one)[0] for one in (read.soup, read.glimpse, read.lookups)} == named["feed"]
         for other in expected_roles(settings):
             assert split_address(getattr(settings, other).metrics)[0] in named[other.replace("archiver", "engine")]
     return loaded
