@@ -131,12 +131,12 @@ class Exchange:
         command = [*GAPLESS, arguments[0], str(self.path), *map(str, arguments[1:])]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=150)
 
-    def second_gateway(self):
+    def second_gateway(self, **environment):
         """The same exchange as another gateway serves it. Stop it with `down`."""
         other = copy.copy(self)
         other.processes, other._clients = {}, []
         ports = on_free_ports({"partitions": self.settings.partitions})["gateway"]
-        environment = {f"GAPLESS_GATEWAY__{name.upper()}": address for name, address in ports.items()}
+        environment |= {f"GAPLESS_GATEWAY__{name.upper()}": address for name, address in ports.items()}
         other.home = home.Home(self.path, environment)
         other.settings = other.home.settings
         other.spawn("gateway", **environment)

@@ -1,6 +1,7 @@
 """Partitions and several gateways, as the client hides them."""
 
 import asyncio
+import contextlib
 import json
 import signal
 
@@ -9,16 +10,29 @@ import pytest
 from gapless.config.fields import split_address
 from gapless.config.ports import on_free_ports
 from gapless_protocol.client import Client, ClientError, DisplacedError, LoginError, RejectedError
+from tests.cluster import conftest
 from tests.exchange import PASSWORD
 
+venue = conftest.venue
 
-@pytest.fixture
-def venue(make_exchange):
-    """AAPL trades on partition 0, MSFT on partition 1."""
-    exchange = make_exchange(partitions=2).up()
-    exchange.add_account("alice", USD=1000, MSFT=10)
-    exchange.add_account("bob", USD=1000)
-    return exchange
+
+class Relay:
+    """Passes connections on to an address. While it is cut, their bytes wait."""
+
+    def __init__(self, address):
+        self.address = address
+        self.is_cut = False
+
+    async def serve(self, reader, writer):
+        far = await asyncio.open_connection(*self.address)
+        await asyncio.gather(self._pump(reader, far[1]), self._pump(far[0], writer), return_exceptions=True)
+
+    async def _pump(self, source, sink):
+        with contextlib.closing(sink):
+            while data := await source.read(65_536):
+                while self.is_cut:
+                    await asyncio.sleep(0.01)
+                sink.write(data)
 
 
 def port(exchange, partition=0):
@@ -93,6 +107,64 @@ async def test_every_line_moves_to_the_next_gateway_and_nothing_is_doubled(venue
             doomed.kill("gateway")
 
 
+async def test_a_gateway_that_is_cut_off_from_the_engines_is_left(venue):
+    step, engine = venue.settings.partition_port_step, split_address(venue.settings.engine.listen)
+    host, first = split_address(on_free_ports({"partitions": 2})["engine"]["listen"])
+    relays = [Relay((host, engine[1] + offset)) for offset in (0, step)]
+    async with (
+        await asyncio.start_server(relays[0].serve, host, first),
+        await asyncio.start_server(relays[1].serve, host, first + step),
+    ):
+        cut_off = await asyncio.to_thread(venue.second_gateway, GAPLESS_ENGINE__LISTEN=f"{host}:{first}")
+        try:
+            async with client([port(cut_off), port(venue)], timeout_s=2) as alice:
+                await alice.buy("AAPL", 1, "1")
+                assert alice.address == port(cut_off)
+                for relay in relays:
+                    relay.is_cut = True
+                await asyncio.wait_for(alice.buy("MSFT", 1, "1"), 30)
+                assert (book(alice), alice.address) == ([("AAPL", 1), ("MSFT", 1)], port(venue))
+        finally:
+            cut_off.kill("gateway")
+
+
+async def test_a_login_that_the_client_gave_up_does_not_stop_it_by_coming_late(make_exchange):
+    exchange = make_exchange(gateway={"login_timeout_ms": 500}).up()
+    exchange.add_account("alice", USD=1000)
+    host, relayed = split_address(on_free_ports({})["engine"]["listen"])
+    relay = Relay(split_address(exchange.settings.engine.listen))
+    async with await asyncio.start_server(relay.serve, host, relayed):
+        slow = await asyncio.to_thread(exchange.second_gateway, GAPLESS_ENGINE__LISTEN=f"{host}:{relayed}")
+        try:
+            relay.is_cut = True
+            async with client([port(slow), port(exchange)]) as alice:
+                relay.is_cut = False
+                await asyncio.wait_for(alice.until(lambda: alice.reconnects), 30)
+                assert (await alice.buy("AAPL", 1, "1")).status == "open"
+        finally:
+            slow.kill("gateway")
+
+
+async def test_a_symbol_listed_after_the_login_is_looked_up(venue):
+    async with client(port(venue)) as alice:
+        for symbol, call in (("ONE", alice.cancel_all), ("TWO", lambda symbol: alice.room(1, symbol))):
+            venue.api("POST", "/v1/instruments", {"symbol": symbol, "base": "MSFT", "quote": "USD"})
+            await call(symbol)
+            assert symbol in alice.instruments
+        with pytest.raises(ValueError, match="not listed"):
+            await alice.cancel_all("NONE")
+
+
+async def test_a_second_program_takes_over_with_no_cancel_on_disconnect(venue):
+    venue.api("PATCH", "/v1/accounts/alice", {"cancel_on_disconnect": True})
+    async with client(port(venue)) as old:
+        for symbol in old.instruments:
+            await old.buy(symbol, 1, "1")
+        async with client(port(venue)) as new:
+            await new.sync()
+            assert (book(new), new.reconnects) == ([("AAPL", 1), ("MSFT", 1)], 0)
+
+
 @pytest.mark.parametrize(("cancel_on_disconnect", "left"), [(False, 2), (True, 0)])
 async def test_one_line_that_breaks_comes_back_by_itself(venue, cancel_on_disconnect, left):
     venue.api("PATCH", "/v1/accounts/alice", {"cancel_on_disconnect": cancel_on_disconnect})
@@ -106,15 +178,7 @@ async def test_one_line_that_breaks_comes_back_by_itself(venue, cancel_on_discon
 
 
 async def test_a_port_that_is_unmapped_or_leads_elsewhere_is_refused(venue):
-    async def forward(reader, writer):
-        async def pump(source, sink):
-            while data := await source.read(65_536):
-                sink.write(data)
-            sink.close()
-
-        far = await asyncio.open_connection(*split_address(port(venue)))
-        await asyncio.gather(pump(reader, far[1]), pump(far[0], writer), return_exceptions=True)
-
+    forward = Relay(split_address(port(venue))).serve
     host, first = split_address(on_free_ports({"partitions": 2})["gateway"]["listen"])
     second = first + venue.settings.partition_port_step
     async with await asyncio.start_server(forward, host, first):

@@ -15,3 +15,12 @@ def cluster(tmp_path, make_exchange):
     for host in made.hosts:
         host.down()
     made.stop_etcd()
+
+
+@pytest.fixture
+def venue(make_exchange):
+    """AAPL trades on partition 0, MSFT on partition 1."""
+    exchange = make_exchange(partitions=2).up()
+    exchange.add_account("alice", USD=1000, MSFT=10)
+    exchange.add_account("bob", USD=1000)
+    return exchange

@@ -10,15 +10,17 @@ from typing import NamedTuple, cast
 
 from gapless_protocol import codes, soup
 from gapless_protocol.client.errors import ClientError, DisplacedError, LoginError
-from gapless_protocol.client.session import LIVE, MISPLACED, REFUSED, Session
+from gapless_protocol.client.session import LIVE, LOGGING_IN, MISPLACED, REFUSED, Session
 from gapless_protocol.marketdata.addresses import split_address
 
 HEARTBEAT_S = 1.0
 FIRST_PAUSE_S = 0.02
 LAST_PAUSE_S = 1.0
 STABLE_S = 5.0
+PROBE_SHARE = 1 / 3  # of the time-out, after which a line with no news asks for some
 MAX_SHORT_LOGINS = 100  # in a row
 DISPLACED = "the account logged in"  # how the gateway's last words begin
+TAKEN_ELSEWHERE = f"{DISPLACED} at another gateway"
 
 
 class Link(asyncio.Protocol):
@@ -54,16 +56,27 @@ class Gateways:
         self.addresses = [split_address(address) for address in addresses]
         self.lines: list[Line] = []
         self.moves = 0
+        self._has_left_a_login = False
+        self._own_rival_until_s = 0.0
 
     def current(self) -> tuple[str, int]:
         return self.addresses[self.moves % len(self.addresses)]
 
     def give_up(self, moves: int) -> None:
         """A line has lost the gateway that it dialed. While another still trades there, the fault is a partition's."""
-        if len(self.addresses) > 1 and moves == self.moves and not any(line.requests.live for line in self.lines):
+        if len(self.addresses) > 1 and moves == self.moves and not any(line.is_served() for line in self.lines):
             self.moves += 1
             for line in self.lines:
+                self._has_left_a_login |= line.link is not None and line.session.state in (LOGGING_IN, REFUSED)
                 line.hang_up()
+
+    def on_directory(self) -> None:
+        if self._has_left_a_login:
+            self._has_left_a_login, self._own_rival_until_s = False, time.monotonic() + STABLE_S
+
+    def may_be_own_doing(self, last_words: str) -> bool:
+        """A login that was given up still reaches an engine that comes back, perhaps just behind the next one."""
+        return last_words == TAKEN_ELSEWHERE and time.monotonic() < self._own_rival_until_s
 
 
 class Terms(NamedTuple):
@@ -91,6 +104,7 @@ class Line:
         self.problem = "not connected yet"
         self._terms = terms
         self._port_offset = port_offset
+        self._unanswered_s = 0.0  # for which a query has been out, and nothing but heartbeats has come
         self._dialing: asyncio.Timeout | None = None
         self._directory = self.session.directory
 
@@ -98,6 +112,9 @@ class Line:
     def address(self) -> str:
         host, port = self._terms.gateways.current()
         return f"{host}:{port + self._port_offset}"
+
+    def is_served(self) -> bool:
+        return self.requests.live and self._unanswered_s < self._terms.timeout_s
 
     def hang_up(self) -> None:
         self.requests.go_offline()
@@ -125,6 +142,7 @@ class Line:
         if session.directory is not self._directory:
             self._directory = session.directory
             self.problem = ""
+            terms.gateways.on_directory()
             terms.on_directory(self)
         # A refusal's explanation follows it.
         if session.state != LIVE and (session.state == MISPLACED or (session.state == REFUSED and session.last_words)):
@@ -143,7 +161,7 @@ class Line:
                 lost_s = time.monotonic()
                 short_logins = short_logins + 1 if lost_s - began_s < STABLE_S else 0
                 pause_s = min(FIRST_PAUSE_S * (1 + short_logins), LAST_PAUSE_S)
-                if self.problem.startswith(DISPLACED):
+                if self.problem.startswith(DISPLACED) and not terms.gateways.may_be_own_doing(self.problem):
                     raise DisplacedError(f"{self.problem}, so this client of {terms.username} has stopped")
                 if short_logins >= MAX_SHORT_LOGINS:
                     raise DisplacedError(
@@ -198,15 +216,24 @@ class Line:
         return link
 
     async def _keep_alive(self, link: Link) -> None:
-        timeout_s = self._terms.timeout_s
-        silent_s = 0.0  # counted in beats, so that a loop that the user blocked does not blame the exchange
+        session, gateways, timeout_s = self.session, self._terms.gateways, self._terms.timeout_s
+        # Counted in beats, so that a loop that the user blocked does not blame the exchange.
+        silent_s = quiet_s = self._unanswered_s = 0.0
         beat_s = min(HEARTBEAT_S, timeout_s)
         while silent_s < timeout_s:
-            heard_s = link.heard_s
+            heard_s, news, was_asking = link.heard_s, (session.next_seq, session.replies), bool(self.requests.queries)
             with suppress(TimeoutError):
                 async with asyncio.timeout(beat_s):
                     await link.over.wait()
                 return
             silent_s = silent_s + beat_s if link.heard_s == heard_s else 0
-            link.write(soup.packet(codes.CLIENT_HEARTBEAT))
+            is_quiet = news == (session.next_seq, session.replies)
+            quiet_s = quiet_s + beat_s if is_quiet else 0
+            self._unanswered_s = self._unanswered_s + beat_s if is_quiet and was_asking else 0
+            # A gateway that is cut off from the engine still sends heartbeats.
+            if self._unanswered_s >= timeout_s:
+                gateways.give_up(gateways.moves)
+            elif quiet_s >= timeout_s * PROBE_SHARE and len(gateways.addresses) > 1:
+                self.requests.probe()
+            link.write(self.requests.take_output() + soup.packet(codes.CLIENT_HEARTBEAT))
         link.cause, link.fell_silent = f"nothing came for {timeout_s:g} s", True

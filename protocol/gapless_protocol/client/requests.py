@@ -52,6 +52,11 @@ class Requests:
         elif order is not None and request.kind == ENTER:
             self.unsent[order] = request
 
+    def probe(self) -> None:
+        """A query that nobody awaits, unless one is out already. Only the engine can answer it."""
+        if self.live and not self.queries:
+            self._write(Request(BALANCES, None))
+
     def answer(self, request: Request, rejection: str) -> None:
         request.answered = True
         request.rejection = rejection
@@ -105,6 +110,8 @@ class Requests:
     def answer_query(self) -> None:
         """A query's answer promises that all earlier requests have theirs, so it is asked again if one was."""
         query = self.queries.pop(0)
+        if query not in self.pending:  # a probe
+            return
         if query.overtaken:
             query.overtaken = False
             del self.pending[query]

@@ -46,6 +46,7 @@ class Session:
         self.refusal: i64 = 0
         self.last_words = ""
         self.logins: i64 = 0  # that got as far as LIVE
+        self.replies: i64 = 0  # unsequenced
         self.directory: dict[str, Instrument] = {}
         self.balances: dict[str, Balance] = {}
         self.partitions = 1
@@ -186,6 +187,7 @@ class Session:
 
     def _on_reply(self, payload: bytes) -> None:
         kind: i64 = payload[0]
+        self.replies += 1
         if kind == ouch.BALANCE:
             total, held = int(ouch.balance_total(payload, 0)), int(ouch.balance_held(payload, 0))
             decimals = ouch.balance_decimals(payload, 0)

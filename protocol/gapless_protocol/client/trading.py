@@ -55,9 +55,7 @@ class Client(Connection):
         **options: Unpack[Options],
     ) -> Order:
         """A price of None is the market's. Returns once it is accepted or, if it cannot rest, done."""
-        if symbol not in self._directory:
-            await self.read_instruments()
-        await self._room(self._line(self._instrument(symbol)))
+        await self.room(1, symbol)
         request = self._enter(symbol, side, quantity, price, client_id, options)
         await self._outcome(request)
         order = request.order
@@ -82,8 +80,8 @@ class Client(Connection):
             await self._outcome(request)
 
     async def cancel_all(self, symbol: str | None = None, side: Side | None = None, group: int = 0) -> None:
+        lines = await self._lines_of(symbol)
         word = BLANK_SYMBOL if symbol is None else self._instrument(symbol).word
-        lines = self._lines_of(symbol)
         wanted = group_element(group) + (b"" if side is None else element(codes.TAG_SIDE, bytes([side_code(side)])))
         await self._ask(lines, orders.MASS_CANCEL, word, Handling(0, 0, 0, 0, wanted))
         await self._ask(lines, orders.BALANCES)  # the cancels come behind the answer
@@ -115,7 +113,7 @@ class Client(Connection):
         """Waits until this many more can be submitted. With a symbol, it waits for no other's partition."""
         if requests > self._max_pending:
             raise ValueError(f"there is never room for {requests} requests, as max_pending is {self._max_pending}")
-        for line in self._lines_of(symbol):
+        for line in await self._lines_of(symbol):
             await self._room(line, requests)
 
     def submit(
@@ -196,8 +194,12 @@ class Client(Connection):
     def _line(self, instrument: Instrument) -> Line:
         return self._partitions.get(instrument.partition, self._first)  # which refuses another client's order
 
-    def _lines_of(self, symbol: str | None) -> list[Line]:
-        return self._lines if symbol is None else [self._line(self._instrument(symbol))]
+    async def _lines_of(self, symbol: str | None) -> list[Line]:
+        if symbol is None:
+            return self._lines
+        if symbol not in self._directory:
+            await self.read_instruments()
+        return [self._line(self._instrument(symbol))]
 
     async def _room(self, line: Line, requests: int = 1) -> None:
         await self.until(lambda: len(line.requests.pending) + requests <= self._max_pending)
