@@ -69,6 +69,10 @@ class Cluster:
         return host
 
 
+def kinds(client):
+    return "".join(message.kind for message in client.drain())
+
+
 def is_in_sync(host):
     return "gapless_cluster_in_sync 1" in (host.get("engine", "/metrics") or "")
 

@@ -12,18 +12,11 @@ from gapless.archiver.history import History
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, run_state
 from gapless.journal.disk import Directory
+from tests.cluster.rig import kinds
 from tests.exchange import eventually
 from tests.wire import enter
 
 BTC = {"symbol": "BTC-USD", "base": "BTC", "quote": "USD", "lot": "0.0001", "tick": "1"}
-
-
-@pytest.fixture
-def venue(make_exchange):
-    exchange = make_exchange(partitions=2).up()
-    exchange.add_account("alice", USD=1000, MSFT=10)
-    exchange.add_account("bob", USD=1000)
-    return exchange
 
 
 def ledger_of(venue, partition):
@@ -51,15 +44,22 @@ def places(venue):
     return [(row["symbol"], row["partition"]) for row in venue.api("GET", "/v1/instruments")]
 
 
-def kinds(client):
-    return "".join(message.kind for message in client.drain())
-
-
 def edit_file(venue, old, new):
     path = venue.path / "gapless.toml"
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
     venue.reload()
+
+
+@pytest.mark.parametrize(("symbol", "new"), [("AAPL", 1), ("MSFT", 0)])
+def test_a_symbol_that_moves_keeps_its_lot_while_clients_are_logged_in(venue, symbol, new):
+    venue.login("alice")
+    venue.api("DELETE", f"/v1/instruments/{symbol}")
+    listing = {"symbol": symbol, "base": symbol, "quote": "USD", "partition": new}
+    for _ in range(2):
+        with pytest.raises(Refusal, match="another lot"):
+            venue.api("POST", "/v1/instruments", listing | {"lot": "100"})
+    assert venue.api("POST", "/v1/instruments", listing)["partition"] == new
 
 
 def test_a_symbol_is_on_one_partition_and_its_calls_reach_that(venue):
@@ -80,7 +80,7 @@ def test_a_symbol_is_on_one_partition_and_its_calls_reach_that(venue):
     client.send(enter(1, "B", 1, "10", "MSFT"), enter(2, "B", 1, "10", "AAPL"))
     assert kinds(client) == "JJ"
     venue.api("DELETE", "/v1/instruments/BTC-USD")
-    venue.api("POST", "/v1/instruments", BTC | {"partition": 0})
+    venue.api("POST", "/v1/instruments", BTC | {"partition": 0, "lot": "1"})
     assert places(venue) == [("AAPL", 0), ("BTC-USD", 0), ("MSFT", 1)]
     assert [line.split()[-1] for line in venue.cli("admin", "instrument", "list").stdout.splitlines()] == [
         "partition",

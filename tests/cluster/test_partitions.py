@@ -4,20 +4,8 @@ import pytest
 
 from gapless.errors import Refusal
 from gapless_protocol import rejections
+from tests.cluster.rig import kinds
 from tests.wire import cancel, enter
-
-
-@pytest.fixture
-def venue(make_exchange):
-    """AAPL trades on partition 0, MSFT on partition 1."""
-    exchange = make_exchange(partitions=2).up()
-    for name, funds in {"alice": {"USD": 1000, "MSFT": 10}, "bob": {"USD": 1000}}.items():
-        exchange.add_account(name, **funds)
-    return exchange
-
-
-def kinds(client):
-    return "".join(message.kind for message in client.drain())
 
 
 def test_one_balance_backs_orders_on_every_partition(venue):

@@ -142,6 +142,7 @@ class Front:
             if old != new:
                 if old is not None:
                     await self._at(old, placement.release, actor=actor, symbol=body.symbol)
+                    await self._at(old, market.vet_move, body=body)
                 await self._office.desk.make(placement.record(body.symbol, new, actor))
             return await self._at(new, handler, actor=actor, body=body)
 

@@ -133,6 +133,12 @@ async def resume(office: Office, actor: str, symbol: str, body: bodies.Resumptio
     return _view(ledger, instrument)
 
 
+async def vet_move(office: Office, body: bodies.NewInstrument) -> None:
+    """On the partition that the symbol is to leave, which alone knows what it meant."""
+    ledger = office.desk.ledger()
+    _require_same_meaning(ledger, plain_spec(ledger, 0, body))
+
+
 def listing(ledger: Ledger, entry: InstrumentSettings, phase: changes.Phase, actor: str) -> list[changes.Change]:
     """The changes that list an instrument, vetted."""
     require_partition(entry.partition or 0, ledger.partitions)

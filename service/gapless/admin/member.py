@@ -23,6 +23,7 @@ OF_OFFICE: list[Function] = [
     *(endpoint.handler for endpoint in (*orders.route, *back_office.route)),
     accounts.count_orders,
     accounts.share_of,
+    market.vet_move,
     placement.release,
 ]
 OF_FOLLOWER: list[Function] = [Follower.survey, Follower.surplus, Follower.follow, Follower.seed]
