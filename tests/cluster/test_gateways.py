@@ -1,7 +1,10 @@
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
+from gapless.config.fields import split_address
 from gapless.errors import Refusal
 from gapless_protocol import rejections, soup
 from tests.exchange import PASSWORD, eventually
@@ -48,6 +51,23 @@ def test_a_withdrawal_reaches_the_gateway_that_owns_the_account(gateways):
     first.api("POST", "/v1/accounts/alice/withdrawals", {"asset": "USD", "amount": "100"})
     client.send(enter(2, "B", 1, "0.01"))
     assert [message.kind for message in client.drain()] == ["A", "J"]
+
+
+@pytest.mark.parametrize(("amount", "told", "left"), [("100", "applied", "900.00"), ("2000", "earlier try", "1000.00")])
+def test_a_withdrawal_does_not_wait_for_a_silent_gateway_that_has_lost_the_account(gateways, amount, told, left):
+    first, second = gateways
+    second.login("alice")
+    control = split_address(second.settings.gateway.control)
+    second.kill("gateway", signal.SIGSTOP)
+    try:
+        with ThreadPoolExecutor() as threads:
+            withdrawal = threads.submit(first.cli, "admin", "withdraw", "alice", "USD", amount)
+            eventually(lambda: any(link.raddr == control for link in psutil.net_connections("tcp4")))
+            first.login("alice")
+            assert told in withdrawal.result().stdout + withdrawal.result().stderr
+    finally:
+        second.kill("gateway", signal.SIGCONT)
+    assert first.balances("alice")["USD"]["total"] == left
 
 
 def test_simultaneous_logins_leave_one_owner(gateways):

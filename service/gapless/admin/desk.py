@@ -14,7 +14,8 @@ from gapless.codecs import reports
 from gapless.errors import Refusal
 from gapless.gateway.control import GATEWAY
 from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import Ledger, change_in
+from gapless.ledger.account import Account
+from gapless.ledger.ledger import Ledger, Source, change_in
 from gapless.runtime import rpc
 from gapless.runtime.role import Role
 from gapless.stream import names
@@ -25,6 +26,7 @@ ANSWER_TIMEOUT_S = 30.0
 CHANGE_TIMEOUT_S = 0.000_2
 POLL_S = 0.001
 OWNER_RETRY_S = 0.02
+OWNER_WATCH_S = 0.1
 UNKNOWN = "it may or may not take effect. Check, or repeat it (a transfer with the same id applies once)"
 
 
@@ -82,16 +84,21 @@ class Desk:
     async def transfer(self, transfer: changes.Transfer) -> bool:
         """Returns False if it was applied before. A withdrawal goes through the gateway that owns the account."""
         deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
+        cause = ""
+        silent: set[int] = set()  # the gateways that were asked, and gave no answer
         while time.monotonic() < deadline_s:
-            refused = await self._try_transfer(transfer)
+            refused = await self._try_transfer(transfer, silent)
             if refused is None or refused.code == "repeated":
                 return refused is None
+            if refused.code != "owned" and not silent.isdisjoint(self.ledger().sources):
+                raise UnknownOutcomeError(f"{refused.reason}; but a silent gateway has an earlier try, so {UNKNOWN}")
             if refused.code != "owned":
                 raise Refusal(refused.reason)
+            cause = refused.reason
             await asyncio.sleep(OWNER_RETRY_S)
-        raise UnknownOutcomeError(f"the account's gateway did not check the withdrawal in time, so {UNKNOWN}")
+        raise UnknownOutcomeError(f"the account's gateway did not check the withdrawal in time ({cause}), so {UNKNOWN}")
 
-    async def _try_transfer(self, transfer: changes.Transfer) -> changes.Refused | None:
+    async def _try_transfer(self, transfer: changes.Transfer, silent: set[int]) -> changes.Refused | None:
         ledger = self.ledger()
         account = ledger.account(transfer.account)
         owner = ledger.sources.get(account.owner) if account is not None and transfer.amount < 0 else None
@@ -103,14 +110,30 @@ class Desk:
             owner = secrets.choice(gateways)
         if owner is None or account is None:
             return next(iter(await self.submit([transfer])), None)
+        return await self._withdraw_at(owner, account, transfer, silent)
+
+    async def _withdraw_at(
+        self, owner: Source, account: Account, transfer: changes.Transfer, silent: set[int]
+    ) -> changes.Refused | None:
         if owner.address not in self._gateways:
             self._gateways[owner.address] = rpc.Client(self._role.home.secret, GATEWAY, owner.address)
+        gateway = self._gateways[owner.address]
+        call = asyncio.create_task(
+            gateway.call("withdraw", ANSWER_TIMEOUT_S, transfer=transfer, name=account.spec.name)
+        )
         try:
-            gateway = self._gateways[owner.address]
-            answer = (await gateway.call("withdraw", ANSWER_TIMEOUT_S, transfer=transfer, name=account.spec.name)).blob
-        except rpc.UnreachableError:
-            answer = b""
-        return _refusal_in(answer) if answer else changes.Refused("try again", "owned")
+            # A gateway whose host is gone never answers. Once it cannot have the account, another may be asked.
+            while not (await asyncio.wait([call], timeout=OWNER_WATCH_S))[0]:
+                if owner.number not in self.ledger().sources or account.owner not in (0, owner.number):
+                    raise rpc.UnreachableError(f"the gateway at {owner.address} is silent")
+            if answer := call.result().blob:
+                return _refusal_in(answer)
+            return changes.Refused(f"the gateway at gateway.control {owner.address} does not have it", "owned")
+        except rpc.UnreachableError as error:
+            silent.add(owner.number)
+            return changes.Refused(str(error), "owned")
+        finally:
+            call.cancel()
 
     def _send(self, encoded: list[bytes]) -> asyncio.Future[list[changes.Refused]]:
         for command in encoded:
