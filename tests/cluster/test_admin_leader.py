@@ -19,9 +19,9 @@ def test_any_host_finds_the_leader_through_a_hand_over_and_a_crash(cluster):
     first.kill("accounts")
     admin(second, "account", "add", "alice", "--password-stdin", stdin=PASSWORD)
     assert second.login("alice").session
-    assert admin(first, "failover")["leader"] == second.settings.cluster.listen
+    names = {"leader": second.settings.cluster.listen, "standby": first.settings.cluster.listen}
+    assert admin(first, "failover") == {"partition": 0, **names}
     admin(first, "deposit", "alice", "USD", "5")
-    wait_in_sync(first, second)
     second.kill("engine")
     assert admin(second, "balances", "alice")["USD"]["total"] == "5.00"
     assert leads(first)

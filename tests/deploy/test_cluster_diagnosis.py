@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from types import SimpleNamespace
 
 from gapless.config.home import Home
 from gapless.diagnosis import checks
@@ -16,7 +17,7 @@ from tests.exchange import eventually
 cluster = conftest.cluster
 
 
-def test_a_leader_a_standby_and_a_spare_are_told_apart_and_their_loss_is_seen(cluster):
+def test_a_leader_a_standby_and_a_spare_are_told_apart_and_their_loss_is_seen(cluster, monkeypatch):
     patient = {"lease_s": 10, "standby_timeout_ms": 10_000}
     first, second = (cluster.start(cluster.add_host(cluster=patient)) for _ in range(2))
     wait_in_sync(first, second)
@@ -31,6 +32,11 @@ def test_a_leader_a_standby_and_a_spare_are_told_apart_and_their_loss_is_seen(cl
     assert spare.cli("health", "engine", "archiver").returncode == 0
     assert "one member of etcd" in checks.cluster(first.home).seen
 
+    with monkeypatch.context() as patch:
+        patch.setattr(checks, "urlsplit", lambda url: SimpleNamespace(hostname="192.0.2.1"))  # etcd seems remote
+        assert checks.cluster(first.home).seen.endswith("archiver.listen, gateway.control")
+        assert checks.cluster(spare.home).seen.endswith("archiver.listen")
+
     spare.kill("engine")
     second.kill("engine")
     eventually(lambda: checks.cluster(first.home).seen == "no standby is in sync")
@@ -42,7 +48,7 @@ def test_a_leader_a_standby_and_a_spare_are_told_apart_and_their_loss_is_seen(cl
     second.spawn("engine")
     finding = checks.cluster(second.home)
     assert (finding.verdict, finding.seen) == ("fail", f"no leader; only {names['leader']} can lead")
-    eventually(lambda: "engine: not ready" in second.cli("health", "engine").stdout)
+    eventually(lambda: "not ready (no leader, and this engine may not" in second.cli("health", "engine").stdout)
     cluster.stop_etcd()
     assert "no member of etcd answers" in checks.cluster(second.home).seen
     assert "no failover" in status(second)[1]["partitions"][0]["cluster"]["problem"]

@@ -7,7 +7,7 @@ import time
 import msgspec
 
 from gapless.cluster import messages, records
-from gapless.cluster.etcd import Etcd
+from gapless.cluster.etcd import Etcd, EtcdError
 from gapless.cluster.link import MessageLink
 from gapless.cluster.tracking import look_up
 from gapless.config.fields import reach
@@ -60,6 +60,18 @@ async def fail_over(home: Home) -> records.Leader:
     if new == old:
         raise Refusal(f"the standby did not take over, so {old.name} leads again; see the standby's log")
     return new
+
+
+async def find_standby(home: Home) -> str:
+    """Waits for one to be in sync. Empty if none is in time."""
+    deadline_s = time.monotonic() + PATIENCE_S
+    async with _etcd(home) as etcd:
+        while time.monotonic() < deadline_s:
+            with contextlib.suppress(EtcdError):
+                if (custody := (await look_up(etcd)).custody) is not None and custody.standby:
+                    return custody.standby
+            await asyncio.sleep(POLL_S)
+    return ""
 
 
 async def promote(home: Home, accept_loss: bool) -> str:

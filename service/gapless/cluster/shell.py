@@ -36,7 +36,7 @@ class Node:
             )
         self.archiver = engine_shell.ArchiverChild(role, self.metrics)
         self.leadership: Leadership | None = None
-        self.useful = asyncio.Event()  # it leads, follows, or stands by as a spare
+        self.useful = asyncio.Event()  # it leads or follows, or has learnt why it does neither
         self._is_in_sync = False
         self._why_idle = "no leader has answered"  # empty for a spare, which has nothing to do
         self._link: MessageLink | None = None
@@ -68,6 +68,7 @@ class Node:
                 elif reason := self.replica.why_not_eligible(election.me.name, state.custody):
                     log.error("no leader, and this engine may not lead", cause=reason)
                     self._why_idle = f"no leader, and this engine may not lead: {reason}"
+                    self.useful.set()
                     await asyncio.sleep(DECLINED_PAUSE_S)
                 else:
                     await election.campaign(state, self.replica.ledger.position())

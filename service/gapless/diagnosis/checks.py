@@ -214,13 +214,16 @@ def _is_led(engine: dict[str, float]) -> bool:
 
 
 def _loopback_addresses(home: Home) -> list[str]:
-    """Those that this host's engine would tell the others, if etcd is elsewhere."""
+    """Those that this host's engine and gateway would tell the others, if etcd is elsewhere."""
     settings = home.settings
     is_one_host = all(sockets.is_loopback(urlsplit(url).hostname or "") for url in settings.cluster.etcd.split(","))
-    if is_one_host or not home.journal.exists():
+    if is_one_host:
         return []
-    told = {name: reach(getattr(settings, name).listen)[0] for name in ("cluster", "engine", "archiver")}
-    return [f"{name}.listen" for name, host_name in told.items() if sockets.is_loopback(host_name)]
+    sections = ("cluster", "engine", "archiver") if home.journal.exists() else ()
+    told = {f"{name}.listen": getattr(settings, name).listen for name in sections}
+    if probe.figures(settings, "gateway"):
+        told["gateway.control"] = settings.gateway.control
+    return [name for name, address in told.items() if sockets.is_loopback(reach(address)[0])]
 
 
 def _journal_disk(home: Home) -> Path:

@@ -4,7 +4,7 @@ import hmac
 import secrets
 from typing import Any, NamedTuple
 
-from gapless.admin.client import AdminClient
+from gapless.admin.client import client_of
 from gapless.config.home import ADMIN_TOKEN_FILE, Home
 from gapless.errors import Refusal
 from gapless.ledger import limits
@@ -38,7 +38,7 @@ class Venue:
     def __init__(self, home: Home, plan: Plan) -> None:
         self.assets: list[Asset] = []
         self._plan = plan
-        self._call = AdminClient(home, ACTOR).call
+        self._call = client_of(home, ACTOR).call
         self._token = home.credential(ADMIN_TOKEN_FILE).encode()
         if not self._call("GET", "/v1/venue")["sandbox"]:
             raise Refusal("this exchange is no sandbox, and the load generator creates money; see `init --sandbox`")

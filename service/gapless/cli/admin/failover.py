@@ -1,6 +1,7 @@
 """`gapless admin DIR failover` is no call of the API, whose process a hand-over ends before it could answer."""
 
 import argparse
+import sys
 
 from gapless.cli.admin import output
 from gapless.config.home import Home
@@ -16,10 +17,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import asyncio
 
-    from gapless.cluster.operator import fail_over
+    from gapless.cluster.operator import fail_over, find_standby
 
-    leader = asyncio.run(fail_over(Home(arguments.directory, partition=arguments.partition)))
+    home = Home(arguments.directory, partition=arguments.partition)
+    leader = asyncio.run(fail_over(home))
+    # The operator's next step is often to stop a host, and until now the new leader has had the only whole journal.
+    standby = asyncio.run(find_standby(home))
     if arguments.json:
-        output.print_json({"partition": arguments.partition, "leader": leader.name})
+        output.print_json({"partition": arguments.partition, "leader": leader.name, "standby": standby})
     else:
         print(f"{leader.name} leads")
+    if not standby:
+        print("no standby is in sync yet, so do not stop the leader; see `gapless status`", file=sys.stderr)
