@@ -121,10 +121,12 @@ class Exchange:
         """Stops what is running, and returns the exit statuses."""
         for client in self._clients:
             client.close()
-        return [
-            self.kill(command, signal.SIGTERM) if process.poll() is None else self.processes.pop(command).wait()
-            for command, process in reversed(list(self.processes.items()))
-        ]
+        statuses = []
+        for command in reversed(list(self.processes)):
+            with self.processes.pop(command) as process:
+                process.terminate()
+                statuses.append(process.wait(30))
+        return statuses
 
     def cli(self, *arguments, stdin=""):
         """Runs `gapless COMMAND DIR ARGUMENTS`."""

@@ -2,6 +2,7 @@
 
 import random
 import socket
+import weakref
 
 from librt.strings import BytesWriter
 
@@ -12,8 +13,8 @@ from gapless.feed.market import Market, Progress
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
 from gapless_protocol import codes
-from gapless_protocol.appendage import element
 from gapless_protocol.marketdata import files, messages
+from tests.engine.venue import UNTIL_CANCELED, iceberg, stop
 from tests.exchange import ONLY_LOOPBACK
 
 SYMBOLS = ("AAPL", "MSFT")
@@ -21,7 +22,6 @@ ACCOUNTS = (2, 3, 4)
 BUY, SELL = codes.BUY, codes.SELL
 CENT = 100
 PRICE = 100 * 100 * CENT
-UNTIL_CANCELED = element(codes.TAG_UNTIL_CANCELED, b"Y")
 
 
 def free_address():
@@ -35,14 +35,6 @@ def mold_settings():
     return {} if ONLY_LOOPBACK else {"group": free_address()}
 
 
-def iceberg(shown):
-    return element(codes.TAG_MAX_FLOOR, shown.to_bytes(4, "big"))
-
-
-def stop(price):
-    return element(codes.TAG_STOP_PRICE, price.to_bytes(8, "big"))
-
-
 def instrument(number, **fields):
     return changes.InstrumentSet(number, SYMBOLS[number - 1], number + 1, 1, CENT, 1, **fields)
 
@@ -53,6 +45,8 @@ class Venue:
         self.ledger = Ledger()
         self.executor = Executor(self.ledger)
         self.market = directory and Market(directory, Ledger(), Progress())
+        if self.market:
+            weakref.finalize(self, self.market.close)
         self.reports = []
         self.now_ns = 1_800_000_000 * 10**9
         self.change(changes.TermStarted(1, "TEST", session="SESSION001"))

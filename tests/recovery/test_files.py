@@ -14,6 +14,7 @@ from gapless.codecs import commands as layout
 from gapless.codecs import journal, terms
 from gapless.errors import Refusal
 from gapless.journal import files, recovery
+from gapless.journal.disk import PlainFile
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
 from gapless.runtime import host
@@ -248,3 +249,10 @@ def test_a_deadly_order_is_refused_when_it_comes_again_through_a_new_source(venu
     again = restart(venue)
     send(again, 78)
     assert (again.ledger.account(ALICE).last_ref, again.ledger.account(ALICE).orders.count) == (900, 0)
+
+
+def test_a_file_that_is_dropped_gives_its_descriptor_back(tmp_path):
+    (tmp_path / "file").touch()
+    descriptor = PlainFile(tmp_path / "file", os.O_RDONLY).descriptor
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        os.fstat(descriptor)

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import time
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +21,9 @@ LOCK_POLL_S = 0.02
 class PlainFile:
     def __init__(self, path: Path, flags: int) -> None:
         self.descriptor = os.open(path, flags, 0o600)
+        # As with Python's own files, one that is dropped closes itself, and a second close does nothing.
+        self._close = weakref.finalize(self, os.close, self.descriptor)
+        self._close.atexit = False  # a thread may still be syncing it
 
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self.descriptor, size, offset)
@@ -39,7 +43,7 @@ class PlainFile:
         host.sync_data(self.descriptor)
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        self._close()
 
 
 class MappedFile(PlainFile):
