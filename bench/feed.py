@@ -4,6 +4,7 @@ import datetime
 import importlib.util
 import os
 import random
+import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,7 +21,7 @@ from gapless_protocol import mold
 from gapless_protocol.codecs import mold as mold_layout
 from gapless_protocol.marketdata import files
 from tests import wire
-from tests.exchange import Exchange
+from tests.exchange import GAPLESS, Exchange
 from tests.feed.venue import Venue, mold_settings
 
 DATE = datetime.datetime(2027, 1, 15)
@@ -59,6 +60,7 @@ def translation(venue, directory):
             market.translator.deliver(reports, at, end, market.ledger.seq + 1)
             market.translator.flush()
             at = end
+        assert market.books.seq == market.tape.count
         market.close()
         for path in market.tape.paths:
             path.unlink()
@@ -89,6 +91,13 @@ def builders(path):
     for peer, rounds in ((itch_book, ROUNDS), (meatpy, 1)):
         rates[peer.__name__] = best_rate(peer, rounds + 1) if importlib.util.find_spec(peer.__name__) else None
     return rates
+
+
+def tail_rate(path, count):
+    """Of the whole command, start-up included."""
+    started_s = time.monotonic()
+    printed = subprocess.check_output([*GAPLESS, "tail", path, "--count", str(count)])
+    return printed.count(b"\n") / (time.monotonic() - started_s)
 
 
 def ack_to_feed(directory, orders=500):
@@ -123,6 +132,7 @@ def rows(run):
         against = peer if rate else f"{peer} is not installed (.[judges])"
         target = 1 if rate and peer == "itch_book" else None
         yield Row(f"books from ITCH, against {peer}", ours, "messages/s", against, rate, at_least=target)
+    yield Row("gapless tail, as text", tail_rate(day, 20_000 if run.quick else 200_000), "messages/s")
     (run.directory / "again").mkdir()
     yield Row("reports into ITCH", translation(venue, run.directory / "again"), "reports/s")
     for percent, delay_us in ack_to_feed(run.directory / "exchange", 50 if run.quick else 500).items():

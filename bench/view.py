@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import statistics
 import time
 
 import aiohttp
@@ -136,6 +137,18 @@ async def serve_viewers(exchange, seconds):
         return slowest_us / 1000, (exchange.metric("view", "process_resident_memory_bytes") - before) / 2**20
 
 
+async def quote_ms(exchange, count=500):
+    """The median, on one connection."""
+    times_s = []
+    async with aiohttp.ClientSession(f"http://{exchange.settings.view.listen}", raise_for_status=True) as session:
+        for _ in range(count):
+            started_s = time.perf_counter()
+            async with session.get(f"/api/quotes/{PROBE}") as response:
+                assert (await response.json())["bids"]
+            times_s.append(time.perf_counter() - started_s)
+    return statistics.median(times_s) * 1000
+
+
 def rows(run):
     packets = datagrams(50_000 if run.quick else 500_000)
     for selected, who in (((), "nobody looking"), (NAMES, f"{SYMBOLS} symbols' slots refreshed every 50 ms")):
@@ -147,7 +160,9 @@ def rows(run):
     try:
         exchange.up().wait_ready("view")
         delay_ms, growth_mb = uvloop.run(serve_viewers(exchange, 1 if run.quick else 8))
+        http_ms = uvloop.run(quote_ms(exchange))
     finally:
         exchange.down()
     yield Row(f"order to viewer, {SYMBOLS} symbols and {VIEWERS} viewers, p99", delay_ms, "ms", at_most=100)
     yield Row("the view's memory growth with a stalled viewer", growth_mb, "MB", at_most=2)
+    yield Row("a quote over HTTP, p50", http_ms, "ms")
