@@ -6,8 +6,6 @@ from gapless_protocol.view.board import Board
 from gapless_protocol.view.snapshot import CONSOLIDATED
 from gapless_protocol.view.tap import KEPT_BARS, LONG_BAR_S, SHORT_BAR_S, Tape
 
-BAR_WIDTHS_S = SHORT_BAR_S, LONG_BAR_S
-
 
 class Print(NamedTuple):
     stamp: int

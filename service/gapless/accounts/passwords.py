@@ -7,7 +7,6 @@ import secrets
 
 from gapless.errors import Refusal
 
-LEAST_COST = 4
 BLOCK_SIZE = 8
 SALT_BYTES = 16
 MAX_MEMORY = 1 << 28

@@ -30,7 +30,6 @@ PHASES: dict[Phase, int] = {
     "reopening": kinds.REOPENING,
     "closed": kinds.CLOSED,
 }
-PHASE_NAMES = {code: name for name, code in PHASES.items()}
 SELF_TRADE: dict[SelfTrade, int] = {
     "allow": codes.ALLOW_SELF_TRADE,
     "cancel-newest": codes.CANCEL_NEWEST,
