@@ -21,8 +21,17 @@ extensions = mypycify(
     opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
     debug_level="0",
 )
+# Every error path of mypyc's code calls one of these. Told that they are rare, the compiler moves those paths aside.
+RARE_CALLS = (
+    "void CPy_AddTraceback(const char *, const char *, int, struct _object *)",
+    "void CPy_TypeErrorTraceback(const char *, const char *, int, struct _object *, const char *, struct _object *)",
+    "void CPy_AttributeError(const char *, const char *, const char *, const char *, int, struct _object *)",
+)
+hints = Path("build", "rare_calls.h")
+hints.write_text("struct _object;\n" + "".join(f"__attribute__((cold)) {call};\n" for call in RARE_CALLS))
 for extension in extensions:
-    # mypyc's error paths make even a one-line function look too large to inline. Clang ignores these.
+    extension.extra_compile_args += ["-include", str(hints)]
+    # Those paths also make even a one-line function look too large to inline. Clang ignores these.
     extension.extra_compile_args += ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
 
 setup(

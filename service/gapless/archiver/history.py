@@ -91,7 +91,10 @@ class History:
     def _fold(self, data: bytes, at: i64) -> None:
         ledger = self.ledger
         size: i64 = len(data)
+        ready = at
         while at < size:
+            if at == ready:
+                ready = ledger.look_ahead(data, at, size)
             number = reports.header_account(data, at)
             if number:
                 account = ledger.account(number)

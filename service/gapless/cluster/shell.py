@@ -167,5 +167,4 @@ async def start(role: Role) -> None:
     await node.useful.wait()
     if node.archiver.is_started:
         await node.archiver.ready.wait()
-    if role.home.settings.busy_poll:
-        role.busy_poll()
+    role.serve_orders()

@@ -101,6 +101,12 @@ class Settings(Section, frozen=True):
         doc("an acknowledged order survives a crash (memory), power loss (disk) or the loss of the host (standby)"),
     ] = "disk"
     busy_poll: Annotated[bool, doc("the engine and the gateway each spin on a core instead of sleeping")] = False
+    reserve_orders: Annotated[
+        int, doc("open orders for which the engine and the gateway take memory at the start", ge=0, le=10_000_000)
+    ] = 16_384
+    lock_memory: Annotated[bool, doc("keeps the engine and the gateway out of swap; needs `ulimit -l unlimited`")] = (
+        False
+    )
     sandbox: Annotated[bool, doc("lets `gapless loadgen` create and fund accounts")] = False
     timezone: Annotated[str, doc('the venue\'s time zone, such as "America/New_York"')] = "UTC"
     partitions: Annotated[int, doc("engines, each with its own instruments; it can grow, not shrink", ge=1, le=16)] = 1

@@ -42,7 +42,10 @@ class Executor:
         source = self._source(source_number, number, batch)
         size: i64 = len(batch)
         at: i64 = commands.BATCH_SIZE
+        ready = at
         while at < size:
+            if at == ready:
+                ready = self.ledger.lookahead.over_commands(self.ledger.accounts, batch, at)
             if number > source.last_number:
                 self.running_number = number
                 watcher = self.watcher

@@ -92,13 +92,13 @@ class Market:
     def trade(self, instrument: Instrument, maker: Order, taker: Order, quantity: i64, price: i64, cross: i64) -> None:
         """In a cross both sides pay as takers. A rebate never exceeds the fee that pays for it."""
         value = instrument.lot_value(price) * quantity
-        taker_fee = fee(value, taker.taker_rate)
+        taker_fee = fee(value, i64(taker.taker_rate))
         if cross == codes.CONTINUOUS:
-            maker_fee = max(fee(value, maker.maker_rate), -taker_fee)
+            maker_fee = max(fee(value, i64(maker.maker_rate)), -taker_fee)
             maker_flag: i64 = codes.ADDED if maker.shown else codes.ADDED_HIDDEN
             taker_flag: i64 = codes.REMOVED
         else:
-            maker_fee = fee(value, maker.taker_rate)
+            maker_fee = fee(value, i64(maker.taker_rate))
             maker_flag = taker_flag = codes.HALT_CROSS_FILL if cross == codes.HALT_CROSS else cross
         self.ledger.last_match += 1
         self._fill(instrument, maker, quantity, price, maker_flag, maker_fee)

@@ -15,6 +15,7 @@ from gapless.runtime import histogram
 from gapless_protocol import mold
 
 INDICATIVE_INTERVAL_NS: Final = 250_000_000
+OVERLAP_BYTES: Final = 32_768  # of reports; less is synced sooner than it is handed to a thread
 ADMIN_GRACES: Final = 60
 REMEMBERED_POISON: Final = 100
 WATCHED_COMMANDS: Final = 50_000  # after a start; a killer further on is resent nearer the front next time
@@ -30,6 +31,10 @@ class Sequencer:
         self.grace_ns = grace_ns
         self.zone: i64 = 0
         self.unreleased: list[bytes] = []
+        self.unreleased_bytes: i64 = 0
+        self.syncer: storage.Syncer | None = None  # only where each commit syncs
+        self.overlap_bytes: i64 = OVERLAP_BYTES
+        self.syncing = b""  # the reports that it has
         self.batch_sizes = histogram.sizes()
         self.committed_commands: i64 = 0
         self.links: dict[int, int] = {kinds.ENGINE_SOURCE: 1}  # how many each source has open
@@ -50,21 +55,35 @@ class Sequencer:
         # No order may trade after its time is up, however late the timer is.
         if len(self.executor.market.expiries.heap):
             self._expire(now_ns)
-        self._run(self._without_poison(batch) if self.poisoned else batch, now_ns)
+        self._run(self._without_poison(batch) if len(self.poisoned) else batch, now_ns)
 
     def make(self, change: changes.Change, now_ns: i64) -> None:
         self._run_own(commands.change(change), now_ns)
 
     def commit(self, force_sync: bool = False) -> bytes:
-        """Returns the reports that may now leave; the last is number `ledger.seq`."""
-        if self.crashed or not self.unreleased:
+        """Returns the reports that may now leave; the last is number `writer.committed_seq`.
+
+        With a syncer, a large batch is left syncing. Call again when that is done, or when more has been submitted.
+        """
+        if self.crashed:
             return b""
+        syncer, safe = self.syncer, self.syncing
+        if syncer is not None:
+            if len(safe):
+                if len(self.unreleased) == 0 and not syncer.is_done():
+                    return b""
+                self.writer.end_commit(syncer)
+                self.syncing = b""
+            if self.unreleased_bytes >= self.overlap_bytes:
+                self.writer.begin_commit(syncer)
+                self.syncing = self._take_unreleased()
+        if len(safe) or len(self.unreleased) == 0:
+            return safe  # a small batch waits for the call that the end of the sync brings, and holds up no other
         self.writer.commit(force_sync)
-        self.batch_sizes.observe(self.executor.executed - self.committed_commands)
-        self.committed_commands = self.executor.executed
-        reports = self.unreleased[0] if len(self.unreleased) == 1 else b"".join(self.unreleased)
-        self.unreleased.clear()
-        return reports
+        return self._take_unreleased()
+
+    def is_committed(self) -> bool:
+        return len(self.unreleased) == 0 and len(self.syncing) == 0
 
     def is_superseded(self, position: Position) -> bool:
         head = self.ledger.position()
@@ -126,6 +145,15 @@ class Sequencer:
         if len(reports):
             self.writer.append(batch, reports, self.ledger.seq - before, time_ns, self.zone)
             self.unreleased.append(reports)
+            self.unreleased_bytes += len(reports)
+
+    def _take_unreleased(self) -> bytes:
+        self.batch_sizes.observe(self.executor.executed - self.committed_commands)
+        self.committed_commands = self.executor.executed
+        reports = self.unreleased[0] if len(self.unreleased) == 1 else b"".join(self.unreleased)
+        self.unreleased.clear()
+        self.unreleased_bytes = 0
+        return reports
 
     def _mark_running(self, source: int, number: int) -> None:
         self.writer.marks[storage.RUNNING_SOURCE] = source

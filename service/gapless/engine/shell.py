@@ -16,6 +16,7 @@ from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
 from gapless.journal import backup_ends, files
 from gapless.journal.disk import Directory
+from gapless.journal.syncer import ThreadSyncer
 from gapless.runtime import histogram, host
 from gapless.runtime.child import Child
 from gapless.runtime.log import log
@@ -36,6 +37,7 @@ class Engine:
         self.role = role
         self.sequencer = sequencer
         self.ledger = sequencer.ledger
+        self.ledger.reserve_orders(role.home.settings.reserve_orders - sequencer.executor.market.open_orders)
         self.broadcast = Broadcast(role, self.ledger.position(), metrics)
         self.release: Callable[[], None] = self._release  # a standby, or a colocated gateway, takes this over
         self.links: set[_EngineLink] = set()
@@ -59,7 +61,7 @@ class Engine:
 
     def commit(self) -> None:
         self._commit_scheduled = False
-        if self.sequencer.unreleased:
+        if not self.sequencer.is_committed():
             self._commit_started_ns = time.monotonic_ns()
             self.release()
 
@@ -68,6 +70,13 @@ class Engine:
         self.broadcast.publish(reports, last_seq, now_ns)
         self.commit_times.observe(now_ns - self._commit_started_ns)
         self.sequencer.writer.touch_ahead()
+
+    def overlap_syncs(self) -> None:
+        def on_synced() -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                self.role.loop.call_soon_threadsafe(self.commit)
+
+        self.sequencer.syncer = ThreadSyncer(on_synced)
 
     def stop_taking_commands(self) -> None:
         self.takes_commands = False
@@ -84,7 +93,7 @@ class Engine:
 
     def _release(self) -> None:
         if reports := self.sequencer.commit():
-            self.publish(reports, self.ledger.seq)
+            self.publish(reports, self.sequencer.writer.committed_seq)
 
     def _on_timer(self) -> None:
         if self.takes_commands:
@@ -104,7 +113,7 @@ class Engine:
         metrics.counter("trades", "Trades made", lambda: market.trades)
         metrics.counter("journal_written_bytes", "Bytes appended to the journal", lambda: writer.written_bytes)
         metrics.counter("journal_inline_segments", "Segments made on the order path", lambda: writer.inline_segments)
-        metrics.histogram("journal_commit_seconds", "Time to write a batch and make it safe", self.commit_times)
+        metrics.histogram("journal_commit_seconds", "Time that the engine spent making a batch safe", self.commit_times)
         metrics.histogram("batch_commands", "Commands that shared one commit", sequencer.batch_sizes)
 
 
@@ -229,8 +238,9 @@ async def start(role: Role) -> None:
     role.on_stop.push_async_callback(archiver.stop)  # again, so that nothing is awaited after the last sync
     await archiver.ready.wait()
     if settings.topology == "colocated":
-        from gapless.gateway.shell import start_colocated
+        from gapless.gateway import colocated_shell
 
-        await start_colocated(role, engine)
-    if settings.busy_poll:
-        role.busy_poll()
+        await colocated_shell.start(role, engine)
+    if settings.ack == "disk":
+        engine.overlap_syncs()
+    role.serve_orders()

@@ -42,7 +42,10 @@ class Translator(Sink):
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         if first_seq != self.ledger.seq + 1:
             raise InvariantError(f"report {first_seq} cannot follow report {self.ledger.seq}")
+        ready = start
         while start < end:
+            if start == ready:
+                ready = self.ledger.look_ahead(data, start, end)
             self._translate(data, start)
             start = mold.block_end(data, start)
         if len(self.itch.out) >= FLUSH_BYTES:

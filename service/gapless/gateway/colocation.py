@@ -8,7 +8,7 @@ from mypy_extensions import i64
 from gapless.engine.sequencer import Sequencer
 from gapless.gateway.connection import Connection
 from gapless.gateway.core import Gateway
-from gapless.runtime.histogram import Histogram
+from gapless.runtime import histogram
 from gapless_protocol import mold
 
 SLICE_BYTES: Final = 65_536
@@ -18,50 +18,88 @@ PUBLISH_PAUSE_NS: Final = 1_000_000
 
 @final
 class Colocation:
-    def __init__(self, core: Gateway, sequencer: Sequencer, clock: Callable[[], int], sync_times: Histogram) -> None:
+    """`publish` takes reports, the number of the last, and the time. `run_soon` asks for a call of `run`."""
+
+    def __init__(
+        self,
+        core: Gateway,
+        sequencer: Sequencer,
+        clock: Callable[[], int],
+        publish: Callable[[bytes, int, int], None],
+        run_soon: Callable[[], object],
+    ) -> None:
         self.core = core
         self.sequencer = sequencer
-        self.clock = clock  # read only around a sync
-        self.sync_times = sync_times
+        self.clock = clock
+        self.publish = publish
+        self.run_soon = run_soon
+        self.sync_times = histogram.durations()
         self.wall_offset_ns: i64 = 0  # the time of day, less the clock
         self.unpublished: list[bytes] = []
         self.unpublished_bytes: i64 = 0
         self.publish_due_ns: i64 = 0
+        sequencer.link_opened(core.source)
 
-    def on_data(self, connection: Connection, data: bytes, now_ns: i64) -> None:
+    def on_data(self, connection: Connection, data: bytes) -> None:
+        now_ns = self._now_ns()
         self.core.on_data(connection, data, now_ns)
-        self.run(now_ns)
+        self._run(now_ns)
 
-    def run(self, now_ns: i64) -> None:
+    def run(self) -> None:
         """Runs the gateway's commands, and answers whatever the engine has made safe."""
-        batch = self.core.outbox.take()
+        self._run(self._now_ns())
+
+    def publish_leftovers(self) -> None:
+        if self.unpublished_bytes:
+            self._publish(self._now_ns())
+
+    def _run(self, now_ns: i64) -> None:
+        outbox = self.core.outbox
+        batch = outbox.hand_over()
         if len(batch):
             self.sequencer.submit(batch, now_ns + self.wall_offset_ns)
-        if self.sequencer.writer.durable and len(self.sequencer.unreleased):
-            started_ns: i64 = self.clock()
-            reports = self.sequencer.commit()
-            now_ns = self.clock()
-            self.sync_times.observe(now_ns - started_ns)
-        else:
-            reports = self.sequencer.commit()
-        size: i64 = len(reports)
-        if size:
+        reports = self._commit()
+        if len(reports):
+            now_ns = self._answer(reports)
             self.unpublished.append(reports)
-            self.unpublished_bytes += size
-        # In slices, so that clients work on the first answers while we make the next.
+            self.unpublished_bytes += len(reports)
+            # No client waits for a datagram here, so a busy millisecond shares one.
+            if now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES:
+                self._publish(now_ns)
+            else:
+                self.sequencer.writer.touch_ahead()
+        if outbox.last_number > outbox.taken_number:
+            self.run_soon()
+
+    def _commit(self) -> bytes:
+        if not self.sequencer.writer.durable or len(self.sequencer.unreleased) == 0:
+            return self.sequencer.commit()
+        started_ns = self._now_ns()
+        reports = self.sequencer.commit()
+        self.sync_times.observe(self._now_ns() - started_ns)
+        return reports
+
+    def _answer(self, reports: bytes) -> i64:
+        """In slices, so that clients work on the first answers while we make the next. Returns the time."""
+        size: i64 = len(reports)
         at: i64 = 0
+        now_ns: i64 = 0
         while at < size:
             end = size if size - at <= SLICE_BYTES else mold.fit_blocks(reports, at, at + SLICE_BYTES, SLICE_BYTES)[0]
             self.core.deliver(reports, at, end, self.core.ledger.seq + 1)
+            now_ns = self._now_ns()
             self.core.flush(now_ns)
             at = end
+        return now_ns
 
-    def take_due(self, now_ns: i64) -> bytes:
-        """The reports to publish now. No client waits for a datagram here, so a busy millisecond shares one."""
-        if self.unpublished_bytes == 0 or (now_ns < self.publish_due_ns and self.unpublished_bytes < PUBLISH_BYTES):
-            return b""
+    def _publish(self, now_ns: i64) -> None:
         reports = b"".join(self.unpublished)
         self.unpublished.clear()
         self.unpublished_bytes = 0
         self.publish_due_ns = now_ns + PUBLISH_PAUSE_NS
-        return reports
+        publish = self.publish
+        publish(reports, self.core.ledger.seq, now_ns)
+
+    def _now_ns(self) -> i64:
+        clock = self.clock  # called as a method, it would be looked up by name
+        return clock()

@@ -101,7 +101,10 @@ class Gateway(Sink):
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         ledger = self.ledger
         logins = self.logins
+        ready = start
         while start < end:
+            if start == ready:
+                ready = ledger.look_ahead(data, start, end)
             ledger.apply(data, start)
             logins.updates.put(ledger.seq, data, start)
             if len(logins.resyncing):
@@ -118,6 +121,7 @@ class Gateway(Sink):
     def flush(self, now_ns: i64) -> None:
         self.sessions.now_ns = now_ns
         self.sessions.flush()
+        self.flights.time_acks(now_ns)
         if len(self.sessions.stalled):
             self._retry_stalled()
 

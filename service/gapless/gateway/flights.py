@@ -89,7 +89,7 @@ class Flights:
         return connection
 
     def time_acks(self, now_ns: i64) -> None:
-        """Call once the answers so far have been written."""
+        """`now_ns` is when the answers so far were ready to be written."""
         while self.timed_number < self.outbox.answered_number:
             read_ns = self.read_ns[(self.timed_number + 1) & (RING - 1)]
             count: i64 = 0

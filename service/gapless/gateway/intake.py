@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, u8
 
 from gapless.codecs import commands
 from gapless.gateway import flights
@@ -83,11 +83,11 @@ class Intake:
         order.side = ouch.enter_side(data, at)
         order.open = ouch.enter_quantity(data, at)
         _set_price(order, ouch.enter_price(data, at))
-        order.time_in_force = ouch.enter_time_in_force(data, at)
-        order.display = ouch.enter_display(data, at)
-        order.capacity = ouch.enter_capacity(data, at)
-        order.sweep = ouch.enter_sweep(data, at)
-        order.cross = ouch.enter_cross(data, at)
+        order.time_in_force = u8(ouch.enter_time_in_force(data, at))
+        order.display = u8(ouch.enter_display(data, at))
+        order.capacity = u8(ouch.enter_capacity(data, at))
+        order.sweep = u8(ouch.enter_sweep(data, at))
+        order.cross = u8(ouch.enter_cross(data, at))
         order.client_id = ouch.enter_client_id(data, at)
         instrument = self._instrument(ouch.enter_symbol(data, at))
         if instrument is None:
@@ -112,10 +112,10 @@ class Intake:
         order.side = old.side
         order.open = ouch.replace_quantity(data, at)
         _set_price(order, ouch.replace_price(data, at))
-        order.time_in_force = ouch.replace_time_in_force(data, at)
-        order.display = ouch.replace_display(data, at)
+        order.time_in_force = u8(ouch.replace_time_in_force(data, at))
+        order.display = u8(ouch.replace_display(data, at))
         order.capacity = old.capacity
-        order.sweep = ouch.replace_sweep(data, at)
+        order.sweep = u8(ouch.replace_sweep(data, at))
         order.cross = old.cross
         order.client_id = ouch.replace_client_id(data, at)
         if is_sell(order.options.side) and is_sell(old.side):

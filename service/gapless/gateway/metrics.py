@@ -26,5 +26,5 @@ def add_metrics(metrics: Metrics, core: Gateway) -> None:
     metrics.counter("replayed_messages", "Messages sent again to clients that resumed", lambda: replays.messages)
     metrics.counters("rejections", "Orders rejected", "reason", rejections_by_name)
     metrics.counters("disconnects", "Connections closed by the gateway", "reason", lambda: sessions.disconnects)
-    metrics.histogram("ack_seconds", "From reading a message to writing its answer", core.flights.ack_times)
+    metrics.histogram("ack_seconds", "From reading a message to the write of its answer", core.flights.ack_times)
     metrics.histogram("snapshot_age_reports", "How far a snapshot was behind on arrival", logins.snapshot_ages)

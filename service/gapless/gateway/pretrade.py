@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i32, i64
 
 from gapless.codecs import commands
 from gapless.gateway import flights
@@ -95,8 +95,8 @@ def _bind(connection: Connection, order: Order, instrument: Instrument) -> i64:
     if instrument.is_too_valuable(order.price, order.open):
         return rejections.VALUE_TOO_LARGE
     order.instrument = instrument.number
-    order.maker_rate = instrument.maker_rate
-    order.taker_rate = instrument.taker_rate
+    order.maker_rate = i32(instrument.maker_rate)
+    order.taker_rate = i32(instrument.taker_rate)
     order.lot_hold = instrument.lot_hold(order.side, order.price)
     return 0
 

@@ -23,6 +23,15 @@ class File(Protocol):
     def close(self) -> None: ...
 
 
+class Syncer(Protocol):
+    """Syncs a file while its caller goes on. Each `start` is followed by one `finish`."""
+
+    def start(self, file: File) -> None: ...
+    def is_done(self) -> bool: ...
+    def finish(self) -> None:
+        """Waits for the sync, and raises its error."""
+
+
 class Marks(Protocol):
     """Integers that the engine and the archiver share. They start as zeros."""
 

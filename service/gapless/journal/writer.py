@@ -10,7 +10,7 @@ from xxhash import xxh3_64_digest
 from gapless.codecs import journal
 from gapless.errors import Refusal
 from gapless.journal import files, storage
-from gapless.journal.storage import Disk, File
+from gapless.journal.storage import Disk, File, Syncer
 
 SEGMENT_MAGIC: Final = b"GAPLSEGM"
 CHECKSUM_BYTES: Final = 8
@@ -29,6 +29,7 @@ class Writer:
         self.segment_bytes = segment_bytes
         self.durable = durable
         self.committed_seq = last_seq
+        self.written_seq = last_seq
         self.appended_seq = last_seq
         self.appended: list[bytes] = []
         self.head = BytesWriter()
@@ -55,38 +56,66 @@ class Writer:
 
     def commit(self, force_sync: bool = False) -> None:
         """Returns once what was appended is as safe as promised."""
-        if self.failure:
-            raise Refusal(self.failure)
-        data = b"".join(self.appended)
-        self.appended.clear()
-        size: i64 = len(data)
         try:
-            file = self.file
-            if file is None or self.offset + size > self.capacity:
-                file = self._roll(size)
-            if not self.durable and self.marks[storage.SYNC_FAILED]:
-                raise OSError(errno.EIO, "a sync behind the engine failed")
-            file.write(self.offset, data)
+            file = self._write()
             if self.durable or force_sync:
                 file.sync()
-                self.marks[storage.SYNCED] = self.appended_seq
         except OSError as error:
-            self.failure = (
-                f"cannot write the journal in {self.disk.path('')}: {error.strerror}. Nothing after report "
-                f"{self.committed_seq} was acknowledged; free some space or mend the disk, then start again"
-            )
-            raise Refusal(self.failure) from None
-        self.offset += size
-        self.written_bytes += size
-        self.committed_seq = self.appended_seq
-        if self.marks_commits:
-            self.marks[storage.COMMITTED] = self.appended_seq
+            raise self._fail(error) from None
+        self._confirm(self.durable or force_sync)
+
+    def begin_commit(self, syncer: Syncer) -> None:
+        """More may be appended, but nothing committed, until `end_commit`."""
+        try:
+            syncer.start(self._write())
+        except OSError as error:
+            raise self._fail(error) from None
+
+    def end_commit(self, syncer: Syncer) -> None:
+        if self.failure:
+            raise Refusal(self.failure)
+        try:
+            syncer.finish()
+        except OSError as error:
+            raise self._fail(error) from None
+        self._confirm(True)
 
     def touch_ahead(self) -> None:
         """Takes the mapped segment's next page fault now, between orders, rather than inside one."""
         page = (self.offset + TOUCH_MARGIN_BYTES) // PAGE_BYTES * PAGE_BYTES
         if not self.durable and self.file is not None and self.offset <= page < self.capacity:
             self.file.write(page, b"\0")
+
+    def _write(self) -> File:
+        if self.failure:
+            raise Refusal(self.failure)
+        data = b"".join(self.appended)
+        self.appended.clear()
+        size: i64 = len(data)
+        file = self.file
+        if file is None or self.offset + size > self.capacity:
+            file = self._roll(size)
+        if not self.durable and self.marks[storage.SYNC_FAILED]:
+            raise OSError(errno.EIO, "a sync behind the engine failed")
+        file.write(self.offset, data)
+        self.offset += size
+        self.written_bytes += size
+        self.written_seq = self.appended_seq
+        return file
+
+    def _confirm(self, is_synced: bool) -> None:
+        self.committed_seq = self.written_seq
+        if is_synced:
+            self.marks[storage.SYNCED] = self.written_seq
+        if self.marks_commits:
+            self.marks[storage.COMMITTED] = self.written_seq
+
+    def _fail(self, error: OSError) -> Refusal:
+        self.failure = (
+            f"cannot write the journal in {self.disk.path('')}: {error.strerror}. Nothing after report "
+            f"{self.committed_seq} was acknowledged; free some space or mend the disk, then start again"
+        )
+        return Refusal(self.failure)
 
     def _roll(self, needed: i64) -> File:
         first_seq = self.committed_seq + 1

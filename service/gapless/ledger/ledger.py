@@ -1,7 +1,7 @@
 """The state of the exchange as of a sequence number, and the one function that applies a report to it."""
 
 from collections import OrderedDict
-from typing import final
+from typing import cast, final
 
 from librt.strings import BytesWriter
 from librt.vecs import append, vec
@@ -12,8 +12,10 @@ from gapless.ledger import changes, kinds
 from gapless.ledger.account import Account
 from gapless.ledger.instrument import Asset, Instrument
 from gapless.ledger.limits import REMEMBERED_TRANSFERS
+from gapless.ledger.lookahead import Lookahead
 from gapless.ledger.order import Order
 from gapless.ledger.states import Position
+from gapless.ledger.table import Spares
 from gapless_protocol import codes, mold
 from gapless_protocol.reorder import Sink
 
@@ -87,8 +89,8 @@ class Ledger(Sink):
         self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
         self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
         self.recent_source = self.engine_source
-        self.spare_orders = vec[Order]()  # the first `spare_count` are free; popping would cost a call
-        self.spare_count: i64 = 0
+        self.spare_orders = Spares()
+        self.lookahead = Lookahead()
 
     def position(self) -> Position:
         if not self.terms:
@@ -123,22 +125,19 @@ class Ledger(Sink):
         self.accounts[number - 1] = account
 
     def new_order(self, account: Account, data: bytes, terms_at: i64) -> Order:
-        if self.spare_count:
-            self.spare_count -= 1
-            order = self.spare_orders[self.spare_count]
-        else:
-            order = Order()
+        order = cast(Order, self.spare_orders.take()) if self.spare_orders.count else Order()
         order.account = account.number
         order.done = 0
         order.read_terms(data, terms_at)
         return order
 
     def recycle(self, order: Order) -> None:
-        if self.spare_count == len(self.spare_orders):
-            self.spare_orders = append(self.spare_orders, order)
-        else:
-            self.spare_orders[self.spare_count] = order
-        self.spare_count += 1
+        self.spare_orders.put(order)
+
+    def reserve_orders(self, count: i64) -> None:
+        """So that this many can be open without an allocation, or a page fault."""
+        while self.spare_orders.count < count:
+            self.recycle(Order())
 
     def close_order(self, account: Account, order: Order) -> None:
         account.orders.remove(order)
@@ -148,8 +147,14 @@ class Ledger(Sink):
         if first_seq != self.seq + 1:
             raise InvariantError(f"report {first_seq} cannot follow report {self.seq}")
         while start < end:
-            self.apply(data, start)
-            start = mold.block_end(data, start)
+            stop = self.look_ahead(data, start, end)
+            while start < stop:
+                self.apply(data, start)
+                start = mold.block_end(data, start)
+
+    def look_ahead(self, data: bytes, start: i64, end: i64) -> i64:
+        """Makes the next reports quicker to apply, and returns where they end."""
+        return self.lookahead.over_reports(self.accounts, data, start, end)
 
     def apply(self, data: bytes, at: i64) -> None:
         """Applies the next report."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import final
 
 from librt.strings import BytesWriter
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i32, i64, mypyc_attr, u8
 
 from gapless.codecs import terms
 from gapless.ledger import kinds
@@ -25,6 +25,10 @@ class Order(Entry):
 
     def __init__(self) -> None:
         super().__init__(0)
+        # In this order, and as narrow as they can be, so that a cancel reads few cache lines.
+        self.level: Level | None = None  # the three links are used by the engine only
+        self.ahead: Order | None = None
+        self.behind: Order | None = None
         self.account: i64 = 0
         self.id: i64 = 0
         self.instrument: i64 = 0
@@ -35,20 +39,30 @@ class Order(Entry):
         self.done: i64 = 0  # executed or prevented, over the whole chain of replaces
         self.place: i64 = kinds.RESTING
         self.lot_hold: i64 = 0  # in the quote asset for a buy, in the base asset for a sell
-        self.level: Level | None = None  # the three links are used by the engine only
-        self.ahead: Order | None = None
-        self.behind: Order | None = None
         self.options: Options = PLAIN
-        self.pricing: i64 = kinds.LIMIT
-        self.time_in_force: i64 = 0
-        self.display: i64 = 0
-        self.capacity: i64 = 0
-        self.sweep: i64 = 0
-        self.cross: i64 = 0
         self.client_id: tuple[i64, i64] = (0, 0)
-        self.maker_rate: i64 = 0
-        self.taker_rate: i64 = 0
         self.expires_ns: i64 = 0
+        self.maker_rate: i32 = 0
+        self.taker_rate: i32 = 0
+        self.pricing: u8 = kinds.LIMIT
+        self.time_in_force: u8 = 0
+        self.display: u8 = 0
+        self.capacity: u8 = 0
+        self.sweep: u8 = 0
+        self.cross: u8 = 0
+
+    def touch(self) -> i64:
+        """Reads a field in each of its cache lines."""
+        return self.account + self.lot_hold + i64(self.cross)
+
+    def touch_neighbours(self) -> i64:
+        """Reads what leaving its queue will change."""
+        ahead, behind, level = self.ahead, self.behind, self.level
+        return (
+            (0 if ahead is None else ahead.account)
+            + (0 if behind is None else behind.account)
+            + (0 if level is None else level.heap_index)
+        )
 
     def hold(self) -> i64:
         return self.open * self.lot_hold
@@ -80,16 +94,16 @@ class Order(Entry):
         self.side = terms.terms_side(data, at)
         self.open = terms.terms_quantity(data, at)
         self.price = terms.terms_price(data, at)
-        self.pricing = terms.terms_pricing(data, at)
-        self.time_in_force = terms.terms_time_in_force(data, at)
-        self.display = terms.terms_display(data, at)
-        self.capacity = terms.terms_capacity(data, at)
-        self.sweep = terms.terms_sweep(data, at)
-        self.cross = terms.terms_cross(data, at)
+        self.pricing = u8(terms.terms_pricing(data, at))
+        self.time_in_force = u8(terms.terms_time_in_force(data, at))
+        self.display = u8(terms.terms_display(data, at))
+        self.capacity = u8(terms.terms_capacity(data, at))
+        self.sweep = u8(terms.terms_sweep(data, at))
+        self.cross = u8(terms.terms_cross(data, at))
         self.client_id = terms.terms_client_id(data, at)
         self.lot_hold = terms.terms_lot_hold(data, at)
-        self.maker_rate = terms.terms_maker_rate(data, at)
-        self.taker_rate = terms.terms_taker_rate(data, at)
+        self.maker_rate = i32(terms.terms_maker_rate(data, at))
+        self.taker_rate = i32(terms.terms_taker_rate(data, at))
         if terms.terms_appendage_length(data, at):
             self.options = parse_options(terms.terms_appendage(data, at))
         else:
@@ -106,16 +120,16 @@ class Order(Entry):
             self.side,
             self.open,
             self.price,
-            self.pricing,
-            self.time_in_force,
-            self.display,
-            self.capacity,
-            self.sweep,
-            self.cross,
+            i64(self.pricing),
+            i64(self.time_in_force),
+            i64(self.display),
+            i64(self.capacity),
+            i64(self.sweep),
+            i64(self.cross),
             self.client_id,
             self.lot_hold,
-            self.maker_rate,
-            self.taker_rate,
+            i64(self.maker_rate),
+            i64(self.taker_rate),
             self.options.appendage,
         )
 

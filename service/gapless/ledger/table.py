@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from librt.vecs import vec
+from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 FIRST_BITS: Final = 2
@@ -34,8 +34,13 @@ class Table:
             entry = entry.chain
         return entry
 
+    def first_in_bucket(self, key: i64) -> Entry | None:
+        """Mostly the key's entry, if it has one. Finding it reads no entry."""
+        return self.buckets[self._slot(key)]
+
     def add(self, entry: Entry) -> None:
-        if self.count >> self.bits:
+        # At most half full, because each step along a chain misses the cache.
+        if self.count >> (self.bits - 1):
             self._grow()
         self._link(entry)
         self.count += 1
@@ -88,6 +93,27 @@ class Table:
                 following = entry.chain
                 self._link(entry)
                 entry = following
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Spares:
+    """Entries kept for reuse. The last one in is the first out, because it is likeliest to be in the cache."""
+
+    def __init__(self) -> None:
+        self.count: i64 = 0
+        self.entries = vec[Entry]()  # the first `count` are free; popping would cost a call
+
+    def take(self) -> Entry:
+        self.count -= 1
+        return self.entries[self.count]
+
+    def put(self, entry: Entry) -> None:
+        if self.count == len(self.entries):
+            self.entries = append(self.entries, entry)
+        else:
+            self.entries[self.count] = entry
+        self.count += 1
 
 
 def _key(entry: Entry) -> int:

@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.loadgen.records import Listing
-from gapless.loadgen.session import Desk, Session
+from gapless.loadgen.session import LOOK_AHEAD, Desk, Session
 from gapless_protocol import codes
 
 PASSIVE_PERCENT: Final = 48
@@ -78,17 +78,18 @@ class Synthetic(Flow):
             session.enter(listing, side, lots, listing.middle - away * LEVELS, codes.IMMEDIATE, due_ns)
         else:
             price = listing.middle + away * (1 + self._below(LEVELS))
-            session.candidates.append(session.enter(listing, side, LOTS, price, codes.DAY, due_ns))
+            session.candidates.add(session.enter(listing, side, LOTS, price, codes.DAY, due_ns))
         return True
 
     def _cancel(self, session: Session, due_ns: i64) -> bool:
-        refs = session.candidates
-        while refs:
-            index = self._below(len(refs))
-            ref = refs[index]
-            refs[index] = refs[-1]
-            refs.pop()
-            if session.cancel(ref, 0, due_ns):
+        candidates, chosen = session.candidates, session.chosen
+        while candidates.count or chosen.count:
+            if chosen.count == 0:
+                # Only a small share of a shallow book, so that new orders stay likely to be cancelled.
+                for _ in range(min(1 + candidates.count // LOOK_AHEAD, LOOK_AHEAD)):
+                    chosen.add(candidates.take(self._below(candidates.count)))
+                session.look_at_chosen()
+            if session.cancel(chosen.take(0), 0, due_ns):
                 return True
         return False
 
@@ -137,16 +138,12 @@ class Clearing(Flow):
 
     def __init__(self, sessions: list[Session]) -> None:
         super().__init__()
-        self._sessions = list(sessions)
-        for session in sessions:
-            session.candidates = [int(order.ref) for order in session.open_orders()]
+        self._open = [(session, int(order.key)) for session in sessions for order in session.open_orders()]
 
     def step(self, due_ns: i64) -> bool:
-        while self._sessions:
-            session = self._sessions[-1]
-            if not session.candidates:
-                self._sessions.pop()
-            elif session.cancel(session.candidates.pop(), 0, due_ns):
+        while self._open:
+            session, ref = self._open.pop()
+            if session.cancel(ref, 0, due_ns):
                 return True
         self.ended = True
         return False

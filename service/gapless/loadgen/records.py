@@ -2,9 +2,10 @@
 
 from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i64
+from librt.vecs import append, vec
+from mypy_extensions import i64, mypyc_attr
 
+from gapless.ledger.table import Entry
 from gapless.loadgen.latencies import Latencies
 from gapless_protocol.text import pack_symbol
 
@@ -33,12 +34,13 @@ class Listing:
 
 
 @final
-class Order:
-    def __init__(self, number: i64, listing: Listing) -> None:
-        self.number = number  # its place in the pool, from 1
-        self.next_free: i64 = 0
+@mypyc_attr(acyclic=True)
+class Order(Entry):
+    """Its key is its UserRefNum."""
+
+    def __init__(self, listing: Listing) -> None:
+        super().__init__(0)
         self.listing = listing
-        self.ref: i64 = 0  # 0 while it is free
         self.side: i64 = 0
         self.price: i64 = 0
         self.time_in_force: i64 = 0
@@ -46,6 +48,31 @@ class Order:
         self.filled: i64 = 0
         self.accepted = False
         self.resting = False  # it is meant to stay in the book
+
+
+@final
+class Refs:
+    """UserRefNums, in no order."""
+
+    def __init__(self) -> None:
+        self.count: i64 = 0
+        self._cells = vec[i64]()
+
+    def add(self, ref: i64) -> None:
+        if self.count == len(self._cells):
+            self._cells = append(self._cells, ref)
+        else:
+            self._cells[self.count] = ref
+        self.count += 1
+
+    def peek(self, index: i64) -> i64:
+        return self._cells[index]
+
+    def take(self, index: i64) -> i64:
+        ref = self._cells[index]
+        self.count -= 1
+        self._cells[index] = self._cells[self.count]
+        return ref
 
 
 @final

@@ -1,21 +1,21 @@
 """One account's side of the conversation: it writes requests, and holds each reply against what it sent."""
 
-from typing import Final, final
+from typing import Final, cast, final
 
 from librt.strings import BytesWriter
 from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.ledger.instrument import fee as fee_on
-from gapless.loadgen.records import ENTRY, Listing, Order, Requests, Tally
+from gapless.ledger.table import Spares, Table
+from gapless.loadgen.records import ENTRY, Listing, Order, Refs, Requests, Tally
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import elements
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as soup_codec
-from gapless_protocol.marketdata.intmap import IntMap
 from gapless_protocol.text import pack_client_id
 
-CLIENT_ID: Final = pack_client_id("loadgen")
+LOOK_AHEAD: Final = 32  # orders; gapless.ledger.lookahead has the reason
 
 
 class CheckError(Exception):
@@ -30,6 +30,7 @@ class Desk:
         self.tally = Tally()
         self.in_flight: i64 = 0
         self.resting: i64 = 0
+        self.client_id = pack_client_id("loadgen")
         self.writers: list[Session] = []  # those with something to send
 
 
@@ -41,22 +42,20 @@ class Session:
         self.totals = vec[i64](totals)  # by asset
         self.next_ref: i64 = 0  # 0 until the exchange has told it
         self.next_message: i64 = 0
-        self.candidates: list[int] = []  # for the flow: orders that it may cancel
+        self.candidates = Refs()  # for the flow: orders that it may cancel,
+        self.chosen = Refs()  # and those that it cancels next
         self._requests = Requests()
-        self._numbers = IntMap()  # of orders, by UserRefNum
-        self._pool: list[Order] = []
-        self._free: i64 = 0
+        self._orders = Table()
+        self._spare = Spares()
+        self._until_look_ahead: i64 = 0
+        self._seen: i64 = 0
         self._out = BytesWriter()
 
     def enter(self, listing: Listing, side: i64, quantity: i64, price: i64, time_in_force: i64, due_ns: i64) -> i64:
         """Returns the order's UserRefNum."""
-        if self._free == 0:
-            self._free = len(self._pool) + 1
-            self._pool.append(Order(self._free, listing))
-        order = self._pool[self._free - 1]
-        self._free = order.next_free
+        order = cast(Order, self._spare.take()) if self._spare.count else Order(listing)
         order.listing = listing
-        order.ref = self.next_ref
+        order.key = self.next_ref
         order.side = side
         order.price = price
         order.time_in_force = time_in_force
@@ -67,10 +66,10 @@ class Session:
         if order.resting:
             self.desk.resting += 1
         self.next_ref += 1
-        self._numbers.put(self._numbers.find(order.ref), order.ref, order.number)
-        self._request(order.ref, ENTRY, due_ns)
+        self._orders.add(order)
+        self._request(order.key, ENTRY, due_ns)
         self._write_enter(order)
-        return order.ref
+        return order.key
 
     def cancel(self, ref: i64, size: i64, due_ns: i64) -> bool:
         """`size` is the order's new intended size. Nothing is sent if that is known to change nothing."""
@@ -100,7 +99,11 @@ class Session:
         return self.take_output()
 
     def open_orders(self) -> list[Order]:
-        return [order for order in self._pool if order.ref]
+        return cast("list[Order]", self._orders.sorted())
+
+    def look_at_chosen(self) -> None:
+        for index in range(self.chosen.count):
+            self._look_at(self.chosen.peek(index))
 
     def total(self, asset: i64) -> int:
         return int(self.totals[asset])
@@ -113,6 +116,8 @@ class Session:
             if end <= start or soup_codec.header_type(data, at) != codes.SEQUENCED:
                 self._drop_late_cancels()
                 return at
+            if self._until_look_ahead <= 0:
+                self._look_at_requests()
             kind: i64 = data[start]
             size = end - start
             if kind == ouch.ACCEPTED and size == ouch.ACCEPTED_SIZE + ouch.ORDER_SIZE:
@@ -142,7 +147,7 @@ class Session:
             or ouch.order_price(data, at) != order.price
             or ouch.order_time_in_force(data, at) != order.time_in_force
             or ouch.order_state(data, at) != codes.LIVE
-            or client_id[0] != CLIENT_ID[0]
+            or client_id[0] != self.desk.client_id[0]
         ):
             raise self._wrong(ref, "was accepted on other terms than it was sent with")
         order.accepted = True
@@ -211,7 +216,18 @@ class Session:
         if requests.ref(0) != ref or (requests.size(0) == ENTRY) != is_entry:
             raise self._wrong(ref, f"was answered out of turn: a request for order {requests.ref(0)} was next")
         self.desk.in_flight -= 1
+        self._until_look_ahead -= 1
         return requests.pop()
+
+    def _look_at_requests(self) -> None:
+        self._until_look_ahead = min(self._requests.count, LOOK_AHEAD)
+        for index in range(self._until_look_ahead):
+            self._look_at(self._requests.ref(index))
+
+    def _look_at(self, ref: i64) -> None:
+        first = self._orders.first_in_bucket(ref)
+        if first is not None:
+            self._seen += cast(Order, first).filled
 
     def _drop_late_cancels(self) -> None:
         requests = self._requests
@@ -234,7 +250,7 @@ class Session:
         soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.ENTER_SIZE)
         ouch.write_enter(
             self._out,
-            order.ref,
+            order.key,
             order.side,
             order.open,
             order.listing.symbol,
@@ -244,7 +260,7 @@ class Session:
             codes.AGENCY,
             codes.NO,
             codes.CONTINUOUS,
-            CLIENT_ID,
+            self.desk.client_id,
             b"",
         )
 
@@ -253,8 +269,7 @@ class Session:
         ouch.write_cancel(self._out, ref, size)
 
     def _find(self, ref: i64) -> Order | None:
-        number = self._numbers.value(self._numbers.find(ref))
-        return self._pool[number - 1] if number else None
+        return cast("Order | None", self._orders.get(ref))
 
     def _order(self, ref: i64) -> Order:
         order = self._find(ref)
@@ -269,10 +284,8 @@ class Session:
 
     def _release(self, order: Order) -> None:
         self._stop_resting(order)
-        self._numbers.drop(self._numbers.find(order.ref))
-        order.ref = 0
-        order.next_free = self._free
-        self._free = order.number
+        self._orders.remove(order)
+        self._spare.put(order)
 
     def _wrong(self, ref: i64, problem: str) -> CheckError:
         return CheckError(f"order {ref} of {self.name} {problem} (message {self.next_message})")

@@ -13,6 +13,8 @@ from pathlib import Path
 from gapless.errors import Refusal
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+MCL_CURRENT, MCL_FUTURE, MCL_ONFAULT = 1, 2, 4
+HEAP_PIECE_BYTES, HEAP_PIECES = 4 << 20, 6
 SO_MEMINFO = 55
 MEMINFO_FIELDS = 9  # the last one counts drops
 OPEN_FILES = 65_536
@@ -34,6 +36,20 @@ if sys.platform == "linux":
             mallopt = ctypes.CDLL(None).mallopt
             mallopt(M_MMAP_THRESHOLD, 8 << 20)
             mallopt(M_TRIM_THRESHOLD, 32 << 20)
+
+    def touch_heap() -> None:
+        """Takes the page faults of the batches' buffers now. `keep_freed_memory` keeps the pages."""
+        [b"\1" * HEAP_PIECE_BYTES for _ in range(HEAP_PIECES)]
+
+    def lock_memory() -> None:
+        """Each page stays from its first use. Under any limit, an allocation in mid-day could fail instead."""
+        unlimited = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, unlimited)
+        if resource.getrlimit(resource.RLIMIT_MEMLOCK) != unlimited:
+            raise Refusal("lock_memory needs `ulimit -l unlimited`; grant that, or set lock_memory = false")
+        if ctypes.CDLL(None, use_errno=True).mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT):
+            raise Refusal(f"cannot lock memory: {os.strerror(ctypes.get_errno())}; set lock_memory = false")
 
     def boot_id() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -91,6 +107,12 @@ else:
 
     def keep_freed_memory() -> None:
         """This allocator has no such setting."""
+
+    def touch_heap() -> None:
+        """This allocator would give the pages back."""
+
+    def lock_memory() -> None:
+        raise Refusal("lock_memory needs Linux; set it to false")
 
     def boot_id() -> str:
         return subprocess.check_output(["sysctl", "-n", "kern.bootsessionuuid"], text=True).strip()

@@ -132,7 +132,15 @@ class Role:
 
         self.loop.call_later(interval_s, run)
 
-    def busy_poll(self) -> None:
+    def serve_orders(self) -> None:
+        """For the roles on the order path, once they have started."""
+        host.touch_heap()
+        if self.home.settings.lock_memory:
+            host.lock_memory()
+        if self.home.settings.busy_poll:
+            self._busy_poll()
+
+    def _busy_poll(self) -> None:
         # While a callback is waiting, the loop polls without sleeping.
         call_soon = self.loop.call_soon
 

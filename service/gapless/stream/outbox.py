@@ -41,14 +41,20 @@ class Outbox:
         return self.last_number
 
     def take(self) -> bytes:
+        """Like `hand_over`, for a link that may lose the batch."""
+        batch = self.hand_over()
+        if len(batch):
+            self._forget_answered()
+            self.unanswered.append((int(self.last_number), batch))
+        return batch
+
+    def hand_over(self) -> bytes:
         """The commands added since the last call, as one batch; empty if there are none."""
         if self.last_number == self.taken_number:
             return b""
         batch = self.out.getvalue()
         self.out.truncate(0)
-        self._forget_answered()
         self.taken_number = self.last_number
-        self.unanswered.append((int(self.last_number), batch))
         return batch
 
     def batches_to_resend(self) -> list[bytes]:

@@ -1,0 +1,40 @@
+"""A thread that syncs one batch while the engine matches the next."""
+
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from gapless.journal.storage import File
+
+
+class ThreadSyncer:
+    def __init__(self, on_done: Callable[[], object]) -> None:
+        """`on_done` is called in the thread."""
+        self._on_done = on_done
+        self._files: SimpleQueue[File] = SimpleQueue()
+        self._news: SimpleQueue[OSError | None] = SimpleQueue()  # of each sync: its start, then its end
+        threading.Thread(target=self._run, name="syncer", daemon=True).start()
+
+    def start(self, file: File) -> None:
+        self._files.put(file)
+        # Compiled code never gives up the interpreter, so without this wait the sync would begin only after it.
+        self._news.get()
+
+    def is_done(self) -> bool:
+        return not self._news.empty()
+
+    def finish(self) -> None:
+        if error := self._news.get():
+            raise error
+
+    def _run(self) -> None:
+        while True:
+            file = self._files.get()
+            self._news.put(None)
+            try:
+                file.sync()
+            except OSError as error:
+                self._news.put(error)
+            else:
+                self._news.put(None)
+            self._on_done()
