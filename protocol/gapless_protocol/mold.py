@@ -57,7 +57,8 @@ def datagrams(session: bytes, sequence: i64, blocks: bytes, max_bytes: i64) -> l
         end, count = fit_blocks(blocks, at, min(size, at + max_bytes - mold.HEADER_SIZE), MAX_COUNT)
         if count == 0:
             raise ValueError(f"message {sequence} does not fit in {max_bytes} bytes")
-        packed.append(header(session, sequence, count) + blocks[at:end])
+        body = blocks if end - at == size else memoryview(blocks)[at:end]
+        packed.append(b"".join([header(session, sequence, count), body]))
         sequence += count
         at = end
     return packed

@@ -25,7 +25,7 @@ def packet_end(data: bytes, at: i64) -> i64:
     if at + LENGTH_BYTES > size:
         return 0
     end = at + LENGTH_BYTES + soup.header_length(data, at)
-    return end if end <= size else 0
+    return end if end <= size else i64(0)
 
 
 def begin_packet(out: BytesWriter, packet_type: i64, payload_size: i64) -> None:

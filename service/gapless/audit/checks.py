@@ -81,7 +81,7 @@ class Checker(Visitor):
         if number:
             self.commands += 1
             source = ledger.recent_source if ledger.recent_source.number == number else ledger.sources.get(number)
-            expected: i64 = 1 if source is None else source.last_number + 1
+            expected: i64 = i64(1) if source is None else source.last_number + 1
             answered = reports.header_number(data, at)
             if answered != expected:
                 raise InvariantError(f"it answers command {answered} of source {number}, but {expected} was next")
@@ -231,4 +231,4 @@ def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
 
 def _hold(account: Account, ref: i64) -> i64:
     order = account.order(ref) if ref else None
-    return 0 if order is None else order.hold()
+    return i64(0) if order is None else order.hold()

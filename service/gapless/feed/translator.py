@@ -95,7 +95,7 @@ class Translator(Sink):
         old_ref = reports.placed_old_ref(data, at)
         if old_ref:
             old = cast(Order, self._order(data, at, old_ref))
-            old_id = old.id if old.shown else 0
+            old_id = old.id if old.shown else i64(0)
         self.providers.apply(data, at)
         terms_at = at + reports.PLACED_SIZE
         order = self._order(data, at, terms.terms_ref(data, terms_at))

@@ -48,7 +48,7 @@ class Flights:
         slot = self.outbox.begin(kind, connection.account.number, size) & (RING - 1)
         self.connections[slot] = connection
         self.purposes[slot] = purpose
-        self.read_ns[slot] = connection.heard_ns if purpose <= LOOSE_ORDER else 0
+        self.read_ns[slot] = connection.heard_ns if purpose <= LOOSE_ORDER else i64(0)
         connection.in_flight += 1
         if purpose == LOOSE_ORDER:
             connection.loose_holds += 1

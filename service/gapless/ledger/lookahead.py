@@ -1,7 +1,7 @@
-"""Brings the orders that the next messages name into the processor's cache.
+"""Brings the orders that the next messages name into the processor's cache. Nothing here changes any state.
 
-Nothing here changes any state. Looked up one message at a time, each order is a wait for main memory that is longer
-than the message's whole work. In a loop that does nothing else, the processor waits for many at once.
+Looked up one message at a time, an order is a wait for main memory that is longer than the message's whole work. In
+a loop of a few instructions the processor waits for many at once. So those loops must stay as short as they are.
 """
 
 from typing import Final, cast, final
@@ -13,80 +13,87 @@ from gapless.codecs import commands, reports, terms
 from gapless.ledger import kinds
 from gapless.ledger.account import Account
 from gapless.ledger.order import Order
-from gapless.ledger.table import Table
 from gapless_protocol import mold
 
-ORDERS: Final = 64  # at a time
+MESSAGES: Final = 128  # at a time
 WORTHWHILE_BYTES: Final = 512
 
 
 @final
 class Lookahead:
-    """Each method returns the offset at which to call it again."""
+    """Each `over` method returns the offset at which to call it again."""
 
     def __init__(self) -> None:
-        self.accounts = vec[i64]([0] * ORDERS)
-        self.refs = vec[i64]([0] * ORDERS)
-        self.count: i64 = 0
+        self.account: i64 = 0  # whose UserRefNums have been noted
+        self.entering = vec[i64]([0] * MESSAGES)
+        self.entering_count: i64 = 0
+        self.leaving = vec[i64]([0] * MESSAGES)
+        self.leaving_count: i64 = 0
         self.seen: i64 = 0  # a sum of what was read, without which the compiler would drop the reads
 
     def over_reports(self, accounts: vec[Account | None], data: bytes, at: i64, end: i64) -> i64:
         if end - at < WORTHWHILE_BYTES:
             return end
-        self.count = 0
-        while at < end and self.count < ORDERS:
+        left: i64 = MESSAGES
+        while at < end and left:
             kind = reports.header_kind(data, at)
             if kind == kinds.ACCEPTED:
-                self._note(reports.header_account(data, at), terms.terms_ref(data, at + reports.PLACED_SIZE))
+                self._turn_to(accounts, reports.header_account(data, at), False)
+                self._note_entering(terms.terms_ref(data, at + reports.PLACED_SIZE))
             elif kind == kinds.CANCELED:
-                self._note(reports.header_account(data, at), reports.reduced_ref(data, at))
-            elif kind == kinds.EXECUTED:
-                self._note(reports.header_account(data, at), reports.executed_ref(data, at))
+                self._turn_to(accounts, reports.header_account(data, at), False)
+                self._note_leaving(reports.reduced_ref(data, at))
             at = mold.block_end(data, at)
-        self._read_orders(accounts)
+            left -= 1
+        self._turn_to(accounts, 0, False)
         return at
 
     def over_commands(self, accounts: vec[Account | None], batch: bytes, at: i64) -> i64:
         end: i64 = len(batch)
         if end - at < WORTHWHILE_BYTES:
             return end
-        self.count = 0
+        left: i64 = MESSAGES
         # A command that is cut short is left to fail where it runs, which names it.
-        while at + commands.RESIZE_SIZE <= end and self.count < ORDERS:
+        while at + commands.RESIZE_SIZE <= end and left:
             kind = commands.header_kind(batch, at)
-            if kind == kinds.ENTER or kind == kinds.CANCEL or kind == kinds.REPLACE:
-                self._note(commands.header_account(batch, at), commands.resize_ref(batch, at))  # each starts with one
+            if kind == kinds.ENTER:
+                self._turn_to(accounts, commands.header_account(batch, at), True)
+                self._note_entering(terms.terms_ref(batch, at + commands.HEADER_SIZE))
+            elif kind == kinds.CANCEL:
+                self._turn_to(accounts, commands.header_account(batch, at), True)
+                self._note_leaving(commands.resize_ref(batch, at))
             at = mold.block_end(batch, at)
-        self._read_orders(accounts)
-        self._read_neighbours(accounts)
+            left -= 1
+        self._turn_to(accounts, 0, True)
         return at
 
-    def _note(self, account: i64, ref: i64) -> None:
-        self.accounts[self.count] = account
-        self.refs[self.count] = ref
-        self.count += 1
+    def _note_entering(self, ref: i64) -> None:
+        self.entering[self.entering_count] = ref
+        self.entering_count += 1
 
-    def _read_orders(self, accounts: vec[Account | None]) -> None:
-        seen: i64 = 0
-        for index in range(self.count):
-            orders = _orders_of(accounts, self.accounts[index])
-            if orders is not None:
-                first = orders.first_in_bucket(self.refs[index])
+    def _note_leaving(self, ref: i64) -> None:
+        self.leaving[self.leaving_count] = ref
+        self.leaving_count += 1
+
+    def _turn_to(self, accounts: vec[Account | None], number: i64, in_book: bool) -> None:
+        if number != self.account:
+            if 0 < self.account <= len(accounts):
+                self._read(accounts[self.account - 1], in_book)
+            self.account = number
+            self.entering_count = self.leaving_count = 0
+
+    def _read(self, account: Account | None, in_book: bool) -> None:
+        if account is None:
+            return
+        slots, count, buckets = self.leaving, self.leaving_count, account.orders.buckets
+        seen = account.orders.touch(slots, count) + account.orders.touch(self.entering, self.entering_count)
+        for index in range(count):
+            first = buckets[slots[index]]
+            if first is not None:
+                seen += cast(Order, first).touch()
+        if in_book:
+            for index in range(count):
+                first = buckets[slots[index]]
                 if first is not None:
-                    seen += cast(Order, first).touch()
+                    seen += cast(Order, first).touch_neighbours()
         self.seen = seen
-
-    def _read_neighbours(self, accounts: vec[Account | None]) -> None:
-        seen: i64 = 0
-        for index in range(self.count):
-            orders = _orders_of(accounts, self.accounts[index])
-            if orders is not None:
-                found = orders.get(self.refs[index])
-                if found is not None:
-                    seen += cast(Order, found).touch_neighbours()
-        self.seen += seen
-
-
-def _orders_of(accounts: vec[Account | None], number: i64) -> Table | None:
-    account = accounts[number - 1] if 0 < number <= len(accounts) else None
-    return None if account is None else account.orders

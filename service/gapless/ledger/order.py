@@ -52,17 +52,22 @@ class Order(Entry):
         self.cross: u8 = 0
 
     def touch(self) -> i64:
-        """Reads a field in each of its cache lines."""
-        return self.account + self.lot_hold + i64(self.cross)
+        """Reads a field in each of its later cache lines, and in the next entry of its bucket."""
+        seen = self.account + self.lot_hold + i64(self.cross)
+        following = self.chain
+        if following is not None:
+            seen += following.key
+        return seen
 
     def touch_neighbours(self) -> i64:
         """Reads what leaving its queue will change."""
-        ahead, behind, level = self.ahead, self.behind, self.level
-        return (
-            (0 if ahead is None else ahead.account)
-            + (0 if behind is None else behind.account)
-            + (0 if level is None else level.heap_index)
-        )
+        seen: i64 = 0
+        ahead, behind = self.ahead, self.behind
+        if ahead is not None:
+            seen += ahead.account
+        if behind is not None:
+            seen += behind.account
+        return seen
 
     def hold(self) -> i64:
         return self.open * self.lot_hold
@@ -86,7 +91,7 @@ class Order(Entry):
 
     def start_life(self, now_ns: i64) -> None:
         lifetime_s = self.options.lifetime_s
-        self.expires_ns = now_ns + lifetime_s * 1_000_000_000 if lifetime_s else 0
+        self.expires_ns = now_ns + lifetime_s * 1_000_000_000 if lifetime_s else i64(0)
 
     def read_terms(self, data: bytes, at: i64) -> None:
         self.key = terms.terms_ref(data, at)

@@ -34,9 +34,17 @@ class Table:
             entry = entry.chain
         return entry
 
-    def first_in_bucket(self, key: i64) -> Entry | None:
-        """Mostly the key's entry, if it has one. Finding it reads no entry."""
-        return self.buckets[self._slot(key)]
+    def touch(self, keys: vec[i64], count: i64) -> i64:
+        """Reads the first entry in the bucket of each key, for the cache. Turns the keys into those buckets' slots."""
+        for index in range(count):
+            keys[index] = self._slot(keys[index])
+        buckets = self.buckets
+        seen: i64 = 0
+        for index in range(count):
+            entry = buckets[keys[index]]
+            if entry is not None:
+                seen += entry.key
+        return seen
 
     def add(self, entry: Entry) -> None:
         # At most half full, because each step along a chain misses the cache.

@@ -66,7 +66,7 @@ class Synthetic(Flow):
             self._listings = self._markets[self._current % len(self._markets)]
         self._made_in_turn += 1
         session = self._sessions[self._current]
-        roll: i64 = 0 if self.only_passive else self._below(100)
+        roll = i64(0) if self.only_passive else self._below(100)
         if roll >= 100 - CANCEL_PERCENT and self._cancel(session, due_ns):
             return True
         listing = self._listings[self._below(len(self._listings))]
@@ -86,7 +86,8 @@ class Synthetic(Flow):
         while candidates.count or chosen.count:
             if chosen.count == 0:
                 # Only a small share of a shallow book, so that new orders stay likely to be cancelled.
-                for _ in range(min(1 + candidates.count // LOOK_AHEAD, LOOK_AHEAD)):
+                wanted = min(1 + candidates.count // LOOK_AHEAD, LOOK_AHEAD)
+                while chosen.count < wanted:
                     chosen.add(candidates.take(self._below(candidates.count)))
                 session.look_at_chosen()
             if session.cancel(chosen.take(0), 0, due_ns):

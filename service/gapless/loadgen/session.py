@@ -48,6 +48,7 @@ class Session:
         self._orders = Table()
         self._spare = Spares()
         self._until_look_ahead: i64 = 0
+        self._refs = vec[i64]([0] * LOOK_AHEAD)
         self._seen: i64 = 0
         self._out = BytesWriter()
 
@@ -103,7 +104,8 @@ class Session:
 
     def look_at_chosen(self) -> None:
         for index in range(self.chosen.count):
-            self._look_at(self.chosen.peek(index))
+            self._refs[index] = self.chosen.peek(index)
+        self._look_at_refs(self.chosen.count)
 
     def total(self, asset: i64) -> int:
         return int(self.totals[asset])
@@ -222,12 +224,17 @@ class Session:
     def _look_at_requests(self) -> None:
         self._until_look_ahead = min(self._requests.count, LOOK_AHEAD)
         for index in range(self._until_look_ahead):
-            self._look_at(self._requests.ref(index))
+            self._refs[index] = self._requests.ref(index)
+        self._look_at_refs(self._until_look_ahead)
 
-    def _look_at(self, ref: i64) -> None:
-        first = self._orders.first_in_bucket(ref)
-        if first is not None:
-            self._seen += cast(Order, first).filled
+    def _look_at_refs(self, count: i64) -> None:
+        slots, buckets = self._refs, self._orders.buckets
+        seen = self._orders.touch(slots, count)
+        for index in range(count):
+            first = buckets[slots[index]]
+            if first is not None:
+                seen += cast(Order, first).filled
+        self._seen = seen
 
     def _drop_late_cancels(self) -> None:
         requests = self._requests

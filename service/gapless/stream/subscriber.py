@@ -116,7 +116,7 @@ class Subscriber:
         if now_ns >= self.subscribe_due_ns:
             self.subscribe_due_ns = now_ns + SUBSCRIBE_INTERVAL_NS
             self.port.subscribe(self._request(0))
-        missing = reorderer.take_request(now_ns) if len(self.session) else 0
+        missing = reorderer.take_request(now_ns) if len(self.session) else i64(0)
         if missing:
             far_behind = missing > FAR_BEHIND or reorderer.behind() > 8 * FAR_BEHIND
             if far_behind or reorderer.retry_ns > UNANSWERED_RETRY_NS:
