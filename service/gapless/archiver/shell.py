@@ -55,12 +55,13 @@ class Archiver:
 
     async def keep_spare(self) -> None:
         size = self.role.home.settings.engine.segment_kb * 1024
+        syncs_each_batch = self.role.home.settings.ack != "memory"
         made_s = 0.0
         while True:
             await asyncio.sleep(UPKEEP_S)
             if not (self.disk.root / files.SPARE).exists():
                 # Written zeros make each small sync quicker, but double the writing when segments fill fast.
-                zero_fill = time.monotonic() - made_s > ZERO_FILL_AFTER_S
+                zero_fill = syncs_each_batch and time.monotonic() - made_s > ZERO_FILL_AFTER_S
                 await self._try("cannot prepare the next segment", upkeep.prepare_spare, self.disk, size, zero_fill)
                 made_s = time.monotonic()
 

@@ -40,6 +40,7 @@ class Engine:
         self.ledger.reserve_orders(role.home.settings.reserve_orders - sequencer.executor.market.open_orders)
         self.broadcast = Broadcast(role, self.ledger.position(), metrics)
         self.release: Callable[[], None] = self._release  # a standby, or a colocated gateway, takes this over
+        self.after_timer: Callable[[], None] = lambda: None  # each timer of its own would delay some orders
         self.links: set[_EngineLink] = set()
         self.takes_commands = True
         self.commit_times = histogram.durations()
@@ -99,6 +100,7 @@ class Engine:
         if self.takes_commands:
             self.sequencer.on_timer(time.time_ns())
         self.commit()
+        self.after_timer()
         self.broadcast.on_timer(time.monotonic_ns())
 
     def _follow_zone(self) -> None:

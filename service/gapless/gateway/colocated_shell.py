@@ -10,8 +10,6 @@ from gapless.gateway.server import TIMER_S, Server
 from gapless.ledger import snapshot
 from gapless.runtime.role import Role
 
-LEFTOVERS_S = 0.004
-
 
 class ColocatedServer(Server):
     def __init__(self, role: Role, engine: Engine) -> None:
@@ -24,7 +22,7 @@ class ColocatedServer(Server):
         self._pair.sync_times = engine.commit_times
         self._follow_wall_clock()
         role.every(TIMER_S, self._follow_wall_clock)
-        role.every(LEFTOVERS_S, self._pair.publish_leftovers)
+        engine.after_timer = self._pair.publish_leftovers
         engine.release = self._pair.run
 
     def send_commands(self) -> None:

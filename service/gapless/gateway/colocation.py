@@ -50,8 +50,10 @@ class Colocation:
         self._run(self._now_ns())
 
     def publish_leftovers(self) -> None:
-        if self.unpublished_bytes:
-            self._publish(self._now_ns())
+        """For a timer. While orders come, they publish in the pause after an answer, which delays no one."""
+        now_ns = self._now_ns()
+        if self.unpublished_bytes and now_ns >= self.publish_due_ns:
+            self._publish(now_ns)
 
     def _run(self, now_ns: i64) -> None:
         outbox = self.core.outbox

@@ -13,7 +13,10 @@ from gapless.journal.storage import MARK_COUNT, File, Marks
 from gapless.runtime import host
 
 MARKS_FILE = "marks"
-ZEROS_BYTES = 1 << 20
+# Linux caches a file in units as large as the writes that made it, and a small write walks all of its unit.
+ZEROS_BYTES = 16_384
+ZEROS_SYNC_BYTES = 1 << 20
+MAPPED_WRITE_BYTES = 8_192
 COPY_BYTES = 1 << 20
 LOCK_POLL_S = 0.02
 
@@ -47,14 +50,18 @@ class PlainFile:
 
 
 class MappedFile(PlainFile):
-    """A write is a copy into the page cache, with no system call."""
+    """A small write is a copy into the page cache, with no system call. A large one would fault on every page."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, os.O_RDWR)
         self.map = mmap.mmap(self.descriptor, 0)
+        self.map.madvise(mmap.MADV_RANDOM)  # or one fault brings in megabytes
 
     def write(self, offset: int, data: bytes) -> None:
-        self.map[offset : offset + len(data)] = data
+        if (size := len(data)) < MAPPED_WRITE_BYTES:
+            self.map[offset : offset + size] = data
+        else:
+            super().write(offset, data)
 
     def close(self) -> None:
         self.map.close()
@@ -85,7 +92,8 @@ class Directory:
                 # Synced piece by piece, so that the engine's own syncs never queue behind much.
                 for offset in range(0, size, ZEROS_BYTES):
                     file.write(offset, zeros[: size - offset])
-                    file.sync()
+                    if (offset + ZEROS_BYTES) % ZEROS_SYNC_BYTES == 0:
+                        file.sync()
             file.sync()
         except OSError:
             self.remove(name)

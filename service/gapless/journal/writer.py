@@ -5,7 +5,7 @@ from typing import Final, final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i64
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64
 
 from gapless.codecs import journal
 from gapless.errors import Refusal
@@ -15,6 +15,7 @@ from gapless.journal.storage import Disk, File, Syncer
 SEGMENT_MAGIC: Final = b"GAPLSEGM"
 CHECKSUM_BYTES: Final = 8
 PAGE_BYTES: Final = 4_096
+LARGE_PART_BYTES: Final = 131_072  # a call of its own costs less than joining it to the others
 TOUCH_MARGIN_BYTES: Final = 512
 NEW_SEGMENT: Final = "segment.draft"
 
@@ -33,6 +34,7 @@ class Writer:
         self.appended_seq = last_seq
         self.appended: list[bytes] = []
         self.head = BytesWriter()
+        self.checksum = xxh3_64()
         self.file: File | None = None
         self.offset: i64 = 0
         self.capacity: i64 = 0
@@ -44,9 +46,12 @@ class Writer:
     def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
         self.head.truncate(0)
         journal.write_record(self.head, self.appended_seq + 1, count, time_ns, zone, len(commands), len(reports))
-        record = b"".join([self.head.getvalue(), commands, reports])
-        self.appended.append(record)
-        self.appended.append(xxh3_64_digest(record))
+        checksum = self.checksum
+        checksum.reset()
+        for part in (self.head.getvalue(), commands, reports):
+            checksum.update(part)
+            self.appended.append(part)
+        self.appended.append(checksum.digest())
         self.appended_seq += count
 
     def append_stored(self, records: bytes, last_seq: i64) -> None:
@@ -89,19 +94,32 @@ class Writer:
     def _write(self) -> File:
         if self.failure:
             raise Refusal(self.failure)
-        data = b"".join(self.appended)
-        self.appended.clear()
-        size: i64 = len(data)
+        size: i64 = 0
+        for part in self.appended:
+            size += len(part)
         file = self.file
         if file is None or self.offset + size > self.capacity:
             file = self._roll(size)
         if not self.durable and self.marks[storage.SYNC_FAILED]:
             raise OSError(errno.EIO, "a sync behind the engine failed")
-        file.write(self.offset, data)
-        self.offset += size
+        small: list[bytes] = []
+        for part in self.appended:
+            if len(part) < LARGE_PART_BYTES:
+                small.append(part)
+            else:
+                self._put(file, b"".join(small))
+                self._put(file, part)
+                small.clear()
+        self._put(file, b"".join(small))
+        self.appended.clear()
         self.written_bytes += size
         self.written_seq = self.appended_seq
         return file
+
+    def _put(self, file: File, data: bytes) -> None:
+        if len(data):
+            file.write(self.offset, data)
+            self.offset += len(data)
 
     def _confirm(self, is_synced: bool) -> None:
         self.committed_seq = self.written_seq
@@ -123,7 +141,7 @@ class Writer:
         if size == self.segment_bytes and files.SPARE in self.disk.names():
             self.disk.rename(files.SPARE, NEW_SEGMENT)
         else:
-            self.disk.allocate(NEW_SEGMENT, size, self.file is None)
+            self.disk.allocate(NEW_SEGMENT, size, self.durable and self.file is None)
             self.inline_segments += 0 if self.file is None else 1
         name = files.name(first_seq, files.SEGMENT)
         self.disk.rename(NEW_SEGMENT, name)

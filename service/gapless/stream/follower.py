@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import socket
 import time
 from collections.abc import Callable
@@ -28,6 +29,7 @@ WATCH_S = 1.0
 IDLE_POLL_S = 0.02
 URGENT_POLL_S = 0.001
 FETCH_TIMEOUT_S = 5.0
+SHORT_DATAGRAM_BYTES = 1_024
 LONG_DATAGRAM_BYTES = 16_384
 
 
@@ -77,6 +79,7 @@ class Follower:
         self._after_burst = after_burst
         self._on_lost = on_lost
         self._urgent = urgent
+        self._shortcuts = itertools.cycle([True] * 7 + [False])  # not always, or a queue could stand
         self._timer_armed = False
         self._addresses: dict[str, tuple[str, int]] = {}
         self._whereabouts = role.home.whereabouts
@@ -137,14 +140,18 @@ class Follower:
 
     def _drain(self, receiver: socket.socket) -> None:
         now_ns = time.monotonic_ns()
-        count = 0
-        for count, (datagram, _) in enumerate(sockets.waiting_datagrams(receiver), 1):
+        for count in range(1, sockets.BURST + 1):
+            try:
+                datagram = receiver.recv(sockets.MAX_DATAGRAM_BYTES)
+            except BlockingIOError:
+                break
             if self.discard is None or not self.discard():
                 self.subscriber.on_datagram(datagram, now_ns)
-            # The first is often the only one, and a long one is worth a write: clients hear before we read on.
-            if self._urgent and (count == 1 or len(datagram) > LONG_DATAGRAM_BYTES):
-                self._after_burst()
-        if count == sockets.BURST:
+            if self._urgent and count == 1 and len(datagram) < SHORT_DATAGRAM_BYTES and next(self._shortcuts):
+                break  # mostly the only one; if not, the loop calls again
+            if self._urgent and len(datagram) > LONG_DATAGRAM_BYTES:
+                self._after_burst()  # clients hear before we read on
+        else:
             self.role.loop.call_soon(self._drain, receiver)
         self._settle(now_ns)
 
