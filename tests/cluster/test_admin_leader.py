@@ -44,3 +44,10 @@ def test_one_machine_has_no_failover(make_exchange):
     done = make_exchange().cli("admin", "failover")
     assert done.returncode == 1
     assert "no cluster" in done.stderr
+
+
+def test_the_load_generator_runs_on_the_standbys_host(cluster):
+    first, second = (cluster.start(cluster.add_host()) for _ in range(2))
+    wait_in_sync(first, second)
+    done = second.cli("loadgen", "--orders", 100)
+    assert done.returncode == 0, done.stdout + done.stderr
