@@ -90,6 +90,8 @@ def fastest_rows(run, lines, count):
     yield Row("other roles paused, p99.99", us(alone, 99.99), "µs", "busy echo", us(floor, 99.99), at_most=2)
     for percent, bound in ((50, 2), (99, 10)):
         yield Row(f"inside the server, p{percent}, up to", inside_us(before, after, percent), "µs", at_most=bound)
+    seconds, answers = (after[name] - before[name] for name in ("gapless_ack_seconds_sum", "gapless_ack_seconds_count"))
+    yield Row("inside the server, mean", seconds / answers * 1e6, "µs")
     for percent in (99, 99.99):
         yield Row(f"a scrape a second, p{percent}", us(watched, percent), "µs", "no scrape", us(plain, percent))
 

@@ -25,7 +25,6 @@ BOOK_PEERS = {
 }
 PEER_FIGURES = (*PUBLISHED_PEERS, *BOOK_PEERS)
 DEFAULTS = {"feed": {"enabled": True}, "view": {"enabled": True}}
-COLOCATED = {"topology": "colocated"}
 FOLLOWERS = ("archiver", "accounts", "feed")
 CATCH_UP_TIMEOUT_S = 120
 
@@ -43,8 +42,13 @@ def engine_core():
     return max(cores) if len(cores) > 1 else -1
 
 
+def colocated():
+    """On a core of its own, since Linux tends to wake a client on the core that wrote to it."""
+    return {"topology": "colocated", "engine": {"cpu": engine_core()}}
+
+
 def fastest():
-    return COLOCATED | {"ack": "memory", "busy_poll": True, "engine": {"cpu": engine_core()}}
+    return colocated() | {"ack": "memory", "busy_poll": True}
 
 
 @contextlib.contextmanager

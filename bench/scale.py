@@ -17,6 +17,7 @@ from gapless.loadgen.run import Run as Load
 
 ROLES = ("gateway", "engine", "archiver", "accounts")
 MEGABYTE = 1e6
+FEW_CONNECTIONS = 16  # tells the cost of the data from that of a write for every four orders
 
 
 def usage(exchange, role):
@@ -97,8 +98,10 @@ def wide_venue(run):
         empty = usages(exchange)
         plan = {"connections": connections, "instruments": instruments, "resting": resting}
         full, open_orders, figures = rig.under_load(exchange, work, **plan)
+        few = rig.throughput(run, exchange, **plan | {"connections": FEW_CONNECTIONS})
     what = f"{connections:,} connections, {instruments:,} instruments, {resting:,} open"
     yield Row(what, figures.orders_per_s, "orders/s", "2, 1 and 5,000", small, at_least=0.5)
+    yield Row(f"the same on {FEW_CONNECTIONS} connections", few.orders_per_s, "orders/s", "2, 1 and 5,000", small)
     for role in ROLES:
         grown = full[role]["bytes"] - empty[role]["bytes"]
         yield Row(f"{role}, memory for an open order", grown / open_orders, "bytes", at_most=400)

@@ -43,7 +43,7 @@ def rows(run):
     own_rate = figures.sent / figures.own_cpu_s
     yield Row("the load generator, by its CPU time", own_rate, UNIT, "that server", figures.orders_per_s, at_least=1)
 
-    with rig.running(run, rig.COLOCATED) as exchange:
+    with rig.running(run, rig.colocated()) as exchange:
         figures = rig.throughput(run, exchange)
         draw_against_load(run, exchange, "colocated, disk", figures.orders_per_s)
     yield Row("colocated, disk", figures.orders_per_s, UNIT, *parity, at_least=35)

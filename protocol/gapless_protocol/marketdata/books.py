@@ -14,6 +14,8 @@ from gapless_protocol.reorder import Sink
 from gapless_protocol.text import unpack_symbol
 
 SHARES_MASK: Final = 0xFFFFFFFF
+LOOK_AHEAD: Final = 64
+CACHED_ORDERS: Final = 2_048  # fewer stay in the cache by themselves
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -52,6 +54,7 @@ class Books(Sink):
         self.changed: list[Book] = []
         self.orders = IntMap()  # reference number: its level's number << 32 | shares
         self.levels = Levels()
+        self.refs = vec[i64]([0] * LOOK_AHEAD)
 
     def start(self, session: str, seq: i64) -> None:
         """Forgets everything: books taken from here before are no longer kept up."""
@@ -78,8 +81,10 @@ class Books(Sink):
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         self.seq = first_seq - 1
         while start < end:
-            self.seq += 1
-            start = self._apply(data, start)
+            stop = self._look_ahead(data, start, end)
+            while start < stop:
+                self.seq += 1
+                start = self._apply(data, start)
 
     def get(self, symbol: str) -> Book | None:
         return self.symbols.get(symbol)
@@ -96,6 +101,19 @@ class Books(Sink):
         while len(self.located) <= locate:
             self.located = append(self.located, Book(len(self.located), self.levels))
         return self.located[locate]
+
+    def _look_ahead(self, data: bytes, at: i64, end: i64) -> i64:
+        """Brings the next messages' orders into the cache, and returns where those messages end."""
+        if self.orders.count < CACHED_ORDERS:
+            return end
+        refs = self.refs
+        count: i64 = 0
+        while count < LOOK_AHEAD and at + itch.DELETE_SIZE <= end:
+            refs[count] = itch.delete_ref(data, at)  # every message about an order has it there
+            count += 1
+            at = mold.block_end(data, at)
+        self.orders.touch(refs, count)
+        return min(at, end) if count else end
 
     def _apply(self, data: bytes, at: i64) -> i64:
         end = mold.block_end(data, at)

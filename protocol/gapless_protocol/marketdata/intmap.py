@@ -16,6 +16,7 @@ class IntMap:
 
     def __init__(self) -> None:
         self.count: i64 = 0
+        self.seen: i64 = 0  # without it the compiler would drop the reads of `touch`
         self.shift: i64 = 63 - FIRST_BITS
         self.mask: i64 = (2 << FIRST_BITS) - 2
         self.cells = vec[i64]([0] * (2 << FIRST_BITS))
@@ -27,6 +28,14 @@ class IntMap:
         while cells[slot] != 0 and cells[slot + 1] != key:
             slot = (slot + 2) & self.mask
         return slot
+
+    def touch(self, keys: vec[i64], count: i64) -> None:
+        """Reads where each key would be. In so short a loop the processor waits for many cache misses at once."""
+        cells = self.cells
+        seen: i64 = 0
+        for index in range(count):
+            seen ^= cells[self._home(keys[index])]
+        self.seen = seen
 
     def value(self, slot: i64) -> i64:
         return self.cells[slot]

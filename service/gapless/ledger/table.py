@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Final, final
+from typing import Final, cast, final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
@@ -110,11 +110,13 @@ class Spares:
 
     def __init__(self) -> None:
         self.count: i64 = 0
-        self.entries = vec[Entry]()  # the first `count` are free; popping would cost a call
+        self.entries = vec[Entry | None]()  # popping would cost a call
 
     def take(self) -> Entry:
         self.count -= 1
-        return self.entries[self.count]
+        entry = self.entries[self.count]
+        self.entries[self.count] = None  # left there, it would be a cache miss when it is overwritten
+        return cast(Entry, entry)
 
     def put(self, entry: Entry) -> None:
         if self.count == len(self.entries):
