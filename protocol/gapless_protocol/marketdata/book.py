@@ -7,8 +7,8 @@ from typing import Final, final
 from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
+from gapless_protocol.intmap import IntMap
 from gapless_protocol.marketdata import kinds
-from gapless_protocol.marketdata.intmap import IntMap
 
 DEPTH: Final = 10
 KEPT_EMPTY_LEVELS: Final = 64

@@ -7,9 +7,9 @@ from mypy_extensions import i64, mypyc_attr
 
 from gapless_protocol import codes, mold
 from gapless_protocol.codecs import itch
+from gapless_protocol.intmap import IntMap
 from gapless_protocol.marketdata import kinds
 from gapless_protocol.marketdata.book import Book, Level, Levels, Side
-from gapless_protocol.marketdata.intmap import IntMap
 from gapless_protocol.reorder import Sink
 from gapless_protocol.text import unpack_symbol
 

@@ -6,6 +6,7 @@ from typing import final
 from mypy_extensions import i64
 
 from gapless.codecs import commands
+from gapless.engine.lookahead import BookLookahead
 from gapless.engine.matching import Market
 from gapless.engine.operations import Operations
 from gapless.engine.order_entry import OrderEntry
@@ -26,6 +27,7 @@ class Executor:
         self.reporter = Reporter(ledger)
         self.market = Market(ledger, self.reporter)
         self.market.restore()
+        self.lookahead = BookLookahead(self.market)
         self.entry = OrderEntry(self.market)
         self.entry.note_venue()
         self.operations = Operations(self.entry)
@@ -45,7 +47,7 @@ class Executor:
         ready = at
         while at < size:
             if at == ready:
-                ready = self.ledger.lookahead.over_commands(self.ledger.accounts, batch, at)
+                ready = self.lookahead.over(batch, at)
             if number > source.last_number:
                 self.running_number = number
                 watcher = self.watcher

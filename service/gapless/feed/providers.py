@@ -11,7 +11,7 @@ from gapless.ledger.instrument import Instrument
 from gapless.ledger.ledger import Ledger
 from gapless.ledger.order import Order
 from gapless_protocol import codes
-from gapless_protocol.marketdata.intmap import IntMap
+from gapless_protocol.intmap import IntMap
 
 
 @final

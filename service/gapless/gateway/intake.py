@@ -18,6 +18,7 @@ from gapless.ledger.order import Order, is_sell
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
+from gapless_protocol.intmap import IntMap
 from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
 
 CHAIN_TAGS: Final = (codes.TAG_FIRM, codes.TAG_GROUP)  # they carry over to a replacement
@@ -35,7 +36,7 @@ class Intake:
         self.flights = in_flight
         self.pretrade = PreTrade(in_flight)
         self.order = Order()  # filled anew for each message
-        self.recent: Instrument | None = None
+        self.known = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
 
     def take(self, connection: Connection, data: bytes, at: i64, end: i64) -> bool:
         """Takes the message in data[at:end]. Returns False if it must be offered again once answers have come."""
@@ -145,10 +146,16 @@ class Intake:
         _use_ref(connection, ref)
 
     def _instrument(self, symbol: i64) -> Instrument | None:
-        recent = self.recent
-        if recent is None or recent.symbol != symbol or not recent.listed:
-            self.recent = recent = self.ledger.symbols.get(symbol)
-        return recent
+        slot = self.known.find(symbol)
+        number = self.known.value(slot)
+        if number and self.ledger.instrument(number).listed:
+            return self.ledger.instrument(number)
+        listed = self.ledger.symbols.get(symbol)
+        if listed is not None and number:
+            self.known.update(slot, listed.number)
+        elif listed is not None:
+            self.known.put(slot, symbol, listed.number)
+        return listed
 
 
 def _is_resend(connection: Connection, ref: i64) -> bool:

@@ -66,6 +66,10 @@ class Instrument:
         self.calm_low: i64 = 0  # trading pauses rather than leave the calm range
         self.calm_high: i64 = codes.MAX_PRICE
 
+    def touch(self) -> i64:
+        """Reads a field in each of its later cache lines; see gapless.ledger.lookahead."""
+        return self.step_value + self.collar + self.mark + self.calm_high
+
     def configure(self, spec: InstrumentSet) -> None:
         self.spec = spec
         self.listed = spec.listed

@@ -34,6 +34,9 @@ class Table:
             entry = entry.chain
         return entry
 
+    def first_in_bucket(self, key: i64) -> Entry | None:
+        return self.buckets[self._slot(key)]
+
     def touch(self, keys: vec[i64], count: i64) -> i64:
         """Reads the first entry in the bucket of each key, for the cache. Turns the keys into those buckets' slots."""
         for index in range(count):

@@ -1,0 +1,100 @@
+"""Brings the books that the next commands will use into the cache, as gapless.ledger.lookahead does their orders.
+
+From an instrument to the end of a queue is a chain of eight objects. Each loop takes one step for all the commands.
+"""
+
+from typing import Final, cast, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from gapless.codecs import commands, terms
+from gapless.engine.book import Side
+from gapless.engine.matching import Market
+from gapless.ledger import kinds
+from gapless.ledger.lookahead import MESSAGES
+from gapless.ledger.order import Level
+from gapless.ledger.table import Entry
+from gapless_protocol import codes, mold
+
+CACHED_BOOKS: Final = 256  # fewer stay in the cache by themselves
+
+
+@final
+class BookLookahead:
+    def __init__(self, market: Market) -> None:
+        self.market = market
+        self.ledger = market.ledger
+        self.count: i64 = 0
+        self.indexes = vec[i64]([0] * MESSAGES)  # of books
+        self.prices = vec[i64]([0] * MESSAGES)  # negative for a sell
+        self.sides = vec[Side]([Side(False)] * MESSAGES)
+        self.opposites = vec[Side]([Side(False)] * MESSAGES)
+        self.levels = vec[Entry | None]([None] * MESSAGES)
+        self.seen: i64 = 0
+
+    def over(self, batch: bytes, at: i64) -> i64:
+        """Returns the offset at which to call it again."""
+        end = self.ledger.lookahead.over_commands(self.ledger.accounts, batch, at)
+        if len(self.market.books) > CACHED_BOOKS:
+            self._gather(batch, at, min(end, i64(len(batch))))
+            if self.count > 1:
+                self.seen = self._read_sides() + self._read_levels()
+        return end
+
+    def _gather(self, batch: bytes, at: i64, end: i64) -> None:
+        self.count = 0
+        while at + commands.RESIZE_SIZE <= end and self.count < MESSAGES:
+            kind = commands.header_kind(batch, at)
+            body = at + commands.HEADER_SIZE
+            if kind == kinds.ENTER and body + terms.TERMS_SIZE <= end:
+                instrument = terms.terms_instrument(batch, body)
+                self._note(instrument, terms.terms_side(batch, body), terms.terms_price(batch, body))
+            elif kind == kinds.CANCEL:
+                account = self.ledger.account(commands.header_account(batch, at))
+                order = None if account is None else account.order(commands.resize_ref(batch, at))
+                if order is not None:
+                    self._note(order.instrument, order.side, order.price)
+            at = mold.block_end(batch, at)
+
+    def _note(self, instrument: i64, side: i64, price: i64) -> None:
+        if 0 < instrument <= len(self.market.books):
+            self.indexes[self.count] = instrument - 1
+            self.prices[self.count] = price if side == codes.BUY else -price
+            self.count += 1
+
+    def _read_sides(self) -> i64:
+        books, instruments, indexes = self.market.books, self.ledger.instruments, self.indexes
+        sides, opposites = self.sides, self.opposites
+        seen: i64 = 0
+        for at in range(self.count):
+            seen += instruments[indexes[at]].touch()
+        for at in range(self.count):
+            seen += i64(books[indexes[at]].changed)
+        for at in range(self.count):
+            book = books[indexes[at]]
+            buys = self.prices[at] > 0
+            sides[at] = book.bids if buys else book.asks
+            opposites[at] = book.asks if buys else book.bids
+        for at in range(self.count):
+            seen += sides[at].levels.count + len(sides[at].spare)
+        for at in range(self.count):
+            keys = opposites[at].keys
+            if len(keys):
+                seen += keys[0]
+        return seen
+
+    def _read_levels(self) -> i64:
+        sides, levels = self.sides, self.levels
+        seen: i64 = 0
+        for at in range(self.count):
+            side = sides[at]
+            price = self.prices[at]
+            levels[at] = side.levels.first_in_bucket(side.rank(max(price, -price)))
+        for at in range(self.count):
+            level = levels[at]
+            if level is not None:
+                last = cast(Level, level).last
+                if last is not None:
+                    seen += last.account
+        return seen
