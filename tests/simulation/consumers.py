@@ -1,8 +1,11 @@
 """The roles that follow the report stream: gateways, the account service and the feed."""
 
+from functools import partial
+
 from gapless.errors import Refusal
 from gapless.feed.translator import Outlet, Translator
 from gapless.gateway import connection as states
+from gapless.gateway.colocation import Colocation
 from gapless.gateway.core import Gateway
 from gapless.ledger import snapshot
 from gapless.stream import names
@@ -11,6 +14,7 @@ from gapless_protocol import codes, mold
 from gapless_protocol.marketdata.books import Books
 from gapless_protocol.reorder import Sink
 from tests.simulation.engine import SECRET, CommandLink, Role
+from tests.simulation.witness import split
 from tests.simulation.world import MS
 
 
@@ -180,6 +184,7 @@ class Doorway:
     def write(self, data):
         if not self.welcomed and self.connection and self.connection.state >= states.REPLAYING:
             self.welcomed = True
+            self.gateway.show_released()
             self.gateway.venue.witness.on_login(self.gateway.ledger, self.connection.account)
         self.end.write(data)
 
@@ -209,7 +214,9 @@ class GatewayRole(Consumer):
         self.answers[1] = lambda report: self.on_joined()
         if self.engine:
             self.engine.local_gateway = self
-            self.engine.sequencer.link_opened(self.core.source)
+            self.engine.overlap_syncs()
+            run_soon = partial(self.after, 0, self._send_commands)
+            self.pair = Colocation(self.core, self.engine.sequencer, lambda: self.world.now_ns, self._publish, run_soon)
         else:
             self.link = CommandLink(self, self.core.outbox, ledger.position, self.rebuild)
             self.follower = Follower(self, self.core, ledger.position(), self.flush)
@@ -263,10 +270,22 @@ class GatewayRole(Consumer):
             self.flush()
         return number
 
-    def consume(self, reports):
-        self.core.deliver(reports, 0, len(reports), self.ledger.seq + 1)
-        self.core.flush(self.world.now_ns)
-        self.after(0, self._send_commands)
+    def run_pair(self):
+        self.pair.wall_offset_ns = self.world.wall_offset_ns
+        try:
+            self.pair.run()
+        finally:
+            self.show_released()
+
+    def show_released(self, published=b""):
+        """A colocated gateway answers before it publishes, and the witness must not be behind either."""
+        witness = self.venue.witness
+        if self.engine and (unseen := self.engine.sequencer.writer.committed_seq - witness.ledger.seq):
+            witness.on_release(b"".join(split(published + b"".join(self.pair.unpublished))[-unseen:]))
+
+    def _publish(self, reports, last_seq, now_ns):
+        self.show_released(reports)
+        self.engine.publish(reports, last_seq)
 
     def flush(self):
         self.core.flush(self.world.now_ns)
@@ -327,9 +346,8 @@ class GatewayRole(Consumer):
     def _send_commands(self):
         if self.link:
             self.link.flush()
-        elif batch := self.core.outbox.take():
-            self.engine.run(self.engine.submit, (batch,))
-            self.engine.run(self.engine.commit)
+        else:
+            self.engine.run(self.run_pair)
 
     def _on_timer(self):
         self.core.on_timer(self.world.now_ns)

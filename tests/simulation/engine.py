@@ -43,6 +43,28 @@ class DiskUser(Role):
             raise error
 
 
+class Syncer:
+    """The sync takes effect when the engine learns of it, so until then a power loss may keep any part."""
+
+    def __init__(self, engine):
+        self.engine = engine
+        self.file = None
+        self.done_ns = 0
+
+    def start(self, file):
+        world = self.engine.world
+        world.reached["sync overlapped"] += 1
+        self.file, delay_ns = file, world.span_ns(0, 3)
+        self.done_ns = world.now_ns + delay_ns
+        self.engine.after(delay_ns, self.engine.commit)
+
+    def is_done(self):
+        return self.engine.world.now_ns >= self.done_ns
+
+    def finish(self):
+        self.file.sync()
+
+
 class Engine(DiskUser):
     def __init__(self, venue):
         super().__init__(venue)
@@ -69,6 +91,13 @@ class Engine(DiskUser):
         )
         self.sequencer = startup.start(venue.disk, how, world.note)
         self.serve()
+        if not plan.colocated:
+            self.overlap_syncs()
+
+    def overlap_syncs(self):
+        if self.plan.durable:
+            self.sequencer.syncer = Syncer(self)
+            self.sequencer.overlap_bytes = self.world.random.choice((1, 300, 1_000))
 
     def serve(self):
         self.ledger = self.sequencer.ledger
@@ -116,13 +145,13 @@ class Engine(DiskUser):
         self.release()
 
     def release(self):
-        if reports := self.sequencer.commit():
+        if self.local_gateway:
+            self.local_gateway.run_pair()
+        elif reports := self.sequencer.commit():
             self.venue.witness.on_release(reports)
-            self.publish(reports, self.ledger.seq)
+            self.publish(reports, self.sequencer.writer.committed_seq)
 
     def publish(self, reports, last_seq):
-        if self.local_gateway:
-            self.local_gateway.consume(reports)
         self._broadcast(self.publisher.publish(reports, last_seq, self.world.now_ns))
 
     def accept(self, end):
@@ -160,6 +189,8 @@ class Engine(DiskUser):
         if self.takes_commands:
             self.sequencer.on_timer(self.world.wall_ns())
         self.commit()
+        if self.local_gateway:
+            self.local_gateway.pair.publish_leftovers()
         self._broadcast(self.publisher.heartbeats(self.world.now_ns))
 
     def _broadcast(self, datagrams):

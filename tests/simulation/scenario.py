@@ -64,8 +64,10 @@ def run_until(world, obstacle, check):
 def _unsettled(venue):
     """What has not come to rest yet, if anything."""
     roles = [venue.engine, venue.archiver, venue.accounts, venue.feed, *venue.gateways]
-    if not all(role and role.alive and role.backlog is None for role in roles) or venue.engine.sequencer.unreleased:
-        return "a role is down or busy"
+    if not all(role and role.alive and role.backlog is None for role in roles):
+        return "a role is down or paused"
+    if not venue.engine.sequencer.is_committed():
+        return "the engine is busy"
     ledger = venue.engine.ledger
     if venue.witness.ledger.position() != ledger.position():
         return "another engine has just been elected"

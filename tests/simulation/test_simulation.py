@@ -42,6 +42,7 @@ PATHS = [
     "source fenced",
     "split",
     "stopped by a disk error",
+    "sync overlapped",
     "the account logged in again",
     "the account logged in at another gateway",
     "torn journal tail cut",

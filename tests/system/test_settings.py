@@ -1,10 +1,14 @@
 import re
+import resource
+import sys
+from pathlib import Path
 
 import pytest
 
 from gapless.config import home
 from gapless.config.settings import Settings
 from gapless.errors import Refusal
+from tests.exchange import Exchange
 
 
 @pytest.fixture
@@ -52,3 +56,17 @@ def test_init_keeps_secrets_private_and_never_overwrites(directory):
     assert (directory / home.SECRET_FILE).stat().st_mode & 0o077 == 0
     with pytest.raises(Refusal, match="exists already"):
         home.create(directory, {})
+
+
+def test_memory_is_locked_or_the_start_says_what_it_needs(tmp_path):
+    exchange = Exchange(tmp_path, lock_memory=True)
+    try:
+        if exchange.spawn("up").stdout.readline().startswith("ready"):
+            for role in ("engine", "gateway"):
+                status = Path("/proc", str(exchange.pid(role)), "status").read_text()
+                assert int(re.search(r"VmLck:\s+(\d+)", status)[1]) > 10_000
+        else:
+            assert resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] != resource.RLIM_INFINITY or sys.platform != "linux"
+            assert "lock_memory needs" in exchange.log()
+    finally:
+        exchange.down()

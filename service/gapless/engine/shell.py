@@ -244,5 +244,5 @@ async def start(role: Role) -> None:
 
         await colocated_shell.start(role, engine)
     if settings.ack == "disk":
-        engine.overlap_syncs()
+        engine.overlap_syncs()  # only now, since a colocated gateway must start from a ledger that is all committed
     role.serve_orders()

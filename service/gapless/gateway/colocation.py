@@ -62,9 +62,9 @@ class Colocation:
             self.sequencer.submit(batch, now_ns + self.wall_offset_ns)
         reports = self._commit()
         if len(reports):
-            now_ns = self._answer(reports)
             self.unpublished.append(reports)
             self.unpublished_bytes += len(reports)
+            now_ns = self._answer(reports)
             # No client waits for a datagram here, so a busy millisecond shares one.
             if now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES:
                 self._publish(now_ns)
