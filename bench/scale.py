@@ -56,7 +56,7 @@ def long_run(run):
     with rig.running(run, {}) as exchange:
 
         async def work(load):
-            await rig.timed(exchange, load, orders=orders // 5)
+            await rig.timed(exchange, load, orders=orders // 2)  # long enough for each role's first checkpoint
             before = usages(exchange)
             await rig.timed(exchange, load, orders=orders)
             after, traced = usages(exchange), ROLES[:2] if shutil.which("strace") else ()

@@ -104,9 +104,7 @@ class Settings(Section, frozen=True):
     reserve_orders: Annotated[
         int, doc("open orders for which the engine and the gateway take memory at the start", ge=0, le=10_000_000)
     ] = 16_384
-    lock_memory: Annotated[bool, doc("keeps the engine and the gateway out of swap; needs `ulimit -l unlimited`")] = (
-        False
-    )
+    lock_memory: Annotated[bool, doc("keeps the engine and the gateway out of swap")] = False
     sandbox: Annotated[bool, doc("lets `gapless loadgen` create and fund accounts")] = False
     timezone: Annotated[str, doc('the venue\'s time zone, such as "America/New_York"')] = "UTC"
     partitions: Annotated[int, doc("engines, each with its own instruments; it can grow, not shrink", ge=1, le=16)] = 1

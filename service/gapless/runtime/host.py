@@ -42,14 +42,11 @@ if sys.platform == "linux":
         [b"\1" * HEAP_PIECE_BYTES for _ in range(HEAP_PIECES)]
 
     def lock_memory() -> None:
-        """Each page stays from its first use. Under any limit, an allocation in mid-day could fail instead."""
-        unlimited = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_MEMLOCK, unlimited)
-        if resource.getrlimit(resource.RLIMIT_MEMLOCK) != unlimited:
-            raise Refusal("lock_memory needs `ulimit -l unlimited`; grant that, or set lock_memory = false")
-        if ctypes.CDLL(None, use_errno=True).mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT):
-            raise Refusal(f"cannot lock memory: {os.strerror(ctypes.get_errno())}; set lock_memory = false")
+        """Each page stays from its first use. Under a limit an allocation in mid-day could fail, so none may apply."""
+        _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard if hard == resource.RLIM_INFINITY else 0, hard))
+        if ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT):
+            raise Refusal("lock_memory needs `ulimit -l unlimited` or CAP_IPC_LOCK; grant one, or set it to false")
 
     def boot_id() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
