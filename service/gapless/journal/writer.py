@@ -17,7 +17,6 @@ CHECKSUM_BYTES: Final = 8
 PAGE_BYTES: Final = 4_096
 LARGE_PART_BYTES: Final = 131_072  # a call of its own costs less than joining it to the others
 TOUCH_MARGIN_BYTES: Final = 512
-TOUCH_BYTES: Final = 131_072
 NEW_SEGMENT: Final = "segment.draft"
 
 
@@ -39,7 +38,6 @@ class Writer:
         self.file: File | None = None
         self.offset: i64 = 0
         self.capacity: i64 = 0
-        self.touched: i64 = 0
         self.written_bytes: i64 = 0
         self.inline_segments: i64 = 0  # made here because no spare was ready
         self.failure = ""
@@ -88,20 +86,10 @@ class Writer:
         self._confirm(True)
 
     def touch_ahead(self) -> None:
-        """Takes the mapped segment's next page faults now, between orders, rather than inside one.
-
-        Many at once, because the first in each tick of the kernel's clock also has to update the file's time.
-        """
+        """Takes the mapped segment's next page fault now, between orders, rather than inside one."""
         page = (self.offset + TOUCH_MARGIN_BYTES) // PAGE_BYTES * PAGE_BYTES
-        file = self.file
-        if self.durable or file is None or page < self.offset:
-            return
-        end = page + 1  # a sync behind us may have made it read-only again
-        if page >= self.touched:
-            end = self.touched = page + TOUCH_BYTES
-        while page < min(end, self.capacity):
-            file.write(page, b"\0")
-            page += PAGE_BYTES
+        if not self.durable and self.file is not None and self.offset <= page < self.capacity:
+            self.file.write(page, b"\0")
 
     def _write(self) -> File:
         if self.failure:
@@ -124,8 +112,6 @@ class Writer:
                 small.clear()
         self._put(file, b"".join(small))
         self.appended.clear()
-        if size > PAGE_BYTES:
-            self.touched = self.offset + TOUCH_BYTES  # batches like it have no pause to use
         self.written_bytes += size
         self.written_seq = self.appended_seq
         return file
@@ -167,7 +153,6 @@ class Writer:
         journal.write_segment(head, SEGMENT_MAGIC, files.FORMAT_VERSION, first_seq)
         file.write(0, head.getvalue())
         self.offset = journal.SEGMENT_SIZE
-        self.touched = 0
         self.capacity = file.size()
         # A spare from a run with smaller segments may be too short; it is left without records.
         return file if self.offset + needed <= self.capacity else self._roll(needed)
