@@ -12,8 +12,10 @@ from librt.strings import BytesWriter
 from gapless.archiver.history import History
 from gapless.codecs import commands as layout
 from gapless.codecs import journal, terms
+from gapless.engine import startup
+from gapless.engine.executor import FencedError
 from gapless.errors import Refusal
-from gapless.journal import files, recovery
+from gapless.journal import files, recovery, storage
 from gapless.journal.disk import PlainFile
 from gapless.ledger import changes, commands, kinds
 from gapless.ledger.ledger import Ledger
@@ -44,6 +46,16 @@ def offer(venue, cash, shares):
     venue.deposit(ALICE, USD, cash * DOLLAR)
     venue.deposit(BOB, AAPL, shares)
     venue.order(BOB, SELL, shares, TEN)
+
+
+def test_nothing_is_confirmed_after_the_last_sync_of_a_clean_stop(tmp_path):
+    venue = Journaled(tmp_path, funds=0)
+    venue.sequencer.make(changes.Transfer("unanswered", ALICE, USD, 1), venue.now_ns)
+    startup.stop(venue.sequencer)
+    assert venue.sequencer.commit() == b""
+    with pytest.raises(FencedError, match="stopping"):
+        venue.deposit(ALICE, USD, 1)
+    assert venue.disk.marks()[storage.COMMITTED] == venue.disk.marks()[storage.SYNCED]
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])

@@ -108,7 +108,7 @@ class Engine(DiskUser):
         self.every(10, self._on_timer)
 
     def on_error(self, error):
-        if self.venue.is_poisoned and isinstance(error, IndexError) and self.sequencer.crashed:
+        if self.venue.is_poisoned and isinstance(error, IndexError) and self.sequencer.stopped:
             self.world.note("engine crashed by a command", self.sequencer.state.poisoned)
             self.kill()
         else:

@@ -49,7 +49,7 @@ class Shipper:
 
     def commit(self) -> None:
         # Sent before our own sync, so that the two disks work at once.
-        if self.is_live and self._writer.appended and not self._sequencer.crashed:
+        if self.is_live and self._writer.appended and not self._sequencer.stopped:
             self._send(messages.Records(b"".join(self._writer.appended), self._writer.appended_seq, self.released_seq))
         if reports := self._sequencer.commit():
             self._waiting.append((self._writer.committed_seq, reports))

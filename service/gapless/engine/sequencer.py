@@ -44,7 +44,7 @@ class Sequencer:
         # The engine makes its own commands afresh, so after one crashed it the only way on is without them.
         self.timers_suspended = len(self.poisoned) < len(state.poisoned)
         self.poisoned_orders = list(state.poisoned_orders)
-        self.crashed = False
+        self.stopped = False  # after an error or the last sync: nothing more runs or is confirmed
 
     def watch(self) -> None:
         """Marks each command before it runs, for a while: one that kills the process cannot be named afterwards."""
@@ -65,7 +65,7 @@ class Sequencer:
 
         With a syncer, a large batch is left syncing. Call again when that is done, or when more has been submitted.
         """
-        if self.crashed:
+        if self.stopped:
             return b""
         syncer, safe = self.syncer, self.syncing
         if syncer is not None:
@@ -126,8 +126,8 @@ class Sequencer:
         self._run(commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command), now_ns)
 
     def _run(self, batch: bytes, now_ns: i64) -> None:
-        if self.crashed:
-            raise FencedError("the engine is stopping after an error")
+        if self.stopped:
+            raise FencedError("the engine is stopping")
         before = self.ledger.seq
         time_ns = max(now_ns, self.ledger.time_ns)
         self.executor.running_number = layout.batch_first_number(batch, 0)  # if it fails before any command runs
@@ -160,7 +160,7 @@ class Sequencer:
         self.writer.marks[storage.RUNNING_NUMBER] = number
 
     def _note_poison(self, batch: bytes, number: i64) -> None:
-        self.crashed = True
+        self.stopped = True
         self.writer.marks[storage.RUNNING_NUMBER] = 0
         self.state.poisoned = [*self.poisoned[-REMEMBERED_POISON:], (layout.batch_source(batch, 0), number)]
         at = mold.fit_blocks(batch, layout.BATCH_SIZE, len(batch), number - layout.batch_first_number(batch, 0))[0]

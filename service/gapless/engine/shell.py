@@ -143,7 +143,7 @@ class _EngineLink(PulsingLink):
             elif frame:
                 self._engine.sequencer.submit(frame, time.time_ns())
         except FencedError as error:
-            if not self._engine.sequencer.crashed:
+            if not self._engine.sequencer.stopped:
                 log.warning("source fenced", cause=str(error))
                 self.send(str(error).encode())
             self.close(str(error))

@@ -72,6 +72,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
 
 def stop(sequencer: Sequencer) -> None:
     """After a clean stop nothing acknowledged is in memory only."""
+    sequencer.stopped = True  # connections are still read while the loop winds down
     writer = sequencer.writer
     if not writer.durable and not writer.failure and not writer.marks[storage.SYNC_FAILED]:
         upkeep.sync_committed(writer.disk)
