@@ -1,17 +1,17 @@
-"""What the feed reader and the market view share: a task that keeps state current while others wait on that state."""
+"""What the feed reader and the market view share: a task of their own that keeps their state current."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
+from gapless_protocol.watched import Watched
 
-class Background:
-    """Use it with `async with`, or run `run` as a task."""
+
+class Background(Watched):
+    """Use it with `async with`, or run `run` as a task. `until` also looks a few times a second."""
 
     def __init__(self) -> None:
-        self._activity = asyncio.Event()  # set whenever the state may have changed, and when `run` ends
-        self._failure: BaseException | None = None
+        super().__init__()
         self._task: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -26,11 +26,3 @@ class Background:
 
     async def run(self) -> None:
         raise NotImplementedError
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each change, and a few times a second. Raises what ended `run`, if anything did."""
-        while not condition():
-            if self._failure is not None:
-                raise self._failure
-            self._activity.clear()
-            await self._activity.wait()

@@ -13,12 +13,13 @@ from gapless_protocol import codes, soup
 from gapless_protocol.client.errors import BacklogError, ClientError, ClosedError
 from gapless_protocol.client.line import Gateways, Line, Terms
 from gapless_protocol.client.orders import Event, Instrument, Order, Request
+from gapless_protocol.watched import Watched
 
 LOGOUT_S = 2.0
 MAX_UNREAD_EVENTS = 1_000_000
 
 
-class Connection:
+class Connection(Watched):
     def __init__(
         self,
         address: str | Sequence[str],
@@ -43,6 +44,7 @@ class Connection:
             raise ValueError("the password is not 1 to 10 ASCII characters, as SoupBinTCP needs")
         if max_pending < 1 or timeout_s <= 0:
             raise ValueError("max_pending and timeout_s must be above 0")
+        super().__init__()
         self.username = username
         gateways = Gateways([one.strip() for one in (address.split(",") if isinstance(address, str) else address)])
         self._terms = Terms(
@@ -66,9 +68,8 @@ class Connection:
         self._directory: dict[str, Instrument] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._has_begun = False  # every line has logged in
-        self._failure: BaseException | None = ClientError("the client is not connected; use `async with`")
+        self._failure = ClientError("the client is not connected; use `async with`")
         self._flush_due = False
-        self._activity = asyncio.Event()
         self._waiting: dict[object, asyncio.Event] = {}
         self._readers: WeakSet[_Events] = WeakSet()
 
@@ -132,14 +133,6 @@ class Connection:
         finally:
             self._fail(ClosedError("the client was closed"))
         await asyncio.wait(self._tasks)
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each arrival. Raises what ended the client, if anything did."""
-        while not condition():
-            if self._failure is not None:
-                raise self._failure
-            self._activity.clear()
-            await self._activity.wait()
 
     def events(self) -> AsyncIterator[Event]:
         """Every event from this call on, until the client is closed or the iterator dropped."""
