@@ -6,7 +6,7 @@ import pytest
 
 from gapless.ledger import changes
 from gapless_protocol import codes, rejections
-from tests.engine.venue import GATEWAY, IOC, UNTIL_CANCELED, Trader, at_least, iceberg, lifetime, stop
+from tests.engine.venue import AAPL, GATEWAY, IOC, UNTIL_CANCELED, USD, Trader, at_least, iceberg, lifetime, stop
 from tests.wire import MARKET, cancel, enter, query, replace, units
 
 TEN = units("10")
@@ -165,6 +165,15 @@ def test_the_operator_cancels_one_order_or_delists(venue, a):
     venue.change(changes.OrdersCanceled(a.number, ref=1))
     venue.configure(listed=False)
     assert a.events() == [("C", 1, 1, "S"), ("C", 2, 1, "S")]
+
+
+def test_a_symbol_that_is_listed_again_is_its_new_instrument(venue, a):
+    a.send(enter(1, "B", 1, "10"))
+    venue.configure(listed=False)
+    assert a.send(enter(2, "B", 1, "10")) == [("C", 1, 1, "S"), ("J", 2, rejections.INVALID_SYMBOL)]
+    venue.change(changes.InstrumentSet(3, "AAPL", AAPL, USD, 100, 10))
+    assert a.send(enter(3, "B", 1, "10"), enter(4, "B", 1, "10")) == [("A", 3, 1), ("A", 4, 1)]
+    assert [order.instrument for order in venue.ledger.account(a.number).open_orders()] == [3, 3]
 
 
 def test_a_cross_clears_orders_from_before_the_tick_changed(venue, a, b):

@@ -181,7 +181,7 @@ class Venue:
 
     def attempt(self, change):
         """Returns the reason if the change is refused."""
-        made = self._run_own(commands.change(change))
+        made = self.run_own(commands.change(change))
         answer = change_in(made, 0) if made[2] == kinds.CHANGED else None
         return answer.reason if isinstance(answer, changes.Refused) else ""
 
@@ -193,7 +193,7 @@ class Venue:
 
     def wait(self, seconds):
         self.now_ns += int(seconds * SECOND_NS)
-        self._run_own(commands.bare(kinds.TICK))
+        self.run_own(commands.bare(kinds.TICK))
 
     def next_day(self):
         self.change(changes.DayEnded())
@@ -257,7 +257,7 @@ class Venue:
                 assert not any(balance.pending for balance in account.balances.entries())
                 assert snapshot.dump_account(account) == snapshot.dump_account(self.ledger.account(account.number))
 
-    def _run_own(self, command):
+    def run_own(self, command):
         made = self._run(commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command))
         self.settle()
         return made

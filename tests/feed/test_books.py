@@ -11,7 +11,7 @@ import pytest
 from gapless_protocol import mold
 from gapless_protocol.layouts.itch import MESSAGES
 from gapless_protocol.marketdata import files, messages
-from gapless_protocol.marketdata.books import Books, Observer
+from gapless_protocol.marketdata.books import CACHED_ORDERS, Books, Observer
 from tests.feed.venue import Venue
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -62,6 +62,19 @@ def test_the_levels_equal_a_naive_count(prices, look_every):
                 assert (side.top(), len(side)) == (levels[:10], len(levels))
                 assert side.best() == (levels[0][0] if levels else 0)
     assert books.anomalies == 0
+
+
+@pytest.mark.parametrize("run", [1, 63, 64, 65, 1000])
+def test_many_orders_give_the_same_book_in_runs_of_any_length(run):
+    chance, books, count = random.Random(run), Books(), 2 * CACHED_ORDERS
+    apply(books, *(add(ref, b"B", 2, ref % 7 + 1) for ref in range(count)))
+    gone, short = chance.sample(range(count), 1000), block(b"S", b"Q")
+    blocks = [one for ref in gone for one in (execute(ref, 2), *[short] * chance.randrange(3))]
+    for at in range(0, len(blocks), run):
+        apply(books, *blocks[at : at + run])
+    left = Counter(ref % 7 + 1 for ref in set(range(count)) - set(gone))
+    assert books.book(1).bids.top() == [(price, 2 * left[price], left[price]) for price in range(7, 0, -1)]
+    assert (books.seq, books.anomalies) == (count + len(blocks), 0)
 
 
 def test_levels_that_are_gone_take_no_memory():

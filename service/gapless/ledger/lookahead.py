@@ -17,6 +17,7 @@ from gapless_protocol import mold
 
 MESSAGES: Final = 128  # at a time
 WORTHWHILE_BYTES: Final = 512
+NOBODY: Final = -1  # no message can name it, so turning to it always empties the notes
 
 
 @final
@@ -24,7 +25,7 @@ class Lookahead:
     """Each `over` method returns the offset at which to call it again."""
 
     def __init__(self) -> None:
-        self.account: i64 = 0  # whose UserRefNums have been noted
+        self.account: i64 = NOBODY  # whose UserRefNums have been noted
         self.entering = vec[i64]([0] * MESSAGES)
         self.entering_count: i64 = 0
         self.leaving = vec[i64]([0] * MESSAGES)
@@ -45,7 +46,7 @@ class Lookahead:
                 self._note_leaving(reports.reduced_ref(data, at))
             at = mold.block_end(data, at)
             left -= 1
-        self._turn_to(accounts, 0, False)
+        self._turn_to(accounts, NOBODY, False)
         return at
 
     def over_commands(self, accounts: vec[Account | None], batch: bytes, at: i64) -> i64:
@@ -64,7 +65,7 @@ class Lookahead:
                 self._note_leaving(commands.resize_ref(batch, at))
             at = mold.block_end(batch, at)
             left -= 1
-        self._turn_to(accounts, 0, True)
+        self._turn_to(accounts, NOBODY, True)
         return at
 
     def _note_entering(self, ref: i64) -> None:

@@ -1,0 +1,63 @@
+"""Looking ahead changes no result. It needs long batches, and for books a wide venue."""
+
+import random
+
+import pytest
+
+from gapless.engine.executor import Executor
+from gapless.engine.lookahead import CACHED_BOOKS
+from gapless.ledger import changes, commands, kinds, snapshot
+from gapless.ledger.lookahead import MESSAGES
+from gapless_protocol import mold
+from tests.engine.venue import AAPL, GATEWAY, USD
+from tests.wire import cancel, enter
+
+
+def singly(executor, batch, time_ns):
+    """One command is too short for a look ahead."""
+    reports, at = b"", len(commands.batch(GATEWAY, 0, b""))
+    while at < len(batch):
+        end = mold.block_end(batch, at)
+        number = executor.ledger.sources[GATEWAY].last_number + 1
+        reports += executor.execute(commands.batch(GATEWAY, number, batch[at:end]), time_ns, 0)
+        at = end
+    return reports
+
+
+def request(chance, ref, symbols):
+    price, earlier = 100_000 + 100 * chance.randint(-5, 5), chance.randint(1, ref)
+    order = enter(ref, chance.choice("BS"), chance.randint(1, 5), price, chance.choice(symbols))
+    return chance.choice((order, order, order, cancel(earlier), cancel(earlier)))
+
+
+def test_long_batches_on_a_wide_venue_give_the_reports_of_single_commands(venue, a, b):
+    symbols = [f"S{number}" for number in range(3, CACHED_BOOKS + 10)]
+    listings = [changes.InstrumentSet(number, symbol, AAPL, USD, 100, 1) for number, symbol in enumerate(symbols, 3)]
+    venue.run_own(b"".join(map(commands.change, listings)))
+    chance, twin = random.Random(1), Executor(snapshot.load(snapshot.dump(venue.ledger)))
+    traded = ["AAPL", "NOPE", *symbols[::50], symbols[-1]]
+    for first in range(1, 1200, 300):
+        venue.paused = True
+        for ref in range(first, first + 300, 50):
+            for trader in (a, b):
+                packets = b"".join(request(chance, number, traded) for number in range(ref, ref + 50))
+                venue.gateway.on_data(trader.connection, packets, venue.now_ns)
+        venue.settle()
+        (batch,), before = venue.batches, len(venue.history)
+        expected = singly(twin, batch, venue.now_ns)
+        venue.resume()
+        assert venue.history[before:] == expected
+    assert venue.executor.market.trades > 100
+    assert snapshot.dump(twin.ledger) == snapshot.dump(venue.ledger)
+
+
+@pytest.mark.parametrize("account", [0, 99])
+def test_a_long_batch_for_an_account_that_does_not_exist_is_ignored(venue, a, account):
+    venue.paused = True
+    a.post(enter(1, "B", 1, "10"))
+    order = venue.batches[0][len(commands.batch(GATEWAY, 0, b"")) :]
+    header = commands.bare(kinds.ENTER, account)
+    stray, count = order[:2] + header[2:] + order[len(header) :], 3 * MESSAGES
+    number, seq = venue.ledger.sources[GATEWAY].last_number + 1, venue.ledger.seq
+    venue.executor.execute(commands.batch(GATEWAY, number, stray * count), venue.now_ns, 0)
+    assert (venue.ledger.seq - seq, venue.executor.market.open_orders) == (count, 0)
