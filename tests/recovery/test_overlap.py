@@ -33,7 +33,7 @@ class SlowDisk:
             real_sync(file)
 
         monkeypatch.setattr(PlainFile, "sync", sync)
-        self.sequencer.syncer = ThreadSyncer(self.done.release)
+        self.sequencer.syncer = ThreadSyncer(lambda took_ns: self.done.release())
 
     def submit(self, count):
         ledger = self.venue.ledger

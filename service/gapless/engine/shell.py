@@ -73,9 +73,9 @@ class Engine:
         self.sequencer.writer.touch_ahead()
 
     def overlap_syncs(self) -> None:
-        def on_synced() -> None:
+        def on_synced(took_ns: int) -> None:
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                self.role.loop.call_soon_threadsafe(self.commit)
+                self.role.loop.call_soon_threadsafe(self._after_sync, took_ns)
 
         self.sequencer.syncer = ThreadSyncer(on_synced)
 
@@ -91,6 +91,10 @@ class Engine:
         elif not self._commit_scheduled:
             self._commit_scheduled = True
             self.role.loop.call_soon(self.commit)
+
+    def _after_sync(self, took_ns: int) -> None:
+        self.commit_times.observe(took_ns)  # or a slow disk would go unseen while the engine does not wait for it
+        self.commit()
 
     def _release(self) -> None:
         if reports := self.sequencer.commit():
@@ -115,7 +119,9 @@ class Engine:
         metrics.counter("trades", "Trades made", lambda: market.trades)
         metrics.counter("journal_written_bytes", "Bytes appended to the journal", lambda: writer.written_bytes)
         metrics.counter("journal_inline_segments", "Segments made on the order path", lambda: writer.inline_segments)
-        metrics.histogram("journal_commit_seconds", "Time that the engine spent making a batch safe", self.commit_times)
+        metrics.histogram(
+            "journal_commit_seconds", "Time of each commit, and of each sync in the background", self.commit_times
+        )
         metrics.histogram("batch_commands", "Commands that shared one commit", sequencer.batch_sizes)
 
 

@@ -1,6 +1,7 @@
 """A thread that syncs one batch while the engine matches the next."""
 
 import threading
+import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
@@ -8,8 +9,8 @@ from gapless.journal.storage import File
 
 
 class ThreadSyncer:
-    def __init__(self, on_done: Callable[[], object]) -> None:
-        """`on_done` is called in the thread."""
+    def __init__(self, on_done: Callable[[int], object]) -> None:
+        """`on_done` is called in the thread, with the nanoseconds that the sync took."""
         self._on_done = on_done
         self._files: SimpleQueue[File] = SimpleQueue()
         self._news: SimpleQueue[OSError | None] = SimpleQueue()  # of each sync: its start, then its end
@@ -31,10 +32,11 @@ class ThreadSyncer:
         while True:
             file = self._files.get()
             self._news.put(None)
+            started_ns = time.monotonic_ns()
             try:
                 file.sync()
             except OSError as error:
                 self._news.put(error)
             else:
                 self._news.put(None)
-            self._on_done()
+            self._on_done(time.monotonic_ns() - started_ns)
