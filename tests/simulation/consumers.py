@@ -14,7 +14,6 @@ from gapless_protocol import codes, mold
 from gapless_protocol.marketdata.books import Books
 from gapless_protocol.reorder import Sink
 from tests.simulation.engine import SECRET, CommandLink, Role
-from tests.simulation.witness import split
 from tests.simulation.world import MS
 
 
@@ -279,9 +278,8 @@ class GatewayRole(Consumer):
 
     def show_released(self, published=b""):
         """A colocated gateway answers before it publishes, and the witness must not be behind either."""
-        witness = self.venue.witness
-        if self.engine and (unseen := self.engine.sequencer.writer.committed_seq - witness.ledger.seq):
-            witness.on_release(b"".join(split(published + b"".join(self.pair.unpublished))[-unseen:]))
+        if self.engine:
+            self.engine.show_released(published + b"".join(self.pair.unpublished))
 
     def _publish(self, reports, last_seq, now_ns):
         self.show_released(reports)

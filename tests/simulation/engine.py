@@ -11,6 +11,7 @@ from gapless.journal import checkpoints, files, storage, upkeep
 from gapless.stream import names
 from gapless.stream.publisher import Publisher
 from tests.simulation.disk import CrashError
+from tests.simulation.witness import split
 from tests.simulation.world import MS, Pipe, Process
 
 SECRET = b"the simulated exchange's secret"
@@ -63,6 +64,8 @@ class Syncer:
 
     def finish(self):
         self.file.sync()
+        # From here the archiver may serve them, even if the engine dies on its next write and publishes none.
+        self.engine.venue.witness.on_release(self.engine.sequencer.syncing)
 
 
 class Engine(DiskUser):
@@ -148,8 +151,14 @@ class Engine(DiskUser):
         if self.local_gateway:
             self.local_gateway.run_pair()
         elif reports := self.sequencer.commit():
-            self.venue.witness.on_release(reports)
+            self.show_released(reports)
             self.publish(reports, self.sequencer.writer.committed_seq)
+
+    def show_released(self, latest):
+        """Shows the witness those of the latest committed reports that it has not seen."""
+        witness = self.venue.witness
+        if unseen := self.sequencer.writer.committed_seq - witness.ledger.seq:
+            witness.on_release(b"".join(split(latest)[-unseen:]))
 
     def publish(self, reports, last_seq):
         self._broadcast(self.publisher.publish(reports, last_seq, self.world.now_ns))
