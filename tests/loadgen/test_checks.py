@@ -11,11 +11,12 @@ from gapless.loadgen.balances import reconcile
 from gapless.loadgen.latencies import Latencies
 from gapless.loadgen.provision import Asset
 from gapless.loadgen.records import Listing
-from gapless.loadgen.session import CLIENT_ID, CheckError, Desk, Session
+from gapless.loadgen.session import CheckError, Desk, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch
 
+CLIENT_ID = Desk().client_id
 PRICE = 1_000_000
 LISTING = Listing("AAPL", 1, 0, 100, 1, 100, PRICE)
 ASSETS = [Asset("USD", 4), Asset("AAPL", 0)]
