@@ -1,6 +1,7 @@
 """Compiles the cores with mypyc. A core is any module that imports native integers."""
 
 import os
+import platform
 from pathlib import Path
 
 from mypyc.build import mypycify
@@ -29,10 +30,13 @@ RARE_CALLS = (
 )
 hints = Path("build", "rare_calls.h")
 hints.write_text("struct _object;\n" + "".join(f"__attribute__((cold)) {call};\n" for call in RARE_CALLS))
+# Those paths also make even a one-line function look too large to inline. Clang ignores these.
+flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
+if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
+    flags.append("-flto=auto")  # the one large file is then compiled on every core
 for extension in extensions:
-    extension.extra_compile_args += ["-include", str(hints)]
-    # Those paths also make even a one-line function look too large to inline. Clang ignores these.
-    extension.extra_compile_args += ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
+    extension.extra_compile_args += ["-include", str(hints), *flags]
+    extension.extra_link_args += flags
 
 setup(
     package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
