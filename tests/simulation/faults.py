@@ -68,6 +68,8 @@ def send_poison(world, venue):
     gateway = world.random.choice(venue.gateways)
 
     def send():
+        if gateway.engine and gateway.engine.backlog is not None:
+            return  # a command could follow it in the batch, and be read as its body
         gateway.answers[gateway.core.flights.add_for_shell(commands.bare(kinds.ATTACH, 2))] = refused
         venue.is_poisoned = True
         gateway.flush()
