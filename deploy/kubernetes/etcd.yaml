@@ -29,6 +29,7 @@ spec:
               value: etcd-0=http://etcd-0.etcd:2380,etcd-1=http://etcd-1.etcd:2380,etcd-2=http://etcd-2.etcd:2380
             - {name: ETCD_HEARTBEAT_INTERVAL, value: "50"}
             - {name: ETCD_ELECTION_TIMEOUT, value: "500"}
+            - {name: ETCD_PRE_VOTE, value: "true"}
             - {name: ETCD_AUTO_COMPACTION_RETENTION, value: "1h"}
           ports:
             - {name: client, containerPort: 2379}

@@ -28,6 +28,7 @@ x-etcd-settings: &etcd-settings
   ETCD_INITIAL_CLUSTER: a=http://etcd-a:2380,b=http://etcd-b:2380,c=http://etcd-c:2380
   ETCD_HEARTBEAT_INTERVAL: "50"
   ETCD_ELECTION_TIMEOUT: "500"
+  ETCD_PRE_VOTE: "true"
   ETCD_AUTO_COMPACTION_RETENTION: 1h
 
 x-role: &role

@@ -23,6 +23,7 @@ def start_etcd(directory, name, client_url, peers, prefix=()):
         "initial-cluster": ",".join(f"{member}={url}" for member, url in peers.items()),
         "heartbeat-interval": 50,
         "election-timeout": 500,
+        "pre-vote": "true",
     }
     arguments = [f"--{option}={value}" for option, value in options.items()]
     return subprocess.Popen([*prefix, "etcd", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

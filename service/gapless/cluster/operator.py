@@ -26,15 +26,21 @@ def _etcd(home: Home) -> contextlib.aclosing[Etcd]:
     return contextlib.aclosing(Etcd(home))
 
 
-async def find_leader(home: Home) -> records.Leader:
-    """Waits out an election."""
+async def find_leader(home: Home, waits_for_etcd: bool = False) -> records.Leader:
+    """Waits out an election, and if asked one of etcd's own."""
     deadline_s = time.monotonic() + PATIENCE_S
     async with _etcd(home) as etcd:
-        while (leader := (await look_up(etcd)).leader) is None:
-            if time.monotonic() > deadline_s:
+        while True:
+            is_late = time.monotonic() > deadline_s
+            try:
+                if (leader := (await look_up(etcd)).leader) is not None:
+                    return leader
+            except EtcdError:
+                if is_late or not waits_for_etcd:
+                    raise
+            if is_late:
                 raise Refusal("the cluster has no leader; the engines' logs say why")
             await asyncio.sleep(POLL_S)
-    return leader
 
 
 async def fail_over(home: Home) -> records.Leader:
@@ -56,7 +62,7 @@ async def fail_over(home: Home) -> records.Leader:
         raise Refusal(f"cannot reach the leader at {old.name}: {error.strerror or 'no answer'}") from None
     if not answers or isinstance(answers[0], messages.Declined):
         raise Refusal(getattr(answers[0], "reason", "") if answers else f"the leader did not answer: {cause}")
-    new = await find_leader(home)
+    new = await find_leader(home, waits_for_etcd=True)  # the hand-over has begun, so its outcome is worth a wait
     if new == old:
         raise Refusal(f"the standby did not take over, so {old.name} leads again; see the standby's log")
     return new
