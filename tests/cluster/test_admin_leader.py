@@ -1,7 +1,13 @@
 """`gapless admin` in a cluster."""
 
+import asyncio
 import json
+import signal
 
+import pytest
+
+from gapless.cluster.etcd import EtcdError
+from gapless.cluster.operator import find_leader
 from tests.cluster.rig import leads, wait_in_sync
 from tests.exchange import PASSWORD, eventually
 
@@ -51,3 +57,18 @@ def test_the_load_generator_runs_on_the_standbys_host(cluster):
     wait_in_sync(first, second)
     done = second.cli("loadgen", "--orders", 100)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+async def test_the_outcome_of_a_hand_over_outwaits_a_silent_etcd(cluster):
+    host = cluster.add_host(cluster={"lease_s": 60})
+    host.spawn("engine")
+    eventually(lambda: leads(host))
+    cluster.etcd.send_signal(signal.SIGSTOP)
+    patient = asyncio.create_task(find_leader(host.home, waits_for_etcd=True))
+    try:
+        for _ in range(2):
+            with pytest.raises(EtcdError):
+                await find_leader(host.home)
+    finally:
+        cluster.etcd.send_signal(signal.SIGCONT)
+    assert (await patient).name == host.settings.cluster.listen
