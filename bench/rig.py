@@ -82,9 +82,9 @@ def running(run, settings, before_start=None):
 
 def under_load(exchange, work, **plan):
     """Returns what `work(load)` does, once the books are filled. The balances must reconcile afterwards."""
+    load = Load(exchange.home, Plan(timeout=120, **plan))
 
     async def session():
-        load = Load(exchange.home, Plan(timeout=120, **plan))
         async with load.connected():
             await load.prepare()
             outcome = await work(load)
