@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 
@@ -19,6 +21,8 @@ from gapless.journal.disk import Directory
 PATIENCE_S = 15.0
 POLL_S = 0.02
 
+T = TypeVar("T")
+
 
 def _etcd(home: Home) -> contextlib.aclosing[Etcd]:
     if not home.settings.cluster.etcd:
@@ -26,21 +30,27 @@ def _etcd(home: Home) -> contextlib.aclosing[Etcd]:
     return contextlib.aclosing(Etcd(home))
 
 
-async def find_leader(home: Home, waits_for_etcd: bool = False) -> records.Leader:
-    """Waits out an election, and if asked one of etcd's own."""
+async def _watch(home: Home, pick: Callable[[records.ClusterState], T], waits_for_etcd: bool) -> T:
+    """Looks at etcd until `pick` finds something, or time is up."""
     deadline_s = time.monotonic() + PATIENCE_S
     async with _etcd(home) as etcd:
         while True:
             is_late = time.monotonic() > deadline_s
             try:
-                if (leader := (await look_up(etcd)).leader) is not None:
-                    return leader
+                if (found := pick(await look_up(etcd))) or is_late:
+                    return found
             except EtcdError:
                 if is_late or not waits_for_etcd:
                     raise
-            if is_late:
-                raise Refusal("the cluster has no leader; the engines' logs say why")
             await asyncio.sleep(POLL_S)
+
+
+async def find_leader(home: Home, waits_for_etcd: bool = False) -> records.Leader:
+    """Waits out an election, and if asked one of etcd's own."""
+    leader = await _watch(home, lambda state: state.leader, waits_for_etcd)
+    if leader is None:
+        raise Refusal("the cluster has no leader; the engines' logs say why")
+    return leader
 
 
 async def fail_over(home: Home) -> records.Leader:
@@ -70,14 +80,10 @@ async def fail_over(home: Home) -> records.Leader:
 
 async def find_standby(home: Home) -> str:
     """Waits for one to be in sync. Empty if none is in time."""
-    deadline_s = time.monotonic() + PATIENCE_S
-    async with _etcd(home) as etcd:
-        while time.monotonic() < deadline_s:
-            with contextlib.suppress(EtcdError):
-                if (custody := (await look_up(etcd)).custody) is not None and custody.standby:
-                    return custody.standby
-            await asyncio.sleep(POLL_S)
-    return ""
+    try:
+        return await _watch(home, lambda state: state.custody.standby if state.custody else "", waits_for_etcd=True)
+    except EtcdError:
+        return ""
 
 
 async def promote(home: Home, accept_loss: bool) -> str:
