@@ -140,18 +140,15 @@ class Follower:
 
     def _drain(self, receiver: socket.socket) -> None:
         now_ns = time.monotonic_ns()
-        for count in range(1, sockets.BURST + 1):
-            try:
-                datagram = receiver.recv(sockets.MAX_DATAGRAM_BYTES)
-            except BlockingIOError:
-                break
+        count = 0
+        for count, (datagram, _) in enumerate(sockets.waiting_datagrams(receiver), 1):
             if self.discard is None or not self.discard():
                 self.subscriber.on_datagram(datagram, now_ns)
             if self._urgent and count == 1 and len(datagram) < SHORT_DATAGRAM_BYTES and next(self._shortcuts):
                 break  # mostly the only one; if not, the loop calls again
             if self._urgent and len(datagram) > LONG_DATAGRAM_BYTES:
                 self._after_burst()  # clients hear before we read on
-        else:
+        if count == sockets.BURST:
             self.role.loop.call_soon(self._drain, receiver)
         self._settle(now_ns)
 
