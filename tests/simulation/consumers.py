@@ -8,6 +8,7 @@ from gapless.gateway import connection as states
 from gapless.gateway.colocation import Colocation
 from gapless.gateway.core import Gateway
 from gapless.ledger import snapshot
+from gapless.runtime.histogram import durations
 from gapless.stream import names
 from gapless.stream.subscriber import Subscriber
 from gapless_protocol import codes, mold
@@ -215,7 +216,9 @@ class GatewayRole(Consumer):
             self.engine.local_gateway = self
             self.engine.overlap_syncs()
             run_soon = partial(self.after, 0, self._send_commands)
-            self.pair = Colocation(self.core, self.engine.sequencer, lambda: self.world.now_ns, self._publish, run_soon)
+            self.pair = Colocation(
+                self.core, self.engine.sequencer, lambda: self.world.now_ns, durations(), self._publish, run_soon
+            )
         else:
             self.link = CommandLink(self, self.core.outbox, ledger.position, self.rebuild)
             self.follower = Follower(self, self.core, ledger.position(), self.flush)

@@ -17,9 +17,13 @@ class ColocatedServer(Server):
         super().__init__(role, snapshot.load(snapshot.dump_venue(engine.ledger), partial=True))
         self.metrics.counter("stream_gaps", "Holes in the report stream; a colocated gateway has none", lambda: 0)
         self._pair = Colocation(
-            self.core, engine.sequencer, time.monotonic_ns, engine.broadcast.publish, self.send_soon
+            self.core,
+            engine.sequencer,
+            time.monotonic_ns,
+            engine.commit_times,
+            engine.broadcast.publish,
+            self.send_soon,
         )
-        self._pair.sync_times = engine.commit_times
         self._follow_wall_clock()
         role.every(TIMER_S, self._follow_wall_clock)
         engine.after_timer = self._pair.publish_leftovers

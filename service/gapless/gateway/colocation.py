@@ -8,7 +8,7 @@ from mypy_extensions import i64
 from gapless.engine.sequencer import Sequencer
 from gapless.gateway.connection import Connection
 from gapless.gateway.core import Gateway
-from gapless.runtime import histogram
+from gapless.runtime.histogram import Histogram
 from gapless_protocol import mold
 
 SLICE_BYTES: Final = 65_536
@@ -25,6 +25,7 @@ class Colocation:
         core: Gateway,
         sequencer: Sequencer,
         clock: Callable[[], int],
+        sync_times: Histogram,
         publish: Callable[[bytes, int, int], None],
         run_soon: Callable[[], object],
     ) -> None:
@@ -33,7 +34,7 @@ class Colocation:
         self.clock = clock
         self.publish = publish
         self.run_soon = run_soon
-        self.sync_times = histogram.durations()
+        self.sync_times = sync_times
         self.wall_offset_ns: i64 = 0  # the time of day, less the clock
         self.unpublished: list[bytes] = []
         self.unpublished_bytes: i64 = 0
@@ -68,8 +69,7 @@ class Colocation:
             # No client waits for a datagram here, so a busy millisecond shares one.
             if now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES:
                 self._publish(now_ns)
-            else:
-                self.sequencer.writer.touch_ahead()
+            self.sequencer.writer.touch_ahead()
         if outbox.last_number > outbox.taken_number:
             self.run_soon()
 
