@@ -43,6 +43,7 @@ lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=protocol:service $(BIN)/lint-imports --no-cache
 
 codecs: .venv/tools
 	PYTHONPATH=protocol:service $(BIN)/python tools/generate_codecs.py

@@ -14,7 +14,7 @@ from pathlib import Path
 import bench
 from bench import plots, table
 from bench.rig import PEER_FIGURES
-from gapless.ledger import ledger
+from gapless.domain import ledger
 
 FIRST = ("latency", "throughput", "scale")
 

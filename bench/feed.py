@@ -12,11 +12,11 @@ from pathlib import Path
 from hdrh.histogram import HdrHistogram
 
 from bench import Row
-from gapless.feed.addresses import reader_addresses
-from gapless.feed.market import Market, Progress
-from gapless.feed.mold_server import Sender
-from gapless.ledger import changes
-from gapless.ledger.ledger import Ledger
+from gapless.domain import changes
+from gapless.domain.ledger import Ledger
+from gapless.roles.feed.addresses import reader_addresses
+from gapless.roles.feed.market import Market, Progress
+from gapless.roles.feed.mold_server import Sender
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as mold_layout
 from gapless_protocol.marketdata import files

@@ -11,12 +11,12 @@ from pathlib import Path
 from librt.strings import BytesWriter
 
 from bench import Row, Run
-from gapless.archiver.history import History
-from gapless.codecs import commands as layout
-from gapless.codecs import terms
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as layout
+from gapless.domain.codecs import terms
+from gapless.domain.ledger import Ledger
 from gapless.journal import shelf, storage, upkeep
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import Ledger
+from gapless.roles.archiver.history import History
 from gapless_protocol import codes, soup
 from tests.exchange import GAPLESS, PASSWORD, Exchange, descendants, eventually, is_running
 from tests.feed.venue import BUY, CENT, PRICE, SELL

@@ -17,9 +17,9 @@ from librt.strings import BytesWriter
 
 from bench import Row
 from bench.rig import BOOK_PEERS
-from gapless.codecs import commands as layout
-from gapless.codecs import terms
-from gapless.ledger import changes, commands, kinds
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as layout
+from gapless.domain.codecs import terms
 from gapless_protocol import codes
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
 from tests.engine import venue as rig

@@ -8,8 +8,8 @@ import socket
 import time
 
 from bench.rig import engine_core, off_core
-from gapless.loadgen.latencies import Latencies
 from gapless.runtime import host
+from gapless.tools.loadgen.latencies import Latencies
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as soup_codec
 

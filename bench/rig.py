@@ -10,9 +10,9 @@ from pathlib import Path
 
 import uvloop
 
-from gapless.demo.stage import scrape
-from gapless.loadgen.plan import Plan
-from gapless.loadgen.run import Run as Load
+from gapless.tools.demo.stage import scrape
+from gapless.tools.loadgen.plan import Plan
+from gapless.tools.loadgen.run import Run as Load
 from tests.exchange import Exchange
 
 # paritytrading/parity on a shared 2-core Linux machine over loopback; its throughput with 256 orders in flight.

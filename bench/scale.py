@@ -11,9 +11,9 @@ from pathlib import Path
 import uvloop
 
 from bench import Row, rig
-from gapless.loadgen.plan import Plan
-from gapless.loadgen.provision import OWN_BASE, OWN_DECIMALS, OWN_QUOTE, own_symbols
-from gapless.loadgen.run import Run as Load
+from gapless.tools.loadgen.plan import Plan
+from gapless.tools.loadgen.provision import OWN_BASE, OWN_DECIMALS, OWN_QUOTE, own_symbols
+from gapless.tools.loadgen.run import Run as Load
 
 ROLES = ("gateway", "engine", "archiver", "accounts")
 MEGABYTE = 1e6

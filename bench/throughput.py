@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 
 from bench import Row, plots, rig
-from gapless.demo.story import lose_datagrams
+from gapless.tools.demo.story import lose_datagrams
 from tests.admin.test_door import certify
 from tests.feed.test_books import DATA
 

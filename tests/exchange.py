@@ -16,10 +16,10 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gapless.admin.client import AdminClient
 from gapless.config import home
 from gapless.config.fields import split_address
 from gapless.config.ports import on_free_ports
+from gapless.roles.admin.client import AdminClient
 from tests.wire import Client
 
 GAPLESS = [sys.executable, "-P", "-m", "gapless"]

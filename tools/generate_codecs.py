@@ -104,8 +104,8 @@ def ruff(source, target, *arguments):
 
 def generated():
     """Yields each layouts module, the path of its codec, and the codec's source."""
-    for path in sorted([*ROOT.glob("protocol/*/layouts/*.py"), *ROOT.glob("service/*/layouts/*.py")]):
-        module = importlib.import_module(f"{path.parent.parent.name}.layouts.{path.stem}")
+    for path in sorted([*ROOT.glob("protocol/*/layouts/*.py"), *ROOT.glob("service/*/domain/layouts/*.py")]):
+        module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts[1:]))
         if layouts := layouts_of(module):
             target = path.parent.parent / "codecs" / path.name
             head = HEAD.format(module=module.__name__, primitives=", ".join(PRIMITIVES))

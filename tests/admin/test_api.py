@@ -7,13 +7,13 @@ from decimal import Decimal
 
 import pytest
 
-from gapless.admin.client import AdminClient
-from gapless.admin.errors import InvalidError, UnknownNameError
-from gapless.admin.http import ENDPOINTS
 from gapless.cli.admin.commands import COMMANDS
 from gapless.config.fields import split_address
 from gapless.config.home import READ_TOKEN_FILE
 from gapless.errors import Refusal
+from gapless.roles.admin.client import AdminClient
+from gapless.roles.admin.errors import InvalidError, UnknownNameError
+from gapless.roles.admin.http import ENDPOINTS
 from tests.exchange import PASSWORD
 from tests.wire import LoginRejectedError, enter
 

@@ -3,11 +3,11 @@ from contextlib import closing
 
 import pytest
 
-from gapless.accounts import passwords
-from gapless.admin.errors import InvalidError
-from gapless.admin.sheet import Sheet
+from gapless.domain.changes import AssetSet
 from gapless.errors import Refusal
-from gapless.ledger.changes import AssetSet
+from gapless.roles.accounts import passwords
+from gapless.roles.admin.errors import InvalidError
+from gapless.roles.admin.sheet import Sheet
 from tests.exchange import eventually
 
 CLEAN = "name,id,password,max_rate,USD,AAPL\nann,c-1,pw1,,1000.50,5\nben,c-2,pw2,100,,7\n"

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from gapless.admin.client import AdminClient
 from gapless.config.fields import split_address
 from gapless.config.home import Home
 from gapless.errors import Refusal
+from gapless.roles.admin.client import AdminClient
 
 
 def is_closed(connection):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gapless.admin.errors import UnavailableError, UnknownNameError
+from gapless.roles.admin.errors import UnavailableError, UnknownNameError
 from tests.exchange import PASSWORD
 from tests.wire import enter
 

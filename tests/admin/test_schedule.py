@@ -4,12 +4,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gapless.admin.schedule import Scheduler
-from gapless.admin.settings import ScheduleSettings
-from gapless.admin.timetable import Timetable
+from gapless.config.admin import ScheduleSettings
+from gapless.domain import changes, commands, kinds, snapshot
+from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
-from gapless.ledger import changes, commands, kinds, snapshot
-from gapless.ledger.ledger import Ledger
+from gapless.engine.timetable import Timetable
+from gapless.roles.admin.schedule import Scheduler
 from tests.exchange import eventually
 from tests.wire import enter
 

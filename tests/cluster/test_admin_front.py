@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gapless.admin.errors import InvalidError, LaggingError, UnavailableError
-from gapless.archiver.history import History
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, run_state
 from gapless.journal.disk import Directory
+from gapless.roles.admin.errors import InvalidError, LaggingError, UnavailableError
+from gapless.roles.archiver.history import History
 from tests.cluster.rig import kinds
 from tests.exchange import eventually
 from tests.wire import enter

@@ -10,7 +10,7 @@ import urllib.request
 import pytest
 
 from gapless.config.settings import Settings
-from gapless.diagnosis.probe import expected_roles
+from gapless.tools.diagnosis.probe import expected_roles
 from tests.deploy.monitoring import ROOT, ask, empty_dashboard_queries
 from tests.exchange import ONLY_LOOPBACK, PASSWORD, eventually
 from tests.wire import Client, LoginRejectedError, enter

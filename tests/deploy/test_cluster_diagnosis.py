@@ -6,8 +6,8 @@ import signal
 from types import SimpleNamespace
 
 from gapless.config.home import Home
-from gapless.diagnosis import checks
 from gapless.runtime import host
+from gapless.tools.diagnosis import checks
 from tests.cluster import conftest
 from tests.cluster.rig import wait_in_sync
 from tests.deploy.test_diagnosis import status

@@ -10,8 +10,8 @@ from collections import namedtuple
 import pytest
 
 from gapless.config.home import Home
-from gapless.diagnosis import checks, units
 from gapless.runtime import host
+from gapless.tools.diagnosis import checks, units
 from tests.exchange import eventually, needs_multicast
 from tests.wire import enter, query
 

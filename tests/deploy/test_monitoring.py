@@ -13,7 +13,7 @@ import pytest
 from gapless.config.home import Home
 from gapless.config.ports import on_free_ports
 from gapless.config.settings import Settings
-from gapless.diagnosis.probe import expected_roles
+from gapless.tools.diagnosis.probe import expected_roles
 from tests.deploy.monitoring import DEPLOY, ROOT, ask, empty_dashboard_queries
 from tests.exchange import eventually
 from tests.wire import enter

@@ -13,8 +13,8 @@ import pytest
 from gapless.config import home
 from gapless.config.fields import split_address
 from gapless.config.ports import on_free_ports
-from gapless.diagnosis.probe import expected_roles
-from gapless.feed.addresses import reader_addresses
+from gapless.roles.feed.addresses import reader_addresses
+from gapless.tools.diagnosis.probe import expected_roles
 from tests.cluster.rig import start_etcd
 from tests.deploy.monitoring import DEPLOY
 from tests.deploy.test_monitoring import needs, run

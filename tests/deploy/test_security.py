@@ -10,11 +10,12 @@ import time
 
 import pytest
 
-from gapless.accounts.protocol import ACCOUNTS
 from gapless.config.fields import split_address
-from gapless.feed.shell import CONTROL
-from gapless.gateway.control import GATEWAY
-from gapless.runtime import host, metrics, rpc, strangers
+from gapless.roles.accounts.protocol import ACCOUNTS
+from gapless.roles.feed.shell import CONTROL
+from gapless.roles.gateway.control import GATEWAY
+from gapless.rpc import calls as rpc
+from gapless.runtime import host, metrics, strangers
 from gapless.runtime.log import LINES_PER_EVENT
 from gapless.stream import sockets
 from gapless.stream.command_link import ENGINE

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from gapless.codecs import commands, reports
-from gapless.ledger import changes, kinds
+from gapless.domain import changes, kinds
+from gapless.domain.codecs import commands, reports
 from gapless_protocol import mold, rejections
 from tests import wire
 from tests.engine import naive

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from gapless.domain import changes, commands, kinds, snapshot
+from gapless.domain.lookahead import MESSAGES
 from gapless.engine.executor import Executor
 from gapless.engine.lookahead import CACHED_BOOKS
-from gapless.ledger import changes, commands, kinds, snapshot
-from gapless.ledger.lookahead import MESSAGES
 from gapless_protocol import mold
 from tests.engine.venue import AAPL, GATEWAY, USD
 from tests.wire import cancel, enter

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gapless.ledger import changes
+from gapless.domain import changes
 from gapless_protocol import codes, rejections
 from tests.engine.venue import AAPL, GATEWAY, IOC, UNTIL_CANCELED, USD, Trader, at_least, iceberg, lifetime, stop
 from tests.wire import MARKET, cancel, enter, query, replace, units

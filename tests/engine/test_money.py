@@ -2,7 +2,7 @@
 
 import pytest
 
-from gapless.ledger import changes, limits
+from gapless.domain import changes, limits
 from gapless_protocol import codes, rejections
 from tests.engine.venue import AAPL, IOC, USD, Venue, at_least, fee_of, self_trade, stop
 from tests.wire import MARKET, cancel, enter, mass_cancel, replace, units

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gapless.ledger import changes, commands, kinds
+from gapless.domain import changes, commands, kinds
 from gapless_protocol import codes
 from gapless_protocol import rejections as r
 from gapless_protocol.layouts import ouch

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from gapless.config.settings import GatewaySettings
+from gapless.domain import changes, commands, kinds, snapshot
+from gapless.domain.ledger import Ledger, change_in, concerning
 from gapless.engine.executor import Executor
-from gapless.gateway.core import Gateway
-from gapless.ledger import changes, commands, kinds, snapshot
-from gapless.ledger.ledger import Ledger, change_in, concerning
+from gapless.ports.ouch.core import Gateway
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.appendage import elements
 from gapless_protocol.text import pack_symbol

@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from gapless.ledger import changes
+from gapless.domain import changes
 from gapless_protocol.marketdata import files
 from tests.feed.venue import SYMBOLS, Venue
 

@@ -17,10 +17,10 @@ import pytest
 
 from gapless.config.fields import split_address
 from gapless.errors import Refusal
-from gapless.feed.addresses import reader_addresses
 from gapless.journal import run_state
 from gapless.journal.disk import Directory
-from gapless.runtime import rpc
+from gapless.roles.feed.addresses import reader_addresses
+from gapless.rpc import calls as rpc
 from gapless.stream.follower import archiver_client, fetch_ledger
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.codecs import itch

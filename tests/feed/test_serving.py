@@ -4,9 +4,9 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from gapless.feed import lobby, ports
-from gapless.feed.mold_server import Rewinder, Sender
-from gapless.feed.store import Store
+from gapless.roles.feed import lobby, ports
+from gapless.roles.feed.mold_server import Rewinder, Sender
+from gapless.roles.feed.store import Store
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.codecs import mold as layout
 from gapless_protocol.marketdata.framing import to_packets

@@ -1,8 +1,8 @@
 import pytest
 
-from gapless.feed.market import Market, Progress
-from gapless.ledger import changes, snapshot
-from gapless.ledger.ledger import Ledger
+from gapless.domain import changes, snapshot
+from gapless.domain.ledger import Ledger
+from gapless.roles.feed.market import Market, Progress
 from gapless_protocol import codes, mold
 from gapless_protocol.codecs import itch
 from gapless_protocol.layouts import lookup

@@ -6,12 +6,12 @@ import weakref
 
 from librt.strings import BytesWriter
 
-from gapless.codecs import commands as command_codec
-from gapless.codecs import terms
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as command_codec
+from gapless.domain.codecs import terms
+from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
-from gapless.feed.market import Market, Progress
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import Ledger
+from gapless.roles.feed.market import Market, Progress
 from gapless_protocol import codes
 from gapless_protocol.marketdata import files, messages
 from tests.engine.venue import UNTIL_CANCELED, iceberg, stop

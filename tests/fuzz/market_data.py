@@ -8,10 +8,10 @@ from pathlib import Path
 
 import dpkt
 
+from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.feed.translator import Outlet, Translator
-from gapless.ledger.ledger import Ledger
-from gapless.loadgen import recording
+from gapless.roles.feed.translator import Outlet, Translator
+from gapless.tools.loadgen import recording
 from gapless_protocol import mold
 from gapless_protocol.marketdata import files, messages
 from gapless_protocol.marketdata.books import Books

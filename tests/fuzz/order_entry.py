@@ -1,12 +1,12 @@
 """What a client can send: SoupBinTCP, OUCH and appendages, through the gateway and on into the engine."""
 
-from gapless.audit.checks import check_state
 from gapless.config.settings import GatewaySettings
+from gapless.domain import snapshot
+from gapless.domain.options import ONLY_AS_DEFAULT, VALUE_BYTES, parse_options
 from gapless.engine.executor import Executor
-from gapless.gateway import connection as states
-from gapless.gateway.core import Gateway
-from gapless.ledger import snapshot
-from gapless.ledger.options import ONLY_AS_DEFAULT, VALUE_BYTES, parse_options
+from gapless.entry import connection as states
+from gapless.ports.ouch.core import Gateway
+from gapless.tools.audit.checks import check_state
 from gapless_protocol import codes, rejections, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch

@@ -1,10 +1,10 @@
 """What the roles read back: segments, checkpoints, the run state and snapshots."""
 
-from gapless.audit.run import audit
+from gapless.domain import snapshot
+from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import files, recovery, run_state
-from gapless.ledger import snapshot
-from gapless.ledger.ledger import Ledger
+from gapless.tools.audit.run import audit
 from tests.fuzz.mutation import mutate, mutate_block, overwrite, venue
 from tests.simulation.disk import Disk
 from tests.simulation.witness import split

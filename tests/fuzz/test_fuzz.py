@@ -4,9 +4,9 @@ from collections import Counter
 import dpkt
 import pytest
 
-from gapless.ledger import snapshot
-from gapless.ledger.ledger import Ledger
-from gapless.ledger.states import Position
+from gapless.domain import snapshot
+from gapless.domain.ledger import Ledger
+from gapless.domain.states import Position
 from gapless.stream import names
 from gapless.stream.seals import Seal
 from gapless.stream.subscriber import Subscriber

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from gapless.ledger.states import Position
-from gapless.runtime.link import Link
+from gapless.domain.states import Position
+from gapless.rpc.link import Link
 from gapless.stream import names
 from gapless.stream.seals import COOKIE_BYTES, Seal
 from gapless.stream.subscriber import Subscriber

@@ -4,13 +4,13 @@ import msgspec
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.audit.run import AuditError, CheckpointError
-from gapless.codecs import reports
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import reports
+from gapless.domain.layouts import reports as layouts
 from gapless.journal import files
 from gapless.journal.reader import Reader
 from gapless.journal.writer import Writer
-from gapless.layouts import reports as layouts
-from gapless.ledger import changes, commands, kinds
+from gapless.tools.audit.run import AuditError, CheckpointError
 from gapless_protocol import mold
 from tests.feed.venue import BUY, PRICE, SELL
 from tests.journal.venue import ALICE, BOB, USD, Journaled, audited, contents, flip, gapless

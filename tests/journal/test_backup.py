@@ -3,11 +3,11 @@ import shutil
 import pytest
 
 from gapless.config.home import Home
+from gapless.domain import changes
 from gapless.errors import Refusal
 from gapless.journal import files
-from gapless.journal.backup import back_up
 from gapless.journal.pruning import prune
-from gapless.ledger import changes
+from gapless.tools.backup import back_up
 from tests.feed.venue import BUY, PRICE, SELL
 from tests.journal.venue import ALICE, BOB, Journaled, audited, contents, flip, trade_days
 

@@ -5,13 +5,13 @@ from decimal import Decimal
 
 import pytest
 
-from gapless.export import search
-from gapless.export.formats import CsvOutput
-from gapless.export.trace import Tracer
+from gapless.domain import changes
+from gapless.domain.ledger import Ledger
 from gapless.journal import shelf
 from gapless.journal.scan import fold
-from gapless.ledger import changes
-from gapless.ledger.ledger import Ledger
+from gapless.tools.export import search
+from gapless.tools.export.formats import CsvOutput
+from gapless.tools.export.trace import Tracer
 from tests.feed.venue import BUY, CENT, PRICE, SELL, UNTIL_CANCELED, iceberg, stop
 from tests.journal.venue import ALICE, BOB, USD, Journaled, gapless
 

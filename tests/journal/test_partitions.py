@@ -5,10 +5,11 @@ import shutil
 import pytest
 
 from gapless.config.home import Home
+from gapless.domain import changes
 from gapless.errors import Refusal
-from gapless.journal import backup, backup_ends, moment, shelf, storage
+from gapless.journal import backup_ends, moment, shelf, storage
 from gapless.journal.disk import Directory, locked
-from gapless.ledger import changes
+from gapless.tools import backup
 from tests.feed.venue import BUY, PRICE
 from tests.journal.venue import ALICE, USD, Journaled, audited, flip, gapless
 

@@ -1,9 +1,9 @@
 import pytest
 
+from gapless.domain import snapshot
 from gapless.errors import Refusal
 from gapless.journal import files
 from gapless.journal.pruning import prune
-from gapless.ledger import snapshot
 from tests.journal.venue import Journaled, contents, flip, gapless, trade_days
 
 

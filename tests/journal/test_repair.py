@@ -1,12 +1,12 @@
 import pytest
 
 from gapless.config.home import Home
+from gapless.domain import snapshot
 from gapless.errors import Refusal
 from gapless.journal import files, storage
-from gapless.journal.backup import back_up
 from gapless.journal.pruning import prune
-from gapless.journal.repair import Repair
-from gapless.ledger import snapshot
+from gapless.tools.backup import back_up
+from gapless.tools.repair import Repair
 from tests.journal.venue import ALICE, USD, Journaled, audited, contents, flip, gapless, trade_days
 
 

@@ -4,12 +4,12 @@ import hashlib
 import random
 import subprocess
 
-from gapless.audit.run import audit
 from gapless.config import home
+from gapless.domain import changes, commands, kinds
 from gapless.engine import startup
 from gapless.journal import checkpoints, shelf, upkeep
 from gapless.journal.disk import Directory
-from gapless.ledger import changes, commands, kinds
+from gapless.tools.audit.run import audit
 from tests.exchange import GAPLESS
 from tests.feed import venue as trading
 

@@ -1,7 +1,7 @@
 import pytest
 
-from gapless.ledger import snapshot, states
-from gapless.ledger.ledger import InvariantError, Ledger
+from gapless.domain import snapshot, states
+from gapless.domain.ledger import InvariantError, Ledger
 from tests.engine.venue import Venue, iceberg, lifetime, stop
 from tests.wire import enter
 

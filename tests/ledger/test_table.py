@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from gapless.ledger.account import Balance
-from gapless.ledger.table import Table
+from gapless.domain.account import Balance
+from gapless.domain.table import Table
 
 
 @pytest.mark.parametrize("stride", [1, 200, 1 << 16, 1 << 21])

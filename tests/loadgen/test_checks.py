@@ -6,12 +6,12 @@ import pytest
 from librt.strings import BytesWriter
 
 from gapless.errors import Refusal
-from gapless.loadgen import flows, recording
-from gapless.loadgen.balances import reconcile
-from gapless.loadgen.latencies import Latencies
-from gapless.loadgen.provision import Asset
-from gapless.loadgen.records import Listing
-from gapless.loadgen.session import CheckError, Desk, Session
+from gapless.tools.loadgen import flows, recording
+from gapless.tools.loadgen.balances import reconcile
+from gapless.tools.loadgen.latencies import Latencies
+from gapless.tools.loadgen.provision import Asset
+from gapless.tools.loadgen.records import Listing
+from gapless.tools.loadgen.session import CheckError, Desk, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch

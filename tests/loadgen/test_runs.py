@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from gapless.admin.errors import UnavailableError
+from gapless.roles.admin.errors import UnavailableError
 from tests.admin.test_door import certify
 from tests.exchange import GAPLESS, ONLY_LOOPBACK, eventually
 from tests.feed.test_books import DATA, needs_data

@@ -9,9 +9,9 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from gapless.accounts.database import Database
 from gapless.config import home
-from gapless.export.tables import COLUMNS
+from gapless.roles.accounts.database import Database
+from gapless.tools.export.tables import COLUMNS
 from tests.engine.venue import POST_ONLY, UNTIL_CANCELED, at_least, iceberg, self_trade, stop
 from tests.exchange import Exchange, eventually
 from tests.wire import MARKET, cancel, enter, mass_cancel, modify, replace

@@ -9,16 +9,16 @@ import signal
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.archiver.history import History
-from gapless.codecs import commands as layout
-from gapless.codecs import journal, terms
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as layout
+from gapless.domain.codecs import journal, terms
+from gapless.domain.ledger import Ledger
 from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.errors import Refusal
 from gapless.journal import files, recovery, storage
 from gapless.journal.disk import PlainFile
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import Ledger
+from gapless.roles.archiver.history import History
 from gapless.runtime import host
 from gapless_protocol import codes
 from tests.feed.venue import BUY, SELL, instrument

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
+from gapless.domain import changes, commands, kinds
 from gapless.errors import Refusal
 from gapless.journal import storage
 from gapless.journal.disk import PlainFile
 from gapless.journal.syncer import ThreadSyncer
-from gapless.ledger import changes, commands, kinds
 from gapless_protocol import mold
 from tests.journal.venue import ALICE, USD, Journaled
 

@@ -11,14 +11,14 @@ import sys
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.codecs import commands as layout
-from gapless.codecs import terms
 from gapless.config.home import Home
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as layout
+from gapless.domain.codecs import terms
+from gapless.domain.states import Position
 from gapless.journal import files
 from gapless.journal.disk import Directory
 from gapless.journal.scan import Scan
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.states import Position
 from gapless.stream.command_link import CommandLink
 from gapless.stream.outbox import Outbox
 from gapless_protocol import codes, rejections

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from gapless.accounts.database import Database
 from gapless.config import partitions
-from gapless.ledger import snapshot
+from gapless.domain import snapshot
+from gapless.roles.accounts.database import Database
 from tests.recovery.released import STORE, TESTIMONY, output, replay
 from tests.wire import enter
 

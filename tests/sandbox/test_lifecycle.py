@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from gapless.admin.client import AdminClient
 from gapless.config import ports
 from gapless.config.fields import split_address
 from gapless.config.home import Home
+from gapless.roles.admin.client import AdminClient
 from gapless.sandbox import Sandbox, SandboxError, venue
 from tests.exchange import GAPLESS, descendants, eventually, is_running
 

@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from gapless.domain import snapshot
+from gapless.entry import connection as states
 from gapless.errors import Refusal
-from gapless.feed.translator import Outlet, Translator
-from gapless.gateway import connection as states
-from gapless.gateway.colocation import Colocation
-from gapless.gateway.core import Gateway
-from gapless.ledger import snapshot
+from gapless.ports.ouch.core import Gateway
+from gapless.roles.feed.translator import Outlet, Translator
+from gapless.roles.gateway.colocation import Colocation
 from gapless.runtime.histogram import durations
 from gapless.stream import names
 from gapless.stream.subscriber import Subscriber

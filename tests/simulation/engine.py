@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from gapless.archiver.history import History
-from gapless.archiver.service import Archive
 from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, storage, upkeep
+from gapless.roles.archiver.history import History
+from gapless.roles.archiver.service import Archive
 from gapless.stream import names
 from gapless.stream.publisher import Publisher
 from tests.simulation.disk import CrashError

@@ -1,7 +1,7 @@
 """One seed of a cluster: two or three engines and etcd, under faults. Whoever leads has all that was ever released."""
 
-from gapless.audit.run import audit
-from gapless.ledger import snapshot
+from gapless.domain import snapshot
+from gapless.tools.audit.run import audit
 from tests.simulation import faults
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import Store

@@ -1,8 +1,8 @@
 """What goes wrong. Each seed draws a few kinds, so that a rare pair of them meets often in some seeds."""
 
+from gapless.domain import commands, kinds
+from gapless.domain.ledger import change_in
 from gapless.journal import files
-from gapless.ledger import commands, kinds
-from gapless.ledger.ledger import change_in
 from tests.simulation.world import MS, Process, require
 
 

@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 
-from gapless.archiver.history import History
-from gapless.cluster import messages, records
-from gapless.cluster.election import DeposedError, Election
-from gapless.cluster.etcd import EtcdError
-from gapless.cluster.replica import JournalChangedError, Replica
-from gapless.cluster.shipper import Shipper
+from gapless.domain import changes
 from gapless.engine import startup
+from gapless.engine.replication import messages, records
+from gapless.engine.replication.replica import JournalChangedError, Replica
+from gapless.engine.replication.shipper import Shipper
 from gapless.journal import checkpoints, upkeep
-from gapless.ledger import changes
+from gapless.roles.archiver.history import History
+from gapless.roles.cluster.election import DeposedError, Election
+from gapless.roles.cluster.etcd import EtcdError
 from gapless.stream import names
 from tests.simulation.engine import GRACE_NS, Engine
 from tests.simulation.etcd import LEASE_NS, Etcd, sleep, spawn

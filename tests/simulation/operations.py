@@ -1,8 +1,8 @@
 """The operator: lists the market, then changes it at random, and repeats each transfer until it knows the outcome."""
 
-from gapless.codecs import reports
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import change_in
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import reports
+from gapless.domain.ledger import change_in
 from gapless.stream import names
 from gapless.stream.outbox import Outbox
 from tests.simulation.engine import CommandLink

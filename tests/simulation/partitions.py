@@ -1,9 +1,9 @@
 """One seed of an exchange with partitions: a venue for each, and gateways that race for the accounts on all."""
 
-from gapless.codecs import reports
-from gapless.gateway.tenancies import Tenancies
-from gapless.ledger import changes, kinds
-from gapless.ledger.ledger import change_in
+from gapless.domain import changes, kinds
+from gapless.domain.codecs import reports
+from gapless.domain.ledger import change_in
+from gapless.entry.tenancies import Tenancies
 from gapless.stream import names
 from tests.simulation import faults
 from tests.simulation.consumers import GatewayRole

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from gapless.audit.run import audit
-from gapless.ledger import snapshot
+from gapless.domain import snapshot
+from gapless.tools.audit.run import audit
 from gapless_protocol import codes
 from tests.simulation.faults import Saboteur
 from tests.simulation.operations import CANCELS_ON_DISCONNECT, LOTS

@@ -1,6 +1,6 @@
 """What seeds have found, each reduced to the steps that matter, so that it outlives changes to the simulator."""
 
-from gapless.cluster import shipper
+from gapless.engine.replication import shipper
 from gapless.journal import run_state
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import LEASE_NS

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from gapless.gateway import tenancies
-from gapless.ledger import changes
+from gapless.domain import changes
+from gapless.entry import tenancies
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as framing

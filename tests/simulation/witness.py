@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 from librt.strings import BytesWriter
 
-from gapless.codecs import commands, reports, terms
-from gapless.gateway.replies import write_reply
+from gapless.domain import changes, kinds, snapshot
+from gapless.domain.codecs import commands, reports, terms
+from gapless.domain.ledger import Ledger, change_in
 from gapless.journal import files
 from gapless.journal.reader import Reader
-from gapless.ledger import changes, kinds, snapshot
-from gapless.ledger.ledger import Ledger, change_in
+from gapless.ports.ouch.replies import write_reply
 from gapless_protocol import mold, rejections
 from gapless_protocol.codecs import soup as framing
 from tests.simulation.world import require

@@ -2,8 +2,8 @@ import asyncio
 
 from gapless.config import home
 from gapless.config.ports import on_free_ports
-from gapless.ledger import commands, kinds
-from gapless.ledger.states import Position
+from gapless.domain import commands, kinds
+from gapless.domain.states import Position
 from gapless.stream.command_link import CommandLink, PulsingLink
 from gapless.stream.outbox import Outbox
 

@@ -1,10 +1,10 @@
 from unittest.mock import Mock
 
 from gapless.config.settings import GatewaySettings
+from gapless.domain import changes, commands, kinds
+from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
-from gapless.gateway.core import Gateway
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import Ledger
+from gapless.ports.ouch.core import Gateway
 
 
 def test_a_gateway_that_was_retired_before_it_heard_that_it_had_joined_goes_on():

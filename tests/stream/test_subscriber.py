@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gapless.ledger.states import Position
+from gapless.domain.states import Position
 from gapless.stream import names
 from gapless.stream.publisher import Publisher
 from gapless.stream.seals import Doorman, Seal

@@ -5,9 +5,9 @@ import contextlib
 import random
 import threading
 
-from gapless.accounts.protocol import ACCOUNTS
-from gapless.gateway.control import GATEWAY
-from gapless.runtime import rpc
+from gapless.roles.accounts.protocol import ACCOUNTS
+from gapless.roles.gateway.control import GATEWAY
+from gapless.rpc import calls as rpc
 from tests.wire import cancel, enter
 
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gapless.domain import snapshot
+from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.ledger import snapshot
-from gapless.ledger.ledger import Ledger
 from gapless_protocol import rejections, soup
 from tests.exchange import PASSWORD, eventually
 from tests.system.flow import busy_market, call_accounts, call_gateway

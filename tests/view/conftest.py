@@ -4,8 +4,8 @@ import urllib.request
 
 import pytest
 
-from gapless.feed.addresses import reader_addresses
-from gapless.view.settings import feed_setting
+from gapless.config.view import feed_setting
+from gapless.roles.feed.addresses import reader_addresses
 from tests import wire
 from tests.exchange import Exchange
 

@@ -1,12 +1,12 @@
 import argparse
 import contextlib
 
-from gapless.audit.run import AuditError, audit
 from gapless.cli import reading
 from gapless.config.home import Home
+from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import moment, shelf
-from gapless.ledger.ledger import Ledger
+from gapless.tools.audit.run import AuditError, audit
 from gapless_protocol.amounts import to_text
 
 

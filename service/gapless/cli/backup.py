@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gapless.cli import reading
 from gapless.config.home import Home
-from gapless.journal.backup import back_up
+from gapless.tools.backup import back_up
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,10 +2,10 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from gapless.accounts.conformance import Examination
-from gapless.accounts.passwords import check_password
 from gapless.cli.password import read_password
 from gapless.config.home import Home
+from gapless.roles.accounts.passwords import check_password
+from gapless.tools.conformance import Examination
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,10 +4,10 @@ import signal
 
 import uvloop
 
-from gapless.demo import story
-from gapless.demo.stage import running_exchange
 from gapless.errors import Refusal
-from gapless.loadgen.session import CheckError
+from gapless.tools.demo import story
+from gapless.tools.demo.stage import running_exchange
+from gapless.tools.loadgen.session import CheckError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ async def _demo(unicast: bool, is_live: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     if is_live:
-        from gapless.demo import live
+        from gapless.tools.demo import live
 
         return await live.run()
     async with running_exchange(story.SETTINGS | ({"stream": {"mode": "unicast"}} if unicast else {})) as home:

@@ -4,7 +4,7 @@ from pathlib import Path
 import msgspec
 
 from gapless.config.home import Home
-from gapless.diagnosis import checks
+from gapless.tools.diagnosis import checks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,9 @@ from typing import TextIO
 
 from gapless.cli import reading
 from gapless.errors import Refusal
-from gapless.export.formats import CsvOutput, Output
-from gapless.export.run import STATES, export
-from gapless.export.tables import COLUMNS
+from gapless.tools.export.formats import CsvOutput, Output
+from gapless.tools.export.run import STATES, export
+from gapless.tools.export.tables import COLUMNS
 
 FORMATS = {"csv": CsvOutput, "jsonl": Output}
 

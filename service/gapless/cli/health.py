@@ -2,8 +2,8 @@ import argparse
 from pathlib import Path
 
 from gapless.config.home import Home
-from gapless.diagnosis import probe
 from gapless.errors import Refusal
+from gapless.tools.diagnosis import probe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,11 +11,11 @@ from tqdm import tqdm
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.loadgen.figures import Figures
-from gapless.loadgen.flows import STEP_CELLS
-from gapless.loadgen.plan import Plan
-from gapless.loadgen.run import Run
-from gapless.loadgen.session import CheckError
+from gapless.tools.loadgen.figures import Figures
+from gapless.tools.loadgen.flows import STEP_CELLS
+from gapless.tools.loadgen.plan import Plan
+from gapless.tools.loadgen.run import Run
+from gapless.tools.loadgen.session import CheckError
 
 PROGRESS_S = 0.25
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

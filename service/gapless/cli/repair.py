@@ -5,9 +5,9 @@ from pathlib import Path
 from gapless.cli import reading
 from gapless.errors import Refusal
 from gapless.journal import shelf
-from gapless.journal.backup import journal_in
 from gapless.journal.disk import Directory, locked
-from gapless.journal.repair import Repair
+from gapless.tools.backup import journal_in
+from gapless.tools.repair import Repair
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

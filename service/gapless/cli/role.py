@@ -15,5 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     home = Home(arguments.directory, partition=getattr(arguments, "partition", 0))
-    shell = importlib.import_module(f"gapless.{arguments.command}.shell")
+    shell = importlib.import_module(f"gapless.roles.{arguments.command}.shell")
     role.run(arguments.command, home, shell.start, arguments.lifeline)

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from gapless.config.home import Home
-from gapless.diagnosis import probe, status, units
 from gapless.errors import Refusal
+from gapless.tools.diagnosis import probe, status, units
 
 MAX_INTERVAL_S = 3_600
 ORDERS: dict[str, Callable[[status.ConnectionStatus], tuple[float, ...]]] = {

@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _addresses(arguments: argparse.Namespace, path: Path) -> FeedAddresses | None:
     if path.is_dir():
         from gapless.config.home import Home
-        from gapless.feed.addresses import reader_addresses
+        from gapless.roles.feed.addresses import reader_addresses
 
         settings = Home(path, partition=arguments.partition or 0).settings
         if arguments.partition is None and settings.partitions > 1:

@@ -2,11 +2,11 @@ import argparse
 
 from gapless.cli import reading
 from gapless.errors import Refusal
-from gapless.export import story
-from gapless.export.search import search
-from gapless.export.trace import Tracer
-from gapless.export.words import Words
 from gapless.journal import checkpoints
+from gapless.tools.export import story
+from gapless.tools.export.search import search
+from gapless.tools.export.trace import Tracer
+from gapless.tools.export.words import Words
 from gapless_protocol.text import pack_client_id
 
 

@@ -4,9 +4,8 @@ import contextlib
 import signal
 from pathlib import Path
 
-from gapless.cli.main import COMMANDS
 from gapless.config.home import Home
-from gapless.config.settings import Settings
+from gapless.config.settings import roles_to_run
 from gapless.runtime.child import Child
 from gapless.runtime.log import log
 
@@ -19,17 +18,6 @@ def run(arguments: argparse.Namespace) -> None:
     log.role = "up"
     asyncio.run(_supervise(Home(arguments.directory)))
     log.flush()
-
-
-def roles_to_run(settings: Settings) -> list[str]:
-    wanted = {
-        "engine": True,
-        "accounts": settings.accounts.built_in,
-        "gateway": settings.topology == "split",
-        "feed": settings.feed.enabled,
-        "view": settings.view.enabled and settings.feed.enabled,
-    }
-    return [role for role, is_wanted in wanted.items() if is_wanted and role in COMMANDS]
 
 
 async def _supervise(home: Home) -> None:

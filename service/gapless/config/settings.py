@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from gapless.admin.settings import AdminSettings, AssetSettings, InstrumentSettings, ScheduleSettings
-from gapless.cluster.settings import ClusterSettings
+from gapless.config.admin import AdminSettings, AssetSettings, InstrumentSettings, ScheduleSettings
+from gapless.config.cluster import ClusterSettings
+from gapless.config.feed import FeedSettings
 from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
-from gapless.feed.settings import FeedSettings
-from gapless.view.settings import ViewSettings
+from gapless.config.view import ViewSettings
 
 MAX_RING = 1 << 24
 
@@ -122,3 +122,14 @@ class Settings(Section, frozen=True):
     cluster: ClusterSettings = ClusterSettings()
     assets: tuple[AssetSettings, ...] = ()
     instruments: tuple[InstrumentSettings, ...] = ()
+
+
+def roles_to_run(settings: Settings) -> list[str]:
+    wanted = {
+        "engine": True,
+        "accounts": settings.accounts.built_in,
+        "gateway": settings.topology == "split",
+        "feed": settings.feed.enabled,
+        "view": settings.view.enabled and settings.feed.enabled,
+    }
+    return [role for role, is_wanted in wanted.items() if is_wanted]

@@ -5,11 +5,11 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from gapless.domain import kinds
+from gapless.domain.changes import PHASES, PhaseSet
+from gapless.domain.order import Order
 from gapless.engine.book import Book, Side, order_id
 from gapless.engine.matching import Market
-from gapless.ledger import kinds
-from gapless.ledger.changes import PHASES, PhaseSet
-from gapless.ledger.order import Order
 from gapless_protocol import codes
 
 

@@ -5,10 +5,10 @@ from typing import Final, cast, final
 from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
-from gapless.ledger import kinds
-from gapless.ledger.instrument import Instrument
-from gapless.ledger.order import Level, Order
-from gapless.ledger.table import Table
+from gapless.domain import kinds
+from gapless.domain.instrument import Instrument
+from gapless.domain.order import Level, Order
+from gapless.domain.table import Table
 from gapless_protocol import codes
 
 FAN_BITS: Final = 3

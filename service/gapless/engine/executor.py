@@ -5,14 +5,14 @@ from typing import final
 
 from mypy_extensions import i64
 
-from gapless.codecs import commands
+from gapless.domain import changes, kinds
+from gapless.domain.codecs import commands
+from gapless.domain.ledger import Ledger, Source
 from gapless.engine.lookahead import BookLookahead
 from gapless.engine.matching import Market
 from gapless.engine.operations import Operations
 from gapless.engine.order_entry import OrderEntry
 from gapless.engine.reporter import Reporter
-from gapless.ledger import changes, kinds
-from gapless.ledger.ledger import Ledger, Source
 from gapless_protocol import mold
 
 

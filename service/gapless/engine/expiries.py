@@ -5,8 +5,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.ledger.ledger import Ledger
-from gapless.ledger.order import Order
+from gapless.domain.ledger import Ledger
+from gapless.domain.order import Order
 from gapless_protocol.reorder import NEVER
 
 FIRST_SWEEP: Final = 1024

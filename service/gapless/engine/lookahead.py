@@ -1,4 +1,4 @@
-"""Brings the books that the next commands will use into the cache, as gapless.ledger.lookahead does their orders.
+"""Brings the books that the next commands will use into the cache, as gapless.domain.lookahead does their orders.
 
 From an instrument to the end of a queue is a chain of eight objects. Each loop takes one step for all the commands.
 """
@@ -8,13 +8,13 @@ from typing import Final, cast, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from gapless.codecs import commands, terms
+from gapless.domain import kinds
+from gapless.domain.codecs import commands, terms
+from gapless.domain.lookahead import MESSAGES
+from gapless.domain.order import Level
+from gapless.domain.table import Entry
 from gapless.engine.book import Side
 from gapless.engine.matching import Market
-from gapless.ledger import kinds
-from gapless.ledger.lookahead import MESSAGES
-from gapless.ledger.order import Level
-from gapless.ledger.table import Entry
 from gapless_protocol import codes, mold
 
 CACHED_BOOKS: Final = 256  # fewer stay in the cache by themselves

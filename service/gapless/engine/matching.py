@@ -5,15 +5,15 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from gapless.domain import kinds
+from gapless.domain.account import Account
+from gapless.domain.changes import PhaseSet
+from gapless.domain.instrument import Instrument, fee
+from gapless.domain.ledger import Ledger
+from gapless.domain.order import Level, Order
 from gapless.engine.book import Book, Side, order_id
 from gapless.engine.expiries import Expiries
 from gapless.engine.reporter import Reporter
-from gapless.ledger import kinds
-from gapless.ledger.account import Account
-from gapless.ledger.changes import PhaseSet
-from gapless.ledger.instrument import Instrument, fee
-from gapless.ledger.ledger import Ledger
-from gapless.ledger.order import Level, Order
 from gapless_protocol import codes
 
 VOLATILITY_PAUSE: Final = "LUDP"

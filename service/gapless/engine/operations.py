@@ -5,12 +5,12 @@ from typing import final
 import msgspec
 from mypy_extensions import i64
 
+from gapless.domain import changes, kinds
+from gapless.domain.account import Account
+from gapless.domain.order import Order
 from gapless.engine import auction
 from gapless.engine.order_entry import OrderEntry
 from gapless.engine.vetting import objection
-from gapless.ledger import changes, kinds
-from gapless.ledger.account import Account
-from gapless.ledger.order import Order
 from gapless_protocol import codes
 from gapless_protocol.reorder import NEVER
 

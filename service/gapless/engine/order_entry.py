@@ -4,14 +4,14 @@ from typing import final
 
 from mypy_extensions import i64
 
-from gapless.codecs import commands, terms
+from gapless.domain import kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import commands, terms
+from gapless.domain.instrument import Instrument
+from gapless.domain.limits import MAX_OPEN_ORDERS
+from gapless.domain.options import parse_options
+from gapless.domain.order import Order, is_sell
 from gapless.engine.matching import Market
-from gapless.ledger import kinds
-from gapless.ledger.account import Account
-from gapless.ledger.instrument import Instrument
-from gapless.ledger.limits import MAX_OPEN_ORDERS
-from gapless.ledger.options import parse_options
-from gapless.ledger.order import Order, is_sell
 from gapless_protocol import codes, rejections
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
 

@@ -5,12 +5,12 @@ from typing import cast, final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.codecs import reports
-from gapless.ledger import changes, kinds
-from gapless.ledger.account import Account
-from gapless.ledger.instrument import Instrument
-from gapless.ledger.ledger import Ledger
-from gapless.ledger.order import Order
+from gapless.domain import changes, kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import reports
+from gapless.domain.instrument import Instrument
+from gapless.domain.ledger import Ledger
+from gapless.domain.order import Order
 from gapless_protocol import codes
 
 

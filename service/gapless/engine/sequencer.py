@@ -4,13 +4,13 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.codecs import commands as layout
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as layout
+from gapless.domain.ledger import Ledger
+from gapless.domain.states import Position
 from gapless.engine.executor import Executor, FencedError
 from gapless.journal import run_state, storage
 from gapless.journal.writer import Writer
-from gapless.ledger import changes, commands, kinds
-from gapless.ledger.ledger import Ledger
-from gapless.ledger.states import Position
 from gapless.runtime import histogram
 from gapless_protocol import mold
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gapless.domain import changes, kinds
+from gapless.domain.ledger import Ledger
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
 from gapless.journal import recovery, run_state, storage, upkeep
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
-from gapless.ledger import changes, kinds
-from gapless.ledger.ledger import Ledger
 from gapless.stream import names
 
 FEE_ACCOUNT_NAME = "FEES"

@@ -2,9 +2,9 @@
 
 from math import gcd
 
-from gapless.ledger import changes, limits
-from gapless.ledger.instrument import lot_value_per_price_unit
-from gapless.ledger.ledger import Ledger
+from gapless.domain import changes, limits
+from gapless.domain.instrument import lot_value_per_price_unit
+from gapless.domain.ledger import Ledger
 from gapless_protocol.amounts import to_text
 from gapless_protocol.codes import PRICE_DECIMALS
 from gapless_protocol.text import pack_symbol

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from librt.strings import BytesWriter
 from xxhash import xxh3_64, xxh3_64_digest
 
-from gapless.codecs import journal
+from gapless.domain import snapshot
+from gapless.domain.codecs import journal
+from gapless.domain.ledger import Ledger
 from gapless.journal import files
 from gapless.journal.storage import Disk
 from gapless.journal.writer import CHECKSUM_BYTES
-from gapless.ledger import snapshot
-from gapless.ledger.ledger import Ledger
 
 MAGIC = b"GAPLCHKP"
 

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from gapless.config.home import Home
+from gapless.domain.ledger import Ledger
 from gapless.journal import shelf, storage
 from gapless.journal.scan import Progress, Visitor, fold, quietly
-from gapless.ledger.ledger import Ledger
 
 EXTENSIONS = 40  # for each partition
 PAUSE_S = 0.05

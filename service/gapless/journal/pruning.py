@@ -7,12 +7,12 @@ from bisect import bisect_right
 from pathlib import Path
 from typing import NamedTuple
 
+from gapless.domain.ledger import Ledger, concerning
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, shelf
 from gapless.journal.disk import Directory, locked
 from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
 from gapless.journal.storage import Disk
-from gapless.ledger.ledger import Ledger, concerning
 from gapless_protocol import mold
 
 KEPT_DAYS = "the days that are kept"

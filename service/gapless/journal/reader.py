@@ -7,7 +7,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64, mypyc_attr
 from xxhash import xxh3_64_digest
 
-from gapless.codecs import journal
+from gapless.domain.codecs import journal
 from gapless.journal import files
 from gapless.journal.storage import Disk, File
 from gapless.journal.writer import CHECKSUM_BYTES, SEGMENT_MAGIC

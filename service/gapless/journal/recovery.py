@@ -12,11 +12,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, run_state, storage
 from gapless.journal.reader import MAX_READ_BYTES, Reader
 from gapless.journal.storage import Disk, Marks
-from gapless.ledger.ledger import Ledger
 
 Warn = Callable[[str, str], None]  # an event, and the file concerned
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from mypy_extensions import i64
 
+from gapless.domain.ledger import Ledger
 from gapless.journal.reader import Reader, Record
 from gapless.journal.storage import Disk
-from gapless.ledger.ledger import Ledger
 from gapless_protocol import mold
 
 Progress = Callable[[int], object]  # told now and then how many more reports have been read

@@ -7,7 +7,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 from xxhash import xxh3_64
 
-from gapless.codecs import journal
+from gapless.domain.codecs import journal
 from gapless.errors import Refusal
 from gapless.journal import files, storage
 from gapless.journal.storage import Disk, File, Syncer

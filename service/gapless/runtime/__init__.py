@@ -1,1 +1,1 @@
-"""What every role's shell needs: links, metrics, logs and a life cycle."""
+"""What every role's shell needs: metrics, logs and a life cycle."""

@@ -9,14 +9,14 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
 import uvloop
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.runtime import histogram, host, metrics, rpc
+from gapless.runtime import histogram, host, metrics
 from gapless.runtime.log import log
 from gapless.runtime.strangers import MAX_HANDSHAKES, Door, dropped
 
@@ -55,7 +55,7 @@ class Role:
 
     def track_leader(self) -> None:
         if self.home.settings.cluster.etcd:
-            from gapless.cluster.tracking import track_leader
+            from gapless.roles.cluster.tracking import track_leader
 
             self.spawn(track_leader(self.home))
 
@@ -99,10 +99,6 @@ class Role:
         else:
             door = Door(self.name, MAX_HANDSHAKES)
             self.on_stop.callback(self.spawn(door.serve(listener, protocol, tls, handshake_only=True)).cancel)
-
-    async def serve_calls(self, address: str, purpose: str, handlers: Mapping[str, rpc.Handler]) -> None:
-        secret = self.home.secret
-        await self.listen(address, lambda: rpc.ServerLink(secret, purpose, handlers))
 
     def tls(self, certificate: str, key: str) -> ssl.SSLContext | None:
         """Paths are relative to the exchange's directory."""

@@ -11,9 +11,9 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from gapless.errors import Refusal
-from gapless.feed.shell import CONTROL as FEED
-from gapless.gateway.control import GATEWAY
-from gapless.runtime import rpc
+from gapless.roles.feed.shell import CONTROL as FEED
+from gapless.roles.gateway.control import GATEWAY
+from gapless.rpc import calls as rpc
 from gapless.sandbox.replay import ACCOUNT, Replayer
 from gapless.sandbox.venue import Venue
 

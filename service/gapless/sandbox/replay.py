@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from gapless.errors import Refusal
-from gapless.sandbox import recordings
-from gapless.sandbox.recordings import Action, Step
+from gapless.recordings import steps as recordings
+from gapless.recordings.steps import Action, Step
 from gapless.sandbox.venue import Venue
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_text

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from gapless.cli.up import roles_to_run
 from gapless.config import home
 from gapless.config.ports import on_own_ports
+from gapless.config.settings import roles_to_run
 from gapless.errors import Refusal
 from gapless.runtime.child import Child
 from gapless.sandbox.handle import LOG_FILE
@@ -60,7 +60,7 @@ class Venue:
         self.funds: dict[str, Mapping[str, str]] = {}
 
     def admin(self, method: str, path: str, body: Any = None) -> Any:
-        from gapless.admin.client import AdminClient
+        from gapless.roles.admin.client import AdminClient
 
         return AdminClient(self.home).call(method, path, body)
 

@@ -3,7 +3,7 @@
 import time
 
 from gapless.config.fields import split_address
-from gapless.ledger.states import Position
+from gapless.domain.states import Position
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from gapless.config.fields import reach
 from gapless.config.home import Home
-from gapless.ledger.states import Position
-from gapless.runtime.link import Link
+from gapless.domain.states import Position
+from gapless.rpc.link import Link
 from gapless.runtime.log import log
 from gapless.stream.outbox import Outbox
 

@@ -11,11 +11,12 @@ import msgspec
 
 from gapless.config.fields import reach
 from gapless.config.home import Home
+from gapless.domain import snapshot
+from gapless.domain.ledger import Ledger
+from gapless.domain.states import Position
 from gapless.errors import Refusal
-from gapless.ledger import snapshot
-from gapless.ledger.ledger import Ledger
-from gapless.ledger.states import Position
-from gapless.runtime import host, rpc
+from gapless.rpc import calls as rpc
+from gapless.runtime import host
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import RebuildError, Role

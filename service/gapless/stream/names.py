@@ -3,7 +3,7 @@
 import string
 from collections.abc import Callable
 
-from gapless.ledger.states import Position
+from gapless.domain.states import Position
 
 DIGITS = string.digits + string.ascii_uppercase
 IDENTITY_WIDTH = 4

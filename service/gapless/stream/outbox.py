@@ -6,8 +6,8 @@ from typing import final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.codecs import commands as layout
-from gapless.ledger import commands
+from gapless.domain import commands
+from gapless.domain.codecs import commands as layout
 
 
 @final

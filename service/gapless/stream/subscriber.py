@@ -4,7 +4,7 @@ from typing import Final, Protocol, final
 
 from mypy_extensions import i64
 
-from gapless.ledger.states import Position
+from gapless.domain.states import Position
 from gapless.stream import names
 from gapless.stream.seals import CHALLENGE_BYTES, COOKIE_BYTES, Seal
 from gapless_protocol import mold

@@ -5,10 +5,10 @@ import os
 import pwd
 from pathlib import Path
 
-from gapless.admin.client import client_of
 from gapless.cli.admin import actions, failover, options, output
 from gapless.cli.admin.commands import COMMANDS, GROUPS
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, Home
+from gapless.roles.admin.client import client_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

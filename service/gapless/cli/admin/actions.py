@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from gapless.admin.bodies import MAX_FILE_BYTES, MAX_PAGE
-from gapless.admin.client import AdminClient
-from gapless.admin.errors import UnavailableError, UnknownOutcomeError
 from gapless.cli.admin import output
 from gapless.cli.password import read_password
 from gapless.errors import Refusal
+from gapless.roles.admin.bodies import MAX_FILE_BYTES, MAX_PAGE
+from gapless.roles.admin.client import AdminClient
+from gapless.roles.admin.errors import UnavailableError, UnknownOutcomeError
 
 FOLLOW_WAIT_MS = 20_000
 TURN_WAIT_MS = 100  # when following several partitions

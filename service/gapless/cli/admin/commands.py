@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from gapless.admin import bodies
-from gapless.admin.settings import AssetSettings
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
+from gapless.config.admin import AssetSettings
+from gapless.roles.admin import bodies
 
 
 class Command(NamedTuple):

@@ -1,0 +1,199 @@
+"""Rare events, as JSON so that they can gain fields. The same change is the command and, if valid, the report.
+
+Prices are in units of 0.0001, amounts in the asset's smallest unit, rates in parts per million.
+Assets, instruments and accounts are numbered from 1 without holes; the next number creates one.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from gapless.domain import kinds, limits
+from gapless_protocol import codes
+
+Price = Annotated[int, Meta(ge=0, le=codes.MAX_PRICE)]
+Share = Annotated[int, Meta(ge=0, le=limits.PARTS)]
+Count = Annotated[int, Meta(ge=0, le=limits.MAX_SUPPLY)]
+Number = Annotated[int, Meta(ge=0, lt=2**32)]
+Text = Annotated[str, Meta(max_length=64)]
+Session = Annotated[str, Meta(pattern=r"^[0-9A-Z]{10}\Z")]
+Phase = Literal["trading", "halted", "opening", "closing", "reopening", "closed"]
+Mode = Literal["open", "cancel-only", "halted"]
+SelfTrade = Literal["allow", "cancel-newest", "cancel-oldest", "cancel-both", "decrement"]
+
+PHASES: dict[Phase, int] = {
+    "trading": kinds.TRADING,
+    "halted": kinds.HALTED,
+    "opening": kinds.OPENING,
+    "closing": kinds.CLOSING,
+    "reopening": kinds.REOPENING,
+    "closed": kinds.CLOSED,
+}
+SELF_TRADE: dict[SelfTrade, int] = {
+    "allow": codes.ALLOW_SELF_TRADE,
+    "cancel-newest": codes.CANCEL_NEWEST,
+    "cancel-oldest": codes.CANCEL_OLDEST,
+    "cancel-both": codes.CANCEL_BOTH,
+    "decrement": codes.DECREMENT_BOTH,
+}
+
+
+class Change(Struct, tag=True, frozen=True, kw_only=True):
+    actor: Text = ""  # who made it
+
+
+class AssetSet(Change, frozen=True):
+    asset: Number
+    name: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9._-]{0,7}\Z")]
+    decimals: Annotated[int, Meta(ge=0, le=limits.MAX_DECIMALS)]
+    listed: bool = True  # a delisted asset can be withdrawn, but not deposited
+
+
+class InstrumentSet(Change, frozen=True):
+    instrument: Number
+    symbol: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9./_-]{0,7}\Z")]
+    base: Number
+    quote: Number
+    tick: Annotated[int, Meta(ge=1, le=codes.MAX_PRICE)]
+    lot: Annotated[int, Meta(ge=1, le=limits.MAX_SUPPLY // codes.MAX_QUANTITY)]
+    collar: Share = 100_000
+    band: Share = 0
+    volatility: Share = 0
+    pause_s: Annotated[int, Meta(ge=1, le=limits.MAX_LIFETIME_S)] = 120
+    maker_rate: Annotated[int, Meta(ge=-limits.MAX_FEE_RATE, le=limits.MAX_FEE_RATE)] = 0
+    taker_rate: Annotated[int, Meta(ge=0, le=limits.MAX_FEE_RATE)] = 0
+    par_value: Price = 0
+    providers: Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_PROVIDERS)] = ()
+    listed: bool = True  # delisting cancels its orders, is final, and frees the symbol
+
+
+class AccountSet(Change, frozen=True):
+    """A limit of 0 is no limit."""
+
+    account: Number
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,5}\Z")]  # unique in any letter case
+    external_id: Text = ""
+    max_quantity: Count = 0
+    max_value: Count = 0  # of an order, in 0.0001 of its quote asset
+    max_open_orders: Annotated[int, Meta(ge=1, le=limits.MAX_OPEN_ORDERS)] = limits.DEFAULT_ACCOUNT_OPEN_ORDERS
+    max_rate: Annotated[int, Meta(ge=0, le=10**8)] = 0  # new orders and replaces a second
+    self_trade: SelfTrade = "allow"
+    cancel_on_disconnect: bool = False
+    blocked: bool = False  # the kill switch: cancels its orders and rejects new ones
+    suspended: bool = False  # blocked, and logged out too
+
+
+class Transfer(Change, frozen=True):
+    """A deposit, or with a negative amount a withdrawal."""
+
+    id: Annotated[str, Meta(min_length=1, max_length=64)]
+    account: Number
+    asset: Number
+    amount: Annotated[int, Meta(ge=-limits.MAX_SUPPLY, le=limits.MAX_SUPPLY)]
+
+
+class ReferenceSet(Change, frozen=True):
+    instrument: Number
+    price: Price
+
+
+class PhaseSet(Change, frozen=True):
+    instrument: Number
+    phase: Phase
+    reason: Annotated[str, Meta(pattern=r"^[A-Z0-9]{0,4}\Z")] = ""  # ITCH's code
+    until_ns: Annotated[int, Meta(ge=0, lt=2**62 - 1)] = 0  # if not 0, when the auction crosses by itself
+
+
+class VenueSet(Change, frozen=True):
+    mode: Mode = "open"
+    withdrawals: bool = True
+
+
+class DayEnded(Change, frozen=True):
+    pass
+
+
+class DayStarted(Change, frozen=True):
+    session: Session
+
+
+class OrdersCanceled(Change, frozen=True):
+    """The operator cancels the orders that match; 0 matches all."""
+
+    account: Number = 0
+    instrument: Number = 0
+    ref: Number = 0
+
+
+class Noted(Change, frozen=True):
+    """Records what changed outside the journal, such as a password."""
+
+    text: Annotated[str, Meta(max_length=160)]
+    account: Number = 0
+
+
+class Remembered(Change, frozen=True):
+    """What the admin API must still know after a restart, such as the last moment of the schedule that it acted on."""
+
+    key: Annotated[str, Meta(max_length=64)]
+    text: Annotated[str, Meta(max_length=600)]
+
+
+class Joined(Change, frozen=True):
+    """A source's first command."""
+
+    role: Text
+    address: Annotated[str, Meta(max_length=260)] = ""  # of a gateway's control link
+
+
+class Retired(Change, frozen=True):
+    """A source has been gone for the grace time: its accounts are released and its commands refused."""
+
+    source: Number
+
+
+class TermStarted(Change, frozen=True):
+    term: Number
+    identity: Annotated[str, Meta(pattern=r"^[0-9A-Z]{4}\Z")]
+    partition: Number = 0
+    partitions: Number = 1
+    session: Session | None = None  # a new one, if clients may have heard what history has lost
+    id_floor: Count = 0  # order and trade numbers go on above it
+
+
+class Refused(Change, frozen=True):
+    """The answer to a change or an attach that took no effect."""
+
+    reason: str
+    code: Literal["invalid", "repeated", "owned"] = "invalid"  # a repeated transfer was applied before
+
+
+AnyChange = (
+    AssetSet
+    | InstrumentSet
+    | AccountSet
+    | Transfer
+    | ReferenceSet
+    | PhaseSet
+    | VenueSet
+    | DayEnded
+    | DayStarted
+    | OrdersCanceled
+    | Noted
+    | Remembered
+    | Joined
+    | Retired
+    | TermStarted
+    | Refused
+)
+_decoder: msgspec.json.Decoder[AnyChange] = msgspec.json.Decoder(AnyChange)
+
+
+def encode(change: Change) -> bytes:
+    return msgspec.json.encode(change)
+
+
+def decode(json: bytes) -> Change:
+    """Raises msgspec.DecodeError, naming the field, if a value is out of bounds."""
+    return _decoder.decode(json)

@@ -1,0 +1,191 @@
+"""Generated from gapless.domain.layouts.commands by `make codecs`. Do not edit."""
+
+from typing import Final
+
+from librt.strings import (
+    BytesWriter,
+    read_i32_le,
+    read_i64_be,
+    read_i64_le,
+    read_u16_be,
+    read_u16_le,
+    read_u32_be,
+    read_u32_le,
+    write_i32_le,
+    write_i64_be,
+    write_i64_le,
+    write_u16_be,
+    write_u16_le,
+    write_u32_be,
+    write_u32_le,
+)
+from mypy_extensions import i32, i64, u8, u16, u32
+
+BATCH_SIZE: Final = 12
+
+
+def batch_source(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at))
+
+
+def batch_first_number(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 4)
+
+
+def write_batch(out: BytesWriter, source: i64, first_number: i64) -> None:
+    write_u32_le(out, u32(source))
+    write_i64_le(out, first_number)
+
+
+HEADER_SIZE: Final = 7
+
+
+def header_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at))
+
+
+def header_kind(data: bytes, at: i64) -> i64:
+    return i64(data[at + 2])
+
+
+def header_account(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 3))
+
+
+def write_header(out: BytesWriter, length: i64, kind: i64, account: i64) -> None:
+    write_u16_be(out, u16(length))
+    out.append(u8(kind))
+    write_u32_le(out, u32(account))
+
+
+REPLACE_SIZE: Final = 11
+
+
+def replace_old_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 7))
+
+
+def write_replace(out: BytesWriter, old_ref: i64) -> None:
+    write_u32_le(out, u32(old_ref))
+
+
+RESIZE_SIZE: Final = 16
+
+
+def resize_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 7))
+
+
+def resize_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 11))
+
+
+def resize_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 15])
+
+
+def write_resize(out: BytesWriter, ref: i64, quantity: i64, side: i64) -> None:
+    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(quantity))
+    out.append(u8(side))
+
+
+REJECT_SIZE: Final = 31
+
+
+def reject_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 7))
+
+
+def reject_old_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 11))
+
+
+def reject_reason(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 15))
+
+
+def reject_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 17),
+        i64(read_u16_be(data, at + 17 + 8)) << 32 | i64(read_u32_be(data, at + 17 + 8 + 2)),
+    )
+
+
+def write_reject(out: BytesWriter, ref: i64, old_ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
+    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(old_ref))
+    write_u16_le(out, u16(reason))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+
+
+CONTROL_SIZE: Final = 25
+
+
+def control_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 7))
+
+
+def control_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_le(data, at + 11))
+
+
+def control_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 15)
+
+
+def control_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 23 + 2 : at + 23 + 2 + i64(read_u16_be(data, at + 23))]
+
+
+def control_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 23))
+
+
+def write_control(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
+    write_u32_le(out, u32(ref))
+    write_i32_le(out, i32(firm))
+    write_i64_be(out, symbol)
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+ATTACH_SIZE: Final = 9
+
+
+def attach_greet(data: bytes, at: i64) -> i64:
+    return i64(data[at + 7])
+
+
+def attach_if_unowned(data: bytes, at: i64) -> i64:
+    return i64(data[at + 8])
+
+
+def write_attach(out: BytesWriter, greet: i64, if_unowned: i64) -> None:
+    out.append(u8(greet))
+    out.append(u8(if_unowned))
+
+
+CHANGE_SIZE: Final = 10
+
+
+def change_funds_checked(data: bytes, at: i64) -> i64:
+    return i64(data[at + 7])
+
+
+def change_json(data: bytes, at: i64) -> bytes:
+    return data[at + 8 + 2 : at + 8 + 2 + i64(read_u16_be(data, at + 8))]
+
+
+def change_json_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 8))
+
+
+def write_change(out: BytesWriter, funds_checked: i64, json: bytes) -> None:
+    out.append(u8(funds_checked))
+    write_u16_be(out, u16(len(json)))
+    if len(json):
+        out.write(json)

@@ -1,0 +1,468 @@
+"""Generated from gapless.domain.layouts.reports by `make codecs`. Do not edit."""
+
+from typing import Final
+
+from librt.strings import (
+    BytesWriter,
+    read_i8,
+    read_i32_le,
+    read_i64_be,
+    read_i64_le,
+    read_u16_be,
+    read_u16_le,
+    read_u32_be,
+    read_u32_le,
+    write_i8,
+    write_i32_le,
+    write_i64_be,
+    write_i64_le,
+    write_u16_be,
+    write_u16_le,
+    write_u32_be,
+    write_u32_le,
+)
+from mypy_extensions import i8, i32, i64, u8, u16, u32
+
+HEADER_SIZE: Final = 29
+
+
+def header_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at))
+
+
+def header_kind(data: bytes, at: i64) -> i64:
+    return i64(data[at + 2])
+
+
+def header_legs(data: bytes, at: i64) -> i64:
+    return i64(data[at + 3])
+
+
+def header_account(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 4))
+
+
+def header_time(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 8)
+
+
+def header_zone(data: bytes, at: i64) -> i64:
+    return i64(read_i8(data, at + 16))
+
+
+def header_source(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 17))
+
+
+def header_number(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 21)
+
+
+def write_header(
+    out: BytesWriter, length: i64, kind: i64, legs: i64, account: i64, time: i64, zone: i64, source: i64, number: i64
+) -> None:
+    write_u16_be(out, u16(length))
+    out.append(u8(kind))
+    out.append(u8(legs))
+    write_u32_le(out, u32(account))
+    write_i64_le(out, time)
+    write_i8(out, i8(zone))
+    write_u32_le(out, u32(source))
+    write_i64_le(out, number)
+
+
+LEG_SIZE: Final = 18
+
+
+def leg_asset(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at))
+
+
+def leg_total(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 2)
+
+
+def leg_held(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 10)
+
+
+def write_leg(out: BytesWriter, asset: i64, total: i64, held: i64) -> None:
+    write_u16_le(out, u16(asset))
+    write_i64_le(out, total)
+    write_i64_le(out, held)
+
+
+PLACED_SIZE: Final = 68
+
+
+def placed_old_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 47))
+
+
+def placed_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 51)
+
+
+def placed_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 59)
+
+
+def placed_place(data: bytes, at: i64) -> i64:
+    return i64(data[at + 67])
+
+
+def write_placed(out: BytesWriter, old_ref: i64, order_id: i64, symbol: i64, place: i64) -> None:
+    write_u32_le(out, u32(old_ref))
+    write_i64_le(out, order_id)
+    write_i64_be(out, symbol)
+    out.append(u8(place))
+
+
+REDUCED_SIZE: Final = 84
+
+
+def reduced_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 47))
+
+
+def reduced_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 51)
+
+
+def reduced_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 59))
+
+
+def reduced_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 61])
+
+
+def reduced_open(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 62))
+
+
+def reduced_shown(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 66))
+
+
+def reduced_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 70))
+
+
+def reduced_reason(data: bytes, at: i64) -> i64:
+    return i64(data[at + 74])
+
+
+def reduced_crossed(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 75))
+
+
+def reduced_price(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 79))
+
+
+def reduced_liquidity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 83])
+
+
+def write_reduced(
+    out: BytesWriter,
+    ref: i64,
+    order_id: i64,
+    instrument: i64,
+    side: i64,
+    open: i64,
+    shown: i64,
+    quantity: i64,
+    reason: i64,
+    crossed: i64,
+    price: i64,
+    liquidity: i64,
+) -> None:
+    write_u32_le(out, u32(ref))
+    write_i64_le(out, order_id)
+    write_u16_le(out, u16(instrument))
+    out.append(u8(side))
+    write_u32_le(out, u32(open))
+    write_u32_le(out, u32(shown))
+    write_u32_le(out, u32(quantity))
+    out.append(u8(reason))
+    write_u32_le(out, u32(crossed))
+    write_u32_le(out, u32(price))
+    out.append(u8(liquidity))
+
+
+EXECUTED_SIZE: Final = 113
+
+
+def executed_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 65))
+
+
+def executed_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 69)
+
+
+def executed_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 77))
+
+
+def executed_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 79])
+
+
+def executed_open(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 80))
+
+
+def executed_shown(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 84))
+
+
+def executed_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 88))
+
+
+def executed_price(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 92))
+
+
+def executed_liquidity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 96])
+
+
+def executed_match(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 97)
+
+
+def executed_fee(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 105)
+
+
+def write_executed(
+    out: BytesWriter,
+    ref: i64,
+    order_id: i64,
+    instrument: i64,
+    side: i64,
+    open: i64,
+    shown: i64,
+    quantity: i64,
+    price: i64,
+    liquidity: i64,
+    match: i64,
+    fee: i64,
+) -> None:
+    write_u32_le(out, u32(ref))
+    write_i64_le(out, order_id)
+    write_u16_le(out, u16(instrument))
+    out.append(u8(side))
+    write_u32_le(out, u32(open))
+    write_u32_le(out, u32(shown))
+    write_u32_le(out, u32(quantity))
+    write_u32_le(out, u32(price))
+    out.append(u8(liquidity))
+    write_i64_le(out, match)
+    write_i64_le(out, fee)
+
+
+MOVED_SIZE: Final = 57
+
+
+def moved_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 29))
+
+
+def moved_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 33)
+
+
+def moved_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 41))
+
+
+def moved_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 43])
+
+
+def moved_open(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 44))
+
+
+def moved_shown(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 48))
+
+
+def moved_price(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 52))
+
+
+def moved_place(data: bytes, at: i64) -> i64:
+    return i64(data[at + 56])
+
+
+def write_moved(
+    out: BytesWriter, ref: i64, order_id: i64, instrument: i64, side: i64, open: i64, shown: i64, price: i64, place: i64
+) -> None:
+    write_u32_le(out, u32(ref))
+    write_i64_le(out, order_id)
+    write_u16_le(out, u16(instrument))
+    out.append(u8(side))
+    write_u32_le(out, u32(open))
+    write_u32_le(out, u32(shown))
+    write_u32_le(out, u32(price))
+    out.append(u8(place))
+
+
+REJECTED_SIZE: Final = 49
+
+
+def rejected_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 29))
+
+
+def rejected_reason(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 33))
+
+
+def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 35),
+        i64(read_u16_be(data, at + 35 + 8)) << 32 | i64(read_u32_be(data, at + 35 + 8 + 2)),
+    )
+
+
+def write_rejected(out: BytesWriter, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
+    write_u32_le(out, u32(ref))
+    write_u16_le(out, u16(reason))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+
+
+CONTROLLED_SIZE: Final = 47
+
+
+def controlled_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 29))
+
+
+def controlled_firm(data: bytes, at: i64) -> i64:
+    return i64(read_i32_le(data, at + 33))
+
+
+def controlled_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 37)
+
+
+def controlled_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 45 + 2 : at + 45 + 2 + i64(read_u16_be(data, at + 45))]
+
+
+def controlled_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 45))
+
+
+def write_controlled(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
+    write_u32_le(out, u32(ref))
+    write_i32_le(out, i32(firm))
+    write_i64_be(out, symbol)
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+TOLD_SIZE: Final = 33
+
+
+def told_value(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 29))
+
+
+def write_told(out: BytesWriter, value: i64) -> None:
+    write_u32_le(out, u32(value))
+
+
+FEE_SIZE: Final = 57
+
+
+def fee_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 47))
+
+
+def fee_match(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 49)
+
+
+def write_fee(out: BytesWriter, instrument: i64, match: i64) -> None:
+    write_u16_le(out, u16(instrument))
+    write_i64_le(out, match)
+
+
+AUCTION_SIZE: Final = 60
+
+
+def auction_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 29))
+
+
+def auction_cross(data: bytes, at: i64) -> i64:
+    return i64(data[at + 31])
+
+
+def auction_price(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 32))
+
+
+def auction_paired(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 36)
+
+
+def auction_imbalance(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 44)
+
+
+def auction_match(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 52)
+
+
+def write_auction(
+    out: BytesWriter, instrument: i64, cross: i64, price: i64, paired: i64, imbalance: i64, match: i64
+) -> None:
+    write_u16_le(out, u16(instrument))
+    out.append(u8(cross))
+    write_u32_le(out, u32(price))
+    write_i64_le(out, paired)
+    write_i64_le(out, imbalance)
+    write_i64_le(out, match)
+
+
+OPEN_ORDER_SIZE: Final = 54
+
+
+def open_order_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 29)
+
+
+def open_order_place(data: bytes, at: i64) -> i64:
+    return i64(data[at + 37])
+
+
+def open_order_shown(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 38))
+
+
+def open_order_done(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 42))
+
+
+def open_order_expires(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 46)
+
+
+def write_open_order(out: BytesWriter, order_id: i64, place: i64, shown: i64, done: i64, expires: i64) -> None:
+    write_i64_le(out, order_id)
+    out.append(u8(place))
+    write_u32_le(out, u32(shown))
+    write_u32_le(out, u32(done))
+    write_i64_le(out, expires)

@@ -1,0 +1,136 @@
+"""Generated from gapless.domain.layouts.terms by `make codecs`. Do not edit."""
+
+from typing import Final
+
+from librt.strings import (
+    BytesWriter,
+    read_i32_le,
+    read_i64_be,
+    read_i64_le,
+    read_u16_be,
+    read_u16_le,
+    read_u32_be,
+    read_u32_le,
+    write_i32_le,
+    write_i64_be,
+    write_i64_le,
+    write_u16_be,
+    write_u16_le,
+    write_u32_be,
+    write_u32_le,
+)
+from mypy_extensions import i32, i64, u8, u16, u32
+
+TERMS_SIZE: Final = 53
+
+
+def terms_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at))
+
+
+def terms_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 4))
+
+
+def terms_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 6])
+
+
+def terms_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 7))
+
+
+def terms_price(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 11))
+
+
+def terms_pricing(data: bytes, at: i64) -> i64:
+    return i64(data[at + 15])
+
+
+def terms_time_in_force(data: bytes, at: i64) -> i64:
+    return i64(data[at + 16])
+
+
+def terms_display(data: bytes, at: i64) -> i64:
+    return i64(data[at + 17])
+
+
+def terms_capacity(data: bytes, at: i64) -> i64:
+    return i64(data[at + 18])
+
+
+def terms_sweep(data: bytes, at: i64) -> i64:
+    return i64(data[at + 19])
+
+
+def terms_cross(data: bytes, at: i64) -> i64:
+    return i64(data[at + 20])
+
+
+def terms_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 21),
+        i64(read_u16_be(data, at + 21 + 8)) << 32 | i64(read_u32_be(data, at + 21 + 8 + 2)),
+    )
+
+
+def terms_lot_hold(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 35)
+
+
+def terms_maker_rate(data: bytes, at: i64) -> i64:
+    return i64(read_i32_le(data, at + 43))
+
+
+def terms_taker_rate(data: bytes, at: i64) -> i64:
+    return i64(read_i32_le(data, at + 47))
+
+
+def terms_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 51 + 2 : at + 51 + 2 + i64(read_u16_be(data, at + 51))]
+
+
+def terms_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 51))
+
+
+def write_terms(
+    out: BytesWriter,
+    ref: i64,
+    instrument: i64,
+    side: i64,
+    quantity: i64,
+    price: i64,
+    pricing: i64,
+    time_in_force: i64,
+    display: i64,
+    capacity: i64,
+    sweep: i64,
+    cross: i64,
+    client_id: tuple[i64, i64],
+    lot_hold: i64,
+    maker_rate: i64,
+    taker_rate: i64,
+    appendage: bytes,
+) -> None:
+    write_u32_le(out, u32(ref))
+    write_u16_le(out, u16(instrument))
+    out.append(u8(side))
+    write_u32_le(out, u32(quantity))
+    write_u32_le(out, u32(price))
+    out.append(u8(pricing))
+    out.append(u8(time_in_force))
+    out.append(u8(display))
+    out.append(u8(capacity))
+    out.append(u8(sweep))
+    out.append(u8(cross))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_i64_le(out, lot_hold)
+    write_i32_le(out, i32(maker_rate))
+    write_i32_le(out, i32(taker_rate))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)

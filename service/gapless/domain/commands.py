@@ -1,0 +1,43 @@
+"""Writes commands, for any source."""
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from gapless.domain import changes, kinds
+from gapless.domain.codecs import commands
+from gapless.domain.limits import MAX_CHANGE_BYTES
+
+
+def begin(out: BytesWriter, kind: i64, account: i64, size: i64) -> None:
+    commands.write_header(out, size - 2, kind, account)
+
+
+def bare(kind: i64, account: i64 = 0) -> bytes:
+    out = BytesWriter()
+    begin(out, kind, account, commands.HEADER_SIZE)
+    return out.getvalue()
+
+
+def change(made: changes.Change, funds_checked: bool = True) -> bytes:
+    """A gateway clears `funds_checked` on a withdrawal that failed its check."""
+    json = changes.encode(made)
+    if len(json) > MAX_CHANGE_BYTES:
+        raise ValueError(f"a change takes at most {MAX_CHANGE_BYTES} bytes, not {len(json)}")
+    out = BytesWriter()
+    begin(out, kinds.CHANGE, 0, commands.CHANGE_SIZE + len(json))
+    commands.write_change(out, int(funds_checked), json)
+    return out.getvalue()
+
+
+def batch(source: i64, first_number: i64, blocks: bytes) -> bytes:
+    out = BytesWriter()
+    commands.write_batch(out, source, first_number)
+    return out.getvalue() + blocks
+
+
+def poisoned_header(data: bytes, at: i64) -> bytes:
+    """The header of the command at `at`, marked so that the engine refuses it."""
+    out = BytesWriter()
+    kind = commands.header_kind(data, at) | kinds.POISONED
+    commands.write_header(out, commands.header_length(data, at), kind, commands.header_account(data, at))
+    return out.getvalue()

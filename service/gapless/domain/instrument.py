@@ -1,0 +1,157 @@
+"""Assets and instruments, and the arithmetic of value, fees and holds."""
+
+from fractions import Fraction
+from typing import final
+
+from mypy_extensions import i64
+
+from gapless.domain import kinds
+from gapless.domain.changes import PHASES, AssetSet, InstrumentSet, PhaseSet
+from gapless.domain.limits import MAX_SUPPLY, PARTS
+from gapless_protocol import codes
+from gapless_protocol.text import pack_symbol
+
+
+def fee(value: i64, rate: i64) -> i64:
+    """Rounded in the venue's favour: a fee up, a rebate toward zero."""
+    if rate == 0:
+        return 0
+    # In two parts, because value * rate can overflow.
+    return value // PARTS * rate + (value % PARTS * rate + PARTS - 1) // PARTS
+
+
+def lot_value_per_price_unit(lot: int, base: AssetSet, quote: AssetSet) -> Fraction:
+    """What a lot costs, in the quote asset's smallest unit, at a price of 0.0001."""
+    return Fraction(lot * 10**quote.decimals, 10 ** (base.decimals + codes.PRICE_DECIMALS))
+
+
+@final
+class Asset:
+    def __init__(self, spec: AssetSet) -> None:
+        self.spec = spec
+        self.supply: i64 = 0  # deposits less withdrawals
+
+
+@final
+class Instrument:
+    def __init__(self, spec: InstrumentSet, base: AssetSet, quote: AssetSet) -> None:
+        ratio = lot_value_per_price_unit(spec.lot, base, quote)
+        self.number: i64 = spec.instrument
+        self.symbol = pack_symbol(spec.symbol)
+        self.base: i64 = spec.base
+        self.quote: i64 = spec.quote
+        self.lot: i64 = spec.lot
+        self.price_step: i64 = ratio.denominator  # divides every tick
+        self.step_value: i64 = ratio.numerator
+        self.max_steps: i64 = MAX_SUPPLY // ratio.numerator
+        self.quote_unit: i64 = 10**quote.decimals
+        self.spec = spec
+        # The order path reads these copies of `spec`, because they are native.
+        self.listed = True
+        self.tick: i64 = 1
+        self.collar: i64 = 0
+        self.maker_rate: i64 = 0
+        self.taker_rate: i64 = 0
+        self.phase_spec = PhaseSet(spec.instrument, "trading")
+        self.phase: i64 = kinds.TRADING
+        self.reference: i64 = 0  # anchors the bands; set by the operator, a cross, a new day or the first trade
+        self.mark: i64 = 0  # anchors the collar; the later of the reference and the last trade
+        self.last_price: i64 = 0
+        self.volume: i64 = 0
+        self.previous_close: i64 = 0
+        self.previous_volume: i64 = 0
+        self.indicative: tuple[i64, i64, i64] = (0, 0, 0)  # price, paired, imbalance
+        self.band_low: i64 = 0  # orders are rejected outside the band
+        self.band_high: i64 = codes.MAX_PRICE
+        self.calm_low: i64 = 0  # trading pauses rather than leave the calm range
+        self.calm_high: i64 = codes.MAX_PRICE
+
+    def touch(self) -> i64:
+        """Reads a field in each of its later cache lines; see gapless.domain.lookahead."""
+        return self.step_value + self.collar + self.mark + self.calm_high
+
+    def configure(self, spec: InstrumentSet) -> None:
+        self.spec = spec
+        self.listed = spec.listed
+        self.tick = spec.tick
+        self.collar = spec.collar
+        self.maker_rate = spec.maker_rate
+        self.taker_rate = spec.taker_rate
+        self._place_bands()
+
+    def set_phase(self, spec: PhaseSet) -> None:
+        self.phase_spec = spec
+        self.phase = PHASES[spec.phase]
+        self.indicative = (0, 0, 0)
+
+    def set_reference(self, price: i64) -> None:
+        self.reference = price
+        self.mark = price
+        self._place_bands()
+
+    def record_trade(self, price: i64, quantity: i64) -> None:
+        self.last_price = price
+        self.mark = price
+        self.volume += quantity
+        if self.reference == 0:
+            self.set_reference(price)
+
+    def start_day(self) -> None:
+        if self.volume:
+            self.previous_close = self.last_price
+        self.previous_volume = self.volume
+        self.volume = 0
+        self.set_reference(self.mark)
+
+    def cross_type(self) -> i64:
+        """The cross for which orders are collecting; CONTINUOUS outside an auction."""
+        if self.phase == kinds.OPENING:
+            return codes.OPENING_CROSS
+        if self.phase == kinds.CLOSING:
+            return codes.CLOSING_CROSS
+        return codes.HALT_CROSS if self.phase == kinds.REOPENING else codes.CONTINUOUS
+
+    def hold_asset(self, side: i64) -> i64:
+        return self.quote if side == codes.BUY else self.base
+
+    def is_too_valuable(self, price: i64, quantity: i64) -> bool:
+        """Every other calculation here is safe from overflow once this one says no."""
+        return self._steps(price) * quantity > self.max_steps
+
+    def lot_value(self, price: i64) -> i64:
+        return self._steps(price) * self.step_value
+
+    def lot_hold(self, side: i64, price: i64) -> i64:
+        """A buyer holds each lot's fee rounded up, which covers any split into fills. Sellers pay from proceeds."""
+        if side != codes.BUY:
+            return self.lot
+        value = self.lot_value(price)
+        return value + fee(value, max(self.maker_rate, self.taker_rate))
+
+    def collared(self, side: i64, anchor: i64) -> i64:
+        """The worst price of a market order."""
+        reach = anchor * self.collar // PARTS
+        if side == codes.BUY:
+            return max(self.tick, min(anchor + reach, codes.MAX_PRICE) // self.tick * self.tick)
+        return max(self.tick, min(anchor - reach + self.tick - 1, codes.MAX_PRICE) // self.tick * self.tick)
+
+    def is_calm(self, price: i64, reference: i64) -> bool:
+        """Whether a trade at `price` would not pause trading, if `reference` were the reference price."""
+        if reference == self.reference:
+            return self.calm_low <= price <= self.calm_high
+        low, high = _around(reference, self.spec.volatility)
+        return low <= price <= high
+
+    def _steps(self, price: i64) -> i64:
+        return price if self.price_step == 1 else price // self.price_step
+
+    def _place_bands(self) -> None:
+        self.band_low, self.band_high = _around(self.reference, self.spec.band)
+        self.calm_low, self.calm_high = _around(self.reference, self.spec.volatility)
+
+
+def _around(reference: i64, share: i64) -> tuple[i64, i64]:
+    if share == 0 or reference == 0:
+        return 0, codes.MAX_PRICE
+    reach = reference * share // PARTS
+    return reference - reach, min(reference + reach, codes.MAX_PRICE)

@@ -1,0 +1,73 @@
+"""The kinds of commands and reports, and the codes inside them. Journals store these numbers."""
+
+from typing import Final
+
+# Commands about an account, which only the source that owns it may send
+ENTER: Final = 1
+REPLACE: Final = 2
+CANCEL: Final = 3
+MODIFY: Final = 4
+REJECT: Final = 5
+QUERY: Final = 6
+MASS_CANCEL: Final = 7
+DISABLE: Final = 8
+ENABLE: Final = 9
+DETACH: Final = 10
+RELEASE: Final = 11  # a detach that no client's disconnect caused
+# Other commands
+ATTACH: Final = 32
+CHANGE: Final = 33
+MARK: Final = 34  # does nothing; its answer marks a point in the stream
+TICK: Final = 35
+POISONED: Final = 0x80  # set on the kind of a command that crashed the engine
+
+# Reports that become exactly one OUCH message
+ACCEPTED: Final = 1
+REPLACED: Final = 2
+CARRIED: Final = 3  # an order of an earlier day, announced again
+CANCELED: Final = 4
+MODIFIED: Final = 5
+PREVENTED: Final = 6
+EXECUTED: Final = 7
+REFILLED: Final = 8
+REJECTED: Final = 9
+QUERIED: Final = 10
+MASS_CANCELED: Final = 11
+DISABLED: Final = 12
+ENABLED: Final = 13
+DAY_EVENT: Final = 14
+# Reports that no client hears
+FIRST_SILENT: Final = 32
+IGNORED: Final = 32
+MOVED: Final = 33  # an order came to rest after trading, or a stop was triggered
+FEE: Final = 34
+ATTACHED: Final = 35
+DETACHED: Final = 36
+INDICATIVE: Final = 37
+CROSSED: Final = 38
+CHANGED: Final = 39  # JSON after the legs; see gapless.domain.changes
+# Records of a snapshot
+STATE: Final = 64
+BALANCE: Final = 65
+OPEN_ORDER: Final = 66
+
+# An order's place
+RESTING: Final = 0
+TAKING: Final = 1
+WAITING: Final = 2  # for its stop price
+
+# An order's pricing
+LIMIT: Final = 0
+MARKET: Final = 1
+MARKET_UNCOLLARED: Final = 2  # the gateway knew no price, so the engine sets the collar from the book
+
+# An instrument's phase
+TRADING: Final = 0x54  # T
+HALTED: Final = 0x48  # H
+OPENING: Final = 0x4F  # O
+CLOSING: Final = 0x43  # C
+REOPENING: Final = 0x52  # R
+CLOSED: Final = 0x58  # X
+
+ENGINE_SOURCE: Final = 1
+FEE_ACCOUNT: Final = 1

@@ -1,0 +1,51 @@
+"""Reports: a header, its legs, then the body that its kind calls for (see gapless.domain.kinds)."""
+
+from typing import Any
+
+from construct import Int8sl, Int8ul, Int16ub, Int16ul, Int32sl, Int32ul, Int64sl, Struct
+
+from gapless_protocol.layouts.fields import Char, Framing, Symbol, Tail, Words
+
+HEADER = Struct(
+    "length" / Int16ub,  # which makes a report a MoldUDP64 block
+    "kind" / Int8ul,
+    "legs" / Int8ul,
+    "account" / Int32ul,  # 0 for the venue
+    "time" / Int64sl,  # nanoseconds since 1970, UTC
+    "zone" / Int8sl,  # the venue's offset from UTC, in quarters of an hour
+    "source" / Int32ul,  # with `number`, the command that this report answers; else 0
+    "number" / Int64sl,
+)
+LEG = Struct("asset" / Int16ul, "total" / Int64sl, "held" / Int64sl)
+
+
+def _report(legs: int, *fields: Any) -> Any:
+    return Struct(Framing(HEADER.sizeof() + legs * LEG.sizeof()), *fields)
+
+
+_REF = "ref" / Int32ul
+_ORDER_ID = "order_id" / Int64sl
+_INSTRUMENT = "instrument" / Int16ul
+_PRICE = "price" / Int32ul
+_PLACE = "place" / Int8ul
+_ORDER = (_REF, _ORDER_ID, _INSTRUMENT, "side" / Char, "open" / Int32ul, "shown" / Int32ul)  # as left afterwards
+
+# Accepted, Replaced and Carried. Terms follow.
+PLACED = _report(1, "old_ref" / Int32ul, _ORDER_ID, "symbol" / Symbol, _PLACE)
+# Canceled, Modified and Prevented. The last three fields describe a prevented trade.
+REDUCED = _report(1, *_ORDER, "quantity" / Int32ul, "reason" / Char, "crossed" / Int32ul, _PRICE, "liquidity" / Char)
+# The legs are the quote asset's, then the base asset's.
+EXECUTED = _report(2, *_ORDER, "quantity" / Int32ul, _PRICE, "liquidity" / Char, "match" / Int64sl, "fee" / Int64sl)
+# Moved and Refilled.
+MOVED = _report(0, *_ORDER, _PRICE, _PLACE)
+REJECTED = _report(0, _REF, "reason" / Int16ul, "client_id" / Words())
+# Mass-canceled, Disabled and Enabled.
+CONTROLLED = _report(0, _REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)
+# Queried (the next UserRefNum) and Day event (its code).
+TOLD = _report(0, "value" / Int32ul)
+FEE = _report(1, _INSTRUMENT, "match" / Int64sl)
+# Indicative and Crossed. A positive imbalance is on the buy side.
+AUCTION = _report(0, _INSTRUMENT, "cross" / Char, _PRICE, "paired" / Int64sl, "imbalance" / Int64sl, "match" / Int64sl)
+
+# In snapshots only. Terms follow.
+OPEN_ORDER = _report(0, _ORDER_ID, _PLACE, "shown" / Int32ul, "done" / Int32ul, "expires" / Int64sl)

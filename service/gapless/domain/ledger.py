@@ -1,0 +1,356 @@
+"""The state of the exchange as of a sequence number, and the one function that applies a report to it."""
+
+from collections import OrderedDict
+from typing import cast, final
+
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from gapless.domain import changes, kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import reports, terms
+from gapless.domain.instrument import Asset, Instrument
+from gapless.domain.limits import REMEMBERED_TRANSFERS
+from gapless.domain.lookahead import Lookahead
+from gapless.domain.order import Order
+from gapless.domain.states import Position
+from gapless.domain.table import Spares
+from gapless_protocol import codes, mold
+from gapless_protocol.reorder import Sink
+
+
+class InvariantError(Exception):
+    """A report contradicts the state that it is applied to."""
+
+
+@final
+class Source:
+    """One life of a gateway, or of anything else that sends commands."""
+
+    def __init__(self, number: i64, role: str, address: str) -> None:
+        self.number = number
+        self.role = role
+        self.address = address
+        self.last_number: i64 = 0  # of its last command that took effect
+
+
+def change_in(data: bytes, at: i64) -> changes.Change:
+    """The change that a CHANGED report carries."""
+    start = at + reports.HEADER_SIZE + reports.header_legs(data, at) * reports.LEG_SIZE
+    return changes.decode(data[start : mold.block_end(data, at)])
+
+
+def starts_day(data: bytes, at: i64) -> bool:
+    return (
+        reports.header_kind(data, at) == kinds.CHANGED
+        and reports.header_account(data, at) == 0
+        and isinstance(change_in(data, at), changes.DayStarted)
+    )
+
+
+def concerning(account: i64, data: bytes, start: i64, end: i64) -> bytes:
+    """The reports in data[start:end] that change the account."""
+    out = BytesWriter()
+    while start < end:
+        after = mold.block_end(data, start)
+        if reports.header_account(data, start) == account or starts_day(data, start):
+            out.write(data[start:after])
+        start = after
+    return out.getvalue()
+
+
+@final
+class Ledger(Sink):
+    """A partial ledger follows the venue, and only the accounts that it is given."""
+
+    def __init__(self, partial: bool = False) -> None:
+        self.partial = partial
+        self.seq: i64 = 0
+        self.time_ns: i64 = 0
+        self.terms: list[Position] = []  # where each term starts
+        self.partitions: i64 = 1  # with more, a balance here is only this partition's share, and may be negative
+        self.session = ""
+        self.day: i64 = 1
+        self.day_open = True
+        self.day_first_seq: i64 = 1
+        self.venue = changes.VenueSet()
+        self.last_order_id: i64 = 0
+        self.last_match: i64 = 0
+        self.assets = vec[Asset]()  # number n is at index n - 1, here and in the next two
+        self.instruments = vec[Instrument]()
+        self.accounts = vec[Account | None]()
+        self.asset_names: dict[str, Asset] = {}
+        self.symbols: dict[int, Instrument] = {}  # listed ones, by packed symbol
+        self.account_names: dict[str, Account] = {}  # in upper case
+        self.external_ids: dict[str, Account] = {}
+        self.transfers: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
+        self.memos: dict[str, str] = {}
+        self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
+        self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
+        self.recent_source = self.engine_source
+        self.spare_orders = Spares()
+        self.lookahead = Lookahead()
+
+    def position(self) -> Position:
+        if not self.terms:
+            return Position()
+        start = self.terms[-1]
+        return Position(start.identity, start.partition, start.term, self.seq)
+
+    def includes(self, position: Position) -> bool:
+        """Whether state as of `position` is part of this history."""
+        last_seq: int = self.seq
+        for start in reversed(self.terms):
+            if (start.identity, start.partition, start.term) == (position.identity, position.partition, position.term):
+                return position.seq <= last_seq
+            last_seq = start.seq - 1
+        return position.seq == 0
+
+    def asset(self, number: i64) -> Asset:
+        return self.assets[number - 1]
+
+    def instrument(self, number: i64) -> Instrument:
+        return self.instruments[number - 1]
+
+    def account(self, number: i64) -> Account | None:
+        return self.accounts[number - 1] if 0 < number <= len(self.accounts) else None
+
+    def all_accounts(self) -> list[Account]:
+        return [account for account in self.accounts if account is not None]
+
+    def put_account(self, number: i64, account: Account | None) -> None:
+        while len(self.accounts) < number:
+            self.accounts = append(self.accounts, None)
+        self.accounts[number - 1] = account
+
+    def new_order(self, account: Account, data: bytes, terms_at: i64) -> Order:
+        order = cast(Order, self.spare_orders.take()) if self.spare_orders.count else Order()
+        order.account = account.number
+        order.done = 0
+        order.read_terms(data, terms_at)
+        return order
+
+    def recycle(self, order: Order) -> None:
+        self.spare_orders.put(order)
+
+    def reserve_orders(self, count: i64) -> None:
+        """So that this many can be open without an allocation, or a page fault."""
+        while self.spare_orders.count < count:
+            self.recycle(Order())
+
+    def close_order(self, account: Account, order: Order) -> None:
+        account.orders.remove(order)
+        self.recycle(order)
+
+    def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
+        if first_seq != self.seq + 1:
+            raise InvariantError(f"report {first_seq} cannot follow report {self.seq}")
+        while start < end:
+            stop = self.look_ahead(data, start, end)
+            while start < stop:
+                self.apply(data, start)
+                start = mold.block_end(data, start)
+
+    def look_ahead(self, data: bytes, start: i64, end: i64) -> i64:
+        """Makes the next reports quicker to apply, and returns where they end."""
+        return self.lookahead.over_reports(self.accounts, data, start, end)
+
+    def apply(self, data: bytes, at: i64) -> None:
+        """Applies the next report."""
+        self.seq += 1
+        self.time_ns = reports.header_time(data, at)
+        kind = reports.header_kind(data, at)
+        if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
+            self.last_order_id = reports.placed_order_id(data, at)
+        elif kind == kinds.EXECUTED:
+            self.last_match = reports.executed_match(data, at)
+            if reports.executed_side(data, at) == codes.BUY:
+                instrument = self.instrument(reports.executed_instrument(data, at))
+                instrument.record_trade(reports.executed_price(data, at), reports.executed_quantity(data, at))
+        elif kind == kinds.MOVED or kind == kinds.REFILLED:
+            self.last_order_id = max(self.last_order_id, reports.moved_order_id(data, at))
+        elif kind >= kinds.INDICATIVE:
+            self._apply_to_venue(kind, data, at)
+        source = reports.header_source(data, at)
+        if source:
+            if source != self.recent_source.number:
+                self.recent_source = self.sources[source]
+            self.recent_source.last_number = reports.header_number(data, at)
+        account = self.account(reports.header_account(data, at))
+        if account is not None:
+            self.apply_to_account(account, data, at)
+
+    def apply_to_account(self, account: Account, data: bytes, at: i64) -> None:
+        leg = at + reports.HEADER_SIZE
+        legs_end = leg + reports.header_legs(data, at) * reports.LEG_SIZE
+        while leg < legs_end:
+            account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
+            leg += reports.LEG_SIZE
+        kind = reports.header_kind(data, at)
+        if kind < kinds.FIRST_SILENT:
+            account.sent += 1
+        if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
+            self._place(account, data, at)
+        elif kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
+            order = _open_order(account, reports.reduced_ref(data, at))
+            order.side = reports.reduced_side(data, at)
+            if kind == kinds.PREVENTED:
+                order.done += reports.reduced_quantity(data, at)
+            self._leave(account, order, reports.reduced_open(data, at), reports.reduced_shown(data, at))
+        elif kind == kinds.EXECUTED:
+            order = _open_order(account, reports.executed_ref(data, at))
+            order.done += reports.executed_quantity(data, at)
+            self._leave(account, order, reports.executed_open(data, at), reports.executed_shown(data, at))
+        elif kind == kinds.MOVED or kind == kinds.REFILLED:
+            order = _open_order(account, reports.moved_ref(data, at))
+            order.id = reports.moved_order_id(data, at)
+            order.place = reports.moved_place(data, at)
+            order.shown = reports.moved_shown(data, at)
+        else:
+            self._apply_rare_to_account(account, kind, data, at)
+
+    def configure_account(self, spec: changes.AccountSet) -> Account:
+        account = self.account(spec.account)
+        if account is None:
+            account = Account(spec.account)
+            self.put_account(spec.account, account)
+        self.external_ids.pop(account.spec.external_id, None)
+        account.configure(spec)
+        self.account_names[spec.name.upper()] = account
+        if spec.external_id:
+            self.external_ids[spec.external_id] = account
+        return account
+
+    def configure_asset(self, spec: changes.AssetSet) -> Asset:
+        if spec.asset > len(self.assets):
+            self.assets = append(self.assets, Asset(spec))
+        asset = self.asset(spec.asset)
+        asset.spec = spec
+        self.asset_names[spec.name] = asset
+        return asset
+
+    def configure_instrument(self, spec: changes.InstrumentSet) -> Instrument:
+        if spec.instrument > len(self.instruments):
+            created = Instrument(spec, self.asset(spec.base).spec, self.asset(spec.quote).spec)
+            self.instruments = append(self.instruments, created)
+        instrument = self.instrument(spec.instrument)
+        instrument.configure(spec)
+        if spec.listed:
+            self.symbols[instrument.symbol] = instrument
+        else:
+            self.symbols.pop(instrument.symbol, None)
+        return instrument
+
+    def _place(self, account: Account, data: bytes, at: i64) -> None:
+        order = self.new_order(account, data, at + reports.PLACED_SIZE)
+        order.id = reports.placed_order_id(data, at)
+        order.settle(reports.placed_place(data, at))
+        order.start_life(reports.header_time(data, at))
+        account.use_ref(order.key)
+        old_ref = reports.placed_old_ref(data, at)
+        if old_ref:
+            old = _open_order(account, old_ref)
+            order.done = old.done
+            self.close_order(account, old)
+        if order.open:
+            account.orders.add(order)
+        else:
+            self.recycle(order)
+
+    def _leave(self, account: Account, order: Order, still_open: i64, shown: i64) -> None:
+        order.open = still_open
+        order.shown = shown
+        if still_open == 0:
+            self.close_order(account, order)
+
+    def _apply_rare_to_account(self, account: Account, kind: i64, data: bytes, at: i64) -> None:
+        if kind == kinds.REJECTED:
+            account.use_ref(reports.rejected_ref(data, at))
+        elif kind == kinds.MASS_CANCELED or kind == kinds.DISABLED or kind == kinds.ENABLED:
+            account.use_ref(reports.controlled_ref(data, at))
+            if kind != kinds.MASS_CANCELED:
+                account.disabled = kind == kinds.DISABLED
+        elif kind == kinds.CARRIED:
+            order = _open_order(account, reports.placed_old_ref(data, at))
+            account.orders.remove(order)
+            order.key = terms.terms_ref(data, at + reports.PLACED_SIZE)
+            order.done = 0
+            account.orders.add(order)
+        elif kind == kinds.ATTACHED:
+            account.owner = reports.header_source(data, at)
+        elif kind == kinds.DETACHED:
+            account.owner = 0
+        elif kind == kinds.CHANGED and self.partial:
+            change = change_in(data, at)
+            if isinstance(change, changes.AccountSet):
+                account.configure(change)
+
+    def _apply_to_venue(self, kind: i64, data: bytes, at: i64) -> None:
+        if kind == kinds.CHANGED:
+            self._apply_change(change_in(data, at), reports.header_source(data, at))
+            return
+        instrument = self.instrument(reports.auction_instrument(data, at))
+        price = reports.auction_price(data, at)
+        if kind == kinds.INDICATIVE:
+            instrument.indicative = (price, reports.auction_paired(data, at), reports.auction_imbalance(data, at))
+            return
+        self.last_match = reports.auction_match(data, at)
+        if price:
+            instrument.set_reference(price)
+
+    def _apply_change(self, change: changes.Change, source: i64) -> None:
+        if isinstance(change, changes.Transfer):
+            self.asset(change.asset).supply += change.amount
+            if not self.partial:
+                self.transfers[change.id] = (change.account, change.asset, change.amount)
+                if len(self.transfers) > REMEMBERED_TRANSFERS:
+                    self.transfers.popitem(last=False)
+        elif isinstance(change, changes.AccountSet):
+            if not self.partial:
+                self.configure_account(change)
+        elif isinstance(change, changes.AssetSet):
+            self.configure_asset(change)
+        elif isinstance(change, changes.InstrumentSet):
+            self.configure_instrument(change)
+        elif isinstance(change, changes.ReferenceSet):
+            self.instrument(change.instrument).set_reference(change.price)
+        elif isinstance(change, changes.PhaseSet):
+            self.instrument(change.instrument).set_phase(change)
+        elif isinstance(change, changes.VenueSet):
+            self.venue = change
+        elif isinstance(change, changes.DayEnded):
+            self.day_open = False
+        elif isinstance(change, changes.DayStarted):
+            self._start_day(change.session)
+        elif isinstance(change, changes.Remembered):
+            if not self.partial:
+                self.memos[change.key] = change.text
+        elif isinstance(change, changes.Joined):
+            self.sources[source] = self.recent_source = Source(source, change.role, change.address)
+        elif isinstance(change, changes.Retired):
+            del self.sources[change.source]
+            self.recent_source = self.engine_source
+        elif isinstance(change, changes.TermStarted):
+            self.terms.append(Position(change.identity, change.partition, change.term, self.seq))
+            self.partitions = change.partitions
+            self.session = change.session or self.session
+            self.last_order_id = max(self.last_order_id, i64(change.id_floor))
+            self.last_match = max(self.last_match, i64(change.id_floor))
+
+    def _start_day(self, session: str) -> None:
+        self.session = session
+        self.day += 1
+        self.day_open = True
+        self.day_first_seq = self.seq
+        for instrument in self.instruments:
+            instrument.start_day()
+        for account in self.all_accounts():
+            account.start_day()
+
+
+def _open_order(account: Account, ref: i64) -> Order:
+    order = account.order(ref)
+    if order is None:
+        raise InvariantError(f"account {account.number} has no open order {ref}")
+    return order

@@ -1,0 +1,100 @@
+"""Brings the orders that the next messages name into the processor's cache. Nothing here changes any state.
+
+Looked up one message at a time, an order is a wait for main memory that is longer than the message's whole work. In
+a loop of a few instructions the processor waits for many at once. So those loops must stay as short as they are.
+"""
+
+from typing import Final, cast, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from gapless.domain import kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import commands, reports, terms
+from gapless.domain.order import Order
+from gapless_protocol import mold
+
+MESSAGES: Final = 128  # at a time
+WORTHWHILE_BYTES: Final = 512
+NOBODY: Final = -1  # no message can name it, so turning to it always empties the notes
+
+
+@final
+class Lookahead:
+    """Each `over` method returns the offset at which to call it again."""
+
+    def __init__(self) -> None:
+        self.account: i64 = NOBODY  # whose UserRefNums have been noted
+        self.entering = vec[i64]([0] * MESSAGES)
+        self.entering_count: i64 = 0
+        self.leaving = vec[i64]([0] * MESSAGES)
+        self.leaving_count: i64 = 0
+        self.seen: i64 = 0  # a sum of what was read, without which the compiler would drop the reads
+
+    def over_reports(self, accounts: vec[Account | None], data: bytes, at: i64, end: i64) -> i64:
+        if end - at < WORTHWHILE_BYTES:
+            return end
+        left: i64 = MESSAGES
+        while at < end and left:
+            kind = reports.header_kind(data, at)
+            if kind == kinds.ACCEPTED:
+                self._turn_to(accounts, reports.header_account(data, at), False)
+                self._note_entering(terms.terms_ref(data, at + reports.PLACED_SIZE))
+            elif kind == kinds.CANCELED:
+                self._turn_to(accounts, reports.header_account(data, at), False)
+                self._note_leaving(reports.reduced_ref(data, at))
+            at = mold.block_end(data, at)
+            left -= 1
+        self._turn_to(accounts, NOBODY, False)
+        return at
+
+    def over_commands(self, accounts: vec[Account | None], batch: bytes, at: i64) -> i64:
+        end: i64 = len(batch)
+        if end - at < WORTHWHILE_BYTES:
+            return end
+        left: i64 = MESSAGES
+        # A command that is cut short is left to fail where it runs, which names it.
+        while at + commands.RESIZE_SIZE <= end and left:
+            kind = commands.header_kind(batch, at)
+            if kind == kinds.ENTER:
+                self._turn_to(accounts, commands.header_account(batch, at), True)
+                self._note_entering(terms.terms_ref(batch, at + commands.HEADER_SIZE))
+            elif kind == kinds.CANCEL:
+                self._turn_to(accounts, commands.header_account(batch, at), True)
+                self._note_leaving(commands.resize_ref(batch, at))
+            at = mold.block_end(batch, at)
+            left -= 1
+        self._turn_to(accounts, NOBODY, True)
+        return at
+
+    def _note_entering(self, ref: i64) -> None:
+        self.entering[self.entering_count] = ref
+        self.entering_count += 1
+
+    def _note_leaving(self, ref: i64) -> None:
+        self.leaving[self.leaving_count] = ref
+        self.leaving_count += 1
+
+    def _turn_to(self, accounts: vec[Account | None], number: i64, in_book: bool) -> None:
+        if number != self.account:
+            if 0 < self.account <= len(accounts):
+                self._read(accounts[self.account - 1], in_book)
+            self.account = number
+            self.entering_count = self.leaving_count = 0
+
+    def _read(self, account: Account | None, in_book: bool) -> None:
+        if account is None:
+            return
+        slots, count, buckets = self.leaving, self.leaving_count, account.orders.buckets
+        seen = account.orders.touch(slots, count) + account.orders.touch(self.entering, self.entering_count)
+        for index in range(count):
+            first = buckets[slots[index]]
+            if first is not None:
+                seen += cast(Order, first).touch()
+        if in_book:
+            for index in range(count):
+                first = buckets[slots[index]]
+                if first is not None:
+                    seen += cast(Order, first).touch_neighbours()
+        self.seen = seen

@@ -1,0 +1,176 @@
+"""An open order, and the queue in which it waits."""
+
+from __future__ import annotations
+
+from typing import final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i32, i64, mypyc_attr, u8
+
+from gapless.domain import kinds
+from gapless.domain.codecs import terms
+from gapless.domain.options import PLAIN, Options, parse_options
+from gapless.domain.table import Entry
+from gapless_protocol import codes
+
+
+def is_sell(side: i64) -> bool:
+    return side == codes.SELL or side == codes.SELL_SHORT or side == codes.SELL_SHORT_EXEMPT
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Order(Entry):
+    """Its key is its UserRefNum. Its id is public, and grows with each loss of priority."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        # In this order, and as narrow as they can be, so that a cancel reads few cache lines.
+        self.level: Level | None = None  # the three links are used by the engine only
+        self.ahead: Order | None = None
+        self.behind: Order | None = None
+        self.account: i64 = 0
+        self.id: i64 = 0
+        self.instrument: i64 = 0
+        self.side: i64 = 0
+        self.price: i64 = 0
+        self.open: i64 = 0
+        self.shown: i64 = 0  # the part of `open` that the public book displays
+        self.done: i64 = 0  # executed or prevented, over the whole chain of replaces
+        self.place: i64 = kinds.RESTING
+        self.lot_hold: i64 = 0  # in the quote asset for a buy, in the base asset for a sell
+        self.options: Options = PLAIN
+        self.client_id: tuple[i64, i64] = (0, 0)
+        self.expires_ns: i64 = 0
+        self.maker_rate: i32 = 0
+        self.taker_rate: i32 = 0
+        self.pricing: u8 = kinds.LIMIT
+        self.time_in_force: u8 = 0
+        self.display: u8 = 0
+        self.capacity: u8 = 0
+        self.sweep: u8 = 0
+        self.cross: u8 = 0
+
+    def touch(self) -> i64:
+        """Reads a field in each of its later cache lines, and in the next entry of its bucket."""
+        seen = self.account + self.lot_hold + i64(self.cross)
+        following = self.chain
+        if following is not None:
+            seen += following.key
+        return seen
+
+    def touch_neighbours(self) -> i64:
+        """Reads what leaving its queue will change."""
+        seen: i64 = 0
+        ahead, behind = self.ahead, self.behind
+        if ahead is not None:
+            seen += ahead.account
+        if behind is not None:
+            seen += behind.account
+        return seen
+
+    def hold(self) -> i64:
+        return self.open * self.lot_hold
+
+    def is_immediate(self) -> bool:
+        """Whether it never rests outside an auction."""
+        return self.time_in_force == codes.IMMEDIATE or self.pricing != kinds.LIMIT or self.cross != codes.CONTINUOUS
+
+    def is_hidden(self) -> bool:
+        return self.display == codes.HIDDEN or self.is_immediate()
+
+    def settle(self, place: i64) -> None:
+        """Takes its place, and shows what it may show there."""
+        self.place = place
+        if place != kinds.RESTING or self.is_hidden():
+            self.shown = 0
+        elif self.options.max_floor:
+            self.shown = min(self.open, self.options.max_floor)
+        else:
+            self.shown = self.open
+
+    def start_life(self, now_ns: i64) -> None:
+        lifetime_s = self.options.lifetime_s
+        self.expires_ns = now_ns + lifetime_s * 1_000_000_000 if lifetime_s else i64(0)
+
+    def read_terms(self, data: bytes, at: i64) -> None:
+        self.key = terms.terms_ref(data, at)
+        self.instrument = terms.terms_instrument(data, at)
+        self.side = terms.terms_side(data, at)
+        self.open = terms.terms_quantity(data, at)
+        self.price = terms.terms_price(data, at)
+        self.pricing = u8(terms.terms_pricing(data, at))
+        self.time_in_force = u8(terms.terms_time_in_force(data, at))
+        self.display = u8(terms.terms_display(data, at))
+        self.capacity = u8(terms.terms_capacity(data, at))
+        self.sweep = u8(terms.terms_sweep(data, at))
+        self.cross = u8(terms.terms_cross(data, at))
+        self.client_id = terms.terms_client_id(data, at)
+        self.lot_hold = terms.terms_lot_hold(data, at)
+        self.maker_rate = i32(terms.terms_maker_rate(data, at))
+        self.taker_rate = i32(terms.terms_taker_rate(data, at))
+        if terms.terms_appendage_length(data, at):
+            self.options = parse_options(terms.terms_appendage(data, at))
+        else:
+            self.options = PLAIN
+
+    def terms_size(self) -> i64:
+        return terms.TERMS_SIZE + len(self.options.appendage)
+
+    def write_terms(self, out: BytesWriter) -> None:
+        terms.write_terms(
+            out,
+            self.key,
+            self.instrument,
+            self.side,
+            self.open,
+            self.price,
+            i64(self.pricing),
+            i64(self.time_in_force),
+            i64(self.display),
+            i64(self.capacity),
+            i64(self.sweep),
+            i64(self.cross),
+            self.client_id,
+            self.lot_hold,
+            i64(self.maker_rate),
+            i64(self.taker_rate),
+            self.options.appendage,
+        )
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Level(Entry):
+    """Orders of equal priority, oldest first. A lower key trades sooner."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        self.heap_index: i64 = 0
+        self.first: Order | None = None
+        self.last: Order | None = None
+
+    def append(self, order: Order) -> None:
+        last = self.last
+        if last is None:
+            self.first = order
+        else:
+            last.behind = order
+            order.ahead = last
+        self.last = order
+        order.level = self
+
+    def remove(self, order: Order) -> None:
+        ahead = order.ahead
+        behind = order.behind
+        if ahead is None:
+            self.first = behind
+        else:
+            ahead.behind = behind
+        if behind is None:
+            self.last = ahead
+        else:
+            behind.ahead = ahead
+        order.level = None
+        order.ahead = None
+        order.behind = None

@@ -1,0 +1,259 @@
+"""A ledger, or one account, as bytes. Equal states give equal bytes."""
+
+from itertools import islice
+from typing import Final
+
+import msgspec
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from gapless.domain import kinds, states
+from gapless.domain.account import Account
+from gapless.domain.codecs import reports
+from gapless.domain.ledger import Ledger, Source
+from gapless.domain.limits import MAX_ACCOUNTS
+from gapless_protocol import mold
+
+TRANSFERS_PER_RECORD: Final = 100
+MALFORMED: Final = (msgspec.DecodeError, ValueError, IndexError, OverflowError)
+
+
+class SnapshotError(ValueError):
+    pass
+
+
+def dump(ledger: Ledger) -> bytes:
+    out = BytesWriter()
+    _write_venue(out, ledger)
+    for key, text in ledger.memos.items():
+        _write_state(out, states.MemoState(key, text))
+    transfers = iter(ledger.transfers.items())
+    while some := list(islice(transfers, TRANSFERS_PER_RECORD)):
+        _write_state(out, states.TransfersState(some))
+    for account in ledger.all_accounts():
+        _write_account(out, account)
+    return out.getvalue()
+
+
+def dump_venue(ledger: Ledger) -> bytes:
+    """What a partial ledger starts from."""
+    out = BytesWriter()
+    _write_venue(out, ledger)
+    return out.getvalue()
+
+
+def dump_account(account: Account) -> bytes:
+    out = BytesWriter()
+    _write_account(out, account)
+    return out.getvalue()
+
+
+def load(data: bytes, partial: bool = False) -> Ledger:
+    """Raises SnapshotError if it is malformed."""
+    try:
+        return _load(data, partial)
+    except MALFORMED as error:
+        raise SnapshotError(f"cannot load the snapshot: {error}") from None
+
+
+def load_account(ledger: Ledger, data: bytes) -> Account:
+    """Raises SnapshotError if it is malformed. The account does not join the ledger, which only lends spare orders."""
+    account = Account(0)
+    load_account_part(ledger, account, data, 0, len(data))
+    return account
+
+
+def load_account_part(ledger: Ledger, account: Account, data: bytes, at: i64, size: i64) -> i64:
+    """Reads on from `at` for about `size` bytes, and returns how far it got. At 0, `account` must be new."""
+    try:
+        return _load_account_part(ledger, account, data, at, min(at + size, len(data)))
+    except MALFORMED as error:
+        raise SnapshotError(f"cannot load the snapshot: {error}") from None
+
+
+def _load(data: bytes, partial: bool) -> Ledger:
+    if len(data) < reports.HEADER_SIZE or not isinstance(_state_at(data, 0), states.VenueState):
+        raise SnapshotError("it does not start with the venue's state")
+    ledger = Ledger(partial)
+    size: i64 = len(data)
+    at: i64 = 0
+    while at < size:
+        state = _state_at(data, at)
+        at = mold.block_end(data, at)
+        if isinstance(state, states.AccountState):
+            account = ledger.configure_account(state.spec)
+            _restore_account(account, state)
+            at = _read_holdings(ledger, account, data, at, size)
+        else:
+            _restore(ledger, state)
+    return ledger
+
+
+def _load_account_part(ledger: Ledger, account: Account, data: bytes, at: i64, stop: i64) -> i64:
+    if at == 0:
+        state = _state_at(data, 0)
+        if not isinstance(state, states.AccountState):
+            raise SnapshotError("it does not start with an account's state")
+        account.number = state.spec.account
+        account.configure(state.spec)
+        _restore_account(account, state)
+        at = mold.block_end(data, 0)
+    at = _read_holdings(ledger, account, data, at, stop)
+    if at < stop or at > len(data):
+        raise SnapshotError("it holds more than one account, or is cut short")
+    return at
+
+
+def _begin(out: BytesWriter, kind: i64, legs: i64, size: i64) -> None:
+    reports.write_header(out, size - 2, kind, legs, 0, 0, 0, 0, 0)
+
+
+def _write_state(out: BytesWriter, state: states.State) -> None:
+    json = states.encode(state)
+    _begin(out, kinds.STATE, 0, reports.HEADER_SIZE + len(json))
+    out.write(json)
+
+
+def _state_at(data: bytes, at: i64) -> states.State:
+    if reports.header_kind(data, at) != kinds.STATE:
+        raise SnapshotError(f"it has an unknown record at byte {at}")
+    state = states.decode(data[at + reports.HEADER_SIZE : mold.block_end(data, at)])
+    # Accounts are kept by number, so a wild one would cost gigabytes.
+    if isinstance(state, states.AccountState) and not 0 < state.spec.account <= MAX_ACCOUNTS:
+        raise SnapshotError(f"no account can have number {state.spec.account}")
+    return state
+
+
+def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
+    venue = states.VenueState(
+        states.SNAPSHOT_VERSION,
+        ledger.seq,
+        ledger.time_ns,
+        ledger.session,
+        ledger.day,
+        ledger.day_open,
+        ledger.day_first_seq,
+        ledger.last_order_id,
+        ledger.last_match,
+        ledger.venue,
+        ledger.partitions,
+    )
+    _write_state(out, venue)
+    for start in ledger.terms:
+        _write_state(out, states.TermState(start))
+    for source in ledger.sources.values():
+        _write_state(out, states.SourceState(source.number, source.role, source.address, source.last_number))
+    for asset in ledger.assets:
+        _write_state(out, states.AssetState(asset.spec, asset.supply))
+    for instrument in ledger.instruments:
+        price, paired, imbalance = instrument.indicative
+        state = states.InstrumentState(
+            instrument.spec,
+            instrument.phase_spec,
+            instrument.reference,
+            instrument.mark,
+            instrument.last_price,
+            instrument.volume,
+            instrument.previous_close,
+            instrument.previous_volume,
+            (price, paired, imbalance),
+        )
+        _write_state(out, state)
+
+
+def _write_account(out: BytesWriter, account: Account) -> None:
+    _write_state(
+        out, states.AccountState(account.spec, account.last_ref, account.sent, account.owner, account.disabled)
+    )
+    for balance in account.holdings():
+        _begin(out, kinds.BALANCE, 1, reports.HEADER_SIZE + reports.LEG_SIZE)
+        reports.write_leg(out, balance.key, balance.total, balance.held)
+    for order in account.open_orders():
+        _begin(out, kinds.OPEN_ORDER, 0, reports.OPEN_ORDER_SIZE + order.terms_size())
+        reports.write_open_order(out, order.id, order.place, order.shown, order.done, order.expires_ns)
+        order.write_terms(out)
+
+
+def _restore_account(account: Account, state: states.AccountState) -> None:
+    account.last_ref = state.last_ref
+    account.sent = state.sent
+    account.owner = state.owner
+    account.disabled = state.disabled
+
+
+def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop: i64) -> i64:
+    """Reads the balances and orders that start from `at` and before `stop`, and returns where they end."""
+    size: i64 = len(data)
+    while at < stop:
+        kind = reports.header_kind(data, at)
+        end = mold.block_end(data, at)
+        if end > size:
+            raise SnapshotError(f"the record at byte {at} is cut short")
+        if kind == kinds.OPEN_ORDER:
+            order = ledger.new_order(account, data, at + reports.OPEN_ORDER_SIZE)
+            if at + reports.OPEN_ORDER_SIZE + order.terms_size() != end or account.order(order.key) is not None:
+                raise SnapshotError(f"the order at byte {at} has a wrong length, or comes twice")
+            order.id = reports.open_order_order_id(data, at)
+            order.place = reports.open_order_place(data, at)
+            order.shown = reports.open_order_shown(data, at)
+            order.done = reports.open_order_done(data, at)
+            order.expires_ns = reports.open_order_expires(data, at)
+            account.orders.add(order)
+        elif kind == kinds.BALANCE:
+            leg = at + reports.HEADER_SIZE
+            if leg + reports.LEG_SIZE != end:
+                raise SnapshotError(f"the balance at byte {at} has a wrong length")
+            account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
+        else:
+            break
+        at = end
+    return at
+
+
+def _restore(ledger: Ledger, state: states.State) -> None:
+    if isinstance(state, states.VenueState):
+        _restore_venue(ledger, state)
+    elif isinstance(state, states.TermState):
+        ledger.terms.append(state.start)
+    elif isinstance(state, states.SourceState):
+        source = ledger.sources.setdefault(state.source, Source(state.source, state.role, state.address))
+        source.last_number = state.last_number
+    elif isinstance(state, states.AssetState):
+        _require_next(state.spec.asset, len(ledger.assets))
+        ledger.configure_asset(state.spec).supply = state.supply
+    elif isinstance(state, states.InstrumentState):
+        _require_next(state.spec.instrument, len(ledger.instruments))
+        instrument = ledger.configure_instrument(state.spec)
+        instrument.set_phase(state.phase)
+        instrument.set_reference(state.reference)
+        instrument.mark = state.mark
+        instrument.last_price = state.last_price
+        instrument.volume = state.volume
+        instrument.previous_close = state.previous_close
+        instrument.previous_volume = state.previous_volume
+        price, paired, imbalance = state.indicative
+        instrument.indicative = (i64(price), i64(paired), i64(imbalance))
+    elif isinstance(state, states.TransfersState):
+        ledger.transfers.update(state.transfers)
+    elif isinstance(state, states.MemoState):
+        ledger.memos[state.key] = state.text
+
+
+def _require_next(number: int, count: int) -> None:
+    if number != count + 1:
+        raise SnapshotError(f"an asset or instrument has number {number} where {count + 1} should be")
+
+
+def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
+    if state.version != states.SNAPSHOT_VERSION:
+        raise SnapshotError(f"it has version {state.version}; this release reads {states.SNAPSHOT_VERSION}")
+    ledger.seq = state.seq
+    ledger.time_ns = state.time_ns
+    ledger.session = state.session
+    ledger.day = state.day
+    ledger.day_open = state.day_open
+    ledger.day_first_seq = state.day_first_seq
+    ledger.last_order_id = state.last_order_id
+    ledger.last_match = state.last_match
+    ledger.venue = state.venue
+    ledger.partitions = state.partitions

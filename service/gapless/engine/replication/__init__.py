@@ -1,0 +1,1 @@
+"""Copying the journal to a standby, and deciding who may lead."""

@@ -1,0 +1,128 @@
+"""The standby's side of replication: stores the leader's records, and keeps a ledger ready to take over."""
+
+from msgspec.structs import replace
+
+from gapless.domain.ledger import Ledger
+from gapless.engine.replication import messages
+from gapless.engine.replication.records import Custody, why_not_eligible
+from gapless.errors import Refusal
+from gapless.journal import checkpoints, files, recovery, run_state, storage
+from gapless.journal.reader import Reader
+from gapless.journal.storage import Disk
+from gapless.journal.writer import Writer
+
+SEEDING = "seeding"  # while this file exists, the journal is a partial copy
+DROPPED = ".dropped"
+
+
+class JournalChangedError(Exception):
+    """The journal was cut or emptied, so the replica and the archiver must open it again."""
+
+
+class Replica:
+    def __init__(self, disk: Disk, segment_bytes: int, warn: recovery.Warn) -> None:
+        if SEEDING in disk.names():
+            _empty(disk)
+        self.disk = disk
+        self.ledger: Ledger = recovery.recover_replicated(disk, warn)
+        self.writer = self._new_writer(self.ledger.seq, segment_bytes)
+        self.is_confirmed = False  # a leader has vouched for all that the commit mark covers
+        self._segment_bytes = segment_bytes
+        self._reader: Reader | None = None
+        self._seed: messages.Seed | None = None
+
+    def follow(self, name: str) -> messages.Follow:
+        if self._seed is not None:
+            raise JournalChangedError("the copy of the leader's journal was broken off")
+        return messages.Follow(name, self.ledger.terms, self.ledger.seq)
+
+    def why_not_eligible(self, name: str, custody: Custody | None) -> str:
+        return why_not_eligible(name, self.ledger, run_state.load(self.disk).shortened, custody)
+
+    def on_cut(self, cut: messages.Cut) -> None:
+        """What is dropped is kept beside the journal."""
+        if max(files.numbers(self.disk, files.BASE), default=0) > cut.last_seq:
+            raise Refusal(f"the leader's history ends before this journal begins; move {self.disk.path('')} away")
+        for seq, name in checkpoints.stored(self.disk):
+            if seq > cut.last_seq:
+                self.disk.remove(name)
+        reader = Reader(self.disk)
+        reader.seek(cut.last_seq + 1)
+        dropped = [record for record in iter(reader.next, None) if record.last_seq > cut.last_seq]
+        reader.close()
+        name = files.name(cut.last_seq + 1, f".{self.ledger.position().term}{DROPPED}")
+        self.disk.replace(name, b"".join(record.data for record in dropped))
+        recovery.set_marks(self.disk, cut.last_seq)
+        first = dropped[0]
+        recovery.cut(self.disk, first.segment, 0 if first.first_seq == first.segment else first.offset)
+        raise JournalChangedError(f"reports after {cut.last_seq} are not the leader's, and were moved to {name}")
+
+    def on_seed(self, seed: messages.Seed) -> None:
+        self.disk.replace(SEEDING, b"")
+        if self.ledger.seq:
+            raise JournalChangedError("the leader has pruned the reports that follow this journal")
+        self._seed = seed
+        self.writer = self._new_writer(seed.first_seq - 1, self._segment_bytes)
+
+    def on_records(self, records: messages.Records) -> messages.Stored:
+        if records.data:
+            first_seq = self.writer.committed_seq + 1
+            self.writer.append_stored(records.data, records.last_seq)
+            self.writer.commit()
+            self._fold(first_seq)
+        if self._seed is None:
+            marks = self.writer.marks
+            marks[storage.COMMITTED] = max(marks[storage.COMMITTED], min(records.released_seq, self.ledger.seq))
+            # The archiver may start once there is something for it, and the leader has released all of that.
+            if not self.is_confirmed and 0 < marks[storage.COMMITTED] <= records.released_seq:
+                self._confirm()
+        return messages.Stored(self.writer.committed_seq)
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+
+    def _confirm(self) -> None:
+        """The journal is the leader's history now, even if it was a backup or was cut: leading is no restore."""
+        self.is_confirmed = True
+        self.disk.marks()[storage.DOUBTED] = 0
+        if (run := run_state.load(self.disk)).shortened:
+            run_state.save(self.disk, replace(run, shortened=False, backup=False))
+
+    def _fold(self, first_seq: int) -> None:
+        """Reads the records back from the disk, which checks them."""
+        if self._reader is None:
+            self._reader = Reader(self.disk)
+            self._reader.seek(first_seq)
+        while self._reader.next_seq <= self.writer.committed_seq:
+            record = self._reader.expect()
+            if self._seed is not None and record.last_seq >= self._seed.checkpoint_seq:
+                self._finish_seeding(self._seed)
+            if self._seed is None and record.last_seq > self.ledger.seq:
+                self.ledger.deliver(record.data, record.reports_at, len(record.data), record.first_seq)
+
+    def _finish_seeding(self, seed: messages.Seed) -> None:
+        if seed.checkpoint:
+            self.disk.replace(files.name(seed.checkpoint_seq, files.BASE), seed.checkpoint)
+            checkpoint = checkpoints.read(self.disk, seed.checkpoint_seq, files.BASE)
+            if checkpoint is None:
+                raise Refusal("the leader's checkpoint arrived damaged; start this engine again")
+            self.ledger = checkpoint.ledger
+        self.disk.remove(SEEDING)
+        self.disk.sync()
+        self._seed = None
+
+    def _new_writer(self, last_seq: int, segment_bytes: int) -> Writer:
+        writer = Writer(self.disk, last_seq, segment_bytes, True)
+        writer.marks_commits = False
+        return writer
+
+
+def _empty(disk: Disk) -> None:
+    recovery.set_marks(disk, 0)
+    for name in disk.names():
+        if name.endswith((files.SEGMENT, files.CHECKPOINT, files.BASE)):
+            disk.remove(name)
+    disk.sync()
+    disk.remove(SEEDING)
+    disk.sync()

@@ -1,1 +1,0 @@
-"""Client connections, the pre-trade check and the update buffer."""

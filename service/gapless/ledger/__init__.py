@@ -1,1 +1,0 @@
-"""Balances, holds and open orders: the fold over reports that every role shares."""

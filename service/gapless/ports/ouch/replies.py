@@ -1,0 +1,174 @@
+"""OUCH messages. A sequenced one is a pure function of one report, so a replay is identical."""
+
+from typing import Final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from gapless.domain import kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import reports, terms
+from gapless.domain.ledger import Ledger
+from gapless_protocol import codes, soup
+from gapless_protocol.appendage import element
+from gapless_protocol.codecs import ouch
+from gapless_protocol.text import pack_symbol
+
+QUARTER_HOUR_NS: Final = 900_000_000_000
+DAY_NS: Final = 86_400_000_000_000
+
+
+def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
+    """The report's kind is below FIRST_SILENT."""
+    kind = reports.header_kind(data, at)
+    time = (reports.header_time(data, at) + reports.header_zone(data, at) * QUARTER_HOUR_NS) % DAY_NS
+    if kind <= kinds.CARRIED:
+        _write_placed(out, kind, time, data, at)
+    elif kind == kinds.CANCELED:
+        _begin(out, ouch.CANCELED_SIZE)
+        ref, quantity = reports.reduced_ref(data, at), reports.reduced_quantity(data, at)
+        ouch.write_canceled(out, time, ref, quantity, reports.reduced_reason(data, at))
+    elif kind == kinds.EXECUTED:
+        fee = reports.executed_fee(data, at)
+        appendage = element(codes.TAG_FEE, int(fee).to_bytes(8, "big", signed=True)) if fee else b""
+        _begin(out, ouch.EXECUTED_SIZE + len(appendage))
+        ouch.write_executed(
+            out,
+            time,
+            reports.executed_ref(data, at),
+            reports.executed_quantity(data, at),
+            reports.executed_price(data, at),
+            reports.executed_liquidity(data, at),
+            reports.executed_match(data, at),
+            appendage,
+        )
+    elif kind == kinds.REJECTED:
+        _begin(out, ouch.REJECTED_SIZE)
+        ref, reason = reports.rejected_ref(data, at), reports.rejected_reason(data, at)
+        ouch.write_rejected(out, time, ref, reason, reports.rejected_client_id(data, at))
+    elif kind == kinds.MASS_CANCELED or kind == kinds.DISABLED or kind == kinds.ENABLED:
+        _write_controlled(out, kind, time, data, at)
+    else:
+        _write_rare(out, kind, time, data, at)
+
+
+def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
+    for balance in account.holdings():
+        if balance.key > len(ledger.assets):
+            continue  # so new that this partition has not listed it yet
+        asset = ledger.asset(balance.key).spec
+        total, held = balance.combined()
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.BALANCE_SIZE)
+        ouch.write_balance(out, pack_symbol(asset.name), asset.decimals, total, held)
+    _end_reply(out, ouch.BALANCE_QUERY)
+
+
+def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
+    for instrument in ledger.symbols.values():
+        base, quote = ledger.asset(instrument.base).spec, ledger.asset(instrument.quote).spec
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
+        ouch.write_listing(
+            out,
+            instrument.symbol,
+            pack_symbol(base.name),
+            pack_symbol(quote.name),
+            instrument.tick,
+            instrument.lot,
+            base.decimals,
+            quote.decimals,
+        )
+    if ledger.partitions > 1:
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
+        ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)
+    _end_reply(out, ouch.DIRECTORY_QUERY)
+
+
+def _begin(out: BytesWriter, size: i64) -> None:
+    soup.begin_packet(out, codes.SEQUENCED, size)
+
+
+def _end_reply(out: BytesWriter, query: i64) -> None:
+    soup.begin_packet(out, codes.UNSEQUENCED, ouch.END_OF_REPLY_SIZE)
+    ouch.write_end_of_reply(out, query)
+
+
+def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:
+    order = at + reports.PLACED_SIZE
+    appendage = terms.terms_appendage(data, order) if terms.terms_appendage_length(data, order) else b""
+    price = terms.terms_price(data, order)
+    time_in_force = terms.terms_time_in_force(data, order)
+    if terms.terms_pricing(data, order) != kinds.LIMIT:
+        price = codes.MARKET_PRICE
+        if reports.placed_place(data, at) == kinds.TAKING:
+            time_in_force = codes.IMMEDIATE
+    if kind == kinds.REPLACED:
+        _begin(out, ouch.REPLACED_SIZE + ouch.ORDER_SIZE + len(appendage))
+        ouch.write_replaced(out, time, reports.placed_old_ref(data, at))
+    else:
+        _begin(out, ouch.ACCEPTED_SIZE + ouch.ORDER_SIZE + len(appendage))
+        ouch.write_accepted(out, time)
+    quantity = terms.terms_quantity(data, order)
+    ouch.write_order(
+        out,
+        terms.terms_ref(data, order),
+        terms.terms_side(data, order),
+        quantity,
+        reports.placed_symbol(data, at),
+        price,
+        time_in_force,
+        terms.terms_display(data, order),
+        reports.placed_order_id(data, at),
+        terms.terms_capacity(data, order),
+        terms.terms_sweep(data, order),
+        terms.terms_cross(data, order),
+        codes.LIVE if quantity else codes.DEAD,
+        terms.terms_client_id(data, order),
+        appendage,
+    )
+
+
+def _write_controlled(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:
+    ref, firm = reports.controlled_ref(data, at), reports.controlled_firm(data, at)
+    appendage = reports.controlled_appendage(data, at)
+    if kind == kinds.MASS_CANCELED:
+        _begin(out, ouch.MASS_CANCELED_SIZE + len(appendage))
+        ouch.write_mass_canceled(out, time, ref, firm, reports.controlled_symbol(data, at), appendage)
+    elif kind == kinds.DISABLED:
+        _begin(out, ouch.DISABLED_SIZE + len(appendage))
+        ouch.write_disabled(out, time, ref, firm, appendage)
+    else:
+        _begin(out, ouch.ENABLED_SIZE + len(appendage))
+        ouch.write_enabled(out, time, ref, firm, appendage)
+
+
+def _write_rare(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:
+    if kind == kinds.MODIFIED:
+        _begin(out, ouch.MODIFIED_SIZE)
+        ref, side = reports.reduced_ref(data, at), reports.reduced_side(data, at)
+        ouch.write_modified(out, time, ref, side, reports.reduced_open(data, at))
+    elif kind == kinds.PREVENTED:
+        _begin(out, ouch.PREVENTED_SIZE)
+        ouch.write_prevented(
+            out,
+            time,
+            reports.reduced_ref(data, at),
+            reports.reduced_quantity(data, at),
+            codes.CANCELED_SELF_TRADE,
+            reports.reduced_crossed(data, at),
+            reports.reduced_price(data, at),
+            reports.reduced_liquidity(data, at),
+            reports.reduced_reason(data, at),
+        )
+    elif kind == kinds.REFILLED:
+        appendage = element(codes.TAG_SECONDARY_ID, int(reports.moved_order_id(data, at)).to_bytes(8, "big"))
+        appendage += element(codes.TAG_DISPLAY_QUANTITY, int(reports.moved_shown(data, at)).to_bytes(4, "big"))
+        _begin(out, ouch.RESTATED_SIZE + len(appendage))
+        ouch.write_restated(out, time, reports.moved_ref(data, at), codes.REFILLED, appendage)
+    elif kind == kinds.QUERIED:
+        _begin(out, ouch.QUERIED_SIZE)
+        ouch.write_queried(out, time, reports.told_value(data, at))
+    elif kind == kinds.DAY_EVENT:
+        _begin(out, ouch.SYSTEM_EVENT_SIZE)
+        ouch.write_system_event(out, time, reports.told_value(data, at))
+    else:
+        raise ValueError(f"report kind {kind} has no OUCH message")

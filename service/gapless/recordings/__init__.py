@@ -1,0 +1,1 @@
+"""Recorded order flow, read from LOBSTER and ITCH files."""

@@ -1,0 +1,85 @@
+"""The account service's copy of one partition's ledger."""
+
+import asyncio
+import contextlib
+import time
+
+from gapless.domain import snapshot
+from gapless.domain.ledger import Ledger
+from gapless.errors import Refusal
+from gapless.roles.accounts.database import Database
+from gapless.runtime.log import log
+from gapless.runtime.metrics import Metrics
+from gapless.runtime.role import Role
+from gapless.stream.follower import Follower, archiver_client, fetch_ledger
+from gapless_protocol.reorder import Sink
+
+DRAIN_S = 0.02  # the gateway fast-forwards a stale snapshot, and each wake-up here can delay an order
+CHECKPOINT_S = 5.0
+CHECKPOINT_SHARE = 0.01  # of the time, at most
+FAR_BEHIND_REPORTS = 4_000_000  # beyond this the archiver's snapshot is quicker than catching up
+
+
+class LaggingSink(Sink):
+    def __init__(self, ledger: Ledger, lag_s: float) -> None:
+        self._ledger = ledger
+        self._lag_s = lag_s
+        self._waiting: asyncio.Queue[tuple[float, bytes, int]] = asyncio.Queue()
+
+    def deliver(self, data: bytes, start: int, end: int, first_seq: int) -> None:
+        self._waiting.put_nowait((time.monotonic() + self._lag_s, data[start:end], first_seq))
+
+    async def run(self) -> None:
+        while True:
+            due_s, blocks, first_seq = await self._waiting.get()
+            if due_s > time.monotonic():
+                await asyncio.sleep(due_s - time.monotonic())
+            self._ledger.deliver(blocks, 0, len(blocks), first_seq)
+
+
+async def mirror(role: Role, database: Database, metrics: Metrics) -> Ledger:
+    """Returns once the ledger has caught up. It goes on following, and is checkpointed now and then."""
+    partition, settings = role.home.partition, role.home.settings.accounts
+    ledger = await _starting_ledger(role, database)
+    sink: Sink = ledger
+    if settings.lag_ms:
+        sink = lagging = LaggingSink(ledger, settings.lag_ms / 1000)
+        role.spawn(lagging.run())
+    follower = Follower(
+        role,
+        sink,
+        ledger.position(),
+        urgent=False,
+        drain_s=DRAIN_S,
+        after_burst=lambda: None,
+        on_lost=lambda: database.store_checkpoint(partition, b""),
+    )
+    follower.add_metrics(metrics)
+    metrics.gauge("sequence", "The last report that this role has applied", lambda: ledger.seq)
+    await follower.caught_up.wait()
+    role.spawn(_keep_checkpoint(database, partition, ledger))
+    return ledger
+
+
+async def _starting_ledger(role: Role, database: Database) -> Ledger:
+    with contextlib.closing(archiver_client(role.home)) as archiver:
+        if state := database.checkpoint(role.home.partition):
+            ledger = snapshot.load(state)
+            if (await fetch_ledger(archiver, partial=True)).seq - ledger.seq < FAR_BEHIND_REPORTS:
+                return ledger
+        return await fetch_ledger(archiver, partial=False)
+
+
+async def _keep_checkpoint(database: Database, partition: int, ledger: Ledger) -> None:
+    stored_seq = 0
+    pause_s = CHECKPOINT_S
+    while True:
+        await asyncio.sleep(pause_s)
+        if ledger.seq != stored_seq:
+            started_s, seq = time.monotonic(), ledger.seq
+            try:
+                await asyncio.to_thread(database.store_checkpoint, partition, snapshot.dump(ledger))
+                stored_seq = seq
+            except Refusal as refusal:
+                log.error("cannot write a checkpoint", cause=str(refusal))
+            pause_s = max(CHECKPOINT_S, (time.monotonic() - started_s) / CHECKPOINT_SHARE)

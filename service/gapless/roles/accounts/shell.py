@@ -1,0 +1,77 @@
+"""The account service's process."""
+
+import asyncio
+import time
+
+from gapless.domain import snapshot
+from gapless.domain.ledger import Ledger
+from gapless.errors import Refusal
+from gapless.roles.accounts.copies import Copies
+from gapless.roles.accounts.credentials import Credentials
+from gapless.roles.accounts.database import Database
+from gapless.roles.accounts.mirror import mirror
+from gapless.roles.accounts.protocol import ACCOUNTS, LoginResult
+from gapless.rpc.calls import Handler, Reply
+from gapless.runtime.role import Role
+
+NEW_ACCOUNT_POLL_S = 0.01
+NEW_ACCOUNT_WAIT_S = 3.0
+
+
+class AccountService:
+    def __init__(self, role: Role, database: Database) -> None:
+        self.settings = role.home.settings.accounts
+        self.ledgers: list[Ledger] = []  # by partition
+        self.credentials = Credentials(database, self.settings.hash_cost)
+        self.copies = Copies(role.home, self.credentials)
+        self.snapshots = 0
+
+    async def login(self, username: str, password: str, peer: str) -> Reply:
+        if denied := await self.credentials.denial(username, password, peer):
+            return Reply(LoginResult(denied))
+        reply = await self.account(username)
+        self.snapshots += 1
+        if self.settings.reply_delay_ms:
+            await asyncio.sleep(self.settings.reply_delay_ms / 1000)
+        return reply
+
+    async def account(self, username: str) -> Reply:
+        """The snapshot alone, for tools that hold the secret."""
+        # An account may be so new that its report is still on its way here.
+        deadline_s = time.monotonic() + NEW_ACCOUNT_WAIT_S + self.settings.lag_ms / 1000
+        name = username.upper()
+        while not all(name in ledger.account_names for ledger in self.ledgers):
+            if time.monotonic() > deadline_s:
+                raise Refusal(f"the journal has no account {username!r}")
+            await asyncio.sleep(NEW_ACCOUNT_POLL_S)
+        states = [snapshot.dump_account(ledger.account_names[name]) for ledger in self.ledgers]
+        first, *further = [(ledger.position(), len(state)) for ledger, state in zip(self.ledgers, states, strict=True)]
+        return Reply(LoginResult(position=first[0], further=further), b"".join(states))
+
+    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str]) -> Reply:
+        await self.copies.push(await self.credentials.store(plain, hashed))
+        return Reply()
+
+
+async def start(role: Role) -> None:
+    views = [(view, view.serve_metrics(view.home.settings.accounts.metrics)) for view in role.each_partition()]
+    metrics = views[0][1]
+    database = Database(role.home.accounts_database)
+    service = AccountService(role, database)
+    credentials = service.credentials
+    role.on_stop.callback(credentials.close)
+    metrics.counter("snapshots", "Snapshots given for logins", lambda: service.snapshots)
+    metrics.counter("failed_logins", "Wrong names or passwords", lambda: credentials.failures)
+    metrics.counter("throttled_logins", "Logins refused unchecked, after failures", lambda: credentials.throttled)
+    await service.copies.pull()
+    role.spawn(service.copies.keep_pulling())
+    service.ledgers = [await mirror(view, database, served) for view, served in views]
+    handlers: dict[str, Handler] = {
+        "login": service.login,
+        "account": service.account,
+        "set_passwords": service.set_passwords,
+        "credentials": service.copies.on_pull,
+        "merge_credentials": service.copies.on_push,
+    }
+    await rpc.serve(role, service.settings.listen, ACCOUNTS, handlers)
+    role.spawn(credentials.strengthen())

@@ -1,0 +1,183 @@
+"""Pages of history: every movement of money, and every change with who made it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Container
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from msgspec import UNSET
+
+from gapless.domain import changes, kinds
+from gapless.domain.codecs import reports
+from gapless.domain.ledger import Ledger, change_in
+from gapless.domain.order import is_sell
+from gapless.domain.states import Position
+from gapless.errors import Refusal
+from gapless.journal import files
+from gapless.roles.admin import accounts, bodies, market, views
+from gapless.roles.admin.decimals import price_text
+from gapless.roles.admin.office import Office, account_at, find_account
+from gapless.roles.admin.pacing import paced
+from gapless.roles.admin.placement import require_partition
+from gapless.roles.admin.reading import Report, stretches
+from gapless.roles.admin.routes import Routes
+from gapless_protocol.amounts import to_text
+
+SCAN_S = 1.0  # a page ends after this, however little it holds
+POLL_S = 0.01
+EVENT_KINDS = {"fill": kinds.EXECUTED, "fee": kinds.FEE, "transfer": kinds.CHANGED}
+Item = TypeVar("Item")
+
+route = Routes()
+
+
+@route("GET", "/v1/events")
+async def list_events(office: Office, query: bodies.EventsQuery) -> views.Events:
+    """Page through or follow every fill, fee and transfer, in sequence. They add up to each account's totals."""
+    wanted_kinds = set(EVENT_KINDS.values()) if query.type is UNSET else {EVENT_KINDS[query.type]}
+    return views.Events(*await _page(office, query, wanted_kinds, _event))
+
+
+@route("GET", "/v1/changes")
+async def list_changes(office: Office, query: bodies.HistoryQuery) -> views.Changes:
+    """Page through or follow the changes that operators, the schedule, gapless.toml and the engine made."""
+    return views.Changes(*await _page(office, query, {kinds.CHANGED}, _change))
+
+
+async def _page(
+    office: Office,
+    query: bodies.HistoryQuery,
+    wanted_kinds: Container[int],
+    describe: Callable[[Ledger, Report], Item | None],
+) -> tuple[str, int, int, list[Item]]:
+    require_partition(query.partition or 0, office.settings.partitions)
+    ledger = office.desk.ledger()
+    account = 0 if query.account is UNSET else find_account(ledger, query.account).number
+    after_seq = files.numbers(office.history.disk, files.SEGMENT)[0] - 1 if query.after is UNSET else query.after
+    _require_in_history(ledger, query.stream, after_seq)
+    items: list[Item] = []
+
+    async def scan(after_seq: int) -> int:
+        deadline_s = time.monotonic() + SCAN_S
+        async for found, through_seq in stretches(office.history, after_seq, ledger.seq, wanted_kinds, account):
+            async for report in paced(found):
+                if (item := describe(ledger, report)) is not None:
+                    items.append(item)
+                    if len(items) == query.limit:
+                        return report.seq
+            after_seq = through_seq
+            if time.monotonic() > deadline_s:
+                break
+        return after_seq
+
+    wait_until_s = time.monotonic() + query.wait_ms / 1000
+    after_seq = await scan(after_seq)
+    while not items and time.monotonic() < wait_until_s:
+        await asyncio.sleep(POLL_S)
+        after_seq = await scan(after_seq)
+    head = ledger.position()
+    return f"{head.identity}-{head.partition}-{head.term}", after_seq, head.seq, items
+
+
+def _require_in_history(ledger: Ledger, stream: str, seq: int) -> None:
+    if stream:
+        identity, partition, term = stream.split("-")
+        if not ledger.includes(Position(identity, int(partition), int(term), seq)):
+            raise Refusal(
+                f"report {seq} of stream {stream} is not in this journal, which was restored or lost its end; "
+                "reconcile with the balances, then start from an earlier number without `stream`"
+            )
+    elif seq > ledger.seq:
+        raise Refusal(f"after is {seq}, but the journal ends at report {ledger.seq}")
+
+
+def _event(ledger: Ledger, report: Report) -> views.Fill | views.Fee | views.Transfer | None:
+    seq, data, at = report
+    # Only an account's reports have legs, and of the changes only a transfer.
+    if not reports.header_legs(data, at):
+        return None
+    account = account_at(ledger, reports.header_account(data, at)).spec
+    head = (seq, _time_text(reports.header_time(data, at)), account.name, account.external_id)
+    first_leg = _leg(ledger, data, at + reports.HEADER_SIZE)
+    kind = reports.header_kind(data, at)
+    if kind == kinds.FEE:
+        symbol = ledger.instrument(reports.fee_instrument(data, at)).spec.symbol
+        return views.Fee(*head, reports.fee_match(data, at), symbol, *first_leg)
+    if kind == kinds.CHANGED:
+        transfer = change_in(data, at)
+        assert isinstance(transfer, changes.Transfer)
+        return views.Transfer(*head, transfer.id, *first_leg, transfer.actor)
+    instrument = ledger.instrument(reports.executed_instrument(data, at))
+    return views.Fill(
+        *head,
+        reports.executed_match(data, at),
+        instrument.spec.symbol,
+        "sell" if is_sell(reports.executed_side(data, at)) else "buy",
+        reports.executed_ref(data, at),
+        reports.executed_order_id(data, at),
+        reports.executed_quantity(data, at),
+        price_text(reports.executed_price(data, at)),
+        chr(reports.executed_liquidity(data, at)),
+        *_leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE),
+        *first_leg,
+        to_text(reports.executed_fee(data, at), ledger.asset(instrument.quote).spec.decimals),
+    )
+
+
+def _leg(ledger: Ledger, data: bytes, at: int) -> tuple[str, str]:
+    asset = ledger.asset(reports.leg_asset(data, at)).spec
+    return asset.name, to_text(reports.leg_total(data, at), asset.decimals)
+
+
+def _change(ledger: Ledger, report: Report) -> views.Change | None:
+    change = change_in(report.data, report.at)
+    told = _tell(ledger, change)
+    if told is None:
+        return None
+    return views.Change(report.seq, _time_text(reports.header_time(report.data, report.at)), change.actor, *told)
+
+
+def _tell(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[str, Any]] | None:
+    """Action, subject and values; None for the roles' own bookkeeping."""
+
+    def name(number: int) -> str:
+        return account_at(ledger, number).spec.name if number else ""
+
+    def symbol(number: int) -> str:
+        return ledger.instrument(number).spec.symbol if number else ""
+
+    match change:
+        case changes.AccountSet():
+            return "account", change.name, accounts.controls(change)
+        case changes.Transfer():
+            asset = ledger.asset(change.asset).spec
+            values = {"id": change.id, "asset": asset.name, "amount": to_text(abs(change.amount), asset.decimals)}
+            return "deposit" if change.amount > 0 else "withdrawal", name(change.account), values
+        case changes.AssetSet():
+            return "asset", change.name, {"decimals": change.decimals, "listed": change.listed}
+        case changes.InstrumentSet():
+            return "instrument", change.symbol, market.terms(ledger, change) | {"listed": change.listed}
+        case changes.ReferenceSet():
+            return "reference", symbol(change.instrument), {"price": price_text(change.price)}
+        case changes.PhaseSet():
+            until = _time_text(change.until_ns) if change.until_ns else None
+            return "phase", symbol(change.instrument), {"phase": change.phase, "reason": change.reason, "until": until}
+        case changes.VenueSet():
+            return "venue", "", {"mode": change.mode, "withdrawals": change.withdrawals}
+        case changes.DayEnded():
+            return "day_end", "", {}
+        case changes.DayStarted():
+            return "day_start", "", {"session": change.session}
+        case changes.OrdersCanceled():
+            return "cancel", name(change.account), {"symbol": symbol(change.instrument), "ref": change.ref or None}
+        case changes.Noted():
+            return "note", name(change.account), {"text": change.text}
+    return None
+
+
+@lru_cache(maxsize=1)  # the reports of one batch share their time
+def _time_text(time_ns: int) -> str:
+    seconds, nanoseconds = divmod(time_ns, 10**9)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z"

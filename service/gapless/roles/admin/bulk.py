@@ -1,0 +1,186 @@
+"""Loads accounts and balances: the whole file is checked, then sent as one batch."""
+
+import asyncio
+from collections import Counter
+from itertools import islice
+
+from msgspec import UNSET
+
+from gapless.domain import changes, limits
+from gapless.domain.ledger import Ledger
+from gapless.errors import Refusal
+from gapless.roles.accounts import passwords
+from gapless.roles.admin import accounts, bodies, views
+from gapless.roles.admin.errors import InvalidError
+from gapless.roles.admin.office import Office
+from gapless.roles.admin.pacing import paced
+from gapless.roles.admin.routes import Routes
+from gapless.roles.admin.sheet import Row, Sheet, at_line
+from gapless_protocol.amounts import to_text
+
+MAX_CHANGES = 600_000  # accounts and deposits in one file
+MAX_HASH_WORK = 10_000 * 2**13  # scrypt's N, summed over a file's passwords: some minutes
+INLINE_COST = 8  # a hash this cheap takes less than handing it to a thread
+PASSWORDS_PER_CALL = 20_000
+
+route = Routes()
+
+
+@route("POST", "/v1/load")
+async def load(office: Office, actor: str, query: bodies.LoadQuery, body: bytes) -> views.Loaded:
+    """Load accounts and balances from CSV, all or nothing. A repeat adds only what is missing."""
+    async with office.enrolling:
+        ledger = office.desk.ledger()
+        sheet = Sheet(body, {name: asset.spec for name, asset in ledger.asset_names.items() if asset.spec.listed})
+        plan = _Plan(ledger, query.batch, actor, sheet.has_passwords)
+        async for row in paced(sheet.rows()):
+            try:
+                plan.take(row)
+            except Refusal as refusal:
+                raise at_line(row.line, refusal) from None
+        if not plan.lines:
+            raise InvalidError("the file has no rows below its header")
+        full_cost = office.settings.accounts.hash_cost
+        cost = full_cost if query.hash_cost is UNSET else min(query.hash_cost, full_cost)
+        _require_affordable(len(plan.plain), cost)
+        if not query.dry_run:
+            await _store_passwords(office, plan, cost)
+            await _apply(office, plan)
+    return views.Loaded(
+        new_accounts=len(plan.accounts),
+        known_accounts=plan.known_accounts,
+        new_deposits=len(plan.deposits),
+        repeated_deposits=plan.repeated_deposits,
+        hash_cost=cost if plan.plain and cost < full_cost else None,
+        applied=not query.dry_run,
+    )
+
+
+def _require_affordable(count: int, cost: int) -> None:
+    if count << cost > MAX_HASH_WORK:
+        raise InvalidError(
+            f"the file has {count:,} new plain passwords, and one load hashes at most {MAX_HASH_WORK >> cost:,} at "
+            f"scrypt cost {cost}; split it, give a password_hash column, or accept weaker hashes until each first "
+            f"login with --hash-cost {(MAX_HASH_WORK // count).bit_length() - 1} or less"
+        )
+
+
+class _Plan:
+    def __init__(self, ledger: Ledger, batch: str, actor: str, needs_passwords: bool) -> None:
+        self.accounts: list[changes.AccountSet] = []
+        self.deposits: list[changes.Transfer] = []
+        self.plain: dict[str, str] = {}
+        self.hashed: dict[str, str] = {}
+        self.lines: dict[str, int] = {}  # where each login, in capitals, is
+        self.known_accounts = 0
+        self.repeated_deposits = 0
+        self._ledger = ledger
+        self._batch = batch
+        self._actor = actor
+        self._needs_passwords = needs_passwords
+        self._id_lines: dict[str, int] = {}
+        self._folded_id_lines: dict[str, int] = {}
+        self._supplies = Counter[int]()
+        self._memo_key = f"load {batch}"
+        # The ledger forgets old transfer ids. While it knows a batch's first, it knows them all.
+        first_id = ledger.memos.get(self._memo_key)
+        if first_id is not None and first_id not in ledger.transfers:
+            raise Refusal(f"the batch {batch} is too old to tell which of its deposits were made; name a new batch")
+
+    def take(self, row: Row) -> None:
+        self._require_first(row)
+        known = self._ledger.account_names.get(row.account.name.upper())
+        number = self._add_account(row) if known is None else self._keep_account(row, known.spec)
+        for asset, amount in row.amounts:
+            self._deposit(row.account.name, number, asset, amount)
+        if len(self.accounts) + len(self.deposits) > MAX_CHANGES:
+            raise Refusal(f"a file holds at most {MAX_CHANGES:,} accounts and deposits together, so split it here")
+
+    def batch(self) -> list[changes.Change]:
+        made: list[changes.Change] = [*self.accounts, *self.deposits]
+        if self.deposits and self._memo_key not in self._ledger.memos:
+            made.append(changes.Remembered(self._memo_key, self.deposits[0].id, actor=self._actor))
+        return made
+
+    def require_room(self, asset: changes.AssetSet) -> None:
+        now = self._ledger.asset(asset.asset)
+        if not now.spec.listed:
+            raise Refusal(f"{asset.name} is delisted")
+        if now.supply + self._supplies[asset.asset] > limits.MAX_SUPPLY:
+            raise Refusal(f"the venue holds at most {to_text(limits.MAX_SUPPLY, asset.decimals)} {asset.name}")
+
+    def recheck(self) -> None:
+        """Other changes went on while the passwords were hashed."""
+        for number in self._supplies:
+            self.require_room(self._ledger.asset(number).spec)
+
+    def _require_first(self, row: Row) -> None:
+        name, long_id = row.account.name.upper(), row.account.id or ""
+        if earlier := self.lines.get(name) or self._folded_id_lines.get(name):
+            raise Refusal(f"{row.account.name} is on line {earlier} too")
+        if long_id:
+            if earlier := self._id_lines.get(long_id) or self.lines.get(long_id.upper()):
+                raise Refusal(f"{long_id} is on line {earlier} too")
+            self._id_lines[long_id] = self._folded_id_lines[long_id.upper()] = row.line
+        self.lines[name] = row.line
+
+    def _add_account(self, row: Row) -> int:
+        number = len(self._ledger.accounts) + len(self.accounts) + 1
+        if number > limits.MAX_ACCOUNTS:
+            raise Refusal(f"the venue would pass its limit of {limits.MAX_ACCOUNTS:,} accounts")
+        spec = accounts.edited(changes.AccountSet(number, row.account.name), row.account, self._actor)
+        accounts.require_unambiguous(self._ledger, spec)
+        if row.account.password is not UNSET:
+            self.plain[spec.name] = row.account.password
+        elif row.password_hash:
+            self.hashed[spec.name] = row.password_hash
+        elif self._needs_passwords:
+            raise Refusal(f"{spec.name} is a new account, and has no password")
+        elif spec.name.upper() in ("TOTAL", "TOTALS", "SUM"):
+            raise Refusal(f"{spec.name} looks like a spreadsheet's sum; remove it, or add that account by itself first")
+        self.accounts.append(spec)
+        return number
+
+    def _keep_account(self, row: Row, spec: changes.AccountSet) -> int:
+        wanted = accounts.edited(spec, row.account, spec.actor)
+        if wanted != spec:
+            ours, theirs = accounts.controls(wanted), accounts.controls(spec)
+            name = next(name for name in ours if ours[name] != theirs[name])
+            raise Refusal(f"{spec.name} exists with {name} {theirs[name]!r}, and a load changes no account's settings")
+        self.known_accounts += 1
+        return spec.account
+
+    def _deposit(self, name: str, account: int, asset: changes.AssetSet, amount: int) -> None:
+        transfer_id = f"load:{self._batch}:{name.upper()}:{asset.name}"
+        earlier = self._ledger.transfers.get(transfer_id)
+        if earlier is None:
+            self._supplies[asset.asset] += amount
+            self.require_room(asset)
+            self.deposits.append(changes.Transfer(transfer_id, account, asset.asset, amount, actor=self._actor))
+        elif earlier == (account, asset.asset, amount):
+            self.repeated_deposits += 1
+        else:
+            given = f"{to_text(earlier[2], asset.decimals)} {asset.name}"
+            raise Refusal(f"the batch {self._batch} gave {name} {given} already; to add more, name a new batch")
+
+
+async def _store_passwords(office: Office, plan: _Plan, cost: int) -> None:
+    """Before the accounts exist, so that none is ever without its password."""
+    hashes = dict(plan.hashed)
+    async for name, password in paced(plan.plain.items()):
+        if cost <= INLINE_COST:
+            hashes[name] = passwords.hash_password(password, cost)
+        else:
+            hashes[name] = await asyncio.to_thread(passwords.hash_password, password, cost)
+    pairs = iter(hashes.items())
+    while some := dict(islice(pairs, PASSWORDS_PER_CALL)):
+        await office.set_passwords({}, some, "nothing was loaded, so try again")
+
+
+async def _apply(office: Office, plan: _Plan) -> None:
+    plan.recheck()
+    if refusals := [refused for refused in await office.desk.submit(plan.batch()) if refused.code != "repeated"]:
+        raise Refusal(
+            f"{len(refusals):,} deposits were refused after the check ({refusals[0].reason}) and the rest is loaded; "
+            "load the file again once that is put right"
+        )

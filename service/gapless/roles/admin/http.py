@@ -1,0 +1,124 @@
+"""The endpoints over HTTP: tokens, decoding, and errors as JSON."""
+
+import asyncio
+import hmac
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from aiohttp import web
+
+from gapless.errors import Refusal
+from gapless.roles.admin import accounts, back_office, bulk, market, openapi, orders, venue, views
+from gapless.roles.admin.bodies import MAX_FILE_BYTES
+from gapless.roles.admin.checking import checked
+from gapless.roles.admin.client import ACTOR_HEADER
+from gapless.roles.admin.errors import InvalidError, status_of
+from gapless.roles.admin.routes import Endpoint
+from gapless.runtime.log import log
+from gapless.runtime.strangers import Door
+
+ENDPOINTS = [*venue.route, *market.route, *accounts.route, *bulk.route, *orders.route, *back_office.route]
+MAX_JSON_BYTES = 1 << 16
+# Names in brackets are the exchange's own.
+ACTOR = re.compile(r"[^(\x00-\x1f\x7f-\x9f][^\x00-\x1f\x7f-\x9f]{0,63}")
+Runner = Callable[..., Awaitable[Any]]  # takes an endpoint's handler, and its arguments after `office`
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+async def protocol_factory(
+    run: Runner, door: Door, admin_token: str, read_token: str
+) -> Callable[[], asyncio.Protocol]:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        may_write = _shows(request, admin_token)
+        if not may_write and not _shows(request, read_token):
+            log.warning("admin request without a valid token", peer=request.remote)
+            refusal = _error(401, "send the header `Authorization: Bearer TOKEN`, from admin.token or read.token")
+            refusal.headers["WWW-Authenticate"] = "Bearer"
+            refusal.force_close()
+            return refusal
+        door.release(request.protocol)
+        if request.method != "GET" and not may_write:
+            return _error(403, "this token can only read")
+        return await _answer(request, handler)
+
+    async def describe(_: web.Request) -> web.Response:
+        return _json(openapi.describe(ENDPOINTS))
+
+    app = web.Application(middlewares=[guard])
+    app.router.add_route("GET", "/openapi.json", describe)
+    for endpoint in ENDPOINTS:
+        app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint))
+    # aiohttp logs a malformed request with its bytes, which may hold a token.
+    silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
+    runner = web.AppRunner(app, access_log=None, logger=silent, auto_decompress=False)
+    await runner.setup()
+    assert runner.server is not None
+    return runner.server
+
+
+def _shows(request: web.Request, token: str) -> bool:
+    scheme, _, shown = request.headers.get("Authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(shown.encode(errors="replace"), token.encode())
+
+
+async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return _error(status_of(refusal), str(refusal))
+    except web.HTTPRequestEntityTooLarge:
+        return _error(413, f"a body takes at most {MAX_JSON_BYTES:,} bytes of JSON, or {MAX_FILE_BYTES:,} of CSV")
+    except web.HTTPException as error:
+        return _error(error.status, f"{error.reason.lower()}; GET /openapi.json lists what there is")
+    except ConnectionError:
+        return _error(400, "the request was cut short")
+    except Exception as error:
+        log.error("admin request failed", method=request.method, path=request.rel_url.raw_path, cause=repr(error))
+        return _error(500, "the request failed; the archiver's log has the cause")
+
+
+def _handler(run: Runner, endpoint: Endpoint) -> Handler:
+    takes = endpoint.handler.__annotations__
+
+    async def handle(request: web.Request) -> web.Response:
+        arguments: dict[str, Any] = dict(request.match_info)
+        if "actor" in takes:
+            arguments["actor"] = _actor(request)
+        if "query" in takes:
+            arguments["query"] = checked(dict(request.query), takes["query"], from_text=True)
+        elif request.query:
+            raise InvalidError("this call takes no query parameters")
+        if takes.get("body") is bytes:
+            arguments["body"] = await request.clone(client_max_size=MAX_FILE_BYTES).read()
+        elif "body" in takes:
+            arguments["body"] = checked(await _read_json(request), takes["body"])
+        return _json(await run(endpoint.handler, **arguments))
+
+    return handle
+
+
+def _actor(request: web.Request) -> str:
+    actor = unquote(request.headers.get(ACTOR_HEADER, "api").encode(errors="replace"))
+    if not ACTOR.fullmatch(actor):
+        raise InvalidError(f"{ACTOR_HEADER} is 1 to 64 printable characters, and does not start with a bracket")
+    return actor
+
+
+async def _read_json(request: web.Request) -> Any:
+    try:
+        return msgspec.json.decode(await request.clone(client_max_size=MAX_JSON_BYTES).read() or b"{}")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidError(f"the body is not JSON: {error}") from None
+
+
+def _json(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value) + b"\n", status=status, content_type="application/json")
+
+
+def _error(status: int, text: str) -> web.Response:
+    return _json(views.Error(text.encode(errors="replace").decode()), status)

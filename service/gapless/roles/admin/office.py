@@ -1,0 +1,84 @@
+"""What every endpoint works with, and how it finds things by name."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from gapless.domain.account import Account
+from gapless.domain.instrument import Asset, Instrument
+from gapless.domain.ledger import Ledger
+from gapless.engine.timetable import Timetable
+from gapless.roles.accounts.client import AccountsClient
+from gapless.roles.admin.desk import Desk
+from gapless.roles.admin.errors import UnavailableError, UnknownNameError
+from gapless.roles.archiver.history import History
+from gapless.rpc import calls as rpc
+from gapless.runtime.role import Role
+from gapless_protocol.text import pack_symbol
+
+PASSWORDS_TIMEOUT_S = 20.0
+
+
+class Office:
+    """A change that depends on what the ledger says holds a lock until the ledger shows it.
+
+    There are three, so that a halt or a kill switch never waits for a bulk load or for the account service.
+    """
+
+    def __init__(self, role: Role, history: History) -> None:
+        self.settings = role.home.settings
+        self.partition = role.home.partition
+        self.history = history
+        self.desk = Desk(role, history)
+        self.timetable = Timetable(self.settings.schedule, self.settings.timezone)
+        self.notes: list[str] = []
+        self.enrolling = asyncio.Lock()
+        self.editing_accounts = asyncio.Lock()
+        self.editing_market = asyncio.Lock()
+        self._accounts = AccountsClient(role.home)
+
+    async def run(self, handler: Callable[..., Awaitable[Any]], **arguments: Any) -> Any:
+        return await handler(self, **arguments)
+
+    async def set_passwords(self, plain: Mapping[str, str], hashed: Mapping[str, str], otherwise: str) -> None:
+        try:
+            await self._accounts.call("set_passwords", PASSWORDS_TIMEOUT_S, plain=plain, hashed=hashed)
+        except rpc.UnreachableError as error:
+            raise UnavailableError(f"{error}; {otherwise}") from None
+
+
+def stated(body: msgspec.Struct) -> dict[str, Any]:
+    """The fields that were not left out."""
+    return {name: value for name, value in msgspec.structs.asdict(body).items() if value is not msgspec.UNSET}
+
+
+def account_or_none(ledger: Ledger, name: str) -> Account | None:
+    """By id or by login. No account's id may be another's login."""
+    return ledger.external_ids.get(name) or ledger.account_names.get(name.upper())
+
+
+def find_account(ledger: Ledger, name: str) -> Account:
+    if (account := account_or_none(ledger, name)) is None:
+        raise UnknownNameError(f"there is no account {name[:64]!r}")
+    return account
+
+
+def find_asset(ledger: Ledger, name: str) -> Asset:
+    if (asset := ledger.asset_names.get(name.upper())) is None:
+        raise UnknownNameError(f"there is no asset {name[:64]!r}")
+    return asset
+
+
+def find_instrument(ledger: Ledger, symbol: str) -> Instrument:
+    try:
+        return ledger.symbols[pack_symbol(symbol.upper())]
+    except (KeyError, ValueError):
+        raise UnknownNameError(f"no instrument {symbol[:64]!r} is listed") from None
+
+
+def account_at(ledger: Ledger, number: int) -> Account:
+    account = ledger.account(number)
+    assert account is not None
+    return account

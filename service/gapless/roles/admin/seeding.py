@@ -1,0 +1,177 @@
+"""Brings the market of gapless.toml into the journal.
+
+The journal remembers each entry as it last took it, so an edit of the file can be told from a change made through
+the API. Only the edit is applied, and whatever still differs is explained.
+"""
+
+import time
+from typing import Any
+
+import msgspec
+
+from gapless.config.admin import AssetSettings, InstrumentSettings
+from gapless.domain import changes, snapshot
+from gapless.domain.ledger import Ledger
+from gapless.engine.vetting import objection
+from gapless.errors import Refusal
+from gapless.roles.admin import market
+from gapless.roles.admin.office import Office, find_instrument, stated
+from gapless.roles.admin.pacing import paced
+from gapless.roles.admin.placement import Placement
+from gapless.runtime.log import log
+from gapless_protocol.text import pack_symbol
+
+ACTOR = "(gapless.toml)"
+INSTRUMENT_MEMO = "instrument "
+LOGGED_NOTES = 20
+
+
+async def seed(office: Office) -> "Plan":
+    """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
+    ledger = office.desk.ledger()
+    settings = office.settings
+    plan = _planned(office, settings.assets, settings.instruments)
+    if plan.problems and not len(ledger.assets):
+        raise Refusal(f"gapless.toml: {plan.problems[0]}; nothing was listed, so correct it and start again")
+    if settings.partitions > 1:
+        placement = Placement(ledger, settings.partitions)
+        placed = placement.place_new(settings.instruments, ACTOR)
+        ours = tuple(entry for entry in settings.instruments if not placement.places.get(entry.symbol))
+        plan = _planned(office, settings.assets, ours)
+        plan.made += placed
+    return await _carry_out(office, plan)
+
+
+async def seed_instruments(office: Office, instruments: tuple[InstrumentSettings, ...]) -> "Plan":
+    """On a partition other than 0, with the entries that partition 0 has placed there."""
+    return await _carry_out(office, _planned(office, (), instruments))
+
+
+def _planned(office: Office, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]) -> "Plan":
+    plan = Plan(office.desk.ledger(), office.timetable.phase(time.time()))
+    plan.take(assets, instruments)
+    return plan
+
+
+async def _carry_out(office: Office, plan: "Plan") -> "Plan":
+    await office.desk.make(*plan.made)
+    if plan.made:
+        log.info("gapless.toml applied", entries=sum(isinstance(change, changes.Remembered) for change in plan.made))
+    return plan
+
+
+async def explain(office: Office, plan: "Plan") -> None:
+    """Apart from seeding, because the start need not wait for it."""
+    async for entry in paced(plan.taken):
+        try:
+            plan.compare(entry)
+        except Refusal as refusal:
+            plan.differences.append(f"{INSTRUMENT_MEMO}{entry.symbol}: {refusal}")
+    office.notes = [f"{problem}; the edit was not applied" for problem in plan.problems] + plan.differences
+    for note in office.notes[:LOGGED_NOTES]:
+        log.warning("gapless.toml disagrees with the journal", note=note)
+
+
+class Plan:
+    """Works on a copy of the ledger's market, so that each entry is vetted against those before it."""
+
+    def __init__(self, ledger: Ledger, phase: changes.Phase) -> None:
+        self.made: list[changes.Change] = []
+        self.problems: list[str] = []
+        self.differences: list[str] = []
+        self.taken: list[InstrumentSettings] = []
+        self._memos = ledger.memos
+        self._partition = ledger.position().partition
+        self._phase = phase
+        self._draft = snapshot.load(snapshot.dump_venue(ledger))
+        for instrument in ledger.symbols.values():
+            for number in instrument.spec.providers:
+                self._draft.put_account(number, ledger.account(number))
+
+    def take(self, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]) -> None:
+        seen = set()
+        entries: list[AssetSettings | InstrumentSettings] = [*assets, *instruments]
+        for entry in entries:
+            key = f"asset {entry.name}" if isinstance(entry, AssetSettings) else INSTRUMENT_MEMO + entry.symbol
+            try:
+                if key in seen:
+                    raise Refusal("it is there twice")
+                seen.add(key)
+                if isinstance(entry, AssetSettings):
+                    self._take_asset(key, entry)
+                else:
+                    self._take_instrument(key, entry)
+            except Refusal as refusal:
+                self.problems.append(f"{key}: {refusal}")
+        for key in self._memos:
+            if key not in seen and self._is_listed(key):
+                self.differences.append(
+                    f"{key} is gone from the file, but stays listed until `gapless admin` delists it"
+                )
+
+    def _is_listed(self, key: str) -> bool:
+        kind, _, name = key.partition(" ")
+        if kind == "asset":
+            return self._draft.asset_names[name].spec.listed
+        return key.startswith(INSTRUMENT_MEMO) and pack_symbol(name) in self._draft.symbols
+
+    def _take_asset(self, key: str, entry: AssetSettings) -> None:
+        known = self._draft.asset_names.get(entry.name)
+        number = len(self._draft.assets) + 1 if known is None else known.spec.asset
+        spec = changes.AssetSet(number, entry.name, entry.decimals, actor=ACTOR)
+        if reason := objection(self._draft, spec):
+            raise Refusal(reason)
+        if known is None:
+            self._draft.configure_asset(spec)
+            self.made += [spec, changes.Remembered(key, "", actor=ACTOR)]
+        elif not known.spec.listed:
+            self.differences.append(f"{key} was delisted by {known.spec.actor}, and stays so")
+
+    def _take_instrument(self, key: str, entry: InstrumentSettings) -> None:
+        values = stated(entry)
+        before: dict[str, Any] = msgspec.json.decode(self._memos.get(key, "{}"))
+        if self._is_listed(key):
+            spec = find_instrument(self._draft, entry.symbol).spec
+            made = self._edit(spec, entry, before) if values != before else []
+        elif before:
+            self.differences.append(f"{key} was delisted, and stays so; `gapless admin` can list it again")
+            return
+        else:
+            made = market.listing(self._draft, entry, self._phase, ACTOR)
+        if made:
+            assert isinstance(made[0], changes.InstrumentSet)
+            self._draft.configure_instrument(made[0])
+            self.made += [*made, changes.Remembered(key, msgspec.json.encode(values).decode(), actor=ACTOR)]
+        self.taken.append(entry)
+
+    def compare(self, entry: InstrumentSettings) -> None:
+        spec = find_instrument(self._draft, entry.symbol).spec
+        ours, theirs = market.terms(self._draft, self._as_written(spec, entry)), market.terms(self._draft, spec)
+        if entry.partition not in (msgspec.UNSET, self._partition):
+            self.differences.append(
+                f"{INSTRUMENT_MEMO}{entry.symbol}: partition is {entry.partition} in the file, but it stays on "
+                f"{self._partition} until `gapless admin` delists it and lists it again"
+            )
+        for name in stated(entry):
+            if ours.get(name) != theirs.get(name):
+                self.differences.append(
+                    f"{INSTRUMENT_MEMO}{entry.symbol}: {name} is {ours[name]} in the file, but {theirs[name]} holds: "
+                    "it was set through the API"
+                )
+
+    def _edit(
+        self, spec: changes.InstrumentSet, entry: InstrumentSettings, before: dict[str, Any]
+    ) -> list[changes.Change]:
+        values = stated(entry)
+        written = self._as_written(spec, entry)
+        if any(values[name] != before.get(name) for name in ("base", "quote", "lot")) and (
+            reason := objection(self._draft, written)
+        ):
+            raise Refusal(reason)
+        # A line that was taken out goes back to its default, which is what `written` has for it.
+        wanted = market.terms(self._draft, written) | values
+        edits = {name: value for name, value in wanted.items() if values.get(name) != before.get(name)}
+        return market.editing(self._draft, spec, edits, ACTOR)
+
+    def _as_written(self, spec: changes.InstrumentSet, entry: InstrumentSettings) -> changes.InstrumentSet:
+        return market.with_values(self._draft, market.plain_spec(self._draft, spec.instrument, entry), stated(entry))

@@ -1,0 +1,97 @@
+"""Where in the day each account's reports lie, so that a client's replay does not scan the day."""
+
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i64, mypyc_attr
+
+from gapless.domain.codecs import journal
+
+FIRST_REACH: Final = 256
+MAX_SPANS: Final = 2_048  # for one account
+SPAN_REACHES: Final = 256
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Span:
+    def __init__(self, first_seq: i64, last_seq: i64, sent_before: i64) -> None:
+        self.first_seq = first_seq
+        self.last_seq = last_seq
+        self.sent_before = sent_before  # the account's OUCH messages before `first_seq`
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Trail:
+    """One account's spans. When there are too many they get coarser, which costs scanning but not memory."""
+
+    def __init__(self) -> None:
+        self.spans = vec[Span]()
+        self.reach: i64 = FIRST_REACH  # a report this near the last span extends it
+
+    def note(self, seq: i64, sent_before: i64) -> None:
+        while len(self.spans) >= MAX_SPANS:
+            self._coarsen()
+        if not self._extend(seq, seq):
+            self.spans = append(self.spans, Span(seq, seq, sent_before))
+
+    def _extend(self, first_seq: i64, last_seq: i64) -> bool:
+        if len(self.spans) == 0:
+            return False
+        last = self.spans[len(self.spans) - 1]
+        if first_seq - last.last_seq > self.reach or last_seq - last.first_seq > self.reach * SPAN_REACHES:
+            return False
+        last.last_seq = last_seq
+        return True
+
+    def _coarsen(self) -> None:
+        self.reach *= 2
+        fine = self.spans
+        self.spans = vec[Span]()
+        for span in fine:
+            if not self._extend(span.first_seq, span.last_seq):
+                self.spans = append(self.spans, span)
+
+
+@final
+class AccountIndex:
+    def __init__(self, stored: bytes = b"") -> None:
+        self.trails = vec[Trail | None]()
+        for at in range(0, len(stored), journal.SPAN_SIZE):
+            trail = self.trail(journal.span_account(stored, at))
+            first_seq, last_seq = journal.span_first_seq(stored, at), journal.span_last_seq(stored, at)
+            trail.spans = append(trail.spans, Span(first_seq, last_seq, journal.span_sent_before(stored, at)))
+
+    def trail(self, account: i64) -> Trail:
+        while len(self.trails) <= account:
+            self.trails = append(self.trails, None)
+        trail = self.trails[account]
+        if trail is None:
+            trail = Trail()
+            self.trails[account] = trail
+        return trail
+
+    def span_after(self, account: i64, seq: i64) -> Span | None:
+        """The first span that reaches past `seq`."""
+        for span in self.trail(account).spans:
+            if span.last_seq > seq:
+                return span
+        return None
+
+    def span_of_message(self, account: i64, message: i64) -> Span | None:
+        found: Span | None = None
+        for span in self.trail(account).spans:
+            if span.sent_before < message:
+                found = span
+        return found
+
+    def dump(self) -> bytes:
+        out = BytesWriter()
+        for account in range(len(self.trails)):
+            trail = self.trails[account]
+            if trail is not None:
+                for span in trail.spans:
+                    journal.write_span(out, account, span.first_seq, span.last_seq, span.sent_before)
+        return out.getvalue()

@@ -1,0 +1,185 @@
+"""The archiver's process."""
+
+import asyncio
+import contextlib
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from gapless.domain.states import Position
+from gapless.errors import Refusal
+from gapless.journal import checkpoints, files, shelf, storage, upkeep
+from gapless.journal.disk import Directory
+from gapless.roles.archiver import pruner
+from gapless.roles.archiver.history import History
+from gapless.roles.archiver.service import Answer, Archive
+from gapless.rpc import calls as rpc
+from gapless.runtime.log import log
+from gapless.runtime.metrics import Metrics
+from gapless.runtime.role import Role
+from gapless.stream import sockets
+from gapless.stream.follower import ARCHIVER
+
+LOCK_PATIENCE_S = 20.0
+FOLLOW_S = 0.05
+SYNC_S = 0.1
+MARKS_SYNC_S = 1.0
+UPKEEP_S = 0.05
+RECOVERY_POLL_S = 0.005
+PRUNE_POLL_S = 0.2
+RETRY_S = 5.0
+ZERO_FILL_AFTER_S = 5.0
+
+
+class Archiver:
+    def __init__(self, role: Role, disk: Directory, history: History, checkpoint_seq: int, day: int) -> None:
+        self.role = role
+        self.disk = disk
+        self.history = history
+        self.checkpoint_seq = checkpoint_seq
+        self._checkpoint_day = day
+
+    async def sync_behind(self) -> None:
+        while True:
+            await asyncio.sleep(SYNC_S)
+            await self._try("cannot sync the journal", upkeep.sync_committed, self.disk)
+
+    async def sync_marks(self) -> None:
+        while True:
+            await asyncio.sleep(MARKS_SYNC_S)
+            await self._try("cannot sync the marks", self.disk.sync_marks)
+
+    async def keep_spare(self) -> None:
+        size = self.role.home.settings.engine.segment_kb * 1024
+        syncs_each_batch = self.role.home.settings.ack != "memory"
+        made_s = 0.0
+        while True:
+            await asyncio.sleep(UPKEEP_S)
+            if not (self.disk.root / files.SPARE).exists():
+                # Written zeros make each small sync quicker, but double the writing when segments fill fast.
+                zero_fill = syncs_each_batch and time.monotonic() - made_s > ZERO_FILL_AFTER_S
+                await self._try("cannot prepare the next segment", upkeep.prepare_spare, self.disk, size, zero_fill)
+                made_s = time.monotonic()
+
+    async def keep_checkpoints(self) -> None:
+        ledger = self.history.ledger
+        interval = self.role.home.settings.archiver.checkpoint_reports
+        while True:
+            await asyncio.sleep(UPKEEP_S)
+            if ledger.seq - self.checkpoint_seq >= interval or ledger.day != self._checkpoint_day:
+                seq, day, data = ledger.seq, ledger.day, self.history.checkpoint()
+                if await self._try("cannot write a checkpoint", upkeep.store_checkpoint, self.disk, seq, data):
+                    self.checkpoint_seq, self._checkpoint_day = seq, day
+                del data
+
+    async def keep_pruning(self) -> None:
+        """After the checkpoints that follow a start or a new day, until nothing but the kept days stays."""
+        home = self.role.home
+        keep_days = home.settings.archiver.keep_days
+        done_day, tried_seq = 0, -1
+        while True:
+            await asyncio.sleep(PRUNE_POLL_S)
+            day, seq = self._checkpoint_day, self.checkpoint_seq
+            if day > keep_days and day != done_day and seq != tried_seq:
+                tried_seq = seq
+                if await pruner.run(home):
+                    done_day = day
+
+    def add_metrics(self, metrics: Metrics, archive: Archive) -> None:
+        marks, ledger = self.disk.marks(), self.history.ledger
+        metrics.gauge("sequence", "The last report that this role has applied", lambda: ledger.seq)
+        metrics.gauge("journal_synced_sequence", "The last report on the disk", lambda: marks[storage.SYNCED])
+        metrics.gauge("checkpoint_sequence", "The last report in a checkpoint", lambda: self.checkpoint_seq)
+        metrics.gauge("disk_free_bytes", "Free space for the journal", lambda: shutil.disk_usage(self.disk.root).free)
+        metrics.gauge("disk_size_bytes", "The journal's whole disk", lambda: shutil.disk_usage(self.disk.root).total)
+        metrics.counter("rerequests_served", "Re-requests answered", lambda: archive.rerequests)
+        metrics.counter("rerequests_refused", "Re-requests without the secret", lambda: archive.doorman.refused)
+
+    async def _try(self, event: str, work: Callable[..., None], *arguments: object) -> bool:
+        """A failure is told and tried again. If it is one that the engine must not survive, the marks tell it."""
+        try:
+            await asyncio.to_thread(work, *arguments)
+        except OSError as error:
+            log.error(event, cause=str(error))
+            await asyncio.sleep(RETRY_S)
+            return False
+        return True
+
+
+def _answer_requests(archive: Archive, server: socket.socket) -> None:
+    for datagram, address in sockets.waiting_datagrams(server):
+        if reply := archive.on_request(datagram, address, time.time_ns()):
+            with contextlib.suppress(OSError):
+                server.sendto(reply, address)
+
+
+def _handler(method: Callable[..., Answer]) -> rpc.Handler:
+    async def handle(**params: Any) -> rpc.Reply:
+        return rpc.Reply(*method(**params))
+
+    return handle
+
+
+async def _refuse_admin(**_: Any) -> rpc.Reply:
+    raise Refusal("its engine is starting, or does not lead")
+
+
+async def _load(disk: Directory) -> tuple[History, int, int]:
+    """Also returns its checkpoint's report and day. An engine that is still recovering changes nothing synced."""
+    ledger, index = checkpoints.newest(disk, lambda path: None)
+    checkpoint_seq, checkpoint_day = ledger.seq, ledger.day
+    history = None
+    if (synced_seq := shelf.stored_marks(disk.root)[storage.SYNCED]) > ledger.seq:
+        with contextlib.suppress(Refusal):  # the engine will say what is damaged
+            history = History(disk, ledger, index)
+            history.fold_to(synced_seq)
+    while shelf.is_locked(disk.root, files.RECOVERY):
+        await asyncio.sleep(RECOVERY_POLL_S)
+    return history or History(disk, ledger, index), checkpoint_seq, checkpoint_day
+
+
+async def start(role: Role) -> None:
+    from gapless.roles.admin.server import start as start_admin
+
+    settings = role.home.settings
+    disk = Directory(role.home.journal)
+    disk.lock("archiver", LOCK_PATIENCE_S)
+    history, checkpoint_seq, checkpoint_day = await _load(disk)
+    archiver = Archiver(role, disk, history, checkpoint_seq, checkpoint_day)
+    history.catch_up()
+    archive = Archive(history, role.home.secret, sockets.datagram_bytes(settings.stream, settings.archiver.listen))
+    archiver.add_metrics(role.serve_metrics(settings.archiver.metrics), archive)
+    with role.binding(settings.archiver.listen) as address:
+        server = sockets.bound_socket(address)
+    role.loop.add_reader(server, _answer_requests, archive, server)
+    calls: dict[str, Callable[..., Answer]] = {
+        "page": lambda after: archive.page(msgspec.convert(after, Position)),
+        "account_page": archive.account_page,
+        "account": archive.account,
+        "locate": archive.locate,
+        "snapshot": archive.snapshot,
+    }
+    handlers = {name: _handler(call) for name, call in calls.items()} | {"admin": _refuse_admin}
+    await rpc.serve(role, settings.archiver.listen, ARCHIVER, handlers)
+    role.every(FOLLOW_S, history.catch_up)
+    role.spawn(archiver.sync_marks())
+    role.spawn(archiver.keep_spare())
+    role.spawn(archiver.keep_checkpoints())
+    if settings.archiver.keep_days:
+        role.spawn(archiver.keep_pruning())
+    if settings.ack == "memory":
+        role.spawn(archiver.sync_behind())
+    if settings.ack != "standby":
+        await start_admin(role, history, handlers)
+        return
+
+    async def start_admin_once_leading() -> None:
+        while not disk.marks()[storage.LEADING]:
+            await asyncio.sleep(FOLLOW_S)
+        await start_admin(role, history, handlers)
+
+    role.spawn(start_admin_once_leading())

@@ -1,0 +1,113 @@
+"""What an operator can do to a cluster."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+
+from gapless.config.fields import reach
+from gapless.config.home import Home
+from gapless.engine.replication import messages, records
+from gapless.errors import Refusal
+from gapless.journal import backup_ends, recovery, run_state
+from gapless.journal.disk import Directory
+from gapless.roles.cluster.etcd import Etcd, EtcdError
+from gapless.roles.cluster.link import MessageLink
+from gapless.roles.cluster.tracking import look_up
+
+PATIENCE_S = 15.0
+POLL_S = 0.02
+
+T = TypeVar("T")
+
+
+def _etcd(home: Home) -> contextlib.aclosing[Etcd]:
+    if not home.settings.cluster.etcd:
+        raise Refusal('this exchange is no cluster; see ack = "standby" and cluster.etcd in gapless.toml')
+    return contextlib.aclosing(Etcd(home))
+
+
+async def _watch(home: Home, pick: Callable[[records.ClusterState], T], waits_for_etcd: bool) -> T:
+    """Looks at etcd until `pick` finds something, or time is up."""
+    deadline_s = time.monotonic() + PATIENCE_S
+    async with _etcd(home) as etcd:
+        while True:
+            is_late = time.monotonic() > deadline_s
+            try:
+                if (found := pick(await look_up(etcd))) or is_late:
+                    return found
+            except EtcdError:
+                if is_late or not waits_for_etcd:
+                    raise
+            await asyncio.sleep(POLL_S)
+
+
+async def find_leader(home: Home, waits_for_etcd: bool = False) -> records.Leader:
+    """Waits out an election, and if asked one of etcd's own."""
+    leader = await _watch(home, lambda state: state.leader, waits_for_etcd)
+    if leader is None:
+        raise Refusal("the cluster has no leader; the engines' logs say why")
+    return leader
+
+
+async def fail_over(home: Home) -> records.Leader:
+    """Makes the leader hand over to its standby, and returns the new leader."""
+    old = await find_leader(home)
+    answers: list[messages.Message] = []
+
+    def on_answer(link: MessageLink, message: messages.Message) -> None:
+        answers.append(message)
+        link.close("answered")
+
+    try:
+        async with asyncio.timeout(PATIENCE_S):
+            _, link = await asyncio.get_running_loop().create_connection(
+                lambda: MessageLink(home.secret, on_answer, messages.HandOver()), *reach(old.name)
+            )
+            cause = await link.closed
+    except OSError as error:
+        raise Refusal(f"cannot reach the leader at {old.name}: {error.strerror or 'no answer'}") from None
+    if not answers or isinstance(answers[0], messages.Declined):
+        raise Refusal(getattr(answers[0], "reason", "") if answers else f"the leader did not answer: {cause}")
+    new = await find_leader(home, waits_for_etcd=True)  # the hand-over has begun, so its outcome is worth a wait
+    if new == old:
+        raise Refusal(f"the standby did not take over, so {old.name} leads again; see the standby's log")
+    return new
+
+
+async def find_standby(home: Home) -> str:
+    """Waits for one to be in sync. Empty if none is in time."""
+    try:
+        return await _watch(home, lambda state: state.custody.standby if state.custody else "", waits_for_etcd=True)
+    except EtcdError:
+        return ""
+
+
+async def promote(home: Home, accept_loss: bool) -> str:
+    """Names this stopped engine as the one that holds everything, and says what follows."""
+    name = home.settings.cluster.listen
+    async with _etcd(home) as etcd:
+        disk = Directory(home.journal)
+        disk.lock("engine", 0)
+        backup_ends.trim(home, disk)
+        ledger = recovery.recover_replicated(disk, lambda event, file: None)
+        leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
+        state = records.decode(leader.value, custody.value)
+        if state.leader is not None:
+            raise Refusal(f"{state.leader.name} leads; use `gapless admin DIR failover`")
+        outcome = f"{name} will lead from report {ledger.seq} when it starts"
+        run = run_state.load(disk)
+        if state.custody is not None and (why := records.why_not_eligible(name, ledger, run.shortened, state.custody)):
+            if not accept_loss:
+                raise Refusal(f"this engine ends at report {ledger.seq}, and more may have been acknowledged: {why}")
+            run.shortened = True
+            run_state.save(disk, run)
+            outcome += ", with trading and withdrawals frozen as after a restore"
+        record = msgspec.json.encode(records.Custody("promoted", name, holds=ledger.position()))
+        revisions = {records.LEADER: leader.revision, records.CUSTODY: custody.revision}
+        if not await etcd.write(revisions, {records.CUSTODY: (record, 0)}):
+            raise Refusal("the cluster changed meanwhile; look again")
+    return outcome

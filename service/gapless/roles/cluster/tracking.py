@@ -1,0 +1,38 @@
+"""Keeps a role pointed at the leader. While etcd is out of reach, the last one known stays."""
+
+import asyncio
+import contextlib
+
+from gapless.config.home import Home
+from gapless.engine.replication import records
+from gapless.roles.cluster.etcd import Etcd, EtcdError
+from gapless.runtime.log import log
+
+CALM_POLL_S = 0.25
+URGENT_POLL_S = 0.015
+
+
+async def look_up(etcd: Etcd) -> records.ClusterState:
+    leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
+    return records.decode(leader.value, custody.value)
+
+
+async def track_leader(home: Home) -> None:
+    whereabouts = home.whereabouts
+    doubt = asyncio.Event()
+    whereabouts.on_doubt = doubt.set
+    async with contextlib.aclosing(Etcd(home)) as etcd:
+        while True:
+            doubt.clear()
+            try:
+                leader = (await look_up(etcd)).leader
+            except EtcdError as error:
+                log.warning("cannot look up the leader", cause=str(error))
+                await asyncio.sleep(CALM_POLL_S)
+                continue
+            if leader is not None and whereabouts.move(leader.engine, leader.archiver):
+                log.info("following a leader", leader=leader.name)
+            await asyncio.sleep(URGENT_POLL_S)
+            if leader is not None:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(doubt.wait(), CALM_POLL_S)

@@ -1,0 +1,254 @@
+"""The engine's process: command links in, datagrams out, and the archiver beside it."""
+
+import contextlib
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from gapless.engine import startup
+from gapless.engine.executor import FencedError
+from gapless.engine.sequencer import Sequencer
+from gapless.errors import Refusal
+from gapless.journal import backup_ends, files
+from gapless.journal.disk import Directory
+from gapless.journal.syncer import ThreadSyncer
+from gapless.runtime import histogram, host
+from gapless.runtime.child import Child
+from gapless.runtime.log import log
+from gapless.runtime.metrics import Metrics
+from gapless.runtime.role import Role
+from gapless.stream.broadcast import Broadcast
+from gapless.stream.command_link import Hello, PulsingLink
+
+TIMER_S = 0.005
+LINKS_OF_ONE_GATEWAY = 2  # the other is the admin API's
+ENGINE_LOCK_PATIENCE_S = 1.0
+ARCHIVER_LOCK_PATIENCE_S = 20.0
+QUARTER_HOUR = timedelta(minutes=15)
+
+
+class Engine:
+    def __init__(self, role: Role, sequencer: Sequencer, metrics: Metrics) -> None:
+        self.role = role
+        self.sequencer = sequencer
+        self.ledger = sequencer.ledger
+        self.ledger.reserve_orders(role.home.settings.reserve_orders - sequencer.executor.market.open_orders)
+        self.broadcast = Broadcast(role, self.ledger.position(), metrics)
+        self.release: Callable[[], None] = self._release  # a standby, or a colocated gateway, takes this over
+        self.after_timer: Callable[[], None] = lambda: None  # each timer of its own would delay some orders
+        self.links: set[_EngineLink] = set()
+        self.takes_commands = True
+        self.commit_times = histogram.durations()
+        self._commit_started_ns = 0
+        self._commit_scheduled = False
+        self._add_metrics(metrics)
+
+    async def open(self) -> None:
+        role, sequencer = self.role, self.sequencer
+        role.on_stop.callback(startup.stop, sequencer)
+        for source, number in sequencer.poisoned:
+            log.error("a command crashed the engine and is refused", source=source, number=number)
+        if sequencer.timers_suspended:
+            log.error("a timer crashed the engine; expiries and timed auctions wait until the next start")
+            role.checks.append(lambda: "timers are suspended after one crashed the engine")
+        await role.listen(role.home.settings.engine.listen, lambda: _EngineLink(self))
+        role.every(TIMER_S, self._on_timer)
+        role.every(1, self._follow_zone)
+
+    def commit(self) -> None:
+        self._commit_scheduled = False
+        if not self.sequencer.is_committed():
+            self._commit_started_ns = time.monotonic_ns()
+            self.release()
+
+    def publish(self, reports: bytes, last_seq: int) -> None:
+        now_ns = time.monotonic_ns()
+        self.broadcast.publish(reports, last_seq, now_ns)
+        self.commit_times.observe(now_ns - self._commit_started_ns)
+        self.sequencer.writer.touch_ahead()
+
+    def overlap_syncs(self) -> None:
+        def on_synced(took_ns: int) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                self.role.loop.call_soon_threadsafe(self._after_sync, took_ns)
+
+        self.sequencer.syncer = ThreadSyncer(on_synced)
+
+    def stop_taking_commands(self) -> None:
+        self.takes_commands = False
+        for link in self.links:
+            link.close("the engine is handing over")
+
+    def commit_soon(self) -> None:
+        """With several gateways, after whatever else has arrived, so that one sync serves it all."""
+        if len(self.links) <= LINKS_OF_ONE_GATEWAY:
+            self.commit()
+        elif not self._commit_scheduled:
+            self._commit_scheduled = True
+            self.role.loop.call_soon(self.commit)
+
+    def _after_sync(self, took_ns: int) -> None:
+        self.commit_times.observe(took_ns)  # or a slow disk would go unseen while the engine does not wait for it
+        self.commit()
+
+    def _release(self) -> None:
+        if reports := self.sequencer.commit():
+            self.publish(reports, self.sequencer.writer.committed_seq)
+
+    def _on_timer(self) -> None:
+        if self.takes_commands:
+            self.sequencer.on_timer(time.time_ns())
+        self.commit()
+        self.after_timer()
+        self.broadcast.on_timer(time.monotonic_ns())
+
+    def _follow_zone(self) -> None:
+        self.sequencer.zone = _zone(self.role.home.settings.timezone)
+
+    def _add_metrics(self, metrics: Metrics) -> None:
+        sequencer, writer, market = self.sequencer, self.sequencer.writer, self.sequencer.executor.market
+        metrics.gauge("sequence", "The last report that this role has applied", lambda: writer.committed_seq)
+        metrics.gauge("term", "The engine's term", lambda: self.ledger.position().term)
+        metrics.gauge("open_orders", "Open orders in the venue", lambda: market.open_orders)
+        metrics.counter("commands", "Commands executed", lambda: sequencer.executor.executed)
+        metrics.counter("trades", "Trades made", lambda: market.trades)
+        metrics.counter("journal_written_bytes", "Bytes appended to the journal", lambda: writer.written_bytes)
+        metrics.counter("journal_inline_segments", "Segments made on the order path", lambda: writer.inline_segments)
+        metrics.histogram(
+            "journal_commit_seconds", "Time of each commit, and of each sync in the background", self.commit_times
+        )
+        metrics.histogram("batch_commands", "Commands that shared one commit", sequencer.batch_sizes)
+
+
+class _EngineLink(PulsingLink):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine.role.home.secret, is_server=True)
+        self._engine = engine
+        self._source = 0
+
+    def on_open(self) -> None:
+        self._engine.links.add(self)
+        self.pulse()
+        if not self._engine.takes_commands:
+            self.close("the engine is handing over")
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._engine.commit_soon()
+
+    def on_frame(self, frame: bytes) -> None:
+        self.silent_pulses = 0
+        try:
+            if not self._source:
+                self._greet(msgspec.json.decode(frame, type=Hello))
+            elif frame:
+                self._engine.sequencer.submit(frame, time.time_ns())
+        except FencedError as error:
+            if not self._engine.sequencer.stopped:
+                log.warning("source fenced", cause=str(error))
+                self.send(str(error).encode())
+            self.close(str(error))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._engine.links.discard(self)
+        if self._source:
+            self._engine.sequencer.link_closed(self._source)
+
+    def _greet(self, hello: Hello) -> None:
+        if self._engine.sequencer.is_superseded(hello.position):
+            self.close("the source has heard a later term, so this engine was deposed")
+            return
+        self._engine.sequencer.greet(hello.source, hello.position)
+        self._source = hello.source
+
+
+def _zone(timezone: str) -> int:
+    return (datetime.now(ZoneInfo(timezone)).utcoffset() or timedelta()) // QUARTER_HOUR
+
+
+class ArchiverChild(Child):
+    def __init__(self, role: Role, metrics: Metrics) -> None:
+        super().__init__("archiver", role.home.path, partition=role.home.partition)
+        self.is_started = False
+        self._parent = role
+        role.on_stop.push_async_callback(self.stop)
+        metrics.counter("archiver_restarts", "Times that the archiver was started again", lambda: self.restarts)
+
+    def start(self) -> None:
+        if not self.is_started:
+            self.is_started = True
+            self._parent.spawn(self.keep_running())
+
+
+@contextlib.contextmanager
+def journal_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(f"cannot use the journal: {error}; free some space or mend the disk, then start again") from None
+
+
+def warn(event: str, file: str) -> None:
+    log.warning(event, file=file)
+
+
+def lock_journal(role: Role) -> Directory:
+    disk = Directory(role.home.journal)
+    disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
+    # The last engine's archiver may still be on its way out.
+    os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
+    backup_ends.trim(role.home, disk)
+    return disk
+
+
+def how_to_start(role: Role) -> startup.Start:
+    settings = role.home.settings
+    return startup.Start(
+        durable=settings.ack != "memory",
+        segment_bytes=settings.engine.segment_kb * 1024,
+        grace_ns=settings.engine.grace_ms * 1_000_000,
+        now_ns=time.time_ns(),
+        zone=_zone(settings.timezone),
+        boot_id=host.boot_id(),
+        random_below=secrets.randbelow,
+        partition=role.home.partition,
+        partitions=settings.partitions,
+    )
+
+
+async def start(role: Role) -> None:
+    settings = role.home.settings
+    if settings.ack == "standby":
+        from gapless.roles.cluster.shell import start as start_in_cluster
+
+        await start_in_cluster(role)
+        return
+    with journal_errors():
+        disk = lock_journal(role)
+        recovering = disk.lock(files.RECOVERY, ENGINE_LOCK_PATIENCE_S)
+    metrics = role.serve_metrics(settings.engine.metrics)
+    # The archiver folds the synced part of the journal meanwhile, and then waits for that lock.
+    archiver = ArchiverChild(role, metrics)
+    archiver.start()
+    await archiver.spawned.wait()
+    with journal_errors():
+        sequencer = startup.start(disk, how_to_start(role), warn)
+    os.close(recovering)
+    log.info("recovered", seq=sequencer.ledger.seq, open_orders=sequencer.executor.market.open_orders)
+    engine = Engine(role, sequencer, metrics)
+    await engine.open()
+    role.on_stop.push_async_callback(archiver.stop)  # again, so that nothing is awaited after the last sync
+    await archiver.ready.wait()
+    if settings.topology == "colocated":
+        from gapless.roles.gateway import colocated_shell
+
+        await colocated_shell.start(role, engine)
+    if settings.ack == "disk":
+        engine.overlap_syncs()  # only now, since a colocated gateway must start from a ledger that is all committed
+    role.serve_orders()

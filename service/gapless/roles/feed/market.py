@@ -1,0 +1,162 @@
+"""The public market as of the last report: its tape, its books, and the answers that they give."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from gapless.domain.instrument import Instrument
+from gapless.domain.ledger import Ledger
+from gapless.roles.feed.announcer import Announcer, public_state
+from gapless.roles.feed.tape import Tape
+from gapless.roles.feed.translator import Outlet, Translator
+from gapless_protocol import codes
+from gapless_protocol.marketdata import kinds
+from gapless_protocol.marketdata.book import Side
+from gapless_protocol.marketdata.books import Books
+from gapless_protocol.marketdata.depth import Auction, Depth, Reference, Rung, Trades
+from gapless_protocol.text import unpack_symbol
+
+BACKLOG_BYTES = 1 << 19  # about a millisecond of work
+
+
+class Progress(Struct, frozen=True):
+    """What a checkpoint holds beside the ledger."""
+
+    session: str = ""
+    messages: int = 0
+    tape_bytes: int = 0
+    time: int = 0
+    trades: dict[int, Trades] = {}  # by locate code
+
+
+class Market(Outlet):
+    def __init__(self, directory: Path, ledger: Ledger, progress: Progress) -> None:
+        self.directory = directory
+        self.ledger = ledger
+        self.translator = Translator(ledger, self, progress.time)
+        self._books = Books()
+        self._backlog = bytearray()  # on the tape, and not yet in the books
+        self.tapes: dict[str, Tape] = {}  # this session's, and the last one's if it ran to its end
+        self.session = progress.session
+        self.on_messages: Callable[[Tape, bytes, int], None] = lambda tape, blocks, count: None  # once on the tape
+        self.on_session_end: Callable[[Tape], None] = lambda tape: None
+        if self.session:
+            self.tapes[self.session] = Tape(directory, self.session, progress.messages, progress.tape_bytes)
+            self._books.load(self.session, self._describe().take()[0], progress.messages)
+            self._restore_trades(progress.trades)
+
+    @property
+    def tape(self) -> Tape:
+        return self.tapes[self.session]
+
+    @property
+    def books(self) -> Books:
+        """Only lookups and checkpoints read them. Long runs find them in the cache, where each burst would not."""
+        self._catch_up()
+        return self._books
+
+    def begin_session(self, session: str, new_day: bool) -> None:
+        trades = {} if new_day else self._all_trades()
+        for name, tape in list(self.tapes.items()):
+            if name == self.session:
+                tape.ended = True
+                self.on_session_end(tape)
+            # A session that ends within the day does so because history changed, and its tape with it.
+            if name != self.session or not new_day:
+                self.tapes.pop(name).close()
+        self.session = session
+        self.tapes[session] = Tape(self.directory, session)
+        self.books.start(session, 1)
+        self._restore_trades(trades)
+
+    def publish(self, blocks: bytes, count: int) -> None:
+        tape = self.tape
+        tape.append(blocks, count)
+        self.on_messages(tape, blocks, count)
+        self._backlog += blocks
+        if len(self._backlog) >= BACKLOG_BYTES:
+            self._catch_up()
+
+    def progress(self) -> Progress:
+        self.translator.flush()
+        return Progress(self.session, self.tape.count, self.tape.size, self.translator.itch.time, self._all_trades())
+
+    def snapshot(self) -> bytes:
+        """GLIMPSE's messages, as blocks."""
+        self.translator.flush()
+        announcer = self._describe()
+        announcer.end_snapshot(self.tape.count + 1)
+        return announcer.take()[0]
+
+    def depth(self, symbol: int) -> Depth:
+        self.translator.flush()
+        instrument = self.ledger.symbols.get(symbol)
+        if instrument is None:
+            name = unpack_symbol(symbol)
+            return Depth(name if name.isascii() else "", 0, self.session, self.tape.count)
+        book = self.books.book(instrument.number)
+        state, reason = public_state(self.ledger, instrument)
+        return Depth(
+            instrument.spec.symbol,
+            instrument.number,
+            self.session,
+            self.tape.count,
+            state,
+            reason,
+            self._reference(instrument),
+            self._trades(instrument.number),
+            Auction() if state == kinds.HALTED else Auction(*instrument.indicative),
+            self._rungs(book.bids, codes.BUY),
+            self._rungs(book.asks, codes.SELL),
+            len(set(instrument.spec.providers)),
+        )
+
+    def close(self) -> None:
+        for tape in self.tapes.values():
+            tape.close()
+
+    def _catch_up(self) -> None:
+        if self._backlog:
+            self._books.deliver(bytes(self._backlog), 0, len(self._backlog), self._books.seq + 1)
+            self._backlog.clear()
+
+    def _describe(self) -> Announcer:
+        announcer = Announcer(self.ledger, self.translator.itch.time)
+        announcer.describe_venue()
+        return announcer
+
+    def _reference(self, instrument: Instrument) -> Reference:
+        base, quote = self.ledger.asset(instrument.base).spec, self.ledger.asset(instrument.quote).spec
+        has_band = instrument.spec.band and instrument.reference
+        tick = instrument.tick
+        return Reference(
+            base.name,
+            quote.name,
+            base.decimals,
+            quote.decimals,
+            instrument.lot,
+            tick,
+            instrument.spec.par_value,
+            instrument.reference,
+            -(-instrument.band_low // tick) * tick if has_band else 0,
+            instrument.band_high // tick * tick if has_band else 0,
+            instrument.previous_close,
+            instrument.previous_volume,
+        )
+
+    def _rungs(self, side: Side, code: int) -> tuple[Rung, ...]:
+        shown_at, locate = self.translator.providers.shown_at, side.book.locate
+        return tuple(Rung(price, shares, orders, shown_at(locate, code, price)) for price, shares, orders in side.top())
+
+    def _trades(self, locate: int) -> Trades:
+        trading = self.books.book(locate).trading
+        return Trades(*(getattr(trading, name) for name in Trades._fields))
+
+    def _all_trades(self) -> dict[int, Trades]:
+        return {book.locate: self._trades(book.locate) for book in self.books.located if book.trading.volume}
+
+    def _restore_trades(self, saved: dict[int, Trades]) -> None:
+        for locate, trades in saved.items():
+            for name, value in trades._asdict().items():
+                setattr(self.books.book(locate).trading, name, value)

@@ -1,0 +1,84 @@
+"""ITCH over MoldUDP64, with no socket and no clock of its own: datagrams, heartbeats and answers to re-requests."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from ipaddress import IPv4Address, IPv4Network
+
+from gapless.roles.feed.tape import Tape
+from gapless_protocol import mold
+from gapless_protocol.codecs import mold as layout
+
+HEARTBEAT_S = 1.0
+FIRST_HEARTBEAT_S = 0.1  # soon after a burst, in case its last datagram was lost
+WINDOW_S = 0.1
+ASKERS_PER_WINDOW = 1_024
+END_REPEATS = 3
+PAYLOAD_BYTES = mold.ETHERNET_DATAGRAM_BYTES - layout.HEADER_SIZE
+
+
+class Sender:
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self.send = send
+        self.to_drop = 0  # messages; a sandbox's gap on demand
+        self.heartbeat_due_s = 0.0
+
+    def publish(self, tape: Tape, blocks: bytes, count: int, now_s: float) -> None:
+        start, dropped = mold.fit_blocks(blocks, 0, len(blocks), self.to_drop)
+        self.to_drop -= dropped
+        seq = tape.count - count + 1 + dropped
+        for datagram in mold.datagrams(tape.session.encode(), seq, blocks[start:], mold.ETHERNET_DATAGRAM_BYTES):
+            self.send(datagram)
+        self.heartbeat_due_s = now_s + FIRST_HEARTBEAT_S
+
+    def end_session(self, tape: Tape) -> None:
+        for _ in range(END_REPEATS):
+            self.send(mold.header(tape.session.encode(), tape.count + 1, mold.END_OF_SESSION))
+
+    def on_timer(self, tape: Tape, now_s: float, next_timer_s: float) -> None:
+        if next_timer_s > self.heartbeat_due_s:
+            self.heartbeat_due_s = now_s + HEARTBEAT_S
+            self.send(mold.header(tape.session.encode(), tape.count + 1, 0))
+
+
+class Rewinder:
+    """A request's source can be forged, and the answer is 70 times its size. So both who and how often are limited."""
+
+    def __init__(self, tapes: Mapping[str, Tape], networks: list[IPv4Network], per_s: int) -> None:
+        self.tapes = tapes
+        self.networks = networks
+        self.allowance = max(1, int(per_s * WINDOW_S))
+        self.outcomes = dict.fromkeys(("answered", "malformed", "forbidden", "throttled", "unknown"), 0)
+        self._window_end_s = 0.0
+        self._asked: Counter[tuple[str, int]] = Counter()
+
+    def answer(self, request: bytes, source: tuple[str, int], now_s: float) -> bytes:
+        """Empty for no answer: MoldUDP64 has no way to refuse."""
+        outcome = "malformed" if len(request) != layout.HEADER_SIZE else self._objection(source, now_s)
+        reply = b"" if outcome else self._reply(request)
+        self.outcomes[outcome or ("answered" if reply else "unknown")] += 1
+        return reply
+
+    def _objection(self, source: tuple[str, int], now_s: float) -> str:
+        if now_s >= self._window_end_s:
+            self._window_end_s = now_s + WINDOW_S
+            self._asked.clear()
+        host, port = source
+        # The readers on this host share an address, so their ports tell them apart.
+        is_local = host.startswith("127.")
+        asker = host, port if is_local else 0
+        if asker not in self._asked:
+            if not is_local and not any(IPv4Address(host) in network for network in self.networks):
+                return "forbidden"
+            if len(self._asked) >= ASKERS_PER_WINDOW:
+                return "throttled"
+        self._asked[asker] += 1
+        return "throttled" if self._asked[asker] > self.allowance else ""
+
+    def _reply(self, request: bytes) -> bytes:
+        session = layout.header_session(request, 0)
+        seq, wanted = layout.header_sequence(request, 0), layout.header_count(request, 0)
+        tape = self.tapes.get(session.decode("latin-1"))
+        if tape is None or wanted == 0 or not 0 < seq <= tape.count:
+            return b""
+        blocks, count = tape.read(tape.offset(seq), PAYLOAD_BYTES, wanted)
+        return mold.header(session, seq, count) + blocks

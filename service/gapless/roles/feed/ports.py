@@ -1,0 +1,178 @@
+"""The feed's TCP services: ITCH from any sequence number, GLIMPSE snapshots, and lookups."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass
+from weakref import WeakSet
+
+from gapless.roles.feed.lobby import Lobby, Visitor
+from gapless.roles.feed.market import Market
+from gapless.roles.feed.tape import Tape
+from gapless_protocol import codes, soup
+from gapless_protocol.codecs import lookup
+from gapless_protocol.marketdata import depth
+from gapless_protocol.marketdata.framing import to_packets
+from gapless_protocol.marketdata.lookup import MAX_IN_FLIGHT
+
+TURN_BYTES = 64 << 10
+SNAPSHOT_S = 120.0  # to read one
+SNAPSHOTS_HELD = 4
+REUSE_PER_COST = 20
+END_OF_SESSION = soup.packet(codes.END_OF_SESSION)
+
+
+class LiveReaders(set["ItchVisitor"]):
+    """Those who are level with the tape. One that falls behind goes back to reading the tape."""
+
+    def publish(self, tape: Tape, blocks: bytes) -> None:
+        packets = to_packets(blocks) if self else b""
+        for reader in list(self):
+            if reader.can_send():
+                reader.offset = tape.size
+                reader.send(packets)
+            else:
+                self.remove(reader)
+
+    def end_session(self) -> None:
+        while self:
+            self.pop().finish(END_OF_SESSION)
+
+
+class ItchVisitor(Visitor):
+    """Heartbeats come only when it has everything, the first of them at once, so that it knows when it is level."""
+
+    tape: Tape
+
+    def __init__(self, lobby: Lobby, market: Market, live: LiveReaders) -> None:
+        super().__init__(lobby)
+        self.market = market
+        self.live = live
+        self.offset = 0
+
+    def log_in(self, login: soup.Login) -> None:
+        tape = self.market.tapes.get(login.session or self.market.session)
+        if tape is None:
+            self.reject_session(self.market.session)
+            return
+        seq = login.sequence if 0 < login.sequence <= tape.count else tape.count + 1
+        self.tape, self.offset = tape, tape.offset(seq)
+        self.accept(tape.session, seq)
+
+    def take_turn(self) -> bool:
+        if self.market.tapes.get(self.tape.session) is not self.tape:
+            self.dismiss(f"session {self.tape.session} is no longer served")
+        elif self.offset < self.tape.size:
+            blocks, _ = self.tape.read(self.offset, TURN_BYTES)
+            self.offset += len(blocks)
+            self.send(to_packets(blocks))
+            if self.offset < self.tape.size:
+                return True
+        if self.tape.ended:
+            self.finish(END_OF_SESSION)
+        else:
+            self.live.add(self)
+            self.send(soup.packet(codes.SERVER_HEARTBEAT))
+        return False
+
+    def is_due_heartbeat(self, now_s: float) -> bool:
+        return self in self.live and super().is_due_heartbeat(now_s)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.live.discard(self)
+        super().connection_lost(exc)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    session: str
+    seq: int
+    packets: bytes
+    reusable_until_s: float
+
+
+class Snapshots:
+    """An older snapshot is as correct as a new one, as it says where to go on. So a costly one is shared."""
+
+    def __init__(self, market: Market) -> None:
+        self.market = market
+        self.built = 0
+        self._held: WeakSet[Snapshot] = WeakSet()
+        self._newest: Snapshot | None = None
+
+    def get(self) -> Snapshot:
+        tape, newest, started_s = self.market.tape, self._newest, time.monotonic()
+        if newest is not None and newest.session == tape.session:
+            is_cheap = len(newest.packets) <= TURN_BYTES
+            is_recent = started_s < newest.reusable_until_s or len(self._held) >= SNAPSHOTS_HELD
+            if newest.seq == tape.count or (is_recent and not is_cheap):
+                return newest
+        packets = to_packets(self.market.snapshot())
+        now_s = time.monotonic()
+        self._newest = Snapshot(tape.session, tape.count, packets, now_s + REUSE_PER_COST * (now_s - started_s))
+        self._held.add(self._newest)
+        self.built += 1
+        return self._newest
+
+
+class GlimpseVisitor(Visitor):
+    def __init__(self, lobby: Lobby, snapshots: Snapshots) -> None:
+        super().__init__(lobby)
+        self.snapshots = snapshots
+        self.snapshot: Snapshot | None = None
+        self.offset = 0
+
+    def log_in(self, login: soup.Login) -> None:
+        session = self.snapshots.market.session
+        if login.session in ("", session):
+            self.snapshot = self.snapshots.get()
+            self.accept(session, 1)
+            self.deadline_s = time.monotonic() + SNAPSHOT_S
+        else:
+            self.reject_session(session)
+
+    def take_turn(self) -> bool:
+        if self.snapshot is not None:
+            self.send(self.snapshot.packets[self.offset : self.offset + TURN_BYTES])
+            self.offset += TURN_BYTES
+            if self.offset >= len(self.snapshot.packets):
+                self.snapshot = None
+                self.finish(END_OF_SESSION)
+        return self.snapshot is not None
+
+    def is_due_heartbeat(self, now_s: float) -> bool:
+        return False  # a turn may end inside a packet
+
+
+class LookupVisitor(Visitor):
+    def __init__(self, lobby: Lobby, market: Market, delay_s: float) -> None:
+        super().__init__(lobby)
+        self.market = market
+        self.delay_s = delay_s
+        self.requests: deque[bytes] = deque()
+        self.delayed = 0
+
+    def log_in(self, login: soup.Login) -> None:
+        self.accept(self.market.session, 1)
+
+    def on_request(self, payload: bytes) -> None:
+        if len(payload) != lookup.REQUEST_SIZE or payload[0] != lookup.REQUEST:
+            self.dismiss(f"a lookup is {lookup.REQUEST_SIZE} bytes that start with L")
+        elif len(self.requests) + self.delayed >= MAX_IN_FLIGHT:
+            self.dismiss(f"more than {MAX_IN_FLIGHT} lookups await their replies")
+        else:
+            self.requests.append(payload)
+            self.lobby.enqueue(self)
+
+    def take_turn(self) -> bool:
+        if self.requests:
+            request = self.requests.popleft()
+            found = self.market.depth(lookup.request_symbol(request, 0))
+            reply = soup.packet(codes.UNSEQUENCED, depth.encode(found, lookup.request_id(request, 0)))
+            self.delayed += 1
+            asyncio.get_running_loop().call_later(self.delay_s, self._reply, reply)
+        return bool(self.requests)
+
+    def _reply(self, reply: bytes) -> None:
+        self.delayed -= 1
+        self.send(reply)

@@ -1,0 +1,170 @@
+"""The feed role: follows the reports, and serves the public once it is level with them."""
+
+import asyncio
+import contextlib
+import secrets
+import socket
+import time
+
+from msgspec.structs import replace
+
+from gapless.config.fields import split_address
+from gapless.domain.states import Position
+from gapless.errors import Refusal
+from gapless.roles.feed import lobby, ports
+from gapless.roles.feed.addresses import mold_group
+from gapless.roles.feed.market import Market, Progress
+from gapless.roles.feed.mold_server import FIRST_HEARTBEAT_S, Rewinder, Sender
+from gapless.roles.feed.store import Store
+from gapless.roles.feed.tape import Tape
+from gapless.rpc import calls as rpc
+from gapless.runtime.log import log
+from gapless.runtime.metrics import Metrics
+from gapless.runtime.role import Role
+from gapless.stream import names, sockets
+from gapless.stream.follower import RETRY_S, Follower, archiver_client, fetch_ledger
+
+CONTROL = "feed"
+CHECKPOINT_POLL_S = 0.5
+MAX_DROPPED = 1_000_000_000
+
+
+async def start(role: Role) -> None:
+    settings = role.home.settings.feed
+    metrics = role.serve_metrics(settings.metrics)
+    store = Store(role.home.feed, settings.kept_sessions, settings.checkpoint_reports)
+    market = await _open_market(role, store)
+    translator = market.translator
+    follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)
+    follower.add_metrics(metrics)
+    role.spawn(_keep_checkpoints(store, market))
+    # What was made while catching up may have been sent before. Readers ask for whatever of it they lack.
+    await follower.caught_up.wait()
+    while not market.session:
+        await asyncio.sleep(RETRY_S)
+    await Public(role, market, metrics).open()
+
+
+async def _open_market(role: Role, store: Store) -> Market:
+    archiver = archiver_client(role.home)
+
+    async def can_follow(position: Position) -> bool:
+        while True:
+            with contextlib.suppress(Refusal):
+                return not (await archiver.call("page", after=position)).result["lost"]
+            await fetch_ledger(archiver, partial=True)  # waits, and says for what
+            await asyncio.sleep(RETRY_S)
+
+    market = await store.resume(can_follow)
+    if market is None:
+        # The day's messages cannot be made again, so what follows must not go by their session's name.
+        market = Market(store.path, await fetch_ledger(archiver, partial=False), Progress())
+        market.translator.open_session(names.new_session(secrets.randbelow), False)
+        await store.save(market)
+        log.warning("new feed session", session=market.session, cause="no checkpoint, and the journal was pruned")
+    archiver.close()
+    return market
+
+
+async def _keep_checkpoints(store: Store, market: Market) -> None:
+    while True:
+        await asyncio.sleep(CHECKPOINT_POLL_S)
+        if store.is_due(market):
+            try:
+                await store.save(market)
+            except OSError as error:
+                raise Refusal(f"the feed cannot write a checkpoint in {store.path}: {error.strerror}") from None
+
+
+class Public:
+    """The sockets."""
+
+    def __init__(self, role: Role, market: Market, metrics: Metrics) -> None:
+        self.role = role
+        self.market = market
+        self.settings = settings = role.home.settings.feed
+        self.has_group = bool(mold_group(role.home.settings))
+        self.lobby = lobby.Lobby(settings.max_readers)
+        self.live = ports.LiveReaders()
+        self.snapshots = ports.Snapshots(market)
+        self.rewinder = Rewinder(market.tapes, settings.networks(), settings.requests_per_s)
+        self.sender = Sender(lambda datagram: self._send(self._group_socket, datagram, self._group))
+        self.datagrams = 0
+        self.send_errors = 0
+        metrics.gauge("sequence", "The last report that this role has applied", lambda: market.ledger.seq)
+        metrics.gauge("feed_messages", "ITCH messages of this session", lambda: market.books.seq)
+        metrics.gauge("feed_readers", "TCP connections", lambda: len(self.lobby.visitors))
+        metrics.counter("feed_dismissed_readers", "TCP connections refused or cut off", lambda: self.lobby.dismissed)
+        metrics.counter("feed_snapshots", "GLIMPSE snapshots built", lambda: self.snapshots.built)
+        metrics.counter("feed_sent_datagrams", "Datagrams sent, answers included", lambda: self.datagrams)
+        metrics.counter("feed_send_errors", "Datagrams that the system refused to send", lambda: self.send_errors)
+        metrics.counters("feed_rerequests", "Re-requests received", "outcome", lambda: self.rewinder.outcomes)
+
+    async def open(self) -> None:
+        role, settings, market = self.role, self.settings, self.market
+        if self.has_group:
+            self._open_group()
+        with role.binding(settings.requests) as address:
+            requests = sockets.bound_socket(address)
+        role.loop.add_reader(requests, self._answer_requests, requests)
+        market.on_messages, market.on_session_end = self._publish, self._end_session
+        delay_s = settings.lookup_delay_ms / 1000
+        await role.listen(settings.soup, lambda: ports.ItchVisitor(self.lobby, market, self.live))
+        await role.listen(settings.glimpse, lambda: ports.GlimpseVisitor(self.lobby, self.snapshots))
+        await role.listen(settings.lookups, lambda: ports.LookupVisitor(self.lobby, market, delay_s))
+        role.every(lobby.TICK_S, self.lobby.tick)
+        if role.home.settings.sandbox:
+            await rpc.serve(role, settings.control, CONTROL, {"drop": self._drop})
+
+    def _open_group(self) -> None:
+        stream = self.role.home.settings.stream
+        host, port = split_address(self.settings.group)
+        try:
+            self._group = socket.gethostbyname(host), port
+            interface = socket.gethostbyname(self.settings.interface or stream.interface)
+            self._group_socket = sockets.multicast_sender(replace(stream, interface=interface))
+        except (OSError, Refusal):
+            raise Refusal(
+                f"the feed cannot send to {self.settings.group} through {self.settings.interface or stream.interface}; "
+                "check feed.group, and set feed.interface to an address of this host"
+            ) from None
+        self.role.every(FIRST_HEARTBEAT_S / 2, self._beat)
+
+    def _beat(self) -> None:
+        now_s = time.monotonic()
+        self.sender.on_timer(self.market.tape, now_s, now_s + FIRST_HEARTBEAT_S / 2)
+
+    def _publish(self, tape: Tape, blocks: bytes, count: int) -> None:
+        if self.has_group:
+            self.sender.publish(tape, blocks, count, time.monotonic())
+        self.live.publish(tape, blocks)
+
+    def _end_session(self, tape: Tape) -> None:
+        if self.has_group:
+            self.sender.end_session(tape)
+        self.live.end_session()
+
+    def _answer_requests(self, requests: socket.socket) -> None:
+        now_s, forbidden = time.monotonic(), self.rewinder.outcomes["forbidden"]
+        for request, source in sockets.waiting_datagrams(requests):
+            if reply := self.rewinder.answer(request, source, now_s):
+                self._send(requests, reply, source)
+            elif forbidden != (forbidden := self.rewinder.outcomes["forbidden"]):
+                log.warning("re-request ignored", peer=source[0], cause="it is not in feed.request_networks")
+
+    def _send(self, sender: socket.socket, datagram: bytes, target: tuple[str, int]) -> None:
+        try:
+            sender.sendto(datagram, target)
+            self.datagrams += 1
+        except OSError as error:
+            self.send_errors += 1
+            log.warning("datagram not sent", target=target, cause=error.strerror)
+
+    async def _drop(self, messages: int) -> rpc.Reply:
+        """Leaves the next messages out of MoldUDP64. Re-requests and TCP still have them."""
+        if not self.has_group:
+            raise Refusal("no MoldUDP64 is sent to open a gap in; set feed.group to your reader's HOST:PORT")
+        if type(messages) is not int or not 0 <= messages <= MAX_DROPPED:
+            raise Refusal(f"the number of messages to drop is {messages!r}; allowed: 0 to {MAX_DROPPED}")
+        self.sender.to_drop = messages
+        return rpc.Reply({"session": self.market.session, "first_seq": self.market.tape.count + 1})

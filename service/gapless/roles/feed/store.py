@@ -1,0 +1,79 @@
+"""The feed's directory: its checkpoints, and the tapes of its last sessions. All of it derives from the journal."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+
+from gapless.domain.ledger import Ledger
+from gapless.domain.states import Position
+from gapless.journal import checkpoints, files
+from gapless.journal.disk import Directory
+from gapless.journal.upkeep import KEPT_CHECKPOINTS
+from gapless.roles.feed.market import Market, Progress
+from gapless.roles.feed.tape import TapeError
+from gapless.runtime.log import log
+
+LOCK_PATIENCE_S = 2.0
+REPORTS_PER_ORDER = 10  # a checkpoint costs by the order, so a large book makes them rarer
+
+
+class Store:
+    def __init__(self, path: Path, kept_sessions: int, checkpoint_reports: int) -> None:
+        self.path = path
+        self.kept_sessions = kept_sessions
+        self.checkpoint_reports = checkpoint_reports
+        self.disk = Directory(path)
+        self.lock = self.disk.lock("feed", LOCK_PATIENCE_S)
+        self.saved_seq = 0
+        self.saved_session = ""
+        self._saving = asyncio.Lock()
+
+    async def resume(self, can_follow: Callable[[Position], Awaitable[bool]]) -> Market | None:
+        """From the newest checkpoint that is whole and part of history, else from report 1 if the journal has it."""
+        for seq in reversed(files.numbers(self.disk, files.CHECKPOINT)):
+            checkpoint = checkpoints.read(self.disk, seq)
+            cause = "it is damaged" if checkpoint is None else "the journal does not go on from it"
+            if checkpoint is not None and await can_follow(checkpoint.ledger.position()):
+                try:
+                    market = Market(
+                        self.path, checkpoint.ledger, msgspec.json.decode(checkpoint.account_index, type=Progress)
+                    )
+                except TapeError as error:
+                    cause = str(error)
+                else:
+                    self.saved_seq, self.saved_session = seq, market.session
+                    return market
+            log.warning("checkpoint discarded", seq=seq, cause=cause)
+            self.disk.remove(files.name(seq, files.CHECKPOINT))
+            self.disk.sync()
+        return Market(self.path, Ledger(), Progress()) if await can_follow(Position()) else None
+
+    def is_due(self, market: Market) -> bool:
+        spacing = max(self.checkpoint_reports, REPORTS_PER_ORDER * market.books.orders.count)
+        return market.session != self.saved_session or market.ledger.seq - self.saved_seq >= spacing
+
+    async def save(self, market: Market) -> None:
+        async with self._saving:
+            progress, seq = market.progress(), market.ledger.seq
+            market.ledger.transfers.clear()  # of no use here, and there can be a million
+            data = checkpoints.encode(market.ledger, msgspec.json.encode(progress))
+            tapes = [path for tape in market.tapes.values() for path in tape.paths]
+            await asyncio.to_thread(self._write, seq, data, tapes)
+            self.saved_seq, self.saved_session = seq, progress.session
+
+    def _write(self, seq: int, data: bytes, tapes: list[Path]) -> None:
+        for path in tapes:
+            file = self.disk.open(path.name, writable=True)
+            try:
+                file.sync()
+            finally:
+                file.close()
+        self.disk.replace(files.name(seq, files.CHECKPOINT), data)
+        for old in files.numbers(self.disk, files.CHECKPOINT)[:-KEPT_CHECKPOINTS]:
+            self.disk.remove(files.name(old, files.CHECKPOINT))
+        recorded = sorted(self.path.glob("?" * 10 + ".itch"), key=lambda path: (path in tapes, path.stat().st_mtime_ns))
+        for expired in recorded[: -self.kept_sessions]:
+            for path in self.path.glob(f"{expired.stem}.i*"):
+                path.unlink()

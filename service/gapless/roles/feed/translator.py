@@ -1,0 +1,176 @@
+"""Reports in, ITCH out. Its only state is the ledger, so the same ledger and reports always give the same bytes."""
+
+from typing import Final, cast, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from gapless.domain import changes, kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import reports, terms
+from gapless.domain.instrument import Instrument
+from gapless.domain.ledger import InvariantError, Ledger, change_in
+from gapless.domain.order import Order
+from gapless.roles.feed.announcer import Announcer
+from gapless.roles.feed.providers import Providers
+from gapless_protocol import codes, mold
+from gapless_protocol.marketdata.kinds import LAST_MESSAGE
+from gapless_protocol.reorder import Sink
+
+DAY_NS: Final = 86_400_000_000_000
+QUARTER_HOUR_NS: Final = 900_000_000_000
+FLUSH_BYTES: Final = 1 << 18
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Outlet:
+    def begin_session(self, session: str, new_day: bool) -> None:
+        """What is published next is the session's first message."""
+        raise NotImplementedError
+
+    def publish(self, blocks: bytes, count: i64) -> None:
+        raise NotImplementedError
+
+
+@final
+class Translator(Sink):
+    def __init__(self, ledger: Ledger, outlet: Outlet, time: i64) -> None:
+        self.ledger = ledger
+        self.outlet = outlet
+        self.itch = Announcer(ledger, time)
+        self.providers = Providers(ledger)
+
+    def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
+        if first_seq != self.ledger.seq + 1:
+            raise InvariantError(f"report {first_seq} cannot follow report {self.ledger.seq}")
+        ready = start
+        while start < end:
+            if start == ready:
+                ready = self.ledger.look_ahead(data, start, end)
+            self._translate(data, start)
+            start = mold.block_end(data, start)
+        if len(self.itch.out) >= FLUSH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        """Only after this does the outlet have everything that the ledger reflects."""
+        if self.itch.count:
+            blocks, count = self.itch.take()
+            self.outlet.publish(blocks, count)
+
+    def open_session(self, session: str, new_day: bool) -> None:
+        self.outlet.begin_session(session, new_day)
+        self.itch.describe_venue()
+        for instrument in self.itch.listed():
+            self._repeat_expectation(instrument)
+
+    def _translate(self, data: bytes, at: i64) -> None:
+        self.itch.time = (reports.header_time(data, at) + reports.header_zone(data, at) * QUARTER_HOUR_NS) % DAY_NS
+        kind = reports.header_kind(data, at)
+        if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
+            self._placed(data, at)
+        elif kind == kinds.CHANGED:
+            self._changed(data, at)
+        else:
+            if kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
+                self._reduced(data, at)
+            elif kind == kinds.EXECUTED:
+                self._executed(data, at)
+            elif (kind == kinds.MOVED or kind == kinds.REFILLED) and reports.moved_shown(data, at):
+                self.itch.add(
+                    reports.moved_instrument(data, at),
+                    reports.moved_order_id(data, at),
+                    reports.moved_side(data, at),
+                    reports.moved_shown(data, at),
+                    reports.moved_price(data, at),
+                )
+            self.providers.apply(data, at)
+            if kind == kinds.INDICATIVE or kind == kinds.CROSSED:
+                self._auction(kind, data, at)
+
+    def _order(self, data: bytes, at: i64, ref: i64) -> Order | None:
+        return cast(Account, self.ledger.account(reports.header_account(data, at))).order(ref)
+
+    def _placed(self, data: bytes, at: i64) -> None:
+        old_id: i64 = 0
+        old_ref = reports.placed_old_ref(data, at)
+        if old_ref:
+            old = cast(Order, self._order(data, at, old_ref))
+            old_id = old.id if old.shown else i64(0)
+        self.providers.apply(data, at)
+        terms_at = at + reports.PLACED_SIZE
+        order = self._order(data, at, terms.terms_ref(data, terms_at))
+        if order is None or order.shown == 0:
+            if old_id:
+                self.itch.delete(terms.terms_instrument(data, terms_at), old_id)
+        elif old_id:
+            self.itch.replace(old_id, order)
+        else:
+            self.itch.add(order.instrument, order.id, order.side, order.shown, order.price)
+
+    def _reduced(self, data: bytes, at: i64) -> None:
+        order = cast(Order, self._order(data, at, reports.reduced_ref(data, at)))
+        shown = reports.reduced_shown(data, at)
+        if shown == order.shown:
+            return
+        if shown:
+            self.itch.cancel(order.instrument, order.id, order.shown - shown)
+        else:
+            self.itch.delete(order.instrument, order.id)
+
+    def _executed(self, data: bytes, at: i64) -> None:
+        liquidity = reports.executed_liquidity(data, at)
+        if liquidity == codes.REMOVED:
+            return
+        locate, match = reports.executed_instrument(data, at), reports.executed_match(data, at)
+        quantity, price = reports.executed_quantity(data, at), reports.executed_price(data, at)
+        if liquidity == codes.ADDED:
+            self.itch.executed(locate, reports.executed_order_id(data, at), quantity, match)
+        elif liquidity == codes.ADDED_HIDDEN:
+            self.itch.hidden_trade(locate, quantity, match, price)
+        else:
+            # A cross can fill more than an order shows. The rest appears only in the cross's total.
+            order = cast(Order, self._order(data, at, reports.executed_ref(data, at)))
+            if order.shown:
+                self.itch.executed_in_cross(locate, order.id, min(order.shown, quantity), match, price)
+
+    def _auction(self, kind: i64, data: bytes, at: i64) -> None:
+        locate = reports.auction_instrument(data, at)
+        if kind == kinds.INDICATIVE:
+            if self._is_open():
+                self.itch.imbalance(self.ledger.instrument(locate))
+        else:
+            paired, price = reports.auction_paired(data, at), reports.auction_price(data, at)
+            self.itch.cross(locate, paired, reports.auction_match(data, at), price, reports.auction_cross(data, at))
+
+    def _changed(self, data: bytes, at: i64) -> None:
+        ledger = self.ledger
+        session, mode, known = ledger.session, ledger.venue.mode, len(ledger.instruments)
+        ledger.apply(data, at)
+        change = change_in(data, at)
+        if isinstance(change, changes.InstrumentSet):
+            self.providers.designate(ledger.instrument(change.instrument))
+        if ledger.session != session:
+            new_day = isinstance(change, changes.DayStarted)
+            if new_day:
+                self.itch.event(LAST_MESSAGE)
+            self.flush()
+            self.open_session(ledger.session, new_day)
+        elif isinstance(change, changes.InstrumentSet) and change.instrument > known:
+            self.itch.directory(ledger.instrument(change.instrument))
+            self.itch.action(ledger.instrument(change.instrument))
+        elif isinstance(change, changes.PhaseSet):
+            self.itch.action(ledger.instrument(change.instrument))
+        elif ledger.venue.mode != mode or isinstance(change, changes.DayEnded):
+            for instrument in self.itch.listed():
+                self.itch.action(instrument)
+                self._repeat_expectation(instrument)
+            if isinstance(change, changes.DayEnded):
+                self.itch.close_market()
+
+    def _repeat_expectation(self, instrument: Instrument) -> None:
+        """A trading action ends a reader's expected price, so one that still stands is sent again."""
+        if instrument.indicative[0] and self._is_open():
+            self.itch.imbalance(instrument)
+
+    def _is_open(self) -> bool:
+        return self.ledger.day_open and self.ledger.venue.mode == "open"

@@ -1,0 +1,1 @@
+"""The gateway's process: client sockets, and links to the other roles."""

@@ -1,0 +1,107 @@
+"""A gateway and an engine in one loop: commands and reports pass by function call."""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from gapless.engine.sequencer import Sequencer
+from gapless.entry.connection import Connection
+from gapless.ports.ouch.core import Gateway
+from gapless.runtime.histogram import Histogram
+from gapless_protocol import mold
+
+SLICE_BYTES: Final = 65_536
+PUBLISH_BYTES: Final = 32_768
+PUBLISH_PAUSE_NS: Final = 1_000_000
+
+
+@final
+class Colocation:
+    """`publish` takes reports, the number of the last, and the time. `run_soon` asks for a call of `run`."""
+
+    def __init__(
+        self,
+        core: Gateway,
+        sequencer: Sequencer,
+        clock: Callable[[], int],
+        sync_times: Histogram,
+        publish: Callable[[bytes, int, int], None],
+        run_soon: Callable[[], object],
+    ) -> None:
+        self.core = core
+        self.sequencer = sequencer
+        self.clock = clock
+        self.publish = publish
+        self.run_soon = run_soon
+        self.sync_times = sync_times
+        self.wall_offset_ns: i64 = 0  # the time of day, less the clock
+        self.unpublished: list[bytes] = []
+        self.unpublished_bytes: i64 = 0
+        self.publish_due_ns: i64 = 0
+        sequencer.link_opened(core.source)
+
+    def on_data(self, connection: Connection, data: bytes) -> None:
+        now_ns = self._now_ns()
+        self.core.on_data(connection, data, now_ns)
+        self._run(now_ns)
+
+    def run(self) -> None:
+        """Runs the gateway's commands, and answers whatever the engine has made safe."""
+        self._run(self._now_ns())
+
+    def publish_leftovers(self) -> None:
+        """For a timer. While orders come, they publish in the pause after an answer, which delays no one."""
+        now_ns = self._now_ns()
+        if self.unpublished_bytes and now_ns >= self.publish_due_ns:
+            self._publish(now_ns)
+
+    def _run(self, now_ns: i64) -> None:
+        outbox = self.core.outbox
+        batch = outbox.hand_over()
+        if len(batch):
+            self.sequencer.submit(batch, now_ns + self.wall_offset_ns)
+        reports = self._commit()
+        if len(reports):
+            self.unpublished.append(reports)
+            self.unpublished_bytes += len(reports)
+            now_ns = self._answer(reports)
+            # No client waits for a datagram here, so a busy millisecond shares one.
+            if now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES:
+                self._publish(now_ns)
+            self.sequencer.writer.touch_ahead()
+        if outbox.last_number > outbox.taken_number:
+            self.run_soon()
+
+    def _commit(self) -> bytes:
+        if not self.sequencer.writer.durable or len(self.sequencer.unreleased) == 0:
+            return self.sequencer.commit()
+        started_ns = self._now_ns()
+        reports = self.sequencer.commit()
+        self.sync_times.observe(self._now_ns() - started_ns)
+        return reports
+
+    def _answer(self, reports: bytes) -> i64:
+        """In slices, so that clients work on the first answers while we make the next. Returns the time."""
+        size: i64 = len(reports)
+        at: i64 = 0
+        now_ns: i64 = 0
+        while at < size:
+            end = size if size - at <= SLICE_BYTES else mold.fit_blocks(reports, at, at + SLICE_BYTES, SLICE_BYTES)[0]
+            self.core.deliver(reports, at, end, self.core.ledger.seq + 1)
+            now_ns = self._now_ns()
+            self.core.flush(now_ns)
+            at = end
+        return now_ns
+
+    def _publish(self, now_ns: i64) -> None:
+        reports = b"".join(self.unpublished)
+        self.unpublished.clear()
+        self.unpublished_bytes = 0
+        self.publish_due_ns = now_ns + PUBLISH_PAUSE_NS
+        publish = self.publish
+        publish(reports, self.core.ledger.seq, now_ns)
+
+    def _now_ns(self) -> i64:
+        clock = self.clock  # called as a method, it would be looked up by name
+        return clock()

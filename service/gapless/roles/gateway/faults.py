@@ -1,0 +1,105 @@
+"""Faults that a sandbox's gateway makes on demand. Until a delay is asked for, none of this is on the order path."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from gapless.entry import connection as states
+from gapless.entry.connection import Connection
+from gapless.ports.ouch.core import Gateway
+from gapless.rpc.calls import Reply
+
+EVERYONE = ""
+
+
+class Faults:
+    def __init__(self, core: Gateway, flush: Callable[[], None]) -> None:
+        self._sessions = core.sessions
+        self._flush = flush
+        self._delays_s: dict[str, float] = {}  # by account
+
+    def watch(self, connection: Connection) -> None:
+        if self._delays_s and not isinstance(connection.wire, _SlowWire):
+            connection.wire = _SlowWire(connection, self._delays_s)
+
+    async def drop_connection(self, account: str, spared: str = "") -> Reply:
+        """Without a word, as a network would: replies that are held back are lost."""
+        victims = [
+            connection
+            for connection in self._sessions.all
+            if connection.state > states.ANONYMOUS
+            and connection.username.upper() != spared
+            and account.upper() in (EVERYONE, connection.username.upper())
+        ]
+        for connection in victims:
+            connection.wire.abort()
+            self._sessions.close(connection)
+        self._flush()
+        return Reply({"dropped": len(victims)})
+
+    async def delay_replies(self, account: str, ms: int, spared: str = "") -> Reply:
+        if account == EVERYONE:
+            self._delays_s.clear()
+            self._delays_s[spared] = 0
+        self._delays_s[account.upper()] = ms / 1000
+        for connection in self._sessions.all:
+            self.watch(connection)
+            assert isinstance(connection.wire, _SlowWire)
+            connection.wire.release()
+        return Reply({})
+
+
+class _SlowWire:
+    """Holds writes back, in order. What it holds counts as unsent, so the limit on that bounds it."""
+
+    def __init__(self, connection: Connection, delays_s: dict[str, float]) -> None:
+        self._connection = connection
+        self._wire = connection.wire
+        self._delays_s = delays_s
+        self._held: deque[tuple[float, bytes]] = deque()
+        self._held_bytes = 0
+        self._closing = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def write(self, data: bytes, /) -> None:
+        self._held.append((time.monotonic(), data))
+        self._held_bytes += len(data)
+        if self._timer is None:
+            self.release()
+
+    def release(self) -> None:
+        """Writes what is due."""
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        delay_s = self._delays_s.get(self._connection.username.upper(), self._delays_s.get(EVERYONE, 0))
+        while self._held and not self._wire.is_closing():
+            if (wait_s := self._held[0][0] + delay_s - time.monotonic()) > 0:
+                self._timer = asyncio.get_running_loop().call_later(max(wait_s, 0.001), self.release)
+                return
+            data = self._held.popleft()[1]
+            self._held_bytes -= len(data)
+            self._wire.write(data)
+        if self._closing:
+            self._wire.close()
+
+    def get_write_buffer_size(self) -> int:
+        return self._wire.get_write_buffer_size() + self._held_bytes
+
+    def pause_reading(self) -> None:
+        self._wire.pause_reading()
+
+    def resume_reading(self) -> None:
+        self._wire.resume_reading()
+
+    def is_closing(self) -> bool:
+        return self._closing or self._wire.is_closing()
+
+    def close(self) -> None:
+        self._closing = True
+        self.release()
+
+    def abort(self) -> None:
+        self._wire.abort()
+        self.release()

@@ -1,0 +1,73 @@
+"""The view role. It reads public feeds only, and needs no secret."""
+
+import dataclasses
+import re
+
+from aiohttp import web
+
+from gapless.config.fields import GROUP
+from gapless.config.settings import Settings
+from gapless.errors import Refusal
+from gapless.roles.feed.addresses import reader_addresses
+from gapless.roles.view.http import Api
+from gapless.roles.view.hub import Hub
+from gapless.runtime.log import log
+from gapless.runtime.role import Role
+from gapless.runtime.strangers import Door
+from gapless_protocol.marketdata.addresses import FeedAddresses
+from gapless_protocol.marketdata.connection import FeedError
+from gapless_protocol.view.market import MarketView
+
+REPORT_S = 5.0
+IDLE_CONNECTION_S = 30.0
+
+
+async def start(role: Role) -> None:
+    settings = role.home.settings.view
+    primary = settings.feeds("primary") or [_own_feed(home.settings) for home in role.home.each_partition()]
+    market = MarketView(primary, settings.feeds("ats"), settings.feeds("consolidated"), settings.refresh_ms / 1000)
+    hub, board = Hub(market), market.board
+
+    metrics = role.serve_metrics(settings.metrics)
+    metrics.counter("view_messages", "Feed messages taken, of all venues", lambda: board.clock.stamp)
+    metrics.counter("view_lookups", "Lookups sent", lambda: market.lookups)
+    metrics.counter("view_frames", "Frames sent to viewers", lambda: hub.frames)
+    metrics.gauge("view_viewers", "WebSocket connections", lambda: len(hub.viewers))
+    metrics.gauge("view_selected_symbols", "Symbols whose slots are kept up", lambda: len(board.selected))
+    metrics.gauge("view_stale_feeds", "Feeds not heard", lambda: sum(each.stale for each in board.sources.values()))
+    role.checks.append(lambda: "" if any(each.live for each in market.readers.values()) else "no feed is heard")
+
+    door = Door("view")
+    runner = web.AppRunner(
+        Api(hub, settings.max_viewers).application(door), access_log=None, keepalive_timeout=IDLE_CONNECTION_S
+    )
+    await runner.setup()
+    assert runner.server is not None
+    await role.listen(settings.listen, runner.server, door=door)
+    role.spawn(_read_feeds(market))
+    reported: dict[str, str] = {}
+    role.every(REPORT_S, lambda: _report_problems(market, reported))
+
+
+def _own_feed(settings: Settings) -> FeedAddresses:
+    """Datagrams that go to one reader's address are that reader's, so the view then reads over TCP."""
+    addresses = reader_addresses(settings)
+    return addresses if re.match(GROUP, addresses.group) else dataclasses.replace(addresses, group="", requests="")
+
+
+async def _read_feeds(market: MarketView) -> None:
+    try:
+        await market.run()
+    except FeedError as error:
+        raise Refusal(f"the view {error}") from None
+
+
+def _report_problems(market: MarketView, reported: dict[str, str]) -> None:
+    for feed, reader in market.readers.items():
+        problem = reader.problem or market.lookup_problems.get(feed, "")
+        if problem != reported.get(feed, ""):
+            reported[feed] = problem
+            if problem:
+                log.warning("feed in trouble", feed=feed, cause=problem)
+            else:
+                log.info("feed is well", feed=feed)

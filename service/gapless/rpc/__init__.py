@@ -1,0 +1,1 @@
+"""Authenticated links between roles, and the calls that they carry."""

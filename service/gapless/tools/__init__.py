@@ -1,0 +1,1 @@
+"""What operators and testers run beside an exchange."""

@@ -1,0 +1,234 @@
+"""What must hold of every report, and of the state that the reports add up to."""
+
+from typing import final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from gapless.domain import changes, kinds
+from gapless.domain.account import Account, Balance
+from gapless.domain.codecs import reports, terms
+from gapless.domain.ledger import InvariantError, Ledger, change_in
+from gapless.engine.executor import Executor
+from gapless.journal.reader import Record
+from gapless.journal.scan import Visitor
+from gapless_protocol import codes, mold
+from gapless_protocol.codecs.mold import BLOCK_SIZE
+
+
+@final
+class Checker(Visitor):
+    """Raises InvariantError. With an executor, on a ledger of its own, it matches the stored commands again."""
+
+    def __init__(self, ledger: Ledger, executor: Executor | None) -> None:
+        super().__init__(ledger)
+        self.executor = executor
+        self.seq = ledger.seq  # of the report being checked
+        self.commands: i64 = 0
+        self.trades: i64 = 0
+        self.created = vec[i64]()  # by asset: what the current command has made out of nothing so far
+        self.unbalanced_assets: i64 = 0
+        self.half_trade: tuple[i64, i64, i64, i64] = (0, 0, 0, 0)  # instrument, price, quantity, whether it buys
+
+    def on_record(self, record: Record, last_seq: i64) -> None:
+        data = record.data
+        size: i64 = len(data)
+        self.seq = record.first_seq
+        if record.first_seq != self.ledger.seq + 1:
+            raise InvariantError(f"it cannot follow report {self.ledger.seq}")
+        end, count = mold.fit_blocks(data, record.reports_at, size, size)
+        if end != size or count != record.last_seq - record.first_seq + 1:
+            raise InvariantError("its record does not hold the reports that it announces")
+        at = record.reports_at
+        while at < size:
+            self.on_report(record, at)
+            at = mold.block_end(data, at)
+        self._end_command()
+        executor = self.executor
+        if executor is not None:
+            self._compare(record, executor.execute(record.commands(), record.time_ns(), record.zone()))
+
+    def on_report(self, record: Record, at: i64) -> None:
+        data = record.data
+        ledger = self.ledger
+        if reports.header_source(data, at):
+            self._end_command()
+        self.seq = ledger.seq + 1
+        self._check_numbers(data, at)
+        account = ledger.account(reports.header_account(data, at))
+        kind = reports.header_kind(data, at)
+        if account is None:
+            if reports.header_legs(data, at) or (reports.header_account(data, at) and kind != kinds.CHANGED):
+                raise InvariantError("it concerns an account that does not exist")
+            ledger.apply(data, at)
+            return
+        if kind == kinds.EXECUTED:
+            self._check_fill(account, data, at)
+        old_ref, ref = order_refs(data, at)
+        held_before = _hold(account, old_ref)
+        ledger.apply(data, at)
+        self._check_legs(account, data, at, _hold(account, ref) - held_before)
+        if kind == kinds.CHANGED:
+            change = change_in(data, at)
+            if isinstance(change, changes.Transfer):
+                self._create(change.asset, -change.amount)
+
+    def _check_numbers(self, data: bytes, at: i64) -> None:
+        ledger = self.ledger
+        if reports.header_time(data, at) < ledger.time_ns:
+            raise InvariantError("its time is before that of the last report")
+        number = reports.header_source(data, at)
+        if number:
+            self.commands += 1
+            source = ledger.recent_source if ledger.recent_source.number == number else ledger.sources.get(number)
+            expected: i64 = i64(1) if source is None else source.last_number + 1
+            answered = reports.header_number(data, at)
+            if answered != expected:
+                raise InvariantError(f"it answers command {answered} of source {number}, but {expected} was next")
+        kind = reports.header_kind(data, at)
+        if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
+            account = ledger.account(reports.header_account(data, at))
+            if reports.placed_order_id(data, at) <= ledger.last_order_id:
+                raise InvariantError(f"order number {reports.placed_order_id(data, at)} was used before")
+            if account is not None and terms.terms_ref(data, at + reports.PLACED_SIZE) <= account.last_ref:
+                raise InvariantError(f"account {account.spec.name} has used its UserRefNum before")
+
+    def _check_fill(self, account: Account, data: bytes, at: i64) -> None:
+        price = reports.executed_price(data, at)
+        quantity = reports.executed_quantity(data, at)
+        instrument = reports.executed_instrument(data, at)
+        match = reports.executed_match(data, at)
+        buys: i64 = 1 if reports.executed_side(data, at) == codes.BUY else 0
+        order = account.order(reports.executed_ref(data, at))
+        if order is None or quantity == 0 or order.open - quantity != reports.executed_open(data, at):
+            raise InvariantError("its fill does not fit an open order")
+        if price > order.price if buys else price < order.price:
+            raise InvariantError(f"trade {match} is beyond the order's limit")
+        half = self.half_trade
+        if half[0] == 0:
+            if match <= self.ledger.last_match:
+                raise InvariantError(f"trade number {match} was used before")
+            self.half_trade = (instrument, price, quantity, buys)
+            return
+        same = half[0] == instrument and half[1] == price and half[2] == quantity
+        if match != self.ledger.last_match or not same or half[3] == buys:
+            raise InvariantError(f"the two sides of trade {self.ledger.last_match} differ")
+        self.half_trade = (0, 0, 0, 0)
+        self.trades += 1
+
+    def _check_legs(self, account: Account, data: bytes, at: i64, hold_change: i64) -> None:
+        leg = at + reports.HEADER_SIZE
+        legs_end = leg + reports.header_legs(data, at) * reports.LEG_SIZE
+        while leg < legs_end:
+            asset = reports.leg_asset(data, leg)
+            if not 0 < asset <= len(self.ledger.assets):
+                raise InvariantError(f"asset {asset} does not exist")
+            balance = account.balance(asset)
+            if _is_overdrawn(self.ledger, balance):
+                raise InvariantError(
+                    f"account {account.spec.name} is left with {balance.total} units of "
+                    f"{self.ledger.asset(asset).spec.name}, of which {balance.held} are held"
+                )
+            if reports.leg_total(data, leg):
+                self._create(asset, reports.leg_total(data, leg))
+            hold_change -= reports.leg_held(data, leg)
+            leg += reports.LEG_SIZE
+        if hold_change:
+            raise InvariantError(f"account {account.spec.name} holds {-hold_change:+} units more than its order needs")
+
+    def _create(self, asset: i64, amount: i64) -> None:
+        while len(self.created) <= asset:
+            self.created = append(self.created, 0)
+        before = self.created[asset]
+        self.created[asset] = before + amount
+        if before:
+            self.unbalanced_assets -= 1
+        if before + amount:
+            self.unbalanced_assets += 1
+
+    def _end_command(self) -> None:
+        if self.half_trade[0]:
+            raise InvariantError(f"trade {self.ledger.last_match} has one side only")
+        if self.unbalanced_assets:
+            for asset in range(len(self.created)):
+                if self.created[asset]:
+                    name = self.ledger.asset(asset).spec.name
+                    raise InvariantError(f"its command changes the sum of {name} by {self.created[asset]:+} units")
+
+    def _compare(self, record: Record, again: bytes) -> None:
+        stored = record.reports()
+        if again == stored:
+            return
+        last_seq = self.seq
+        self.seq = record.first_seq
+        at: i64 = 0
+        again_at: i64 = 0
+        while at < len(stored) and again_at < len(again):
+            end = mold.block_end(stored, at)
+            again_end = mold.block_end(again, again_at)
+            if not _mean_the_same(stored[at:end], again[again_at:again_end]):
+                break
+            at = end
+            again_at = again_end
+            self.seq += 1
+        if at < len(stored) or again_at < len(again):
+            raise InvariantError("matching its command again gives a different report")
+        self.seq = last_seq
+
+
+def _mean_the_same(stored: bytes, again: bytes) -> bool:
+    """A change from an earlier release lacks the fields that were added since."""
+    if stored == again or reports.header_kind(stored, 0) != kinds.CHANGED:
+        return stored == again
+    json_at = reports.HEADER_SIZE + reports.header_legs(stored, 0) * reports.LEG_SIZE
+    same_head = stored[BLOCK_SIZE:json_at] == again[BLOCK_SIZE:json_at]
+    return same_head and change_in(stored, 0) == change_in(again, 0)
+
+
+def order_refs(data: bytes, at: i64) -> tuple[i64, i64]:
+    """The UserRefNum of the report's order before it and after it; 0 where there is none."""
+    kind = reports.header_kind(data, at)
+    if kind <= kinds.CARRIED:
+        return reports.placed_old_ref(data, at), terms.terms_ref(data, at + reports.PLACED_SIZE)
+    ref: i64 = 0
+    if kind <= kinds.PREVENTED:
+        ref = reports.reduced_ref(data, at)
+    elif kind == kinds.EXECUTED:
+        ref = reports.executed_ref(data, at)
+    elif kind == kinds.REFILLED or kind == kinds.MOVED:
+        ref = reports.moved_ref(data, at)
+    return ref, ref
+
+
+def check_state(ledger: Ledger) -> i64:
+    """Adds the books up from scratch, and returns the number of open orders."""
+    sums = [0] * len(ledger.assets)
+    count: i64 = 0
+    for account in ledger.all_accounts():
+        holds: dict[int, int] = {}
+        for order in account.open_orders():
+            asset = ledger.instrument(order.instrument).hold_asset(order.side)
+            holds[asset] = holds.get(asset, 0) + int(order.hold())
+            count += 1
+        for balance in account.holdings():
+            sums[balance.key - 1] += int(balance.total)
+            if _is_overdrawn(ledger, balance):
+                raise InvariantError(f"account {account.spec.name} is overdrawn")
+            holds[balance.key] = holds.get(balance.key, 0) - int(balance.held)
+        if any(holds.values()):
+            raise InvariantError(f"the holds of account {account.spec.name} are not those of its open orders")
+    for listed in ledger.assets:
+        total = sums[listed.spec.asset - 1]
+        if total != int(listed.supply):
+            raise InvariantError(f"accounts have {total} units of {listed.spec.name}; {listed.supply} were deposited")
+    return count
+
+
+def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
+    """One partition's share of a balance may be negative."""
+    return balance.held < 0 or (balance.held > balance.total and ledger.partitions == 1)
+
+
+def _hold(account: Account, ref: i64) -> i64:
+    order = account.order(ref) if ref else None
+    return i64(0) if order is None else order.hold()

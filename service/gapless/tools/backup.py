@@ -1,0 +1,177 @@
+"""Copies an exchange, running or not, into a directory that can be started as a restore."""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+from gapless.config import home as homes
+from gapless.config.home import Home
+from gapless.errors import Refusal
+from gapless.journal import backup_ends, checkpoints, files, moment, recovery, run_state, shelf, storage, upkeep
+from gapless.journal.disk import Directory, locked
+from gapless.journal.reader import Record
+from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
+from gapless.journal.storage import Disk
+from gapless.roles.accounts.database import Database
+
+FILE_SETTINGS = ("tls_certificate", "tls_key", "tls_authority", "etcd_ca", "etcd_certificate")
+ELSEWHERE = "back up into a new directory"
+
+
+class Copied(NamedTuple):
+    first_seq: int
+    last_seq: int
+    size_bytes: int  # of segments
+
+
+def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copied]:
+    """Tells of each partition. An interrupted backup leaves the last one usable, and the next goes on from there."""
+    homes = home.each_partition()
+    copies = [Directory(journal_in(target, each)) for each in homes]
+    with contextlib.ExitStack() as stack:
+        sources = [stack.enter_context(shelf.reading_home(each, each.archive)) for each in homes]
+        for source in sources:
+            if source.is_replicated and not source.last_seq:
+                raise Refusal(f"{source.journal} has nothing from the leader yet; try later, or on another host")
+        _require_ours(home, target, copies)
+        if len(homes) > 1:
+            _end_together(homes, sources, progress)
+        for copy in copies:
+            stack.enter_context(locked(copy, "engine"))
+            _require_ours(home, target, copies)
+            run_state.save(copy, run_state.RunState(shortened=True, backup=True))
+        pairs = list(zip(sources, copies, strict=True))
+        starts = [_shared_end(source, copy) or _begin(source, copy) for source, copy in pairs]
+        # Read now, because a running archiver will soon replace them.
+        newest = [_newest_checkpoint(source, copy) for source, copy in pairs]
+        copied = [
+            Copied(after_seq + 1, source.last_seq, _copy_segments(source, copy, after_seq, progress))
+            for (source, copy), after_seq in zip(pairs, starts, strict=True)
+        ]
+        # After the journal, so that every account in it has its password.
+        _copy_credentials(home.accounts_database, target / home.accounts_database.relative_to(home.path))
+        if len(homes) > 1:
+            backup_ends.save(target, [source.last_seq for source in sources])
+        for (source, copy), checkpoint in zip(pairs, newest, strict=True):
+            recovery.set_marks(copy, source.last_seq)
+            if checkpoint is not None:
+                upkeep.store_checkpoint(copy, *checkpoint)
+        _copy_files(home, target)
+    return copied
+
+
+def journal_in(backup: Path, home: Home) -> Path:
+    return backup / home.journal.relative_to(home.path)
+
+
+def is_backup(journal: Disk) -> bool:
+    return run_state.load(journal).backup
+
+
+def _end_together(homes: list[Home], sources: list[shelf.Shelf], progress: Progress) -> None:
+    ledgers = [checkpoints.newest(source, lambda path: None, source.last_seq).ledger for source in sources]
+    for source, ledger in zip(sources, ledgers, strict=True):
+        fold(source, Visitor(ledger), source.last_seq, progress)
+    fault = moment.extend(
+        sources, ledgers, lambda seen: moment.ahead_of_first(seen) or moment.overdraft(seen), progress
+    )
+    if fault:
+        raise Refusal(f"nothing was copied, as the partitions do not fit together: {fault}{moment.doubt(homes)}")
+
+
+def _require_ours(home: Home, target: Path, copies: list[Directory]) -> None:
+    own = [each.journal.resolve() for each in home.each_partition()]
+    if target.resolve() == home.path.resolve() or any(map(target.resolve().is_relative_to, own)):
+        raise Refusal(f"{target} is the exchange itself; {ELSEWHERE}")
+    if any((copy.root / run_state.NAME).exists() and not is_backup(copy) for copy in copies):
+        raise Refusal(f"{target} has been started, so it has a history of its own now; {ELSEWHERE}")
+    copy = copies[0]
+    if not target.exists() or (copy.root.is_dir() and is_backup(copy)):
+        return
+    scaffolding = {"lost+found", copy.root.name, "engine.lock", f"{run_state.NAME}.draft"}
+    for directory in (target, copy.root):
+        if directory.exists() and {entry.name for entry in directory.iterdir()} - scaffolding:
+            raise Refusal(f"{target} is neither empty nor a backup; {ELSEWHERE}")
+
+
+def _shared_end(source: shelf.Shelf, copy: Directory) -> int:
+    """The copy's last report, provided that the source has the very same record, to the nanosecond."""
+    segments = files.numbers(copy, files.SEGMENT)
+    last_seq = recovery.stored_end(copy, copy.marks()) if segments else 0
+    if not segments or last_seq < segments[0]:
+        return 0
+    if last_seq < source.first_seq():
+        raise Refusal(f"the journal has been pruned past report {last_seq}, where the backup ends; {ELSEWHERE}")
+    if last_seq > source.last_seq and source.is_replicated:
+        raise Refusal(f"{copy.root.parent} has reports that this host has not yet; try later, or {ELSEWHERE}")
+    if last_seq > source.last_seq or _record_of(source, last_seq).data != _record_of(copy, last_seq).data:
+        raise Refusal(f"{copy.root.parent} holds another history: its report {last_seq} is not ours; {ELSEWHERE}")
+    return last_seq
+
+
+def _record_of(disk: Disk, seq: int) -> Record:
+    with contextlib.closing(Scan(disk, seq - 1)) as scan:
+        record = scan.next(seq)
+    assert record is not None
+    return record
+
+
+def _begin(source: shelf.Shelf, copy: Directory) -> int:
+    """A first backup leaves the archive out. Returns the report after which it starts."""
+    for suffix in (files.CHECKPOINT, files.BASE, files.SEGMENT):
+        for seq in files.numbers(copy, suffix):
+            copy.remove(files.name(seq, suffix))
+    ledger = checkpoints.origin(shelf.Shelf(source.journal))
+    if ledger.seq:
+        name = files.name(ledger.seq, files.BASE)
+        copy.replace(name, source.read(name))
+    copy.marks()[storage.MARKS_VERSION] = files.FORMAT_VERSION  # so that a torn copy is not taken for damage
+    copy.sync_marks()
+    return ledger.seq
+
+
+def _copy_segments(source: shelf.Shelf, copy: Directory, after_seq: int, progress: Progress) -> int:
+    """Only records whose checksums hold are copied, and none of the zeros that follow them."""
+    size_bytes = 0
+    segments = files.numbers(source, files.SEGMENT)
+    with contextlib.closing(Scan(source, after_seq, progress)) as scan:
+        for segment, following in zip(segments, [*segments[1:], source.last_seq + 1], strict=True):
+            record = scan.next(last_seq := min(following - 1, source.last_seq))
+            if record is None:
+                continue
+            name = files.name(segment, files.SEGMENT)
+            start = record.offset if record.first_seq > segment and name in copy.names() else 0
+            end = scan.reader.offset
+            end = scan.extents(last_seq).get(segment, end)
+            with contextlib.closing(source.open(name)) as file:
+                copy.patch(file, name, start, end)
+            copy.sync()
+            size_bytes += end - start
+    return size_bytes
+
+
+def _newest_checkpoint(source: shelf.Shelf, copy: Directory) -> tuple[int, bytes] | None:
+    copied = files.numbers(copy, files.CHECKPOINT)
+    for seq, name in reversed(checkpoints.stored(source, (files.CHECKPOINT,))):
+        if max(copied, default=0) < seq <= source.last_seq:
+            with contextlib.suppress(FileNotFoundError):
+                if checkpoints.is_whole(data := source.read(name)):
+                    return seq, data
+    return None
+
+
+def _copy_credentials(source: Path, target: Path) -> None:
+    """The service's own checkpoint stays behind: it may be ahead of the copied journal."""
+    if source.exists():
+        Database(target).store_credentials(Database(source).credentials())
+
+
+def _copy_files(home: Home, target: Path) -> None:
+    """The settings go last, so that a first backup cannot be started before it is complete."""
+    sections = [getattr(home.settings, name) for name in home.settings.__struct_fields__]
+    tls = [getattr(section, field, "") for section in sections for field in FILE_SETTINGS]
+    for name in (*tls, homes.SECRET_FILE, homes.ADMIN_TOKEN_FILE, homes.READ_TOKEN_FILE, homes.SETTINGS_FILE):
+        if not Path(name).is_absolute() and ".." not in Path(name).parts and (home.path / name).is_file():
+            directory = Directory((target / name).parent)
+            directory.create()
+            directory.replace(Path(name).name, (home.path / name).read_bytes())

@@ -1,0 +1,154 @@
+"""Checks whatever listens as the account service against what gateways and the admin API expect of it."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from gapless.config.fields import reach
+from gapless.config.home import Home
+from gapless.domain import snapshot
+from gapless.domain.codecs import reports
+from gapless.domain.ledger import InvariantError, starts_day
+from gapless.errors import Refusal
+from gapless.roles.accounts import passwords
+from gapless.roles.accounts.protocol import ACCOUNTS, LoginResult
+from gapless.rpc import calls as rpc
+from gapless.rpc.link import Link
+from gapless.stream.follower import archiver_client
+from gapless_protocol import mold
+
+AT_ONCE = 16
+SILENCE_S = 2.0
+
+
+class _Outsider(Link):
+    """Gives a wrong proof, then calls all the same."""
+
+    def __init__(self, secret: bytes, call: bytes) -> None:
+        super().__init__(secret, ACCOUNTS, is_server=False)
+        self.answered = False
+        self._call = call
+
+    def on_open(self) -> None:
+        self.send(self._call)
+
+    def on_frame(self, frame: bytes) -> None:
+        self.answered = True
+        self.close("answered")
+
+    def _proof(self, by_server: bool) -> bytes:
+        proof = super()._proof(by_server)
+        return proof if by_server else proof[::-1]
+
+
+class Examination:
+    def __init__(self, home: Home, name: str, password: str) -> None:
+        self._home = home
+        self._name = name
+        self._password = password
+        self._other_password = secrets.token_hex(5)
+        self._timeout_s = home.settings.gateway.login_timeout_ms / 1000
+        self._service = rpc.Client(home.secret, ACCOUNTS, home.settings.accounts.listen)
+        self._archiver = archiver_client(home)
+
+    async def run(self, sets_passwords: bool) -> AsyncIterator[tuple[str, str]]:
+        """Each claim, with what is wrong; nothing if it holds."""
+        checks = {
+            "it proves the secret, and takes the right password": self._takes_the_password,
+            "its snapshot, fast-forwarded, is the journal's account": self._gives_a_true_snapshot,
+            "it ignores letter case": self._ignores_case,
+            "it denies a wrong password": lambda: self._require_denied(self._name, self._other_password),
+            "it denies an unknown name": lambda: self._require_denied("?" + secrets.token_hex(2), self._password),
+            f"it answers {AT_ONCE} calls at once, each under its id": self._answers_at_once,
+            "it answers no one without the secret": self._ignores_outsiders,
+        }
+        if sets_passwords:
+            checks["it sets passwords, plain and hashed"] = self._sets_passwords
+        with contextlib.closing(self._service), contextlib.closing(self._archiver):
+            await self._archiver.call("account", username=self._name)
+            for claim, check in checks.items():
+                try:
+                    await check()
+                except (Refusal, OSError, ValueError, LookupError, msgspec.DecodeError, InvariantError) as error:
+                    yield claim, str(error) or repr(error)
+                    if check == self._takes_the_password:
+                        return
+                else:
+                    yield claim, ""
+
+    async def _login(self, name: str, password: str, peer: str = "127.0.0.1") -> tuple[LoginResult, bytes]:
+        reply = await self._service.call("login", self._timeout_s, username=name, password=password, peer=peer)
+        return msgspec.convert(reply.result, LoginResult), reply.blob
+
+    async def _require_taken(self, name: str, password: str, peer: str = "127.0.0.1") -> tuple[LoginResult, bytes]:
+        result, blob = await self._login(name, password, peer)
+        if result.denied:
+            raise Refusal(f"it denied the login: {result.denied!r}")
+        return result, blob
+
+    async def _require_denied(self, name: str, password: str, peer: str = "127.0.0.1") -> None:
+        result, blob = await self._login(name, password, peer)
+        if not result.denied or blob:
+            raise Refusal("a denial has a reason in `denied`, and no snapshot")
+
+    async def _takes_the_password(self) -> None:
+        await self._require_taken(self._name, self._password)
+
+    async def _ignores_case(self) -> None:
+        await self._require_taken(self._name.swapcase(), self._password.swapcase())
+
+    async def _answers_at_once(self) -> None:
+        # Each from its own peer, so that a throttle has no cause to step in.
+        calls = [
+            self._require_taken(self._name, self._password, f"127.0.1.{number}")
+            if number % 2
+            else self._require_denied(self._name, self._other_password, f"127.0.1.{number}")
+            for number in range(AT_ONCE)
+        ]
+        for outcome in await asyncio.gather(*calls, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    async def _gives_a_true_snapshot(self) -> None:
+        result, blob = await self._require_taken(self._name, self._password)
+        truth = await self._archiver.call("account", username=self._name)
+        ledger = snapshot.load((await self._archiver.call("snapshot", partial=True)).blob, partial=True)
+        seq, last_seq = result.position.seq, truth.result["position"]["seq"]
+        if not seq or not ledger.includes(result.position):
+            raise Refusal(f"{result.position} is not in the journal's history")
+        account = snapshot.load_account(ledger, blob)
+        while seq < last_seq:
+            page = await self._archiver.call("account_page", account=account.number, after_seq=seq, last_seq=last_seq)
+            seq, at = page.result["through_seq"], 0
+            while at < len(page.blob):
+                if reports.header_account(page.blob, at) == account.number:
+                    ledger.apply_to_account(account, page.blob, at)
+                elif starts_day(page.blob, at):
+                    account.start_day()
+                at = mold.block_end(page.blob, at)
+        if snapshot.dump_account(account) != truth.blob:
+            raise Refusal(f"it is not the account as of report {result.position.seq}, which it claims to be")
+
+    async def _ignores_outsiders(self) -> None:
+        params = {"username": self._name, "password": self._password, "peer": "127.0.0.1"}
+        call = msgspec.json.encode({"id": 1, "method": "login", "params": params}) + b"\n"
+        _, link = await asyncio.get_running_loop().create_connection(
+            lambda: _Outsider(self._home.secret, call), *reach(self._service.address)
+        )
+        await asyncio.wait([link.closed], timeout=SILENCE_S)
+        link.close("done")
+        if link.answered:
+            raise Refusal("it answered a call that followed a wrong proof")
+
+    async def _sets_passwords(self) -> None:
+        hashed = passwords.hash_password(self._other_password, self._home.settings.accounts.hash_cost)
+        await self._service.call("set_passwords", plain={}, hashed={self._name: hashed})
+        try:
+            await self._require_taken(self._name, self._other_password)
+            await self._require_denied(self._name, self._password)
+        finally:
+            await self._service.call("set_passwords", plain={self._name: self._password}, hashed={})
+        await self._takes_the_password()

@@ -1,0 +1,73 @@
+"""Tells an order's story in words."""
+
+from collections.abc import Iterator
+
+from gapless.domain import kinds
+from gapless.domain.codecs import reports
+from gapless.domain.order import Order
+from gapless.tools.export.trace import Story
+from gapless.tools.export.words import CANCEL_REASONS, SIDES, Words
+from gapless_protocol import codes, rejections
+from gapless_protocol.text import unpack_client_id, unpack_symbol
+
+LIQUIDITY = {codes.ADDED: "as maker", codes.ADDED_HIDDEN: "as hidden maker", codes.REMOVED: "as taker"}
+
+
+def lines(story: Story, words: Words) -> Iterator[str]:
+    yield f"account {words.account(story.account)}, {'still open' if story.is_open else 'finished'}"
+    if reports.header_kind(story.events[0][2], 0) not in (kinds.ACCEPTED, kinds.REJECTED):
+        yield "  (its beginning was pruned)"
+    for seq, day, report in story.events:
+        yield f"  {seq:>10}  day {day}  {words.time(reports.header_time(report, 0))}  {_event(report, words)}"
+
+
+def _event(report: bytes, words: Words) -> str:
+    kind = reports.header_kind(report, 0)
+    if kind <= kinds.CARRIED:
+        return _placed(kind, report, words)
+    if kind == kinds.REJECTED:
+        reason = reports.rejected_reason(report, 0)
+        name = rejections.NAMES.get(reason, "").replace("_", " ")
+        return f"rejected ref {reports.rejected_ref(report, 0)}: {name} ({reason:#x})"
+    if kind == kinds.EXECUTED:
+        quote = words.ledger.instrument(reports.executed_instrument(report, 0)).quote
+        return (
+            f"executed {reports.executed_quantity(report, 0)} at {words.price(reports.executed_price(report, 0))} "
+            f"{LIQUIDITY.get(reports.executed_liquidity(report, 0), 'in an auction')}, "
+            f"trade {reports.executed_match(report, 0)}, fee {words.amount(quote, reports.executed_fee(report, 0))}; "
+            f"{reports.executed_open(report, 0)} open"
+        )
+    if kind <= kinds.PREVENTED:
+        reason = reports.reduced_reason(report, 0)
+        why = CANCEL_REASONS.get(reason, f"for reason {chr(reason)!r}")
+        what = f"modified to {SIDES[reports.reduced_side(report, 0)]}, less" if kind == kinds.MODIFIED else "canceled"
+        return f"{what} {reports.reduced_quantity(report, 0)} {why}; {reports.reduced_open(report, 0)} open"
+    order = f"order {reports.moved_order_id(report, 0)}"
+    if reports.moved_place(report, 0) == kinds.TAKING:
+        return f"triggered, as {order}"
+    sizes = f"{reports.moved_open(report, 0)} open, {reports.moved_shown(report, 0)} shown"
+    return f"{'refilled' if kind == kinds.REFILLED else 'rests'} as {order}; {sizes}"
+
+
+def _placed(kind: int, report: bytes, words: Words) -> str:
+    order = Order()
+    order.read_terms(report, reports.PLACED_SIZE)
+    old = f"ref {reports.placed_old_ref(report, 0)}"
+    what = {kinds.ACCEPTED: "accepted", kinds.REPLACED: f"replaced {old} by", kinds.CARRIED: f"carried {old} over as"}
+    options, client_id = order.options, unpack_client_id(order.client_id).rstrip("\0")
+    traits = {
+        "market": order.pricing != kinds.LIMIT,
+        "immediate-or-cancel": order.time_in_force == codes.IMMEDIATE,
+        "hidden": order.display == codes.HIDDEN,
+        "post-only": options.post_only,
+        "until canceled": options.until_canceled,
+        f"for {options.lifetime_s} s": options.lifetime_s,
+        f"showing {options.max_floor}": options.max_floor,
+        f"at least {options.min_quantity}": options.min_quantity,
+        f"stop {words.price(options.stop_price)}": options.stop_price,
+        f"client id {client_id!a}": client_id,
+    }
+    return (
+        f"{what[kind]} ref {order.key}, order {reports.placed_order_id(report, 0)}: {SIDES[order.side]} {order.open} "
+        f"{unpack_symbol(reports.placed_symbol(report, 0))} at {words.price(order.price)}"
+    ) + "".join(f", {trait}" for trait, applies in traits.items() if applies)

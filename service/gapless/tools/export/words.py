@@ -1,0 +1,66 @@
+"""Codes and numbers as people read them."""
+
+from datetime import UTC, datetime
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from gapless.domain import kinds, limits
+from gapless.domain.ledger import Ledger
+from gapless.tools.export.formats import REMEMBERED_TEXTS
+from gapless_protocol import codes
+from gapless_protocol.amounts import to_text
+
+SIDES: Final[dict[int, str]] = {
+    codes.BUY: "buy",
+    codes.SELL: "sell",
+    codes.SELL_SHORT: "sell-short",
+    codes.SELL_SHORT_EXEMPT: "sell-short-exempt",
+}
+PLACES: Final[dict[int, str]] = {kinds.RESTING: "resting", kinds.TAKING: "taking", kinds.WAITING: "waiting"}
+CANCEL_REASONS: Final[dict[int, str]] = {
+    codes.CANCELED_BY_USER: "by its owner",
+    codes.CANCELED_IMMEDIATE: "as immediate-or-cancel",
+    codes.CANCELED_EXPIRED: "on expiry",
+    codes.CANCELED_BY_OPERATOR: "by the operator",
+    codes.CANCELED_BY_SYSTEM: "after a disconnect or an invalid replace",
+    codes.CANCELED_SELF_TRADE: "to prevent a self-trade",
+    codes.CANCELED_COLLAR: "at the price collar",
+    codes.CANCELED_POST_ONLY: "as post-only",
+}
+
+
+@final
+class Words:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.second: i64 = -1
+        self.second_text = ""
+        self.decimal_texts: list[dict[int, str]] = [{} for _ in range(limits.MAX_DECIMALS + 1)]
+
+    def time(self, time_ns: i64) -> str:
+        """ISO 8601 in UTC, to the nanosecond."""
+        second = time_ns // 1_000_000_000
+        if second != self.second:
+            self.second = second
+            self.second_text = datetime.fromtimestamp(int(second), UTC).strftime("%Y-%m-%dT%H:%M:%S.")
+        return self.second_text + str(time_ns % 1_000_000_000 + 1_000_000_000)[1:] + "Z"
+
+    def price(self, price: i64) -> str:
+        return self._decimal(price, codes.PRICE_DECIMALS)
+
+    def amount(self, asset: i64, units: i64) -> str:
+        return self._decimal(units, self.ledger.asset(asset).spec.decimals) if units else "0"
+
+    def account(self, number: i64) -> str:
+        account = self.ledger.account(number)
+        return "" if account is None else account.spec.name
+
+    def _decimal(self, units: int, decimals: int) -> str:
+        texts = self.decimal_texts[decimals]
+        text = texts.get(units)
+        if text is None:
+            if len(texts) >= REMEMBERED_TEXTS:
+                texts.clear()
+            text = texts[units] = to_text(units, decimals)
+        return text

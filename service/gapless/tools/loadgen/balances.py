@@ -1,0 +1,24 @@
+"""Holds the balances that follow from an account's replies against the exchange's."""
+
+from gapless.domain.instrument import fee
+from gapless.tools.loadgen.provision import Asset
+from gapless.tools.loadgen.session import CheckError, Session
+from gapless_protocol import codes
+from gapless_protocol.amounts import to_text
+
+
+def reconcile(sessions: list[Session], assets: list[Asset], theirs: list[tuple[int, int]], source: str) -> None:
+    """`sessions` are one account's. `theirs` is total and held, by asset."""
+    name, held = sessions[0].name, [0] * len(assets)
+    for order in (order for session in sessions for order in session.open_orders()):
+        listing = order.listing
+        if order.side == codes.BUY:
+            value = listing.lot_value(order.price)
+            held[listing.quote] += order.open * (value + fee(value, max(listing.maker_rate, listing.taker_rate)))
+        else:
+            held[listing.base] += order.open * listing.lot
+    for number, asset in enumerate(assets):
+        ours = sum(session.total(number) for session in sessions), held[number]
+        if ours != theirs[number]:
+            told, due = (" with ".join(to_text(n, asset.decimals) for n in pair) for pair in (theirs[number], ours))
+            raise CheckError(f"{source} says that {name} has {asset.name} {told} held, not {due} held")

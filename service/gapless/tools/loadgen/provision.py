@@ -1,0 +1,141 @@
+"""Makes a sandbox ready for a run: instruments, accounts and funds, through the admin API."""
+
+import hmac
+import secrets
+from typing import Any, NamedTuple
+
+from gapless.config.home import ADMIN_TOKEN_FILE, Home
+from gapless.domain import limits
+from gapless.errors import Refusal
+from gapless.roles.admin.client import client_of
+from gapless.tools.loadgen.flows import LEVELS
+from gapless.tools.loadgen.plan import Plan
+from gapless.tools.loadgen.records import Listing
+from gapless_protocol import codes
+from gapless_protocol.amounts import to_text, to_units
+
+ACTOR = "loadgen"
+OWN_BASE, OWN_QUOTE = "LOAD", "LOADCASH"  # shared by all instruments of its own
+OWN_DECIMALS = {OWN_BASE: 0, OWN_QUOTE: 4}
+MIDDLE_TICKS = 10_000  # where an instrument has no price yet
+FUNDED_LOTS = 10**9  # that the accounts together can buy, and sell
+MAX_FUNDS = limits.MAX_SUPPLY // 20
+RATE_DECIMALS = 6
+
+
+class Asset(NamedTuple):
+    name: str
+    decimals: int
+
+
+class Account(NamedTuple):
+    name: str
+    password: str
+    totals: list[int]  # by asset
+
+
+class Venue:
+    def __init__(self, home: Home, plan: Plan) -> None:
+        self.assets: list[Asset] = []
+        self._plan = plan
+        self._call = client_of(home, ACTOR).call
+        self._token = home.credential(ADMIN_TOKEN_FILE).encode()
+        if not self._call("GET", "/v1/venue")["sandbox"]:
+            raise Refusal("this exchange is no sandbox, and the load generator creates money; see `init --sandbox`")
+        chosen = self._own_instruments() if plan.instruments else self._listed_instruments()
+        decimals = {asset["name"]: asset["decimals"] for asset in self._call("GET", "/v1/assets")}
+        used = dict.fromkeys(instrument[side] for instrument in chosen for side in ("quote", "base"))
+        self.assets = [Asset(name, decimals[name]) for name in used]
+        self._numbers = {name: number for number, name in enumerate(used)}
+        self.listings = [self._listing(instrument) for instrument in chosen]
+        self.markets: dict[int, list[Listing]] = {}  # by partition
+        for instrument, listing in zip(chosen, self.listings, strict=True):
+            self.markets.setdefault(instrument.get("partition", 0), []).append(listing)
+
+    def fund_accounts(self, top_price: int = 0) -> list[Account]:
+        """An account of an earlier run is used again: its orders are cancelled, and its funds topped up."""
+        plan, known = self._plan, self._known_accounts()
+        wanted = self._wanted_funds(top_price)
+        accounts, lines = [], [",".join(["name,id,password", *(asset.name for asset in self.assets)])]
+        for number in range(1, plan.connections + 1):
+            name = f"{plan.prefix}{number:04}"
+            long_id, totals = f"{ACTOR}:{name}", [0] * len(wanted)
+            if name in known:
+                if known[name]["id"] != long_id:
+                    raise Refusal(f"the account {name} is not the load generator's; choose another --prefix")
+                if known[name]["open_orders"]:
+                    self._call("POST", "/v1/orders/cancel", {"account": name})
+                totals = [total for total, _ in self.balances(name)]
+            funded = [total if 2 * total >= full else full for total, full in zip(totals, wanted, strict=True)]
+            # Nothing is stored, yet the next run knows the password, and nobody without the token does.
+            password = hmac.digest(self._token, long_id.encode(), "sha256").hex()[:10]
+            deposits = [to_text(funded[at] - totals[at], asset.decimals) for at, asset in enumerate(self.assets)]
+            lines.append(",".join([name, long_id, password, *deposits]))
+            accounts.append(Account(name, password, funded))
+        self._call("POST", f"/v1/load?batch={ACTOR}-{secrets.token_hex(8)}", "\n".join(lines).encode())
+        return accounts
+
+    def balances(self, name: str) -> list[tuple[int, int]]:
+        """Total and held, by asset."""
+        shown, nothing = self._call("GET", f"/v1/accounts/{name}/balances"), {"total": "0", "held": "0"}
+        found = [(shown.get(asset.name, nothing), asset.decimals) for asset in self.assets]
+        return [(to_units(one["total"], decimals), to_units(one["held"], decimals)) for one, decimals in found]
+
+    def _instruments(self) -> dict[str, Any]:
+        return {instrument["symbol"]: instrument for instrument in self._call("GET", "/v1/instruments")}
+
+    def _listed_instruments(self) -> list[Any]:
+        listed = self._instruments()
+        if not listed:
+            raise Refusal("the exchange lists no instrument; give --instruments 1")
+        firsts: dict[int, str] = {}
+        for symbol, instrument in listed.items():
+            firsts.setdefault(instrument.get("partition", 0), symbol)
+        usual = list(firsts.values())[: 1 if self._plan.lobster else None]
+        symbols = self._plan.symbols.upper().replace(",", " ").split() or usual
+        if unknown := [symbol for symbol in symbols if symbol not in listed]:
+            raise Refusal(f"{unknown[0]!r} is not listed; there are {', '.join(list(listed)[:10])}")
+        return [listed[symbol] for symbol in symbols]
+
+    def _own_instruments(self) -> list[Any]:
+        listed, assets = self._instruments(), {asset["name"] for asset in self._call("GET", "/v1/assets")}
+        for name, decimals in OWN_DECIMALS.items():
+            if name not in assets:
+                self._call("POST", "/v1/assets", {"name": name, "decimals": decimals})
+        return [
+            listed.get(symbol)
+            or self._call("POST", "/v1/instruments", {"symbol": symbol, "base": OWN_BASE, "quote": OWN_QUOTE})
+            for symbol in own_symbols(self._plan.instruments)
+        ]
+
+    def _listing(self, instrument: Any) -> Listing:
+        base, quote = self._numbers[instrument["base"]], self._numbers[instrument["quote"]]
+        tick, reference = (to_units(instrument[name], codes.PRICE_DECIMALS) for name in ("tick", "reference"))
+        lot = to_units(instrument["lot"], self.assets[base].decimals)
+        scale = 10 ** (self.assets[base].decimals + codes.PRICE_DECIMALS)
+        tick_value = tick * lot * 10 ** self.assets[quote].decimals // scale
+        ticks = max(min(reference // tick or MIDDLE_TICKS, codes.MAX_PRICE // tick - LEVELS), LEVELS + 1)
+        listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, ticks * tick)
+        listing.maker_rate = to_units(instrument["maker_fee"], RATE_DECIMALS)
+        listing.taker_rate = to_units(instrument["taker_fee"], RATE_DECIMALS)
+        return listing
+
+    def _known_accounts(self) -> dict[str, Any]:
+        known: dict[str, Any] = {}
+        after = 0
+        while after is not None:
+            page = self._call("GET", f"/v1/accounts?after={after}&limit=10000")
+            known |= {one["name"].upper(): one for one in page["accounts"]}
+            after = page["next"]
+        return known
+
+    def _wanted_funds(self, top_price: int) -> list[int]:
+        per_lot = [0] * len(self.assets)
+        for listing in self.listings:
+            per_lot[listing.base] = max(per_lot[listing.base], listing.lot)
+            per_lot[listing.quote] = max(per_lot[listing.quote], listing.lot_value(top_price or listing.middle))
+        return [min(units * FUNDED_LOTS, MAX_FUNDS) // self._plan.connections for units in per_lot]
+
+
+def own_symbols(count: int) -> list[str]:
+    return [f"LG{number}" for number in range(1, count + 1)]

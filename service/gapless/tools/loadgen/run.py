@@ -1,0 +1,211 @@
+"""A run: it logs in, sends a flow at a rate or in a window, and reconciles."""
+
+import asyncio
+import contextlib
+import math
+import os
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from gapless.config.fields import reach
+from gapless.config.home import Home
+from gapless.roles.admin.client import trusting
+from gapless.roles.admin.errors import UnavailableError
+from gapless.runtime import host
+from gapless.tools.loadgen import flows, recording
+from gapless.tools.loadgen.figures import Figures, figures
+from gapless.tools.loadgen.link import RETRY_S, Link, Route, Trader
+from gapless.tools.loadgen.plan import MAX_IN_FLIGHT, Plan
+from gapless.tools.loadgen.provision import Venue
+from gapless.tools.loadgen.records import Tally
+from gapless.tools.loadgen.session import CheckError, Desk, Session
+
+BURST = 4_096  # requests made before the sockets get a turn
+SETUP_WINDOW = 4_096
+SPIN_NS = 2_000_000  # timers count whole milliseconds
+NANOSECONDS = 1e9
+
+
+class Run:
+    """Creating one provisions the sandbox, which blocks. Then, inside `connected`: `prepare`, `measure`, `settle`."""
+
+    def __init__(self, home: Home, plan: Plan) -> None:
+        host.allow_many_files()
+        self.plan = plan
+        self.desk = Desk()
+        self.recording = recording.read(Path(plan.lobster), plan.connections) if plan.lobster else None
+        addresses = [reach(text) for text in (plan.address or home.settings.gateway.listen).split(",")]
+        tls = _tls(home, plan)
+        self.venue = venue = Venue(home, plan)
+        accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
+        route = Route(plan, addresses, tls, venue.assets, self._wake, self._fail)
+        self.traders = [Trader(route, account.password) for account in accounts]
+        for trader, account in zip(self.traders, accounts, strict=True):
+            for partition in venue.markets:
+                # Only the sum is compared, so the funds may as well be the first session's.
+                session = Session(self.desk, account.name, [0] * len(venue.assets) if trader.links else account.totals)
+                trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
+        self.links = {link.session: link for trader in self.traders for link in trader.links}
+        self.sessions = list(self.links)
+        self.flow: flows.Flow = (
+            flows.Recorded(self.desk, self.sessions, venue.listings[0], self.recording.steps)
+            if self.recording
+            else flows.Synthetic(self.sessions, list(venue.markets.values()), plan.resting, plan.seed)
+        )
+        self._news = asyncio.Event()
+        self._failure: Exception | None = None
+        self._stopping = False
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        work = [self._tick(), *(link.keep_connected() for link in self.links.values())]
+        tasks = [asyncio.create_task(one) for one in work]
+        try:
+            await self._all(lambda link: link.session.next_ref > 0, "login")
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def prepare(self) -> None:
+        """Fills the books for a synthetic flow."""
+        if isinstance(self.flow, flows.Synthetic):
+            self.flow.only_passive = True
+            self.flow.turn = max(1, min(SETUP_WINDOW, self.plan.resting) // len(self.sessions))
+            await self._send(self.flow, Plan(window=SETUP_WINDOW), self.plan.resting, math.inf)
+            self.flow.only_passive = False
+
+    async def measure(self, plan: Plan | None = None) -> Figures:
+        """Sends until the plan's end or `stop`, and waits for the answers. Another plan may give another pace."""
+        plan = plan or self.plan
+        if isinstance(self.flow, flows.Synthetic):
+            self.flow.turn = 1 if plan.rate else max(1, plan.window // len(self.sessions))
+        self.desk.tally = tally = Tally()
+        started_s, started_cpu_s = time.monotonic(), time.thread_time()
+        await self._send(self.flow, plan, plan.orders or math.inf, plan.duration_s())
+        self.desk.tally = Tally()
+        return figures(tally, time.monotonic() - started_s, time.thread_time() - started_cpu_s)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake()
+
+    async def settle(self) -> None:
+        """Reconciles with the gateway, cancels what is open, and reconciles with the gateway and the ledger."""
+        await self.reconcile_with_gateway()
+        await self._send(flows.Clearing(self.sessions), Plan(window=SETUP_WINDOW), math.inf, math.inf)
+        await self.reconcile_with_gateway()
+        for trader in self.traders:
+            trader.reconcile(await self._ledger_balances(trader.links[0].session), "the admin API")
+
+    async def reconcile_with_gateway(self) -> None:
+        """An account's links race each other. So its balances count only if a second round brings no news."""
+        await self._ask_balances(self.traders)
+        unsure, started_ns = [trader for trader in self.traders if len(trader.links) > 1], time.monotonic_ns()
+        while unsure:
+            self._check_patience(time.monotonic_ns() - started_ns, "pause in the fills, to compare balances,")
+            heard = {trader: trader.heard() for trader in unsure}
+            await self._ask_balances(unsure)
+            told = {trader: trader.balances for trader in unsure}
+            await self._ask_balances(unsure)
+            unsure = [trader for trader in unsure if trader.heard() != heard[trader]]
+            for trader in told.keys() - unsure:
+                trader.reconcile(told[trader], "the gateway")
+
+    def reconnects(self) -> int:
+        return sum(max(link.logins - 1, 0) for link in self.links.values())
+
+    async def _ask_balances(self, traders: list[Trader]) -> None:
+        for trader in traders:
+            for link in trader.links:
+                link.ask_balances()
+        await self._all(lambda link: not link.awaits_balances, "balances")
+
+    async def _send(self, flow: flows.Flow, pace: Plan, count: float, seconds: float) -> None:
+        desk, loop, made = self.desk, asyncio.get_running_loop(), 0
+        window, gap_ns = (MAX_IN_FLIGHT, NANOSECONDS / pace.rate) if pace.rate else (pace.window, 0.0)
+        started_ns = answered_ns = time.monotonic_ns()
+        end_ns, answered = started_ns + seconds * NANOSECONDS, 0
+        while True:
+            now_ns = time.monotonic_ns()
+            # At a rate, a request that is late keeps the time when it was due, so that stalls count.
+            due_ns = started_ns + int(made * gap_ns) if gap_ns else now_ns
+            stopped = self._stopping and flow is self.flow
+            is_over = flow.ended or made >= count or due_ns >= end_ns or stopped
+            if self._failure:
+                raise self._failure
+            if is_over and not desk.in_flight:
+                return
+            if made - desk.in_flight != answered or not desk.in_flight:
+                answered, answered_ns = made - desk.in_flight, now_ns
+            self._check_patience(now_ns - answered_ns, f"answer to {desk.in_flight:,} requests")
+            room = 0 if is_over else int(min(window - int(desk.in_flight), count - made, BURST))
+            due = math.floor((min(now_ns, end_ns - 1) - due_ns) / gap_ns) + 1 if gap_ns else room
+            sent = flow.send(max(0, min(room, due)), due_ns, gap_ns)
+            made += sent
+            for session in desk.writers:
+                self.links[session].send(session.take_output())
+            desk.writers.clear()
+            if (flow.ended and not is_over) or (sent and (gap_ns or desk.in_flight < window)):
+                await asyncio.sleep(0)
+            elif not room or due > 0:
+                await self._hear()
+            elif pace.sleep or due_ns - now_ns > SPIN_NS:
+                wait_ns = max(due_ns - now_ns - (0 if pace.sleep else SPIN_NS), SPIN_NS / 2)
+                timer = loop.call_later(wait_ns / NANOSECONDS, self._wake)
+                await self._hear()
+                timer.cancel()
+            else:
+                os.sched_yield()
+                await asyncio.sleep(0)
+
+    async def _all(self, is_done: Callable[[Link], bool], awaited: str) -> None:
+        for link in self.links.values():
+            started_ns = time.monotonic_ns()
+            while not self._failure and not is_done(link):
+                self._check_patience(time.monotonic_ns() - started_ns, f"{awaited} for {link.session.name}")
+                await self._hear()
+        if self._failure:
+            raise self._failure
+
+    async def _ledger_balances(self, session: Session) -> list[tuple[int, int]]:
+        deadline_s = time.monotonic() + (self.plan.timeout if self.plan.reconnect else 0)
+        while True:
+            try:
+                return await asyncio.to_thread(self.venue.balances, session.name)
+            except UnavailableError:
+                if time.monotonic() > deadline_s:
+                    raise
+            await asyncio.sleep(RETRY_S)
+
+    def _check_patience(self, waited_ns: int, awaited: str) -> None:
+        if waited_ns > self.plan.timeout * NANOSECONDS:
+            trouble = next((f"; {link.trouble}" for link in self.links.values() if link.trouble), "")
+            raise CheckError(f"no {awaited} in {self.plan.timeout:g} s{trouble}")
+
+    async def _hear(self) -> None:
+        self._news.clear()
+        await self._news.wait()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            for link in self.links.values():
+                link.each_second(time.monotonic_ns())
+            self._wake()
+
+    def _wake(self) -> None:
+        self._news.set()
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self._wake()
+
+
+def _tls(home: Home, plan: Plan) -> ssl.SSLContext | None:
+    if not plan.tls_authority and not home.settings.gateway.tls_certificate:
+        return None
+    return trusting(plan.tls_authority or home.path / home.settings.gateway.tls_certificate)

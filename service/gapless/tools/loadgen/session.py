@@ -1,0 +1,298 @@
+"""One account's side of the conversation: it writes requests, and holds each reply against what it sent."""
+
+from typing import Final, cast, final
+
+from librt.strings import BytesWriter
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from gapless.domain.instrument import fee as fee_on
+from gapless.domain.table import Spares, Table
+from gapless.tools.loadgen.records import ENTRY, Listing, Order, Refs, Requests, Tally
+from gapless_protocol import codes, soup
+from gapless_protocol.appendage import elements
+from gapless_protocol.codecs import ouch
+from gapless_protocol.codecs import soup as soup_codec
+from gapless_protocol.text import pack_client_id
+
+LOOK_AHEAD: Final = 32  # orders; gapless.domain.lookahead has the reason
+
+
+class CheckError(Exception):
+    """The exchange did something that it must not."""
+
+
+@final
+class Desk:
+    """What all sessions share."""
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.in_flight: i64 = 0
+        self.resting: i64 = 0
+        self.client_id = pack_client_id("loadgen")
+        self.writers: list[Session] = []  # those with something to send
+
+
+@final
+class Session:
+    def __init__(self, desk: Desk, name: str, totals: list[int]) -> None:
+        self.desk = desk
+        self.name = name
+        self.totals = vec[i64](totals)  # by asset
+        self.next_ref: i64 = 0  # 0 until the exchange has told it
+        self.next_message: i64 = 0
+        self.candidates = Refs()  # for the flow: orders that it may cancel,
+        self.chosen = Refs()  # and those that it cancels next
+        self._requests = Requests()
+        self._orders = Table()
+        self._spare = Spares()
+        self._until_look_ahead: i64 = 0
+        self._refs = vec[i64]([0] * LOOK_AHEAD)
+        self._seen: i64 = 0
+        self._out = BytesWriter()
+
+    def enter(self, listing: Listing, side: i64, quantity: i64, price: i64, time_in_force: i64, due_ns: i64) -> i64:
+        """Returns the order's UserRefNum."""
+        order = cast(Order, self._spare.take()) if self._spare.count else Order(listing)
+        order.listing = listing
+        order.key = self.next_ref
+        order.side = side
+        order.price = price
+        order.time_in_force = time_in_force
+        order.open = quantity
+        order.filled = 0
+        order.accepted = False
+        order.resting = time_in_force != codes.IMMEDIATE
+        if order.resting:
+            self.desk.resting += 1
+        self.next_ref += 1
+        self._orders.add(order)
+        self._request(order.key, ENTRY, due_ns)
+        self._write_enter(order)
+        return order.key
+
+    def cancel(self, ref: i64, size: i64, due_ns: i64) -> bool:
+        """`size` is the order's new intended size. Nothing is sent if that is known to change nothing."""
+        order = self._find(ref)
+        if order is None or size >= order.filled + order.open:
+            return False
+        if size == 0:
+            self._stop_resting(order)
+        self._request(ref, size, due_ns)
+        self._write_cancel(ref, size)
+        return True
+
+    def take_output(self) -> bytes:
+        output = self._out.getvalue()
+        self._out.truncate(0)
+        return output
+
+    def unanswered(self) -> bytes:
+        """What a new connection sends first. The exchange drops those that it has had."""
+        self._out.truncate(0)
+        requests = self._requests
+        for index in range(requests.count):
+            if requests.size(index) == ENTRY:
+                self._write_enter(self._order(requests.ref(index)))
+            else:
+                self._write_cancel(requests.ref(index), requests.size(index))
+        return self.take_output()
+
+    def open_orders(self) -> list[Order]:
+        return cast("list[Order]", self._orders.sorted())
+
+    def look_at_chosen(self) -> None:
+        for index in range(self.chosen.count):
+            self._refs[index] = self.chosen.peek(index)
+        self._look_at_refs(self.chosen.count)
+
+    def total(self, asset: i64) -> int:
+        return int(self.totals[asset])
+
+    def receive(self, data: bytes, at: i64, now_ns: i64) -> i64:
+        """Takes the run of whole sequenced packets at `at`, and returns where it ends. Raises CheckError."""
+        while True:
+            end = soup.packet_end(data, at)
+            start = at + soup_codec.HEADER_SIZE
+            if end <= start or soup_codec.header_type(data, at) != codes.SEQUENCED:
+                self._drop_late_cancels()
+                return at
+            if self._until_look_ahead <= 0:
+                self._look_at_requests()
+            kind: i64 = data[start]
+            size = end - start
+            if kind == ouch.ACCEPTED and size == ouch.ACCEPTED_SIZE + ouch.ORDER_SIZE:
+                self._on_accepted(data, start + ouch.ACCEPTED_SIZE, now_ns)
+            elif kind == ouch.CANCELED and size == ouch.CANCELED_SIZE:
+                self._on_canceled(data, start, now_ns)
+            elif kind == ouch.EXECUTED and size >= ouch.EXECUTED_SIZE:
+                self._on_executed(data, start)
+            elif kind == ouch.REJECTED and size == ouch.REJECTED_SIZE:
+                self._on_rejected(data, start)
+            elif kind == ouch.QUERIED and size == ouch.QUERIED_SIZE:
+                self.next_ref = max(self.next_ref, ouch.queried_next_ref(data, start))
+            elif kind != ouch.SYSTEM_EVENT:
+                raise CheckError(f"{self.name} got a message of type {chr(kind)!r} and {size} bytes, for no request")
+            self.next_message += 1
+            at = end
+
+    def _on_accepted(self, data: bytes, at: i64, now_ns: i64) -> None:
+        ref = ouch.order_ref(data, at)
+        due_ns = self._answer(ref, True)
+        order = self._order(ref)
+        client_id = ouch.order_client_id(data, at)
+        if (
+            ouch.order_side(data, at) != order.side
+            or ouch.order_quantity(data, at) != order.open
+            or ouch.order_symbol(data, at) != order.listing.symbol
+            or ouch.order_price(data, at) != order.price
+            or ouch.order_time_in_force(data, at) != order.time_in_force
+            or ouch.order_state(data, at) != codes.LIVE
+            or client_id[0] != self.desk.client_id[0]
+        ):
+            raise self._wrong(ref, "was accepted on other terms than it was sent with")
+        order.accepted = True
+        self.desk.tally.accepted += 1
+        self.desk.tally.latencies.record(now_ns - due_ns)
+
+    def _on_rejected(self, data: bytes, at: i64) -> None:
+        ref, reason = ouch.rejected_ref(data, at), int(ouch.rejected_reason(data, at))
+        self._answer(ref, True)
+        counts = self.desk.tally.rejections
+        counts[reason] = counts.get(reason, 0) + 1
+        self._release(self._order(ref))
+
+    def _on_canceled(self, data: bytes, at: i64, now_ns: i64) -> None:
+        ref, quantity = ouch.canceled_ref(data, at), ouch.canceled_quantity(data, at)
+        order = self._order(ref)
+        left: i64 = 0
+        if ouch.canceled_reason(data, at) == codes.CANCELED_BY_USER:
+            self._drop_late_cancels()
+            left = max(self._requests.size(0) - order.filled, 0)
+            self.desk.tally.latencies.record(now_ns - self._answer(ref, False))
+            self.desk.tally.canceled += 1
+        if not order.accepted or quantity != order.open - left:
+            raise self._wrong(ref, f"had {quantity} cancelled, not {order.open - left}")
+        order.open = left
+        if left == 0:
+            self._release(order)
+
+    def _on_executed(self, data: bytes, at: i64) -> None:
+        ref = ouch.executed_ref(data, at)
+        quantity, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
+        order = self._order(ref)
+        listing, tally = order.listing, self.desk.tally
+        sign: i64 = 1 if order.side == codes.BUY else -1
+        if not order.accepted or quantity == 0 or quantity > order.open or sign * price > sign * order.price:
+            raise self._wrong(ref, f"had {order.open} open at {order.price}, and filled {quantity} at {price}")
+        value = listing.lot_value(price) * quantity
+        fee: i64 = 0
+        if ouch.executed_appendage_length(data, at):
+            field = elements(ouch.executed_appendage(data, at)).get(codes.TAG_FEE, b"")
+            fee = int.from_bytes(field, "big", signed=True)
+        is_maker = ouch.executed_liquidity(data, at) == codes.ADDED
+        due = fee_on(value, listing.maker_rate if is_maker else listing.taker_rate)
+        # A rebate may be cut to what the taker paid.
+        if fee < due or fee > max(due, 0):
+            raise self._wrong(ref, f"paid a fee of {fee} units, not {due}")
+        self.totals[listing.base] += sign * quantity * listing.lot
+        self.totals[listing.quote] -= sign * value + fee
+        tally.fills += 1
+        if sign > 0:
+            tally.bought_lots += quantity
+        else:
+            tally.sold_lots += quantity
+        order.filled += quantity
+        order.open -= quantity
+        if order.open == 0:
+            self._release(order)
+
+    def _answer(self, ref: i64, is_entry: bool) -> i64:
+        """Answers come in the order of the requests, so one that is lost or repeated shows at once."""
+        requests = self._requests
+        if is_entry:
+            self._drop_late_cancels()
+        if requests.count == 0:
+            raise self._wrong(ref, "was answered, though no request was waiting")
+        if requests.ref(0) != ref or (requests.size(0) == ENTRY) != is_entry:
+            raise self._wrong(ref, f"was answered out of turn: a request for order {requests.ref(0)} was next")
+        self.desk.in_flight -= 1
+        self._until_look_ahead -= 1
+        return requests.pop()
+
+    def _look_at_requests(self) -> None:
+        self._until_look_ahead = min(self._requests.count, LOOK_AHEAD)
+        for index in range(self._until_look_ahead):
+            self._refs[index] = self._requests.ref(index)
+        self._look_at_refs(self._until_look_ahead)
+
+    def _look_at_refs(self, count: i64) -> None:
+        slots, buckets = self._refs, self._orders.buckets
+        seen = self._orders.touch(slots, count)
+        for index in range(count):
+            first = buckets[slots[index]]
+            if first is not None:
+                seen += cast(Order, first).filled
+        self._seen = seen
+
+    def _drop_late_cancels(self) -> None:
+        requests = self._requests
+        while requests.count and requests.size(0) != ENTRY:
+            order = self._find(requests.ref(0))
+            if order is not None and requests.size(0) < order.filled + order.open:
+                return
+            requests.pop()
+            self.desk.in_flight -= 1
+            self.desk.tally.late_cancels += 1
+
+    def _request(self, ref: i64, size: i64, due_ns: i64) -> None:
+        if len(self._out) == 0:
+            self.desk.writers.append(self)
+        self._requests.push(ref, size, due_ns)
+        self.desk.in_flight += 1
+        self.desk.tally.sent += 1
+
+    def _write_enter(self, order: Order) -> None:
+        soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.ENTER_SIZE)
+        ouch.write_enter(
+            self._out,
+            order.key,
+            order.side,
+            order.open,
+            order.listing.symbol,
+            order.price,
+            order.time_in_force,
+            codes.VISIBLE,
+            codes.AGENCY,
+            codes.NO,
+            codes.CONTINUOUS,
+            self.desk.client_id,
+            b"",
+        )
+
+    def _write_cancel(self, ref: i64, size: i64) -> None:
+        soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.CANCEL_SIZE)
+        ouch.write_cancel(self._out, ref, size)
+
+    def _find(self, ref: i64) -> Order | None:
+        return cast("Order | None", self._orders.get(ref))
+
+    def _order(self, ref: i64) -> Order:
+        order = self._find(ref)
+        if order is None:
+            raise self._wrong(ref, "is not open, yet a message names it")
+        return order
+
+    def _stop_resting(self, order: Order) -> None:
+        if order.resting:
+            order.resting = False
+            self.desk.resting -= 1
+
+    def _release(self, order: Order) -> None:
+        self._stop_resting(order)
+        self._orders.remove(order)
+        self._spare.put(order)
+
+    def _wrong(self, ref: i64, problem: str) -> CheckError:
+        return CheckError(f"order {ref} of {self.name} {problem} (message {self.next_message})")
