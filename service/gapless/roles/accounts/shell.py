@@ -11,6 +11,7 @@ from gapless.roles.accounts.credentials import Credentials
 from gapless.roles.accounts.database import Database
 from gapless.roles.accounts.mirror import mirror
 from gapless.roles.accounts.protocol import ACCOUNTS, LoginResult
+from gapless.rpc import calls as rpc
 from gapless.rpc.calls import Handler, Reply
 from gapless.runtime.role import Role
 
