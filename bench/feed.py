@@ -49,20 +49,20 @@ def trade(directory):
 
 
 def translation(venue, directory):
-    """Reports into the ledger, ITCH, the tape, the books and datagrams that are not sent."""
+    """Reports into the ledger, ITCH, the store, the books and datagrams that are not sent."""
     reports = b"".join(venue.reports)
 
     def work():
         market, sender, at = Market(directory, Ledger(), Progress()), Sender(lambda datagram: None), 0
-        market.on_messages = lambda tape, blocks, count: sender.publish(tape, blocks, count, 0)
+        market.on_messages = lambda store, blocks, count: sender.publish(store, blocks, count, 0)
         while at < len(reports):
             end, _ = mold.fit_blocks(reports, at, min(len(reports), at + BURST_BYTES), BURST_BYTES)
             market.translator.deliver(reports, at, end, market.ledger.seq + 1)
             market.translator.flush()
             at = end
-        assert market.books.seq == market.tape.count
+        assert market.books.seq == market.store.count
         market.close()
-        for path in market.tape.paths:
+        for path in market.store.paths:
             path.unlink()
         return market.ledger.seq
 
@@ -125,7 +125,7 @@ def ack_to_feed(directory, orders=500):
 def rows(run):
     """BENCH_ITCH_FILE may name an ITCH file for the book builders, in place of random trading."""
     venue, day = trade(run.directory), run.directory / "day.itch"
-    day.write_bytes(venue.market.tape.paths[0].read_bytes() * (2 if run.quick else REPEATS))
+    day.write_bytes(venue.market.store.paths[0].read_bytes() * (2 if run.quick else REPEATS))
     rates = builders(Path(os.environ.get("BENCH_ITCH_FILE", day)))
     ours = rates.pop("gapless")
     for peer, rate in rates.items():

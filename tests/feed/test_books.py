@@ -112,7 +112,7 @@ def test_messages_that_make_no_sense_are_counted_and_harm_nothing():
 def recorded(tmp_path_factory):
     venue = Venue(tmp_path_factory.mktemp("recorded"))
     venue.trade_at_random(300)
-    return venue.market.tape.paths[0].read_bytes()
+    return venue.market.store.paths[0].read_bytes()
 
 
 @pytest.mark.parametrize("dress", [gzip.compress, lambda data: data + b"\0\0"])

@@ -20,7 +20,7 @@ def day(request, tmp_path_factory):
     venue.change(changes.VenueSet(), changes.PhaseSet(1, "trading"), changes.PhaseSet(2, "trading"))
     venue.trade_at_random(500, events=False)
     midday = directory / "midday.itch"
-    midday.write_bytes(venue.market.tape.paths[0].read_bytes())
+    midday.write_bytes(venue.market.store.paths[0].read_bytes())
     moments = [(midday, [venue.visible(1), venue.visible(2)])]
     venue.next_day("SESSION002")
     return [*moments, (directory / "SESSION001.itch", [venue.visible(1), venue.visible(2)])]

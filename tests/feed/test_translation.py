@@ -19,7 +19,7 @@ def venue(tmp_path):
 
 def since(venue, *fields):
     """What is published from now on, as each message's type and those of the fields that it has."""
-    start = venue.market.tape.count
+    start = venue.market.store.count
     return lambda: [(m["type"], *(m[name] for name in fields if name in m)) for m in venue.published(start)]
 
 
@@ -48,7 +48,7 @@ def test_snapshots_and_lookups_show_the_engines_state(tmp_path, seed):
         venue.trade_at_random(40)
         blocks = venue.market.snapshot()
         end = len(blocks) - itch.SNAPSHOT_END_SIZE
-        assert int(itch.snapshot_end_sequence(blocks, end)) == venue.market.tape.count + 1
+        assert int(itch.snapshot_end_sequence(blocks, end)) == venue.market.store.count + 1
         books = Books()
         books.load("", blocks[:end], 0)
         assert venue.agrees_with(books)
@@ -79,7 +79,7 @@ def test_a_restart_at_any_report_gives_the_same_bytes(tmp_path):
         market.translator.deliver(reports, at, mold.block_end(reports, at), seq)
         if seq % 7 == 0:
             progress = market.progress()
-            market.tape.append(b"\x00\x01?", 1)  # written after the checkpoint, so cut again
+            market.store.append(b"\x00\x01?", 1)  # written after the checkpoint, so cut again
             market.close()
             market = Market(tmp_path / "again", snapshot.load(snapshot.dump(market.ledger)), progress)
     assert market.progress() == venue.market.progress()
@@ -170,14 +170,14 @@ def test_a_new_day_starts_at_1_with_the_carried_orders_in_priority(venue, tmp_pa
     assert (found.reference.previous_close, found.reference.previous_volume) == (PRICE, 1)
 
 
-def test_a_new_session_within_the_day_keeps_the_days_trades_and_drops_the_old_tape(venue):
+def test_a_new_session_within_the_day_keeps_the_days_trades_and_drops_the_old_store(venue):
     venue.order(2, BUY, 5, PRICE)
     venue.order(3, SELL, 2, PRICE)
     venue.change(changes.TermStarted(2, "TEST", session="SESSION002", id_floor=10**15))
     venue.order(2, BUY, 5, PRICE)
-    assert list(venue.market.tapes) == ["SESSION002"]
+    assert list(venue.market.stores) == ["SESSION002"]
     assert look_up(venue).trades.volume == 2
-    assert venue.agrees_with(files.read_books(venue.market.tape.paths[0]))
+    assert venue.agrees_with(files.read_books(venue.market.store.paths[0]))
 
 
 def test_a_reply_has_984_bytes_or_1194_with_providers(venue):
@@ -198,10 +198,10 @@ def test_a_reply_has_984_bytes_or_1194_with_providers(venue):
             depth.decode((long + b"\0")[:size])
 
 
-def test_the_tape_finds_every_message(venue):
+def test_the_store_finds_every_message(venue):
     venue.trade_at_random(900, events=False)
     venue.change(changes.OrdersCanceled())
-    tape = venue.market.tape
-    assert tape.count > 512
-    offsets = [*messages.starts(tape.paths[0].read_bytes()), tape.size]
-    assert [tape.offset(seq) for seq in range(1, tape.count + 2)] == offsets
+    store = venue.market.store
+    assert store.count > 512
+    offsets = [*messages.starts(store.paths[0].read_bytes()), store.size]
+    assert [store.offset(seq) for seq in range(1, store.count + 2)] == offsets

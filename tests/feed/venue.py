@@ -147,7 +147,7 @@ class Venue:
         return books.anomalies == 0 and found == [self.levels(1), self.levels(2)]
 
     def published(self, since=0):
-        runs = [blocks for _, blocks in files.read_blocks(self.market.tape.paths[0])]
+        runs = [blocks for _, blocks in files.read_blocks(self.market.store.paths[0])]
         return [messages.decode(blocks, at) for blocks in runs for at in messages.starts(blocks)][since:]
 
     def _random_event(self):

@@ -1,4 +1,4 @@
-"""The public market as of the last report: its tape, its books, and the answers that they give."""
+"""The public market as of the last report: its store, its books, and the answers that they give."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
-from gapless.roles.feed.announcer import Announcer, public_state
-from gapless.roles.feed.tape import Tape
+from gapless.roles.feed.itch_writer import ItchWriter, public_state
+from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.translator import Outlet, Translator
 from gapless_protocol import codes
 from gapless_protocol.marketdata import kinds
@@ -36,19 +36,21 @@ class Market(Outlet):
         self.ledger = ledger
         self.translator = Translator(ledger, self, progress.time)
         self._books = Books()
-        self._backlog = bytearray()  # on the tape, and not yet in the books
-        self.tapes: dict[str, Tape] = {}  # this session's, and the last one's if it ran to its end
+        self._backlog = bytearray()  # in the store, and not yet in the books
+        self.stores: dict[str, MessageStore] = {}  # this session's, and the last one's if it ran to its end
         self.session = progress.session
-        self.on_messages: Callable[[Tape, bytes, int], None] = lambda tape, blocks, count: None  # once on the tape
-        self.on_session_end: Callable[[Tape], None] = lambda tape: None
+        self.on_messages: Callable[[MessageStore, bytes, int], None] = lambda store, blocks, count: (
+            None
+        )  # once in the store
+        self.on_session_end: Callable[[MessageStore], None] = lambda store: None
         if self.session:
-            self.tapes[self.session] = Tape(directory, self.session, progress.messages, progress.tape_bytes)
+            self.stores[self.session] = MessageStore(directory, self.session, progress.messages, progress.tape_bytes)
             self._books.load(self.session, self._describe().take()[0], progress.messages)
             self._restore_trades(progress.trades)
 
     @property
-    def tape(self) -> Tape:
-        return self.tapes[self.session]
+    def store(self) -> MessageStore:
+        return self.stores[self.session]
 
     @property
     def books(self) -> Books:
@@ -58,50 +60,50 @@ class Market(Outlet):
 
     def begin_session(self, session: str, new_day: bool) -> None:
         trades = {} if new_day else self._all_trades()
-        for name, tape in list(self.tapes.items()):
+        for name, store in list(self.stores.items()):
             if name == self.session:
-                tape.ended = True
-                self.on_session_end(tape)
-            # A session that ends within the day does so because history changed, and its tape with it.
+                store.ended = True
+                self.on_session_end(store)
+            # A session that ends within the day does so because history changed, and its store with it.
             if name != self.session or not new_day:
-                self.tapes.pop(name).close()
+                self.stores.pop(name).close()
         self.session = session
-        self.tapes[session] = Tape(self.directory, session)
+        self.stores[session] = MessageStore(self.directory, session)
         self.books.start(session, 1)
         self._restore_trades(trades)
 
     def publish(self, blocks: bytes, count: int) -> None:
-        tape = self.tape
-        tape.append(blocks, count)
-        self.on_messages(tape, blocks, count)
+        store = self.store
+        store.append(blocks, count)
+        self.on_messages(store, blocks, count)
         self._backlog += blocks
         if len(self._backlog) >= BACKLOG_BYTES:
             self._catch_up()
 
     def progress(self) -> Progress:
         self.translator.flush()
-        return Progress(self.session, self.tape.count, self.tape.size, self.translator.itch.time, self._all_trades())
+        return Progress(self.session, self.store.count, self.store.size, self.translator.itch.time, self._all_trades())
 
     def snapshot(self) -> bytes:
         """GLIMPSE's messages, as blocks."""
         self.translator.flush()
-        announcer = self._describe()
-        announcer.end_snapshot(self.tape.count + 1)
-        return announcer.take()[0]
+        writer = self._describe()
+        writer.end_snapshot(self.store.count + 1)
+        return writer.take()[0]
 
     def depth(self, symbol: int) -> Depth:
         self.translator.flush()
         instrument = self.ledger.symbols.get(symbol)
         if instrument is None:
             name = unpack_symbol(symbol)
-            return Depth(name if name.isascii() else "", 0, self.session, self.tape.count)
+            return Depth(name if name.isascii() else "", 0, self.session, self.store.count)
         book = self.books.book(instrument.number)
         state, reason = public_state(self.ledger, instrument)
         return Depth(
             instrument.spec.symbol,
             instrument.number,
             self.session,
-            self.tape.count,
+            self.store.count,
             state,
             reason,
             self._reference(instrument),
@@ -113,18 +115,18 @@ class Market(Outlet):
         )
 
     def close(self) -> None:
-        for tape in self.tapes.values():
-            tape.close()
+        for store in self.stores.values():
+            store.close()
 
     def _catch_up(self) -> None:
         if self._backlog:
             self._books.deliver(bytes(self._backlog), 0, len(self._backlog), self._books.seq + 1)
             self._backlog.clear()
 
-    def _describe(self) -> Announcer:
-        announcer = Announcer(self.ledger, self.translator.itch.time)
-        announcer.describe_venue()
-        return announcer
+    def _describe(self) -> ItchWriter:
+        writer = ItchWriter(self.ledger, self.translator.itch.time)
+        writer.describe_venue()
+        return writer
 
     def _reference(self, instrument: Instrument) -> Reference:
         base, quote = self.ledger.asset(instrument.base).spec, self.ledger.asset(instrument.quote).spec

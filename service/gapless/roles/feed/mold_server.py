@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Address, IPv4Network
 
-from gapless.roles.feed.tape import Tape
+from gapless.roles.feed.message_store import MessageStore
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
 
@@ -22,29 +22,29 @@ class Sender:
         self.to_drop = 0  # messages; a sandbox's gap on demand
         self.heartbeat_due_s = 0.0
 
-    def publish(self, tape: Tape, blocks: bytes, count: int, now_s: float) -> None:
+    def publish(self, store: MessageStore, blocks: bytes, count: int, now_s: float) -> None:
         start, dropped = mold.fit_blocks(blocks, 0, len(blocks), self.to_drop)
         self.to_drop -= dropped
-        seq = tape.count - count + 1 + dropped
-        for datagram in mold.datagrams(tape.session.encode(), seq, blocks[start:], mold.ETHERNET_DATAGRAM_BYTES):
+        seq = store.count - count + 1 + dropped
+        for datagram in mold.datagrams(store.session.encode(), seq, blocks[start:], mold.ETHERNET_DATAGRAM_BYTES):
             self.send(datagram)
         self.heartbeat_due_s = now_s + FIRST_HEARTBEAT_S
 
-    def end_session(self, tape: Tape) -> None:
+    def end_session(self, store: MessageStore) -> None:
         for _ in range(END_REPEATS):
-            self.send(mold.header(tape.session.encode(), tape.count + 1, mold.END_OF_SESSION))
+            self.send(mold.header(store.session.encode(), store.count + 1, mold.END_OF_SESSION))
 
-    def on_timer(self, tape: Tape, now_s: float, next_timer_s: float) -> None:
+    def on_timer(self, store: MessageStore, now_s: float, next_timer_s: float) -> None:
         if next_timer_s > self.heartbeat_due_s:
             self.heartbeat_due_s = now_s + HEARTBEAT_S
-            self.send(mold.header(tape.session.encode(), tape.count + 1, 0))
+            self.send(mold.header(store.session.encode(), store.count + 1, 0))
 
 
 class Rewinder:
     """A request's source can be forged, and the answer is 70 times its size. So both who and how often are limited."""
 
-    def __init__(self, tapes: Mapping[str, Tape], networks: list[IPv4Network], per_s: int) -> None:
-        self.tapes = tapes
+    def __init__(self, stores: Mapping[str, MessageStore], networks: list[IPv4Network], per_s: int) -> None:
+        self.stores = stores
         self.networks = networks
         self.allowance = max(1, int(per_s * WINDOW_S))
         self.outcomes = dict.fromkeys(("answered", "malformed", "forbidden", "throttled", "unknown"), 0)
@@ -77,8 +77,8 @@ class Rewinder:
     def _reply(self, request: bytes) -> bytes:
         session = layout.header_session(request, 0)
         seq, wanted = layout.header_sequence(request, 0), layout.header_count(request, 0)
-        tape = self.tapes.get(session.decode("latin-1"))
-        if tape is None or wanted == 0 or not 0 < seq <= tape.count:
+        store = self.stores.get(session.decode("latin-1"))
+        if store is None or wanted == 0 or not 0 < seq <= store.count:
             return b""
-        blocks, count = tape.read(tape.offset(seq), PAYLOAD_BYTES, wanted)
+        blocks, count = store.read(store.offset(seq), PAYLOAD_BYTES, wanted)
         return mold.header(session, seq, count) + blocks

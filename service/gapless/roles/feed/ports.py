@@ -6,9 +6,9 @@ from collections import deque
 from dataclasses import dataclass
 from weakref import WeakSet
 
-from gapless.roles.feed.lobby import Lobby, Visitor
+from gapless.roles.feed.connections import FeedConnection, ReaderRegistry
 from gapless.roles.feed.market import Market
-from gapless.roles.feed.tape import Tape
+from gapless.roles.feed.message_store import MessageStore
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import lookup
 from gapless_protocol.marketdata import depth
@@ -22,14 +22,14 @@ REUSE_PER_COST = 20
 END_OF_SESSION = soup.packet(codes.END_OF_SESSION)
 
 
-class LiveReaders(set["ItchVisitor"]):
-    """Those who are level with the tape. One that falls behind goes back to reading the tape."""
+class LiveReaders(set["ItchConnection"]):
+    """Those who are level with the store. One that falls behind goes back to reading the store."""
 
-    def publish(self, tape: Tape, blocks: bytes) -> None:
+    def publish(self, store: MessageStore, blocks: bytes) -> None:
         packets = to_packets(blocks) if self else b""
         for reader in list(self):
             if reader.can_send():
-                reader.offset = tape.size
+                reader.offset = store.size
                 reader.send(packets)
             else:
                 self.remove(reader)
@@ -39,36 +39,36 @@ class LiveReaders(set["ItchVisitor"]):
             self.pop().finish(END_OF_SESSION)
 
 
-class ItchVisitor(Visitor):
+class ItchConnection(FeedConnection):
     """Heartbeats come only when it has everything, the first of them at once, so that it knows when it is level."""
 
-    tape: Tape
+    store: MessageStore
 
-    def __init__(self, lobby: Lobby, market: Market, live: LiveReaders) -> None:
-        super().__init__(lobby)
+    def __init__(self, registry: ReaderRegistry, market: Market, live: LiveReaders) -> None:
+        super().__init__(registry)
         self.market = market
         self.live = live
         self.offset = 0
 
     def log_in(self, login: soup.Login) -> None:
-        tape = self.market.tapes.get(login.session or self.market.session)
-        if tape is None:
+        store = self.market.stores.get(login.session or self.market.session)
+        if store is None:
             self.reject_session(self.market.session)
             return
-        seq = login.sequence if 0 < login.sequence <= tape.count else tape.count + 1
-        self.tape, self.offset = tape, tape.offset(seq)
-        self.accept(tape.session, seq)
+        seq = login.sequence if 0 < login.sequence <= store.count else store.count + 1
+        self.store, self.offset = store, store.offset(seq)
+        self.accept(store.session, seq)
 
     def take_turn(self) -> bool:
-        if self.market.tapes.get(self.tape.session) is not self.tape:
-            self.dismiss(f"session {self.tape.session} is no longer served")
-        elif self.offset < self.tape.size:
-            blocks, _ = self.tape.read(self.offset, TURN_BYTES)
+        if self.market.stores.get(self.store.session) is not self.store:
+            self.dismiss(f"session {self.store.session} is no longer served")
+        elif self.offset < self.store.size:
+            blocks, _ = self.store.read(self.offset, TURN_BYTES)
             self.offset += len(blocks)
             self.send(to_packets(blocks))
-            if self.offset < self.tape.size:
+            if self.offset < self.store.size:
                 return True
-        if self.tape.ended:
+        if self.store.ended:
             self.finish(END_OF_SESSION)
         else:
             self.live.add(self)
@@ -101,23 +101,23 @@ class Snapshots:
         self._newest: Snapshot | None = None
 
     def get(self) -> Snapshot:
-        tape, newest, started_s = self.market.tape, self._newest, time.monotonic()
-        if newest is not None and newest.session == tape.session:
+        store, newest, started_s = self.market.store, self._newest, time.monotonic()
+        if newest is not None and newest.session == store.session:
             is_cheap = len(newest.packets) <= TURN_BYTES
             is_recent = started_s < newest.reusable_until_s or len(self._held) >= SNAPSHOTS_HELD
-            if newest.seq == tape.count or (is_recent and not is_cheap):
+            if newest.seq == store.count or (is_recent and not is_cheap):
                 return newest
         packets = to_packets(self.market.snapshot())
         now_s = time.monotonic()
-        self._newest = Snapshot(tape.session, tape.count, packets, now_s + REUSE_PER_COST * (now_s - started_s))
+        self._newest = Snapshot(store.session, store.count, packets, now_s + REUSE_PER_COST * (now_s - started_s))
         self._held.add(self._newest)
         self.built += 1
         return self._newest
 
 
-class GlimpseVisitor(Visitor):
-    def __init__(self, lobby: Lobby, snapshots: Snapshots) -> None:
-        super().__init__(lobby)
+class GlimpseConnection(FeedConnection):
+    def __init__(self, registry: ReaderRegistry, snapshots: Snapshots) -> None:
+        super().__init__(registry)
         self.snapshots = snapshots
         self.snapshot: Snapshot | None = None
         self.offset = 0
@@ -144,9 +144,9 @@ class GlimpseVisitor(Visitor):
         return False  # a turn may end inside a packet
 
 
-class LookupVisitor(Visitor):
-    def __init__(self, lobby: Lobby, market: Market, delay_s: float) -> None:
-        super().__init__(lobby)
+class LookupConnection(FeedConnection):
+    def __init__(self, registry: ReaderRegistry, market: Market, delay_s: float) -> None:
+        super().__init__(registry)
         self.market = market
         self.delay_s = delay_s
         self.requests: deque[bytes] = deque()
@@ -162,7 +162,7 @@ class LookupVisitor(Visitor):
             self.dismiss(f"more than {MAX_IN_FLIGHT} lookups await their replies")
         else:
             self.requests.append(payload)
-            self.lobby.enqueue(self)
+            self.registry.enqueue(self)
 
     def take_turn(self) -> bool:
         if self.requests:

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from gapless.config.fields import split_address
 from gapless.domain.states import Position
 from gapless.errors import Refusal
-from gapless.roles.feed import lobby, ports
+from gapless.roles.feed import connections, ports
 from gapless.roles.feed.addresses import mold_group
+from gapless.roles.feed.directory import FeedDirectory
 from gapless.roles.feed.market import Market, Progress
+from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.mold_server import FIRST_HEARTBEAT_S, Rewinder, Sender
-from gapless.roles.feed.store import Store
-from gapless.roles.feed.tape import Tape
 from gapless.rpc import calls as rpc
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
@@ -32,12 +32,12 @@ MAX_DROPPED = 1_000_000_000
 async def start(role: Role) -> None:
     settings = role.home.settings.feed
     metrics = role.serve_metrics(settings.metrics)
-    store = Store(role.home.feed, settings.kept_sessions, settings.checkpoint_reports)
-    market = await _open_market(role, store)
+    directory = FeedDirectory(role.home.feed, settings.kept_sessions, settings.checkpoint_reports)
+    market = await _open_market(role, directory)
     translator = market.translator
     follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)
     follower.add_metrics(metrics)
-    role.spawn(_keep_checkpoints(store, market))
+    role.spawn(_keep_checkpoints(directory, market))
     # What was made while catching up may have been sent before. Readers ask for whatever of it they lack.
     await follower.caught_up.wait()
     while not market.session:
@@ -45,7 +45,7 @@ async def start(role: Role) -> None:
     await Public(role, market, metrics).open()
 
 
-async def _open_market(role: Role, store: Store) -> Market:
+async def _open_market(role: Role, directory: FeedDirectory) -> Market:
     archiver = archiver_client(role.home)
 
     async def can_follow(position: Position) -> bool:
@@ -55,25 +55,25 @@ async def _open_market(role: Role, store: Store) -> Market:
             await fetch_ledger(archiver, partial=True)  # waits, and says for what
             await asyncio.sleep(RETRY_S)
 
-    market = await store.resume(can_follow)
+    market = await directory.resume(can_follow)
     if market is None:
         # The day's messages cannot be made again, so what follows must not go by their session's name.
-        market = Market(store.path, await fetch_ledger(archiver, partial=False), Progress())
+        market = Market(directory.path, await fetch_ledger(archiver, partial=False), Progress())
         market.translator.open_session(names.new_session(secrets.randbelow), False)
-        await store.save(market)
+        await directory.save(market)
         log.warning("new feed session", session=market.session, cause="no checkpoint, and the journal was pruned")
     archiver.close()
     return market
 
 
-async def _keep_checkpoints(store: Store, market: Market) -> None:
+async def _keep_checkpoints(directory: FeedDirectory, market: Market) -> None:
     while True:
         await asyncio.sleep(CHECKPOINT_POLL_S)
-        if store.is_due(market):
+        if directory.is_due(market):
             try:
-                await store.save(market)
+                await directory.save(market)
             except OSError as error:
-                raise Refusal(f"the feed cannot write a checkpoint in {store.path}: {error.strerror}") from None
+                raise Refusal(f"the feed cannot write a checkpoint in {directory.path}: {error.strerror}") from None
 
 
 class Public:
@@ -84,17 +84,17 @@ class Public:
         self.market = market
         self.settings = settings = role.home.settings.feed
         self.has_group = bool(mold_group(role.home.settings))
-        self.lobby = lobby.Lobby(settings.max_readers)
+        self.registry = connections.ReaderRegistry(settings.max_readers)
         self.live = ports.LiveReaders()
         self.snapshots = ports.Snapshots(market)
-        self.rewinder = Rewinder(market.tapes, settings.networks(), settings.requests_per_s)
+        self.rewinder = Rewinder(market.stores, settings.networks(), settings.requests_per_s)
         self.sender = Sender(lambda datagram: self._send(self._group_socket, datagram, self._group))
         self.datagrams = 0
         self.send_errors = 0
         metrics.gauge("sequence", "The last report that this role has applied", lambda: market.ledger.seq)
         metrics.gauge("feed_messages", "ITCH messages of this session", lambda: market.books.seq)
-        metrics.gauge("feed_readers", "TCP connections", lambda: len(self.lobby.visitors))
-        metrics.counter("feed_dismissed_readers", "TCP connections refused or cut off", lambda: self.lobby.dismissed)
+        metrics.gauge("feed_readers", "TCP connections", lambda: len(self.registry.readers))
+        metrics.counter("feed_dismissed_readers", "TCP connections refused or cut off", lambda: self.registry.dismissed)
         metrics.counter("feed_snapshots", "GLIMPSE snapshots built", lambda: self.snapshots.built)
         metrics.counter("feed_sent_datagrams", "Datagrams sent, answers included", lambda: self.datagrams)
         metrics.counter("feed_send_errors", "Datagrams that the system refused to send", lambda: self.send_errors)
@@ -109,10 +109,10 @@ class Public:
         role.loop.add_reader(requests, self._answer_requests, requests)
         market.on_messages, market.on_session_end = self._publish, self._end_session
         delay_s = settings.lookup_delay_ms / 1000
-        await role.listen(settings.soup, lambda: ports.ItchVisitor(self.lobby, market, self.live))
-        await role.listen(settings.glimpse, lambda: ports.GlimpseVisitor(self.lobby, self.snapshots))
-        await role.listen(settings.lookups, lambda: ports.LookupVisitor(self.lobby, market, delay_s))
-        role.every(lobby.TICK_S, self.lobby.tick)
+        await role.listen(settings.soup, lambda: ports.ItchConnection(self.registry, market, self.live))
+        await role.listen(settings.glimpse, lambda: ports.GlimpseConnection(self.registry, self.snapshots))
+        await role.listen(settings.lookups, lambda: ports.LookupConnection(self.registry, market, delay_s))
+        role.every(connections.TICK_S, self.registry.tick)
         if role.home.settings.sandbox:
             await rpc.serve(role, settings.control, CONTROL, {"drop": self._drop})
 
@@ -132,16 +132,16 @@ class Public:
 
     def _beat(self) -> None:
         now_s = time.monotonic()
-        self.sender.on_timer(self.market.tape, now_s, now_s + FIRST_HEARTBEAT_S / 2)
+        self.sender.on_timer(self.market.store, now_s, now_s + FIRST_HEARTBEAT_S / 2)
 
-    def _publish(self, tape: Tape, blocks: bytes, count: int) -> None:
+    def _publish(self, store: MessageStore, blocks: bytes, count: int) -> None:
         if self.has_group:
-            self.sender.publish(tape, blocks, count, time.monotonic())
-        self.live.publish(tape, blocks)
+            self.sender.publish(store, blocks, count, time.monotonic())
+        self.live.publish(store, blocks)
 
-    def _end_session(self, tape: Tape) -> None:
+    def _end_session(self, store: MessageStore) -> None:
         if self.has_group:
-            self.sender.end_session(tape)
+            self.sender.end_session(store)
         self.live.end_session()
 
     def _answer_requests(self, requests: socket.socket) -> None:
@@ -167,4 +167,4 @@ class Public:
         if type(messages) is not int or not 0 <= messages <= MAX_DROPPED:
             raise Refusal(f"the number of messages to drop is {messages!r}; allowed: 0 to {MAX_DROPPED}")
         self.sender.to_drop = messages
-        return rpc.Reply({"session": self.market.session, "first_seq": self.market.tape.count + 1})
+        return rpc.Reply({"session": self.market.session, "first_seq": self.market.store.count + 1})

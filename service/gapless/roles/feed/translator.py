@@ -10,7 +10,7 @@ from gapless.domain.codecs import reports, terms
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.domain.order import Order
-from gapless.roles.feed.announcer import Announcer
+from gapless.roles.feed.itch_writer import ItchWriter
 from gapless.roles.feed.providers import Providers
 from gapless_protocol import codes, mold
 from gapless_protocol.marketdata.kinds import LAST_MESSAGE
@@ -36,7 +36,7 @@ class Translator(Sink):
     def __init__(self, ledger: Ledger, outlet: Outlet, time: i64) -> None:
         self.ledger = ledger
         self.outlet = outlet
-        self.itch = Announcer(ledger, time)
+        self.itch = ItchWriter(ledger, time)
         self.providers = Providers(ledger)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:

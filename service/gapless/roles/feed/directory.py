@@ -1,4 +1,4 @@
-"""The feed's directory: its checkpoints, and the tapes of its last sessions. All of it derives from the journal."""
+"""The feed's directory: its checkpoints, and the stores of its last sessions. All of it derives from the journal."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,14 +12,14 @@ from gapless.journal import checkpoints, files
 from gapless.journal.disk import Directory
 from gapless.journal.upkeep import KEPT_CHECKPOINTS
 from gapless.roles.feed.market import Market, Progress
-from gapless.roles.feed.tape import TapeError
+from gapless.roles.feed.message_store import StoreError
 from gapless.runtime.log import log
 
 LOCK_PATIENCE_S = 2.0
 REPORTS_PER_ORDER = 10  # a checkpoint costs by the order, so a large book makes them rarer
 
 
-class Store:
+class FeedDirectory:
     def __init__(self, path: Path, kept_sessions: int, checkpoint_reports: int) -> None:
         self.path = path
         self.kept_sessions = kept_sessions
@@ -40,7 +40,7 @@ class Store:
                     market = Market(
                         self.path, checkpoint.ledger, msgspec.json.decode(checkpoint.account_index, type=Progress)
                     )
-                except TapeError as error:
+                except StoreError as error:
                     cause = str(error)
                 else:
                     self.saved_seq, self.saved_session = seq, market.session
@@ -59,12 +59,12 @@ class Store:
             progress, seq = market.progress(), market.ledger.seq
             market.ledger.transfers.clear()  # of no use here, and there can be a million
             data = checkpoints.encode(market.ledger, msgspec.json.encode(progress))
-            tapes = [path for tape in market.tapes.values() for path in tape.paths]
-            await asyncio.to_thread(self._write, seq, data, tapes)
+            stores = [path for store in market.stores.values() for path in store.paths]
+            await asyncio.to_thread(self._write, seq, data, stores)
             self.saved_seq, self.saved_session = seq, progress.session
 
-    def _write(self, seq: int, data: bytes, tapes: list[Path]) -> None:
-        for path in tapes:
+    def _write(self, seq: int, data: bytes, stores: list[Path]) -> None:
+        for path in stores:
             file = self.disk.open(path.name, writable=True)
             try:
                 file.sync()
@@ -73,7 +73,9 @@ class Store:
         self.disk.replace(files.name(seq, files.CHECKPOINT), data)
         for old in files.numbers(self.disk, files.CHECKPOINT)[:-KEPT_CHECKPOINTS]:
             self.disk.remove(files.name(old, files.CHECKPOINT))
-        recorded = sorted(self.path.glob("?" * 10 + ".itch"), key=lambda path: (path in tapes, path.stat().st_mtime_ns))
+        recorded = sorted(
+            self.path.glob("?" * 10 + ".itch"), key=lambda path: (path in stores, path.stat().st_mtime_ns)
+        )
         for expired in recorded[: -self.kept_sessions]:
             for path in self.path.glob(f"{expired.stem}.i*"):
                 path.unlink()

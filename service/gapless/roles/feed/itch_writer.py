@@ -40,7 +40,7 @@ def public_state(ledger: Ledger, instrument: Instrument) -> tuple[i64, str]:
 
 
 @final
-class Announcer:
+class ItchWriter:
     def __init__(self, ledger: Ledger, time: i64) -> None:
         self.ledger = ledger
         self.time = time  # nanoseconds from the venue's midnight

@@ -22,55 +22,55 @@ REST_PER_WORK = 2
 LONGEST_REST_S = 0.02
 
 
-class Lobby:
+class ReaderRegistry:
     """Whatever is not live (a replay, a snapshot, a lookup) is done in small turns, in a third of the time at most."""
 
     def __init__(self, max_readers: int) -> None:
         self.max_readers = max_readers
-        self.visitors: set[Visitor] = set()
+        self.readers: set[FeedConnection] = set()
         self.dismissed = 0
         self._hosts: Counter[str] = Counter()
-        self._queue: OrderedDict[Visitor, None] = OrderedDict()
+        self._queue: OrderedDict[FeedConnection, None] = OrderedDict()
         self._scheduled = False
         self._worked_s = 0.0
 
-    def admit(self, visitor: "Visitor") -> str:
+    def admit(self, reader: "FeedConnection") -> str:
         """Returns the objection, if there is one."""
-        if len(self.visitors) >= self.max_readers:
+        if len(self.readers) >= self.max_readers:
             return f"the feed has its {self.max_readers} readers (feed.max_readers)"
-        if not visitor.host.startswith("127.") and self._hosts[visitor.host] >= self.max_readers // 4:
+        if not reader.host.startswith("127.") and self._hosts[reader.host] >= self.max_readers // 4:
             return f"one host may have {self.max_readers // 4} connections (a quarter of feed.max_readers)"
-        self.visitors.add(visitor)
-        self._hosts[visitor.host] += 1
+        self.readers.add(reader)
+        self._hosts[reader.host] += 1
         return ""
 
-    def leave(self, visitor: "Visitor") -> None:
-        self._queue.pop(visitor, None)
-        if visitor in self.visitors:
-            self.visitors.remove(visitor)
-            self._hosts[visitor.host] -= 1
-            if not self._hosts[visitor.host]:
-                del self._hosts[visitor.host]
+    def leave(self, reader: "FeedConnection") -> None:
+        self._queue.pop(reader, None)
+        if reader in self.readers:
+            self.readers.remove(reader)
+            self._hosts[reader.host] -= 1
+            if not self._hosts[reader.host]:
+                del self._hosts[reader.host]
 
-    def enqueue(self, visitor: "Visitor") -> None:
-        self._queue[visitor] = None
+    def enqueue(self, reader: "FeedConnection") -> None:
+        self._queue[reader] = None
         if not self._scheduled:
             self._scheduled = True
             asyncio.get_running_loop().call_soon(self._give_turn)
 
     def tick(self) -> None:
         now_s = time.monotonic()
-        for visitor in list(self.visitors):
-            visitor.tick(now_s)
+        for reader in list(self.readers):
+            reader.tick(now_s)
 
     def _give_turn(self) -> None:
         if not self._queue:
             self._scheduled = False
             return
-        visitor, _ = self._queue.popitem(last=False)
+        reader, _ = self._queue.popitem(last=False)
         started_s = time.monotonic()
-        if visitor.can_send() and visitor.take_turn():
-            self._queue[visitor] = None
+        if reader.can_send() and reader.take_turn():
+            self._queue[reader] = None
         self._worked_s += time.monotonic() - started_s
         rest_s = 0.0
         if self._worked_s >= WORK_S:
@@ -78,13 +78,13 @@ class Lobby:
         asyncio.get_running_loop().call_later(rest_s, self._give_turn)
 
 
-class Visitor(asyncio.Protocol):
+class FeedConnection(asyncio.Protocol):
     """Any user name and password will do. One that stops reading is simply sent no more until it reads again."""
 
     transport: asyncio.Transport
 
-    def __init__(self, lobby: Lobby) -> None:
-        self.lobby = lobby
+    def __init__(self, registry: ReaderRegistry) -> None:
+        self.registry = registry
         self.host = ""
         self.logged_in = False
         self.sent_s = self.heard_s = time.monotonic()
@@ -113,11 +113,11 @@ class Visitor(asyncio.Protocol):
         # Left to itself, the kernel would take megabytes for each reader that has stalled.
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, UNSENT_BYTES)
         self.host = (transport.get_extra_info("peername") or ("",))[0]
-        if objection := self.lobby.admit(self):
+        if objection := self.registry.admit(self):
             self.dismiss(objection)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.lobby.leave(self)
+        self.registry.leave(self)
 
     def pause_writing(self) -> None:
         self._full = True
@@ -125,7 +125,7 @@ class Visitor(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._full = False
         if self.logged_in:
-            self.lobby.enqueue(self)
+            self.registry.enqueue(self)
 
     def data_received(self, data: bytes) -> None:
         self.heard_s = time.monotonic()
@@ -148,7 +148,7 @@ class Visitor(asyncio.Protocol):
         self.logged_in = True
         self.deadline_s = float("inf")
         self.send(soup.login_accepted(session, seq))
-        self.lobby.enqueue(self)
+        self.registry.enqueue(self)
 
     def reject_session(self, current: str) -> None:
         self.finish(soup.login_rejected(codes.SESSION_UNAVAILABLE, f"the current session is {current}"))
@@ -163,7 +163,7 @@ class Visitor(asyncio.Protocol):
 
     def dismiss(self, reason: str) -> None:
         log.warning("reader dismissed", peer=self.host, cause=reason)
-        self.lobby.dismissed += 1
+        self.registry.dismissed += 1
         self.send(soup.debug(reason))
         self.transport.abort()
 

@@ -13,11 +13,11 @@ ENTRY_BYTES = 8
 LONGEST_BLOCK = BLOCK_SIZE + max(LENGTHS)
 
 
-class TapeError(Refusal):
+class StoreError(Refusal):
     pass
 
 
-class Tape:
+class MessageStore:
     def __init__(self, directory: Path, session: str, count: int = 0, size: int = 0) -> None:
         """Keeps the first `count` messages, which take `size` bytes, and cuts what follows them."""
         self.session = session
@@ -28,11 +28,11 @@ class Tape:
         try:
             self._file, self._index = (path.open("a+b") for path in self.paths)
         except OSError as error:
-            raise TapeError(f"the feed cannot open {error.filename}: {error.strerror}") from None
+            raise StoreError(f"the feed cannot open {error.filename}: {error.strerror}") from None
         for file, kept in ((self._file, size), (self._index, -(-count // STRIDE) * ENTRY_BYTES)):
             if os.fstat(file.fileno()).st_size < kept:
                 self.close()
-                raise TapeError(f"{file.name} is shorter than the {kept} bytes that were synced")
+                raise StoreError(f"{file.name} is shorter than the {kept} bytes that were synced")
             file.truncate(kept)
 
     def append(self, blocks: bytes, count: int) -> None:
@@ -46,7 +46,7 @@ class Tape:
             self._index.flush()
         except OSError as error:
             # Not left as an OSError, which a role takes for one connection's failure and survives.
-            raise TapeError(
+            raise StoreError(
                 f"the feed cannot write {self.paths[0]}: {error.strerror}; make room and start it"
             ) from None
         self.count += count
