@@ -27,7 +27,7 @@ demo: install
 # Compiled integers wrap and interpreted ones do not, so the cores are tested both ways.
 test: install
 	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile $(ARGS)
-	$(MAKE) test-source ARGS="tests/protocol tests/ledger tests/engine"
+	$(MAKE) test-source ARGS="tests/protocol tests/domain tests/engine"
 
 test-source: .venv/tools
 	PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service $(BIN)/pytest -q -n $(WORKERS) --dist loadfile $(ARGS)

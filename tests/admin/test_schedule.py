@@ -51,7 +51,7 @@ class Venue:
         due = Scheduler(self).due(snapshot.load(snapshot.dump(self.ledger)), moment(text))
         self.make(*due)
         assert Scheduler(self).due(self.ledger, moment(text)) == []
-        steps = [change for change in due if not isinstance(change, changes.Remembered)]
+        steps = [change for change in due if not isinstance(change, changes.MemoSet)]
         return [getattr(change, "phase", type(change).__name__) for change in steps]
 
 

@@ -113,7 +113,7 @@ class Witness:
         owed, day = defaultdict(list), ""
         for report in self.stream:
             kind = reports.header_kind(report, 0)
-            if kind < kinds.FIRST_SILENT:
+            if kinds.is_for_client(kind):
                 out = BytesWriter()
                 write_reply(out, report, 0)
                 owed[day, reports.header_account(report, 0)].append(out.getvalue()[framing.HEADER_SIZE :])

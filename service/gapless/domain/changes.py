@@ -39,18 +39,20 @@ SELF_TRADE: dict[SelfTrade, int] = {
 }
 
 
-class Change(Struct, tag=True, frozen=True, kw_only=True):
+class Change(Struct, frozen=True, kw_only=True):
+    """Journals store each subclass's tag, so a tag never changes."""
+
     actor: Text = ""  # who made it
 
 
-class AssetSet(Change, frozen=True):
+class AssetSet(Change, tag="AssetSet", frozen=True):
     asset: Number
     name: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9._-]{0,7}\Z")]
     decimals: Annotated[int, Meta(ge=0, le=limits.MAX_DECIMALS)]
     listed: bool = True  # a delisted asset can be withdrawn, but not deposited
 
 
-class InstrumentSet(Change, frozen=True):
+class InstrumentSet(Change, tag="InstrumentSet", frozen=True):
     instrument: Number
     symbol: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9./_-]{0,7}\Z")]
     base: Number
@@ -68,7 +70,7 @@ class InstrumentSet(Change, frozen=True):
     listed: bool = True  # delisting cancels its orders, is final, and frees the symbol
 
 
-class AccountSet(Change, frozen=True):
+class AccountSet(Change, tag="AccountSet", frozen=True):
     """A limit of 0 is no limit."""
 
     account: Number
@@ -84,7 +86,7 @@ class AccountSet(Change, frozen=True):
     suspended: bool = False  # blocked, and logged out too
 
 
-class Transfer(Change, frozen=True):
+class Transfer(Change, tag="Transfer", frozen=True):
     """A deposit, or with a negative amount a withdrawal."""
 
     id: Annotated[str, Meta(min_length=1, max_length=64)]
@@ -93,32 +95,32 @@ class Transfer(Change, frozen=True):
     amount: Annotated[int, Meta(ge=-limits.MAX_SUPPLY, le=limits.MAX_SUPPLY)]
 
 
-class ReferenceSet(Change, frozen=True):
+class ReferenceSet(Change, tag="ReferenceSet", frozen=True):
     instrument: Number
     price: Price
 
 
-class PhaseSet(Change, frozen=True):
+class PhaseSet(Change, tag="PhaseSet", frozen=True):
     instrument: Number
     phase: Phase
     reason: Annotated[str, Meta(pattern=r"^[A-Z0-9]{0,4}\Z")] = ""  # ITCH's code
     until_ns: Annotated[int, Meta(ge=0, lt=2**62 - 1)] = 0  # if not 0, when the auction crosses by itself
 
 
-class VenueSet(Change, frozen=True):
+class VenueSet(Change, tag="VenueSet", frozen=True):
     mode: Mode = "open"
     withdrawals: bool = True
 
 
-class DayEnded(Change, frozen=True):
+class DayEnded(Change, tag="DayEnded", frozen=True):
     pass
 
 
-class DayStarted(Change, frozen=True):
+class DayStarted(Change, tag="DayStarted", frozen=True):
     session: Session
 
 
-class OrdersCanceled(Change, frozen=True):
+class OrdersCanceled(Change, tag="OrdersCanceled", frozen=True):
     """The operator cancels the orders that match; 0 matches all."""
 
     account: Number = 0
@@ -126,34 +128,34 @@ class OrdersCanceled(Change, frozen=True):
     ref: Number = 0
 
 
-class Noted(Change, frozen=True):
+class Noted(Change, tag="Noted", frozen=True):
     """Records what changed outside the journal, such as a password."""
 
     text: Annotated[str, Meta(max_length=160)]
     account: Number = 0
 
 
-class Remembered(Change, frozen=True):
+class MemoSet(Change, tag="Remembered", frozen=True):
     """What the admin API must still know after a restart, such as the last moment of the schedule that it acted on."""
 
     key: Annotated[str, Meta(max_length=64)]
     text: Annotated[str, Meta(max_length=600)]
 
 
-class Joined(Change, frozen=True):
+class Joined(Change, tag="Joined", frozen=True):
     """A source's first command."""
 
     role: Text
     address: Annotated[str, Meta(max_length=260)] = ""  # of a gateway's control link
 
 
-class Retired(Change, frozen=True):
+class Retired(Change, tag="Retired", frozen=True):
     """A source has been gone for the grace time: its accounts are released and its commands refused."""
 
     source: Number
 
 
-class TermStarted(Change, frozen=True):
+class TermStarted(Change, tag="TermStarted", frozen=True):
     term: Number
     identity: Annotated[str, Meta(pattern=r"^[0-9A-Z]{4}\Z")]
     partition: Number = 0
@@ -162,7 +164,7 @@ class TermStarted(Change, frozen=True):
     id_floor: Count = 0  # order and trade numbers go on above it
 
 
-class Refused(Change, frozen=True):
+class Refused(Change, tag="Refused", frozen=True):
     """The answer to a change or an attach that took no effect."""
 
     reason: str
@@ -181,7 +183,7 @@ AnyChange = (
     | DayStarted
     | OrdersCanceled
     | Noted
-    | Remembered
+    | MemoSet
     | Joined
     | Retired
     | TermStarted

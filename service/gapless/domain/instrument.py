@@ -63,12 +63,12 @@ class Instrument:
         self.indicative: tuple[i64, i64, i64] = (0, 0, 0)  # price, paired, imbalance
         self.band_low: i64 = 0  # orders are rejected outside the band
         self.band_high: i64 = codes.MAX_PRICE
-        self.calm_low: i64 = 0  # trading pauses rather than leave the calm range
-        self.calm_high: i64 = codes.MAX_PRICE
+        self.volatility_low: i64 = 0  # trading pauses rather than trade outside these limits
+        self.volatility_high: i64 = codes.MAX_PRICE
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines; see gapless.domain.lookahead."""
-        return self.step_value + self.collar + self.mark + self.calm_high
+        return self.step_value + self.collar + self.mark + self.volatility_high
 
     def configure(self, spec: InstrumentSet) -> None:
         self.spec = spec
@@ -135,10 +135,10 @@ class Instrument:
             return max(self.tick, min(anchor + reach, codes.MAX_PRICE) // self.tick * self.tick)
         return max(self.tick, min(anchor - reach + self.tick - 1, codes.MAX_PRICE) // self.tick * self.tick)
 
-    def is_calm(self, price: i64, reference: i64) -> bool:
+    def is_within_volatility(self, price: i64, reference: i64) -> bool:
         """Whether a trade at `price` would not pause trading, if `reference` were the reference price."""
         if reference == self.reference:
-            return self.calm_low <= price <= self.calm_high
+            return self.volatility_low <= price <= self.volatility_high
         low, high = _around(reference, self.spec.volatility)
         return low <= price <= high
 
@@ -147,7 +147,7 @@ class Instrument:
 
     def _place_bands(self) -> None:
         self.band_low, self.band_high = _around(self.reference, self.spec.band)
-        self.calm_low, self.calm_high = _around(self.reference, self.spec.volatility)
+        self.volatility_low, self.volatility_high = _around(self.reference, self.spec.volatility)
 
 
 def _around(reference: i64, share: i64) -> tuple[i64, i64]:

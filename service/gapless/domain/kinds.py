@@ -2,6 +2,8 @@
 
 from typing import Final
 
+from mypy_extensions import i64
+
 # Commands about an account, which only the source that owns it may send
 ENTER: Final = 1
 REPLACE: Final = 2
@@ -21,7 +23,7 @@ MARK: Final = 34  # does nothing; its answer marks a point in the stream
 TICK: Final = 35
 POISONED: Final = 0x80  # set on the kind of a command that crashed the engine
 
-# Reports that become exactly one OUCH message
+# Reports that become exactly one message to their client
 ACCEPTED: Final = 1
 REPLACED: Final = 2
 CARRIED: Final = 3  # an order of an earlier day, announced again
@@ -37,7 +39,6 @@ DISABLED: Final = 12
 ENABLED: Final = 13
 DAY_EVENT: Final = 14
 # Reports that no client hears
-FIRST_SILENT: Final = 32
 IGNORED: Final = 32
 MOVED: Final = 33  # an order came to rest after trading, or a stop was triggered
 FEE: Final = 34
@@ -71,3 +72,39 @@ CLOSED: Final = 0x58  # X
 
 ENGINE_SOURCE: Final = 1
 FEE_ACCOUNT: Final = 1
+
+
+def _table(*members: int) -> bytes:
+    """One byte for each possible kind. Compiled, reading it is quicker than asking a set."""
+    return bytes([kind in members for kind in range(256)])
+
+
+_ACCOUNT_COMMANDS: Final = _table(
+    ENTER, REPLACE, CANCEL, MODIFY, REJECT, QUERY, MASS_CANCEL, DISABLE, ENABLE, DETACH, RELEASE
+)
+_CLIENT_REPORTS: Final = _table(
+    *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
+    *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT),
+)
+
+
+def needs_owner(command: i64) -> bool:
+    return _ACCOUNT_COMMANDS[command] != 0
+
+
+def carries_order(command: i64) -> bool:
+    return command == ENTER or command == REPLACE
+
+
+def is_for_client(report: i64) -> bool:
+    return _CLIENT_REPORTS[report] != 0
+
+
+def places_order(report: i64) -> bool:
+    """Whether it has the layout PLACED."""
+    return report == ACCEPTED or report == REPLACED or report == CARRIED
+
+
+def reduces_order(report: i64) -> bool:
+    """Whether it has the layout REDUCED."""
+    return report == CANCELED or report == MODIFIED or report == PREVENTED

@@ -26,7 +26,7 @@ class InvariantError(Exception):
 
 @final
 class Source:
-    """One life of a gateway, or of anything else that sends commands."""
+    """A sender of commands, such as a gateway. Each restart of it is a new source."""
 
     def __init__(self, number: i64, role: str, address: str) -> None:
         self.number = number
@@ -170,7 +170,7 @@ class Ledger(Sink):
                 instrument.record_trade(reports.executed_price(data, at), reports.executed_quantity(data, at))
         elif kind == kinds.MOVED or kind == kinds.REFILLED:
             self.last_order_id = max(self.last_order_id, reports.moved_order_id(data, at))
-        elif kind >= kinds.INDICATIVE:
+        elif kind == kinds.CHANGED or kind == kinds.INDICATIVE or kind == kinds.CROSSED:
             self._apply_to_venue(kind, data, at)
         source = reports.header_source(data, at)
         if source:
@@ -188,11 +188,11 @@ class Ledger(Sink):
             account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
             leg += reports.LEG_SIZE
         kind = reports.header_kind(data, at)
-        if kind < kinds.FIRST_SILENT:
+        if kinds.is_for_client(kind):
             account.sent += 1
         if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
             self._place(account, data, at)
-        elif kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
+        elif kinds.reduces_order(kind):
             order = _open_order(account, reports.reduced_ref(data, at))
             order.side = reports.reduced_side(data, at)
             if kind == kinds.PREVENTED:
@@ -323,7 +323,7 @@ class Ledger(Sink):
             self.day_open = False
         elif isinstance(change, changes.DayStarted):
             self._start_day(change.session)
-        elif isinstance(change, changes.Remembered):
+        elif isinstance(change, changes.MemoSet):
             if not self.partial:
                 self.memos[change.key] = change.text
         elif isinstance(change, changes.Joined):

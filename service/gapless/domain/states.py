@@ -17,11 +17,11 @@ class Position(Struct, frozen=True):
     seq: int = 0
 
 
-class State(Struct, tag=True):
-    pass
+class State(Struct):
+    """Checkpoints store each subclass's tag, so a tag never changes."""
 
 
-class VenueState(State):
+class VenueState(State, tag="VenueState"):
     version: int
     seq: int
     time_ns: int
@@ -35,23 +35,23 @@ class VenueState(State):
     partitions: int
 
 
-class TermState(State):
+class TermState(State, tag="TermState"):
     start: Position  # of the term's first report
 
 
-class SourceState(State):
+class SourceState(State, tag="SourceState"):
     source: int
     role: str
     address: str
     last_number: int
 
 
-class AssetState(State):
+class AssetState(State, tag="AssetState"):
     spec: AssetSet
     supply: int
 
 
-class InstrumentState(State):
+class InstrumentState(State, tag="InstrumentState"):
     spec: InstrumentSet
     phase: PhaseSet
     reference: int
@@ -63,7 +63,7 @@ class InstrumentState(State):
     indicative: tuple[int, int, int]
 
 
-class AccountState(State):
+class AccountState(State, tag="AccountState"):
     spec: AccountSet
     last_ref: int
     sent: int
@@ -71,11 +71,11 @@ class AccountState(State):
     disabled: bool
 
 
-class TransfersState(State):
+class TransfersState(State, tag="TransfersState"):
     transfers: list[tuple[str, tuple[int, int, int]]]  # id: account, asset, amount
 
 
-class MemoState(State):
+class MemoState(State, tag="MemoState"):
     key: str
     text: str
 

@@ -31,7 +31,7 @@ class Executor:
         self.entry = OrderEntry(self.market)
         self.entry.note_venue()
         self.operations = Operations(self.entry)
-        self.running_number: i64 = 0  # names the culprit if a command raises
+        self.running_number: i64 = 0  # tells which command raised, if one does
         self.executed: i64 = 0
         self.watcher: Callable[[int, int], None] | None = None  # hears each command's source and number first
 
@@ -81,7 +81,7 @@ class Executor:
     def _run(self, source: i64, batch: bytes, at: i64) -> None:
         kind = commands.header_kind(batch, at)
         account = self.ledger.account(commands.header_account(batch, at))
-        if kind < kinds.ATTACH:
+        if kinds.needs_owner(kind):
             if account is not None and account.owner == source:
                 self.entry.execute(kind, account, batch, at)
         elif kind == kinds.ATTACH:
@@ -92,14 +92,15 @@ class Executor:
             self.operations.change(commands.change_json(batch, at), source, funds_checked)
         elif kind == kinds.TICK:
             self.operations.tick()
-        elif kind >= kinds.POISONED + kinds.ATTACH:
-            self.operations.refuse("this command crashed the engine, and was set aside")
-        elif kind >= kinds.POISONED and account is not None and account.owner == source:
-            self.entry.refuse_poisoned(kind - kinds.POISONED, account, batch, at)
+        elif kind & kinds.POISONED:
+            if not kinds.needs_owner(kind - kinds.POISONED):
+                self.operations.refuse("this command crashed the engine, and was set aside")
+            elif account is not None and account.owner == source:
+                self.entry.refuse_poisoned(kind - kinds.POISONED, account, batch, at)
 
 
 def _is_join(batch: bytes) -> bool:
-    """A join travels alone."""
+    """A join must be the only command of its batch."""
     at: i64 = commands.BATCH_SIZE
     return (
         len(batch) > at

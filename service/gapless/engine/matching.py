@@ -189,7 +189,7 @@ class Market:
             maker = opposite.first()
             if maker.account == order.account and strategy != codes.ALLOW_SELF_TRADE:
                 self._prevent(maker, order, strategy)
-            elif instrument.calm_low <= maker.price <= instrument.calm_high:
+            elif instrument.volatility_low <= maker.price <= instrument.volatility_high:
                 quantity = min(order.open, maker.shown or maker.open)
                 self.trade(instrument, maker, order, quantity, maker.price, codes.CONTINUOUS)
             else:
@@ -236,7 +236,7 @@ class Market:
             while maker is not None and wanted > 0 and not blocked:
                 if maker.account == order.account and strategy != codes.ALLOW_SELF_TRADE:
                     blocked = strategy != codes.CANCEL_OLDEST
-                elif instrument.is_calm(maker.price, reference):
+                elif instrument.is_within_volatility(maker.price, reference):
                     reference = reference or maker.price  # the first trade ever sets it
                     wanted -= maker.shown or maker.open
                     reserve += maker.open - (maker.shown or maker.open)

@@ -10,7 +10,7 @@ from gapless.domain.account import Account
 from gapless.domain.order import Order
 from gapless.engine import auction
 from gapless.engine.order_entry import OrderEntry
-from gapless.engine.vetting import objection
+from gapless.engine.validation import refusal_reason
 from gapless_protocol import codes
 from gapless_protocol.reorder import NEVER
 
@@ -78,7 +78,7 @@ class Operations:
             return changes.Refused("only the engine makes this change")
         if isinstance(change, changes.Joined) and source in self.ledger.sources:
             return changes.Refused("this source has joined already")
-        reason = objection(self.ledger, change)
+        reason = refusal_reason(self.ledger, change)
         if not reason and isinstance(change, changes.PhaseSet) and self.entry.venue_rejection:
             book = self.market.book(change.instrument)
             if auction.would_trade(book, changes.PHASES[change.phase]):
@@ -97,7 +97,7 @@ class Operations:
         unchecked = transfer.amount < 0 and account is not None and account.owner != source
         if unchecked and account is not None and (account.owner != 0 or self.ledger.partitions > 1):
             return changes.Refused("the gateway that owns the account must check the withdrawal", "owned")
-        reason = objection(self.ledger, transfer)
+        reason = refusal_reason(self.ledger, transfer)
         if not reason and not funds_checked:
             reason = "insufficient funds, counting every open order and those in flight"
         return changes.Refused(reason) if reason else None

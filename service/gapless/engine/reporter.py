@@ -154,7 +154,7 @@ class Reporter:
     def _begin(self, kind: i64, account: Account, legs: i64, size: i64) -> None:
         self._header(self.out, kind, account.number, legs, size)
         self.ledger.seq += 1
-        if kind < kinds.FIRST_SILENT:
+        if kinds.is_for_client(kind):
             account.sent += 1
 
     def _header(self, out: BytesWriter, kind: i64, account: i64, legs: i64, size: i64) -> None:

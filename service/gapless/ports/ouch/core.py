@@ -167,7 +167,7 @@ class Gateway(Sink):
 
     def _tell(self, connection: Connection, data: bytes, at: i64) -> None:
         kind = reports.header_kind(data, at)
-        if kind < kinds.FIRST_SILENT:
+        if kinds.is_for_client(kind):
             replies.write_reply(connection.out, data, at)
             self.sessions.note_output(connection)
             if kind == kinds.REJECTED:

@@ -50,7 +50,7 @@ class Replays:
         out = BytesWriter()
         at: i64 = 0
         while at < len(blocks):
-            if reports.header_kind(blocks, at) < kinds.FIRST_SILENT:
+            if kinds.is_for_client(reports.header_kind(blocks, at)):
                 connection.cursor_message += 1
                 if connection.cursor_message >= connection.wanted_message:
                     write_reply(out, blocks, at)

@@ -19,10 +19,10 @@ DAY_NS: Final = 86_400_000_000_000
 
 
 def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
-    """The report's kind is below FIRST_SILENT."""
+    """The report is one that its client hears."""
     kind = reports.header_kind(data, at)
     time = (reports.header_time(data, at) + reports.header_zone(data, at) * QUARTER_HOUR_NS) % DAY_NS
-    if kind <= kinds.CARRIED:
+    if kinds.places_order(kind):
         _write_placed(out, kind, time, data, at)
     elif kind == kinds.CANCELED:
         _begin(out, ouch.CANCELED_SIZE)

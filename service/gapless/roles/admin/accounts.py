@@ -10,7 +10,7 @@ from msgspec import UNSET, structs
 from gapless.domain import changes, limits
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
-from gapless.engine.vetting import objection
+from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
 from gapless.roles.accounts.passwords import check_password
 from gapless.roles.admin import bodies, decimals, views
@@ -152,7 +152,7 @@ def edited(spec: changes.AccountSet, edit: bodies.AccountEdit, actor: str) -> ch
 
 
 def vet(ledger: Ledger, spec: changes.AccountSet) -> None:
-    if reason := objection(ledger, spec):
+    if reason := refusal_reason(ledger, spec):
         raise Refusal(reason)
     require_unambiguous(ledger, spec)
 

@@ -99,7 +99,7 @@ class _Plan:
     def batch(self) -> list[changes.Change]:
         made: list[changes.Change] = [*self.accounts, *self.deposits]
         if self.deposits and self._memo_key not in self._ledger.memos:
-            made.append(changes.Remembered(self._memo_key, self.deposits[0].id, actor=self._actor))
+            made.append(changes.MemoSet(self._memo_key, self.deposits[0].id, actor=self._actor))
         return made
 
     def require_room(self, asset: changes.AssetSet) -> None:

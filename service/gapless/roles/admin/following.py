@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 from gapless.config.admin import InstrumentSettings
 from gapless.domain import changes
 from gapless.domain.ledger import Ledger
-from gapless.engine.vetting import objection
+from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
 from gapless.roles.admin import seeding
 from gapless.roles.admin.errors import DivergedError
@@ -151,7 +151,7 @@ class Follower:
 
     async def _submit(self, made: list[changes.Change]) -> None:
         self._unsure = True
-        memo = changes.Remembered(MEMO, msgspec.json.encode(self._newest).decode(), actor=ACTOR)
+        memo = changes.MemoSet(MEMO, msgspec.json.encode(self._newest).decode(), actor=ACTOR)
         await self._office.desk.submit([*made, memo])
         self._unsure = False
 
@@ -164,7 +164,7 @@ def _known(ledger: Ledger, spec: Spec) -> Spec | None:
 def _is_due(ledger: Ledger, spec: Spec) -> bool:
     known = _known(ledger, spec)
     # An asset stays listed here while an instrument trades it, which is harmless: deposits go to partition 0.
-    return known != spec and not (known and isinstance(spec, changes.AssetSet) and objection(ledger, spec))
+    return known != spec and not (known and isinstance(spec, changes.AssetSet) and refusal_reason(ledger, spec))
 
 
 def clash(ledger: Ledger, spec: Spec) -> str:

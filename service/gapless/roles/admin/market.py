@@ -10,7 +10,7 @@ from gapless.config.admin import AssetSettings, InstrumentSettings
 from gapless.domain import changes, limits
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
-from gapless.engine.vetting import objection
+from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
 from gapless.roles.admin import bodies, decimals, views
 from gapless.roles.admin.errors import InvalidError
@@ -150,7 +150,7 @@ def listing(ledger: Ledger, entry: InstrumentSettings, phase: changes.Phase, act
 def editing(ledger: Ledger, spec: changes.InstrumentSet, values: Mapping[str, Any], actor: str) -> list[changes.Change]:
     """The changes that give an instrument these values. They are vetted, so that none is refused after another."""
     spec = structs.replace(with_values(ledger, spec, values), actor=actor)
-    if reason := objection(ledger, spec):
+    if reason := refusal_reason(ledger, spec):
         raise Refusal(reason)
     if "reference" not in values:
         return [spec]

@@ -51,15 +51,15 @@ class Placement:
         return made
 
 
-def record(symbol: str, partition: int, actor: str) -> changes.Remembered:
-    return changes.Remembered(MEMO + symbol, str(partition), actor=actor)
+def record(symbol: str, partition: int, actor: str) -> changes.MemoSet:
+    return changes.MemoSet(MEMO + symbol, str(partition), actor=actor)
 
 
 async def release(office: Office, actor: str, symbol: str) -> None:
     """Refuses unless the symbol is not listed on this partition, and no listing of it is on its way."""
     async with office.editing_market:
         # A listing that the engine did not answer in time comes before this change.
-        await office.desk.make(changes.Remembered("released", symbol, actor=actor))
+        await office.desk.make(changes.MemoSet("released", symbol, actor=actor))
         ledger = office.desk.ledger()
         if pack_symbol(symbol) in ledger.symbols:
             raise Refusal(f"{symbol} is listed already, on partition {ledger.position().partition}; delist it first")

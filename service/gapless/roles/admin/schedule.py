@@ -112,8 +112,8 @@ class Scheduler:
     def _acted_s(self, ledger: Ledger, key: str) -> int:
         return int(ledger.memos.get(key, "0").partition(" ")[0])
 
-    def _memo(self, key: str, moment: Moment) -> changes.Remembered:
-        return changes.Remembered(key, f"{moment.at_s} {self._edition}", actor=SCHEDULE)
+    def _memo(self, key: str, moment: Moment) -> changes.MemoSet:
+        return changes.MemoSet(key, f"{moment.at_s} {self._edition}", actor=SCHEDULE)
 
 
 def _is_ours(spec: changes.PhaseSet) -> bool:

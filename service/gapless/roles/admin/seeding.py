@@ -12,7 +12,7 @@ import msgspec
 from gapless.config.admin import AssetSettings, InstrumentSettings
 from gapless.domain import changes, snapshot
 from gapless.domain.ledger import Ledger
-from gapless.engine.vetting import objection
+from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
 from gapless.roles.admin import market
 from gapless.roles.admin.office import Office, find_instrument, stated
@@ -56,7 +56,7 @@ def _planned(office: Office, assets: tuple[AssetSettings, ...], instruments: tup
 async def _carry_out(office: Office, plan: "Plan") -> "Plan":
     await office.desk.make(*plan.made)
     if plan.made:
-        log.info("gapless.toml applied", entries=sum(isinstance(change, changes.Remembered) for change in plan.made))
+        log.info("gapless.toml applied", entries=sum(isinstance(change, changes.MemoSet) for change in plan.made))
     return plan
 
 
@@ -119,11 +119,11 @@ class Plan:
         known = self._draft.asset_names.get(entry.name)
         number = len(self._draft.assets) + 1 if known is None else known.spec.asset
         spec = changes.AssetSet(number, entry.name, entry.decimals, actor=ACTOR)
-        if reason := objection(self._draft, spec):
+        if reason := refusal_reason(self._draft, spec):
             raise Refusal(reason)
         if known is None:
             self._draft.configure_asset(spec)
-            self.made += [spec, changes.Remembered(key, "", actor=ACTOR)]
+            self.made += [spec, changes.MemoSet(key, "", actor=ACTOR)]
         elif not known.spec.listed:
             self.differences.append(f"{key} was delisted by {known.spec.actor}, and stays so")
 
@@ -141,7 +141,7 @@ class Plan:
         if made:
             assert isinstance(made[0], changes.InstrumentSet)
             self._draft.configure_instrument(made[0])
-            self.made += [*made, changes.Remembered(key, msgspec.json.encode(values).decode(), actor=ACTOR)]
+            self.made += [*made, changes.MemoSet(key, msgspec.json.encode(values).decode(), actor=ACTOR)]
         self.taken.append(entry)
 
     def compare(self, entry: InstrumentSettings) -> None:
@@ -165,7 +165,7 @@ class Plan:
         values = stated(entry)
         written = self._as_written(spec, entry)
         if any(values[name] != before.get(name) for name in ("base", "quote", "lot")) and (
-            reason := objection(self._draft, written)
+            reason := refusal_reason(self._draft, written)
         ):
             raise Refusal(reason)
         # A line that was taken out goes back to its default, which is what `written` has for it.

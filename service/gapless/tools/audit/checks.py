@@ -188,10 +188,10 @@ def _mean_the_same(stored: bytes, again: bytes) -> bool:
 def order_refs(data: bytes, at: i64) -> tuple[i64, i64]:
     """The UserRefNum of the report's order before it and after it; 0 where there is none."""
     kind = reports.header_kind(data, at)
-    if kind <= kinds.CARRIED:
+    if kinds.places_order(kind):
         return reports.placed_old_ref(data, at), terms.terms_ref(data, at + reports.PLACED_SIZE)
     ref: i64 = 0
-    if kind <= kinds.PREVENTED:
+    if kinds.reduces_order(kind):
         ref = reports.reduced_ref(data, at)
     elif kind == kinds.EXECUTED:
         ref = reports.executed_ref(data, at)

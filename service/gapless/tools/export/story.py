@@ -23,7 +23,7 @@ def lines(story: Story, words: Words) -> Iterator[str]:
 
 def _event(report: bytes, words: Words) -> str:
     kind = reports.header_kind(report, 0)
-    if kind <= kinds.CARRIED:
+    if kinds.places_order(kind):
         return _placed(kind, report, words)
     if kind == kinds.REJECTED:
         reason = reports.rejected_reason(report, 0)
@@ -37,7 +37,7 @@ def _event(report: bytes, words: Words) -> str:
             f"trade {reports.executed_match(report, 0)}, fee {words.amount(quote, reports.executed_fee(report, 0))}; "
             f"{reports.executed_open(report, 0)} open"
         )
-    if kind <= kinds.PREVENTED:
+    if kinds.reduces_order(kind):
         reason = reports.reduced_reason(report, 0)
         why = CANCEL_REASONS.get(reason, f"for reason {chr(reason)!r}")
         what = f"modified to {SIDES[reports.reduced_side(report, 0)]}, less" if kind == kinds.MODIFIED else "canceled"

@@ -78,12 +78,12 @@ class Tracer(Visitor):
             return self.ref == (reports.rejected_ref(data, at) if kind == kinds.REJECTED else ref)
         if kind == kinds.REJECTED:
             return self._has_client_id(reports.rejected_client_id(data, at))
-        if kind <= kinds.CARRIED:
+        if kinds.places_order(kind):
             client_id = terms.terms_client_id(data, at + reports.PLACED_SIZE)
             return reports.placed_order_id(data, at) == self.order_id or self._has_client_id(client_id)
         if kind == kinds.EXECUTED:
             return reports.executed_order_id(data, at) == self.order_id
-        if kind <= kinds.PREVENTED:
+        if kinds.reduces_order(kind):
             return reports.reduced_order_id(data, at) == self.order_id
         return reports.moved_order_id(data, at) == self.order_id
 

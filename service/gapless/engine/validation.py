@@ -1,4 +1,4 @@
-"""Whether an operator's change fits the ledger. Each function returns the objection, or an empty string."""
+"""Whether an operator's change fits the ledger. Each function returns the reason to refuse it, or an empty string."""
 
 from math import gcd
 
@@ -10,21 +10,21 @@ from gapless_protocol.codes import PRICE_DECIMALS
 from gapless_protocol.text import pack_symbol
 
 
-def objection(ledger: Ledger, change: changes.Change) -> str:
+def refusal_reason(ledger: Ledger, change: changes.Change) -> str:
     if isinstance(change, changes.Transfer):
-        return _to_transfer(ledger, change)
+        return _check_transfer(ledger, change)
     if isinstance(change, changes.AccountSet):
-        return _to_account(ledger, change)
+        return _check_account(ledger, change)
     if isinstance(change, changes.AssetSet):
-        return _to_asset(ledger, change)
+        return _check_asset(ledger, change)
     if isinstance(change, changes.InstrumentSet):
-        return _to_instrument(ledger, change)
+        return _check_instrument(ledger, change)
     if isinstance(change, changes.ReferenceSet | changes.PhaseSet):
-        return _unless_listed(ledger, change.instrument)
+        return _check_listed(ledger, change.instrument)
     if isinstance(change, changes.OrdersCanceled):
         if change.account and ledger.account(change.account) is None:
             return f"there is no account {change.account}"
-        return _unless_listed(ledger, change.instrument) if change.instrument else ""
+        return _check_listed(ledger, change.instrument) if change.instrument else ""
     if isinstance(change, changes.DayEnded) and not ledger.day_open:
         return "the day has ended already"
     if isinstance(change, changes.DayStarted) and ledger.day_open:
@@ -32,18 +32,18 @@ def objection(ledger: Ledger, change: changes.Change) -> str:
     return ""
 
 
-def _unless_listed(ledger: Ledger, number: int) -> str:
+def _check_listed(ledger: Ledger, number: int) -> str:
     listed = 0 < number <= len(ledger.instruments) and ledger.instrument(number).listed
     return "" if listed else f"instrument {number} is not listed"
 
 
-def _unless_next(what: str, number: int, count: int, limit: int) -> str:
+def _check_next_number(what: str, number: int, count: int, limit: int) -> str:
     if number != count + 1:
         return f"the next {what} is number {count + 1}, not {number}"
     return f"the venue is at its limit of {limit:,} {what}s" if number > limit else ""
 
 
-def _to_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
+def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
     account = ledger.account(transfer.account)
     if account is None or not 0 < transfer.asset <= len(ledger.assets):
         return "there is no such account or asset"
@@ -65,21 +65,21 @@ def _to_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
     return ""
 
 
-def _to_account(ledger: Ledger, spec: changes.AccountSet) -> str:
+def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
     account = ledger.account(spec.account)
     if ledger.account_names.get(spec.name.upper(), account) is not account:
         return f"the name {spec.name} is taken"
     if ledger.external_ids.get(spec.external_id, account) is not account:
         return f"the id {spec.external_id} is taken"
     if account is None:
-        return _unless_next("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
+        return _check_next_number("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
     return "" if account.spec.name == spec.name else f"account {spec.account} is {account.spec.name}, for good"
 
 
-def _to_asset(ledger: Ledger, spec: changes.AssetSet) -> str:
+def _check_asset(ledger: Ledger, spec: changes.AssetSet) -> str:
     known = ledger.asset_names.get(spec.name)
     if known is None:
-        return _unless_next("asset", spec.asset, len(ledger.assets), limits.MAX_ASSETS)
+        return _check_next_number("asset", spec.asset, len(ledger.assets), limits.MAX_ASSETS)
     if (known.spec.asset, known.spec.decimals) != (spec.asset, spec.decimals):
         return f"{spec.name} exists, with {known.spec.decimals} decimals; these cannot change"
     if not spec.listed:
@@ -89,12 +89,12 @@ def _to_asset(ledger: Ledger, spec: changes.AssetSet) -> str:
     return ""
 
 
-def _to_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
+def _check_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
     known = ledger.symbols.get(pack_symbol(spec.symbol))
     if known is None:
         if not spec.listed:
             return f"{spec.symbol} is not listed"
-        if text := _unless_next("instrument", spec.instrument, len(ledger.instruments), limits.MAX_INSTRUMENTS):
+        if text := _check_next_number("instrument", spec.instrument, len(ledger.instruments), limits.MAX_INSTRUMENTS):
             return text
     elif known.number != spec.instrument:
         return f"{spec.symbol} is listed already"
@@ -109,10 +109,10 @@ def _to_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
         return "the maker's rebate exceeds the taker's fee, which pays for it"
     if any(ledger.account(number) is None for number in spec.providers):
         return "a liquidity provider is not an account"
-    return _to_tick(spec, ledger.asset(spec.base).spec, ledger.asset(spec.quote).spec)
+    return _check_tick(spec, ledger.asset(spec.base).spec, ledger.asset(spec.quote).spec)
 
 
-def _to_tick(spec: changes.InstrumentSet, base: changes.AssetSet, quote: changes.AssetSet) -> str:
+def _check_tick(spec: changes.InstrumentSet, base: changes.AssetSet, quote: changes.AssetSet) -> str:
     ratio = lot_value_per_price_unit(spec.lot, base, quote)
     if ratio * spec.tick > limits.MAX_SUPPLY:
         return "one tick of one lot is worth more than the venue can hold"
