@@ -1,0 +1,110 @@
+"""Makes calls to another role."""
+
+import asyncio
+import itertools
+from types import NoneType
+from typing import Any, cast
+
+import msgspec
+
+from gapless.config.fields import reach
+from gapless.errors import Refusal
+from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError, WithBlob, json_line, split_frame
+from gapless.rpc.link import Link
+
+DEFAULT_TIMEOUT_S = 30.0
+CONNECT_TIMEOUT_S = 2.0
+
+
+class _ClientLink(Link):
+    def __init__(self, secret: bytes, purpose: str) -> None:
+        super().__init__(secret, purpose, is_server=False)
+        self.settled = asyncio.Event()
+        self.calls: dict[int, asyncio.Future[tuple[Any, bytes]]] = {}
+
+    def on_open(self) -> None:
+        self.settled.set()
+
+    def on_frame(self, frame: bytes) -> None:
+        head, blob = split_frame(frame)
+        call = self.calls.get(head["id"])
+        if call is None or call.done():
+            return
+        if "error" in head:
+            call.set_exception(Refusal(head["error"]))
+        else:
+            call.set_result((head["result"], blob))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.settled.set()
+        for call in self.calls.values():
+            if not call.done():
+                call.set_exception(ConnectionError(self.closed.result()))
+
+
+class Client:
+    """Connects when it is first called, and again after a failure."""
+
+    def __init__(self, secret: bytes, purpose: str, address: str) -> None:
+        self.address = address
+        self._secret = secret
+        self._purpose = purpose
+        self._link: _ClientLink | None = None
+        self._connecting = asyncio.Lock()
+        self._ids = itertools.count(1)
+
+    async def call(self, call: Call[Reply], timeout_s: float = DEFAULT_TIMEOUT_S) -> Reply:
+        """Raises the Refusal that the other role raised, or UnreachableError."""
+        result, blob = await self._exchange(call, timeout_s)
+        if call.reply_type() is NoneType:
+            return cast(Reply, None)
+        try:
+            reply = msgspec.convert({} if result is None else result, call.reply_type())
+        except msgspec.ValidationError as error:
+            raise BadReplyError(f"the {self._purpose}'s reply is bad: {error}") from None
+        if isinstance(reply, WithBlob):
+            reply.blob = blob
+        return cast(Reply, reply)
+
+    async def _exchange(self, call: Call[Any], timeout_s: float) -> tuple[Any, bytes]:
+        call_id = next(self._ids)
+        link = None
+        try:
+            async with asyncio.timeout(timeout_s):
+                link = await self._connected()
+                answer: asyncio.Future[tuple[Any, bytes]] = asyncio.get_running_loop().create_future()
+                link.calls[call_id] = answer
+                link.send(json_line(id=call_id, method=call.method, params=call))
+                return await answer
+        except OSError as error:
+            cause = "no answer in time" if isinstance(error, TimeoutError) else error.strerror or error
+            # A peer that vanished without a word leaves a dead connection behind.
+            if isinstance(error, TimeoutError) and link is not None and len(link.calls) == 1:
+                link.transport.abort()
+            raise UnreachableError(f"cannot reach the {self._purpose} at {self.address}: {cause}") from None
+        finally:
+            if link is not None:
+                link.calls.pop(call_id, None)
+
+    def move(self, address: str) -> None:
+        """Calls that are under way fail."""
+        self.address = address
+        if self._link is not None:
+            self._link.transport.abort()
+
+    def close(self) -> None:
+        if self._link is not None:
+            self._link.close("closed")
+
+    async def _connected(self) -> _ClientLink:
+        async with self._connecting:
+            if self._link is None or self._link.transport.is_closing():
+                async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                    _, self._link = await asyncio.get_running_loop().create_connection(
+                        lambda: _ClientLink(self._secret, self._purpose), *reach(self.address)
+                    )
+            await self._link.settled.wait()
+            if not self._link.is_open:
+                raise ConnectionError(self._link.closed.result())
+            return self._link
