@@ -13,7 +13,7 @@ from librt.strings import BytesWriter
 from bench import Row, Run
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
-from gapless.domain.codecs import terms
+from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
 from gapless.journal import shelf, storage, upkeep
 from gapless.roles.archiver.history import History
@@ -43,8 +43,8 @@ def trade(venue, account, rests):
         distance = 0 if index < 2 and not rests else CENT * (1 + int(chance() * 1000))
         price = PRICE - distance if side == BUY else PRICE + distance
         hold = instrument.lot_hold(side, price)
-        commands.begin(out, kinds.ENTER, account, layout.HEADER_SIZE + terms.TERMS_SIZE)
-        terms.write_terms(out, first_ref + index, 1, side, 100, price, *HANDLING, hold, 0, 0, b"")
+        commands.begin(out, kinds.ENTER, account, layout.HEADER_SIZE + order_fields.ORDER_SIZE)
+        order_fields.write_order(out, first_ref + index, 1, side, 100, price, *HANDLING, hold, 0, 0, b"")
     for index in range(2, 0 if rests else TURN):
         commands.begin(out, kinds.CANCEL, account, layout.RESIZE_SIZE)
         layout.write_resize(out, first_ref + index, 0, 0)

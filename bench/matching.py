@@ -19,7 +19,7 @@ from bench import Row
 from bench.rig import BOOK_PEERS
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
-from gapless.domain.codecs import terms
+from gapless.domain.codecs import order_fields
 from gapless_protocol import codes
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
 from tests.engine import venue as rig
@@ -48,7 +48,7 @@ class Core:
             layout.write_replace(body, old_ref)
         what = self.ref, instrument, side, quantity, price, where.get("pricing", kinds.LIMIT), life, display
         hold = self.ledger.instrument(1).lot_hold(side, price)
-        terms.write_terms(body, *what, codes.AGENCY, codes.NO, codes.CONTINUOUS, (0, 0), hold, 0, 0, tags)
+        order_fields.write_order(body, *what, codes.AGENCY, codes.NO, codes.CONTINUOUS, (0, 0), hold, 0, 0, tags)
         self._queue(kinds.REPLACE if old_ref else kinds.ENTER, body)
         return self.ref
 

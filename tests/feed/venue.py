@@ -8,7 +8,7 @@ from librt.strings import BytesWriter
 
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as command_codec
-from gapless.domain.codecs import terms
+from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
 from gapless.roles.feed.market import Market, Progress
@@ -95,7 +95,7 @@ class Venue:
             if old_ref:
                 command_codec.write_replace(out, old_ref)
             what = ref, locate, side, quantity, price, kinds.LIMIT
-            terms.write_terms(out, *what, *handling, *markings, (0, 0), *costs, extra)
+            order_fields.write_order(out, *what, *handling, *markings, (0, 0), *costs, extra)
 
         self._command(kinds.REPLACE if old_ref else kinds.ENTER, account, write)
         return ref

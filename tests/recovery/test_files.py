@@ -11,7 +11,7 @@ from librt.strings import BytesWriter
 
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
-from gapless.domain.codecs import journal, terms
+from gapless.domain.codecs import journal, order_fields
 from gapless.domain.ledger import Ledger
 from gapless.engine import startup
 from gapless.engine.executor import FencedError
@@ -249,8 +249,8 @@ def test_a_deadly_order_is_refused_when_it_comes_again_through_a_new_source(venu
     out = BytesWriter()
     commands.begin(out, kinds.ATTACH, ALICE, layout.ATTACH_SIZE)
     layout.write_attach(out, 0, 0)
-    commands.begin(out, kinds.ENTER, ALICE, layout.HEADER_SIZE + terms.TERMS_SIZE)
-    terms.write_terms(out, 900, unlisted_instrument, BUY, 1, 100, *handling, (0, 0), 100, 0, 0, b"")
+    commands.begin(out, kinds.ENTER, ALICE, layout.HEADER_SIZE + order_fields.ORDER_SIZE)
+    order_fields.write_order(out, 900, unlisted_instrument, BUY, 1, 100, *handling, (0, 0), 100, 0, 0, b"")
 
     def send(venue, source):
         venue.sequencer.submit(commands.batch(source, 1, commands.change(changes.Joined("test"))), venue.now_ns)

@@ -14,7 +14,7 @@ from librt.strings import BytesWriter
 from gapless.config.home import Home
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
-from gapless.domain.codecs import terms
+from gapless.domain.codecs import order_fields
 from gapless.domain.states import Position
 from gapless.journal import files
 from gapless.journal.disk import Directory
@@ -95,7 +95,7 @@ def test_a_command_that_crashes_the_engine_does_so_once_and_those_around_it_take
     outbox, body = Outbox(77), BytesWriter()
     unlisted_instrument = 999
     handling = kinds.LIMIT, codes.DAY, codes.VISIBLE, codes.AGENCY, codes.NO, codes.CONTINUOUS
-    terms.write_terms(body, 1, unlisted_instrument, codes.BUY, 1, 100, *handling, (0, 0), 100, 0, 0, b"")
+    order_fields.write_order(body, 1, unlisted_instrument, codes.BUY, 1, 100, *handling, (0, 0), 100, 0, 0, b"")
 
     async def send():
         link = CommandLink(exchange.home, outbox, Position)

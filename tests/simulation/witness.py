@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from librt.strings import BytesWriter
 
 from gapless.domain import changes, kinds, snapshot
-from gapless.domain.codecs import commands, reports, terms
+from gapless.domain.codecs import commands, order_fields, reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.journal import files
 from gapless.journal.reader import Reader
@@ -169,5 +169,5 @@ class Witness:
             self.world.reached["order of an earlier attachment ignored"] += 1
         elif answer == kinds.REJECTED and reports.rejected_reason(report, 0) == rejections.INSUFFICIENT_FUNDS:
             at = commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
-            unpriced = terms.terms_pricing(command, at) == kinds.MARKET_UNCOLLARED
-            require(unpriced, "a gateway passes only what the account can pay", terms.terms_ref(command, at))
+            unpriced = order_fields.order_pricing(command, at) == kinds.MARKET_UNCOLLARED
+            require(unpriced, "a gateway passes only what the account can pay", order_fields.order_ref(command, at))

@@ -9,7 +9,7 @@ from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import reports, terms
+from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.limits import REMEMBERED_TRANSFERS
 from gapless.domain.lookahead import Lookahead
@@ -124,11 +124,11 @@ class Ledger(Sink):
             self.accounts = append(self.accounts, None)
         self.accounts[number - 1] = account
 
-    def new_order(self, account: Account, data: bytes, terms_at: i64) -> Order:
+    def new_order(self, account: Account, data: bytes, fields_at: i64) -> Order:
         order = cast(Order, self.spare_orders.take()) if self.spare_orders.count else Order()
         order.account = account.number
         order.done = 0
-        order.read_terms(data, terms_at)
+        order.read_fields(data, fields_at)
         return order
 
     def recycle(self, order: Order) -> None:
@@ -274,7 +274,7 @@ class Ledger(Sink):
         elif kind == kinds.CARRIED:
             order = _open_order(account, reports.placed_old_ref(data, at))
             account.orders.remove(order)
-            order.key = terms.terms_ref(data, at + reports.PLACED_SIZE)
+            order.key = order_fields.order_ref(data, at + reports.PLACED_SIZE)
             order.done = 0
             account.orders.add(order)
         elif kind == kinds.ATTACHED:

@@ -11,7 +11,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import commands, reports, terms
+from gapless.domain.codecs import commands, order_fields, reports
 from gapless.domain.order import Order
 from gapless_protocol import mold
 
@@ -40,7 +40,7 @@ class Lookahead:
             kind = reports.header_kind(data, at)
             if kind == kinds.ACCEPTED:
                 self._turn_to(accounts, reports.header_account(data, at), False)
-                self._note_entering(terms.terms_ref(data, at + reports.PLACED_SIZE))
+                self._note_entering(order_fields.order_ref(data, at + reports.PLACED_SIZE))
             elif kind == kinds.CANCELED:
                 self._turn_to(accounts, reports.header_account(data, at), False)
                 self._note_leaving(reports.reduced_ref(data, at))
@@ -59,7 +59,7 @@ class Lookahead:
             kind = commands.header_kind(batch, at)
             if kind == kinds.ENTER:
                 self._turn_to(accounts, commands.header_account(batch, at), True)
-                self._note_entering(terms.terms_ref(batch, at + commands.HEADER_SIZE))
+                self._note_entering(order_fields.order_ref(batch, at + commands.HEADER_SIZE))
             elif kind == kinds.CANCEL:
                 self._turn_to(accounts, commands.header_account(batch, at), True)
                 self._note_leaving(commands.resize_ref(batch, at))

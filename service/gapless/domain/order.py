@@ -8,7 +8,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i32, i64, mypyc_attr, u8
 
 from gapless.domain import kinds
-from gapless.domain.codecs import terms
+from gapless.domain.codecs import order_fields
 from gapless.domain.options import PLAIN, Options, parse_options
 from gapless.domain.table import Entry
 from gapless_protocol import codes
@@ -93,32 +93,32 @@ class Order(Entry):
         lifetime_s = self.options.lifetime_s
         self.expires_ns = now_ns + lifetime_s * 1_000_000_000 if lifetime_s else i64(0)
 
-    def read_terms(self, data: bytes, at: i64) -> None:
-        self.key = terms.terms_ref(data, at)
-        self.instrument = terms.terms_instrument(data, at)
-        self.side = terms.terms_side(data, at)
-        self.open = terms.terms_quantity(data, at)
-        self.price = terms.terms_price(data, at)
-        self.pricing = u8(terms.terms_pricing(data, at))
-        self.time_in_force = u8(terms.terms_time_in_force(data, at))
-        self.display = u8(terms.terms_display(data, at))
-        self.capacity = u8(terms.terms_capacity(data, at))
-        self.sweep = u8(terms.terms_sweep(data, at))
-        self.cross = u8(terms.terms_cross(data, at))
-        self.client_id = terms.terms_client_id(data, at)
-        self.lot_hold = terms.terms_lot_hold(data, at)
-        self.maker_rate = i32(terms.terms_maker_rate(data, at))
-        self.taker_rate = i32(terms.terms_taker_rate(data, at))
-        if terms.terms_appendage_length(data, at):
-            self.options = parse_options(terms.terms_appendage(data, at))
+    def read_fields(self, data: bytes, at: i64) -> None:
+        self.key = order_fields.order_ref(data, at)
+        self.instrument = order_fields.order_instrument(data, at)
+        self.side = order_fields.order_side(data, at)
+        self.open = order_fields.order_quantity(data, at)
+        self.price = order_fields.order_price(data, at)
+        self.pricing = u8(order_fields.order_pricing(data, at))
+        self.time_in_force = u8(order_fields.order_time_in_force(data, at))
+        self.display = u8(order_fields.order_display(data, at))
+        self.capacity = u8(order_fields.order_capacity(data, at))
+        self.sweep = u8(order_fields.order_sweep(data, at))
+        self.cross = u8(order_fields.order_cross(data, at))
+        self.client_id = order_fields.order_client_id(data, at)
+        self.lot_hold = order_fields.order_lot_hold(data, at)
+        self.maker_rate = i32(order_fields.order_maker_rate(data, at))
+        self.taker_rate = i32(order_fields.order_taker_rate(data, at))
+        if order_fields.order_appendage_length(data, at):
+            self.options = parse_options(order_fields.order_appendage(data, at))
         else:
             self.options = PLAIN
 
-    def terms_size(self) -> i64:
-        return terms.TERMS_SIZE + len(self.options.appendage)
+    def fields_size(self) -> i64:
+        return order_fields.ORDER_SIZE + len(self.options.appendage)
 
-    def write_terms(self, out: BytesWriter) -> None:
-        terms.write_terms(
+    def write_fields(self, out: BytesWriter) -> None:
+        order_fields.write_order(
             out,
             self.key,
             self.instrument,

@@ -169,9 +169,9 @@ def _write_account(out: BytesWriter, account: Account) -> None:
         _begin(out, kinds.BALANCE, 1, reports.HEADER_SIZE + reports.LEG_SIZE)
         reports.write_leg(out, balance.key, balance.total, balance.held)
     for order in account.open_orders():
-        _begin(out, kinds.OPEN_ORDER, 0, reports.OPEN_ORDER_SIZE + order.terms_size())
+        _begin(out, kinds.OPEN_ORDER, 0, reports.OPEN_ORDER_SIZE + order.fields_size())
         reports.write_open_order(out, order.id, order.place, order.shown, order.done, order.expires_ns)
-        order.write_terms(out)
+        order.write_fields(out)
 
 
 def _restore_account(account: Account, state: states.AccountState) -> None:
@@ -191,7 +191,7 @@ def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop:
             raise SnapshotError(f"the record at byte {at} is cut short")
         if kind == kinds.OPEN_ORDER:
             order = ledger.new_order(account, data, at + reports.OPEN_ORDER_SIZE)
-            if at + reports.OPEN_ORDER_SIZE + order.terms_size() != end or account.order(order.key) is not None:
+            if at + reports.OPEN_ORDER_SIZE + order.fields_size() != end or account.order(order.key) is not None:
                 raise SnapshotError(f"the order at byte {at} has a wrong length, or comes twice")
             order.id = reports.open_order_order_id(data, at)
             order.place = reports.open_order_place(data, at)

@@ -9,7 +9,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.domain import kinds
-from gapless.domain.codecs import commands, terms
+from gapless.domain.codecs import commands, order_fields
 from gapless.domain.lookahead import MESSAGES
 from gapless.domain.order import Level
 from gapless.domain.table import Entry
@@ -47,9 +47,9 @@ class BookLookahead:
         while at + commands.RESIZE_SIZE <= end and self.count < MESSAGES:
             kind = commands.header_kind(batch, at)
             body = at + commands.HEADER_SIZE
-            if kind == kinds.ENTER and body + terms.TERMS_SIZE <= end:
-                instrument = terms.terms_instrument(batch, body)
-                self._note(instrument, terms.terms_side(batch, body), terms.terms_price(batch, body))
+            if kind == kinds.ENTER and body + order_fields.ORDER_SIZE <= end:
+                instrument = order_fields.order_instrument(batch, body)
+                self._note(instrument, order_fields.order_side(batch, body), order_fields.order_price(batch, body))
             elif kind == kinds.CANCEL:
                 account = self.ledger.account(commands.header_account(batch, at))
                 order = None if account is None else account.order(commands.resize_ref(batch, at))

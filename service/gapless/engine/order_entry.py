@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import commands, terms
+from gapless.domain.codecs import commands, order_fields
 from gapless.domain.instrument import Instrument
 from gapless.domain.limits import MAX_OPEN_ORDERS
 from gapless.domain.options import parse_options
@@ -56,9 +56,11 @@ class OrderEntry:
     def refuse_poisoned(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
         if kind == kinds.ENTER or kind == kinds.REPLACE:
             at += commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
-            ref = terms.terms_ref(data, at)
+            ref = order_fields.order_ref(data, at)
             if ref > account.last_ref:
-                self.reporter.rejected(account, ref, rejections.PROCESSING_ERROR, terms.terms_client_id(data, at))
+                self.reporter.rejected(
+                    account, ref, rejections.PROCESSING_ERROR, order_fields.order_client_id(data, at)
+                )
 
     def detach(self, account: Account, disconnected: bool) -> None:
         account.owner = 0
@@ -70,10 +72,10 @@ class OrderEntry:
         for order in account.open_orders():
             self.market.cancel(order, reason)
 
-    def _submit(self, account: Account, data: bytes, terms_at: i64, old: Order | None) -> None:
-        if terms.terms_ref(data, terms_at) <= account.last_ref:
+    def _submit(self, account: Account, data: bytes, fields_at: i64, old: Order | None) -> None:
+        if order_fields.order_ref(data, fields_at) <= account.last_ref:
             return
-        order = self.ledger.new_order(account, data, terms_at)
+        order = self.ledger.new_order(account, data, fields_at)
         reason = self._rejection(account, order, old)
         if reason:
             self.reporter.rejected(account, order.key, reason, order.client_id)

@@ -43,10 +43,10 @@ class Reporter:
 
     def placed(self, kind: i64, account: Account, order: Order, old_ref: i64, held: i64) -> None:
         instrument = self.ledger.instrument(order.instrument)
-        self._begin(kind, account, 1, reports.PLACED_SIZE + order.terms_size())
+        self._begin(kind, account, 1, reports.PLACED_SIZE + order.fields_size())
         self._leg(account, instrument.hold_asset(order.side), 0, held)
         reports.write_placed(self.out, old_ref, order.id, instrument.symbol, order.place)
-        order.write_terms(self.out)
+        order.write_fields(self.out)
 
     def reduced(self, kind: i64, order: Order, quantity: i64, reason: i64, trade: tuple[i64, i64, i64]) -> None:
         """`trade` is the quantity, price and liquidity flag of a prevented trade."""

@@ -32,8 +32,8 @@ class PreTrade:
             balance = connection.account.balance(instrument.hold_asset(order.side))
             if order.hold() <= balance.available():
                 purpose: i64 = flights.LOOSE_ORDER if order.pricing == kinds.MARKET_UNCOLLARED else flights.ORDER
-                size = commands.HEADER_SIZE + order.terms_size()
-                order.write_terms(self.flights.begin(connection, kinds.ENTER, size, purpose))
+                size = commands.HEADER_SIZE + order.fields_size()
+                order.write_fields(self.flights.begin(connection, kinds.ENTER, size, purpose))
                 self.flights.reserve(balance, order.hold())
                 _use_rate(connection)
                 return True
@@ -58,9 +58,9 @@ class PreTrade:
             purpose = flights.ORDER
             if amount > balance.available():
                 return self.reject(connection, order.key, old.key, rejections.INSUFFICIENT_FUNDS, order.client_id)
-        out = self.flights.begin(connection, kinds.REPLACE, commands.REPLACE_SIZE + order.terms_size(), purpose)
+        out = self.flights.begin(connection, kinds.REPLACE, commands.REPLACE_SIZE + order.fields_size(), purpose)
         commands.write_replace(out, old.key)
-        order.write_terms(out)
+        order.write_fields(out)
         self.flights.reserve(balance, amount)
         self.note_freeing(connection)
         _use_rate(connection)

@@ -17,7 +17,7 @@ def _command(*fields: Any) -> Any:
 
 _REF = "ref" / Int32ul
 
-REPLACE = _command("old_ref" / Int32ul)  # terms follow; in an Enter they follow the header
+REPLACE = _command("old_ref" / Int32ul)  # the order's fields follow; in an Enter they follow the header
 RESIZE = _command(_REF, "quantity" / Int32ul, "side" / Char)  # Cancel and Modify
 REJECT = _command(_REF, "old_ref" / Int32ul, "reason" / Int16ul, "client_id" / Words())
 CONTROL = _command(_REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)  # mass cancel, disable, enable

@@ -30,7 +30,7 @@ _PRICE = "price" / Int32ul
 _PLACE = "place" / Int8ul
 _ORDER = (_REF, _ORDER_ID, _INSTRUMENT, "side" / Char, "open" / Int32ul, "shown" / Int32ul)  # as left afterwards
 
-# Accepted, Replaced and Carried. Terms follow.
+# Accepted, Replaced and Carried. The order's fields follow.
 PLACED = _report(1, "old_ref" / Int32ul, _ORDER_ID, "symbol" / Symbol, _PLACE)
 # Canceled, Modified and Prevented. The last three fields describe a prevented trade.
 REDUCED = _report(1, *_ORDER, "quantity" / Int32ul, "reason" / Char, "crossed" / Int32ul, _PRICE, "liquidity" / Char)
@@ -47,5 +47,5 @@ FEE = _report(1, _INSTRUMENT, "match" / Int64sl)
 # Indicative and Crossed. A positive imbalance is on the buy side.
 AUCTION = _report(0, _INSTRUMENT, "cross" / Char, _PRICE, "paired" / Int64sl, "imbalance" / Int64sl, "match" / Int64sl)
 
-# In snapshots only. Terms follow.
+# In snapshots only. The order's fields follow.
 OPEN_ORDER = _report(0, _ORDER_ID, _PLACE, "shown" / Int32ul, "done" / Int32ul, "expires" / Int64sl)

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import reports, terms
+from gapless.domain.codecs import order_fields, reports
 from gapless.domain.ledger import Ledger
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
@@ -94,10 +94,10 @@ def _end_reply(out: BytesWriter, query: i64) -> None:
 
 def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:
     order = at + reports.PLACED_SIZE
-    appendage = terms.terms_appendage(data, order) if terms.terms_appendage_length(data, order) else b""
-    price = terms.terms_price(data, order)
-    time_in_force = terms.terms_time_in_force(data, order)
-    if terms.terms_pricing(data, order) != kinds.LIMIT:
+    appendage = order_fields.order_appendage(data, order) if order_fields.order_appendage_length(data, order) else b""
+    price = order_fields.order_price(data, order)
+    time_in_force = order_fields.order_time_in_force(data, order)
+    if order_fields.order_pricing(data, order) != kinds.LIMIT:
         price = codes.MARKET_PRICE
         if reports.placed_place(data, at) == kinds.TAKING:
             time_in_force = codes.IMMEDIATE
@@ -107,22 +107,22 @@ def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) 
     else:
         _begin(out, ouch.ACCEPTED_SIZE + ouch.ORDER_SIZE + len(appendage))
         ouch.write_accepted(out, time)
-    quantity = terms.terms_quantity(data, order)
+    quantity = order_fields.order_quantity(data, order)
     ouch.write_order(
         out,
-        terms.terms_ref(data, order),
-        terms.terms_side(data, order),
+        order_fields.order_ref(data, order),
+        order_fields.order_side(data, order),
         quantity,
         reports.placed_symbol(data, at),
         price,
         time_in_force,
-        terms.terms_display(data, order),
+        order_fields.order_display(data, order),
         reports.placed_order_id(data, at),
-        terms.terms_capacity(data, order),
-        terms.terms_sweep(data, order),
-        terms.terms_cross(data, order),
+        order_fields.order_capacity(data, order),
+        order_fields.order_sweep(data, order),
+        order_fields.order_cross(data, order),
         codes.LIVE if quantity else codes.DEAD,
-        terms.terms_client_id(data, order),
+        order_fields.order_client_id(data, order),
         appendage,
     )
 

@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import reports, terms
+from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
@@ -83,7 +83,7 @@ def _refs(data: bytes, at: i64) -> tuple[i64, i64]:
     kind = reports.header_kind(data, at)
     ref: i64 = 0
     if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
-        return reports.placed_old_ref(data, at), terms.terms_ref(data, at + reports.PLACED_SIZE)
+        return reports.placed_old_ref(data, at), order_fields.order_ref(data, at + reports.PLACED_SIZE)
     if kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
         ref = reports.reduced_ref(data, at)
     elif kind == kinds.EXECUTED:

@@ -6,7 +6,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import reports, terms
+from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.domain.order import Order
@@ -97,11 +97,11 @@ class Translator(Sink):
             old = cast(Order, self._order(data, at, old_ref))
             old_id = old.id if old.shown else i64(0)
         self.providers.apply(data, at)
-        terms_at = at + reports.PLACED_SIZE
-        order = self._order(data, at, terms.terms_ref(data, terms_at))
+        fields_at = at + reports.PLACED_SIZE
+        order = self._order(data, at, order_fields.order_ref(data, fields_at))
         if order is None or order.shown == 0:
             if old_id:
-                self.itch.delete(terms.terms_instrument(data, terms_at), old_id)
+                self.itch.delete(order_fields.order_instrument(data, fields_at), old_id)
         elif old_id:
             self.itch.replace(old_id, order)
         else:

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account, Balance
-from gapless.domain.codecs import reports, terms
+from gapless.domain.codecs import order_fields, reports
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.engine.executor import Executor
 from gapless.journal.reader import Record
@@ -90,7 +90,7 @@ class Checker(Visitor):
             account = ledger.account(reports.header_account(data, at))
             if reports.placed_order_id(data, at) <= ledger.last_order_id:
                 raise InvariantError(f"order number {reports.placed_order_id(data, at)} was used before")
-            if account is not None and terms.terms_ref(data, at + reports.PLACED_SIZE) <= account.last_ref:
+            if account is not None and order_fields.order_ref(data, at + reports.PLACED_SIZE) <= account.last_ref:
                 raise InvariantError(f"account {account.spec.name} has used its UserRefNum before")
 
     def _check_fill(self, account: Account, data: bytes, at: i64) -> None:
@@ -189,7 +189,7 @@ def order_refs(data: bytes, at: i64) -> tuple[i64, i64]:
     """The UserRefNum of the report's order before it and after it; 0 where there is none."""
     kind = reports.header_kind(data, at)
     if kinds.places_order(kind):
-        return reports.placed_old_ref(data, at), terms.terms_ref(data, at + reports.PLACED_SIZE)
+        return reports.placed_old_ref(data, at), order_fields.order_ref(data, at + reports.PLACED_SIZE)
     ref: i64 = 0
     if kinds.reduces_order(kind):
         ref = reports.reduced_ref(data, at)

@@ -51,7 +51,7 @@ def _event(report: bytes, words: Words) -> str:
 
 def _placed(kind: int, report: bytes, words: Words) -> str:
     order = Order()
-    order.read_terms(report, reports.PLACED_SIZE)
+    order.read_fields(report, reports.PLACED_SIZE)
     old = f"ref {reports.placed_old_ref(report, 0)}"
     what = {kinds.ACCEPTED: "accepted", kinds.REPLACED: f"replaced {old} by", kinds.CARRIED: f"carried {old} over as"}
     options, client_id = order.options, unpack_client_id(order.client_id).rstrip("\0")

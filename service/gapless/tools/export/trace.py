@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import commands, journal, reports, terms
+from gapless.domain.codecs import commands, journal, order_fields, reports
 from gapless.domain.ledger import Ledger
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
@@ -79,7 +79,7 @@ class Tracer(Visitor):
         if kind == kinds.REJECTED:
             return self._has_client_id(reports.rejected_client_id(data, at))
         if kinds.places_order(kind):
-            client_id = terms.terms_client_id(data, at + reports.PLACED_SIZE)
+            client_id = order_fields.order_client_id(data, at + reports.PLACED_SIZE)
             return reports.placed_order_id(data, at) == self.order_id or self._has_client_id(client_id)
         if kind == kinds.EXECUTED:
             return reports.executed_order_id(data, at) == self.order_id

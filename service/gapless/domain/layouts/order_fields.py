@@ -1,10 +1,10 @@
-"""What binds an order for life. It follows the fixed part of each command and report that carries an order."""
+"""The fields of an order. They follow the fixed part of each command and report that carries one."""
 
 from construct import Int8ul, Int16ul, Int32sl, Int32ul, Int64sl, Struct
 
 from gapless_protocol.layouts.fields import Char, Tail, Words
 
-TERMS = Struct(
+ORDER = Struct(
     "ref" / Int32ul,
     "instrument" / Int16ul,
     "side" / Char,

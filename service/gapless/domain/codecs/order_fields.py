@@ -1,4 +1,4 @@
-"""Generated from gapless.domain.layouts.terms by `make codecs`. Do not edit."""
+"""Generated from gapless.domain.layouts.order_fields by `make codecs`. Do not edit."""
 
 from typing import Final
 
@@ -21,81 +21,81 @@ from librt.strings import (
 )
 from mypy_extensions import i32, i64, u8, u16, u32
 
-TERMS_SIZE: Final = 53
+ORDER_SIZE: Final = 53
 
 
-def terms_ref(data: bytes, at: i64) -> i64:
+def order_ref(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at))
 
 
-def terms_instrument(data: bytes, at: i64) -> i64:
+def order_instrument(data: bytes, at: i64) -> i64:
     return i64(read_u16_le(data, at + 4))
 
 
-def terms_side(data: bytes, at: i64) -> i64:
+def order_side(data: bytes, at: i64) -> i64:
     return i64(data[at + 6])
 
 
-def terms_quantity(data: bytes, at: i64) -> i64:
+def order_quantity(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 7))
 
 
-def terms_price(data: bytes, at: i64) -> i64:
+def order_price(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 11))
 
 
-def terms_pricing(data: bytes, at: i64) -> i64:
+def order_pricing(data: bytes, at: i64) -> i64:
     return i64(data[at + 15])
 
 
-def terms_time_in_force(data: bytes, at: i64) -> i64:
+def order_time_in_force(data: bytes, at: i64) -> i64:
     return i64(data[at + 16])
 
 
-def terms_display(data: bytes, at: i64) -> i64:
+def order_display(data: bytes, at: i64) -> i64:
     return i64(data[at + 17])
 
 
-def terms_capacity(data: bytes, at: i64) -> i64:
+def order_capacity(data: bytes, at: i64) -> i64:
     return i64(data[at + 18])
 
 
-def terms_sweep(data: bytes, at: i64) -> i64:
+def order_sweep(data: bytes, at: i64) -> i64:
     return i64(data[at + 19])
 
 
-def terms_cross(data: bytes, at: i64) -> i64:
+def order_cross(data: bytes, at: i64) -> i64:
     return i64(data[at + 20])
 
 
-def terms_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+def order_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
     return (
         read_i64_be(data, at + 21),
         i64(read_u16_be(data, at + 21 + 8)) << 32 | i64(read_u32_be(data, at + 21 + 8 + 2)),
     )
 
 
-def terms_lot_hold(data: bytes, at: i64) -> i64:
+def order_lot_hold(data: bytes, at: i64) -> i64:
     return read_i64_le(data, at + 35)
 
 
-def terms_maker_rate(data: bytes, at: i64) -> i64:
+def order_maker_rate(data: bytes, at: i64) -> i64:
     return i64(read_i32_le(data, at + 43))
 
 
-def terms_taker_rate(data: bytes, at: i64) -> i64:
+def order_taker_rate(data: bytes, at: i64) -> i64:
     return i64(read_i32_le(data, at + 47))
 
 
-def terms_appendage(data: bytes, at: i64) -> bytes:
+def order_appendage(data: bytes, at: i64) -> bytes:
     return data[at + 51 + 2 : at + 51 + 2 + i64(read_u16_be(data, at + 51))]
 
 
-def terms_appendage_length(data: bytes, at: i64) -> i64:
+def order_appendage_length(data: bytes, at: i64) -> i64:
     return i64(read_u16_be(data, at + 51))
 
 
-def write_terms(
+def write_order(
     out: BytesWriter,
     ref: i64,
     instrument: i64,
