@@ -1,44 +1,92 @@
-"""Compiles the cores with mypyc. A core is any module that imports native integers."""
+"""Compiles the cores with mypyc."""
 
 import os
 import platform
+import shutil
 from pathlib import Path
 
 from mypyc.build import mypycify
-from setuptools import setup
+from setuptools import Extension, setup
 
-cores = sorted(
-    str(path)
-    for root in ("protocol", "service")
-    for path in Path(root).rglob("*.py")
-    if "from mypy_extensions import" in path.read_text()
-)
-
-# One group is one C file, so that the C compiler can inline the codecs into their callers.
-extensions = mypycify(
-    # The build environment lacks the libraries that only the shells import.
-    ["--follow-imports=silent", "--ignore-missing-imports", *cores],
-    group_name="gapless_cores",
-    opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
-    debug_level="0",
-)
+# For each folder, the modules to compile. A star is every module of the folder itself, and not of those inside it.
+COMPILED = {
+    "protocol/gapless_protocol": "intmap mold reorder soup text",
+    "protocol/gapless_protocol/client": "orders requests session tracker",
+    "protocol/gapless_protocol/codecs": "*",
+    "protocol/gapless_protocol/marketdata": "book books framing",
+    "protocol/gapless_protocol/view": "ladders tap",
+    "service/gapless/domain": "*",
+    "service/gapless/domain/codecs": "*",
+    "service/gapless/engine": "*",
+    "service/gapless/entry": "*",
+    "service/gapless/journal": "reader scan writer",
+    "service/gapless/ports/*": "*",
+    "service/gapless/roles/archiver": "history index",
+    "service/gapless/roles/feed": "announcer providers translator",
+    "service/gapless/roles/gateway": "colocation",
+    "service/gapless/runtime": "histogram",
+    "service/gapless/stream": "outbox publisher seals subscriber",
+    "service/gapless/tools/audit": "checks",
+    "service/gapless/tools/export": "formats tables trace words",
+    "service/gapless/tools/loadgen": "flows latencies records session",
+}
+# The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
+INTERPRETED = {
+    "service/gapless/domain": "changes kinds limits states",
+    "service/gapless/engine": "startup timetable vetting",
+    "service/gapless/entry": "tenancies",
+}
 # Every error path of mypyc's code calls one of these. Told that they are rare, the compiler moves those paths aside.
 RARE_CALLS = (
     "void CPy_AddTraceback(const char *, const char *, int, struct _object *)",
     "void CPy_TypeErrorTraceback(const char *, const char *, int, struct _object *, const char *, struct _object *)",
     "void CPy_AttributeError(const char *, const char *, const char *, const char *, int, struct _object *)",
 )
-hints = Path("build", "rare_calls.h")
-hints.write_text("struct _object;\n" + "".join(f"__attribute__((cold)) {call};\n" for call in RARE_CALLS))
-# Those paths also make even a one-line function look too large to inline. Clang ignores these.
-flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
-if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
-    flags.append("-flto=auto")  # the one large file is then compiled on every core
-for extension in extensions:
-    extension.extra_compile_args += ["-include", str(hints), *flags]
-    extension.extra_link_args += flags
+BUILD = Path("build")
 
-setup(
-    package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
-    ext_modules=extensions,
-)
+
+def patterns(table: dict[str, str]) -> list[str]:
+    return [f"{folder}/{name}.py" for folder, names in table.items() for name in names.split()]
+
+
+def compiled_modules(root: Path) -> set[Path]:
+    chosen, excepted = (
+        {path for pattern in patterns(table) for path in root.glob(pattern)} for table in (COMPILED, INTERPRETED)
+    )
+    return {path for path in chosen - excepted if path.name != "__init__.py"}
+
+
+def remove_staged_packages(build: Path) -> None:
+    """setuptools packs whatever an earlier build left there, also a module that has moved or is compiled no more."""
+    for staged in [*build.glob("lib*/*"), *build.glob("bdist*")]:
+        if staged.is_dir():
+            shutil.rmtree(staged)
+
+
+def extensions() -> list[Extension]:
+    # One group is one C file, so that the C compiler can inline the codecs into their callers.
+    made = mypycify(
+        # The build environment lacks the libraries that only the shells import.
+        ["--follow-imports=silent", "--ignore-missing-imports", *sorted(map(str, compiled_modules(Path())))],
+        group_name="gapless_cores",
+        opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
+        debug_level="0",
+    )
+    hints = BUILD / "rare_calls.h"
+    hints.write_text("struct _object;\n" + "".join(f"__attribute__((cold)) {call};\n" for call in RARE_CALLS))
+    # Those paths also make even a one-line function look too large to inline. Clang ignores these.
+    flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
+    if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
+        flags.append("-flto=auto")  # the one large file is then compiled on every core
+    for extension in made:
+        extension.extra_compile_args += ["-include", str(hints), *flags]
+        extension.extra_link_args += flags
+    return made
+
+
+if __name__ == "__main__":
+    remove_staged_packages(BUILD)
+    setup(
+        package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
+        ext_modules=extensions(),
+    )

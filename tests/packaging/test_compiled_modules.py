@@ -1,0 +1,40 @@
+"""The lists in setup.py agree with the source."""
+
+import ast
+from pathlib import Path
+
+import setup
+
+ROOT = Path(setup.__file__).parent
+COMPILED = setup.compiled_modules(ROOT)
+
+
+def test_every_listed_module_exists():
+    listed = [*setup.patterns(setup.COMPILED), *setup.patterns(setup.INTERPRETED)]
+    assert [pattern for pattern in listed if not any(ROOT.glob(pattern))] == [], "correct the lists in setup.py"
+
+
+def test_every_module_with_native_integers_is_compiled():
+    sources = [path for package in ("protocol", "service") for path in (ROOT / package).rglob("*.py")]
+    native = {path for path in sources if "mypy_extensions" in path.read_text()}
+    assert native
+    assert native - COMPILED == set(), "add them to COMPILED in setup.py"
+
+
+def test_no_compiled_module_declares_a_msgspec_struct():
+    declaring = {
+        path
+        for path in COMPILED
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef) and {"Struct", "msgspec.Struct"} & set(map(ast.unparse, node.bases))
+    }
+    assert declaring == set(), "add them to INTERPRETED in setup.py"
+
+
+def test_a_build_keeps_only_the_compilers_work_of_an_earlier_one(tmp_path):
+    kept = ["lib.linux/gapless_cores__mypyc.so", "temp.linux/cores.o"]
+    for name in [*kept, "lib.linux/gapless/moved.py", "lib.linux/gapless/moved.so", "bdist.linux/wheel/gapless/a.py"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    setup.remove_staged_packages(tmp_path)
+    assert sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file()) == kept
