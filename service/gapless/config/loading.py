@@ -55,6 +55,8 @@ def allowed(kind: inspect.Type) -> str:
     match kind:
         case inspect.Metadata():
             return "; ".join(filter(None, [(kind.extra_json_schema or {}).get("description"), allowed(kind.type)]))
+        case inspect.UnionType(types=types):
+            return "; ".join(filter(None, map(allowed, types)))
         case inspect.LiteralType(values=values):
             return "allowed: " + ", ".join(map(str, values))
         case inspect.BoolType():
@@ -91,4 +93,4 @@ def explain(message: str, root: type = Settings) -> str:
         elif isinstance(kind, inspect.CollectionType):
             kind = kind.item_type
     problem = re.sub(r"Expected `str` matching regex.*", "Malformed", problem).replace("Object contains u", "U")
-    return f"{place or 'top level'}: {problem} ({allowed(kind)})"
+    return f"{place or 'top level'}: {problem} ({allowed(kind)})".removesuffix(" ()")

@@ -2,12 +2,13 @@
 
 Prices are in units of 0.0001, amounts in the asset's smallest unit, rates in parts per million.
 Assets, instruments and accounts are numbered from 1 without holes; the next number creates one.
+A field added since 0.1.0 is UNSET by default, so that a stored command still gives the same report, byte for byte.
 """
 
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from gapless.domain import kinds, limits
 from gapless_protocol import codes
@@ -89,10 +90,11 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
 class Transfer(Change, tag="Transfer", frozen=True):
     """A deposit, or with a negative amount a withdrawal."""
 
-    id: Annotated[str, Meta(min_length=1, max_length=64)]
+    id: Annotated[str, Meta(min_length=1, max_length=128)]
     account: Number
     asset: Number
     amount: Annotated[int, Meta(ge=-limits.MAX_SUPPLY, le=limits.MAX_SUPPLY)]
+    unless_suspended: bool | UnsetType = UNSET
 
 
 class ReferenceSet(Change, tag="ReferenceSet", frozen=True):
@@ -105,11 +107,42 @@ class PhaseSet(Change, tag="PhaseSet", frozen=True):
     phase: Phase
     reason: Annotated[str, Meta(pattern=r"^[A-Z0-9]{0,4}\Z")] = ""  # ITCH's code
     until_ns: Annotated[int, Meta(ge=0, lt=2**62 - 1)] = 0  # if not 0, when the auction crosses by itself
+    by_operator: bool | UnsetType = UNSET
+
+    def yields_to_schedule(self) -> bool:
+        """An operator's choice holds until the next step. The engine ends a pause with trading, whatever the hour."""
+        if self.by_operator is UNSET:  # made by the engine, or stored by 0.1.0
+            return self.actor in ("", "(schedule)") or (self.actor, self.phase) == ("engine", "trading")
+        return not self.by_operator
 
 
 class VenueSet(Change, tag="VenueSet", frozen=True):
     mode: Mode = "open"
     withdrawals: bool = True
+    after_loss: bool | UnsetType = UNSET
+
+    def is_after_loss(self) -> bool:
+        """Whether this is the freeze with which an engine starts when its journal has lost its newest records."""
+        if self.after_loss is UNSET:  # stored by 0.1.0
+            return (self.actor, self.mode, self.withdrawals) == ("restore", "halted", False)
+        return self.after_loss
+
+
+Record = AssetSet | InstrumentSet | AccountSet | VenueSet
+
+
+class Edit(Change, tag="Edit", frozen=True):
+    """Sets only the named fields of a record that exists. It is reported as the whole record that results."""
+
+    record: Record
+    fields: tuple[str, ...]
+
+
+class PhaseStep(Change, tag="PhaseStep", frozen=True):
+    """Reported as its PhaseSet. It is refused if the instrument has meanwhile gone to a phase that is not listed."""
+
+    change: PhaseSet
+    from_phases: tuple[Phase, ...]
 
 
 class DayEnded(Change, tag="DayEnded", frozen=True):
@@ -179,6 +212,8 @@ AnyChange = (
     | ReferenceSet
     | PhaseSet
     | VenueSet
+    | Edit
+    | PhaseStep
     | DayEnded
     | DayStarted
     | OrdersCanceled

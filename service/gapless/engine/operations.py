@@ -8,7 +8,7 @@ from mypy_extensions import i64
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account
 from gapless.domain.order import Order
-from gapless.engine import auction
+from gapless.engine import auction, edits
 from gapless.engine.order_entry import OrderEntry
 from gapless.engine.validation import refusal_reason
 from gapless_protocol import codes
@@ -45,6 +45,7 @@ class Operations:
         except msgspec.DecodeError as error:
             self.refuse(str(error))
             return
+        change = edits.resolve(self.ledger, change)
         refusal = self._refusal(change, source, funds_checked)
         if refusal is None:
             self._make(change)
@@ -72,6 +73,8 @@ class Operations:
         return False
 
     def _refusal(self, change: changes.Change, source: i64, funds_checked: bool) -> changes.Refused | None:
+        if isinstance(change, changes.Refused):
+            return change
         if isinstance(change, changes.Transfer):
             return self._transfer_refusal(change, source, funds_checked)
         if isinstance(change, changes.TermStarted | changes.Retired) and source != kinds.ENGINE_SOURCE:

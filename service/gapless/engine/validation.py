@@ -59,6 +59,8 @@ def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
         return ""
     if not ledger.venue.withdrawals:
         return "withdrawals are frozen"
+    if account.spec.suspended and transfer.unless_suspended is True:
+        return f"{account.spec.name} is suspended; if this withdrawal is meant, give --even-if-suspended"
     available = account.balance(transfer.asset).available()
     if -transfer.amount > available and ledger.partitions == 1:
         return f"insufficient funds: {to_text(available, decimals)} {name} is available"
