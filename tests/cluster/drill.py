@@ -16,8 +16,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from gapless.cluster import operator
 from gapless.config import home
-from gapless.roles.cluster import operator
 from tests.cluster.rig import assert_one_history, is_in_sync, leads, start_etcd
 from tests.exchange import ONLY_LOOPBACK, Exchange, eventually
 from tests.wire import enter

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from gapless.roles.cluster.etcd import EtcdError
-from gapless.roles.cluster.operator import find_leader
+from gapless.cluster.etcd import EtcdError
+from gapless.cluster.operator import find_leader
 from tests.cluster.rig import leads, wait_in_sync
 from tests.exchange import PASSWORD, eventually
 

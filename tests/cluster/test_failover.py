@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
+from gapless.cluster import operator
 from gapless.errors import Refusal
 from gapless.journal import files
 from gapless.journal.disk import Directory
-from gapless.roles.cluster import operator
 from tests.cluster.rig import assert_one_history, is_in_sync, leads, wait_in_sync
 from tests.exchange import eventually
 from tests.wire import cancel, enter

@@ -91,6 +91,7 @@ class Engine(DiskUser):
             random_below=world.random.randrange,
             partition=venue.partition,
             partitions=plan.partitions,
+            syncer=Syncer(self) if plan.durable else None,
         )
         self.sequencer = startup.start(venue.disk, how, world.note)
         self.serve()
@@ -99,7 +100,6 @@ class Engine(DiskUser):
 
     def overlap_syncs(self):
         if self.plan.durable:
-            self.sequencer.syncer = Syncer(self)
             self.sequencer.overlap_bytes = self.world.random.choice((1, 300, 1_000))
 
     def serve(self):

@@ -3,7 +3,7 @@
 import itertools
 import types
 
-from gapless.roles.cluster.etcd import EtcdError, Stored
+from gapless.cluster.etcd import EtcdError, Stored
 from tests.simulation.world import MS
 
 LEASE_NS = 150 * MS

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from gapless.cluster.election import DeposedError, Election
+from gapless.cluster.etcd import EtcdError
 from gapless.domain import changes
 from gapless.engine import startup
 from gapless.engine.replication import messages, records
@@ -9,8 +11,6 @@ from gapless.engine.replication.replica import JournalChangedError, Replica
 from gapless.engine.replication.shipper import Shipper
 from gapless.journal import checkpoints, upkeep
 from gapless.roles.archiver.history import History
-from gapless.roles.cluster.election import DeposedError, Election
-from gapless.roles.cluster.etcd import EtcdError
 from gapless.stream import names
 from tests.simulation.engine import GRACE_NS, Engine
 from tests.simulation.etcd import LEASE_NS, Etcd, sleep, spawn
@@ -132,7 +132,6 @@ class Node(Engine):
             self.link.abort()
         self.link = None
         replica.close()
-        replica.writer.marks_commits = True
         place = self.cluster.partition, self.cluster.partitions
         how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange, *place)
         self.sequencer = startup.open_term(replica.ledger, replica.writer, how, world.note)

@@ -2,7 +2,7 @@ import argparse
 import asyncio
 
 from gapless.cli import reading
-from gapless.roles.cluster import operator
+from gapless.cluster import operator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

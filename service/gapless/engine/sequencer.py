@@ -23,7 +23,9 @@ WATCHED_COMMANDS: Final = 50_000  # after a start; a killer further on is resent
 
 @final
 class Sequencer:
-    def __init__(self, ledger: Ledger, writer: Writer, state: run_state.RunState, grace_ns: i64) -> None:
+    def __init__(
+        self, ledger: Ledger, writer: Writer, state: run_state.RunState, grace_ns: i64, syncer: storage.Syncer | None
+    ) -> None:
         self.ledger = ledger
         self.executor = Executor(ledger)
         self.writer = writer
@@ -32,7 +34,7 @@ class Sequencer:
         self.zone: i64 = 0
         self.unreleased: list[bytes] = []
         self.unreleased_bytes: i64 = 0
-        self.syncer: storage.Syncer | None = None  # only where each commit syncs
+        self.syncer = syncer  # only where each commit syncs
         self.overlap_bytes: i64 = OVERLAP_BYTES
         self.syncing = b""  # the reports that it has
         self.batch_sizes = histogram.sizes()

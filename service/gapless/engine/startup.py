@@ -26,6 +26,7 @@ class Start(NamedTuple):
     random_below: Callable[[int], int]
     partition: int = 0
     partitions: int = 1
+    syncer: storage.Syncer | None = None
 
 
 def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
@@ -38,7 +39,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     """Returns with the term's first report synced. Consumers fetch it from the archiver."""
     state = run_state.load(writer.disk)
     _review_crashes(state, ledger, writer.marks)
-    sequencer = Sequencer(ledger, writer, state, how.grace_ns)
+    sequencer = Sequencer(ledger, writer, state, how.grace_ns, how.syncer)
     sequencer.zone = how.zone
     last = ledger.position()
     if how.partitions < ledger.partitions:

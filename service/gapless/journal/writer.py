@@ -24,7 +24,9 @@ NEW_SEGMENT: Final = "segment.draft"
 class Writer:
     """With `durable`, a commit syncs. Without, it copies into the mapped segment and the archiver syncs."""
 
-    def __init__(self, disk: Disk, last_seq: i64, segment_bytes: i64, durable: bool) -> None:
+    def __init__(
+        self, disk: Disk, last_seq: i64, segment_bytes: i64, durable: bool, marks_commits: bool = True
+    ) -> None:
         self.disk = disk
         self.marks = disk.marks()
         self.segment_bytes = segment_bytes
@@ -41,7 +43,7 @@ class Writer:
         self.written_bytes: i64 = 0
         self.inline_segments: i64 = 0  # made here because no spare was ready
         self.failure = ""
-        self.marks_commits = True  # in a cluster, the commit mark waits for the standby
+        self.marks_commits = marks_commits  # in a cluster, the commit mark waits for the standby
 
     def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
         self.head.truncate(0)

@@ -30,34 +30,47 @@ class RebuildError(Exception):
     """The role's state is no longer of use. Its process starts afresh."""
 
 
+class Process:
+    """What a role's partitions share."""
+
+    def __init__(self) -> None:
+        self.on_stop = contextlib.AsyncExitStack()
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.started = False
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self.partitions: dict[int, Role] = {}
+        self.stalls = histogram.durations()
+        self._pulse_ns = time.monotonic_ns()
+
+    def why_unhealthy(self) -> str:
+        stuck = self.started and time.monotonic_ns() - self._pulse_ns > STUCK_S * 1e9
+        return f"the event loop has not run for {STUCK_S} s" if stuck else ""
+
+    def pulse(self) -> None:
+        now_ns = time.monotonic_ns()
+        if self.started:
+            self.stalls.observe(max(0, now_ns - self._pulse_ns - int(PULSE_S * 1e9)))
+        self._pulse_ns = now_ns
+
+
 class Role:
-    def __init__(self, name: str, home: Home) -> None:
+    """A process as one partition sees it, with that partition's settings and probes."""
+
+    def __init__(self, name: str, home: Home, process: Process) -> None:
         self.name = name
         self.home = home
         self.loop = asyncio.get_running_loop()
-        self.on_stop = contextlib.AsyncExitStack()
-        self.started = False
+        self.on_stop = process.on_stop
+        self.ended = process.ended
         self.checks: list[Callable[[], str]] = []  # each says why the role is not ready, or nothing
-        self.ended: asyncio.Future[None] = self.loop.create_future()
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._stalls = histogram.durations()
-        self._pulse_ns = time.monotonic_ns()
-        self.loop.set_exception_handler(self._on_loop_error)
-        self.every(PULSE_S, self._pulse)
+        self._process = process
+        process.partitions[home.partition] = self
 
     def each_partition(self) -> list["Role"]:
-        """This role as each partition sees it: the same process, with that partition's settings and probes."""
-        views = [self if home is self.home else _PartitionRole(self, home) for home in self.home.each_partition()]
-        for view in views:
-            if view is not self:
-                view.track_leader()
-        return views
-
-    def track_leader(self) -> None:
-        if self.home.settings.cluster.etcd:
-            from gapless.roles.cluster.tracking import track_leader
-
-            self.spawn(track_leader(self.home))
+        known = self._process.partitions
+        return [
+            known.get(home.partition) or Role(self.name, home, self._process) for home in self.home.each_partition()
+        ]
 
     def serve_metrics(self, address: str) -> metrics.Metrics:
         served = metrics.Metrics()
@@ -65,10 +78,10 @@ class Role:
         served.counter(
             "collections", "Runs of the garbage collector", lambda: sum(g["collections"] for g in gc.get_stats())
         )
-        served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._stalls)
+        served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._process.stalls)
         served.counters("strangers_dropped", "Connections cut before a handshake", "reason", lambda: dropped)
         with self.binding(address) as bound:
-            metrics.serve(bound, served, {"/health": self._why_unhealthy, "/ready": self.why_not_ready})
+            metrics.serve(bound, served, {"/health": self._process.why_unhealthy, "/ready": self.why_not_ready})
         return served
 
     @contextlib.contextmanager
@@ -116,7 +129,7 @@ class Role:
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """An exception in it ends the role."""
         task = self.loop.create_task(work)
-        self._tasks.add(task)
+        self._process.tasks.add(task)
         task.add_done_callback(self._on_task_done)
         return task
 
@@ -154,26 +167,16 @@ class Role:
             self.ended.set_exception(error)
 
     def why_not_ready(self) -> str:
-        if not self.started:
+        if not self._process.started:
             return "starting"
-        return next(filter(None, (check() for check in [self._why_unhealthy, *self.checks])), "")
-
-    def _why_unhealthy(self) -> str:
-        stuck = self.started and time.monotonic_ns() - self._pulse_ns > STUCK_S * 1e9
-        return f"the event loop has not run for {STUCK_S} s" if stuck else ""
-
-    def _pulse(self) -> None:
-        now_ns = time.monotonic_ns()
-        if self.started:
-            self._stalls.observe(max(0, now_ns - self._pulse_ns - int(PULSE_S * 1e9)))
-        self._pulse_ns = now_ns
+        return next(filter(None, (check() for check in [self._process.why_unhealthy, *self.checks])), "")
 
     def _on_task_done(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
+        self._process.tasks.discard(task)
         if not task.cancelled() and task.exception() is not None:
             self.stop(task.exception())
 
-    def _on_loop_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    def on_loop_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")
         if error is None or isinstance(error, OSError):
             log.warning("connection failed", cause=context["message"], error=error)
@@ -182,28 +185,13 @@ class Role:
             self.stop(error)
 
 
-class _PartitionRole(Role):
-    def __init__(self, whole: Role, home: Home) -> None:
-        self._whole = whole
-        self.home = home
-        self.checks = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._whole, name)
-
-
-def run(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
+def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
     """`start` returns once the role works. Its parent hears that on the lifeline; if that closes, the role stops."""
     log.role = f"{name} {home.partition}" if home.partition else name
     os.umask(0o077)
     home.data.mkdir(exist_ok=True)
     host.allow_many_files()
     host.keep_freed_memory()
-    if (cpu := home.settings.engine.cpu) >= 0:
-        if name == "engine":
-            host.take_cpu(cpu + home.partition)
-        else:
-            host.avoid_cpus(set(range(cpu, cpu + home.settings.partitions)))
     try:
         uvloop.run(_live(name, home, start, lifeline))
     except RebuildError as error:
@@ -215,7 +203,10 @@ def run(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifelin
 
 
 async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
-    role = Role(name, home)
+    process = Process()
+    role = Role(name, home, process)
+    role.loop.set_exception_handler(role.on_loop_error)
+    role.every(PULSE_S, process.pulse)
     for number in (signal.SIGTERM, signal.SIGINT):
         role.loop.add_signal_handler(number, role.stop)
 
@@ -227,12 +218,10 @@ async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]],
         role.loop.add_reader(lifeline, on_orphaned, lifeline)
 
     async def begin() -> None:
-        if name not in ("engine", "archiver", "view"):
-            role.track_leader()
         await start(role)
         gc.freeze()
         gc.set_threshold(YOUNG_OBJECTS)
-        role.started = True
+        process.started = True
         log.info("started")
         if lifeline is not None:
             with contextlib.suppress(OSError):

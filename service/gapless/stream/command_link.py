@@ -64,11 +64,17 @@ class _SourceLink(PulsingLink):
 
 
 class CommandLink:
-    def __init__(self, home: Home, outbox: Outbox, position: Callable[[], Position]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        outbox: Outbox,
+        position: Callable[[], Position],
+        on_linked: Callable[[], object] = lambda: None,
+    ) -> None:
         self._home = home
         self._outbox = outbox
         self._position = position
-        self.on_linked: Callable[[], object] = lambda: None
+        self._on_linked = on_linked
         self._link: _SourceLink | None = None
         self._connecting: asyncio.Timeout | None = None
         home.whereabouts.on_move.append(self._on_move)
@@ -99,7 +105,7 @@ class CommandLink:
                     log.warning("waiting for the engine", cause=error.strerror or "no answer")
             else:
                 self._connecting = None
-                self.on_linked()
+                self._on_linked()
                 cause = await link.closed
                 if link.fenced:
                     return link.fenced

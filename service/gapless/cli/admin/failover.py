@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import asyncio
 
-    from gapless.roles.cluster.operator import fail_over, find_standby
+    from gapless.cluster.operator import fail_over, find_standby
 
     home = Home(arguments.directory, partition=arguments.partition)
     leader = asyncio.run(fail_over(home))

@@ -113,9 +113,7 @@ class Replica:
         self._seed = None
 
     def _new_writer(self, last_seq: int, segment_bytes: int) -> Writer:
-        writer = Writer(self.disk, last_seq, segment_bytes, True)
-        writer.marks_commits = False
-        return writer
+        return Writer(self.disk, last_seq, segment_bytes, durable=True, marks_commits=False)
 
 
 def _empty(disk: Disk) -> None:

@@ -34,7 +34,7 @@ class Shipper:
         self._reader: Reader | None = None
         self._electable: set[str] = set()  # the standbys that etcd names, or may yet
         self._waiting: deque[tuple[int, bytes]] = deque()
-        self._writer.marks_commits = False
+        self._writer.marks[storage.COMMITTED] = self.released_seq  # a new leader has no standby to wait for
 
     def is_in_sync(self) -> bool:
         """Whether etcd may name the standby."""

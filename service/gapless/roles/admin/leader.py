@@ -4,11 +4,11 @@ import asyncio
 import time
 from typing import Any
 
+from gapless.cluster import operator
+from gapless.cluster.etcd import EtcdError
 from gapless.config.fields import split_address
 from gapless.roles.admin.client import AdminClient
 from gapless.roles.admin.errors import UnavailableError
-from gapless.roles.cluster import operator
-from gapless.roles.cluster.etcd import EtcdError
 
 RETRY_S = 0.1
 HOST_ONLY = ("127.0.0.1", "localhost", "0.0.0.0")

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from typing import Protocol
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -32,19 +33,67 @@ ARCHIVER_LOCK_PATIENCE_S = 20.0
 QUARTER_HOUR = timedelta(minutes=15)
 
 
-class Engine:
+class ColocatedGateway(Protocol):
+    """It answers its clients first, so it commits and publishes in the engine's place."""
+
+    @property
+    def release(self) -> Callable[[], None]: ...
+    @property
+    def after_timer(self) -> Callable[[], None]: ...
+    async def join(self) -> None: ...
+    async def open(self) -> None: ...
+
+
+class Output:
+    """Publishes the reports that are safe, and times how long they took to become so."""
+
     def __init__(self, role: Role, sequencer: Sequencer, metrics: Metrics) -> None:
+        self.broadcast = Broadcast(role, sequencer.ledger.position(), metrics)
+        self.commit_times = histogram.durations()
+        self._sequencer = sequencer
+        self._commit_started_ns = 0
+        metrics.histogram(
+            "journal_commit_seconds", "Time of each commit, and of each sync in the background", self.commit_times
+        )
+
+    def start_timing(self) -> None:
+        self._commit_started_ns = time.monotonic_ns()
+
+    def commit_and_publish(self) -> None:
+        if reports := self._sequencer.commit():
+            self.publish(reports, self._sequencer.writer.committed_seq)
+
+    def publish(self, reports: bytes, last_seq: int) -> None:
+        now_ns = time.monotonic_ns()
+        self.broadcast.publish(reports, last_seq, now_ns)
+        self.commit_times.observe(now_ns - self._commit_started_ns)
+        self._sequencer.writer.touch_ahead()
+
+
+class Engine:
+    """`release` commits the sequencer's reports and publishes those that are safe.
+
+    `after_timer` shares the engine's timer, since each further timer would delay some orders.
+    """
+
+    def __init__(
+        self,
+        role: Role,
+        sequencer: Sequencer,
+        metrics: Metrics,
+        output: Output,
+        release: Callable[[], None],
+        after_timer: Callable[[], None] = lambda: None,
+    ) -> None:
         self.role = role
         self.sequencer = sequencer
         self.ledger = sequencer.ledger
         self.ledger.reserve_orders(role.home.settings.reserve_orders - sequencer.executor.market.open_orders)
-        self.broadcast = Broadcast(role, self.ledger.position(), metrics)
-        self.release: Callable[[], None] = self._release  # a standby, or a colocated gateway, takes this over
-        self.after_timer: Callable[[], None] = lambda: None  # each timer of its own would delay some orders
         self.links: set[_EngineLink] = set()
         self.takes_commands = True
-        self.commit_times = histogram.durations()
-        self._commit_started_ns = 0
+        self._output = output
+        self._release = release
+        self._after_timer = after_timer
         self._commit_scheduled = False
         self._add_metrics(metrics)
 
@@ -63,21 +112,8 @@ class Engine:
     def commit(self) -> None:
         self._commit_scheduled = False
         if not self.sequencer.is_committed():
-            self._commit_started_ns = time.monotonic_ns()
-            self.release()
-
-    def publish(self, reports: bytes, last_seq: int) -> None:
-        now_ns = time.monotonic_ns()
-        self.broadcast.publish(reports, last_seq, now_ns)
-        self.commit_times.observe(now_ns - self._commit_started_ns)
-        self.sequencer.writer.touch_ahead()
-
-    def overlap_syncs(self) -> None:
-        def on_synced(took_ns: int) -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                self.role.loop.call_soon_threadsafe(self._after_sync, took_ns)
-
-        self.sequencer.syncer = ThreadSyncer(on_synced)
+            self._output.start_timing()
+            self._release()
 
     def stop_taking_commands(self) -> None:
         self.takes_commands = False
@@ -92,20 +128,16 @@ class Engine:
             self._commit_scheduled = True
             self.role.loop.call_soon(self.commit)
 
-    def _after_sync(self, took_ns: int) -> None:
-        self.commit_times.observe(took_ns)  # or a slow disk would go unseen while the engine does not wait for it
+    def after_sync(self, took_ns: int) -> None:
+        self._output.commit_times.observe(took_ns)  # or a slow disk would go unseen while nothing waits for it
         self.commit()
-
-    def _release(self) -> None:
-        if reports := self.sequencer.commit():
-            self.publish(reports, self.sequencer.writer.committed_seq)
 
     def _on_timer(self) -> None:
         if self.takes_commands:
             self.sequencer.on_timer(time.time_ns())
         self.commit()
-        self.after_timer()
-        self.broadcast.on_timer(time.monotonic_ns())
+        self._after_timer()
+        self._output.broadcast.on_timer(time.monotonic_ns())
 
     def _follow_zone(self) -> None:
         self.sequencer.zone = _zone(self.role.home.settings.timezone)
@@ -119,9 +151,6 @@ class Engine:
         metrics.counter("trades", "Trades made", lambda: market.trades)
         metrics.counter("journal_written_bytes", "Bytes appended to the journal", lambda: writer.written_bytes)
         metrics.counter("journal_inline_segments", "Segments made on the order path", lambda: writer.inline_segments)
-        metrics.histogram(
-            "journal_commit_seconds", "Time of each commit, and of each sync in the background", self.commit_times
-        )
         metrics.histogram("batch_commands", "Commands that shared one commit", sequencer.batch_sizes)
 
 
@@ -207,7 +236,7 @@ def lock_journal(role: Role) -> Directory:
     return disk
 
 
-def how_to_start(role: Role) -> startup.Start:
+def how_to_start(role: Role, syncer: ThreadSyncer | None = None) -> startup.Start:
     settings = role.home.settings
     return startup.Start(
         durable=settings.ack != "memory",
@@ -219,16 +248,21 @@ def how_to_start(role: Role) -> startup.Start:
         random_below=secrets.randbelow,
         partition=role.home.partition,
         partitions=settings.partitions,
+        syncer=syncer,
     )
 
 
-async def start(role: Role) -> None:
-    settings = role.home.settings
-    if settings.ack == "standby":
-        from gapless.roles.cluster.shell import start as start_in_cluster
+async def start(
+    role: Role, colocate: Callable[[Role, Sequencer, Broadcast, histogram.Histogram], ColocatedGateway] | None = None
+) -> None:
+    """An engine that is no part of a cluster."""
 
-        await start_in_cluster(role)
-        return
+    def on_synced(took_ns: int) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            role.loop.call_soon_threadsafe(engine.after_sync, took_ns)
+
+    settings = role.home.settings
+    syncer = ThreadSyncer(on_synced) if settings.ack == "disk" else None
     with journal_errors():
         disk = lock_journal(role)
         recovering = disk.lock(files.RECOVERY, ENGINE_LOCK_PATIENCE_S)
@@ -238,17 +272,19 @@ async def start(role: Role) -> None:
     archiver.start()
     await archiver.spawned.wait()
     with journal_errors():
-        sequencer = startup.start(disk, how_to_start(role), warn)
+        sequencer = startup.start(disk, how_to_start(role, syncer), warn)
     os.close(recovering)
     log.info("recovered", seq=sequencer.ledger.seq, open_orders=sequencer.executor.market.open_orders)
-    engine = Engine(role, sequencer, metrics)
+    output = Output(role, sequencer, metrics)
+    gateway = colocate(role, sequencer, output.broadcast, output.commit_times) if colocate else None
+    if gateway is None:
+        engine = Engine(role, sequencer, metrics, output, output.commit_and_publish)
+    else:
+        engine = Engine(role, sequencer, metrics, output, gateway.release, gateway.after_timer)
     await engine.open()
     role.on_stop.push_async_callback(archiver.stop)  # again, so that nothing is awaited after the last sync
     await archiver.ready.wait()
-    if settings.topology == "colocated":
-        from gapless.roles.gateway import colocated_shell
-
-        await colocated_shell.start(role, engine)
-    if settings.ack == "disk":
-        engine.overlap_syncs()  # only now, since a colocated gateway must start from a ledger that is all committed
+    if gateway is not None:
+        await gateway.join()
+        await gateway.open()
     role.serve_orders()

@@ -16,11 +16,10 @@ from gapless.stream.follower import Follower, archiver_client, fetch_ledger
 class LinkedServer(Server):
     def __init__(self, role: Role, ledger: Ledger) -> None:
         super().__init__(role, ledger)
-        self._link = CommandLink(role.home, self.core.outbox, ledger.position)
         follower = Follower(role, self.core, ledger.position(), urgent=True, after_burst=self.flush)
         follower.add_metrics(self.metrics)
         self.control.follower = follower
-        self._link.on_linked = follower.seek_engine
+        self._link = CommandLink(role.home, self.core.outbox, ledger.position, on_linked=follower.seek_engine)
         role.checks.append(self._link.why_not_ready)
         role.spawn(self._keep_linked())
 
@@ -41,9 +40,6 @@ class LinkedServer(Server):
 
 
 async def start(role: Role) -> None:
-    settings = role.home.settings
-    if settings.topology == "colocated":
-        raise Refusal("the topology is colocated, so `gapless engine` runs the gateway too")
     servers = [LinkedServer(view, await _venue(view)) for view in role.each_partition()]
     if len(servers) > 1:
         tenancies = Tenancies([server.core for server in servers])

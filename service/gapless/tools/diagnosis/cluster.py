@@ -42,8 +42,8 @@ async def silent_members(home: Home) -> list[str]:
 
 async def _look_up(home: Home, member: str = "") -> "ClusterState":
     # Here, so that one machine does not wait for aiohttp to load.
-    from gapless.roles.cluster.etcd import Etcd
-    from gapless.roles.cluster.tracking import look_up
+    from gapless.cluster.etcd import Etcd
+    from gapless.cluster.tracking import look_up
 
     async with contextlib.aclosing(Etcd(home, member)) as etcd:
         return await look_up(etcd)

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import time
 
+from gapless.cluster.election import DeposedError, Election
+from gapless.cluster.etcd import EtcdError
+from gapless.cluster.link import MessageLink
 from gapless.engine.replication import messages
 from gapless.engine.replication.shipper import Shipper
-from gapless.roles.cluster.election import DeposedError, Election
-from gapless.roles.cluster.etcd import EtcdError
-from gapless.roles.cluster.link import MessageLink
 from gapless.roles.engine.shell import Engine
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
@@ -20,17 +20,16 @@ DRAIN_POLL_S = 0.001
 
 
 class Leadership:
-    def __init__(self, role: Role, election: Election, engine: Engine) -> None:
+    def __init__(self, role: Role, election: Election, engine: Engine, shipper: Shipper) -> None:
         self.role = role
         self.election = election
         self.engine = engine
-        self.settings = settings = role.home.settings.cluster
-        self.shipper = Shipper(engine.sequencer, engine.publish, settings.without_standby == "disk")
+        self.settings = role.home.settings.cluster
+        self.shipper = shipper
         self.recorded: str | None = None  # the standby that etcd names; None while that is in doubt
         self._link: MessageLink | None = None
         self._unanswered_watches = 0
         self._resigned = False
-        engine.release = self.shipper.commit
 
     async def open(self) -> None:
         role = self.role

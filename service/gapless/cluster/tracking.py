@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 
+from gapless.cluster.etcd import Etcd, EtcdError
 from gapless.config.home import Home
 from gapless.engine.replication import records
-from gapless.roles.cluster.etcd import Etcd, EtcdError
 from gapless.runtime.log import log
 
 CALM_POLL_S = 0.25

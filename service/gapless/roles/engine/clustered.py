@@ -3,17 +3,17 @@
 import asyncio
 import contextlib
 
+from gapless.cluster.election import Election
+from gapless.cluster.etcd import EtcdError
+from gapless.cluster.link import MessageLink
 from gapless.config.fields import reach
 from gapless.engine import startup
 from gapless.engine.replication import messages
 from gapless.engine.replication.replica import JournalChangedError, Replica
-from gapless.engine.replication.shipper import HAS_STANDBY
+from gapless.engine.replication.shipper import HAS_STANDBY, Shipper
 from gapless.journal import storage
-from gapless.roles.cluster.election import Election
-from gapless.roles.cluster.etcd import EtcdError
-from gapless.roles.cluster.leading import Leadership
-from gapless.roles.cluster.link import MessageLink
 from gapless.roles.engine import shell as engine_shell
+from gapless.roles.engine.leading import Leadership
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
 
@@ -130,14 +130,15 @@ class Node:
             self._link.transport.abort()
         replica, role = self.replica, self.role
         replica.close()
-        replica.writer.marks_commits = True
         with engine_shell.journal_errors():
             sequencer = startup.open_term(
                 replica.ledger, replica.writer, engine_shell.how_to_start(role), engine_shell.warn
             )
         log.info("elected", seq=sequencer.ledger.seq, term=sequencer.ledger.position().term)
-        engine = engine_shell.Engine(role, sequencer, self.metrics)
-        self.leadership = Leadership(role, self.election, engine)
+        output = engine_shell.Output(role, sequencer, self.metrics)
+        shipper = Shipper(sequencer, output.publish, role.home.settings.cluster.without_standby == "disk")
+        engine = engine_shell.Engine(role, sequencer, self.metrics, output, shipper.commit)
+        self.leadership = Leadership(role, self.election, engine, shipper)
         await engine.open()
         await self.leadership.open()
         replica.writer.marks[storage.DOUBTED] = 0

@@ -5,11 +5,11 @@ import secrets
 
 import msgspec
 
+from gapless.cluster.etcd import Etcd, EtcdError
 from gapless.config.home import Home
 from gapless.domain.states import Position
 from gapless.engine.replication import records
 from gapless.engine.replication.records import CUSTODY, LEADER, ClusterState, Custody, Leader
-from gapless.roles.cluster.etcd import Etcd, EtcdError
 
 
 class DeposedError(Exception):

@@ -8,15 +8,15 @@ from typing import TypeVar
 
 import msgspec
 
+from gapless.cluster.etcd import Etcd, EtcdError
+from gapless.cluster.link import MessageLink
+from gapless.cluster.tracking import look_up
 from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.engine.replication import messages, records
 from gapless.errors import Refusal
 from gapless.journal import backup_ends, recovery, run_state
 from gapless.journal.disk import Directory
-from gapless.roles.cluster.etcd import Etcd, EtcdError
-from gapless.roles.cluster.link import MessageLink
-from gapless.roles.cluster.tracking import look_up
 
 PATIENCE_S = 15.0
 POLL_S = 0.02
