@@ -17,6 +17,7 @@ from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
 from gapless.journal import shelf, storage, upkeep
 from gapless.roles.archiver.history import History
+from gapless.rpc.accounts import SetPasswords
 from gapless_protocol import codes, soup
 from tests.exchange import GAPLESS, PASSWORD, Exchange, descendants, eventually, is_running
 from tests.feed.venue import BUY, CENT, PRICE, SELL
@@ -150,7 +151,7 @@ def measure(run, command_count, open_orders):
     try:
         exchange.up().api("POST", "/v1/accounts/ALICE/deposits", {"asset": "USD", "amount": "10"})
         passwords = dict.fromkeys(("ALICE", f"T{FIRST_TRADER}"), PASSWORD)
-        call_accounts(exchange, "set_passwords", plain=passwords, hashed={})
+        call_accounts(exchange, SetPasswords(plain=passwords, hashed={}))
         yield Row("a client's replay", messages / replay_s(exchange), "messages/s", at_least=TARGET_REPORTS_PER_S)
         size = f"{open_orders:,} open orders after {command_count:,} commands"
         for killed, seconds in zip(("the engine", "every process"), crashes(exchange), strict=True):

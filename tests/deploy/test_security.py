@@ -11,15 +11,16 @@ import time
 import pytest
 
 from gapless.config.fields import split_address
-from gapless.roles.accounts.protocol import ACCOUNTS
-from gapless.roles.feed.shell import CONTROL
-from gapless.roles.gateway.control import GATEWAY
-from gapless.rpc import calls as rpc
+from gapless.rpc.accounts import ACCOUNTS
+from gapless.rpc.archiver import ARCHIVER, GetSnapshot
+from gapless.rpc.call import UnreachableError
+from gapless.rpc.client import Client as RoleClient
+from gapless.rpc.feed import FEED
+from gapless.rpc.gateway import GATEWAY
 from gapless.runtime import host, metrics, strangers
 from gapless.runtime.log import LINES_PER_EVENT
 from gapless.stream import sockets
 from gapless.stream.command_link import ENGINE
-from gapless.stream.follower import ARCHIVER
 from gapless.stream.seals import COOKIE_BYTES, TAG_BYTES, Seal
 from gapless_protocol import mold
 from tests.exchange import PASSWORD, Exchange, eventually, needs_multicast
@@ -31,7 +32,7 @@ LINKS = {
     ARCHIVER: ("archiver", "listen"),
     ACCOUNTS: ("accounts", "listen"),
     GATEWAY: ("gateway", "control"),
-    CONTROL: ("feed", "control"),
+    FEED: ("feed", "control"),
 }
 
 
@@ -104,9 +105,9 @@ async def test_a_link_refuses_a_wrong_secret_even_if_the_caller_goes_on(venue, p
 
 @pytest.mark.parametrize(("secret", "purpose"), [(WRONG_SECRET, ARCHIVER), (None, ACCOUNTS)])
 async def test_a_caller_refuses_a_server_with_another_secret_or_role(venue, secret, purpose):
-    client = rpc.Client(secret or venue.home.secret, purpose, venue.settings.archiver.listen)
-    with pytest.raises(rpc.UnreachableError, match="another secret, or is another role"):
-        await client.call("snapshot", partial=True)
+    client = RoleClient(secret or venue.home.secret, purpose, venue.settings.archiver.listen)
+    with pytest.raises(UnreachableError, match="another secret, or is another role"):
+        await client.call(GetSnapshot(partial=True))
 
 
 def test_the_admin_api_refuses_a_wrong_token(venue):

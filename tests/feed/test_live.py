@@ -20,8 +20,10 @@ from gapless.errors import Refusal
 from gapless.journal import run_state
 from gapless.journal.disk import Directory
 from gapless.roles.feed.addresses import reader_addresses
-from gapless.rpc import calls as rpc
-from gapless.stream.follower import archiver_client, fetch_ledger
+from gapless.rpc.archiver import archiver_client
+from gapless.rpc.client import Client
+from gapless.rpc.feed import FEED, DropMessages
+from gapless.stream.follower import fetch_ledger
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import files, reader
@@ -103,15 +105,15 @@ async def test_each_way_of_reading_gives_the_recorded_bytes_across_a_gap_and_a_n
         FeedReader(venue.only("soup"), heard[1]) as by_soup,
     ):
         assert await venue.reaches_the_engine(by_mold)
-        control = rpc.Client(venue.exchange.home.secret, "feed", venue.exchange.settings.feed.control)
+        control = Client(venue.exchange.home.secret, FEED, venue.exchange.settings.feed.control)
         with pytest.raises(Refusal, match="allowed: 0 to"):
-            await control.call("drop", messages=-1)
+            await control.call(DropMessages(-1))
         gaps = by_mold.order.gaps
-        await control.call("drop", messages=10_000)
+        await control.call(DropMessages(10_000))
         venue.trade(100, appendage=wire.tag(codes.TAG_UNTIL_CANCELED, "Y"))
         assert await venue.reaches_the_engine(by_mold)
         assert by_mold.order.gaps > gaps
-        await control.call("drop", messages=0)
+        await control.call(DropMessages(0))
         control.close()
         first = by_mold.session
         venue.exchange.api("POST", "/v1/day/end", {})

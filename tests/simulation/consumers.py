@@ -8,6 +8,7 @@ from gapless.errors import Refusal
 from gapless.ports.ouch.core import Gateway
 from gapless.roles.feed.translator import Outlet, Translator
 from gapless.roles.gateway.colocation import Colocation
+from gapless.rpc.archiver import GetAccountPage, GetPage, GetSnapshot, Locate
 from gapless.runtime.histogram import durations
 from gapless.stream import names
 from gapless.stream.subscriber import Subscriber
@@ -66,20 +67,20 @@ class Follower(Sink):
             if isinstance(answer, Refusal):
                 failed()
                 return
-            result, blocks = answer
-            if result["lost"]:
-                self.world.note("consumer ahead of the journal", result["lost"])
+            blocks = answer.blob
+            if answer.lost:
+                self.world.note("consumer ahead of the journal", answer.lost)
                 self.role.rebuild()
                 return
             if self.world.chance(0.3):  # as if a page were small
                 blocks = blocks[: mold.fit_blocks(blocks, 0, len(blocks), self.world.random.randint(1, 30))[0]]
-            self.subscriber.on_page(result["head"], position.seq + 1, blocks, self.world.now_ns)
+            self.subscriber.on_page(answer.head, position.seq + 1, blocks, self.world.now_ns)
             self._settle()
 
         def failed():
             self.subscriber.on_fetch_failed(self.world.now_ns)
 
-        handle = _on_archive(lambda archive: archive.page(position))
+        handle = _on_archive(lambda archive: archive.page(GetPage(position)))
         self.world.call(self.role, self.role.venue.archiver, handle, take, failed)
 
     def _settle(self):
@@ -113,7 +114,8 @@ class Consumer(Role):
 
     def fetch_ledger(self, partial):
         self.ask_archiver(
-            lambda archive: archive.snapshot(partial), lambda answer: self.begin(snapshot.load(answer[1], partial))
+            lambda archive: archive.snapshot(GetSnapshot(partial)),
+            lambda answer: self.begin(snapshot.load(answer.blob, partial)),
         )
 
     def rebuild(self):
@@ -316,16 +318,16 @@ class GatewayRole(Consumer):
     def locate(self, connection, account, session, message):
         self._ask_for(
             connection,
-            lambda archive: archive.locate(account, session, message),
-            lambda result, _: self.core.on_located(connection, result["after_seq"], result["sent"]),
+            lambda archive: archive.locate(Locate(account, session, message)),
+            lambda found: self.core.on_located(connection, found.after_seq, found.sent),
         )
 
     def fetch_account_page(self, connection, account, after_seq, last_seq):
         last_seq = min(last_seq, after_seq + self.world.random.choice((40, 400, 4_000)))  # as if a page were small
         self._ask_for(
             connection,
-            lambda archive: archive.account_page(account, after_seq, last_seq),
-            lambda result, blocks: self.core.on_account_page(connection, blocks, result["through_seq"]),
+            lambda archive: archive.account_page(GetAccountPage(account, after_seq, last_seq)),
+            lambda page: self.core.on_account_page(connection, page.blob, page.through_seq),
         )
 
     def answered(self, number, report):
@@ -339,7 +341,7 @@ class GatewayRole(Consumer):
             if isinstance(answer, Refusal):
                 self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, str(answer))
             else:
-                then(*answer)
+                then(answer)
             self.flush()
 
         self.ask_archiver(ask, take, lambda: connection.state != states.CLOSED)

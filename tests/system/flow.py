@@ -5,29 +5,29 @@ import contextlib
 import random
 import threading
 
-from gapless.roles.accounts.protocol import ACCOUNTS
-from gapless.roles.gateway.control import GATEWAY
-from gapless.rpc import calls as rpc
+from gapless.rpc.accounts import ACCOUNTS
+from gapless.rpc.client import Client
+from gapless.rpc.gateway import GATEWAY
 from tests.wire import cancel, enter
 
 
-def call(exchange, purpose, address, method, **params):
+def call(exchange, purpose, address, request):
     async def once():
-        client = rpc.Client(exchange.home.secret, purpose, address)
+        client = Client(exchange.home.secret, purpose, address)
         try:
-            return await client.call(method, **params)
+            return await client.call(request)
         finally:
             client.close()
 
     return asyncio.run(once())
 
 
-def call_gateway(exchange, method, **params):
-    return call(exchange, GATEWAY, exchange.settings.gateway.control, method, **params)
+def call_gateway(exchange, request):
+    return call(exchange, GATEWAY, exchange.settings.gateway.control, request)
 
 
-def call_accounts(exchange, method, **params):
-    return call(exchange, ACCOUNTS, exchange.settings.accounts.listen, method, **params)
+def call_accounts(exchange, request):
+    return call(exchange, ACCOUNTS, exchange.settings.accounts.listen, request)
 
 
 @contextlib.contextmanager

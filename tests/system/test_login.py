@@ -7,6 +7,8 @@ import pytest
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
+from gapless.rpc.accounts import GetAccount
+from gapless.rpc.gateway import GetHeldAccount, LoseDatagrams
 from gapless_protocol import rejections, soup
 from tests.exchange import PASSWORD, eventually
 from tests.system.flow import busy_market, call_accounts, call_gateway
@@ -23,12 +25,9 @@ def counters(exchange):
 
 def assert_same_state(exchange, name):
     """The gateway's copy of the account equals the account service's, byte for byte."""
-    number = snapshot.load_account(Ledger(), call_accounts(exchange, "account", username=name).blob).number
+    number = snapshot.load_account(Ledger(), call_accounts(exchange, GetAccount(name)).blob).number
     eventually(
-        lambda: (
-            call_gateway(exchange, "account", account=number).blob
-            == call_accounts(exchange, "account", username=name).blob
-        )
+        lambda: call_gateway(exchange, GetHeldAccount(number)).blob == call_accounts(exchange, GetAccount(name)).blob
     )
 
 
@@ -62,7 +61,7 @@ def test_a_stale_snapshot_gains_an_asset_that_it_never_held(make_exchange, topol
 def test_a_snapshot_ahead_of_the_stream_waits_and_applies_nothing_twice(make_exchange):
     exchange = make_exchange(gateway={"update_buffer": 1}).up()
     exchange.add_account("alice")
-    call_gateway(exchange, "lose_datagrams", share=1)
+    call_gateway(exchange, LoseDatagrams(1))
     exchange.api("POST", "/v1/accounts/alice/deposits", {"asset": "USD", "amount": "100"})
     # Without the archiver the gateway cannot fall back on TCP.
     exchange.kill("archiver", signal.SIGSTOP)
@@ -75,7 +74,7 @@ def test_a_snapshot_ahead_of_the_stream_waits_and_applies_nothing_twice(make_exc
         client = exchange.connect()
         client.send(soup.login_request("alice", PASSWORD))
         eventually(lambda: counters(exchange)["snapshot_waits"] == 1)
-        call_gateway(exchange, "lose_datagrams", share=0)
+        call_gateway(exchange, LoseDatagrams(0))
     finally:
         exchange.kill("archiver", signal.SIGCONT)
     client.await_login().send(enter(1, "B", 10, "10"), enter(2, "B", 1, "0.01"))
@@ -90,7 +89,7 @@ def test_logins_in_mid_stream_stay_exact_with_a_fifth_of_the_datagrams_lost(make
     ).up()
     busy = exchange.trader("busy", **RICH)
     exchange.add_account("alice", **RICH)
-    call_gateway(exchange, "lose_datagrams", share=0.2)
+    call_gateway(exchange, LoseDatagrams(0.2))
     heard = []
     with busy_market(busy):
         for ref in range(1, 13, 2):

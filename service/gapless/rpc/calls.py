@@ -9,6 +9,7 @@ import msgspec
 
 from gapless.config.fields import reach
 from gapless.errors import Refusal
+from gapless.rpc.call import UnreachableError as UnreachableError
 from gapless.rpc.link import Link
 from gapless.runtime.log import log
 from gapless.runtime.role import Role
@@ -20,10 +21,6 @@ CONNECT_TIMEOUT_S = 2.0
 class Reply(NamedTuple):
     result: Any = None
     blob: bytes = b""
-
-
-class UnreachableError(Refusal):
-    """No answer came, so the call may or may not have taken effect."""
 
 
 Handler = Callable[..., Awaitable[Reply]]

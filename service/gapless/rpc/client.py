@@ -62,7 +62,7 @@ class Client:
         try:
             reply = msgspec.convert({} if result is None else result, call.reply_type())
         except msgspec.ValidationError as error:
-            raise BadReplyError(f"the {self._purpose}'s reply is bad: {error}") from None
+            raise BadReplyError(f"{call.method}: {error}") from None
         if isinstance(reply, WithBlob):
             reply.blob = blob
         return cast(Reply, reply)

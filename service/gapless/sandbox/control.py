@@ -11,9 +11,8 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from gapless.errors import Refusal
-from gapless.roles.feed.shell import CONTROL as FEED
-from gapless.roles.gateway.control import GATEWAY
-from gapless.rpc import calls as rpc
+from gapless.rpc import feed, gateway
+from gapless.rpc.client import Client
 from gapless.sandbox.replay import ACCOUNT, Replayer
 from gapless.sandbox.venue import Venue
 
@@ -64,8 +63,8 @@ class Control:
         settings = venue.home.settings
         self._venue = venue
         self._replayer = replayer
-        self._gateway = rpc.Client(venue.home.secret, GATEWAY, settings.gateway.control)
-        self._feed = rpc.Client(venue.home.secret, FEED, settings.feed.control)
+        self._gateway = Client(venue.home.secret, gateway.GATEWAY, settings.gateway.control)
+        self._feed = Client(venue.home.secret, feed.FEED, settings.feed.control)
 
     async def serve(self) -> None:
         runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
@@ -88,23 +87,24 @@ class Control:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return web.json_response({"error": f"{name}: {error}"}, status=400)
         try:
-            return web.json_response(await self._make(call))
+            return web.json_response(msgspec.to_builtins(await self._make(call)))
         except Refusal as refusal:
             return web.json_response({"error": str(refusal)}, status=409)
 
     async def _make(self, call: Call) -> Any:
         match call:
             case DropConnection(account):
-                return (await self._gateway.call("drop_connection", account=account, spared=ACCOUNT)).result
+                return await self._gateway.call(gateway.DropConnection(account, spared=ACCOUNT))
             case DelayReplies(ms, account):
                 if account:  # a mistyped name would delay nobody, and the user's test would pass
                     path = f"/v1/accounts/{quote(account, safe='')}"
                     account = (await asyncio.to_thread(self._venue.admin, "GET", path))["name"]
-                return (await self._gateway.call("delay_replies", account=account, ms=ms, spared=ACCOUNT)).result
+                await self._gateway.call(gateway.DelayReplies(account, ms, spared=ACCOUNT))
+                return {}
             case OpenGap(messages):
                 if not self._venue.home.settings.feed.enabled:
                     raise Refusal("this sandbox has no feed")
-                return (await self._feed.call("drop", messages=messages)).result
+                return await self._feed.call(feed.DropMessages(messages))
             case Replay(path, speed, symbol):
                 await self._replayer.start(Path(path), speed, symbol)
             case ReplayStatus(wait=True):

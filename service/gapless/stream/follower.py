@@ -7,15 +7,15 @@ import socket
 import time
 from collections.abc import Callable
 
-import msgspec
-
 from gapless.config.fields import reach
-from gapless.config.home import Home
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.domain.states import Position
 from gapless.errors import Refusal
-from gapless.rpc import calls as rpc
+from gapless.rpc.archiver import ARCHIVER as ARCHIVER
+from gapless.rpc.archiver import GetPage, GetSnapshot
+from gapless.rpc.archiver import archiver_client as archiver_client
+from gapless.rpc.client import Client
 from gapless.runtime import host
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
@@ -24,7 +24,6 @@ from gapless.stream import sockets
 from gapless.stream.subscriber import Subscriber
 from gapless_protocol.reorder import Sink
 
-ARCHIVER = "archiver"
 RETRY_S = 0.05
 WATCH_S = 1.0
 IDLE_POLL_S = 0.02
@@ -34,19 +33,12 @@ SHORT_DATAGRAM_BYTES = 1_024
 LONG_DATAGRAM_BYTES = 16_384
 
 
-def archiver_client(home: Home) -> rpc.Client:
-    """In a cluster it moves with the leader."""
-    client = rpc.Client(home.secret, ARCHIVER, home.whereabouts.archiver)
-    home.whereabouts.on_move.append(lambda: client.move(home.whereabouts.archiver))
-    return client
-
-
-async def fetch_ledger(archiver: rpc.Client, partial: bool) -> Ledger:
+async def fetch_ledger(archiver: Client, partial: bool) -> Ledger:
     """The archiver's ledger as it is now. Waits for as long as it takes."""
     started_s = time.monotonic()
     while True:
         try:
-            return snapshot.load((await archiver.call("snapshot", partial=partial)).blob, partial)
+            return snapshot.load((await archiver.call(GetSnapshot(partial))).blob, partial)
         except Refusal as refusal:
             if time.monotonic() - started_s > FETCH_TIMEOUT_S:
                 started_s = time.monotonic()
@@ -166,16 +158,15 @@ class Follower:
 
     async def _fetch(self, position: Position) -> None:
         try:
-            reply = await self.archiver.call("page", FETCH_TIMEOUT_S, after=position)
+            page = await self.archiver.call(GetPage(position), FETCH_TIMEOUT_S)
         except Refusal:
             self.subscriber.on_fetch_failed(time.monotonic_ns())
             return
-        if reply.result["lost"]:
+        if page.lost:
             self._on_lost()
-            raise RebuildError(reply.result["lost"])
-        head = msgspec.convert(reply.result["head"], Position)
-        self.subscriber.on_page(head, position.seq + 1, reply.blob, time.monotonic_ns())
-        if self.subscriber.position().seq >= head.seq:
+            raise RebuildError(page.lost)
+        self.subscriber.on_page(page.head, position.seq + 1, page.blob, time.monotonic_ns())
+        if self.subscriber.position().seq >= page.head.seq:
             self.caught_up.set()
         self._settle(time.monotonic_ns())
 

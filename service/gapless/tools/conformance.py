@@ -14,10 +14,11 @@ from gapless.domain.codecs import reports
 from gapless.domain.ledger import InvariantError, starts_day
 from gapless.errors import Refusal
 from gapless.roles.accounts import passwords
-from gapless.roles.accounts.protocol import ACCOUNTS, LoginResult
-from gapless.rpc import calls as rpc
+from gapless.rpc.accounts import ACCOUNTS, Login, LoginResult, SetPasswords
+from gapless.rpc.archiver import GetAccountPage, GetAccountSnapshot, GetSnapshot, archiver_client
+from gapless.rpc.call import json_line
+from gapless.rpc.client import Client
 from gapless.rpc.link import Link
-from gapless.stream.follower import archiver_client
 from gapless_protocol import mold
 
 AT_ONCE = 16
@@ -51,7 +52,7 @@ class Examination:
         self._password = password
         self._other_password = secrets.token_hex(5)
         self._timeout_s = home.settings.gateway.login_timeout_ms / 1000
-        self._service = rpc.Client(home.secret, ACCOUNTS, home.settings.accounts.listen)
+        self._service = Client(home.secret, ACCOUNTS, home.settings.accounts.listen)
         self._archiver = archiver_client(home)
 
     async def run(self, sets_passwords: bool) -> AsyncIterator[tuple[str, str]]:
@@ -68,7 +69,7 @@ class Examination:
         if sets_passwords:
             checks["it sets passwords, plain and hashed"] = self._sets_passwords
         with contextlib.closing(self._service), contextlib.closing(self._archiver):
-            await self._archiver.call("account", username=self._name)
+            await self._archiver.call(GetAccountSnapshot(self._name))
             for claim, check in checks.items():
                 try:
                     await check()
@@ -79,19 +80,15 @@ class Examination:
                 else:
                     yield claim, ""
 
-    async def _login(self, name: str, password: str, peer: str = "127.0.0.1") -> tuple[LoginResult, bytes]:
-        reply = await self._service.call("login", self._timeout_s, username=name, password=password, peer=peer)
-        return msgspec.convert(reply.result, LoginResult), reply.blob
-
-    async def _require_taken(self, name: str, password: str, peer: str = "127.0.0.1") -> tuple[LoginResult, bytes]:
-        result, blob = await self._login(name, password, peer)
+    async def _require_taken(self, name: str, password: str, peer: str = "127.0.0.1") -> LoginResult:
+        result = await self._service.call(Login(name, password, peer), self._timeout_s)
         if result.denied:
             raise Refusal(f"it denied the login: {result.denied!r}")
-        return result, blob
+        return result
 
     async def _require_denied(self, name: str, password: str, peer: str = "127.0.0.1") -> None:
-        result, blob = await self._login(name, password, peer)
-        if not result.denied or blob:
+        result = await self._service.call(Login(name, password, peer), self._timeout_s)
+        if not result.denied or result.blob:
             raise Refusal("a denial has a reason in `denied`, and no snapshot")
 
     async def _takes_the_password(self) -> None:
@@ -113,16 +110,16 @@ class Examination:
                 raise outcome
 
     async def _gives_a_true_snapshot(self) -> None:
-        result, blob = await self._require_taken(self._name, self._password)
-        truth = await self._archiver.call("account", username=self._name)
-        ledger = snapshot.load((await self._archiver.call("snapshot", partial=True)).blob, partial=True)
-        seq, last_seq = result.position.seq, truth.result["position"]["seq"]
+        result = await self._require_taken(self._name, self._password)
+        truth = await self._archiver.call(GetAccountSnapshot(self._name))
+        ledger = snapshot.load((await self._archiver.call(GetSnapshot(partial=True))).blob, partial=True)
+        seq, last_seq = result.position.seq, truth.position.seq
         if not seq or not ledger.includes(result.position):
             raise Refusal(f"{result.position} is not in the journal's history")
-        account = snapshot.load_account(ledger, blob)
+        account = snapshot.load_account(ledger, result.blob)
         while seq < last_seq:
-            page = await self._archiver.call("account_page", account=account.number, after_seq=seq, last_seq=last_seq)
-            seq, at = page.result["through_seq"], 0
+            page = await self._archiver.call(GetAccountPage(account.number, seq, last_seq))
+            seq, at = page.through_seq, 0
             while at < len(page.blob):
                 if reports.header_account(page.blob, at) == account.number:
                     ledger.apply_to_account(account, page.blob, at)
@@ -133,8 +130,7 @@ class Examination:
             raise Refusal(f"it is not the account as of report {result.position.seq}, which it claims to be")
 
     async def _ignores_outsiders(self) -> None:
-        params = {"username": self._name, "password": self._password, "peer": "127.0.0.1"}
-        call = msgspec.json.encode({"id": 1, "method": "login", "params": params}) + b"\n"
+        call = json_line(id=1, method=Login.method, params=Login(self._name, self._password, "127.0.0.1"))
         _, link = await asyncio.get_running_loop().create_connection(
             lambda: _Outsider(self._home.secret, call), *reach(self._service.address)
         )
@@ -145,10 +141,10 @@ class Examination:
 
     async def _sets_passwords(self) -> None:
         hashed = passwords.hash_password(self._other_password, self._home.settings.accounts.hash_cost)
-        await self._service.call("set_passwords", plain={}, hashed={self._name: hashed})
+        await self._service.call(SetPasswords(plain={}, hashed={self._name: hashed}))
         try:
             await self._require_taken(self._name, self._other_password)
             await self._require_denied(self._name, self._password)
         finally:
-            await self._service.call("set_passwords", plain={self._name: self._password}, hashed={})
+            await self._service.call(SetPasswords(plain={self._name: self._password}, hashed={}))
         await self._takes_the_password()

@@ -3,11 +3,11 @@
 from typing import Any
 
 from gapless.config.home import Home
-from gapless.roles.accounts.protocol import ACCOUNTS
 from gapless.rpc import calls as rpc
+from gapless.rpc.accounts import ACCOUNTS
 
 
-def clients_of_copies(home: Home) -> list[rpc.Client]:
+def _clients_of_copies(home: Home) -> list[rpc.Client]:
     settings = home.settings.accounts
     addresses = [address for address in settings.copies.split(",") if address and address != settings.listen]
     return [rpc.Client(home.secret, ACCOUNTS, address) for address in addresses]
@@ -15,7 +15,7 @@ def clients_of_copies(home: Home) -> list[rpc.Client]:
 
 class AccountsClient:
     def __init__(self, home: Home) -> None:
-        self._clients = [rpc.Client(home.secret, ACCOUNTS, home.settings.accounts.listen), *clients_of_copies(home)]
+        self._clients = [rpc.Client(home.secret, ACCOUNTS, home.settings.accounts.listen), *_clients_of_copies(home)]
 
     async def call(self, method: str, timeout_s: float = rpc.DEFAULT_TIMEOUT_S, **params: Any) -> rpc.Reply:
         *others, last = self._clients

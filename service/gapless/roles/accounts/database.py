@@ -4,11 +4,11 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from xxhash import xxh3_64_digest
 
 from gapless.errors import Refusal
+from gapless.rpc.accounts import Credential
 
 VERSION = 1
 PART_BYTES = 1 << 24
@@ -22,13 +22,6 @@ CREATE TABLE checkpoint (
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-
-
-class Credential(NamedTuple):
-    """Between copies of the service, the greater one wins."""
-
-    changed_ns: int
-    hash: str
 
 
 class Database:

@@ -8,10 +8,11 @@ from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.roles.accounts.database import Database
+from gapless.rpc.archiver import archiver_client
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
-from gapless.stream.follower import Follower, archiver_client, fetch_ledger
+from gapless.stream.follower import Follower, fetch_ledger
 from gapless_protocol.reorder import Sink
 
 DRAIN_S = 0.02  # the gateway fast-forwards a stale snapshot, and each wake-up here can delay an order

@@ -10,9 +10,16 @@ from gapless.roles.accounts.copies import Copies
 from gapless.roles.accounts.credentials import Credentials
 from gapless.roles.accounts.database import Database
 from gapless.roles.accounts.mirror import mirror
-from gapless.roles.accounts.protocol import ACCOUNTS, LoginResult
-from gapless.rpc import calls as rpc
-from gapless.rpc.calls import Handler, Reply
+from gapless.rpc.accounts import (
+    ACCOUNTS,
+    GetAccount,
+    GetCredentials,
+    Login,
+    LoginResult,
+    MergeCredentials,
+    SetPasswords,
+)
+from gapless.rpc.server import Handlers, serve
 from gapless.runtime.role import Role
 
 NEW_ACCOUNT_POLL_S = 0.01
@@ -27,31 +34,30 @@ class AccountService:
         self.copies = Copies(role.home, self.credentials)
         self.snapshots = 0
 
-    async def login(self, username: str, password: str, peer: str) -> Reply:
-        if denied := await self.credentials.denial(username, password, peer):
-            return Reply(LoginResult(denied))
-        reply = await self.account(username)
+    async def login(self, call: Login) -> LoginResult:
+        if denied := await self.credentials.denial(call.username, call.password, call.peer):
+            return LoginResult(denied)
+        reply = await self.account(call)
         self.snapshots += 1
         if self.settings.reply_delay_ms:
             await asyncio.sleep(self.settings.reply_delay_ms / 1000)
         return reply
 
-    async def account(self, username: str) -> Reply:
+    async def account(self, call: Login | GetAccount) -> LoginResult:
         """The snapshot alone, for tools that hold the secret."""
         # An account may be so new that its report is still on its way here.
         deadline_s = time.monotonic() + NEW_ACCOUNT_WAIT_S + self.settings.lag_ms / 1000
-        name = username.upper()
+        name = call.username.upper()
         while not all(name in ledger.account_names for ledger in self.ledgers):
             if time.monotonic() > deadline_s:
-                raise Refusal(f"the journal has no account {username!r}")
+                raise Refusal(f"the journal has no account {call.username!r}")
             await asyncio.sleep(NEW_ACCOUNT_POLL_S)
         states = [snapshot.dump_account(ledger.account_names[name]) for ledger in self.ledgers]
         first, *further = [(ledger.position(), len(state)) for ledger, state in zip(self.ledgers, states, strict=True)]
-        return Reply(LoginResult(position=first[0], further=further), b"".join(states))
+        return LoginResult(position=first[0], further=tuple(further), blob=b"".join(states))
 
-    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str]) -> Reply:
-        await self.copies.push(await self.credentials.store(plain, hashed))
-        return Reply()
+    async def set_passwords(self, call: SetPasswords) -> None:
+        await self.copies.push(await self.credentials.store(call.plain, call.hashed))
 
 
 async def start(role: Role) -> None:
@@ -67,12 +73,12 @@ async def start(role: Role) -> None:
     await service.copies.pull()
     role.spawn(service.copies.keep_pulling())
     service.ledgers = [await mirror(view, database, served) for view, served in views]
-    handlers: dict[str, Handler] = {
-        "login": service.login,
-        "account": service.account,
-        "set_passwords": service.set_passwords,
-        "credentials": service.copies.on_pull,
-        "merge_credentials": service.copies.on_push,
+    handlers: Handlers = {
+        Login: service.login,
+        GetAccount: service.account,
+        SetPasswords: service.set_passwords,
+        GetCredentials: service.copies.on_pull,
+        MergeCredentials: service.copies.on_push,
     }
-    await rpc.serve(role, service.settings.listen, ACCOUNTS, handlers)
+    await serve(role, service.settings.listen, ACCOUNTS, handlers)
     role.spawn(credentials.strengthen())

@@ -1,18 +1,25 @@
 """What the archiver answers, without the sockets."""
 
-from typing import Any
-
 from gapless.domain import snapshot
-from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.journal.files import PrunedError
 from gapless.roles.archiver.history import PAGE_BYTES, History
+from gapless.rpc.archiver import (
+    AccountPage,
+    AccountSnapshot,
+    GetAccountPage,
+    GetAccountSnapshot,
+    GetPage,
+    GetSnapshot,
+    Locate,
+    Location,
+    Page,
+)
+from gapless.rpc.call import WithBlob
 from gapless.stream import names
 from gapless.stream.seals import TAG_BYTES, Doorman, Seal
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
-
-Answer = tuple[dict[str, Any], bytes]
 
 
 class Archive:
@@ -45,40 +52,36 @@ class Archive:
         session = names.stream_session(self.ledger.position())
         return self._seal.close(mold.header(session, first_seq, last_seq - first_seq + 1) + blocks)
 
-    def page(self, after: Position) -> Answer:
-        """The reports after a consumer's position, unless that is `lost`."""
+    def page(self, call: GetPage) -> Page:
         self.history.catch_up()
-        head = self.ledger.position()
+        head, after = self.ledger.position(), call.after
         if after.identity == head.identity and (after.term, after.seq) > (head.term, head.seq):
             raise Refusal("this archiver is behind; it is a standby's, or a deposed leader's")
         if not self.ledger.includes(after):
-            return {"head": head, "lost": f"report {after.seq} of stream {after.identity} is not in the journal"}, b""
+            return Page(head, f"report {after.seq} of stream {after.identity} is not in the journal")
         try:
-            return {"head": head, "lost": ""}, self.history.page(after.seq + 1, head.seq, PAGE_BYTES)[0]
+            return Page(head, blob=self.history.page(after.seq + 1, head.seq, PAGE_BYTES)[0])
         except PrunedError as error:
-            return {"head": head, "lost": str(error)}, b""
+            return Page(head, str(error))
 
-    def account_page(self, account: int, after_seq: int, last_seq: int) -> Answer:
-        if last_seq > self.ledger.seq:
+    def account_page(self, call: GetAccountPage) -> AccountPage:
+        if call.last_seq > self.ledger.seq:
             self.history.catch_up()
-        blocks, through_seq = self.history.account_page(account, after_seq, last_seq)
-        return {"through_seq": through_seq}, blocks
+        blocks, through_seq = self.history.account_page(call.account, call.after_seq, call.last_seq)
+        return AccountPage(through_seq, blob=blocks)
 
-    def locate(self, account: int, session: str, message: int) -> Answer:
-        """Where to start a replay from a SoupBinTCP sequence number."""
+    def locate(self, call: Locate) -> Location:
         self.history.catch_up()
-        if session != self.ledger.session:
-            raise Refusal(f"session {session} has ended")
-        after_seq, sent = self.history.locate(account, message)
-        return {"after_seq": after_seq, "sent": sent}, b""
+        if call.session != self.ledger.session:
+            raise Refusal(f"session {call.session} has ended")
+        return Location(*self.history.locate(call.account, call.message))
 
-    def account(self, username: str) -> Answer:
-        """What a login needs, for an account service that keeps no ledger of its own."""
+    def account(self, call: GetAccountSnapshot) -> AccountSnapshot:
         self.history.catch_up()
-        if (account := self.ledger.account_names.get(username.upper())) is None:
-            raise Refusal(f"the journal has no account {username!r}")
-        return {"position": self.ledger.position()}, snapshot.dump_account(account)
+        if (account := self.ledger.account_names.get(call.username.upper())) is None:
+            raise Refusal(f"the journal has no account {call.username!r}")
+        return AccountSnapshot(self.ledger.position(), blob=snapshot.dump_account(account))
 
-    def snapshot(self, partial: bool) -> Answer:
+    def snapshot(self, call: GetSnapshot) -> WithBlob:
         self.history.catch_up()
-        return {}, snapshot.dump_venue(self.ledger) if partial else snapshot.dump(self.ledger)
+        return WithBlob(blob=snapshot.dump_venue(self.ledger) if call.partial else snapshot.dump(self.ledger))

@@ -10,19 +10,19 @@ from typing import Any
 
 import msgspec
 
-from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, shelf, storage, upkeep
 from gapless.journal.disk import Directory
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.history import History
-from gapless.roles.archiver.service import Answer, Archive
+from gapless.roles.archiver.service import Archive
 from gapless.rpc import calls as rpc
+from gapless.rpc.archiver import ARCHIVER, GetAccountPage, GetAccountSnapshot, GetPage, GetSnapshot, Locate
+from gapless.rpc.call import Call
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
 from gapless.stream import sockets
-from gapless.stream.follower import ARCHIVER
 
 LOCK_PATIENCE_S = 20.0
 FOLLOW_S = 0.05
@@ -117,9 +117,10 @@ def _answer_requests(archive: Archive, server: socket.socket) -> None:
                 server.sendto(reply, address)
 
 
-def _handler(method: Callable[..., Answer]) -> rpc.Handler:
+def _handler(call: type[Call[Any]], method: Callable[[Any], Any]) -> rpc.Handler:
     async def handle(**params: Any) -> rpc.Reply:
-        return rpc.Reply(*method(**params))
+        reply = msgspec.structs.asdict(method(msgspec.convert(params, call)))
+        return rpc.Reply(reply, reply.pop("blob", b""))
 
     return handle
 
@@ -156,14 +157,14 @@ async def start(role: Role) -> None:
     with role.binding(settings.archiver.listen) as address:
         server = sockets.bound_socket(address)
     role.loop.add_reader(server, _answer_requests, archive, server)
-    calls: dict[str, Callable[..., Answer]] = {
-        "page": lambda after: archive.page(msgspec.convert(after, Position)),
-        "account_page": archive.account_page,
-        "account": archive.account,
-        "locate": archive.locate,
-        "snapshot": archive.snapshot,
+    typed: dict[type[Call[Any]], Callable[[Any], object]] = {
+        GetPage: archive.page,
+        GetAccountPage: archive.account_page,
+        GetAccountSnapshot: archive.account,
+        Locate: archive.locate,
+        GetSnapshot: archive.snapshot,
     }
-    handlers = {name: _handler(call) for name, call in calls.items()} | {"admin": _refuse_admin}
+    handlers = {call.method: _handler(call, method) for call, method in typed.items()} | {"admin": _refuse_admin}
     await rpc.serve(role, settings.archiver.listen, ARCHIVER, handlers)
     role.every(FOLLOW_S, history.catch_up)
     role.spawn(archiver.sync_marks())

@@ -17,14 +17,15 @@ from gapless.roles.feed.directory import FeedDirectory
 from gapless.roles.feed.market import Market, Progress
 from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.mold_server import FIRST_HEARTBEAT_S, Rewinder, Sender
-from gapless.rpc import calls as rpc
+from gapless.rpc.archiver import GetPage, archiver_client
+from gapless.rpc.feed import FEED, DropMessages, Gap
+from gapless.rpc.server import serve
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
 from gapless.stream import names, sockets
-from gapless.stream.follower import RETRY_S, Follower, archiver_client, fetch_ledger
+from gapless.stream.follower import RETRY_S, Follower, fetch_ledger
 
-CONTROL = "feed"
 CHECKPOINT_POLL_S = 0.5
 MAX_DROPPED = 1_000_000_000
 
@@ -51,7 +52,7 @@ async def _open_market(role: Role, directory: FeedDirectory) -> Market:
     async def can_follow(position: Position) -> bool:
         while True:
             with contextlib.suppress(Refusal):
-                return not (await archiver.call("page", after=position)).result["lost"]
+                return not (await archiver.call(GetPage(position))).lost
             await fetch_ledger(archiver, partial=True)  # waits, and says for what
             await asyncio.sleep(RETRY_S)
 
@@ -114,7 +115,7 @@ class Public:
         await role.listen(settings.lookups, lambda: ports.LookupConnection(self.registry, market, delay_s))
         role.every(connections.TICK_S, self.registry.tick)
         if role.home.settings.sandbox:
-            await rpc.serve(role, settings.control, CONTROL, {"drop": self._drop})
+            await serve(role, settings.control, FEED, {DropMessages: self._drop})
 
     def _open_group(self) -> None:
         stream = self.role.home.settings.stream
@@ -160,11 +161,10 @@ class Public:
             self.send_errors += 1
             log.warning("datagram not sent", target=target, cause=error.strerror)
 
-    async def _drop(self, messages: int) -> rpc.Reply:
-        """Leaves the next messages out of MoldUDP64. Re-requests and TCP still have them."""
+    def _drop(self, call: DropMessages) -> Gap:
         if not self.has_group:
             raise Refusal("no MoldUDP64 is sent to open a gap in; set feed.group to your reader's HOST:PORT")
-        if type(messages) is not int or not 0 <= messages <= MAX_DROPPED:
-            raise Refusal(f"the number of messages to drop is {messages!r}; allowed: 0 to {MAX_DROPPED}")
-        self.sender.to_drop = messages
-        return rpc.Reply({"session": self.market.session, "first_seq": self.market.store.count + 1})
+        if not 0 <= call.messages <= MAX_DROPPED:
+            raise Refusal(f"the number of messages to drop is {call.messages}; allowed: 0 to {MAX_DROPPED}")
+        self.sender.to_drop = call.messages
+        return Gap(self.market.session, self.market.store.count + 1)

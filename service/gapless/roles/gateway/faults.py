@@ -8,7 +8,7 @@ from collections.abc import Callable
 from gapless.entry import connection as states
 from gapless.entry.connection import Connection
 from gapless.ports.ouch.core import Gateway
-from gapless.rpc.calls import Reply
+from gapless.rpc.gateway import DelayReplies, DropConnection, Dropped
 
 EVERYONE = ""
 
@@ -23,31 +23,30 @@ class Faults:
         if self._delays_s and not isinstance(connection.wire, _SlowWire):
             connection.wire = _SlowWire(connection, self._delays_s)
 
-    async def drop_connection(self, account: str, spared: str = "") -> Reply:
+    def drop_connection(self, call: DropConnection) -> Dropped:
         """Without a word, as a network would: replies that are held back are lost."""
         victims = [
             connection
             for connection in self._sessions.all
             if connection.state > states.ANONYMOUS
-            and connection.username.upper() != spared
-            and account.upper() in (EVERYONE, connection.username.upper())
+            and connection.username.upper() != call.spared
+            and call.account.upper() in (EVERYONE, connection.username.upper())
         ]
         for connection in victims:
             connection.wire.abort()
             self._sessions.close(connection)
         self._flush()
-        return Reply({"dropped": len(victims)})
+        return Dropped(len(victims))
 
-    async def delay_replies(self, account: str, ms: int, spared: str = "") -> Reply:
-        if account == EVERYONE:
+    def delay_replies(self, call: DelayReplies) -> None:
+        if call.account == EVERYONE:
             self._delays_s.clear()
-            self._delays_s[spared] = 0
-        self._delays_s[account.upper()] = ms / 1000
+            self._delays_s[call.spared] = 0
+        self._delays_s[call.account.upper()] = call.ms / 1000
         for connection in self._sessions.all:
             self.watch(connection)
             assert isinstance(connection.wire, _SlowWire)
             connection.wire.release()
-        return Reply({})
 
 
 class _SlowWire:

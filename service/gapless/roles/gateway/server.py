@@ -5,9 +5,7 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, cast
-
-import msgspec
+from typing import cast
 
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
@@ -16,15 +14,14 @@ from gapless.entry import connection as states
 from gapless.entry.connection import Connection
 from gapless.errors import Refusal
 from gapless.ports.ouch.core import Gateway
-from gapless.roles.accounts.client import AccountsClient
-from gapless.roles.accounts.protocol import LoginResult
 from gapless.roles.gateway.control import Control
 from gapless.roles.gateway.metrics import add_metrics
-from gapless.rpc import calls as rpc
+from gapless.rpc.accounts import AccountsClient, Login
+from gapless.rpc.archiver import AccountPage, GetAccountPage, Locate, Location, archiver_client
+from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
 from gapless.stream import names
-from gapless.stream.follower import archiver_client
 from gapless_protocol import codes
 
 TIMER_S = 0.1
@@ -88,18 +85,16 @@ class Server(ABC):
         self.role.loop.call_soon(load)
 
     def locate(self, connection: Connection, account: int, session: str, message: int) -> None:
-        def then(reply: rpc.Reply) -> None:
-            self.core.on_located(connection, reply.result["after_seq"], reply.result["sent"])
+        def then(found: Location) -> None:
+            self.core.on_located(connection, found.after_seq, found.sent)
 
-        params = {"account": account, "session": session, "message": message}
-        self.role.spawn(self._ask_archiver(connection, "locate", params, then))
+        self.role.spawn(self._ask_archiver(connection, Locate(account, session, message), then))
 
     def fetch_account_page(self, connection: Connection, account: int, after_seq: int, last_seq: int) -> None:
-        def then(reply: rpc.Reply) -> None:
-            self.core.on_account_page(connection, reply.blob, reply.result["through_seq"])
+        def then(page: AccountPage) -> None:
+            self.core.on_account_page(connection, page.blob, page.through_seq)
 
-        params = {"account": account, "after_seq": after_seq, "last_seq": last_seq}
-        self.role.spawn(self._ask_archiver(connection, "account_page", params, then))
+        self.role.spawn(self._ask_archiver(connection, GetAccountPage(account, after_seq, last_seq), then))
 
     def answered(self, number: int, report: bytes) -> None:
         self.control.on_answer(number, report)
@@ -123,31 +118,28 @@ class Server(ABC):
         timeout_s = self.role.home.settings.gateway.login_timeout_ms / 1000
         peer = connection.peer.rpartition(":")[0]
         try:
-            reply = await self._accounts.call("login", timeout_s, username=username, password=password, peer=peer)
-            result = msgspec.convert(reply.result, LoginResult)
+            result = await self._accounts.call(Login(username, password, peer), timeout_s)
             if result.denied:
                 self.core.on_refused(connection, codes.NOT_AUTHORIZED, result.denied)
             elif (tenancies := self.control.tenancies) is None:
-                self.core.on_snapshot(connection, result.position, reply.blob)
+                self.core.on_snapshot(connection, result.position, result.blob)
             else:
-                tenancies.admit(self.core, connection, result.snapshots(reply.blob, len(tenancies.cores)))
+                tenancies.admit(self.core, connection, result.snapshots(len(tenancies.cores)))
+        except (BadReplyError, snapshot.SnapshotError) as error:
+            self._refuse_bad_reply(connection, error)
         except Refusal as refusal:
             log.warning("account service failed", cause=str(refusal))
             self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
-        except (msgspec.DecodeError, snapshot.SnapshotError) as error:
-            self._refuse_bad_reply(connection, error)
         self.flush()
 
     def _refuse_bad_reply(self, connection: Connection, error: Exception) -> None:
         self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, f"the account service's reply is bad: {error}")
 
-    async def _ask_archiver(
-        self, connection: Connection, method: str, params: dict[str, Any], then: Callable[[rpc.Reply], None]
-    ) -> None:
+    async def _ask_archiver(self, connection: Connection, call: Call[Reply], then: Callable[[Reply], None]) -> None:
         while connection.state != states.CLOSED:
             try:
-                then(await self._archiver.call(method, **params))
-            except rpc.UnreachableError:
+                then(await self._archiver.call(call))
+            except UnreachableError:
                 await asyncio.sleep(RETRY_S)
                 continue
             except Refusal as refusal:

@@ -8,8 +8,8 @@ from decimal import Decimal
 from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.roles.admin.client import AdminClient
-from gapless.roles.gateway.control import GATEWAY
-from gapless.rpc import calls as rpc
+from gapless.rpc.client import Client
+from gapless.rpc.gateway import GATEWAY, LoseDatagrams
 from gapless.tools.demo.stage import scrape, start_command
 from gapless.tools.loadgen.plan import Plan
 from gapless.tools.loadgen.run import Run
@@ -57,8 +57,8 @@ async def trade(load: Run) -> None:
 
 
 async def lose_datagrams(home: Home, share: float) -> None:
-    with contextlib.closing(rpc.Client(home.secret, GATEWAY, home.settings.gateway.control)) as gateway:
-        await gateway.call("lose_datagrams", share=share)
+    with contextlib.closing(Client(home.secret, GATEWAY, home.settings.gateway.control)) as gateway:
+        await gateway.call(LoseDatagrams(share))
 
 
 async def heal(home: Home, load: Run) -> None:

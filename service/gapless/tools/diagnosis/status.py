@@ -3,15 +3,16 @@
 import asyncio
 import shutil
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.journal import shelf, storage
-from gapless.roles.gateway.control import GATEWAY
-from gapless.rpc import calls as rpc
+from gapless.rpc.client import Client
+from gapless.rpc.gateway import GATEWAY, ConnectionInfo, ListConnections
 from gapless.tools.diagnosis import probe
 from gapless.tools.diagnosis.cluster import Leadership, leadership
 
@@ -66,7 +67,7 @@ class _Look(NamedTuple):
 
 class _Clients(NamedTuple):
     time_s: float
-    by_peer: dict[str, dict[str, Any]] | None
+    by_peer: dict[str, ConnectionInfo] | None
 
 
 async def take(home: Home, interval_s: float) -> Status:
@@ -135,9 +136,9 @@ def _disk(free_bytes: int, bytes_per_s: float | None) -> DiskStatus:
 
 
 async def _clients(home: Home) -> _Clients:
-    gateway = rpc.Client(home.secret, GATEWAY, home.settings.gateway.control)
+    gateway = Client(home.secret, GATEWAY, home.settings.gateway.control)
     try:
-        by_peer = {row["peer"]: row for row in (await gateway.call("connections", probe.TIMEOUT_S)).result}
+        by_peer = {row.peer: row for row in await gateway.call(ListConnections(), probe.TIMEOUT_S)}
     except Refusal:
         by_peer = None
     gateway.close()
@@ -150,10 +151,10 @@ def _connections(before: _Clients, after: _Clients) -> list[ConnectionStatus] | 
     rows = []
     for peer, row in after.by_peer.items():
         earlier = (before.by_peer or {}).get(peer)
-        if earlier is None or earlier["messages"] > row["messages"]:
-            rate = row["messages"] / max(row["age_s"], after.time_s - before.time_s)
+        if earlier is None or earlier.messages > row.messages:
+            rate = row.messages / max(row.age_s, after.time_s - before.time_s)
         else:
-            rate = (row["messages"] - earlier["messages"]) / (after.time_s - before.time_s)
-        counts = {name: row[name] for name in ConnectionStatus.__struct_fields__ if name in row}
+            rate = (row.messages - earlier.messages) / (after.time_s - before.time_s)
+        counts = {name: value for name, value in asdict(row).items() if name in ConnectionStatus.__struct_fields__}
         rows.append(ConnectionStatus(messages_per_s=round(rate, 1), **counts))
     return rows
