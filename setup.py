@@ -22,7 +22,7 @@ COMPILED = {
     "service/gapless/journal": "reader scan writer",
     "service/gapless/ports/*": "*",
     "service/gapless/roles/archiver": "history index",
-    "service/gapless/roles/feed": "announcer providers translator",
+    "service/gapless/roles/feed": "itch_writer providers translator",
     "service/gapless/roles/gateway": "colocation",
     "service/gapless/runtime": "histogram",
     "service/gapless/stream": "outbox publisher seals subscriber",
@@ -32,8 +32,8 @@ COMPILED = {
 }
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {
-    "service/gapless/domain": "changes kinds limits states",
-    "service/gapless/engine": "startup timetable vetting",
+    "service/gapless/domain": "changes limits states",
+    "service/gapless/engine": "startup timetable validation",
     "service/gapless/entry": "tenancies",
 }
 # Every error path of mypyc's code calls one of these. Told that they are rare, the compiler moves those paths aside.
