@@ -7,7 +7,7 @@ from pathlib import Path
 from gapless.config.home import Home
 from gapless.config.settings import roles_to_run
 from gapless.runtime.child import Child
-from gapless.runtime.log import log
+from gapless.runtime.log import capture_libraries, log
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     log.role = "up"
+    capture_libraries()
     asyncio.run(_supervise(Home(arguments.directory)))
     log.flush()
 

@@ -110,6 +110,9 @@ class Settings(Section, frozen=True):
     partitions: Annotated[int, doc("engines, each with its own instruments; it can grow, not shrink", ge=1, le=16)] = 1
     partition_port_step: Annotated[int, doc("partition n adds n times this to each port", ge=1, le=4_000)] = 100
     bind: Annotated[str, doc("if set, every listener binds this host instead of the one in its address")] = ""
+    http_hosts: Annotated[
+        str, doc('names that HTTP requests may carry in Host or Origin, such as a proxy\'s: "a.example,b.example"')
+    ] = ""
     engine: EngineSettings = EngineSettings()
     archiver: ArchiverSettings = ArchiverSettings()
     stream: StreamSettings = StreamSettings()

@@ -2,19 +2,25 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 import sys
 import time
+import weakref
 from pathlib import Path
 from typing import IO
 
 from gapless.errors import Refusal
+from gapless.runtime import host
 from gapless.runtime.log import log
 
 FIRST_PAUSE_S = 0.05
 LAST_PAUSE_S = 5.0
 STABLE_S = 10.0
 STOP_TIMEOUT_S = 8.0
+REAP_S = 0.5
+
+_children: "weakref.WeakSet[Child]" = weakref.WeakSet()
 
 
 class Child:
@@ -29,6 +35,8 @@ class Child:
         self._log_file = log_file
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = False
+        self._spawning = False
+        _children.add(self)
 
     async def keep_running(self) -> None:
         """Raises a Refusal if it fails before it ever worked."""
@@ -40,6 +48,8 @@ class Child:
                 return
             if status > 0 and not self.ready.is_set():
                 raise Refusal(f"the {self.role} could not start; its reason is above")
+            if not self.restarts:
+                _reap_orphans()
             pause_s = FIRST_PAUSE_S if time.monotonic() - started_s > STABLE_S else pause_s
             log.warning("role ended; restarting it", child=self.role, status=status, pause_s=pause_s)
             await asyncio.sleep(pause_s)
@@ -63,13 +73,14 @@ class Child:
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
 
-        def on_word() -> None:
+        def on_ready() -> None:
             loop.remove_reader(ours)
             if ours.recv(1):
                 self.ready.set()
 
         with ours:
             with theirs:
+                self._spawning = True
                 self._process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", "gapless", *self._arguments),
                     *("--lifeline", str(theirs.fileno())),
@@ -80,9 +91,19 @@ class Child:
                     # Out of reach of the terminal's Ctrl-C, so that the parent decides the order of stopping.
                     start_new_session=True,
                 )
+            self._spawning = False
             self.spawned.set()
-            loop.add_reader(ours, on_word)
+            loop.add_reader(ours, on_ready)
             try:
                 return await self._process.wait()
             finally:
                 loop.remove_reader(ours)
+
+
+def _reap_orphans() -> None:
+    """A container's process 1 inherits the children of a role that died. Each would stay a zombie."""
+    if not any(child._spawning for child in _children):  # or one that ends at once would pass for an orphan
+        own = {child._process.pid for child in _children if child._process is not None}
+        while (pid := host.ended_child()) and pid not in own:
+            os.waitpid(pid, 0)
+    asyncio.get_running_loop().call_later(REAP_S, _reap_orphans)

@@ -18,6 +18,7 @@ HEAP_PIECE_BYTES, HEAP_PIECES = 4 << 20, 6
 SO_MEMINFO = 55
 MEMINFO_FIELDS = 9  # the last one counts drops
 OPEN_FILES = 65_536
+UDP_BUFFER_BYTES = 4 << 20  # the system may grant less
 
 if sys.platform == "linux":
     LOOPBACK_DATAGRAM_BYTES = 60_000
@@ -47,6 +48,13 @@ if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard if hard == resource.RLIM_INFINITY else 0, hard))
         if ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT):
             raise Refusal("lock_memory needs `ulimit -l unlimited` or CAP_IPC_LOCK; grant one, or set it to false")
+
+    def ended_child() -> int:
+        """The id of a child process that nobody has waited for, or 0. It stays so."""
+        with contextlib.suppress(ChildProcessError):
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return ended.si_pid if ended else 0
+        return 0
 
     def boot_id() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -111,6 +119,10 @@ else:
     def lock_memory() -> None:
         raise Refusal("lock_memory needs Linux; set it to false")
 
+    def ended_child() -> int:
+        """Here an orphan always goes to launchd."""
+        return 0
+
     def boot_id() -> str:
         return subprocess.check_output(["sysctl", "-n", "kern.bootsessionuuid"], text=True).strip()
 
@@ -140,6 +152,14 @@ else:
 
     def file_system(path: Path) -> str:
         return ""
+
+
+def granted_udp_buffers() -> tuple[int, int]:
+    """What a socket gets to receive and to send, if it asks for UDP_BUFFER_BYTES."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
+            udp.setsockopt(socket.SOL_SOCKET, option, UDP_BUFFER_BYTES)
+        return buffer_bytes(udp, socket.SO_RCVBUF), buffer_bytes(udp, socket.SO_SNDBUF)
 
 
 def allow_many_files() -> None:

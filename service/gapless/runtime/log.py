@@ -1,10 +1,12 @@
 """JSON lines on standard error. A flood is thinned, and a blocked reader never blocks a role."""
 
 import contextlib
+import logging
 import queue
 import sys
 import threading
 import time
+import traceback
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -13,6 +15,8 @@ import msgspec
 LINES_PER_EVENT = 10
 WINDOW_S = 10.0
 QUEUED_LINES = 1_000
+FIELD_CHARACTERS = 2_000
+TRACEBACK_FRAMES = 8
 
 
 class Log:
@@ -48,10 +52,11 @@ class Log:
         if self._written[event] > LINES_PER_EVENT:
             self._suppressed[event] += 1
             return
-        line = {"time": datetime.now(UTC), "level": level, "role": self.role, "event": event, **fields}
+        line: dict[str, object] = {"time": datetime.now(UTC), "level": level, "role": self.role, "event": event}
+        line |= {name: _clipped(value) if isinstance(value, str) else value for name, value in fields.items()}
         if suppressed := self._suppressed.pop(event, 0):
             line["suppressed"] = suppressed
-        self._queue(msgspec.json.encode(line, enc_hook=str) + b"\n")
+        self._queue(msgspec.json.encode(line, enc_hook=_clipped) + b"\n")
 
     def _queue(self, item: bytes | threading.Event) -> None:
         if self._writer is None:
@@ -72,4 +77,31 @@ class Log:
                         stream.write(item)
 
 
+def _clipped(value: object) -> str:
+    return str(value)[:FIELD_CHARACTERS].encode(errors="replace").decode()
+
+
 log = Log()
+
+
+def traceback_of(error: BaseException) -> str:
+    """The last frames and the error's type. Its text is left out, since a parser's may quote a password."""
+    frames = "".join(traceback.format_tb(error.__traceback__, -TRACEBACK_FRAMES))
+    return f"Traceback:\n{frames[-FIELD_CHARACTERS + 100 :]}{type(error).__name__}"
+
+
+class _LibraryHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # The arguments stay out for the same reason as an error's text, unless they are a warning's.
+        text = record.getMessage() if record.name == "py.warnings" else str(record.msg)
+        error = record.exc_info[1] if record.exc_info else None
+        fields = {"error": type(error).__name__} if error else {}
+        write = log.error if record.levelno >= logging.ERROR else log.warning
+        write("library message", logger=record.name, text=text, **fields)
+
+
+def capture_libraries() -> None:
+    """Sends what libraries and the interpreter would print to this log, where it cannot flood or block."""
+    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    sys.unraisablehook = lambda ignored: log.warning("exception ignored", error=ignored.exc_type.__name__)

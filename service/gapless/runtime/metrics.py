@@ -1,7 +1,9 @@
 """A role's HTTP endpoints: /metrics, /health and /ready. Cores count in plain integers, read at each scrape."""
 
+import asyncio
 import contextlib
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -10,22 +12,29 @@ from itertools import accumulate
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from gapless.runtime.histogram import Histogram
+from gapless.runtime.log import log
+from gapless.runtime.on_loop import LoopReader
+from gapless.runtime.origins import OriginPolicy
 
 NANOSECONDS = 1e9
 MAX_CONNECTIONS = 32
 REQUEST_S = 5
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Metrics(Collector):
-    """Names get the prefix gapless_, and counters the suffix _total."""
+    """Names get the prefix gapless_, and counters the suffix _total. Each `read` runs on the event loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, is_ready: Callable[[], bool]) -> None:
+        """`is_ready` runs on the scrape's thread, so that it can report a stuck loop."""
         self._families: list[Callable[[], Metric]] = []
+        self._is_ready = is_ready
+        self._reader = LoopReader[list[Metric]](loop, lambda: [family() for family in self._families], [])
 
     def counter(self, name: str, text: str, read: Callable[[], Any]) -> None:
         self._families.append(lambda: CounterMetricFamily(f"gapless_{name}", text, read()))
@@ -36,7 +45,7 @@ class Metrics(Collector):
     def counters(self, name: str, text: str, label: str, read: Callable[[], Mapping[str, int]]) -> None:
         def family() -> Metric:
             counters = CounterMetricFamily(f"gapless_{name}", text, labels=[label])
-            for value, count in dict(read()).items():
+            for value, count in read().items():
                 counters.add_metric([value], count)
             return counters
 
@@ -54,7 +63,8 @@ class Metrics(Collector):
         self._families.append(family)
 
     def collect(self) -> Iterable[Metric]:
-        return [family() for family in self._families]
+        ready = GaugeMetricFamily("gapless_ready", "Whether the role can do its job", self._is_ready())
+        return [ready, *self._reader.get()]
 
 
 class _Server(ThreadingTCPServer):
@@ -80,10 +90,13 @@ class _Server(ThreadingTCPServer):
                     request.shutdown(socket.SHUT_RDWR)
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A scraper that hangs up is no news."""
+        if not isinstance(error := sys.exception(), ConnectionError):  # a scraper that hangs up is no news
+            log.error("scrape failed", cause=repr(error))
 
 
-def serve(address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Callable[[], str]]) -> None:
+def serve(
+    address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Callable[[], str]], origins: OriginPolicy
+) -> None:
     """Serves from a thread, so that a stuck loop is reported. A probe returns what is wrong, or nothing."""
     registry = CollectorRegistry()
     registry.register(metrics)
@@ -91,7 +104,7 @@ def serve(address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Calla
 
     def answer(path: str) -> tuple[int, str, bytes]:
         if path == "/metrics":
-            return 200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(registry)
+            return 200, CONTENT_TYPE, generate_latest(registry)
         if path in probes:
             problem = probes[path]()
             return 503 if problem else 200, "text/plain", f"{problem or 'ok'}\n".encode()
@@ -99,7 +112,10 @@ def serve(address: tuple[str, int], metrics: Metrics, probes: Mapping[str, Calla
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            status, content_type, body = answer(self.path.partition("?")[0])
+            if refusal := origins.refusal(self.headers["Host"], self.headers["Origin"]):
+                status, content_type, body = 403, "text/plain", f"{refusal}\n".encode()
+            else:
+                status, content_type, body = answer(self.path.partition("?")[0])
             self.send_response(status)
             self.send_header("Content-Type", content_type)
             self.send_header("Content-Length", str(len(body)))

@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import sys
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
@@ -16,8 +17,10 @@ import uvloop
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.runtime import histogram, host, metrics
-from gapless.runtime.log import log
+from gapless.runtime import histogram, host, metrics, open_files
+from gapless.runtime.log import capture_libraries, log, traceback_of
+from gapless.runtime.on_loop import LoopReader
+from gapless.runtime.origins import OriginPolicy
 from gapless.runtime.strangers import MAX_HANDSHAKES, Door, dropped
 
 PULSE_S = 0.1
@@ -64,6 +67,8 @@ class Role:
         self.ended = process.ended
         self.checks: list[Callable[[], str]] = []  # each says why the role is not ready, or nothing
         self._process = process
+        self._failed_check = LoopReader(self.loop, self._run_checks, "starting")
+        home.settings = open_files.fitted(home.settings)
         process.partitions[home.partition] = self
 
     def each_partition(self) -> list["Role"]:
@@ -73,15 +78,15 @@ class Role:
         ]
 
     def serve_metrics(self, address: str) -> metrics.Metrics:
-        served = metrics.Metrics()
-        served.gauge("ready", "Whether the role can do its job", lambda: not self.why_not_ready())
+        served = metrics.Metrics(self.loop, lambda: not self.why_not_ready())
         served.counter(
             "collections", "Runs of the garbage collector", lambda: sum(g["collections"] for g in gc.get_stats())
         )
         served.histogram("loop_stall_seconds", "How late the event loop ran a timer", self._process.stalls)
         served.counters("strangers_dropped", "Connections cut before a handshake", "reason", lambda: dropped)
+        probes = {"/health": self._process.why_unhealthy, "/ready": self.why_not_ready}
         with self.binding(address) as bound:
-            metrics.serve(bound, served, {"/health": self._process.why_unhealthy, "/ready": self.why_not_ready})
+            metrics.serve(bound, served, probes, OriginPolicy(self.home.settings, address))
         return served
 
     @contextlib.contextmanager
@@ -134,6 +139,8 @@ class Role:
         return task
 
     def every(self, interval_s: float, action: Callable[[], object]) -> None:
+        """An exception in it ends the role, as in any callback."""
+
         def run() -> None:
             if not self.ended.done():
                 action()
@@ -167,9 +174,15 @@ class Role:
             self.ended.set_exception(error)
 
     def why_not_ready(self) -> str:
+        """For the thread that serves the probes."""
+        if self.ended.done():
+            return "stopping"
         if not self._process.started:
             return "starting"
-        return next(filter(None, (check() for check in [self._process.why_unhealthy, *self.checks])), "")
+        return self._process.why_unhealthy() or self._failed_check.get()
+
+    def _run_checks(self) -> str:
+        return next(filter(None, (check() for check in self.checks)), "")
 
     def _on_task_done(self, task: asyncio.Task[Any]) -> None:
         self._process.tasks.discard(task)
@@ -178,34 +191,66 @@ class Role:
 
     def on_loop_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")
-        if error is None or isinstance(error, OSError):
+        # A callback that failed may have been about to schedule itself again, so it never passes for a lost peer.
+        is_lost_peer = "handle" not in context and isinstance(error, ConnectionError | TimeoutError | ssl.SSLError)
+        is_transport_error = "transport" in context and isinstance(error, OSError)
+        if error is None or is_lost_peer or is_transport_error:
             log.warning("connection failed", cause=context["message"], error=error)
         else:
             # The loop would only log it, and go on with damaged state.
             self.stop(error)
 
+    def on_thread_error(self, failure: threading.ExceptHookArgs) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self.loop.call_soon_threadsafe(self.stop, failure.exc_value)
+
 
 def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
     """`start` returns once the role works. Its parent hears that on the lifeline; if that closes, the role stops."""
     log.role = f"{name} {home.partition}" if home.partition else name
+    capture_libraries()
     os.umask(0o077)
     home.data.mkdir(exist_ok=True)
     host.allow_many_files()
     host.keep_freed_memory()
+    _warn_of_host_limits(home)
+    has_started = False
+
+    async def start_and_note(role: Role) -> None:
+        nonlocal has_started
+        await start(role)
+        has_started = True
+
     try:
-        uvloop.run(_live(name, home, start, lifeline))
+        uvloop.run(_live(name, home, start_and_note, lifeline))
     except RebuildError as error:
         log.warning("rebuilding", cause=str(error))
         log.flush()
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    except Exception as error:
+        if isinstance(error, Refusal) and not has_started:
+            raise
+        # Printing it would block on a full pipe, and the role would neither work nor exit.
+        trace = {} if isinstance(error, Refusal | OSError) else {"traceback": traceback_of(error)}
+        log.error("role failed", cause=str(error), **trace)
+        sys.exit(1)
     finally:
         log.flush()
+
+
+def _warn_of_host_limits(home: Home) -> None:
+    if lowered := open_files.lowered(home.settings):
+        log.warning("connection limits lowered", limits=lowered, cause=f"only {open_files.limit()} files may be open")
+    if (granted := host.granted_udp_buffers()[0]) < host.UDP_BUFFER_BYTES:
+        remedy = host.buffer_sysctl(host.UDP_BUFFER_BYTES)
+        log.warning("small receive buffer", asked_bytes=host.UDP_BUFFER_BYTES, granted_bytes=granted, remedy=remedy)
 
 
 async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
     process = Process()
     role = Role(name, home, process)
     role.loop.set_exception_handler(role.on_loop_error)
+    threading.excepthook = role.on_thread_error
     role.every(PULSE_S, process.pulse)
     for number in (signal.SIGTERM, signal.SIGINT):
         role.loop.add_signal_handler(number, role.stop)

@@ -5,6 +5,7 @@ import socket
 import ssl
 from collections.abc import Callable
 
+from gapless.runtime import open_files
 from gapless.runtime.log import log
 
 MAX_STRANGERS = 256  # on one port
@@ -22,7 +23,7 @@ class Door:
 
     def __init__(self, name: str, limit: int = MAX_STRANGERS, patience_s: float = PATIENCE_S) -> None:
         self._name = name
-        self._limit = limit
+        self._limit = min(limit, open_files.most_waiting())
         self._patience_s = patience_s
         self._waiting: dict[asyncio.BaseProtocol, tuple[Cut, object, asyncio.TimerHandle]] = {}  # oldest first
 

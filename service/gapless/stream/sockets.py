@@ -10,7 +10,6 @@ from gapless.errors import Refusal
 from gapless.runtime import host
 from gapless_protocol.mold import ETHERNET_DATAGRAM_BYTES
 
-BUFFER_BYTES = 4 << 20  # the system may grant less; `gapless doctor` tells
 MAX_DATAGRAM_BYTES = 65_536
 BURST = 256  # datagrams read before the loop gets a turn
 
@@ -18,8 +17,8 @@ BURST = 256  # datagrams read before the loop gets a turn
 def udp_socket() -> socket.socket:
     made = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     made.setblocking(False)
-    made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
-    made.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, host.UDP_BUFFER_BYTES)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, host.UDP_BUFFER_BYTES)
     return made
 
 

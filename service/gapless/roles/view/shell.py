@@ -3,15 +3,15 @@
 import dataclasses
 import re
 
-from aiohttp import web
-
 from gapless.config.fields import GROUP
 from gapless.config.settings import Settings
 from gapless.errors import Refusal
 from gapless.roles.feed.addresses import reader_addresses
 from gapless.roles.view.http import Api
 from gapless.roles.view.hub import Hub
+from gapless.runtime.http import protocol_factory
 from gapless.runtime.log import log
+from gapless.runtime.origins import OriginPolicy
 from gapless.runtime.role import Role
 from gapless.runtime.strangers import Door
 from gapless_protocol.marketdata.addresses import FeedAddresses
@@ -19,7 +19,6 @@ from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.view.market import MarketView
 
 REPORT_S = 5.0
-IDLE_CONNECTION_S = 30.0
 
 
 async def start(role: Role) -> None:
@@ -38,12 +37,9 @@ async def start(role: Role) -> None:
     role.checks.append(lambda: "" if any(each.live for each in market.readers.values()) else "no feed is heard")
 
     door = Door("view")
-    runner = web.AppRunner(
-        Api(hub, settings.max_viewers).application(door), access_log=None, keepalive_timeout=IDLE_CONNECTION_S
-    )
-    await runner.setup()
-    assert runner.server is not None
-    await role.listen(settings.listen, runner.server, door=door)
+    application = Api(hub, settings.max_viewers).application(door)
+    origins = OriginPolicy(role.home.settings, settings.listen)
+    await role.listen(settings.listen, await protocol_factory("view", application, origins), door=door)
     role.spawn(_read_feeds(market))
     reported: dict[str, str] = {}
     role.every(REPORT_S, lambda: _report_problems(market, reported))

@@ -4,7 +4,6 @@ import asyncio
 import os
 import secrets
 import shutil
-import socket
 import statistics
 import tempfile
 import time
@@ -20,7 +19,7 @@ from msgspec.structs import replace
 from gapless.config.fields import reach, split_address
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, SECRET_FILE, Home
 from gapless.errors import Refusal
-from gapless.runtime import histogram, host
+from gapless.runtime import histogram, host, open_files
 from gapless.stream import sockets
 from gapless.tools.diagnosis import probe, units
 from gapless.tools.diagnosis.cluster import leadership, silent_members
@@ -84,13 +83,22 @@ def multicast(home: Home) -> Finding:
 
 
 def socket_buffers(home: Home) -> Finding:
-    with sockets.udp_socket() as udp:
-        receive, send = (host.buffer_bytes(udp, option) for option in (socket.SO_RCVBUF, socket.SO_SNDBUF))
+    receive, send = host.granted_udp_buffers()
     seen = f"UDP sockets get {units.size(receive)} to receive and {units.size(send)} to send"
-    if min(receive, send) >= sockets.BUFFER_BYTES:
+    if min(receive, send) >= host.UDP_BUFFER_BYTES:
         return Finding("ok", seen)
-    remedy = f"on the host, as root: {host.buffer_sysctl(sockets.BUFFER_BYTES)}"
+    remedy = f"on the host, as root: {host.buffer_sysctl(host.UDP_BUFFER_BYTES)}"
     return Finding("warn", f"{seen}, so bursts are dropped and asked for again", remedy)
+
+
+def file_limit(home: Home) -> Finding:
+    host.allow_many_files()  # as each role does
+    seen = f"a role may open {open_files.limit():,} files, and keeps {open_files.RESERVED} for its own work"
+    if not (lowered := open_files.lowered(home.settings)):
+        return Finding("ok", seen)
+    changes = ", ".join(f"{name} to {value:,}" for name, value in lowered.items())
+    remedy = f"raise the hard limit (`ulimit -Hn`, or LimitNOFILE in systemd) to {host.OPEN_FILES}, or lower those"
+    return Finding("warn", f"{seen}; that lowers {changes}", remedy)
 
 
 def sync_time(home: Home) -> Finding:
@@ -190,6 +198,7 @@ CHECKS: dict[str, Callable[[Home], Finding]] = {
     "build": build,
     "multicast": multicast,
     "socket buffers": socket_buffers,
+    "open files": file_limit,
     "sync time": sync_time,
     "free disk": free_disk,
     "cores": cores,
