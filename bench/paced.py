@@ -56,10 +56,12 @@ def order_round_trips(load, count):
         return session.take_output()
 
     def is_answered(data):
-        link.data_received(data)
+        link.client.data_received(data)
+        if link.client.error:
+            raise link.client.error
         return not load.desk.in_flight
 
-    latencies = round_trips(link.transport.get_extra_info("socket").fileno(), make_request, is_answered, count)
+    latencies = round_trips(link.client.transport.get_extra_info("socket").fileno(), make_request, is_answered, count)
     if load.desk.tally.rejections:
         raise RuntimeError(f"orders were rejected: {load.desk.tally.rejections}")
     return latencies

@@ -14,6 +14,7 @@ from gapless_protocol.client import (
     DisplacedError,
     LoginError,
     OutcomeUnknownError,
+    RejectedError,
     line,
 )
 from tests.exchange import PASSWORD
@@ -46,6 +47,48 @@ async def test_an_order_canceled_while_offline_is_never_sent(sandbox, alice, bob
     await alice.sync()
     await bob.sync()
     assert (order.status, offer.filled) == ("canceled", 0)
+
+
+async def go_offline(sandbox, client):
+    sandbox.delay_replies(60_000, client.username)
+    sandbox.drop_connection(client.username)
+    await client.until(lambda: not client.connected)
+
+
+async def test_an_outage_fails_orders_and_replaces_and_keeps_cancels(sandbox, account, symbol):
+    async with sandbox.client(account(), max_queue_s=0.1) as client:
+        moved, canceled = await client.buy(symbol, 1, "1"), await client.buy(symbol, 1, "2")
+        await go_offline(sandbox, client)
+        client.submit_cancel(canceled)
+        for call in (client.buy(symbol, 1, "3"), client.replace(moved, price="4")):
+            with pytest.raises(RejectedError, match="not_sent"):
+                await call
+        sandbox.delay_replies(0, client.username)
+        assert ((await client.balances())["USD"].held, client.open_orders) == (1, [moved])
+
+
+async def test_closing_offline_tells_of_what_was_queued(sandbox, account, symbol, caplog):
+    events = []
+    async with sandbox.client(account(), on_event=events.append) as client:
+        await go_offline(sandbox, client)
+        order = client.submit(symbol, "buy", 1, "1")
+    assert (order.status, order.reason, [event.kind for event in events]) == ("rejected", "not_sent", ["rejected"])
+    assert "1 requests were not sent" in caplog.text
+
+
+def test_a_call_from_another_loop_sends_nothing(sandbox, account, symbol):
+    client = sandbox.client(account())
+
+    async def submit():
+        client.submit(symbol, "buy", 1, "1")
+
+    with asyncio.Runner() as first:
+        first.run(client.connect())
+        for call in (lambda: client.buy(symbol, 1, "1"), submit, client.cancel_all, client.sync, client.close):
+            with pytest.raises(ClientError, match="another event loop"):
+                asyncio.run(call())
+        assert first.run(client.balances())["USD"].held == 0
+        first.run(client.close())
 
 
 async def test_a_second_login_ends_the_first_and_finds_its_orders(sandbox, alice, symbol):
@@ -166,7 +209,9 @@ async def test_no_order_is_lost_or_doubled_when_each_role_is_killed(make_exchang
     for name in names:
         exchange.add_account(name, USD=10**8, AAPL=10**7)
     address = exchange.settings.gateway.listen
-    alice, bob = clients = [Client(address, name, PASSWORD, on_event=events[name].append) for name in names]
+    alice, bob = clients = [
+        Client(address, name, PASSWORD, on_event=events[name].append, max_queue_s=None) for name in names
+    ]
 
     async def trade(client):
         orders = placed[client.username]

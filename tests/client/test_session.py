@@ -1,15 +1,18 @@
 """The client's core against scripted bytes, for what a real gateway cannot be made to do on cue."""
 
 import random
+import time
 from decimal import Decimal
 
 import pytest
 
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
+from gapless_protocol.client.clock import MAX_SKEW_NS, VenueClock
 from gapless_protocol.client.orders import PLAIN
 from gapless_protocol.client.session import LIVE, Session
 from gapless_protocol.layouts import ouch
+from gapless_protocol.soup_client import SoupClient
 from gapless_protocol.text import pack_client_id, pack_symbol
 
 AAPL = pack_symbol("AAPL")
@@ -32,11 +35,24 @@ def executed(ref, quantity, price, fee):
     return soup.packet(codes.SEQUENCED, ouch.EXECUTED.build(fill | {"appendage": appendage}))
 
 
-def log_in(session, name, missed=b""):
+def connect(session, data):
     session.begin("ALICE", "secret")
-    session.receive(soup.login_accepted(name, session.next_seq) + missed + DIRECTORY)
+    link = SoupClient(session, lambda: None, 1)
+    link.data_received(data)
+    return link
+
+
+def log_in(session, name, missed=b""):
+    link = connect(session, soup.login_accepted(name, session.next_seq if name == session.name else 1) + missed)
+    session.requests.take_output()
+    link.data_received(DIRECTORY)
     assert session.state == LIVE
-    return session
+    return link
+
+
+def started():
+    session = Session(True)
+    return session, log_in(session, "ONE")
 
 
 def enter(session, lots):
@@ -45,38 +61,82 @@ def enter(session, lots):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_fills_and_fees_add_up_however_the_bytes_are_cut(seed):
-    session, chance = log_in(Session(True), "ONE"), random.Random(seed)
+    (session, link), chance = started(), random.Random(seed)
     order = enter(session, 4)
     data = accepted(1, 4) + executed(1, 1, 10_000, 30) + executed(1, 3, 9_000, -50)
     while data:
         size = chance.randint(1, 40)
-        session.receive(data[:size])
+        link.data_received(data[:size])
         data = data[size:]
     assert (order.status, order.average_price, order.fee) == ("filled", Decimal("0.925"), Decimal("-0.002"))
     assert (session.next_seq, session.tracker.orders, session.requests.pending) == (4, {}, {})
 
 
 def test_only_what_the_missed_messages_leave_unanswered_is_sent_again():
-    session = log_in(Session(True), "ONE")
+    session, _ = started()
     enter(session, 1), enter(session, 2)
     log_in(session, "ONE", missed=accepted(1, 1))
-    query, again = soup.packet(codes.UNSEQUENCED, b"d"), session.requests.take_output()
-    assert again.startswith(query)
-    resent = ouch.ENTER.parse(again[len(query) + 3 :])
-    assert (resent.ref, resent.quantity, len(again)) == (2, 2, len(query) + 50)
+    again = session.requests.take_output()
+    resent = ouch.ENTER.parse(again[3:])
+    assert (resent.ref, resent.quantity, len(again)) == (2, 2, 50)
 
 
-@pytest.mark.parametrize(("last_bytes", "status"), [(soup.packet(codes.END_OF_SESSION), "rejected"), (b"", "unknown")])
-def test_an_unanswered_order_never_enters_a_new_session(last_bytes, status):
-    session = log_in(Session(True), "ONE")
+def test_an_order_whose_answer_was_lost_with_its_session_is_not_sent_again():
+    session, _ = started()
     order = enter(session, 1)
-    session.receive(last_bytes)
     log_in(session, "TWO")
-    assert (order.status, order.reason, session.requests.pending) == (status, "session_ended", {})
+    assert (order.status, order.reason, session.requests.pending) == ("unknown", "session_ended", {})
+
+
+def test_an_order_that_the_ending_day_did_not_take_goes_into_the_next():
+    session, link = started()
+    order = enter(session, 1)
+    link.data_received(soup.packet(codes.END_OF_SESSION))
+    link = log_in(session, "TWO")
+    assert ouch.ENTER.parse(session.requests.take_output()[3:]).ref == 1
+    link.data_received(accepted(1, 1))
+    assert order.status == "open"
+
+
+def test_after_a_long_outage_cancels_are_sent_again_and_orders_and_replaces_are_not():
+    session, link = started()
+    session.requests.max_queue_s, session.requests.now_s = 10, time.monotonic() - 3600
+    moved, canceled = enter(session, 1), enter(session, 1)
+    link.data_received(accepted(1, 1) + accepted(2, 1))
+    arrived, lost = enter(session, 1), enter(session, 1)
+    replace = session.replacement(moved)
+    session.requests.add(replace)
+    session.cancel(canceled, 0)
+    log_in(session, "ONE", missed=accepted(3, 1))
+    assert (arrived.status, lost.status, lost.reason, replace.rejection) == ("open", "rejected", "not_sent", "not_sent")
+    assert session.requests.take_output() == soup.packet(
+        codes.UNSEQUENCED, ouch.CANCEL.build({"ref": 2, "quantity": 0})
+    )
+
+
+def test_a_listing_that_comes_unasked_takes_effect_and_leaves_earlier_orders_their_size():
+    session, link = started()
+    order = enter(session, 3)
+    listing = ouch.LISTING.build(LISTING | {"lot": 10, "base_decimals": 0, "quote_decimals": 4})
+    link.data_received(soup.packet(codes.UNSEQUENCED, listing))
+    assert (session.directory["AAPL"].lots(100), order.quantity) == (10, 3)
+
+
+@pytest.mark.parametrize("zone_h", [-11, 0, 5.75, 14])
+@pytest.mark.parametrize("skew_s", [-400, 0, 400])
+def test_a_time_of_day_gets_its_date_in_any_zone(zone_h, skew_s):
+    clock, second, now_s = VenueClock(), 10**9, 1_900_000_000
+    clock.now_ns = (now_s + skew_s) * second
+
+    def time_of_day(epoch_s):
+        return (epoch_s + int(zone_h * 3600)) % 86_400 * second
+
+    clock.learn(time_of_day(now_s), MAX_SKEW_NS)
+    for age_s in range(0, 23 * 3600, 3500):
+        assert clock.epoch_ns(time_of_day(now_s - age_s)) == (now_s - age_s) * second
 
 
 def test_a_session_that_goes_on_at_another_message_is_refused():
-    session = log_in(Session(True), "ONE", missed=accepted(1, 1))
-    session.begin("ALICE", "secret")
-    with pytest.raises(ValueError, match="message 1, not 2"):
-        session.receive(soup.login_accepted("ONE", 1))
+    session = Session(True)
+    log_in(session, "ONE", missed=accepted(1, 1))
+    assert "message 1, not 2" in str(connect(session, soup.login_accepted("ONE", 1)).error)

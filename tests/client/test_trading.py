@@ -1,8 +1,11 @@
 import asyncio
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
+from gapless_protocol import codes
+from gapless_protocol.appendage import elements
 from gapless_protocol.client import BacklogError, ClientError, RejectedError, connection
 
 
@@ -82,6 +85,41 @@ async def test_an_order_keeps_its_object_through_replaces_and_cancels(alice, bob
         await alice.replace(order, price="8")
 
 
+async def test_a_finer_tick_is_usable_at_once(sandbox, alice, symbol):
+    order = await alice.buy(symbol, 1, "99")
+    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.005"})
+    await alice.replace(order, price="99.005")
+    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.001"})
+    alice.submit_replace(order, price="99.001")
+    await alice.sync()
+    assert (order.status, order.price) == ("open", Decimal("99.001"))
+
+
+async def test_a_replace_keeps_the_expiry_and_a_fill_or_kill(alice, symbol):
+    timed = await alice.buy(symbol, 1, "1", expire_after_s=600)
+    timed.handling.deadline_s -= 500
+    await alice.replace(timed, price="2")
+    assert int.from_bytes(elements(timed.handling.appendage)[codes.TAG_EXPIRE_TIME]) <= 100
+    stop = await alice.buy(symbol, 10, "5", stop="4", time_in_force="fok")
+    for lots in (20, 5):
+        await alice.replace(stop, quantity=lots)
+        assert int.from_bytes(elements(stop.handling.appendage)[codes.TAG_MIN_QUANTITY]) == stop.remaining == lots
+
+
+async def test_another_library_s_integers_are_taken_and_events_have_dates(alice, symbol):
+    class Int64(int):
+        pass
+
+    class Scalar:  # as NumPy's, which are no ints
+        def __index__(self):
+            return 5
+
+    events = alice.events()
+    order = await alice.buy(symbol, Scalar(), Scalar(), show=Scalar(), group=Scalar(), expire_after_s=Int64(600))
+    assert (order.quantity, order.price) == (5, 5)
+    assert abs((await anext(events)).time - datetime.now(UTC)) < timedelta(minutes=5)
+
+
 async def test_changes_behind_a_rejected_replace_still_reach_the_order(alice, symbol):
     moved, gone = alice.submit(symbol, "buy", 10, "10"), alice.submit(symbol, "buy", 10, "10")
     for order in (moved, gone):
@@ -136,7 +174,7 @@ async def test_bad_arguments_are_refused_before_anything_is_sent(alice, bob, sym
         with pytest.raises((ValueError, TypeError), match=cause):
             alice.submit(*arguments, **options)
     with pytest.raises(ValueError, match="tick"):
-        alice.submit_replace(order, price="1.001")
+        await alice.replace(order, price="1.001")
     with pytest.raises(ValueError, match="another client"):
         bob.submit_cancel(order)
     assert (alice.pending, bob.pending) == (0, 0)

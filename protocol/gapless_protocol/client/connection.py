@@ -1,8 +1,11 @@
 """Joins a line to each partition into one client, and wakes those who wait on it."""
 
 import asyncio
+import logging
+import math
 import re
 import ssl
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -11,12 +14,15 @@ from weakref import WeakSet
 
 from gapless_protocol import codes, soup
 from gapless_protocol.client.errors import BacklogError, ClientError, ClosedError
-from gapless_protocol.client.line import Gateways, Line, Terms
-from gapless_protocol.client.orders import Event, Instrument, Order, Request
+from gapless_protocol.client.line import Gateways, Line, LineSettings
+from gapless_protocol.client.orders import BALANCES, Event, Instrument, Order, Request
 from gapless_protocol.watched import Watched
 
 LOGOUT_S = 2.0
+EXPIRY_CHECK_S = 0.25
 MAX_UNREAD_EVENTS = 1_000_000
+
+log = logging.getLogger(__package__)
 
 
 class Connection(Watched):
@@ -32,22 +38,24 @@ class Connection(Watched):
         max_pending: int = 20_000,
         timeout_s: float = 15.0,
         patience_s: float | None = None,
+        max_queue_s: float | None = 10.0,
     ) -> None:
         """`address` is a gateway's, or those of several: in a list, or with commas.
 
         `history` reads the day's messages at the first login, to learn of the orders that are open already.
         `timeout_s` bounds the first login at each gateway, and any silence. `patience_s` bounds a later outage.
+        An order or replace that an outage holds back for more than `max_queue_s` is rejected as `not_sent`.
         """
         if not re.fullmatch(r"[!-~]{1,6}", username):
             raise ValueError(f"the user name {username!r} is not 1 to 6 ASCII characters, as SoupBinTCP needs")
         if not re.fullmatch(r"[ -~]{1,10}", password):
             raise ValueError("the password is not 1 to 10 ASCII characters, as SoupBinTCP needs")
-        if max_pending < 1 or timeout_s <= 0:
-            raise ValueError("max_pending and timeout_s must be above 0")
+        if max_pending < 1 or timeout_s <= 0 or (max_queue_s is not None and max_queue_s <= 0):
+            raise ValueError("max_pending, timeout_s and max_queue_s must be above 0")
         super().__init__()
         self.username = username
         gateways = Gateways([one.strip() for one in (address.split(",") if isinstance(address, str) else address)])
-        self._terms = Terms(
+        self._settings = LineSettings(
             gateways,
             username,
             password,
@@ -61,9 +69,11 @@ class Connection(Watched):
         )
         self._on_event = on_event
         self._max_pending = max_pending
-        self._first = Line(self._terms)  # to the port that the user gave; its directory tells of the others
+        self._max_queue_s = max_queue_s or math.inf
+        self._offline_s = 0.0  # when a line was last seen offline
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._lines = gateways.lines
-        self._lines.append(self._first)
+        self._first = self._add_line(0, None)  # to the port that the user gave; its directory names the others
         self._partitions: dict[int, Line] = {}
         self._directory: dict[str, Instrument] = {}
         self._tasks: list[asyncio.Task[None]] = []
@@ -113,7 +123,8 @@ class Connection(Watched):
         if self._tasks:
             raise ClientError("a client connects once; make a new one")
         self._failure = None
-        self._tasks.append(asyncio.create_task(self._first.run()))
+        self._loop = asyncio.get_running_loop()
+        self._tasks += asyncio.create_task(self._first.run()), asyncio.create_task(self._expire_queued())
         try:
             await self.until(lambda: self._has_begun)
         except BaseException:
@@ -121,9 +132,10 @@ class Connection(Watched):
             raise
 
     async def close(self) -> None:
-        """Logs out, behind the answers to what was sent. Open orders stay in the book; unsent ones are dropped."""
-        if not self._tasks:
+        """Logs out, behind the answers to what was sent. Open orders stay in the book; unsent ones are rejected."""
+        if not self._tasks or (self._failure is not None and all(task.done() for task in self._tasks)):
             return
+        self._require_own_loop()
         for task in self._tasks:
             task.cancel()
         try:
@@ -134,42 +146,71 @@ class Connection(Watched):
             self._fail(ClosedError("the client was closed"))
         await asyncio.wait(self._tasks)
 
+    async def until(self, condition: Callable[[], object]) -> None:
+        self._require_own_loop()
+        await super().until(condition)
+
     def events(self) -> AsyncIterator[Event]:
         """Every event from this call on, until the client is closed or the iterator dropped."""
         reader = _Events(self.until)
         self._readers.add(reader)
-        self._choose_telling()
+        self._update_event_demand()
         return reader
+
+    def _add_line(self, port_offset: int, partition: int | None) -> Line:
+        line = Line(self._settings, port_offset, partition)
+        line.requests.max_queue_s = self._max_queue_s
+        self._lines.append(line)
+        return line
+
+    def _require_own_loop(self) -> None:
+        """No other loop reads the sockets, so a call from one would send its request and never get the answer."""
+        if self._loop is not None and self._loop is not asyncio.get_running_loop():
+            raise self._failure or ClientError(
+                "the client connected in another event loop; connect and trade inside one `asyncio.run`"
+            )
+
+    async def _expire_queued(self) -> None:
+        while True:
+            await asyncio.sleep(min(EXPIRY_CHECK_S, self._max_queue_s))
+            for line in self._lines:
+                if not line.requests.live:
+                    self._offline_s = time.monotonic()
+                    line.session.tracker.expire(self._offline_s, is_caught_up=False)
+                    self._flush()
 
     async def _log_out(self) -> None:
         live = {line: line.link for line in self._lines if line.requests.live and line.link is not None}
         if len(live) > 1:  # under cancel-on-disconnect, the first logout ends them all
             await self.until(lambda: not any(line.requests.pending for line in live))
         for line, link in live.items():
-            link.write(line.requests.take_output() + soup.packet(codes.LOGOUT))
+            link.send(line.requests.take_output() + soup.packet(codes.LOGOUT))
         for link in live.values():
-            await link.over.wait()
+            await link.ended.wait()
 
     async def _wait(self, subject: Request | Order) -> None:
         """Until a request is answered, or an order done."""
         while not (subject.done if isinstance(subject, Order) else subject.answered):
             if self._failure is not None:
                 raise self._failure
+            self._require_own_loop()
             subject.watched = True
             await self._waiting.setdefault(subject, asyncio.Event()).wait()
 
     def _flush_soon(self) -> None:
         """One write carries all that this turn of the loop has asked for."""
-        if not self._flush_due:
-            self._flush_due = True
-            asyncio.get_running_loop().call_soon(self._flush)
+        self._require_own_loop()
+        self._flush_due = True
+        asyncio.get_running_loop().call_soon(self._flush)
+        for line in self._lines:
+            line.requests.now_s = time.monotonic()
 
     def _flush(self) -> None:
         self._flush_due = False
         try:
             for line in self._lines:
                 if line.link is not None:
-                    line.link.write(line.requests.take_output())
+                    line.link.send(line.requests.take_output())
                 self._announce(line)
         except Exception as error:  # the user's callback; the loop would only log it
             self._fail(error)
@@ -197,22 +238,28 @@ class Connection(Watched):
             self._partitions[own] = line
             for number in range(session.partitions):
                 if number not in self._partitions:
-                    self._partitions[number] = added = Line(self._terms, (number - own) * session.port_step, number)
-                    self._lines.append(added)
+                    self._partitions[number] = added = self._add_line((number - own) * session.port_step, number)
                     self._tasks.append(asyncio.create_task(added.run()))
         self._directory = {symbol: one for each in self._lines for symbol, one in each.session.directory.items()}
         self._has_begun = self._has_begun or all(each.session.logins for each in self._lines)
-        self._choose_telling()
+        self._update_event_demand()
 
-    def _choose_telling(self) -> None:
+    def _update_event_demand(self) -> None:
         is_wanted = self._has_begun and (bool(self._readers) or self._on_event is not None)
         for line in self._lines:
-            line.session.tracker.telling = is_wanted and line.session.logins > 0
+            line.session.tracker.wants_events = is_wanted and line.session.logins > 0
 
     def _fail(self, error: BaseException) -> None:
-        self._failure = self._failure or error
+        if self._failure is not None:
+            return
+        self._failure = error
+        if lost := sum(request.kind < BALANCES for line in self._lines for request in line.requests.pending):
+            log.warning("%s: %d requests were not sent or not answered: %s", self.username, lost, error)
         for line in self._lines:
             line.hang_up()
+            line.session.tracker.on_stopped()
+            with suppress(Exception):  # from the user's callback; the first failure is the one to raise
+                self._announce(line)
         for task in self._tasks:
             task.cancel()
         for waiters in (self._activity, *self._waiting.values()):

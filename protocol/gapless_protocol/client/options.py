@@ -1,7 +1,8 @@
 """Order types, as keyword arguments."""
 
 from functools import lru_cache
-from typing import Literal, TypedDict, TypeVar
+from operator import index
+from typing import Literal, SupportsIndex, TypedDict, TypeVar
 
 from gapless_protocol import codes
 from gapless_protocol.appendage import element
@@ -95,9 +96,9 @@ def group_element(group: int) -> bytes:
 
 
 def _number(tag: int, name: str, value: int, size: int) -> bytes:
-    if not isinstance(value, int) or not 0 < value < 256**size:
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or not 0 < index(value) < 256**size:
         raise ValueError(f"{name} is {value!r}; allowed: a whole number from 1 to {256**size - 1}")
-    return element(tag, value.to_bytes(size, "big"))
+    return element(tag, index(value).to_bytes(size, "big"))
 
 
 def _choose(name: str, chosen: str, allowed: dict[str, T]) -> T:

@@ -1,18 +1,21 @@
 """What a client knows. It is kept in the wire's integers, and turned into decimals only when read."""
 
+import operator
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Final, NamedTuple, TypeAlias, final
+from typing import Final, NamedTuple, SupportsIndex, TypeAlias, final
 
 from mypy_extensions import i64
 
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_decimal, to_text, to_units
-from gapless_protocol.appendage import elements
+from gapless_protocol.appendage import element, elements
 from gapless_protocol.text import unpack_client_id, unpack_symbol
 
-Amount: TypeAlias = Decimal | str | int
+Amount: TypeAlias = Decimal | str | SupportsIndex  # the last is an int, or another library's integer
 
 CACHED_AMOUNTS: Final = 8_192
+EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Kinds of request
 ENTER: Final = 1
@@ -27,14 +30,17 @@ DIRECTORY: Final = 8
 _prices: Final[dict[object, int]] = {}
 
 
-def _require_exact(amount: object) -> None:
-    # Before any cache is asked, where 1.5 would find Decimal("1.5").
-    if not isinstance(amount, str) and type(amount) is not int and type(amount) is not Decimal:
+def _exact(amount: Amount) -> Decimal | str | int:
+    # Called before a cache is asked, where the float 1.5 would find Decimal("1.5").
+    if isinstance(amount, str) or type(amount) is int or isinstance(amount, Decimal):
+        return amount
+    if isinstance(amount, bool) or not hasattr(amount, "__index__"):
         raise TypeError(f"{amount!r} is a {type(amount).__name__}; give a Decimal, an int or text such as '99.50'")
+    return operator.index(amount)
 
 
-def price_units(price: Amount) -> i64:
-    _require_exact(price)
+def price_units(amount: Amount) -> i64:
+    price = _exact(amount)
     units = _prices.get(price)
     if units is None:
         units = to_units(price, codes.PRICE_DECIMALS)
@@ -79,9 +85,9 @@ class Instrument:
         """In the base asset."""
         return to_decimal(lots * self.lot_units, self.base_decimals)
 
-    def lots(self, quantity: Amount) -> i64:
+    def lots(self, amount: Amount) -> i64:
         """Raises ValueError rather than round."""
-        _require_exact(quantity)
+        quantity = _exact(amount)
         lots = self.known_lots.get(quantity)
         if lots is None:
             lots, rest = divmod(to_units(quantity, self.base_decimals), self.lot_units)
@@ -109,6 +115,13 @@ class Handling:
         self.capacity = capacity
         self.cross = cross
         self.appendage = appendage
+        self.deadline_s = 0.0  # of a good-till-time order, on the monotonic clock
+
+    def with_element(self, tag: int, value: bytes) -> "Handling":
+        appendage = b"".join([element(*pair) for pair in {**elements(self.appendage), tag: value}.items()])
+        changed = Handling(self.time_in_force, self.display, self.capacity, self.cross, appendage)
+        changed.deadline_s = self.deadline_s
+        return changed
 
 
 PLAIN: Final = Handling(codes.DAY, codes.VISIBLE, codes.AGENCY, codes.CONTINUOUS, b"")
@@ -134,12 +147,12 @@ class Order:
         self.lots = lots
         self.open_lots = lots
         self.filled_lots: i64 = 0
-        # In a new size the exchange does not count the fills of earlier sessions, but does count prevented self-trades.
+        # Our size less the exchange's, which leaves out earlier days' fills and includes prevented self-trades.
         self.uncounted_lots: i64 = 0
         self.filled_value = 0  # lots times price units
         self.fee_units = 0
         self.takes_at_once = False  # it was accepted as immediate
-        self.newest_ref: i64 = 0  # its name once the replaces in flight have been made
+        self.newest_ref: i64 = 0  # its UserRefNum once the replaces in flight have been made
         self.changes: list[Request] | None = None  # unanswered cancels and replaces
         self.watched = False
 
@@ -212,6 +225,7 @@ class Request:
         self.price_units: i64 = 0
         self.handling = PLAIN
         self.symbol: i64 = 0
+        self.made_s = 0.0  # on the monotonic clock
         self.sent = False
         self.answered = False
         self.rejection = ""
@@ -234,9 +248,15 @@ class Event:
         self.price_units = price
         self.reason = reason
         self.time_ns = time_ns  # since the venue's midnight; 0 if the client concluded it by itself
+        self.epoch_ns: i64 = 0  # since 1970
         self.match: i64 = 0
         self.liquidity = ""
         self.fee_units: i64 = 0
+
+    @property
+    def time(self) -> datetime:
+        """In UTC."""
+        return EPOCH + timedelta(microseconds=int(self.epoch_ns) // 1000)
 
     @property
     def quantity(self) -> Decimal:

@@ -5,6 +5,7 @@ have been read. The exchange refuses whatever the old connection still had in fl
 then has had no effect, and is written again.
 """
 
+import math
 from typing import final
 
 from librt.strings import BytesWriter
@@ -36,11 +37,14 @@ class Requests:
         self.settled: list[object] = []  # the watched requests and orders whose wait is over
         self.out = BytesWriter()
         self.live = False
-        self.heard_ref: i64 = 0  # the highest that the exchange has named
-        self.used_ref: i64 = 0  # the highest that it has named or, on this connection, been sent
+        self.now_s = 0.0  # on the monotonic clock; the shell sets it before it adds requests
+        self.max_queue_s = math.inf
+        self.confirmed_ref: i64 = 0  # the highest in the exchange's messages
+        self.used_ref: i64 = 0  # the same, or the highest sent on this connection
 
     def add(self, request: Request) -> None:
         self.pending[request] = None
+        request.made_s = self.now_s
         order = request.order
         if order is not None and request.kind != ENTER:
             if order.changes is None:
@@ -52,27 +56,27 @@ class Requests:
         elif order is not None and request.kind == ENTER:
             self.unsent[order] = request
 
-    def probe(self) -> None:
+    def probe(self, kind: i64 = BALANCES) -> None:
         """A query that nobody awaits, unless one is out already. Only the engine can answer it."""
-        if self.live and not self.queries:
-            self._write(Request(BALANCES, None))
+        if self.live and not any(query.kind == kind for query in self.queries):
+            self._write(Request(kind, None))
 
     def answer(self, request: Request, rejection: str) -> None:
         request.answered = True
         request.rejection = rejection
         del self.pending[request]
-        self.unname(request)
+        self.release_ref(request)
         if request.watched:
             self.settled.append(request)
 
-    def unname(self, request: Request) -> None:
+    def release_ref(self, request: Request) -> None:
         if request.ref:
             del self.by_ref[request.ref]
             request.ref = 0
 
     def note_ref(self, ref: i64) -> None:
-        if self.heard_ref < ref < codes.FIRST_CARRIED_REF:
-            self.heard_ref = ref
+        if self.confirmed_ref < ref < codes.FIRST_CARRIED_REF:
+            self.confirmed_ref = ref
 
     def take_output(self) -> bytes:
         data = self.out.getvalue()
@@ -84,12 +88,22 @@ class Requests:
         self.queries = []
         self.out.truncate(0)
 
+    def requeue(self) -> None:
+        """The session has ended, so what it did not answer had no effect, and can wait for the next."""
+        self.go_offline()
+        for request in self.pending:
+            self.release_ref(request)
+            request.sent = False
+            if request.kind == ENTER and request.order is not None:
+                request.order.ref = 0
+                self.unsent[request.order] = request
+
     def go_live(self) -> None:
         self.live = True
         self.unsent = {}
-        self.used_ref = self.heard_ref
+        self.used_ref = self.confirmed_ref
         for request in self.pending:
-            self.unname(request)
+            self.release_ref(request)
             if request.order is not None:
                 request.order.newest_ref = request.order.ref
         for request in self.pending:
@@ -99,7 +113,7 @@ class Requests:
         """A replace was rejected, so the changes behind it named an order that never was. They are made again."""
         order.newest_ref = order.ref
         for request in order.changes or []:
-            self.unname(request)
+            self.release_ref(request)
             del self.pending[request]
             self.pending[request] = None
             if self.live:
@@ -108,7 +122,7 @@ class Requests:
                     query.overtaken = True
 
     def answer_query(self) -> None:
-        """A query's answer promises that all earlier requests have theirs, so it is asked again if one was."""
+        """A query's answer means that every earlier request is answered. If one was resent behind it, ask again."""
         query = self.queries.pop(0)
         if query not in self.pending:  # a probe
             return
@@ -119,7 +133,7 @@ class Requests:
         else:
             self.answer(query, "")
 
-    def _name(self, request: Request) -> i64:
+    def _assign_ref(self, request: Request) -> i64:
         self.used_ref += 1
         request.ref = self.used_ref
         self.by_ref[request.ref] = request
@@ -131,7 +145,7 @@ class Requests:
         if order is None:
             self._write_control(request)
         elif request.kind == ENTER:
-            order.ref = order.newest_ref = self._name(request)
+            order.ref = order.newest_ref = self._assign_ref(request)
             handling = order.handling
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.ENTER_SIZE + len(handling.appendage))
             ouch.write_enter(
@@ -154,7 +168,7 @@ class Requests:
             ouch.write_cancel(out, order.newest_ref, max(request.lots - order.uncounted_lots, 0) if request.lots else 0)
         elif request.kind == REPLACE:
             old_ref = order.newest_ref
-            order.newest_ref = self._name(request)
+            order.newest_ref = self._assign_ref(request)
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.REPLACE_SIZE + len(handling.appendage))
             ouch.write_replace(
                 out,
@@ -181,10 +195,10 @@ class Requests:
         elif request.kind == MASS_CANCEL:
             appendage = request.handling.appendage
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.MASS_CANCEL_SIZE + len(appendage))
-            ouch.write_mass_cancel(out, self._name(request), BLANK_FIRM, request.symbol, appendage)
+            ouch.write_mass_cancel(out, self._assign_ref(request), BLANK_FIRM, request.symbol, appendage)
         else:
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.DISABLE_SIZE)
             if request.kind == DISABLE:
-                ouch.write_disable(out, self._name(request), BLANK_FIRM, b"")
+                ouch.write_disable(out, self._assign_ref(request), BLANK_FIRM, b"")
             else:
-                ouch.write_enable(out, self._name(request), BLANK_FIRM, b"")
+                ouch.write_enable(out, self._assign_ref(request), BLANK_FIRM, b"")

@@ -1,5 +1,6 @@
-"""The client without its socket: the exchange's bytes in, and its place in the SoupBinTCP session."""
+"""The client without its socket: it takes one partition's packets, and keeps its place in the session."""
 
+import time
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -8,6 +9,7 @@ from gapless_protocol import codes, soup
 from gapless_protocol.amounts import to_decimal
 from gapless_protocol.client.orders import (
     CANCEL,
+    DIRECTORY,
     ENTER,
     REPLACE,
     Amount,
@@ -29,9 +31,8 @@ LOGGING_IN: Final = 0
 CATCHING_UP: Final = 1
 LIVE: Final = 2
 REFUSED: Final = 3
-MISPLACED: Final = 4  # logged in to a new session, but not at its first message
-
-MAX_WORDS: Final = 300  # characters kept of a Debug packet
+WRONG_START: Final = 4  # logged in to a new session, but not at its first message
+ENDED: Final = 5
 
 
 @final
@@ -41,32 +42,27 @@ class Session:
         self.tracker = Tracker(self.requests)
         self.name = ""
         self.next_seq: i64 = 1 if history else 0
-        self.heard_all = False  # this session's end came
         self.state: i64 = LOGGING_IN
         self.refusal: i64 = 0
-        self.last_words = ""
         self.logins: i64 = 0  # that got as far as LIVE
         self.replies: i64 = 0  # unsequenced
         self.directory: dict[str, Instrument] = {}
         self.balances: dict[str, Balance] = {}
         self.partitions = 1
         self.port_step = 0
-        self._told_partition: i64 = 0
-        self._rest = b""
+        self._listed_partition: i64 = 0
         self._no_client_id = pack_client_id("")  # not a Final: mypyc can misread a tuple of i64 there as unset
         self._listed: dict[str, Instrument] = {}
         self._held: dict[str, Balance] = {}
 
-    def begin(self, username: str, password: str) -> bytes:
-        """The first bytes of a new connection. It names no session: a refusal would not say if that is the cause."""
+    def begin(self, username: str, password: str) -> soup.Login:
+        """The login of a new connection. It names no session, since a refusal would not say if that was the cause."""
         self.requests.go_offline()
         self.state = LOGGING_IN
-        self.last_words = ""
-        self._rest = b""
         self._listed = {}
         self._held = {}
-        self._told_partition = 0
-        return soup.login_request(username, password, "", self.next_seq)
+        self._listed_partition = 0
+        return soup.Login(username, password, "", self.next_seq)
 
     def expect_partition(self, partition: i64) -> None:
         """The first call settles it. Orders must not be sent again to another partition."""
@@ -120,70 +116,56 @@ class Session:
             self.tracker.settle(order)
         return request
 
-    def receive(self, data: bytes) -> None:
-        """Raises ValueError or IndexError at bytes that no gateway would send."""
-        if len(self._rest):
-            data = self._rest + data
-        at: i64 = 0
-        while (end := soup.packet_end(data, at)) != 0:
-            start = at + framing.HEADER_SIZE
-            if end < start:
-                raise ValueError("a packet has no type")
-            kind = framing.header_type(data, at)
-            if kind == codes.SEQUENCED and (self.state == LIVE or self.state == CATCHING_UP):
-                self.tracker.apply(data, start)
+    def on_messages(self, data: bytes, at: int) -> int:
+        is_wanted = self.state == LIVE or self.state == CATCHING_UP
+        self.tracker.clock.now_ns = time.time_ns()
+        start: i64 = at
+        while (end := soup.packet_end(data, start)) > start + framing.HEADER_SIZE:
+            if framing.header_type(data, start) != codes.SEQUENCED:
+                break
+            if is_wanted:
+                self.tracker.apply(data, start + framing.HEADER_SIZE)
                 self.next_seq += 1
-            elif self.state != MISPLACED:
-                self._on_packet(kind, data[start:end])
-            at = end
-        self._rest = data[at:]
+            start = end
+        return int(start)
 
-    def _require_own(self, order: Order) -> None:
-        if self.tracker.instruments.get(order.instrument.word) is not order.instrument:
-            raise ValueError(f"{order!r} belongs to another client; take it from this one's open_orders")
-
-    def _on_packet(self, kind: i64, payload: bytes) -> None:
-        if kind == codes.DEBUG:
-            self.last_words = ascii(payload[:MAX_WORDS].decode("latin-1"))[1:-1]
-        elif kind == codes.LOGIN_ACCEPTED and self.state == LOGGING_IN:
-            name, seq = soup.parse_login_accepted(payload)
-            self._on_welcome(name, seq)
-        elif kind == codes.LOGIN_REJECTED:
+    def on_packet(self, kind: int, payload: bytes) -> None:
+        if self.state == WRONG_START:
+            return
+        if kind == codes.LOGIN_REJECTED:
             self.state = REFUSED
             self.refusal = payload[0]
         elif kind == codes.UNSEQUENCED:
             self._on_reply(payload)
         elif kind == codes.END_OF_SESSION:
-            self.heard_all = True
-            self.requests.go_offline()
-            self.state = REFUSED
-            self.refusal = codes.SESSION_UNAVAILABLE
-            self.last_words = "the session has ended"
-        elif kind != codes.SERVER_HEARTBEAT:
-            raise ValueError(f"a packet of type {chr(kind)!a} is out of place")
+            self.state = ENDED
+            self.requests.requeue()
 
-    def _on_welcome(self, name: str, seq: int) -> None:
+    def on_login(self, name: str, seq: int) -> None:
         if self.name and name != self.name:
-            self.tracker.leave_session(self.heard_all)
+            self.tracker.leave_session()
             self.next_seq = 1
             if seq != 1:
                 self.name = name
-                self.state = MISPLACED
+                self.state = WRONG_START
                 return
         self.name = name
-        self.heard_all = False
         if self.next_seq == 0:
             self.next_seq = seq
         if seq != self.next_seq:
             raise ValueError(f"session {name} goes on at message {seq}, not {self.next_seq}")
         self.state = CATCHING_UP
         out = self.requests.out
-        if self.logins == 0 and seq != 1:
+        if self.logins == 0:  # its answer has the next UserRefNum, and the venue's time of day
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.QUERY_SIZE)
             ouch.write_query(out)
         # Its reply comes behind every message that was missed.
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.DIRECTORY_QUERY_SIZE)
         ouch.write_directory_query(out)
+
+    def _require_own(self, order: Order) -> None:
+        if not order.done and self.tracker.instruments.get(order.instrument.word) is not order.instrument:
+            raise ValueError(f"{order!r} belongs to another client; take it from this one's open_orders")
 
     def _on_reply(self, payload: bytes) -> None:
         kind: i64 = payload[0]
@@ -197,33 +179,44 @@ class Session:
         elif kind == ouch.LISTING:
             self._on_listing(payload)
         elif kind == ouch.PARTITIONS:
-            self._told_partition = ouch.partitions_partition(payload, 0)
+            self._listed_partition = ouch.partitions_partition(payload, 0)
             self.partitions = int(ouch.partitions_count(payload, 0))
             self.port_step = int(ouch.partitions_port_step(payload, 0))
         elif kind == ouch.END_OF_REPLY:
             if ouch.end_of_reply_query(payload, 0) == ouch.BALANCE_QUERY:
                 self.balances, self._held = self._held, {}
             else:
-                self.expect_partition(self._told_partition)
+                self.expect_partition(self._listed_partition)
                 self.directory, self._listed = self._listed, {}
             if self.state == CATCHING_UP:
                 self.state = LIVE
                 self.logins += 1
-                self.tracker.forget_left_over()
-                self.requests.go_live()
+                self.tracker.on_caught_up()
             else:
                 self.requests.answer_query()
 
     def _on_listing(self, payload: bytes) -> None:
-        instrument = self.tracker.instrument(ouch.listing_symbol(payload, 0))
+        word = ouch.listing_symbol(payload, 0)
+        instrument = self.tracker.instrument(word)
+        if instrument.base and (
+            instrument.lot_units != ouch.listing_lot(payload, 0)
+            or instrument.base != unpack_symbol(ouch.listing_base(payload, 0))
+            or instrument.quote != unpack_symbol(ouch.listing_quote(payload, 0))
+        ):
+            # It was listed anew. Earlier orders keep the instrument in whose lots they count.
+            del self.tracker.instruments[word]
+            instrument = self.tracker.instrument(word)
         instrument.base = unpack_symbol(ouch.listing_base(payload, 0))
         instrument.quote = unpack_symbol(ouch.listing_quote(payload, 0))
         instrument.tick_units = ouch.listing_tick(payload, 0)
         instrument.lot_units = ouch.listing_lot(payload, 0)
         instrument.base_decimals = ouch.listing_base_decimals(payload, 0)
         instrument.quote_decimals = ouch.listing_quote_decimals(payload, 0)
-        instrument.known_lots.clear()
-        self._listed[instrument.symbol] = instrument
+        queries = self.requests.queries
+        if self.state == LIVE and not (queries and queries[0].kind == DIRECTORY):  # a change, sent unasked
+            self.directory = {**self.directory, instrument.symbol: instrument}
+        else:
+            self._listed[instrument.symbol] = instrument
 
 
 def side_code(side: str) -> i64:

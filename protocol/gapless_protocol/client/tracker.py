@@ -1,17 +1,31 @@
 """The account's open orders: a fold over OUCH's sequenced messages, which also answers the requests."""
 
+import time
 from typing import Final, final
 
 from mypy_extensions import i64
 
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import elements
-from gapless_protocol.client.orders import CANCEL, ENTER, REPLACE, Event, Handling, Instrument, Order, Request
+from gapless_protocol.client.clock import MAX_SKEW_NS, PROMPT_NS, VenueClock
+from gapless_protocol.client.orders import (
+    CANCEL,
+    DIRECTORY,
+    ENTER,
+    REPLACE,
+    Event,
+    Handling,
+    Instrument,
+    Order,
+    Request,
+)
 from gapless_protocol.client.requests import Requests
 from gapless_protocol.codecs import ouch
 
 TOO_LATE: Final = "too_late"
 SESSION_ENDED: Final = "session_ended"
+NOT_SENT: Final = "not_sent"
+CLIENT_STOPPED: Final = "client_stopped"
 CANCEL_REASONS: Final[dict[int, str]] = {
     codes.CANCELED_BY_USER: "user",
     codes.CANCELED_IMMEDIATE: "immediate",
@@ -32,7 +46,9 @@ class Tracker:
         self.instruments: dict[int, Instrument] = {}
         self.left_over: dict[int, Order] = {}  # from the last session by order id, until they are carried or given up
         self.events: list[Event] = []
-        self.telling = False
+        self.wants_events = False
+        self.clock = VenueClock()
+        self._has_caught_up = False
         self.partition: i64 = -1  # until it is known
 
     def instrument(self, word: i64) -> Instrument:
@@ -67,29 +83,62 @@ class Tracker:
         self.requests.answer(self.requests.unsent.pop(order), "")
         self._reduce(order, order.open_lots, CANCEL_REASONS[codes.CANCELED_BY_USER], 0)
 
-    def leave_session(self, heard_all: bool) -> None:
-        """What was sent is not sent again into a new session, except for cancels, which can do no harm."""
+    def leave_session(self) -> None:
+        """Orders and replaces whose answers were lost with the session are not sent again. Cancels are."""
         self.left_over.update({int(order.order_id): order for order in self.orders.values()})
         self.orders = {}
-        self.requests.heard_ref = 0
+        self.requests.confirmed_ref = 0
         for request in list(self.requests.pending):
             if request.answered or not request.sent or request.kind > REPLACE:
-                self.requests.unname(request)
+                self.requests.release_ref(request)
                 continue
-            request.unknown = not heard_all
+            request.unknown = True
             order = request.order
             assert order is not None
             if request.kind == REPLACE:
                 self._answer_change(order, request, SESSION_ENDED)
             else:
                 self.requests.answer(request, SESSION_ENDED)
-                self._give_up(order, "rejected" if heard_all else "unknown")
+                self._give_up(order, "unknown", SESSION_ENDED)
 
-    def forget_left_over(self) -> None:
-        """The new session has announced every order that it carried."""
+    def on_caught_up(self) -> None:
+        """All missed messages are read. So a new session has announced every order that it carried."""
         for order in self.left_over.values():
-            self._give_up(order, "unknown")
+            self._give_up(order, "unknown", SESSION_ENDED)
         self.left_over = {}
+        self._has_caught_up = True
+        self.expire(time.monotonic(), is_caught_up=True)
+        self.requests.go_live()
+
+    def expire(self, now_s: float, is_caught_up: bool) -> None:
+        """Rejects stale orders and replaces. One that was sent is known to have had no effect only once caught up."""
+        requests = self.requests
+        for request in list(requests.pending):
+            order = request.order
+            if order is None or request.kind > REPLACE or request.answered or (request.sent and not is_caught_up):
+                continue
+            is_relisted = self.instruments.get(order.instrument.word) is not order.instrument
+            if now_s - request.made_s <= requests.max_queue_s and not is_relisted:
+                continue
+            if request.kind == REPLACE:
+                self._answer_change(order, request, NOT_SENT)
+                self.settle(order)
+            else:
+                requests.unsent.pop(order, None)
+                requests.answer(request, NOT_SENT)
+                order.ref = 0
+                self._give_up(order, "rejected", NOT_SENT)
+
+    def on_stopped(self) -> None:
+        """Ends the orders that have no answer. Their requests stay unanswered, so that waiters raise the cause."""
+        for request in list(self.requests.pending):
+            order = request.order
+            if order is not None and request.kind == ENTER and not order.done:
+                order.changes = None
+                if request.sent:
+                    self._give_up(order, "unknown", CLIENT_STOPPED)
+                else:
+                    self._give_up(order, "rejected", NOT_SENT)
 
     def settle(self, order: Order) -> None:
         """OUCH is silent about a change that comes too late or changes nothing, so the order's state answers those."""
@@ -115,7 +164,7 @@ class Tracker:
             self.requests.answer(request, "")
         else:
             if request is not None:  # another login used the number while ours was on its way
-                self.requests.unname(request)
+                self.requests.release_ref(request)
             order = self._carried(data, at) if ref >= codes.FIRST_CARRIED_REF else None
             order = self._adopt(data, at) if order is None else order
         order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
@@ -152,7 +201,7 @@ class Tracker:
         self.orders[order.ref] = order
         if order.changes is None:
             order.newest_ref = order.ref
-        self._tell(event, order, order.open_lots, "", time_ns)
+        self._emit(event, order, order.open_lots, "", time_ns)
         self._after_change(order, "filled")
 
     def _on_replaced(self, old_ref: i64, data: bytes, at: i64, time_ns: i64) -> None:
@@ -167,7 +216,7 @@ class Tracker:
         else:
             order.handling = _handling(data, at)
             if request is not None:
-                self.requests.unname(request)
+                self.requests.release_ref(request)
         order.price_units = price
         order.lots = order.filled_lots + ouch.order_quantity(data, at)
         order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
@@ -186,12 +235,11 @@ class Tracker:
         order.open_lots -= lots
         order.filled_lots += lots
         order.filled_value += int(lots * price)
-        if self.telling:
-            event = Event("filled", order, lots, price, "", time_ns)
+        if self.wants_events:
+            event = self._event("filled", order, lots, price, "", time_ns)
             event.match = ouch.executed_match(data, at)
             event.liquidity = chr(ouch.executed_liquidity(data, at))
             event.fee_units = fee
-            self.events.append(event)
         self._after_change(order, "filled")
 
     def _on_rejected(self, ref: i64, code: i64, time_ns: i64) -> None:
@@ -200,6 +248,8 @@ class Tracker:
         if request is None:
             return
         reason = rejections.NAMES.get(code) or f"reason_{int(code)}"
+        if code == rejections.INVALID_PRICE or code == rejections.INVALID_SYMBOL:
+            self.requests.probe(DIRECTORY)  # ours may be stale
         order = request.order
         if order is not None and request.kind == REPLACE:
             self._answer_change(order, request, reason)
@@ -208,7 +258,7 @@ class Tracker:
             return
         self.requests.answer(request, reason)
         if order is not None:
-            self._tell("rejected", order, order.lots, reason, time_ns)
+            self._emit("rejected", order, order.lots, reason, time_ns)
             self._close(order, "rejected", reason)
 
     def _on_rare(self, kind: i64, data: bytes, at: i64, time_ns: i64) -> None:
@@ -220,6 +270,8 @@ class Tracker:
                 self.requests.answer(request, "")
         elif kind == ouch.QUERIED:
             self.requests.note_ref(ouch.queried_next_ref(data, at) - 1)
+            if not self._has_caught_up:  # the last of these answers our own query
+                self.clock.learn(time_ns, MAX_SKEW_NS)
         elif kind == ouch.MODIFIED or kind == ouch.RESTATED:
             order = self.orders.get(ouch.modified_ref(data, at))
             if order is None:
@@ -234,7 +286,7 @@ class Tracker:
 
     def _reduce(self, order: Order, lots: i64, reason: str, time_ns: i64) -> None:
         order.open_lots -= lots
-        self._tell("canceled", order, lots, reason, time_ns)
+        self._emit("canceled", order, lots, reason, time_ns)
         if order.open_lots == 0:
             order.reason = reason
         self._after_change(order, "canceled")
@@ -246,9 +298,9 @@ class Tracker:
         elif order.changes is not None:
             self.settle(order)
 
-    def _give_up(self, order: Order, status: str) -> None:
-        self._tell(status, order, order.open_lots, SESSION_ENDED, 0)
-        self._close(order, status, SESSION_ENDED)
+    def _give_up(self, order: Order, status: str, reason: str) -> None:
+        self._emit(status, order, order.open_lots, reason, 0)
+        self._close(order, status, reason)
 
     def _close(self, order: Order, status: str, reason: str) -> None:
         order.status = status
@@ -266,12 +318,20 @@ class Tracker:
         if not order.changes:
             order.changes = None
         self.requests.answer(request, rejection)
-        if rejection and self.telling:
-            self.events.append(Event("replace_rejected", order, request.lots, request.price_units, rejection, 0))
+        if rejection and self.wants_events:
+            self._event("replace_rejected", order, request.lots, request.price_units, rejection, 0)
 
-    def _tell(self, kind: str, order: Order, lots: i64, reason: str, time_ns: i64) -> None:
-        if self.telling:
-            self.events.append(Event(kind, order, lots, order.price_units, reason, time_ns))
+    def _emit(self, kind: str, order: Order, lots: i64, reason: str, time_ns: i64) -> None:
+        if self.wants_events:
+            self._event(kind, order, lots, order.price_units, reason, time_ns)
+
+    def _event(self, kind: str, order: Order, lots: i64, price: i64, reason: str, time_ns: i64) -> Event:
+        event = Event(kind, order, lots, price, reason, time_ns)
+        if time_ns and self.requests.live:
+            self.clock.learn(time_ns, PROMPT_NS)  # follows a change to or from summer time
+        event.epoch_ns = self.clock.epoch_ns(time_ns) if time_ns else i64(time.time_ns())
+        self.events.append(event)
+        return event
 
 
 def _describes(data: bytes, at: i64, order: Order) -> bool:

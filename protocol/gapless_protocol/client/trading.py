@@ -1,10 +1,11 @@
 """What a user calls."""
 
+import time
 from collections.abc import Mapping
 from typing import Literal, Unpack
 
 from gapless_protocol import codes
-from gapless_protocol.appendage import element
+from gapless_protocol.appendage import element, elements
 from gapless_protocol.client import orders
 from gapless_protocol.client.connection import Connection
 from gapless_protocol.client.errors import BacklogError, OutcomeUnknownError, RejectedError
@@ -12,7 +13,7 @@ from gapless_protocol.client.line import Line
 from gapless_protocol.client.options import Options, group_element, handling
 from gapless_protocol.client.orders import PLAIN, Amount, Balance, Handling, Instrument, Order, Request, price_units
 from gapless_protocol.client.session import side_code
-from gapless_protocol.client.tracker import TOO_LATE
+from gapless_protocol.client.tracker import NOT_SENT, TOO_LATE
 from gapless_protocol.text import BLANK_SYMBOL
 
 Side = Literal["buy", "sell"]
@@ -26,7 +27,7 @@ class Client(Connection):
 
     @property
     def instruments(self) -> Mapping[str, Instrument]:
-        """By symbol, as of the last login or `read_instruments`."""
+        """By symbol. They are read again at each login, and when a rejection suggests a change."""
         return self._directory
 
     @property
@@ -55,7 +56,9 @@ class Client(Connection):
         **options: Unpack[Options],
     ) -> Order:
         """A price of None is the market's. Returns once it is accepted or, if it cannot rest, done."""
+        began_s = time.monotonic()
         await self.room(1, symbol)
+        self._require_fresh(began_s)
         request = self._enter(symbol, side, quantity, price, client_id, options)
         await self._outcome(request)
         order = request.order
@@ -66,7 +69,13 @@ class Client(Connection):
         self, order: Order, quantity: Amount | None = None, price: Amount | None = None, **options: Unpack[Options]
     ) -> None:
         """The quantity includes what has been filled. What is not given stays; options, if given, replace all."""
-        await self._room(self._line(order.instrument))
+        began_s, line, instrument = time.monotonic(), self._line(order.instrument), order.instrument
+        if price is not None and price_units(price) % instrument.tick_units:
+            await self._ask([line], orders.DIRECTORY)  # the tick may have become finer
+            if price_units(price) % instrument.tick_units:
+                raise ValueError(f"the price {price} is not a multiple of the tick, {instrument.tick}")
+        await self._room(line)
+        self._require_fresh(began_s)
         request = self._replace(order, quantity, price, options)
         if request is None:
             raise RejectedError(TOO_LATE)
@@ -153,15 +162,15 @@ class Client(Connection):
         line = self._line(order.instrument)
         self._admit(line)
         request = line.session.replacement(order)
+        old_lots = request.lots
         if quantity is not None:
             request.lots = order.instrument.lots(quantity)
         if price is not None:
             request.price_units = price_units(price)
-            # OUCH's answer to a replace that is not valid is to cancel the order.
-            if request.price_units % order.instrument.tick_units:
-                raise ValueError(f"the price {price} is not a multiple of the tick, {order.instrument.tick}")
         if options:
             request.handling = _handling(order.instrument, request.lots, options)
+        elif request.handling.appendage:
+            request.handling = _kept(request.handling, old_lots, request.lots)
         if order.done:
             return None
         line.requests.add(request)
@@ -171,6 +180,11 @@ class Client(Connection):
         line = self._line(order.instrument)
         self._admit(line, needs_room=keep is not None)
         return line.session.cancel(order, 0 if keep is None else order.instrument.lots(keep))
+
+    def _require_fresh(self, began_s: float) -> None:
+        """An outage may have held the call up before its request was queued."""
+        if self._offline_s > began_s and time.monotonic() - began_s > self._max_queue_s:
+            raise RejectedError(NOT_SENT)
 
     def _admit(self, line: Line, needs_room: bool = True) -> None:
         if self._failure is not None:
@@ -227,4 +241,19 @@ class Client(Connection):
 
 def _handling(instrument: Instrument, lots: int, options: Options) -> Handling:
     # Only fill-or-kill depends on the quantity, so the others share their place in the cache.
-    return handling(instrument, lots if options.get("time_in_force") == "fok" else 0, **options)
+    how = handling(instrument, lots if options.get("time_in_force") == "fok" else 0, **options)  # type: ignore[arg-type]
+    if how.time_in_force == codes.UNTIL_TIME:
+        how = Handling(how.time_in_force, how.display, how.capacity, how.cross, how.appendage)
+        how.deadline_s = time.monotonic() + int(options["expire_after_s"])
+    return how
+
+
+def _kept(how: Handling, old_lots: int, lots: int) -> Handling:
+    """The same order type for a replacement: it expires at the same time, and a fill-or-kill stays one."""
+    if how.deadline_s:
+        left_s = max(round(how.deadline_s - time.monotonic()), 1)
+        how = how.with_element(codes.TAG_EXPIRE_TIME, left_s.to_bytes(4, "big"))
+    minimum = int.from_bytes(elements(how.appendage).get(codes.TAG_MIN_QUANTITY, b""), "big")
+    if minimum == old_lots or minimum > lots:
+        how = how.with_element(codes.TAG_MIN_QUANTITY, lots.to_bytes(4, "big"))
+    return how

@@ -2,17 +2,17 @@
 
 import asyncio
 import os
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from gapless_protocol import codes, soup
-from gapless_protocol.codecs import soup as soup_codec
 from gapless_protocol.marketdata import framing
 from gapless_protocol.marketdata.addresses import split_address
+from gapless_protocol.soup_client import SoupClient
 
-HEARTBEAT_S = 1.0
 SILENCE_S = 5.0
-READ_BYTES = 1 << 18
+MAX_UNREAD = 16  # runs and packets, past which the socket is not read
 
 
 class FeedError(ConnectionError):
@@ -24,69 +24,59 @@ class SessionGoneError(FeedError):
 
 
 class Connection:
-    def __init__(self, address: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, address: str) -> None:
         self.address = address
         self.session = ""
         self.next_seq = 0
-        self._reader = reader
-        self._writer = writer
-        self._data = b""
-        self._at = 0
-        self._remark = ""
-
-    def send(self, packet: bytes) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(packet)
+        self.client = SoupClient(self, self._on_read, SILENCE_S)
+        self.send = self.client.send
+        self._unread: deque[tuple[int, bytes, int]] = deque()  # type, payload and count of messages
+        self._news = asyncio.Event()
 
     async def receive(self) -> tuple[int, bytes]:
         """A packet's type and payload. Sequenced packets come many at once, as blocks, and advance `next_seq`."""
-        while True:
-            blocks, count, self._at = framing.from_packets(self._data, self._at)
-            if count:
-                self.next_seq += count
-                return codes.SEQUENCED, blocks
-            start, end = self._at, soup.packet_end(self._data, self._at)
-            if end == 0:
-                await self._read()
-                continue
-            if end < start + soup_codec.HEADER_SIZE:
-                raise FeedError(f"{self.address} does not speak SoupBinTCP")
-            self._at = end
-            kind, payload = soup_codec.header_type(self._data, start), self._data[start + soup_codec.HEADER_SIZE : end]
-            if kind != codes.DEBUG:
-                return kind, payload
-            self._remark = f": {payload[:200].decode('latin-1')!a}"
-
-    async def log_in(self, session: str, seq: int) -> None:
-        self.send(soup.login_request("", "", session, seq))
-        kind, payload = await self.receive()
-        if kind == codes.LOGIN_REJECTED and payload == bytes([codes.SESSION_UNAVAILABLE]):
-            raise SessionGoneError(f"{self.address} does not have session {session}")
-        if kind == codes.LOGIN_REJECTED:
-            raise FeedError(f"{self.address} wants a password, so it is not a port of the public feed")
-        if kind != codes.LOGIN_ACCEPTED:
-            raise FeedError(f"{self.address} does not speak SoupBinTCP")
-        try:
-            self.session, self.next_seq = soup.parse_login_accepted(payload)
-        except ValueError as error:
-            raise FeedError(f"{self.address}: {error}") from None
+        client = self.client
+        while not self._unread:
+            if client.ended.is_set():
+                raise FeedError(self._why_ended())
+            client.pause_reading(False)
+            self._news.clear()
+            await self._news.wait()
+        kind, payload, count = self._unread.popleft()
+        self.next_seq += count
+        return kind, payload
 
     async def keep_alive(self) -> None:
-        while True:
-            await asyncio.sleep(HEARTBEAT_S)
-            self.send(soup.packet(codes.CLIENT_HEARTBEAT))
+        await self.client.keep_alive()
+        self._news.set()
 
-    async def _read(self) -> None:
-        try:
-            async with asyncio.timeout(SILENCE_S):
-                more = await self._reader.read(READ_BYTES)
-        except TimeoutError:
-            raise FeedError(f"{self.address} has sent nothing for {SILENCE_S:g} s, not even a heartbeat") from None
-        except OSError as error:
-            raise FeedError(f"the connection to {self.address} broke: {cause(error)}") from None
-        if not more:
-            raise FeedError(f"{self.address} closed the connection{self._remark}")
-        self._data, self._at = self._data[self._at :] + more, 0
+    def on_login(self, session: str, seq: int) -> None:
+        self.session, self.next_seq = session, seq
+        self.on_packet(codes.LOGIN_ACCEPTED, b"")
+
+    def on_messages(self, data: bytes, at: int) -> int:
+        blocks, count, end = framing.from_packets(data, at)
+        if count:
+            self._unread.append((codes.SEQUENCED, blocks, count))
+        return end
+
+    def on_packet(self, kind: int, payload: bytes) -> None:
+        self._unread.append((kind, payload, 0))
+
+    def _on_read(self) -> None:
+        if len(self._unread) > MAX_UNREAD:
+            self.client.pause_reading(True)
+        self._news.set()
+
+    def _why_ended(self) -> str:
+        client = self.client
+        if client.error:
+            return f"{self.address} does not speak SoupBinTCP: {client.error}"
+        if client.fell_silent:
+            return f"{self.address} has sent nothing for {SILENCE_S:g} s, not even a heartbeat"
+        if client.debug_text:
+            return f"{self.address} closed the connection: '{client.debug_text}'"
+        return f"the connection to {self.address} broke: {client.cause}"
 
 
 def cause(error: OSError) -> str:
@@ -95,16 +85,22 @@ def cause(error: OSError) -> str:
 
 @asynccontextmanager
 async def connect(address: str, session: str = "", seq: int = 1) -> AsyncIterator[Connection]:
-    try:
-        async with asyncio.timeout(SILENCE_S):
-            reader, writer = await asyncio.open_connection(*split_address(address), limit=READ_BYTES)
-    except OSError as error:
-        raise FeedError(f"cannot connect to {address}: {cause(error)}") from None
-    connection = Connection(address, reader, writer)
+    connection = Connection(address)
     heartbeats = asyncio.create_task(connection.keep_alive())
     try:
-        await connection.log_in(session, seq)
+        try:
+            async with asyncio.timeout(SILENCE_S):
+                await connection.client.connect(*split_address(address), soup.Login("", "", session, seq))
+        except OSError as error:
+            raise FeedError(f"cannot connect to {address}: {cause(error)}") from None
+        kind, payload = await connection.receive()
+        if kind == codes.LOGIN_REJECTED and payload == bytes([codes.SESSION_UNAVAILABLE]):
+            raise SessionGoneError(f"{address} does not have session {session}")
+        if kind == codes.LOGIN_REJECTED:
+            raise FeedError(f"{address} wants a password, so it is not a port of the public feed")
+        if kind != codes.LOGIN_ACCEPTED:
+            raise FeedError(f"{address} does not speak SoupBinTCP")
         yield connection
     finally:
         heartbeats.cancel()
-        writer.close()
+        connection.client.abort()

@@ -77,8 +77,7 @@ async def log_in_mid_stream(home: Home, load: Run) -> None:
     link, before = load.links[load.sessions[-1]], _counts(home)
     trading = asyncio.create_task(load.measure(STEADY))
     await asyncio.sleep(STEADY.seconds / 5)
-    if link.transport is not None:
-        link.transport.abort()
+    link.client.abort()
     await trading
     await load.reconcile_with_gateway()
     risen = _counts(home) - before

@@ -16,11 +16,12 @@ from gapless.roles.admin.errors import UnavailableError
 from gapless.runtime import host
 from gapless.tools.loadgen import flows, recording
 from gapless.tools.loadgen.figures import Figures, figures
-from gapless.tools.loadgen.link import RETRY_S, Link, Route, Trader
+from gapless.tools.loadgen.link import RETRY_S, Link, LinkSettings, Trader
 from gapless.tools.loadgen.plan import MAX_IN_FLIGHT, Plan
 from gapless.tools.loadgen.provision import Venue
 from gapless.tools.loadgen.records import Tally
 from gapless.tools.loadgen.session import CheckError, Desk, Session
+from gapless_protocol.soup_client import HEARTBEAT_S
 
 BURST = 4_096  # requests made before the sockets get a turn
 SETUP_WINDOW = 4_096
@@ -40,8 +41,8 @@ class Run:
         tls = _tls(home, plan)
         self.venue = venue = Venue(home, plan)
         accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
-        route = Route(plan, addresses, tls, venue.assets, self._wake, self._fail)
-        self.traders = [Trader(route, account.password) for account in accounts]
+        settings = LinkSettings(plan, addresses, tls, venue.assets, self._wake, self._fail)
+        self.traders = [Trader(settings, account.password) for account in accounts]
         for trader, account in zip(self.traders, accounts, strict=True):
             for partition in venue.markets:
                 # Only the sum is compared, so the funds may as well be the first session's.
@@ -106,12 +107,12 @@ class Run:
         await self._ask_balances(self.traders)
         unsure, started_ns = [trader for trader in self.traders if len(trader.links) > 1], time.monotonic_ns()
         while unsure:
-            self._check_patience(time.monotonic_ns() - started_ns, "pause in the fills, to compare balances,")
-            heard = {trader: trader.heard() for trader in unsure}
+            self._check_timeout(time.monotonic_ns() - started_ns, "pause in the fills, to compare balances,")
+            read = {trader: trader.messages_read() for trader in unsure}
             await self._ask_balances(unsure)
             told = {trader: trader.balances for trader in unsure}
             await self._ask_balances(unsure)
-            unsure = [trader for trader in unsure if trader.heard() != heard[trader]]
+            unsure = [trader for trader in unsure if trader.messages_read() != read[trader]]
             for trader in told.keys() - unsure:
                 trader.reconcile(told[trader], "the gateway")
 
@@ -141,7 +142,7 @@ class Run:
                 return
             if made - desk.in_flight != answered or not desk.in_flight:
                 answered, answered_ns = made - desk.in_flight, now_ns
-            self._check_patience(now_ns - answered_ns, f"answer to {desk.in_flight:,} requests")
+            self._check_timeout(now_ns - answered_ns, f"answer to {desk.in_flight:,} requests")
             room = 0 if is_over else int(min(window - int(desk.in_flight), count - made, BURST))
             due = math.floor((min(now_ns, end_ns - 1) - due_ns) / gap_ns) + 1 if gap_ns else room
             sent = flow.send(max(0, min(room, due)), due_ns, gap_ns)
@@ -152,11 +153,11 @@ class Run:
             if (flow.ended and not is_over) or (sent and (gap_ns or desk.in_flight < window)):
                 await asyncio.sleep(0)
             elif not room or due > 0:
-                await self._hear()
+                await self._wait()
             elif pace.sleep or due_ns - now_ns > SPIN_NS:
                 wait_ns = max(due_ns - now_ns - (0 if pace.sleep else SPIN_NS), SPIN_NS / 2)
                 timer = loop.call_later(wait_ns / NANOSECONDS, self._wake)
-                await self._hear()
+                await self._wait()
                 timer.cancel()
             else:
                 os.sched_yield()
@@ -166,8 +167,8 @@ class Run:
         for link in self.links.values():
             started_ns = time.monotonic_ns()
             while not self._failure and not is_done(link):
-                self._check_patience(time.monotonic_ns() - started_ns, f"{awaited} for {link.session.name}")
-                await self._hear()
+                self._check_timeout(time.monotonic_ns() - started_ns, f"{awaited} for {link.session.name}")
+                await self._wait()
         if self._failure:
             raise self._failure
 
@@ -181,20 +182,21 @@ class Run:
                     raise
             await asyncio.sleep(RETRY_S)
 
-    def _check_patience(self, waited_ns: int, awaited: str) -> None:
+    def _check_timeout(self, waited_ns: int, awaited: str) -> None:
         if waited_ns > self.plan.timeout * NANOSECONDS:
             trouble = next((f"; {link.trouble}" for link in self.links.values() if link.trouble), "")
             raise CheckError(f"no {awaited} in {self.plan.timeout:g} s{trouble}")
 
-    async def _hear(self) -> None:
+    async def _wait(self) -> None:
         self._news.clear()
         await self._news.wait()
 
     async def _tick(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(HEARTBEAT_S)
             for link in self.links.values():
-                link.each_second(time.monotonic_ns())
+                if link.client.logged_in:
+                    link.client.tick(HEARTBEAT_S)
             self._wake()
 
     def _wake(self) -> None:

@@ -1,0 +1,29 @@
+"""Finds the date and time of an OUCH timestamp, which counts from midnight in a time zone that OUCH never names."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+QUARTER_HOUR_NS: Final = 900_000_000_000  # every time zone's offset is a multiple
+MAX_SKEW_NS: Final = 450_000_000_000
+PROMPT_NS: Final = 5_000_000_000
+DAY_NS: Final = 86_400_000_000_000
+
+
+@final
+class VenueClock:
+    def __init__(self) -> None:
+        self.now_ns: i64 = 0  # since 1970 by our own clock, at the last read
+        self._midnight_ns: i64 = 0  # any of the venue's
+
+    def learn(self, time_ns: i64, tolerance_ns: i64) -> None:
+        """Takes the time zone from a message that was made just now, unless it fits no zone within the tolerance."""
+        midnight_ns = self.now_ns - time_ns
+        nearest_ns = (midnight_ns + MAX_SKEW_NS) // QUARTER_HOUR_NS * QUARTER_HOUR_NS
+        if -tolerance_ns <= midnight_ns - nearest_ns <= tolerance_ns:
+            self._midnight_ns = nearest_ns
+
+    def epoch_ns(self, time_ns: i64) -> i64:
+        """The last moment with that time of day."""
+        latest_ns = self.now_ns + MAX_SKEW_NS
+        return latest_ns - (latest_ns - self._midnight_ns - time_ns) % DAY_NS
