@@ -51,7 +51,7 @@ def order_round_trips(load, count):
     ((session, link),) = load.links.items()
 
     def make_request():
-        load.desk.writers.clear()
+        load.run_state.writers.clear()
         load.flow.send(1, 0, 0.0)
         return session.take_output()
 
@@ -59,11 +59,11 @@ def order_round_trips(load, count):
         link.client.data_received(data)
         if link.client.error:
             raise link.client.error
-        return not load.desk.in_flight
+        return not load.run_state.in_flight
 
     latencies = round_trips(link.client.transport.get_extra_info("socket").fileno(), make_request, is_answered, count)
-    if load.desk.tally.rejections:
-        raise RuntimeError(f"orders were rejected: {load.desk.tally.rejections}")
+    if load.run_state.tally.rejections:
+        raise RuntimeError(f"orders were rejected: {load.run_state.tally.rejections}")
     return latencies
 
 

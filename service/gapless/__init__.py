@@ -1,1 +1,3 @@
 """The gapless exchange."""
+
+__version__ = "0.1.0"

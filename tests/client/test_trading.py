@@ -85,6 +85,18 @@ async def test_an_order_keeps_its_object_through_replaces_and_cancels(alice, bob
         await alice.replace(order, price="8")
 
 
+@pytest.mark.parametrize("filled", [0, 10])
+async def test_a_triggered_stop_stays_in_the_book_when_it_is_replaced(alice, bob, symbol, filled):
+    order = await alice.buy(symbol, 100, "100", stop="101")
+    for price in ("101", "100.50"):  # up to the stop, and back below it
+        await bob.sell(symbol, 1, price)
+        await bob.buy(symbol, 1, price, self_trade="allow")
+    if filled:
+        await bob.sell(symbol, filled, "100")
+    await alice.replace(order, quantity=120)
+    assert (await bob.sell(symbol, 200, "100", time_in_force="ioc")).filled == 120 - filled
+
+
 async def test_a_finer_tick_is_usable_at_once(sandbox, alice, symbol):
     order = await alice.buy(symbol, 1, "99")
     sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.005"})

@@ -99,7 +99,8 @@ class Matcher:
         self.orders.append(order)
         order.expires = order.lifetime and self.now + order.lifetime
         self._queue(order)
-        if order.stop and not (self.phase == "trading" and self.last and order.stopped_by(self.last)):
+        triggered = old and not old.waiting and old.stop == order.stop and not order.ioc and not order.market
+        if order.stop and not triggered and not (self.phase == "trading" and self.last and order.stopped_by(self.last)):
             order.waiting = True
         elif self.phase == "trading":
             self._work(order)

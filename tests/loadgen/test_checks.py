@@ -11,12 +11,12 @@ from gapless.tools.loadgen.balances import reconcile
 from gapless.tools.loadgen.latencies import Latencies
 from gapless.tools.loadgen.provision import Asset
 from gapless.tools.loadgen.records import Listing
-from gapless.tools.loadgen.session import CheckError, Desk, Session
+from gapless.tools.loadgen.session import CheckError, RunState, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch
 
-CLIENT_ID = Desk().client_id
+CLIENT_ID = RunState().client_id
 PRICE = 1_000_000
 LISTING = Listing("AAPL", 1, 0, 100, 1, 100, PRICE)
 ASSETS = [Asset("USD", 4), Asset("AAPL", 0)]
@@ -45,7 +45,7 @@ def canceled(ref, quantity):
 
 
 def new_session():
-    session = Session(Desk(), "LG0001", [10**8, 0])
+    session = Session(RunState(), "LG0001", [10**8, 0])
     session.next_ref = 1
     return session
 
@@ -82,7 +82,7 @@ def test_a_wrong_reply_is_caught(session, problem):
 
 def test_a_cancel_that_a_fill_overtook_awaits_no_answer(session):
     session.receive(BOTH + filled(1, 10), 0, 1)
-    assert (session.desk.in_flight, session.desk.tally.late_cancels) == (0, 1)
+    assert (session.run_state.in_flight, session.run_state.tally.late_cancels) == (0, 1)
 
 
 def test_only_what_is_unanswered_is_sent_again(session):

@@ -6,6 +6,8 @@ import re
 import shutil
 import signal
 import subprocess
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -58,9 +60,22 @@ def test_runs_follow_each_other_with_fees_and_many_instruments(exchange):
     assert 0 < first["latency_us"]["p50"] <= first["latency_us"]["p99.99"] <= first["latency_us"]["max"]
     assert load(exchange, *small, "--instruments=7", "--connections=20")["rejected"] == 0
     exchange.api("POST", "/v1/instruments/AAPL/phase", {"phase": "halted"})
-    halted = load(exchange, "--rate=1000", "--seconds=0.2", "--resting=0")
+    process = exchange.cli("loadgen", "--json", "--rate=1000", "--seconds=0.2", "--resting=0")
+    halted = json.loads(process.stdout)
+    assert (process.returncode, "rejected: halted" in process.stderr, halted["reconciled"]) == (1, True, True)
     assert (halted["sent"], halted["orders_per_s"], list(halted["rejections"])) == (200, 0, ["halted"])
     assert exchange.metric("engine", "gapless_open_orders") == 0
+
+
+@pytest.mark.parametrize("words", ["loadgen 127.0.0.1:17000", "status http://localhost:17080/"])
+def test_an_address_is_not_taken_for_a_directory(words):
+    refused = subprocess.run([*GAPLESS, *words.split()], capture_output=True, text=True)
+    assert (refused.returncode, "is an address" in refused.stderr) == (1, True)
+
+
+def test_the_version_is_the_package_s():
+    version = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["version"]
+    assert subprocess.check_output([*GAPLESS, "--version"], text=True) == f"gapless {version}\n"
 
 
 def test_it_makes_no_money_outside_a_sandbox(make_exchange):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,15 @@ def test_default_funds_go_to_each_account_that_names_none():
                 {"USD": 5} if name == "B" else dict.fromkeys(("USD", "AAPL", "MSFT", "NAME"), 10**9)
             )
             assert funds.keys() == balances.keys()
+
+
+def test_settings_may_need_each_other_or_be_lists_and_a_test_may_stop_its_sandbox(make_gapless_sandbox):
+    schedule = {"trading": "09:30", "closed": "16:00", "holidays": [date(2030, 12, 25), "2030-12-26"]}
+    sandbox = make_gapless_sandbox(settings={"schedule": schedule, "schedule.weekdays": '["mon", "tue"]'})
+    chosen = Home(sandbox.directory).settings.schedule
+    assert (chosen.closed, chosen.weekdays, chosen.holidays[1].day) == ("16:00", ("mon", "tue"), 26)
+    sandbox.stop()
+    assert (sandbox.directory.exists(), "engine" in sandbox.log()) == (False, True)
 
 
 def test_a_block_of_ports_is_never_given_twice(monkeypatch):

@@ -35,10 +35,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     load = Run(Home(arguments.directory), _plan(arguments))
-    figures, failure = uvloop.run(_trade(load))
+    figures, failed_check = uvloop.run(_trade(load))
+    failure = failed_check or (figures.problem() if figures else "")
     skipped = load.recording.skipped_rows if load.recording else 0
     if arguments.json:
-        checks = {"reconnects": load.reconnects(), "skipped_rows": skipped, "reconciled": not failure}
+        checks = {"reconnects": load.reconnects(), "skipped_rows": skipped, "reconciled": not failed_check}
         print(json.dumps((msgspec.to_builtins(figures) or {}) | checks | {"failure": failure or None}))
     elif figures:
         print("\n".join(figures.lines()))
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"skipped     {skipped:,} rows: hidden fills, crosses, halts, and orders from before the file")
         if load.plan.reconnect:
             print(f"reconnects  {load.reconnects():,}")
-        if not failure:
+        if not failed_check:
             print("checked     every request was answered once, and every account's balances reconcile")
     if failure:
         raise Refusal(failure)
@@ -91,7 +92,7 @@ async def _trade(load: Run) -> tuple[Figures | None, str]:
 
 
 async def _show_progress(load: Run) -> None:
-    tally = load.desk.tally
+    tally = load.run_state.tally
     total = load.plan.orders or (len(load.recording.steps) // STEP_CELLS if load.recording else None)
     with tqdm(total=total, unit=" orders", unit_scale=True, leave=False, disable=None) as bar:
         while not bar.disable:

@@ -3,8 +3,10 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 
+from gapless import __version__
 from gapless.errors import Refusal
 from gapless.runtime.log import log
 
@@ -40,6 +42,7 @@ COMMANDS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="gapless", description="An exchange that never loses a report or a cent.")
+    parser.add_argument("--version", action="version", version=f"gapless {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (module_name, summary) in COMMANDS.items():
         if summary:
@@ -52,6 +55,7 @@ def main() -> None:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args()
     try:
+        _refuse_address(str(getattr(arguments, "directory", "")))
         status = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -64,3 +68,8 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 130
     sys.exit(status)
+
+
+def _refuse_address(directory: str) -> None:
+    if re.fullmatch(r"(https?:/+)?[^/]+:[0-9]+", directory) and not os.path.exists(directory):
+        raise Refusal(f"{directory} is an address, and this command takes the exchange's directory; see --help")

@@ -3,6 +3,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import inspect
 
 from gapless.config.loading import PREFIX
 from gapless.config.settings import Settings
@@ -56,11 +58,11 @@ def run(arguments: argparse.Namespace) -> None:
         del os.environ[name]
     plan = Plan(_accounts(arguments.account or DEFAULT_ACCOUNTS), _market(arguments), _settings(arguments.set))
     with contextlib.suppress(asyncio.CancelledError):
-        asyncio.run(_live(plan, arguments))
+        asyncio.run(_run_sandbox(plan, arguments))
     log.flush()
 
 
-async def _live(plan: Plan, arguments: argparse.Namespace) -> None:
+async def _run_sandbox(plan: Plan, arguments: argparse.Namespace) -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
 
@@ -81,12 +83,12 @@ async def _live(plan: Plan, arguments: argparse.Namespace) -> None:
     async with running(plan) as venue:
         if arguments.replay is None:
             print(venue.describe(), flush=True)
-            await _first_caller(venue)
+            await _until_first_call(venue)
         await _serve(venue, arguments)
 
 
-async def _first_caller(venue: Venue) -> None:
-    """Most tests make no fault, so they are spared the time that it takes to import a web server."""
+async def _until_first_call(venue: Venue) -> None:
+    """Importing the web server is slow, and most tests never call it."""
     loop, called = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(venue.listener, called.set)
     try:
@@ -135,16 +137,33 @@ def _market(arguments: argparse.Namespace) -> str:
 
 
 def _settings(texts: list[str]) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+    """They are checked together, since some need each other."""
+    given: dict[str, Any] = {}
     for text in texts:
         name, value = _pair("--set", text)
         section, _, key = name.partition(".")
-        try:
-            typed = getattr(msgspec.convert({section: {key: value} if key else value}, Settings, strict=False), section)
-        except msgspec.ValidationError as error:
-            raise Refusal(f"--set {text}: {error}; the settings are those of gapless.toml") from None
-        settings[section] = settings.get(section, {}) | {key: getattr(typed, key)} if key else typed
-    return settings
+        if section in ("assets", "instruments"):
+            raise Refusal(f"--set {text}: list assets and instruments with --symbol or --market")
+        table = given.setdefault(section, {}) if key else given
+        if not isinstance(table, dict):
+            raise Refusal(f"--set {text}: {section} has a value already")
+        table[key or section] = re.findall(r"[^][,'\"\s]+", value) if _is_list(name) else value
+    try:
+        typed = msgspec.to_builtins(msgspec.convert(given, Settings, strict=False))
+    except msgspec.ValidationError as error:
+        raise Refusal(f"--set: {error}; the settings are those of gapless.toml") from None
+    return {
+        section: {key: typed[section][key] for key in value} if isinstance(value, dict) else typed[section]
+        for section, value in given.items()
+    }
+
+
+def _is_list(name: str) -> bool:
+    kind = inspect.type_info(Settings)
+    for step in name.split("."):
+        fields = kind.fields if isinstance(kind, inspect.StructType) else ()
+        kind = next((field.type for field in fields if field.name == step), inspect.AnyType())
+    return isinstance(kind.type if isinstance(kind, inspect.Metadata) else kind, inspect.CollectionType)
 
 
 def _pair(option: str, text: str) -> tuple[str, str]:

@@ -52,6 +52,17 @@ def on_free_ports(chosen: Mapping[str, Any]) -> dict[str, Any]:
     return moved
 
 
+def has_lost_a_port(listener: socket.socket) -> bool:
+    """Whether another program has a port of this listener's block. Stop the roles first."""
+    first = listener.getsockname()[1]
+    try:
+        for port in range(first + 1, first + BLOCKS.step):
+            _require_free(port)
+    except OSError:
+        return True
+    return False
+
+
 def _blocks(chosen: Mapping[str, Any], first: int) -> range:
     """The first port of each partition."""
     step = chosen.get("partition_port_step", Settings().partition_port_step)

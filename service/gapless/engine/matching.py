@@ -61,7 +61,7 @@ class Market:
         book = self.book(order.instrument)
         self._renumber(order)
         order.start_life(self.reporter.time_ns)
-        order.settle(self._first_place(book, order))
+        order.settle(self._first_place(book, order, old))
         account.use_ref(order.key)
         if old is None:
             self.reporter.placed(kinds.ACCEPTED, account, order, 0, order.hold())
@@ -150,9 +150,12 @@ class Market:
         self.reporter.moved(kinds.MOVED, order)
         self._take(book, order)
 
-    def _first_place(self, book: Book, order: Order) -> i64:
+    def _first_place(self, book: Book, order: Order, old: Order | None) -> i64:
         instrument = book.instrument
         stop = order.options.stop_price
+        if stop and old is not None and old.place != kinds.WAITING and old.options.stop_price == stop:
+            # A triggered stop stays so. Its owner is not told of the trigger, so cannot know to leave the tag out.
+            stop = stop if order.is_immediate() else 0
         if instrument.phase != kinds.TRADING:
             return kinds.WAITING if stop else kinds.RESTING
         if stop:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
@@ -47,10 +49,11 @@ class Sandbox:
             *(f"--account={account}" for account in accounts),
             *(f"--symbol={symbol}" for symbol in symbols),
             *([] if market is None else [f"--market={os.fspath(market)}"]),
-            *(f"--set={name}={value}" for name, value in (settings or {}).items()),
+            *(f"--set={setting}" for setting in _flattened(settings or {})),
         ]
         self.addresses: dict[str, Any] = {}  # the JSON that the command prints
         self.process: subprocess.Popen[bytes] | None = None
+        self._log = ""
 
     def __enter__(self) -> Self:
         self.start()
@@ -80,12 +83,15 @@ class Sandbox:
     def stop(self) -> None:
         process, self.process = self.process, None
         if process is not None:
+            self.log()
             with process:
                 process.terminate()
                 try:
                     process.wait(STOP_TIMEOUT_S)
                 except subprocess.TimeoutExpired:
                     process.kill()
+            if self.addresses:
+                shutil.rmtree(self.directory, ignore_errors=True)  # a killed sandbox leaves it behind
 
     @property
     def directory(self) -> Path:
@@ -93,7 +99,11 @@ class Sandbox:
         return Path(self.addresses["directory"])
 
     def log(self) -> str:
-        return (self.directory / LOG_FILE).read_text(errors="replace")
+        """After `stop`, it is the log as it was then."""
+        if self.addresses:
+            with suppress(FileNotFoundError):
+                self._log = (self.directory / LOG_FILE).read_text(errors="replace")
+        return self._log
 
     def client(self, account: str, **options: Any) -> Client:
         """Not connected yet: use it with `async with`."""
@@ -141,6 +151,14 @@ class Sandbox:
 
     def _control(self, call: str, **body: object) -> Any:
         return _call("POST", f"{self.addresses['control']}/{call}", body, {})
+
+
+def _flattened(settings: Mapping[str, object], prefix: str = "") -> Iterable[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}={','.join(map(str, value)) if isinstance(value, list | tuple | set) else value}"
 
 
 def _call(method: str, url: str, body: Any, headers: dict[str, str]) -> Any:

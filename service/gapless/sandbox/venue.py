@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gapless.config import home
-from gapless.config.ports import on_own_ports
+from gapless.config.ports import has_lost_a_port, on_own_ports
 from gapless.config.settings import roles_to_run
 from gapless.errors import Refusal
 from gapless.runtime.child import Child
@@ -25,7 +25,6 @@ from gapless_protocol.amounts import to_text
 
 ATTEMPTS = 5
 START_TIMEOUT_S = 60
-PORT_TAKEN = "cannot listen on"
 DEFAULT_FUNDS = 1_000_000_000  # whole units of each asset
 LARGEST_DEFAULT_UNITS = 10**14  # so that thousands of accounts fit in the supply of an asset with many decimals
 PASSWORD_CHARACTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
@@ -141,14 +140,15 @@ async def _start(plan: Plan, cleanup: contextlib.AsyncExitStack) -> Venue:
     venue = Venue(path, listener)
     log_file = cleanup.enter_context((path / LOG_FILE).open("ab"))
     children = [Child(role, path, log_file) for role in roles_to_run(venue.home.settings)]
-    keepers = [asyncio.create_task(child.keep_running()) for child in children]
-    cleanup.push_async_callback(_stop, children, keepers)
+    supervisors = [asyncio.create_task(child.keep_running()) for child in children]
+    cleanup.push_async_callback(_stop, children, supervisors)
     opening = asyncio.create_task(_open(venue, plan, children))
     cleanup.callback(opening.cancel)
-    await asyncio.wait([opening, *keepers], timeout=START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.wait([opening, *supervisors], timeout=START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
     if not opening.done():
         log = (path / LOG_FILE).read_text(errors="replace")
-        refusal = PortTakenError if PORT_TAKEN in log else Refusal
+        await _stop(children, supervisors)
+        refusal = PortTakenError if has_lost_a_port(listener) else Refusal
         raise refusal(f"the exchange did not start. Its log ends:\n{log[-2000:]}")
     opening.result()
     return venue
@@ -168,10 +168,10 @@ async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
         await child.ready.wait()
 
 
-async def _stop(children: list[Child], keepers: list[asyncio.Task[None]]) -> None:
+async def _stop(children: list[Child], supervisors: list[asyncio.Task[None]]) -> None:
     engine, *others = children
     await asyncio.gather(*(child.stop() for child in others))
     await engine.stop()
-    for keeper in keepers:
-        keeper.cancel()
-    await asyncio.gather(*keepers, return_exceptions=True)
+    for supervisor in supervisors:
+        supervisor.cancel()
+    await asyncio.gather(*supervisors, return_exceptions=True)

@@ -6,6 +6,7 @@ from gapless.tools.loadgen.records import Tally
 from gapless_protocol import rejections
 
 PERCENTILES = (50, 90, 99, 99.9, 99.99)
+NOT_TRADING = {rejections.NAMES[code] for code in (rejections.HALTED, rejections.CLOSED, rejections.CANCEL_ONLY)}
 
 
 class Figures(Struct):
@@ -25,8 +26,18 @@ class Figures(Struct):
     latency_us: dict[str, float]
     own_cpu_s: float
 
+    def problem(self) -> str:
+        """Why these figures do not measure an exchange that trades; empty if they do."""
+        if self.accepted > self.rejected and not self.rejections.keys() & NOT_TRADING:
+            return ""
+        outcome = f"{self.accepted:,} orders were accepted and {self.rejected:,} rejected"
+        return f"{outcome}: {self._reasons() or 'none was sent'}"
+
+    def _reasons(self) -> str:
+        return ", ".join(f"{name} {count:,}" for name, count in self.rejections.items())
+
     def lines(self) -> list[str]:
-        reasons = ", ".join(f"{name} {count:,}" for name, count in self.rejections.items())
+        reasons = self._reasons()
         return [
             f"throughput  {self.orders_per_s:,.0f} orders and cancels a second, for {self.seconds:.1f} s",
             f"sent        {self.sent:,}: {self.accepted:,} orders accepted, {self.canceled:,} cancels done, "

@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.tools.loadgen.records import Listing
-from gapless.tools.loadgen.session import LOOK_AHEAD, Desk, Session
+from gapless.tools.loadgen.session import LOOK_AHEAD, RunState, Session
 from gapless_protocol import codes
 
 PASSIVE_PERCENT: Final = 48
@@ -74,7 +74,7 @@ class Synthetic(Flow):
         side: i64 = codes.BUY if buys else codes.SELL
         away = -listing.tick if buys else listing.tick
         if PASSIVE_PERCENT <= roll < 100 - CANCEL_PERCENT:
-            lots: i64 = LOTS if session.desk.resting > self._resting else SMALL_LOTS
+            lots: i64 = LOTS if session.run_state.resting > self._resting else SMALL_LOTS
             session.enter(listing, side, lots, listing.middle - away * LEVELS, codes.IMMEDIATE, due_ns)
         else:
             price = listing.middle + away * (1 + self._below(LEVELS))
@@ -103,9 +103,9 @@ class Synthetic(Flow):
 class Recorded(Flow):
     """Connections race each other, so a step on another one waits until all before it are answered."""
 
-    def __init__(self, desk: Desk, sessions: list[Session], listing: Listing, steps: list[int]) -> None:
+    def __init__(self, run_state: RunState, sessions: list[Session], listing: Listing, steps: list[int]) -> None:
         super().__init__()
-        self._desk = desk
+        self._run_state = run_state
         self._sessions = sessions
         self._listing = listing
         self._steps = vec[i64](steps)
@@ -117,7 +117,7 @@ class Recorded(Flow):
         steps = self._steps
         while self._at < len(steps):
             at = self._at
-            if steps[at] != self._current and self._desk.in_flight:
+            if steps[at] != self._current and self._run_state.in_flight:
                 return False
             self._current = steps[at]
             self._at += STEP_CELLS

@@ -20,7 +20,7 @@ from gapless.tools.loadgen.link import RETRY_S, Link, LinkSettings, Trader
 from gapless.tools.loadgen.plan import MAX_IN_FLIGHT, Plan
 from gapless.tools.loadgen.provision import Venue
 from gapless.tools.loadgen.records import Tally
-from gapless.tools.loadgen.session import CheckError, Desk, Session
+from gapless.tools.loadgen.session import CheckError, RunState, Session
 from gapless_protocol.soup_client import HEARTBEAT_S
 
 BURST = 4_096  # requests made before the sockets get a turn
@@ -35,7 +35,7 @@ class Run:
     def __init__(self, home: Home, plan: Plan) -> None:
         host.allow_many_files()
         self.plan = plan
-        self.desk = Desk()
+        self.run_state = RunState()
         self.recording = recording.read(Path(plan.lobster), plan.connections) if plan.lobster else None
         addresses = [reach(text) for text in (plan.address or home.settings.gateway.listen).split(",")]
         tls = _tls(home, plan)
@@ -46,12 +46,13 @@ class Run:
         for trader, account in zip(self.traders, accounts, strict=True):
             for partition in venue.markets:
                 # Only the sum is compared, so the funds may as well be the first session's.
-                session = Session(self.desk, account.name, [0] * len(venue.assets) if trader.links else account.totals)
+                totals = [0] * len(venue.assets) if trader.links else account.totals
+                session = Session(self.run_state, account.name, totals)
                 trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
         self.links = {link.session: link for trader in self.traders for link in trader.links}
         self.sessions = list(self.links)
         self.flow: flows.Flow = (
-            flows.Recorded(self.desk, self.sessions, venue.listings[0], self.recording.steps)
+            flows.Recorded(self.run_state, self.sessions, venue.listings[0], self.recording.steps)
             if self.recording
             else flows.Synthetic(self.sessions, list(venue.markets.values()), plan.resting, plan.seed)
         )
@@ -84,10 +85,10 @@ class Run:
         plan = plan or self.plan
         if isinstance(self.flow, flows.Synthetic):
             self.flow.turn = 1 if plan.rate else max(1, plan.window // len(self.sessions))
-        self.desk.tally = tally = Tally()
+        self.run_state.tally = tally = Tally()
         started_s, started_cpu_s = time.monotonic(), time.thread_time()
         await self._send(self.flow, plan, plan.orders or math.inf, plan.duration_s())
-        self.desk.tally = Tally()
+        self.run_state.tally = Tally()
         return figures(tally, time.monotonic() - started_s, time.thread_time() - started_cpu_s)
 
     def stop(self) -> None:
@@ -126,7 +127,7 @@ class Run:
         await self._all(lambda link: not link.awaits_balances, "balances")
 
     async def _send(self, flow: flows.Flow, pace: Plan, count: float, seconds: float) -> None:
-        desk, loop, made = self.desk, asyncio.get_running_loop(), 0
+        run_state, loop, made = self.run_state, asyncio.get_running_loop(), 0
         window, gap_ns = (MAX_IN_FLIGHT, NANOSECONDS / pace.rate) if pace.rate else (pace.window, 0.0)
         started_ns = answered_ns = time.monotonic_ns()
         end_ns, answered = started_ns + seconds * NANOSECONDS, 0
@@ -138,19 +139,19 @@ class Run:
             is_over = flow.ended or made >= count or due_ns >= end_ns or stopped
             if self._failure:
                 raise self._failure
-            if is_over and not desk.in_flight:
+            if is_over and not run_state.in_flight:
                 return
-            if made - desk.in_flight != answered or not desk.in_flight:
-                answered, answered_ns = made - desk.in_flight, now_ns
-            self._check_timeout(now_ns - answered_ns, f"answer to {desk.in_flight:,} requests")
-            room = 0 if is_over else int(min(window - int(desk.in_flight), count - made, BURST))
+            if made - run_state.in_flight != answered or not run_state.in_flight:
+                answered, answered_ns = made - run_state.in_flight, now_ns
+            self._check_timeout(now_ns - answered_ns, f"answer to {run_state.in_flight:,} requests")
+            room = 0 if is_over else int(min(window - int(run_state.in_flight), count - made, BURST))
             due = math.floor((min(now_ns, end_ns - 1) - due_ns) / gap_ns) + 1 if gap_ns else room
             sent = flow.send(max(0, min(room, due)), due_ns, gap_ns)
             made += sent
-            for session in desk.writers:
+            for session in run_state.writers:
                 self.links[session].send(session.take_output())
-            desk.writers.clear()
-            if (flow.ended and not is_over) or (sent and (gap_ns or desk.in_flight < window)):
+            run_state.writers.clear()
+            if (flow.ended and not is_over) or (sent and (gap_ns or run_state.in_flight < window)):
                 await asyncio.sleep(0)
             elif not room or due > 0:
                 await self._wait()

@@ -1,4 +1,4 @@
-"""One account's side of the conversation: it writes requests, and holds each reply against what it sent."""
+"""One account's session: it writes requests, and checks each reply against them."""
 
 from typing import Final, cast, final
 
@@ -23,7 +23,7 @@ class CheckError(Exception):
 
 
 @final
-class Desk:
+class RunState:
     """What all sessions share."""
 
     def __init__(self) -> None:
@@ -36,8 +36,8 @@ class Desk:
 
 @final
 class Session:
-    def __init__(self, desk: Desk, name: str, totals: list[int]) -> None:
-        self.desk = desk
+    def __init__(self, run_state: RunState, name: str, totals: list[int]) -> None:
+        self.run_state = run_state
         self.name = name
         self.totals = vec[i64](totals)  # by asset
         self.next_ref: i64 = 0  # 0 until the exchange has told it
@@ -65,7 +65,7 @@ class Session:
         order.accepted = False
         order.resting = time_in_force != codes.IMMEDIATE
         if order.resting:
-            self.desk.resting += 1
+            self.run_state.resting += 1
         self.next_ref += 1
         self._orders.add(order)
         self._request(order.key, ENTRY, due_ns)
@@ -149,17 +149,17 @@ class Session:
             or ouch.order_price(data, at) != order.price
             or ouch.order_time_in_force(data, at) != order.time_in_force
             or ouch.order_state(data, at) != codes.LIVE
-            or client_id[0] != self.desk.client_id[0]
+            or client_id[0] != self.run_state.client_id[0]
         ):
             raise self._wrong(ref, "was accepted on other terms than it was sent with")
         order.accepted = True
-        self.desk.tally.accepted += 1
-        self.desk.tally.latencies.record(now_ns - due_ns)
+        self.run_state.tally.accepted += 1
+        self.run_state.tally.latencies.record(now_ns - due_ns)
 
     def _on_rejected(self, data: bytes, at: i64) -> None:
         ref, reason = ouch.rejected_ref(data, at), int(ouch.rejected_reason(data, at))
         self._answer(ref, True)
-        counts = self.desk.tally.rejections
+        counts = self.run_state.tally.rejections
         counts[reason] = counts.get(reason, 0) + 1
         self._release(self._order(ref))
 
@@ -170,8 +170,8 @@ class Session:
         if ouch.canceled_reason(data, at) == codes.CANCELED_BY_USER:
             self._drop_late_cancels()
             left = max(self._requests.size(0) - order.filled, 0)
-            self.desk.tally.latencies.record(now_ns - self._answer(ref, False))
-            self.desk.tally.canceled += 1
+            self.run_state.tally.latencies.record(now_ns - self._answer(ref, False))
+            self.run_state.tally.canceled += 1
         if not order.accepted or quantity != order.open - left:
             raise self._wrong(ref, f"had {quantity} cancelled, not {order.open - left}")
         order.open = left
@@ -182,7 +182,7 @@ class Session:
         ref = ouch.executed_ref(data, at)
         quantity, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
         order = self._order(ref)
-        listing, tally = order.listing, self.desk.tally
+        listing, tally = order.listing, self.run_state.tally
         sign: i64 = 1 if order.side == codes.BUY else -1
         if not order.accepted or quantity == 0 or quantity > order.open or sign * price > sign * order.price:
             raise self._wrong(ref, f"had {order.open} open at {order.price}, and filled {quantity} at {price}")
@@ -217,7 +217,7 @@ class Session:
             raise self._wrong(ref, "was answered, though no request was waiting")
         if requests.ref(0) != ref or (requests.size(0) == ENTRY) != is_entry:
             raise self._wrong(ref, f"was answered out of turn: a request for order {requests.ref(0)} was next")
-        self.desk.in_flight -= 1
+        self.run_state.in_flight -= 1
         self._until_look_ahead -= 1
         return requests.pop()
 
@@ -243,15 +243,15 @@ class Session:
             if order is not None and requests.size(0) < order.filled + order.open:
                 return
             requests.pop()
-            self.desk.in_flight -= 1
-            self.desk.tally.late_cancels += 1
+            self.run_state.in_flight -= 1
+            self.run_state.tally.late_cancels += 1
 
     def _request(self, ref: i64, size: i64, due_ns: i64) -> None:
         if len(self._out) == 0:
-            self.desk.writers.append(self)
+            self.run_state.writers.append(self)
         self._requests.push(ref, size, due_ns)
-        self.desk.in_flight += 1
-        self.desk.tally.sent += 1
+        self.run_state.in_flight += 1
+        self.run_state.tally.sent += 1
 
     def _write_enter(self, order: Order) -> None:
         soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.ENTER_SIZE)
@@ -267,7 +267,7 @@ class Session:
             codes.AGENCY,
             codes.NO,
             codes.CONTINUOUS,
-            self.desk.client_id,
+            self.run_state.client_id,
             b"",
         )
 
@@ -287,7 +287,7 @@ class Session:
     def _stop_resting(self, order: Order) -> None:
         if order.resting:
             order.resting = False
-            self.desk.resting -= 1
+            self.run_state.resting -= 1
 
     def _release(self, order: Order) -> None:
         self._stop_resting(order)
