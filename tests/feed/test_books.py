@@ -3,6 +3,7 @@ import random
 import struct
 from collections import Counter
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 
 import dpkt
@@ -36,7 +37,11 @@ def apply(books, *blocks):
 
 
 def decoded(path):
-    return [messages.decode(blocks, at) for _, blocks in files.read_blocks(path) for at in messages.starts(blocks)]
+    return [
+        messages.decode(blocks, at)
+        for _, blocks in files.read_blocks(path, [].append)
+        for at in messages.starts(blocks)
+    ]
 
 
 @pytest.mark.parametrize(("prices", "look_every"), [(20, 1), (3000, 50), (2**32 - 1, 700)])
@@ -131,13 +136,13 @@ def test_a_capture_reads_like_the_file_and_any_damage_to_it_is_refused_in_words(
         for datagram in [b"something else", *mold.datagrams(b"SESSION001", 1, recorded, 1472)]:
             ip = dpkt.ip.IP(p=dpkt.ip.IP_PROTO_UDP, data=dpkt.udp.UDP(data=datagram, ulen=8 + len(datagram)))
             capture.writepkt(bytes(dpkt.ethernet.Ethernet(data=ip)), 0)
-    assert b"".join(blocks for _, blocks in files.read_blocks(tmp_path / "capture")) == recorded
+    assert b"".join(blocks for _, blocks in files.read_blocks(tmp_path / "capture", [].append)) == recorded
     whole, refused = (tmp_path / "capture").read_bytes(), 0
     for at in range(260):
         for name, damaged in (("cut", whole[:at]), ("bent", whole[:at] + b"\xf1" + whole[at + 1 :])):
             (tmp_path / f"{name}{at}").write_bytes(damaged)
             try:
-                list(files.read_blocks(tmp_path / f"{name}{at}"))
+                list(files.read_blocks(tmp_path / f"{name}{at}", [].append))
             except files.FileError:
                 refused += 1
     assert refused >= 259
@@ -169,7 +174,17 @@ def test_each_type_decodes_to_what_its_layout_parses(kind):
         if isinstance(value, str):
             assert value.encode("latin-1") == field.build(parsed[field.name])
         else:
-            assert value * (10_000 if isinstance(value, Decimal) else 1) == parsed[field.name]
+            assert (
+                Fraction(value) * (10 ** (8 if kind == "V" else 4) if isinstance(value, Decimal) else 1)
+                == parsed[field.name]
+            )
+
+
+def test_breaker_levels_have_eight_decimals_and_a_phase_is_unknown_until_it_is_announced():
+    assert messages.decode(block(b"V", struct.pack(">3q", 300012000000, 1, 0)))["level_1"] == Decimal("3000.12")
+    books = Books()
+    apply(books, add(1, b"B", 5, 100))
+    assert books.get("S1").phase == "unknown"
 
 
 @needs_data
@@ -179,7 +194,7 @@ def test_nasdaqs_captures_decode():
     assert {message["type"] for message in found} == set("ACDEFHIJLNPQSUXY")
     order = {"ref": 23508286, "side": "B", "shares": 1600, "stock": "IVOO", "price": Decimal("87.39")}
     assert {"type": "A", "name": "add", "locate": 5528, "time": 34_199_999_894_278, **order} in found
-    assert files.read_books(DATA / "pcap/itch50-nasdaq/Multiple.Packets.pcap").symbols
+    assert files.read_books(DATA / "pcap/itch50-nasdaq/Multiple.Packets.pcap", warn=[].append).symbols
 
 
 @needs_data

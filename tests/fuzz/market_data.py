@@ -78,7 +78,7 @@ def itch_files(random):
             file.write(random.choice((plain, plain, *packed)))
             file.flush()
             try:
-                for _, blocks in files.read_blocks(file.name):
+                for _, blocks in files.read_blocks(file.name, [].append):
                     assert not any(messages.objection(blocks, at) for at in messages.starts(blocks))
                 yield "read"
             except files.FileError:

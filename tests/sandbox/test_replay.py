@@ -41,7 +41,16 @@ async def test_a_user_s_order_meets_the_recorded_flow(sandbox, tmp_path):
         assert (await alice.until_done(first_in_queue)).status == "filled"
     assert (status["state"], status["events"], status["played"]) == ("finished", 9, 9)
     assert status["skipped"] == {"hidden_trade": 1, "unknown_order": 1, "invalid_price": 1}
-    assert await quotes(sandbox, "GOOG") == ([(100, 80)], [(Decimal("100.02"), 50)])
+    assert await quotes(sandbox, "GOOG") == ([(100, 70)], [(Decimal("100.02"), 50)])
+
+
+async def test_a_fill_that_goes_to_a_user_still_comes_off_the_recorded_order(sandbox, tmp_path):
+    async with sandbox.client("ALICE") as alice:
+        await alice.buy("GOOG", 60, "100")
+        sandbox.replay(saved(tmp_path, "1,1,1,100,1000000,1\n2,4,1,60,1000000,1\n"), speed=0)
+        sandbox.replay_status(wait=True)
+        async with sandbox.feed() as feed, asyncio.timeout(10):
+            await feed.until(lambda: feed.live and feed.quotes("GOOG")[0] == [(100, 40)])
 
 
 def test_the_recorded_pace_is_kept_until_it_is_stopped(sandbox, tmp_path):
@@ -84,7 +93,7 @@ async def test_a_recorded_feed_replays_to_the_same_book(sandbox, make_gapless_sa
     [
         (FLOW[:-8], "GOOG_1.csv", "line 9: it has 5 columns"),
         (FLOW.replace(",", " "), "GOOG_1.csv", "line 1: it has 1 columns"),
-        ("time,type,id,size,price,side\n" + FLOW, "GOOG_1.csv", "line 1: the time is 'time'"),
+        (FLOW + "34201,1,15,1,1000200,1\n", "GOOG_1.csv", "crosses order 13 .* more levels"),
         (FLOW.replace("1000200", "100.02"), "GOOG_1.csv", "line 3: the price is '100.02'"),
         (FLOW + FLOW, "GOOG_1.csv", "line 10: its time is before"),
         (FLOW.encode("utf-16"), "GOOG_1.csv", "not text in UTF-8"),

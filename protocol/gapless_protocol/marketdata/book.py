@@ -149,7 +149,7 @@ class Book:
         self.seq: i64 = 0  # of the last message that changed anything here
         self.depth_seq: i64 = 0  # of the last that changed the levels
         self.changed = False
-        self.state: i64 = kinds.HALTED  # as ITCH has it for a stock with no trading action yet
+        self.state: i64 = kinds.NO_ACTION_YET
         self.reason = ""
         self.auction: tuple[i64, i64, i64] = (0, 0, 0)  # expected price, shares paired, and left over to buy
         self.trading = Trading()

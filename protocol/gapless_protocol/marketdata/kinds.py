@@ -26,6 +26,7 @@ SYSTEM_CLOSES: Final = 0x45  # E
 LAST_MESSAGE: Final = 0x43  # C
 
 # Trading states
+NO_ACTION_YET: Final = 0
 TRADING: Final = 0x54  # T
 HALTED: Final = 0x48  # H
 PAUSED: Final = 0x50  # P
@@ -45,7 +46,9 @@ TOO_FEW_ORDERS: Final = 0x4F  # O
 
 
 def phase_of(state: int, reason: str) -> str:
-    """One of trading, opening, closing, reopening, halted and closed."""
+    """One of trading, opening, closing, reopening, halted, closed and unknown."""
+    if state == NO_ACTION_YET:
+        return "unknown"
     if state == TRADING:
         return "trading"
     if state == QUOTING or state == PAUSED:

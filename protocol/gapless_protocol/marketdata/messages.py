@@ -18,6 +18,7 @@ from gapless_protocol.layouts.itch import MESSAGES
 Value = int | str | Decimal
 Reader = Callable[[Any], Value]
 
+BREAKER_DECIMALS = 8  # a circuit breaker's levels are ITCH's only prices without four
 # A message's length by its type byte; 0 for a type that ITCH lacks.
 LENGTHS = bytes(MESSAGES[chr(kind)][1].sizeof() - BLOCK_SIZE if chr(kind) in MESSAGES else 0 for kind in range(256))
 
@@ -70,6 +71,8 @@ def _body(kind: str) -> tuple[Callable[[bytes, int], tuple[Any, ...]], list[tupl
             code, read = "8s", _symbol
         elif field.subcon is Char or isinstance(field.subcon, Bytes):
             code, read = f"{field.sizeof()}s", _text
+        elif kind == "V":
+            code, read = "q", _breaker_level
         else:
             code, read = field.subcon.fmtstr[1:], _price if field.name.endswith("price") else int
         formats += code
@@ -83,6 +86,10 @@ def _symbol(raw: bytes) -> Value:
 
 def _text(raw: bytes) -> Value:
     return raw.decode("latin-1").strip(" ")
+
+
+def _breaker_level(units: int) -> Value:
+    return to_decimal(units, BREAKER_DECIMALS)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,1 +1,1 @@
-"""Recorded order flow, read from LOBSTER and ITCH files."""
+"""Recorded order flow, read from LOBSTER and ITCH files, and its replay."""

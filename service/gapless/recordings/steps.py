@@ -1,7 +1,6 @@
 """LOBSTER and ITCH files, as one kind of step."""
 
 import enum
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from gapless.recordings import lobster
 from gapless_protocol import codes
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import files, kinds, messages
+from gapless_protocol.marketdata.captures import GapWarning
 from gapless_protocol.text import pack_symbol, unpack_symbol
 
 
@@ -45,52 +45,48 @@ class Step(NamedTuple):
     symbol: str = ""
     buys: bool = False
     new_ref: int = 0
-
-
-def check(path: Path, symbol: str, listed: list[str], abandoned: threading.Event) -> int:
-    """Reads the whole file, so that a bad one is refused before any of it is played. Returns its number of steps."""
-    if symbol and symbol not in listed:
-        raise Refusal(f"{symbol!r} is not listed; start the sandbox with --symbol for it")
-    if not path.is_file():
-        raise Refusal(f"{path} is not a file")
-    count = 0
-    for step in read(path, symbol, listed):
-        count += step is not None
-        if abandoned.is_set():
-            break
-    if count == 0:
-        raise Refusal(f"{path} has no order in {symbol or 'a listed symbol'}; list its symbols with --symbol")
-    return count
+    may_cross: bool = True  # as in an auction; if not, an add that crosses shows that the file lacks a delete
 
 
 def read(path: Path, symbol: str, listed: list[str]) -> Iterator[Step | None]:
     """None comes now and then, so that the caller gets a turn even while nothing is for it."""
-    if _is_text(path):
-        yield from _lobster(path, symbol or path.name.partition("_")[0].upper(), listed)
-        return
     try:
-        yield from _itch(path, [symbol] if symbol else listed)
+        if not _is_text(path):
+            yield from _itch(path, [symbol] if symbol else listed)
+            return
     except files.FileError as error:
         raise Refusal(str(error)) from None
+    except GapWarning as gap:
+        raise Refusal(f"{path}: {gap}, so its book cannot be known") from None
+    for step in read_lobster(path, symbol or path.name.partition("_")[0].upper()):
+        if step.symbol not in listed:
+            raise Refusal(f"the name of {path} does not start with a listed symbol, as AAPL_ does; give the symbol")
+        yield step
+
+
+def read_lobster(path: Path, symbol: str) -> Iterator[Step]:
+    is_halted = False
+    for row in lobster.read(path):
+        if row.event == lobster.HALT:
+            is_halted = row.price != lobster.RESUMED
+        action = LOBSTER_ACTIONS[row.event]
+        yield Step(row.time_ns, action, row.ref, row.shares, row.price, symbol, row.buys, may_cross=is_halted)
 
 
 def _is_text(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(64)
-    return path.suffix.lower() == ".csv" or (b"\0" not in head and not head.startswith(files.GZIP_MAGIC))
+    with files.unpacked(path) as file:
+        return ".csv" in map(str.lower, path.suffixes) or b"\0" not in file.read(64)
 
 
-def _lobster(path: Path, symbol: str, listed: list[str]) -> Iterator[Step]:
-    for row in lobster.read(path):
-        if symbol not in listed:
-            raise Refusal(f"the name of {path} does not start with a listed symbol, as AAPL_ does; give the symbol")
-        yield Step(row.time_ns, LOBSTER_ACTIONS[row.event], row.ref, row.shares, row.price, symbol, row.buys)
+def _raise_at_gap(warning: Warning) -> None:
+    if isinstance(warning, GapWarning):
+        raise warning
 
 
 def _itch(path: Path, symbols: list[str]) -> Iterator[Step | None]:
     wanted = {pack_symbol(symbol) for symbol in symbols}
     locates: set[int] = set()
-    for _, blocks in files.read_blocks(path):
+    for _, blocks in files.read_blocks(path, _raise_at_gap):
         yield None
         for at in messages.starts(blocks):
             kind, locate = itch.header_type(blocks, at), itch.header_locate(blocks, at)
@@ -115,11 +111,13 @@ def _changed(kind: int, data: bytes, at: int) -> Step | None:
     if kind == kinds.CANCEL:
         return Step(time_ns, Action.REDUCE, itch.cancel_ref(data, at), itch.cancel_shares(data, at))
     if kind == kinds.EXECUTED or kind == kinds.EXECUTED_AT:
-        # A cross lists both of its sides, as not printable. They have met already, when they were added.
+        # A cross lists both of its sides, as not printable, and then its whole volume.
         in_cross = kind == kinds.EXECUTED_AT and itch.executed_at_printable(data, at) == codes.NO
         action = Action.REDUCE if in_cross else Action.FILL
         return Step(time_ns, action, itch.executed_ref(data, at), itch.executed_shares(data, at))
     if kind == kinds.REPLACE:
         terms = itch.replace_ref(data, at), itch.replace_shares(data, at), itch.replace_price(data, at)
         return Step(time_ns, Action.REPLACE, *terms, new_ref=itch.replace_new_ref(data, at))
+    if kind == kinds.CROSS:
+        return Step(time_ns, Action.CROSS)
     return Step(time_ns, Action.HIDDEN_TRADE) if kind == kinds.TRADE else None

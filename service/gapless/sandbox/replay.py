@@ -4,7 +4,6 @@ import asyncio
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,28 +11,34 @@ from typing import Any
 
 from gapless.errors import Refusal
 from gapless.recordings import steps as recordings
-from gapless.recordings.steps import Action, Step
+from gapless.recordings.replay import RecordedOrder, Replay, Request, Verb
+from gapless.recordings.steps import Step
 from gapless.sandbox.venue import Venue
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_text
 from gapless_protocol.client import Client, ClientError, Event, Order
-from gapless_protocol.client.trading import Side
 
 ACCOUNT = "REPLAY"
 STEPS_PER_TURN = 256
 MAX_AHEAD = 4_096  # unanswered requests; a user's order waits behind no more than these
-OPPOSITE: dict[Side, Side] = {"buy": "sell", "sell": "buy"}
 
 
-class _Resting:
-    """An order as the recording has it. The real one differs once a user has traded with it."""
-
-    __slots__ = ("left", "order", "price", "size")
-
-    def __init__(self, order: Order, price: str, size: int) -> None:
-        self.order = order
-        self.price = price
-        self.size = self.left = size
+def check(path: Path, symbol: str, listed: list[str], abandoned: threading.Event) -> int:
+    """Rehearses the whole file, so that a bad one is refused before it plays. Returns its number of steps."""
+    if symbol and symbol not in listed:
+        raise Refusal(f"{symbol!r} is not listed; start the sandbox with --symbol for it")
+    if not path.is_file():
+        raise Refusal(f"{path} is not a file")
+    count, rehearsal = 0, Replay()
+    for step in recordings.read(path, symbol, listed):
+        if step is not None:
+            count += 1
+            list(rehearsal.play(step))
+        if abandoned.is_set():
+            break
+    if count == 0:
+        raise Refusal(f"{path} has no order in {symbol or 'a listed symbol'}; list its symbols with --symbol")
+    return count
 
 
 class Replayer:
@@ -46,11 +51,11 @@ class Replayer:
         self._state = "idle"
         self._error = ""
         self._steps = self._played = 0
-        self._skipped: Counter[str] = Counter()
-        self._resting: dict[int, _Resting] = {}
+        self._replay = Replay()
+        self._orders: dict[RecordedOrder, Order] = {}
 
     def status(self) -> dict[str, Any]:
-        progress = {"events": self._steps, "played": self._played, "skipped": dict(self._skipped)}
+        progress = {"events": self._steps, "played": self._played, "skipped": dict(self._replay.skipped)}
         return {"state": self._state, **progress, "error": self._error}
 
     async def start(self, path: Path, speed: float, symbol: str) -> None:
@@ -63,15 +68,14 @@ class Replayer:
             try:
                 client = await self._connected()
                 listed = list(await client.read_instruments())
-                steps = await asyncio.to_thread(recordings.check, path, symbol, listed, abandoned)
+                steps = await asyncio.to_thread(check, path, symbol, listed, abandoned)
                 await client.cancel_all()  # what an earlier replay left
             except (ClientError, OSError) as error:
                 raise Refusal(f"cannot replay {path}: {error}") from None
             finally:
                 abandoned.set()
             self._state, self._error, self._steps, self._played = "playing", "", steps, 0
-            self._skipped.clear()
-            self._resting.clear()
+            self._replay, self._orders = Replay(), {}
             self._task = asyncio.create_task(self._run(client, recordings.read(path, symbol, listed), speed))
 
     async def wait(self) -> None:
@@ -107,7 +111,7 @@ class Replayer:
 
     def _on_event(self, event: Event) -> None:
         if event.kind == "rejected":
-            self._skipped[event.reason] += 1
+            self._replay.skipped[event.reason] += 1
 
     async def _run(self, client: Client, steps: Iterator[Step | None], speed: float) -> None:
         try:
@@ -122,7 +126,6 @@ class Replayer:
         for step in steps:
             if step is None or self._played % STEPS_PER_TURN == 0:
                 await asyncio.sleep(0)
-                await client.room(2 * STEPS_PER_TURN)
             if step is None:
                 continue
             if speed:
@@ -130,40 +133,33 @@ class Replayer:
                 origin_s = time.monotonic() - offset_s if origin_s is None else origin_s
                 if (early_s := origin_s + offset_s - time.monotonic()) > 0:
                     await asyncio.sleep(early_s)
-            try:
-                self._take(client, step)
-            except ValueError:
-                self._skipped["out_of_range"] += 1
+            for request in self._replay.play(step):
+                try:
+                    await self._send(client, request)
+                except ValueError:
+                    self._replay.skipped["out_of_range"] += 1
             self._played += 1
 
-    def _take(self, client: Client, step: Step) -> None:
-        if step.action is Action.ADD:
-            self._add(client, step.ref, step.symbol, "buy" if step.buys else "sell", step)
-        elif step.action in (Action.HIDDEN_TRADE, Action.CROSS, Action.HALT):
-            self._skipped[step.action.value] += 1
-        elif (resting := self._resting.get(step.ref)) is None:
-            self._skipped["unknown_order"] += 1
-        else:
-            self._change(client, resting, step)
+    async def _send(self, client: Client, request: Request) -> None:
+        verb, recorded, shares = request
+        if verb is Verb.ENTER:
+            self._orders[recorded] = await _submit(client, recorded, shares, recorded.buys)
+        elif (order := self._orders.get(recorded)) is None:
+            return
+        elif verb is Verb.TAKE:
+            if order.status != "rejected":
+                await _submit(client, recorded, shares, not recorded.buys, time_in_force="ioc")
+                # Whoever is first in the queue gets the fill, perhaps a user. The next request must know who did.
+                await client.sync()
+        elif shares == 0:
+            client.submit_cancel(self._orders.pop(recorded))
+        elif order.remaining > (wanted := order.instrument.quantity(shares)):
+            await client.room()
+            client.submit_cancel(order, keep=order.filled + wanted)
 
-    def _add(self, client: Client, ref: int, symbol: str, side: Side, step: Step) -> None:
-        price = to_text(step.price, codes.PRICE_DECIMALS)
-        order = client.submit(symbol, side, client.instruments[symbol].quantity(step.shares), price)
-        self._resting[ref] = _Resting(order, price, step.shares)
 
-    def _change(self, client: Client, resting: _Resting, step: Step) -> None:
-        order = resting.order
-        side: Side = "buy" if order.side == "buy" else "sell"
-        quantity = order.instrument.quantity
-        resting.left -= step.shares if step.action in (Action.FILL, Action.REDUCE) else resting.left
-        if step.action is Action.FILL:
-            # The file has only the resting side. Whoever is first in the queue gets this, be it the user.
-            client.submit(order.symbol, OPPOSITE[side], quantity(step.shares), resting.price, time_in_force="ioc")
-        if resting.left <= 0:
-            del self._resting[step.ref]
-            client.submit_cancel(order)
-        elif step.action is Action.REDUCE:
-            resting.size -= step.shares
-            client.submit_cancel(order, keep=quantity(resting.size))
-        if step.action is Action.REPLACE:
-            self._add(client, step.new_ref, order.symbol, side, step)
+async def _submit(client: Client, recorded: RecordedOrder, shares: int, buys: bool, **options: Any) -> Order:
+    await client.room()
+    quantity = client.instruments[recorded.symbol].quantity(shares)
+    price = to_text(recorded.price, codes.PRICE_DECIMALS)
+    return client.submit(recorded.symbol, "buy" if buys else "sell", quantity, price, **options)
