@@ -3,6 +3,8 @@ name: gapless
 
 x-container: &container
   image: ${GAPLESS_IMAGE:-gapless}
+  # It is built here, or pulled by you. A registry's image of that name is somebody else's.
+  pull_policy: never
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -14,10 +16,6 @@ x-container: &container
 
 x-role: &role
   <<: *container
-  build:
-    context: .
-    args:
-      BASE: ${BASE:-docker.io/library/python:3.11-slim-bookworm}
   restart: unless-stopped
   volumes: [data:/data]
   # A stopped container's name is passed on to outside servers. Waiting for them would delay the reconnect.
@@ -56,6 +54,11 @@ x-health: &health
 services:
   engine:
     <<: *role
+    # The others use the same image. Several builds of one tag would race.
+    build:
+      context: .
+      args:
+        BASE: ${BASE:-docker.io/library/python:3.11-slim-bookworm}
     command: [engine, /data]
     environment: {<<: *addresses, GAPLESS_STREAM__INTERFACE: engine-inside}
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, engine, archiver]}
@@ -88,7 +91,7 @@ services:
   view:
     <<: *role
     command: [view, /data]
-    environment: {<<: *addresses, GAPLESS_STREAM__INTERFACE: view-inside}
+    environment: {<<: *addresses, GAPLESS_STREAM__INTERFACE: view-inside, GAPLESS_HTTP_HOSTS: localhost}
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, view]}
     networks: {inside: {aliases: [view-inside]}, edge: {}}
     ports: ["127.0.0.1:17080:17080"]
@@ -129,7 +132,7 @@ services:
     <<: *role
     profiles: [load]
     command: [up, /data]
-    environment: &sandbox {GAPLESS_SANDBOX: "true", GAPLESS_ACCOUNTS__HASH_COST: "6"}
+    environment: &sandbox {GAPLESS_SANDBOX: "true", GAPLESS_ACCOUNTS__HASH_COST: "6", GAPLESS_HTTP_HOSTS: sandbox}
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data]}
     volumes: [sandbox:/data]
     networks: [inside, edge]

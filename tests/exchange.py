@@ -25,9 +25,7 @@ from tests.wire import Client
 GAPLESS = [sys.executable, "-P", "-m", "gapless"]
 PASSWORD = "secret"
 ONLY_LOOPBACK = [name for _, name in socket.if_nameindex()] == ["lo"]
-needs_multicast = pytest.mark.skipif(
-    not ONLY_LOOPBACK, reason="sends multicast, so it runs only in a network namespace that holds just loopback"
-)
+needs_multicast = pytest.mark.namespace
 
 
 def eventually(check, timeout_s=30):

@@ -16,12 +16,27 @@ from tests.exchange import PASSWORD
 venue = conftest.venue
 
 
-class Relay:
+class Relay(asyncio.DatagramProtocol):
     """Passes connections on to an address. While it is cut, their bytes wait."""
 
     def __init__(self, address):
         self.address = address
         self.is_cut = False
+        self._subscriber = None
+
+    @contextlib.asynccontextmanager
+    async def listening(self, host, port):
+        """Datagrams pass too, since without multicast a gateway subscribes to reports at the engine's address."""
+        loop = asyncio.get_running_loop()
+        self._datagrams, _ = await loop.create_datagram_endpoint(lambda: self, (host, port))
+        with contextlib.closing(self._datagrams):
+            async with await asyncio.start_server(self.serve, host, port):
+                yield
+
+    def datagram_received(self, data, source):
+        if source != self.address:
+            self._subscriber = source
+        self._datagrams.sendto(data, self._subscriber if source == self.address else self.address)
 
     async def serve(self, reader, writer):
         far = await asyncio.open_connection(*self.address)
@@ -91,6 +106,7 @@ async def test_a_stalled_partition_holds_up_no_order_on_another(venue):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.long
 async def test_every_line_moves_to_the_next_gateway_and_nothing_is_doubled(venue, fault):
     doomed = venue.second_gateway()
     try:
@@ -112,8 +128,8 @@ async def test_a_gateway_that_is_cut_off_from_the_engines_is_left(venue):
     host, first = split_address(on_free_ports({"partitions": 2})["engine"]["listen"])
     relays = [Relay((host, engine[1] + offset)) for offset in (0, step)]
     async with (
-        await asyncio.start_server(relays[0].serve, host, first),
-        await asyncio.start_server(relays[1].serve, host, first + step),
+        relays[0].listening(host, first),
+        relays[1].listening(host, first + step),
     ):
         cut_off = await asyncio.to_thread(venue.second_gateway, GAPLESS_ENGINE__LISTEN=f"{host}:{first}")
         try:
@@ -133,7 +149,7 @@ async def test_a_login_that_the_client_gave_up_does_not_stop_it_by_coming_late(m
     exchange.add_account("alice", USD=1000)
     host, relayed = split_address(on_free_ports({})["engine"]["listen"])
     relay = Relay(split_address(exchange.settings.engine.listen))
-    async with await asyncio.start_server(relay.serve, host, relayed):
+    async with relay.listening(host, relayed):
         slow = await asyncio.to_thread(exchange.second_gateway, GAPLESS_ENGINE__LISTEN=f"{host}:{relayed}")
         try:
             relay.is_cut = True

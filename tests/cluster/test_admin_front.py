@@ -144,6 +144,7 @@ def test_controls_days_and_a_bulk_load_are_everywhere_when_the_call_returns(venu
     assert venue.cli("audit").returncode == 0
 
 
+@pytest.mark.long
 def test_a_stalled_partition_is_named_and_then_follows(venue):
     venue.kill("engine", signal.SIGSTOP, partition=1)
     try:
@@ -213,6 +214,7 @@ def lose_the_end(venue, partition, make_changes):
 
 
 @pytest.mark.parametrize("partition", [0, 1])
+@pytest.mark.long
 def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_back(venue, partition):
     def make_changes():
         venue.add_account("carol")

@@ -5,6 +5,8 @@ import re
 import signal
 from types import SimpleNamespace
 
+import pytest
+
 from gapless.config.home import Home
 from gapless.runtime import host
 from gapless.tools.diagnosis import checks
@@ -54,6 +56,7 @@ def test_a_leader_a_standby_and_a_spare_are_told_apart_and_their_loss_is_seen(cl
     assert "no failover" in status(second)[1]["partitions"][0]["cluster"]["problem"]
 
 
+@pytest.mark.long
 def test_a_stalled_partition_is_named(make_exchange):
     exchange = make_exchange(partitions=2).up()
     exchange.add_account("alice")

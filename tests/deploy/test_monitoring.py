@@ -32,6 +32,7 @@ def run(*command, **options):
 
 
 @needs("promtool")
+@pytest.mark.long
 def test_each_alert_is_tested_and_documented():
     run("promtool", "check", "config", "prometheus.yml", "redundant.yml", cwd=DEPLOY / "prometheus")
     run("promtool", "test", "rules", "alerts.test.yml", cwd=DEPLOY / "prometheus")
@@ -48,6 +49,7 @@ def test_prometheus_scrapes_every_role():
 
 
 @needs("prometheus")
+@pytest.mark.long
 def test_a_real_prometheus_has_data_for_every_panel_and_alert(make_exchange, tmp_path):
     exchange = make_exchange(feed={"enabled": True}, view={"enabled": True}).up()
     exchange.add_account("alice", USD=10**6)

@@ -10,13 +10,16 @@ import sys
 import pytest
 
 from gapless.config.fields import split_address
-from tests.exchange import GAPLESS, ONLY_LOOPBACK, eventually
+from tests.exchange import GAPLESS, eventually
 from tests.wire import enter
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or os.geteuid() != 0 or not ONLY_LOOPBACK or not all(map(shutil.which, ("ip", "nft"))),
-    reason="builds a bridge, so it needs root, ip, nft, and a network namespace that holds just loopback",
-)
+pytestmark = [
+    pytest.mark.namespace,
+    pytest.mark.skipif(
+        sys.platform != "linux" or os.geteuid() != 0 or not all(map(shutil.which, ("ip", "nft"))),
+        reason="builds a bridge, so it needs root, ip and nft",
+    ),
+]
 
 HOSTS = {"engine": "10.17.0.2", "gateway": "10.17.0.3", "accounts": "10.17.0.4", "feed": "10.17.0.5"}
 CONSUMERS = ("gateway", "accounts", "feed")

@@ -119,6 +119,7 @@ def kubectl(tmp_path):
             etcd.kill()
 
 
+@pytest.mark.namespace
 def test_an_api_server_accepts_the_manifests_and_each_pod_gets_settings_that_load(kubectl, tmp_path):
     applied = kubectl("apply", "--validate=strict", "--warnings-as-errors", "-o", "json", "-k", DEPLOY / "kubernetes")
     assert applied.returncode == 0, applied.stderr

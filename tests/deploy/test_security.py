@@ -169,6 +169,7 @@ def test_order_entry_works_over_tls_and_not_without(venue):
     assert venue.balances("alice")["USD"]["held"] == "50.00"
 
 
+@pytest.mark.long
 def test_connections_that_never_log_in_are_capped_and_timed_out_on_every_port(venue):
     limits = {
         **dict.fromkeys(LINKS.values(), strangers.MAX_STRANGERS),

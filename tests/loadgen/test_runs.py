@@ -51,6 +51,7 @@ def await_trades(exchange):
     eventually(lambda: (volume() or 0) > before + 500)
 
 
+@pytest.mark.long
 def test_runs_follow_each_other_with_fees_and_many_instruments(exchange):
     exchange.api("PATCH", "/v1/instruments/MSFT", {"maker_fee": "-0.0123%", "taker_fee": "0.0377%"})
     small = "--orders=3000", "--resting=300", "--window=64"
@@ -95,6 +96,7 @@ def test_money_from_elsewhere_fails_the_run(exchange):
     assert load(exchange, "--orders=100", "--resting=10")["sent"] == 100
 
 
+@pytest.mark.long
 def test_it_rides_through_kills(exchange):
     with start_trading(exchange, "--reconnect") as process:
         try:
@@ -134,6 +136,7 @@ def test_the_demo_heals_gaps_and_fast_forwards_a_snapshot():
     assert re.search(r"(?s)[1-9][\d,]* gaps.* 1 request .* through [1-9][\d,]* buffered.*adds up.*Audited", told)
 
 
+@pytest.mark.long
 def test_a_partitioned_exchange_reconciles_across_the_loss_of_a_gateway(make_exchange):
     exchange = make_exchange(partitions=2).up()
     load(exchange, "--orders=2000", "--resting=50", "--instruments=3")

@@ -128,6 +128,7 @@ def kill_some(exchange, roles, chance):
 @pytest.mark.timeout(180 + 20 * ROUNDS)
 @pytest.mark.parametrize("ack", ["disk", "memory"])
 @pytest.mark.parametrize("topology", ["split", "colocated"])
+@pytest.mark.long
 def test_no_acknowledged_order_is_lost_or_doubled(make_exchange, topology, ack):
     small = {"engine": {"segment_kb": 256}, "archiver": {"checkpoint_reports": 5_000}}
     exchange = make_exchange(topology=topology, ack=ack, feed={"enabled": True, **mold_settings()}, **small).up()

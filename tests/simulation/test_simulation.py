@@ -105,10 +105,10 @@ def run(scenario, seed):
     ("scenario", "paths", "seeds_per_hit"),
     [
         ("single", PATHS, 50),
-        ("partitions", PARTITION_PATHS, 10),
-        ("failover", FAILOVER_PATHS, 10),
-        ("redundant", REDUNDANT_PATHS, 10),
-        ("clusters", CLUSTERS_PATHS, 8),
+        pytest.param("partitions", PARTITION_PATHS, 10, marks=pytest.mark.long),
+        pytest.param("failover", FAILOVER_PATHS, 10, marks=pytest.mark.long),
+        pytest.param("redundant", REDUNDANT_PATHS, 10, marks=pytest.mark.long),
+        pytest.param("clusters", CLUSTERS_PATHS, 8, marks=pytest.mark.long),
     ],
     ids=list(SCENARIOS),
 )

@@ -137,6 +137,7 @@ def test_a_slow_reader_is_cut_off_and_resumes_with_every_fill(make_exchange):
     assert again.drain() == []
 
 
+@pytest.mark.long
 def test_a_replay_that_outlasts_the_idle_timeout_ends_with_the_new_fills(make_exchange):
     behind, step = 100_000, 4_000
     exchange = make_exchange(gateway={"idle_timeout_ms": 2500}).up()

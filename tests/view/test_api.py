@@ -34,6 +34,7 @@ def test_gapless_up_serves_its_one_venue(make_exchange):
     }
 
 
+@pytest.mark.long
 def test_each_partition_is_read_and_goes_stale_by_itself(make_exchange):
     exchange = make_exchange(partitions=2, feed={"enabled": True}, view={"enabled": True}).up()
     exchange.trader("T", USD=1000).send(wire.enter(1, "B", 3, "10.00"))

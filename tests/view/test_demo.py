@@ -3,10 +3,13 @@ import re
 import signal
 import subprocess
 
+import pytest
+
 from tests.exchange import GAPLESS, eventually
 from tests.view.conftest import get_from
 
 
+@pytest.mark.long
 def test_the_live_demo_opens_with_an_auction_trades_on_both_venues_and_cleans_up(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([*GAPLESS, "demo", "--live"], stdout=subprocess.PIPE, text=True, env=environment) as demo:
