@@ -15,7 +15,7 @@ from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
-from gapless.journal import shelf, storage, upkeep
+from gapless.journal import read_only, storage, upkeep
 from gapless.roles.archiver.history import History
 from gapless.rpc.accounts import SetPasswords
 from gapless_protocol import codes, soup
@@ -139,7 +139,7 @@ def tool_rows(exchange, copy, reports, trades, open_orders):
         yield Row(f"export of {count:,} {table} from {reports:,} reports", seconds, "s")
     yield Row("trace", reports / timed("trace", path, "--order", 1000), "reports/s")
     yield Row("first backup", reports / timed("backup", path, copy), "reports/s")
-    assert shelf.stored_marks(copy / "journal")[storage.COMMITTED] == reports
+    assert read_only.stored_marks(copy / "journal")[storage.COMMITTED] == reports
     yield Row("backup with nothing new", timed("backup", path, copy), "s")
     shutil.rmtree(copy)
 

@@ -7,7 +7,7 @@ import pytest
 
 from gapless.domain import changes
 from gapless.domain.ledger import Ledger
-from gapless.journal import shelf
+from gapless.journal import read_only
 from gapless.journal.scan import fold
 from gapless.tools.export import search
 from gapless.tools.export.formats import CsvOutput
@@ -143,7 +143,7 @@ def test_a_trace_by_number_reads_only_what_it_needs_and_tells_the_same(tmp_path,
     venue.trade_at_random(100, events=False)
     monkeypatch.setattr(search, "STAGE_REPORTS", 5)
     shortened = 0
-    with shelf.reading(tmp_path / "journal") as disk:
+    with read_only.reading(tmp_path / "journal") as disk:
         for number in range(1, venue.ledger.last_order_id + 2):
             read, whole = [], Tracer(Ledger(), "", 0, number, None, 0)
             fold(disk, whole, disk.last_seq)

@@ -7,9 +7,9 @@ import pytest
 from gapless.config.home import Home
 from gapless.domain import changes
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, moment, shelf, storage
+from gapless.journal import backup_ends, read_only, storage
 from gapless.journal.disk import Directory, locked
-from gapless.tools import backup
+from gapless.tools import backup, consistent_cut
 from tests.feed.venue import BUY, PRICE
 from tests.journal.venue import ALICE, USD, Journaled, audited, flip, gapless
 
@@ -33,7 +33,7 @@ class Pair:
 
 @pytest.fixture
 def pair(tmp_path, monkeypatch):
-    monkeypatch.setattr(moment, "PAUSE_S", 0)
+    monkeypatch.setattr(consistent_cut, "PAUSE_S", 0)
     made = Pair(tmp_path / "live")
     with locked(made.first.disk, "engine"), locked(made.second.disk, "engine"):
         yield made
@@ -41,7 +41,7 @@ def pair(tmp_path, monkeypatch):
 
 def test_a_copy_is_extended_until_what_was_spent_has_been_earned(pair, tmp_path, monkeypatch):
     """The market moves on just after each look at partition 0, so no two marks ever fit together."""
-    look = shelf.released_seq
+    look = read_only.released_seq
 
     def look_then_trade(disk):
         seq = look(disk)
@@ -51,7 +51,7 @@ def test_a_copy_is_extended_until_what_was_spent_has_been_earned(pair, tmp_path,
         return seq
 
     with monkeypatch.context() as busy:
-        busy.setattr(shelf, "released_seq", look_then_trade)
+        busy.setattr(read_only, "released_seq", look_then_trade)
         copied = backup.back_up(pair.home, tmp_path / "copy")
     ledgers = [audited(tmp_path / "copy" / part).ledger for part in ("", "partition-1")]
     assert [part.last_seq for part in copied] == [ledger.seq for ledger in ledgers] != pair.ends()

@@ -7,7 +7,7 @@ import subprocess
 from gapless.config import home
 from gapless.domain import changes, commands, kinds
 from gapless.engine import startup
-from gapless.journal import checkpoints, shelf, upkeep
+from gapless.journal import checkpoints, read_only, upkeep
 from gapless.journal.disk import Directory
 from gapless.tools.audit.run import audit
 from tests.exchange import GAPLESS
@@ -90,7 +90,7 @@ def contents(directory):
 
 
 def audited(path, rematch=False):
-    with shelf.reading(path / "journal") as disk:
+    with read_only.reading(path / "journal") as disk:
         return audit(disk, rematch)
 
 

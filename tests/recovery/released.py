@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from gapless.config import home
-from gapless.roles.accounts.database import Database
+from gapless.journal.account_database import Database
 from gapless.tools.export.tables import COLUMNS
 from tests.engine.venue import POST_ONLY, UNTIL_CANCELED, at_least, iceberg, self_trade, stop
 from tests.exchange import Exchange, eventually

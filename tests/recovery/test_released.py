@@ -7,7 +7,7 @@ import pytest
 
 from gapless.config import partitions
 from gapless.domain import snapshot
-from gapless.roles.accounts.database import Database
+from gapless.journal.account_database import Database
 from tests.recovery.released import STORE, TESTIMONY, output, replay
 from tests.wire import enter
 

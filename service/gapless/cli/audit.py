@@ -5,7 +5,8 @@ from gapless.cli import reading
 from gapless.config.home import Home
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.journal import moment, shelf
+from gapless.journal import read_only
+from gapless.tools import consistent_cut
 from gapless.tools.audit.run import AuditError, audit
 from gapless_protocol.amounts import to_text
 
@@ -24,12 +25,12 @@ def run(arguments: argparse.Namespace) -> None:
         ledgers = [_audit_one(home, disk, arguments.rematch) for home, disk in zip(homes, disks, strict=True)]
         if len(homes) < homes[0].settings.partitions:
             print("not checked: overdrafts, which need all partitions")
-        elif len(homes) > 1 and (fault := moment.extend(disks, ledgers, moment.overdraft)):
-            raise AuditError(fault + moment.doubt(homes))
+        elif len(homes) > 1 and (fault := consistent_cut.extend(disks, ledgers, consistent_cut.overdraft)):
+            raise AuditError(fault + consistent_cut.doubt(homes))
     print("ok: the journal is whole and the books balance" + (", and matching agrees" if arguments.rematch else ""))
 
 
-def _audit_one(home: Home, disk: shelf.Shelf, rematch: bool) -> Ledger:
+def _audit_one(home: Home, disk: read_only.ReadOnlyJournal, rematch: bool) -> Ledger:
     if home.settings.partitions > 1:
         print(f"partition {home.partition}")
     with reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:

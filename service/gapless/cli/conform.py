@@ -5,7 +5,7 @@ from pathlib import Path
 from gapless.cli.password import read_password
 from gapless.config.home import Home
 from gapless.roles.accounts.passwords import check_password
-from gapless.tools.conformance import Examination
+from gapless.tools.conformance import ConformanceCheck
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 async def _examine(home: Home, name: str, password: str, sets_passwords: bool) -> int:
     failures = 0
-    async for claim, fault in Examination(home, name, password).run(sets_passwords):
+    async for claim, fault in ConformanceCheck(home, name, password).run(sets_passwords):
         print(f"FAIL {claim}: {fault}" if fault else f"ok   {claim}", flush=True)
         failures += bool(fault)
     return 1 if failures else 0

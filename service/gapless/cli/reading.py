@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import shelf
+from gapless.journal import read_only
 from gapless.journal.scan import Progress
 
 
@@ -32,11 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--no-archive", action="store_true", help="read only what the journal still holds")
 
 
-def journal(arguments: argparse.Namespace, home: Home | None = None) -> contextlib.AbstractContextManager[shelf.Shelf]:
+def journal(
+    arguments: argparse.Namespace, home: Home | None = None
+) -> contextlib.AbstractContextManager[read_only.ReadOnlyJournal]:
     home = home or home_of(arguments)
     if arguments.archive and not arguments.archive.is_dir():
         raise Refusal(f"the archive {arguments.archive} is not a directory")
-    return shelf.reading_home(home, None if arguments.no_archive else arguments.archive or home.archive)
+    return read_only.reading_home(home, None if arguments.no_archive else arguments.archive or home.archive)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gapless.cli import reading
 from gapless.errors import Refusal
-from gapless.journal import shelf
+from gapless.journal import read_only
 from gapless.journal.disk import Directory, locked
 from gapless.tools.backup import journal_in
 from gapless.tools.repair import Repair
@@ -19,13 +19,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     home = reading.home_of(arguments)
-    shelf.require_journal(home.journal)
+    read_only.require_journal(home.journal)
     copy = arguments.backup and journal_in(arguments.backup, home)
     if copy and (not copy.is_dir() or copy.samefile(home.journal)):
         raise Refusal(f"{arguments.backup} is not a copy that `gapless backup` made")
     with (
         locked(Directory(home.journal), "engine", "archiver", "prune"),
-        shelf.holding(home.journal, fcntl.LOCK_EX),
+        read_only.holding(home.journal, fcntl.LOCK_EX),
         reading.progress() as progress,
     ):
         repair = Repair(home, print, progress)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gapless.domain.ledger import Ledger, concerning
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, shelf
+from gapless.journal import checkpoints, files, read_only
 from gapless.journal.disk import Directory, locked
 from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
 from gapless.journal.storage import Disk
@@ -39,7 +39,7 @@ def prune(
     if archive is not None and archive.resolve() == journal.resolve():
         raise Refusal("the archive cannot be the journal's own directory; choose another")
     disk = Directory(journal)
-    with shelf.reading(journal, None, is_replicated) as view, locked(disk, "prune"):
+    with read_only.reading(journal, None, is_replicated) as view, locked(disk, "prune"):
         ledger = checkpoints.origin(view)
         needs = {KEPT_DAYS: _first_kept(view, ledger, keep_days, progress)} | _needs(view, feed)
         segments = files.numbers(view, files.SEGMENT)
@@ -53,7 +53,7 @@ def prune(
                 _store(disk, [name for _, name in _bases_before(disk, ledger)] + names, Directory(archive))
             disk.replace(files.name(ledger.seq, files.BASE), checkpoints.encode(ledger, b""))
     if names and not dry_run:
-        with shelf.holding(journal, fcntl.LOCK_EX):
+        with read_only.holding(journal, fcntl.LOCK_EX):
             for name in names + [name for _, name in _bases_before(disk, ledger)]:
                 (journal / name).unlink(missing_ok=True)
             disk.sync()
@@ -68,7 +68,7 @@ def _needs(view: Disk, feed: Path | None) -> dict[str, int]:
     return needs
 
 
-def _first_kept(view: shelf.Shelf, ledger: Ledger, keep_days: int, progress: Progress) -> int:
+def _first_kept(view: read_only.ReadOnlyJournal, ledger: Ledger, keep_days: int, progress: Progress) -> int:
     """The first report of the record that starts the oldest kept day."""
     starts = [ledger.seq + 1]
     with contextlib.closing(Scan(view, ledger.seq, progress)) as scan:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from gapless.config import home as homes
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, checkpoints, files, moment, recovery, run_state, shelf, storage, upkeep
+from gapless.journal import backup_ends, checkpoints, files, read_only, recovery, run_state, storage, upkeep
+from gapless.journal.account_database import Database
 from gapless.journal.disk import Directory, locked
 from gapless.journal.reader import Record
 from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
 from gapless.journal.storage import Disk
-from gapless.roles.accounts.database import Database
+from gapless.tools import consistent_cut
 
 FILE_SETTINGS = ("tls_certificate", "tls_key", "tls_authority", "etcd_ca", "etcd_certificate")
 ELSEWHERE = "back up into a new directory"
@@ -29,7 +30,7 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
     homes = home.each_partition()
     copies = [Directory(journal_in(target, each)) for each in homes]
     with contextlib.ExitStack() as stack:
-        sources = [stack.enter_context(shelf.reading_home(each, each.archive)) for each in homes]
+        sources = [stack.enter_context(read_only.reading_home(each, each.archive)) for each in homes]
         for source in sources:
             if source.is_replicated and not source.last_seq:
                 raise Refusal(f"{source.journal} has nothing from the leader yet; try later, or on another host")
@@ -68,15 +69,17 @@ def is_backup(journal: Disk) -> bool:
     return run_state.load(journal).backup
 
 
-def _end_together(homes: list[Home], sources: list[shelf.Shelf], progress: Progress) -> None:
+def _end_together(homes: list[Home], sources: list[read_only.ReadOnlyJournal], progress: Progress) -> None:
     ledgers = [checkpoints.newest(source, lambda path: None, source.last_seq).ledger for source in sources]
     for source, ledger in zip(sources, ledgers, strict=True):
         fold(source, Visitor(ledger), source.last_seq, progress)
-    fault = moment.extend(
-        sources, ledgers, lambda seen: moment.ahead_of_first(seen) or moment.overdraft(seen), progress
+    fault = consistent_cut.extend(
+        sources, ledgers, lambda seen: consistent_cut.ahead_of_first(seen) or consistent_cut.overdraft(seen), progress
     )
     if fault:
-        raise Refusal(f"nothing was copied, as the partitions do not fit together: {fault}{moment.doubt(homes)}")
+        raise Refusal(
+            f"nothing was copied, as the partitions do not fit together: {fault}{consistent_cut.doubt(homes)}"
+        )
 
 
 def _require_ours(home: Home, target: Path, copies: list[Directory]) -> None:
@@ -94,7 +97,7 @@ def _require_ours(home: Home, target: Path, copies: list[Directory]) -> None:
             raise Refusal(f"{target} is neither empty nor a backup; {ELSEWHERE}")
 
 
-def _shared_end(source: shelf.Shelf, copy: Directory) -> int:
+def _shared_end(source: read_only.ReadOnlyJournal, copy: Directory) -> int:
     """The copy's last report, provided that the source has the very same record, to the nanosecond."""
     segments = files.numbers(copy, files.SEGMENT)
     last_seq = recovery.stored_end(copy, copy.marks()) if segments else 0
@@ -116,12 +119,12 @@ def _record_of(disk: Disk, seq: int) -> Record:
     return record
 
 
-def _begin(source: shelf.Shelf, copy: Directory) -> int:
+def _begin(source: read_only.ReadOnlyJournal, copy: Directory) -> int:
     """A first backup leaves the archive out. Returns the report after which it starts."""
     for suffix in (files.CHECKPOINT, files.BASE, files.SEGMENT):
         for seq in files.numbers(copy, suffix):
             copy.remove(files.name(seq, suffix))
-    ledger = checkpoints.origin(shelf.Shelf(source.journal))
+    ledger = checkpoints.origin(read_only.ReadOnlyJournal(source.journal))
     if ledger.seq:
         name = files.name(ledger.seq, files.BASE)
         copy.replace(name, source.read(name))
@@ -130,7 +133,7 @@ def _begin(source: shelf.Shelf, copy: Directory) -> int:
     return ledger.seq
 
 
-def _copy_segments(source: shelf.Shelf, copy: Directory, after_seq: int, progress: Progress) -> int:
+def _copy_segments(source: read_only.ReadOnlyJournal, copy: Directory, after_seq: int, progress: Progress) -> int:
     """Only records whose checksums hold are copied, and none of the zeros that follow them."""
     size_bytes = 0
     segments = files.numbers(source, files.SEGMENT)
@@ -150,7 +153,7 @@ def _copy_segments(source: shelf.Shelf, copy: Directory, after_seq: int, progres
     return size_bytes
 
 
-def _newest_checkpoint(source: shelf.Shelf, copy: Directory) -> tuple[int, bytes] | None:
+def _newest_checkpoint(source: read_only.ReadOnlyJournal, copy: Directory) -> tuple[int, bytes] | None:
     copied = files.numbers(copy, files.CHECKPOINT)
     for seq, name in reversed(checkpoints.stored(source, (files.CHECKPOINT,))):
         if max(copied, default=0) < seq <= source.last_seq:

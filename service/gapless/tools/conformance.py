@@ -45,7 +45,7 @@ class _Outsider(Link):
         return proof if by_server else proof[::-1]
 
 
-class Examination:
+class ConformanceCheck:
     def __init__(self, home: Home, name: str, password: str) -> None:
         self._home = home
         self._name = name

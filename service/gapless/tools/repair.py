@@ -15,7 +15,7 @@ from gapless.config.home import SECRET_FILE, Home
 from gapless.domain.codecs import journal
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, recovery, run_state, shelf, storage
+from gapless.journal import checkpoints, files, read_only, recovery, run_state, storage
 from gapless.journal.disk import MARKS_FILE, Directory
 from gapless.journal.reader import find_record
 from gapless.journal.scan import Progress, Scan, Visitor, fold
@@ -44,7 +44,7 @@ class Repair:
         self.originals = Directory(home.journal / f"before-repair-{time.time_ns() // 10**6}")
         self.tell = tell
         self.progress = progress
-        self.marks = shelf.stored_marks(home.journal)
+        self.marks = read_only.stored_marks(home.journal)
         self.last_seq = recovery.stored_end(self.disk, self.marks)
 
     def run(self, backup: Path | None, cut: bool, accept_loss: bool = False) -> None:
@@ -67,7 +67,7 @@ class Repair:
             raise Refusal(f"{gap.cause}. {BACKUP_HINT}. `gapless repair DIR --cut` would {self._loss(gap)}")
         if self.marks[storage.MARKS_VERSION] == 0 and self.last_seq:
             self._set_marks()
-        view = shelf.Shelf(self.home.journal)
+        view = read_only.ReadOnlyJournal(self.home.journal)
         view.last_seq = self.last_seq
         while True:
             try:
@@ -102,7 +102,7 @@ class Repair:
         return None
 
     def _mend(self, gap: Gap, backup: Path) -> Gap | None:
-        with shelf.reading(journal_in(backup, self.home)) as source:
+        with read_only.reading(journal_in(backup, self.home)) as source:
             self._require_same_history(source, backup, gap)
             segments = files.numbers(source, files.SEGMENT)
             left: Gap | None = gap
@@ -124,7 +124,7 @@ class Repair:
                 left = self._first_gap(through_seq + 1)
         return self._first_gap()
 
-    def _require_same_history(self, source: shelf.Shelf, backup: Path, gap: Gap) -> None:
+    def _require_same_history(self, source: read_only.ReadOnlyJournal, backup: Path, gap: Gap) -> None:
         if not is_backup(source):
             raise Refusal(f"{backup} is not a backup, or has been started since; nothing was mended")
         theirs = fold(source, Visitor(_newest(source)), source.last_seq, self.progress)
@@ -197,7 +197,7 @@ class Repair:
     def _set_marks(self) -> None:
         self._keep(MARKS_FILE)
         recovery.set_marks(self.disk, self.last_seq)
-        self.marks = shelf.stored_marks(self.home.journal)
+        self.marks = read_only.stored_marks(self.home.journal)
 
     def _keep(self, name: str) -> None:
         if name in self.disk.names() and not (self.originals.root / name).exists():

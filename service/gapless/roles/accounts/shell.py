@@ -6,10 +6,10 @@ import time
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
+from gapless.journal.account_database import Database
 from gapless.roles.accounts.copies import Copies
 from gapless.roles.accounts.credentials import Credentials
-from gapless.roles.accounts.database import Database
-from gapless.roles.accounts.mirror import mirror
+from gapless.roles.accounts.ledger_copy import follow_ledger
 from gapless.rpc.accounts import (
     ACCOUNTS,
     GetAccount,
@@ -72,7 +72,7 @@ async def start(role: Role) -> None:
     metrics.counter("throttled_logins", "Logins refused unchecked, after failures", lambda: credentials.throttled)
     await service.copies.pull()
     role.spawn(service.copies.keep_pulling())
-    service.ledgers = [await mirror(view, database, served) for view, served in views]
+    service.ledgers = [await follow_ledger(view, database, served) for view, served in views]
     handlers: Handlers = {
         Login: service.login,
         GetAccount: service.account,

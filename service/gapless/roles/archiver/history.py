@@ -98,7 +98,7 @@ class History:
             number = reports.header_account(data, at)
             if number:
                 account = ledger.account(number)
-                self.index.trail(number).note(ledger.seq + 1, i64(0) if account is None else account.sent)
+                self.index.spans_of(number).note(ledger.seq + 1, i64(0) if account is None else account.sent)
             ledger.apply(data, at)
             if ledger.day_first_seq == ledger.seq:
                 self.index = AccountIndex()

@@ -8,9 +8,9 @@ from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain.codecs import journal
 
-FIRST_REACH: Final = 256
+FIRST_MAX_GAP: Final = 256
 MAX_SPANS: Final = 2_048  # for one account
-SPAN_REACHES: Final = 256
+MAX_GAPS_PER_SPAN: Final = 256
 
 
 @final
@@ -24,12 +24,12 @@ class Span:
 
 @final
 @mypyc_attr(acyclic=True)
-class Trail:
+class AccountSpans:
     """One account's spans. When there are too many they get coarser, which costs scanning but not memory."""
 
     def __init__(self) -> None:
         self.spans = vec[Span]()
-        self.reach: i64 = FIRST_REACH  # a report this near the last span extends it
+        self.max_gap: i64 = FIRST_MAX_GAP  # a report this near the last span extends it
 
     def note(self, seq: i64, sent_before: i64) -> None:
         while len(self.spans) >= MAX_SPANS:
@@ -41,13 +41,13 @@ class Trail:
         if len(self.spans) == 0:
             return False
         last = self.spans[len(self.spans) - 1]
-        if first_seq - last.last_seq > self.reach or last_seq - last.first_seq > self.reach * SPAN_REACHES:
+        if first_seq - last.last_seq > self.max_gap or last_seq - last.first_seq > self.max_gap * MAX_GAPS_PER_SPAN:
             return False
         last.last_seq = last_seq
         return True
 
     def _coarsen(self) -> None:
-        self.reach *= 2
+        self.max_gap *= 2
         fine = self.spans
         self.spans = vec[Span]()
         for span in fine:
@@ -58,40 +58,40 @@ class Trail:
 @final
 class AccountIndex:
     def __init__(self, stored: bytes = b"") -> None:
-        self.trails = vec[Trail | None]()
+        self.by_account = vec[AccountSpans | None]()
         for at in range(0, len(stored), journal.SPAN_SIZE):
-            trail = self.trail(journal.span_account(stored, at))
+            entry = self.spans_of(journal.span_account(stored, at))
             first_seq, last_seq = journal.span_first_seq(stored, at), journal.span_last_seq(stored, at)
-            trail.spans = append(trail.spans, Span(first_seq, last_seq, journal.span_sent_before(stored, at)))
+            entry.spans = append(entry.spans, Span(first_seq, last_seq, journal.span_sent_before(stored, at)))
 
-    def trail(self, account: i64) -> Trail:
-        while len(self.trails) <= account:
-            self.trails = append(self.trails, None)
-        trail = self.trails[account]
-        if trail is None:
-            trail = Trail()
-            self.trails[account] = trail
-        return trail
+    def spans_of(self, account: i64) -> AccountSpans:
+        while len(self.by_account) <= account:
+            self.by_account = append(self.by_account, None)
+        entry = self.by_account[account]
+        if entry is None:
+            entry = AccountSpans()
+            self.by_account[account] = entry
+        return entry
 
     def span_after(self, account: i64, seq: i64) -> Span | None:
         """The first span that reaches past `seq`."""
-        for span in self.trail(account).spans:
+        for span in self.spans_of(account).spans:
             if span.last_seq > seq:
                 return span
         return None
 
     def span_of_message(self, account: i64, message: i64) -> Span | None:
         found: Span | None = None
-        for span in self.trail(account).spans:
+        for span in self.spans_of(account).spans:
             if span.sent_before < message:
                 found = span
         return found
 
     def dump(self) -> bytes:
         out = BytesWriter()
-        for account in range(len(self.trails)):
-            trail = self.trails[account]
-            if trail is not None:
-                for span in trail.spans:
+        for account in range(len(self.by_account)):
+            entry = self.by_account[account]
+            if entry is not None:
+                for span in entry.spans:
                     journal.write_span(out, account, span.first_seq, span.last_seq, span.sent_before)
         return out.getvalue()

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, shelf, storage, upkeep
+from gapless.journal import checkpoints, files, read_only, storage, upkeep
 from gapless.journal.disk import Directory
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.history import History
@@ -134,11 +134,11 @@ async def _load(disk: Directory) -> tuple[History, int, int]:
     ledger, index = checkpoints.newest(disk, lambda path: None)
     checkpoint_seq, checkpoint_day = ledger.seq, ledger.day
     history = None
-    if (synced_seq := shelf.stored_marks(disk.root)[storage.SYNCED]) > ledger.seq:
+    if (synced_seq := read_only.stored_marks(disk.root)[storage.SYNCED]) > ledger.seq:
         with contextlib.suppress(Refusal):  # the engine will say what is damaged
             history = History(disk, ledger, index)
             history.fold_to(synced_seq)
-    while shelf.is_locked(disk.root, files.RECOVERY):
+    while read_only.is_locked(disk.root, files.RECOVERY):
         await asyncio.sleep(RECOVERY_POLL_S)
     return history or History(disk, ledger, index), checkpoint_seq, checkpoint_day
 

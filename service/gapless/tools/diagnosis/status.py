@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.journal import shelf, storage
+from gapless.journal import read_only, storage
 from gapless.rpc.client import Client
 from gapless.rpc.gateway import GATEWAY, ConnectionInfo, ListConnections
 from gapless.tools.diagnosis import probe
@@ -96,7 +96,7 @@ async def _take_partition(home: Home, interval_s: float) -> Status:
     await asyncio.sleep(interval_s)
     # The head is read before the consumers, so that a busy market does not look like lag.
     engine = await asyncio.to_thread(look, "engine")
-    committed = shelf.stored_marks(home.journal)[storage.COMMITTED] or None
+    committed = read_only.stored_marks(home.journal)[storage.COMMITTED] or None
     others, states, clients, cluster = await asyncio.gather(
         asyncio.gather(*(asyncio.to_thread(look, role) for role in roles[1:])),
         asyncio.gather(*(asyncio.to_thread(probe.state, settings, role) for role in roles)),

@@ -3,8 +3,8 @@
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files
+from gapless.journal.read_only import ReadOnlyJournal
 from gapless.journal.scan import Progress, Visitor, fold, quietly
-from gapless.journal.shelf import Shelf
 from gapless.tools.export import tables
 from gapless.tools.export.formats import Output
 from gapless.tools.export.words import Words
@@ -14,7 +14,13 @@ STATES = {"orders": tables.write_orders, "balances": tables.write_balances}
 
 
 def export(
-    disk: Shelf, table: str, out: Output, first_seq: int, last_seq: int, name: str = "", progress: Progress = quietly
+    disk: ReadOnlyJournal,
+    table: str,
+    out: Output,
+    first_seq: int,
+    last_seq: int,
+    name: str = "",
+    progress: Progress = quietly,
 ) -> None:
     """Events from `first_seq` (0: all that is stored) to `last_seq`, or the state as of `last_seq`."""
     if not 0 <= last_seq <= disk.last_seq:
@@ -37,7 +43,7 @@ def export(
     out.flush()
 
 
-def latest_state(disk: Shelf, seq: int) -> Ledger:
+def latest_state(disk: ReadOnlyJournal, seq: int) -> Ledger:
     """The latest stored state that is not past `seq`."""
     ledger = checkpoints.newest(disk, lambda path: None, seq).ledger
     if ledger.seq + 1 < disk.first_seq():

@@ -6,15 +6,15 @@ from contextlib import closing
 from gapless.domain import kinds
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger
+from gapless.journal.read_only import ReadOnlyJournal
 from gapless.journal.scan import Progress, Scan
-from gapless.journal.shelf import Shelf
 from gapless.tools.export.run import latest_state
 from gapless.tools.export.trace import Tracer
 
 STAGE_REPORTS = 65_536
 
 
-def search(disk: Shelf, origin: Ledger, new_tracer: Callable[[Ledger], Tracer], progress: Progress) -> Tracer:
+def search(disk: ReadOnlyJournal, origin: Ledger, new_tracer: Callable[[Ledger], Tracer], progress: Progress) -> Tracer:
     """An order's number rises with time, so a recent one is sought from the last checkpoint first."""
     whole = new_tracer(origin)
     if whole.order_id:
@@ -29,7 +29,7 @@ def search(disk: Shelf, origin: Ledger, new_tracer: Callable[[Ledger], Tracer], 
     return whole
 
 
-def _read(disk: Shelf, tracer: Tracer, progress: Progress) -> None:
+def _read(disk: ReadOnlyJournal, tracer: Tracer, progress: Progress) -> None:
     with closing(Scan(disk, tracer.ledger.seq, progress)) as scan:
         while scan.seq < disk.last_seq and not _is_finished(tracer):
             scan.visit(tracer, min(scan.seq + STAGE_REPORTS, disk.last_seq))

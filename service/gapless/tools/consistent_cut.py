@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from gapless.config.home import Home
 from gapless.domain.ledger import Ledger
-from gapless.journal import shelf, storage
+from gapless.journal import read_only, storage
 from gapless.journal.scan import Progress, Visitor, fold, quietly
 
 EXTENSIONS = 40  # for each partition
@@ -45,7 +45,9 @@ def ahead_of_first(ledgers: list[Ledger]) -> str:
     return ""
 
 
-def extend(disks: list[shelf.Shelf], ledgers: list[Ledger], objection: Objection, progress: Progress = quietly) -> str:
+def extend(
+    disks: list[read_only.ReadOnlyJournal], ledgers: list[Ledger], objection: Objection, progress: Progress = quietly
+) -> str:
     """Moves the disks' ends on, and the ledgers with them, until nothing is wrong. Else returns what still is.
 
     The earliest moves alone, since moving all would chase a busy market for ever.
@@ -53,7 +55,7 @@ def extend(disks: list[shelf.Shelf], ledgers: list[Ledger], objection: Objection
     for _ in range(EXTENSIONS * len(disks)):
         if not (fault := objection(ledgers)):
             return ""
-        if not any(shelf.is_locked(disk.journal, "engine") for disk in disks) and not _growing(disks):
+        if not any(read_only.is_locked(disk.journal, "engine") for disk in disks) and not _growing(disks):
             return fault
         if growing := _growing(disks):
             earliest = min(growing, key=lambda partition: ledgers[partition].time_ns)
@@ -71,7 +73,7 @@ def doubt(homes: list[Home]) -> str:
         str(home.partition)
         for home in homes
         if home.settings.cluster.etcd
-        and not (shelf.is_locked(home.journal, "engine") and shelf.stored_marks(home.journal)[storage.LEADING])
+        and not (read_only.is_locked(home.journal, "engine") and read_only.stored_marks(home.journal)[storage.LEADING])
     ]
     if not behind:
         return ""
@@ -81,7 +83,7 @@ def doubt(homes: list[Home]) -> str:
     )
 
 
-def _growing(disks: list[shelf.Shelf]) -> dict[int, int]:
+def _growing(disks: list[read_only.ReadOnlyJournal]) -> dict[int, int]:
     """The new end of each partition that has one."""
-    ends = {partition: shelf.released_seq(disk) for partition, disk in enumerate(disks)}
+    ends = {partition: read_only.released_seq(disk) for partition, disk in enumerate(disks)}
     return {partition: end for partition, end in ends.items() if end > disks[partition].last_seq}

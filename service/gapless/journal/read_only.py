@@ -17,7 +17,7 @@ from gapless.journal.storage import File, Marks
 from gapless.runtime import host
 
 
-class Shelf:
+class ReadOnlyJournal:
     """A Disk that only reads. A name is looked for in each directory in turn. History ends at `last_seq`."""
 
     def __init__(self, journal: Path, archive: Path | None = None, patches: Path | None = None) -> None:
@@ -62,39 +62,39 @@ class Shelf:
 
 
 @contextlib.contextmanager
-def reading(journal: Path, archive: Path | None = None, is_replicated: bool = False) -> Iterator[Shelf]:
+def reading(journal: Path, archive: Path | None = None, is_replicated: bool = False) -> Iterator[ReadOnlyJournal]:
     """Up to the commit mark. Pruning waits meanwhile.
 
     If no engine runs, up to the last whole record, which the next start will keep. A cluster's may drop it.
     """
     require_journal(journal)
     with holding(journal, fcntl.LOCK_SH):
-        shelf = Shelf(journal, archive)
-        shelf.is_replicated = is_replicated
+        view = ReadOnlyJournal(journal, archive)
+        view.is_replicated = is_replicated
         if not is_replicated and not is_locked(journal, "engine"):
-            shelf.last_seq = recovery.stored_end(shelf, stored_marks(journal))
-        if is_locked(journal, "engine") or not shelf.last_seq:
-            shelf.last_seq = released_seq(shelf)
-        yield shelf
+            view.last_seq = recovery.stored_end(view, stored_marks(journal))
+        if is_locked(journal, "engine") or not view.last_seq:
+            view.last_seq = released_seq(view)
+        yield view
 
 
 @contextlib.contextmanager
-def reading_home(home: Home, archive: Path | None) -> Iterator[Shelf]:
-    with reading(home.journal, archive, bool(home.settings.cluster.etcd)) as shelf:
-        shelf.last_seq = backup_ends.load(home) or shelf.last_seq
-        yield shelf
+def reading_home(home: Home, archive: Path | None) -> Iterator[ReadOnlyJournal]:
+    with reading(home.journal, archive, bool(home.settings.cluster.etcd)) as view:
+        view.last_seq = backup_ends.load(home) or view.last_seq
+        yield view
 
 
-def released_seq(shelf: Shelf) -> int:
+def released_seq(view: ReadOnlyJournal) -> int:
     """The last report that clients may have been told."""
-    marks = stored_marks(shelf.journal)
-    if not shelf.is_replicated:
+    marks = stored_marks(view.journal)
+    if not view.is_replicated:
         return marks[storage.COMMITTED]
-    if marks[storage.MARKS_VERSION] == 0 and files.numbers(shelf, files.SEGMENT):
-        raise Refusal(f"{shelf.path(MARKS_FILE)} is lost or damaged; {files.REPAIR_HINT}")
+    if marks[storage.MARKS_VERSION] == 0 and files.numbers(view, files.SEGMENT):
+        raise Refusal(f"{view.path(MARKS_FILE)} is lost or damaged; {files.REPAIR_HINT}")
     released = min(marks[storage.COMMITTED], (marks[storage.DOUBTED] or marks[storage.COMMITTED] + 1) - 1)
     # After power loss the marks may lag behind a checkpoint.
-    return max([released, *(seq for seq, _ in checkpoints.stored(shelf) if not is_locked(shelf.journal, "engine"))])
+    return max([released, *(seq for seq, _ in checkpoints.stored(view) if not is_locked(view.journal, "engine"))])
 
 
 @contextlib.contextmanager

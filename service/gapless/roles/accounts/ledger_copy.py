@@ -7,7 +7,7 @@ import time
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.roles.accounts.database import Database
+from gapless.journal.account_database import Database
 from gapless.rpc.archiver import archiver_client
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
@@ -38,7 +38,7 @@ class LaggingSink(Sink):
             self._ledger.deliver(blocks, 0, len(blocks), first_seq)
 
 
-async def mirror(role: Role, database: Database, metrics: Metrics) -> Ledger:
+async def follow_ledger(role: Role, database: Database, metrics: Metrics) -> Ledger:
     """Returns once the ledger has caught up. It goes on following, and is checkpointed now and then."""
     partition, settings = role.home.partition, role.home.settings.accounts
     ledger = await _starting_ledger(role, database)
