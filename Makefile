@@ -6,7 +6,7 @@ PIP_INSTALL := pip install --quiet --disable-pip-version-check
 PYTEST := pytest -q -n $(WORKERS) --dist loadfile
 FROM_SOURCE := PYTHONPATH=$(CURDIR)/protocol:$(CURDIR)/service
 # Every role, library and stored format, in half a minute.
-SAMPLE := tests/docs tests/runtime tests/protocol tests/ledger tests/recovery/test_released.py tests/view/test_api.py \
+SAMPLE := tests/docs tests/runtime tests/protocol tests/domain tests/recovery/test_released.py tests/view/test_api.py \
 	tests/admin/test_api.py tests/client/test_trading.py tests/sandbox/test_replay.py
 SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not -path '*.egg-info*')
 
@@ -32,7 +32,7 @@ demo: install
 # Compiled integers wrap and interpreted ones do not, so the cores are tested both ways.
 test: install
 	$(BIN)/$(PYTEST) -m "not long and not namespace" $(ARGS)
-	$(FROM_SOURCE) $(BIN)/$(PYTEST) -m "not long" tests/protocol tests/ledger tests/engine
+	$(FROM_SOURCE) $(BIN)/$(PYTEST) -m "not long" tests/protocol tests/domain tests/engine
 
 # The rest. Those marked `namespace` skip unless this runs as root, in a network namespace that holds just loopback.
 test-long: install

@@ -24,6 +24,7 @@ from tests.wire import Client
 
 GAPLESS = [sys.executable, "-P", "-m", "gapless"]
 PASSWORD = "secret"
+HOST_WARNINGS = {"small receive buffer", "connection limits lowered"}  # the machine's settings cause them
 ONLY_LOOPBACK = [name for _, name in socket.if_nameindex()] == ["lo"]
 needs_multicast = pytest.mark.namespace
 

@@ -193,7 +193,7 @@ services:
   view:
     <<: *role
     command: [view, /data]
-    environment: *settings
+    environment: {<<: *settings, GAPLESS_HTTP_HOSTS: localhost}
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, view]}
     volumes: ["shared:/shared:ro", "view:/data"]
     networks: {inside: {aliases: [view-inside]}, edge: {}}

@@ -58,6 +58,7 @@ def test_a_copy_is_extended_until_what_was_spent_has_been_earned(pair, tmp_path,
     assert ledgers[0].account(ALICE).balance(USD).total == ledgers[1].account(ALICE).balance(USD).held == PRICE
 
 
+@pytest.mark.long
 def test_a_real_overdraft_fails_the_audit_and_the_backup(pair, tmp_path):
     pair.spend()
     outcome = gapless("audit", pair.home.path)

@@ -8,6 +8,7 @@ import pytest
 from gapless.config import partitions
 from gapless.domain import snapshot
 from gapless.journal.account_database import Database
+from tests.exchange import HOST_WARNINGS
 from tests.recovery.released import STORE, TESTIMONY, output, replay
 from tests.wire import enter
 
@@ -51,5 +52,5 @@ def test_it_starts_replays_the_same_bytes_and_trades_on(stored, checkpoints):
     assert exchange.down() == [0]
     # A file that could not be read would be passed over with a warning.
     events = [json.loads(line) for line in exchange.log().splitlines()]
-    assert {event["event"] for event in events if event["level"] != "info"} <= {"client displaced"}
+    assert {event["event"] for event in events if event["level"] != "info"} <= {"client displaced", *HOST_WARNINGS}
     output(exchange, "audit")

@@ -1,11 +1,14 @@
 """Where a venue's feed is, and the sockets on which its datagrams arrive."""
 
+import functools
+import logging
 import socket
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
-RECEIVE_BUFFER_BYTES = 8 << 20
+RECEIVE_BUFFER_BYTES = 4 << 20
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -52,7 +55,19 @@ def _datagram_socket(sockets: ExitStack) -> socket.socket:
     opened = sockets.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
     opened.setblocking(False)
     opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
+    # Linux reports double, for its own bookkeeping.
+    granted = opened.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // (2 if sys.platform == "linux" else 1)
+    if granted < RECEIVE_BUFFER_BYTES:
+        _warn_once(
+            f"the receive buffer is {granted} bytes, so bursts are dropped and asked for again; "
+            f"on Linux, set net.core.rmem_max to {RECEIVE_BUFFER_BYTES}"
+        )
     return opened
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    logging.getLogger(__package__).warning(text)
 
 
 LOCAL = FeedAddresses(

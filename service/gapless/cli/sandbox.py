@@ -17,7 +17,7 @@ from msgspec import inspect
 from gapless.config.loading import PREFIX
 from gapless.config.settings import Settings
 from gapless.errors import Refusal
-from gapless.runtime.log import log
+from gapless.runtime.log import capture_libraries, log
 from gapless.sandbox.venue import Plan, Venue, running
 
 DEFAULT_ACCOUNTS = ["ALICE", "BOB"]
@@ -53,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     log.role = "sandbox"
+    capture_libraries()
     # Settings meant for a real exchange must not move this one onto its ports.
     for name in [name for name in os.environ if name.startswith(PREFIX)]:
         del os.environ[name]

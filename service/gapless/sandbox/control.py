@@ -13,6 +13,8 @@ from msgspec import Meta, Struct
 from gapless.errors import Refusal
 from gapless.rpc import feed, gateway
 from gapless.rpc.client import Client
+from gapless.runtime.http import IDLE_S
+from gapless.runtime.origins import OriginPolicy
 from gapless.sandbox.replay import ACCOUNT, Replayer
 from gapless.sandbox.venue import Venue
 
@@ -63,11 +65,14 @@ class Control:
         settings = venue.home.settings
         self._venue = venue
         self._replayer = replayer
+        self._origins = OriginPolicy(settings, "{}:{}".format(*venue.listener.getsockname()))
         self._gateway = Client(venue.home.secret, gateway.GATEWAY, settings.gateway.control)
         self._feed = Client(venue.home.secret, feed.FEED, settings.feed.control)
 
     async def serve(self) -> None:
-        runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
+        runner = web.ServerRunner(
+            web.Server(self._handle, access_log=None, keepalive_timeout=IDLE_S), shutdown_timeout=0.1
+        )
         await runner.setup()
         try:
             await web.SockSite(runner, self._venue.listener.dup()).start()
@@ -76,6 +81,8 @@ class Control:
             await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
+        if reason := self._origins.refusal(request.headers.get("Host"), request.headers.get("Origin")):
+            return web.json_response({"error": reason}, status=403)
         # The token is part of the address, so that no other user of the host, and no web page, can call.
         token, _, name = request.path[1:].partition("/")
         if not hmac.compare_digest(token.encode(errors="replace"), self._venue.token.encode()):
