@@ -142,14 +142,14 @@ def test_whatever_the_gateway_passes_is_funded_however_commands_and_reports_race
     venue.paused = venue.lagging = True
     for _ in range(700):
         trader, roll = pick(venue.traders + poor * 2), flow.random.random()
-        known = venue.gateway.ledger.account(trader.number).open_orders()
+        known = venue.partition.ledger.account(trader.number).open_orders()
         if roll < 0.2 and venue.batches:
             guarded |= rejected_at_gateway(venue.batches[0])
             venue.run_batch()
         elif roll < 0.4:
             venue.deliver(flow.random.randint(1, 30))
         elif roll < 0.42:
-            venue.gateway.withdraw(changes.Transfer(f"w{roll}", trader.number, v.USD, -1_000))
+            venue.gateway.withdraw(changes.Transfer(f"w{roll}", trader.number, v.USD, -1_000), [], lambda answer: None)
         elif roll < 0.55 and known:
             trader.post(wire.cancel(pick(known).key, pick((0, 3, 10))))
         elif not trader.connection.stalled:

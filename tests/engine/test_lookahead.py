@@ -41,7 +41,7 @@ def test_long_batches_on_a_wide_venue_give_the_reports_of_single_commands(venue,
         for ref in range(first, first + 300, 50):
             for trader in (a, b):
                 packets = b"".join(request(chance, number, traded) for number in range(ref, ref + 50))
-                venue.gateway.on_data(trader.connection, packets, venue.now_ns)
+                trader.connection.on_data(packets, venue.now_ns)
         venue.settle()
         (batch,), before = venue.batches, len(venue.history)
         expected = singly(twin, batch, venue.now_ns)

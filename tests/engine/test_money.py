@@ -3,6 +3,7 @@
 import pytest
 
 from gapless.domain import changes, limits
+from gapless.domain.ledger import change_in
 from gapless_protocol import codes, rejections
 from tests.engine.venue import AAPL, IOC, USD, Venue, at_least, fee_of, self_trade, stop
 from tests.wire import MARKET, cancel, enter, mass_cancel, replace, units
@@ -23,10 +24,11 @@ def test_orders_in_flight_share_the_same_cash(venue):
     a = venue.trader("1000", 0)
     venue.paused = True
     a.send(*(enter(ref, "B", 40, "10") for ref in (1, 2, 3)))
-    number = venue.gateway.withdraw(changes.Transfer("out", a.number, USD, -units("300")))
+    answers = []
+    venue.gateway.withdraw(changes.Transfer("out", a.number, USD, -units("300")), [], answers.append)
     venue.resume()
     assert a.events() == [("A", 1, 40), ("A", 2, 40), ("J", 3, NO_FUNDS)]
-    assert "insufficient funds" in venue.answers[number].reason
+    assert "insufficient funds" in change_in(answers[0], 0).reason
     assert a.funds() == (units("1000"), units("800"))
 
 
@@ -37,7 +39,7 @@ def test_the_cancel_of_a_remainder_follows_its_fills(venue):
     a.send(enter(1, "B", 150, "10", **IOC))
     while venue.undelivered:
         venue.deliver(1)
-        seen = a.connection.account.balance(USD)
+        seen = a.connection.attachment.account.balance(USD)
         assert 0 <= seen.available() <= units("1000")
     venue.resume()
     assert a.events() == [("A", 1, 150), *[("E", 1, 5, units("10"))] * 20, ("C", 1, 50, "I")]
@@ -139,7 +141,7 @@ def test_a_replace_in_flight_reserves_nothing_for_what_was_filled_before(venue, 
     b.send(enter(1, "S", 9, "100"))
     venue.paused = True
     a.post(replace(1, 2, 10, "50"))
-    assert a.connection.account.balance(USD).pending == units("50")
+    assert a.connection.attachment.account.balance(USD).pending == units("50")
 
 
 def test_what_a_partial_cancel_frees_is_not_spent_twice_behind_a_replace(venue):

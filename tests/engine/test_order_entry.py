@@ -146,12 +146,12 @@ def test_others_trade_while_a_large_snapshot_loads_and_their_fills_reach_it(venu
     a.send(*(enter(ref, "B", 1, "1") for ref in range(1, 3001)))
     a.disconnect()
     steps = []
-    monkeypatch.setattr(venue, "load_later", lambda *arguments: steps.append(arguments))
+    monkeypatch.setattr(venue, "call_soon", steps.append)
     a.login()
     for ref in (1, 2):
         assert [event[0] for event in b.send(enter(ref, "S", 1, "1"))] == ["A", "E"]
         assert a.packets() == []
-        venue.gateway.on_snapshot(*steps.pop())
+        steps.pop()()
     venue.settle()
     assert [kind for kind, _ in a.packets()] == ["A"]
-    assert a.connection.account.orders.count == 2998
+    assert a.connection.attachment.account.orders.count == 2998

@@ -6,7 +6,9 @@ from gapless.config.settings import GatewaySettings
 from gapless.domain import changes, commands, kinds, snapshot
 from gapless.domain.ledger import Ledger, change_in, concerning
 from gapless.engine.executor import Executor
-from gapless.ports.ouch.core import Gateway
+from gapless.entry.gateway import Gateway
+from gapless.entry.partition import Partition
+from gapless.ports.ouch.port import OuchPort
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.appendage import elements
 from gapless_protocol.text import pack_symbol
@@ -98,7 +100,7 @@ class Trader(Transport):
 
     def login(self, sequence=0):
         venue, self.closed, self.unread = self.venue, False, b""
-        self.connection = venue.gateway.connect(self, "test", venue.now_ns)
+        self.connection = venue.port.connect(self, "test", venue.now_ns)
         self.send(soup.login_request(str(self.number), "secret", "", sequence))
         return self
 
@@ -108,11 +110,11 @@ class Trader(Transport):
         return self.events()
 
     def post(self, *packets):
-        self.venue.gateway.on_data(self.connection, b"".join(packets), self.venue.now_ns)
+        self.connection.on_data(b"".join(packets), self.venue.now_ns)
         self.venue.settle()
 
     def disconnect(self):
-        self.venue.gateway.on_closed(self.connection)
+        self.connection.on_closed()
         self.venue.settle()
 
     def packets(self):
@@ -147,9 +149,9 @@ class Venue:
         self.ledger, self.folded = Ledger(), Ledger()
         self.executor, self.twin = Executor(self.ledger), None
         self.now_ns = 1_800_000_000 * SECOND_NS
-        self.history, self.batches, self.undelivered, self.calls, self.answers = b"", [], b"", [], {}
+        self.history, self.batches, self.undelivered, self.calls = b"", [], b"", []
         self.paused = self.lagging = False
-        self.gateway, self.traders = None, []
+        self.partition, self.traders = None, []
         self.change(changes.TermStarted(1, "TEST", session="SESSION001"))
         self.change(changes.AccountSet(kinds.FEE_ACCOUNT, "FEES"))
         for number, name in enumerate(("USD", "AAPL", "MSFT"), 1):
@@ -157,7 +159,9 @@ class Venue:
         self.configure(**instrument)
         self.change(changes.InstrumentSet(2, "MSFT", MSFT, USD, 100, 1))
         partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
-        self.gateway = Gateway(partial, GATEWAY, self, GatewaySettings(update_buffer=1024))
+        self.partition = Partition(partial, GATEWAY, self, GatewaySettings(update_buffer=1024), lambda answer: None)
+        self.gateway = Gateway([self.partition])
+        self.port = OuchPort(self.gateway, self.partition, 0)
         self.settle()
 
     def configure(self, tick=1, **fields):
@@ -211,10 +215,9 @@ class Venue:
         self.twin = Executor(snapshot.load(snapshot.dump(self.ledger)))
 
     def settle(self):
-        gateway = self.gateway
-        while gateway:
-            gateway.flush(self.now_ns)
-            if batch := gateway.outbox.take():
+        while self.partition:
+            self.partition.flush(self.now_ns)
+            if batch := self.partition.outbox.take():
                 self.batches.append(batch)
             if self.calls:
                 self.calls.pop(0)()
@@ -232,7 +235,7 @@ class Venue:
     def deliver(self, count):
         end = mold.fit_blocks(self.undelivered, 0, len(self.undelivered), count)[0]
         blocks, self.undelivered = self.undelivered[:end], self.undelivered[end:]
-        self.gateway.deliver(blocks, 0, end, self.gateway.ledger.seq + 1)
+        self.partition.deliver(blocks, 0, end, self.partition.ledger.seq + 1)
 
     def check(self):
         totals = Counter()
@@ -252,8 +255,8 @@ class Venue:
             assert book.instrument.phase != kinds.TRADING or not book.is_crossed()
         assert snapshot.dump(self.folded) == snapshot.dump(self.ledger)
         if not self.batches and not self.undelivered:
-            assert self.gateway.outbox.in_flight() == 0
-            for account in self.gateway.ledger.all_accounts():
+            assert self.partition.outbox.in_flight() == 0
+            for account in self.partition.ledger.all_accounts():
                 assert not any(balance.pending for balance in account.balances.entries())
                 assert snapshot.dump_account(account) == snapshot.dump_account(self.ledger.account(account.number))
 
@@ -267,29 +270,29 @@ class Venue:
         assert self.twin is None or self.twin.execute(batch, self.now_ns, 0) == made
         self.folded.deliver(made, 0, len(made), self.folded.seq + 1)
         self.history += made
-        if self.gateway:
+        if self.partition:
             self.undelivered += made
         return made
 
     # What the gateway asks of its shell
 
-    def ask_accounts(self, connection, username, password):
-        state = self.ledger.position(), snapshot.dump_account(self.ledger.account(int(username)))
-        self.calls.append(lambda: self.gateway.on_snapshot(connection, *state))
+    def authenticate(self, session, password, admit, refuse):
+        state = self.ledger.position(), snapshot.dump_account(self.ledger.account(int(session.username)))
+        self.calls.append(lambda: admit([state]))
 
-    def load_later(self, *arguments):
-        self.calls.append(lambda: self.gateway.on_snapshot(*arguments))
+    def call_soon(self, work):
+        self.calls.append(work)
 
-    def locate(self, connection, account, session, message):
-        self.calls.append(lambda: self.gateway.on_located(connection, self.ledger.day_first_seq - 1, 0))
+    def locate(self, reader, account, session, message, then):
+        self.calls.append(lambda: then(self.ledger.day_first_seq - 1, 0))
 
-    def fetch_account_page(self, connection, account, after_seq, last_seq):
+    def fetch_account_page(self, reader, account, after_seq, last_seq):
         start, end = (mold.fit_blocks(self.history, 0, len(self.history), seq)[0] for seq in (after_seq, last_seq))
         page = concerning(account, self.history, start, end)
-        self.calls.append(lambda: self.gateway.on_account_page(connection, page, last_seq))
+        self.calls.append(lambda: reader.on_page(page, last_seq))
 
-    def answered(self, number, report):
-        self.answers[number] = change_in(report, 0)
+    def send_soon(self):
+        pass
 
-    def log(self, event, connection, cause):
+    def log(self, event, peer, account, cause):
         pass

@@ -4,8 +4,10 @@ from gapless.config.settings import GatewaySettings
 from gapless.domain import snapshot
 from gapless.domain.options import ONLY_AS_DEFAULT, VALUE_BYTES, parse_options
 from gapless.engine.executor import Executor
-from gapless.entry import connection as states
-from gapless.ports.ouch.core import Gateway
+from gapless.entry import session as states
+from gapless.entry.gateway import Gateway
+from gapless.entry.partition import Partition
+from gapless.ports.ouch.port import OuchPort
 from gapless.tools.audit.checks import check_state
 from gapless_protocol import codes, rejections, soup
 from gapless_protocol.appendage import element
@@ -20,45 +22,46 @@ CONNECTIONS = 25
 
 
 class Rig:
-    """A gateway and an engine that call each other. It is also the gateway's port."""
+    """A gateway and an engine that call each other. It is also the gateway's shell."""
 
     def __init__(self):
         self.ledger = snapshot.load(snapshot.dump(venue().engine.ledger))
         self.executor = Executor(self.ledger)
         partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
-        self.gateway = Gateway(partial, 2, self, GatewaySettings(update_buffer=16))
-        self.asked = []
+        self.partition = Partition(partial, 2, self, GatewaySettings(update_buffer=16), lambda answer: None)
+        self.port = OuchPort(Gateway([self.partition]), self.partition, 0)
+        self.calls = []
         self.settle()
 
     def settle(self):
-        gateway = self.gateway
+        partition = self.partition
         while True:
-            gateway.flush(0)
-            if batch := gateway.outbox.take():
+            partition.flush(0)
+            if batch := partition.outbox.take():
                 reports = self.executor.execute(batch, self.ledger.time_ns + 1_000, 0)
-                gateway.deliver(reports, 0, len(reports), gateway.ledger.seq + 1)
-            elif self.asked:
-                self._answer(*self.asked.pop())
+                partition.deliver(reports, 0, len(reports), partition.ledger.seq + 1)
+            elif self.calls:
+                self.calls.pop()()
             else:
                 return
 
-    def ask_accounts(self, connection, username, password):
-        self.asked.append((connection, self.ledger.account_names.get(username)))
-
-    def locate(self, connection, account, session, message):
-        self.asked.append((connection, None))
-
-    def answered(self, number, report):
-        pass
-
-    def log(self, event, connection, cause):
-        pass
-
-    def _answer(self, connection, account):
-        if account is None:
-            self.gateway.on_refused(connection, codes.NOT_AUTHORIZED, "no")
+    def authenticate(self, session, password, admit, refuse):
+        if account := self.ledger.account_names.get(session.username):
+            self.calls.append(lambda: admit([(self.ledger.position(), snapshot.dump_account(account))]))
         else:
-            self.gateway.on_snapshot(connection, self.ledger.position(), snapshot.dump_account(account))
+            self.calls.append(lambda: refuse(states.Ending.DENIED, "no"))
+
+    def locate(self, reader, account, session, message, then):
+        self.calls.append(reader.on_unreadable)
+
+    def call_soon(self, work):
+        self.calls.append(work)
+
+    def send_soon(self):
+        pass
+
+    def log(self, event, peer, account, cause):
+        pass
 
 
 def _appendage(random):
@@ -99,13 +102,13 @@ def gateway(random):
         sent = mutate(random, login) if random.random() < 0.2 else login
         sent += b"".join(_packet(random, first_ref + index) for index in range(12))
         wire = Transport()
-        connection = rig.gateway.connect(wire, "client:1", 0)
+        connection = rig.port.connect(wire, "client:1", 0)
         for piece in pieces(random, sent):
-            rig.gateway.on_data(connection, piece, 0)
+            connection.on_data(piece, 0)
             rig.settle()
         assert not connection.stalled
         yield "closed" if connection.state == states.CLOSED else "served"
-        rig.gateway.on_closed(connection)
+        connection.on_closed()
         rig.settle()
         at = 0
         while at < len(wire.unread):

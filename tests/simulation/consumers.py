@@ -1,18 +1,18 @@
 """The roles that follow the report stream: gateways, the account service and the feed."""
 
-from functools import partial
-
 from gapless.domain import snapshot
-from gapless.entry import connection as states
+from gapless.entry import session as states
+from gapless.entry.gateway import Gateway
+from gapless.entry.partition import Partition
 from gapless.errors import Refusal
-from gapless.ports.ouch.core import Gateway
+from gapless.ports.ouch.port import OuchPort
 from gapless.roles.feed.translator import Outlet, Translator
 from gapless.roles.gateway.colocation import Colocation
 from gapless.rpc.archiver import GetAccountPage, GetPage, GetSnapshot, Locate
 from gapless.runtime.histogram import durations
 from gapless.stream import names
 from gapless.stream.subscriber import Subscriber
-from gapless_protocol import codes, mold
+from gapless_protocol import mold
 from gapless_protocol.marketdata.books import Books
 from gapless_protocol.reorder import Sink
 from tests.simulation.engine import SECRET, CommandLink, Role
@@ -184,10 +184,10 @@ class Doorway:
         self.welcomed = False
 
     def write(self, data):
-        if not self.welcomed and self.connection and self.connection.state >= states.REPLAYING:
+        if not self.welcomed and self.connection and self.connection.state == states.OPEN:
             self.welcomed = True
             self.gateway.show_released()
-            self.gateway.venue.witness.on_login(self.gateway.ledger, self.connection.account)
+            self.gateway.venue.witness.on_login(self.gateway.ledger, self.connection.attachment.account)
         self.end.write(data)
 
     def __getattr__(self, name):
@@ -198,11 +198,10 @@ class GatewayRole(Consumer):
     def __init__(self, venue, index):
         super().__init__(venue)
         self.index = index
-        self.core = None
+        self.core = self.gateway = self.port = None
         self.link = None
         self.engine = venue.engine if self.plan.colocated else None
         self.listening = False
-        self.answers = {}
         if self.engine:
             self.engine.run(self.engine.commit)
             self.alive = self.engine.alive
@@ -212,14 +211,13 @@ class GatewayRole(Consumer):
 
     def begin(self, ledger):
         self.ledger = ledger
-        self.core = Gateway(ledger, names.new_source(self.world.random.randrange), self, self.plan.gateway(self.index))
-        self.answers[1] = lambda report: self.on_joined()
+        source = names.new_source(self.world.random.randrange)
+        self.core = Partition(ledger, source, self, self.plan.gateway(self.index), self.on_joined)
         if self.engine:
             self.engine.local_gateway = self
             self.engine.overlap_syncs()
-            run_soon = partial(self.after, 0, self._send_commands)
             self.pair = Colocation(
-                self.core, self.engine.sequencer, lambda: self.world.now_ns, durations(), self._publish, run_soon
+                self.core, self.engine.sequencer, lambda: self.world.now_ns, durations(), self._publish, self.send_soon
             )
         else:
             self.link = CommandLink(self, self.core.outbox, ledger.position, self.rebuild)
@@ -227,8 +225,11 @@ class GatewayRole(Consumer):
         self.every(50, self._on_timer)
         self.after(0, self.flush)
 
-    def on_joined(self):
-        self.listening = True
+    def on_joined(self, answer):
+        self.serve(Gateway([self.core]))
+
+    def serve(self, gateway):
+        self.gateway, self.port, self.listening = gateway, OuchPort(gateway, self.core, 0), True
 
     def kill(self):
         if self.alive:
@@ -247,32 +248,25 @@ class GatewayRole(Consumer):
         return [account.spec.name for account in self.ledger.all_accounts()]
 
     def count_paths(self):
-        if self.core:
-            logins, reached = self.core.logins, self.world.reached
-            reached["snapshot fast-forwarded, reports"] += logins.replayed
-            reached["snapshot ahead"] += logins.waits
-            reached["message replayed"] += self.core.replays.messages
-            reached.update({f"disconnect: {cause}": count for cause, count in self.core.sessions.disconnects.items()})
+        if self.port:
+            updates, reached = self.core.updates, self.world.reached
+            reached["snapshot fast-forwarded, reports"] += updates.replayed
+            reached["snapshot ahead"] += updates.waits
+            reached["message replayed"] += self.core.replayed_messages
+            reached.update({f"disconnect: {cause}": n for cause, n in self.port.connections.disconnects.items()})
 
     def accept(self, end):
-        core, doorway = self.core, Doorway(self, end)
-        doorway.connection = connection = core.connect(doorway, "client:1", self.world.now_ns)
+        doorway = Doorway(self, end)
+        doorway.connection = connection = self.port.connect(doorway, "client:1", self.world.now_ns)
 
         def on_data(data):
-            core.on_data(connection, data, self.world.now_ns)
+            connection.on_data(data, self.world.now_ns)
             self._send_commands()
 
-        def on_lost():
-            core.on_closed(connection)
-            self._send_commands()
-
-        end.on_data, end.on_lost = on_data, on_lost
+        end.on_data, end.on_lost = on_data, connection.on_closed
 
     def withdraw(self, transfer, then):
-        if number := self.core.withdraw(transfer):
-            self.answers[number] = then
-            self.flush()
-        return number
+        self.gateway.withdraw(transfer, [], lambda report: report and then(report))
 
     def run_pair(self):
         self.pair.wall_offset_ns = self.world.wall_offset_ns
@@ -294,15 +288,15 @@ class GatewayRole(Consumer):
         self.core.flush(self.world.now_ns)
         self._send_commands()
 
-    def ask_accounts(self, connection, username, password):
-        def take(found):
-            if found:
-                self.admit(connection, found)
+    def authenticate(self, session, password, admit, refuse):
+        def take(snapshots):
+            if snapshots:
+                admit(snapshots)
             else:
-                self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
+                refuse(states.Ending.UNAVAILABLE, "the account service is not available")
             self.flush()
 
-        self.ask_snapshot(username, take)
+        self.ask_snapshot(session.username, take)
 
     def ask_snapshot(self, name, then):
         delay_ns = self.world.span_ns(0, self.world.random.choice((0, self.venue.snapshot_delay_ms)))
@@ -310,41 +304,38 @@ class GatewayRole(Consumer):
         self.world.call(self, service, lambda server: self.look_up(server, name), then, lambda: then(None), delay_ns)
 
     def look_up(self, service, name):
-        return service.account(name)
+        return (found := service.account(name)) and [found]
 
-    def admit(self, connection, found):
-        self.core.on_snapshot(connection, *found)
+    def locate(self, reader, account, session, message, then):
+        call = Locate(account, session, message)
+        self._ask_for(reader, lambda archive: archive.locate(call), lambda found: then(found.after_seq, found.sent))
 
-    def locate(self, connection, account, session, message):
-        self._ask_for(
-            connection,
-            lambda archive: archive.locate(Locate(account, session, message)),
-            lambda found: self.core.on_located(connection, found.after_seq, found.sent),
-        )
-
-    def fetch_account_page(self, connection, account, after_seq, last_seq):
+    def fetch_account_page(self, reader, account, after_seq, last_seq):
         last_seq = min(last_seq, after_seq + self.world.random.choice((40, 400, 4_000)))  # as if a page were small
         self._ask_for(
-            connection,
+            reader,
             lambda archive: archive.account_page(GetAccountPage(account, after_seq, last_seq)),
-            lambda page: self.core.on_account_page(connection, page.blob, page.through_seq),
+            lambda page: reader.on_page(page.blob, page.through_seq),
         )
 
-    def answered(self, number, report):
-        self.answers.pop(number)(report)
+    def call_soon(self, work):
+        self.after(0, lambda: (work(), self.flush()))
 
-    def log(self, event, connection, cause):
-        self.world.note(cause if event == "client displaced" else event, self.index, connection.username, cause)
+    def send_soon(self):
+        self.after(0, self._send_commands)
 
-    def _ask_for(self, connection, ask, then):
+    def log(self, event, peer, account, cause):
+        self.world.note(cause if event == "client displaced" else event, self.index, account, cause)
+
+    def _ask_for(self, reader, ask, then):
         def take(answer):
             if isinstance(answer, Refusal):
-                self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, str(answer))
+                reader.on_unreadable()
             else:
                 then(answer)
             self.flush()
 
-        self.ask_archiver(ask, take, lambda: connection.state != states.CLOSED)
+        self.ask_archiver(ask, take, reader.is_waiting)
 
     def _send_commands(self):
         if self.link:
@@ -354,4 +345,6 @@ class GatewayRole(Consumer):
 
     def _on_timer(self):
         self.core.on_timer(self.world.now_ns)
+        if self.gateway:
+            self.gateway.on_timer(self.world.now_ns)
         self.flush()

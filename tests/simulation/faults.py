@@ -70,7 +70,8 @@ def send_poison(world, venue):
     def send():
         if gateway.engine and gateway.engine.backlog is not None:
             return  # a command could follow it in the batch, and be read as its body
-        gateway.answers[gateway.core.flights.add_for_shell(commands.bare(kinds.ATTACH, 2))] = refused
+        gateway.core.in_flight.add(commands.bare(kinds.ATTACH, 2))
+        gateway.core.in_flight.when_answered(refused)
         venue.is_poisoned = True
         gateway.flush()
 
@@ -145,8 +146,8 @@ class Saboteur(Process):
         venue.plan = venue.plan._replace(max_unsent_kb=64)
         for gateway in filter(None, venue.gateways):
             gateway.plan = venue.plan
-            if gateway.core:
-                gateway.core.sessions.max_unsent = venue.plan.max_unsent_kb * 1024
+            if gateway.port:
+                gateway.port.connections.max_unsent = venue.plan.max_unsent_kb * 1024
 
     def _strike(self):
         fault = self.world.random.choice(self.faults)

@@ -3,7 +3,7 @@
 from gapless.domain import changes, kinds
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import change_in
-from gapless.entry.tenancies import Tenancies
+from gapless.entry.gateway import Gateway
 from gapless.stream import names
 from tests.simulation import faults
 from tests.simulation.consumers import GatewayRole
@@ -13,17 +13,12 @@ from tests.simulation.venue import Plan, Venue
 from tests.simulation.witness import Witness
 from tests.simulation.world import MS, Process, World, require
 
-BORROW_POLL_NS = 2 * MS
-BORROW_TIMEOUT_NS = 200 * MS
-
 
 class SharingWitness(Witness):
     """Sees the partitions together, as of each report that leaves any of them."""
 
     def on_report(self, kind, report):
-        if kind == kinds.IGNORED:  # a login starts at such an answer
-            for account in self.ledger.all_accounts():
-                self.note_state(account)
+        super().on_report(kind, report)
         number = reports.header_account(report, 0)
         if number not in NAMES:
             return
@@ -58,22 +53,19 @@ def _is_withdrawal(kind, report):
 class SharingGateway(GatewayRole):
     """One partition's part of a gateway. The parts are one process, so they stop and die together."""
 
-    tenancies = None
     has_joined = False
 
     def parts(self):
         return [venue.gateways[self.index] for venue in self.venue.exchange.venues]
 
-    def on_joined(self):
+    def on_joined(self, answer):
         self.has_joined = True
         parts = self.parts()
         if all(part and part.alive and part.has_joined for part in parts):
-            tenancies = Tenancies([part.core for part in parts])
-            tenancies.on_work = lambda: [part.after(0, part.flush) for part in parts]
-            self.every(50, lambda: tenancies.on_timer(self.world.now_ns))
+            gateway = Gateway([part.core for part in parts])
             for part in parts:
-                part.tenancies, part.listening = tenancies, True
-                self.venue.exchange.lives[part.core.source] = tenancies
+                part.serve(gateway)
+                self.venue.exchange.lives[part.core.source] = gateway
 
     def kill(self):
         if self.alive:
@@ -86,36 +78,27 @@ class SharingGateway(GatewayRole):
             GatewayRole.pause(part, duration_ns)
 
     def kept_names(self):
-        return super().kept_names() + list(self.tenancies.by_name if self.tenancies else ())
+        return super().kept_names() + [NAMES[number] for number in (self.gateway.leases if self.gateway else ())]
 
     def look_up(self, service, name):
         found = [venue.accounts.account(name) for venue in self.venue.exchange.venues]
         return all(found) and found
 
-    def admit(self, connection, found):
-        self.tenancies.admit(self.core, connection, found)
-
     def withdraw(self, transfer, then):
-        def borrow(snapshots):
+        def start(snapshots):
             if snapshots:
-                name = NAMES[transfer.account]
-                how = "an owned" if name in self.tenancies.by_name else "an unowned"
-                wait(self.tenancies.borrow(name, snapshots), how, self.world.now_ns + BORROW_TIMEOUT_NS)
+                how = "an owned" if transfer.account in self.gateway.leases else "an unowned"
+                self.gateway.withdraw(transfer, snapshots, lambda report: answered(report, how))
 
-        def wait(tenancy, how, deadline_ns):
-            def answered(report):
-                if _is_withdrawal(kinds.CHANGED, report):
-                    self.world.note(f"withdrawal from {how} account", transfer)
-                then(report)
-                self.after(0, tenancy.give_back)
-
-            if not tenancy.is_ready and not tenancy.has_ended and self.world.now_ns < deadline_ns:
-                self.after(BORROW_POLL_NS, wait, tenancy, how, deadline_ns)
-            elif not (tenancy.is_ready and GatewayRole.withdraw(self, transfer, answered)):
+        def answered(report, how):
+            if not report:
                 self.world.note("withdrawal put off", transfer)
-                tenancy.give_back()
+                return
+            if _is_withdrawal(kinds.CHANGED, report):
+                self.world.note(f"withdrawal from {how} account", transfer)
+            then(report)
 
-        self.ask_snapshot(NAMES[transfer.account], borrow)
+        self.ask_snapshot(NAMES[transfer.account], start)
 
 
 class Deputy(Operator):

@@ -74,7 +74,7 @@ def _unsettled(venue):
     for role in venue.consumers():
         if role.ledger is None or role.ledger.position() != ledger.position():
             return f"{type(role).__name__} is not level with the engine"
-    if any(gateway.core.outbox.in_flight() or gateway.core.sessions.stalled for gateway in venue.gateways):
+    if any(gateway.core.outbox.in_flight() or gateway.port.connections.stalled for gateway in venue.gateways):
         return "a command has no answer"
     if not venue.operator.is_done(ledger):
         return "the operator has not finished"

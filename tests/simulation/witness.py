@@ -89,6 +89,10 @@ class Witness:
     def on_report(self, kind, report):
         if kind == kinds.ATTACHED:
             self.note_state(self.ledger.account(reports.header_account(report, 0)))
+        elif kind == kinds.IGNORED:  # a login to an account that its gateway holds already starts at such an answer
+            for account in self.ledger.all_accounts():
+                if account.owner == reports.header_source(report, 0):
+                    self.note_state(account)
 
     def note_state(self, account):
         self.attached.add((self.ledger.position(), snapshot.dump_account(account)))

@@ -166,6 +166,8 @@ class Noted(Change, tag="Noted", frozen=True):
 
     text: Annotated[str, Meta(max_length=160)]
     account: Number = 0
+    # Unset, it is left out of the JSON, so that an older journal's notes are made again byte for byte.
+    ends_sessions: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 class MemoSet(Change, tag="Remembered", frozen=True):

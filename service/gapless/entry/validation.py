@@ -1,7 +1,5 @@
 """What makes an order invalid whatever the state of the market. Each function returns a rejection, or 0."""
 
-from typing import Final
-
 from mypy_extensions import i64
 
 from gapless.domain import kinds
@@ -10,19 +8,6 @@ from gapless.domain.limits import MAX_ICEBERG_REFILLS, MAX_LIFETIME_S
 from gapless.domain.options import PLAIN
 from gapless.domain.order import Order, is_sell
 from gapless_protocol import codes, rejections
-
-LARGEST_SIGNED: Final = (1 << 63) - 1
-
-
-def means_market(price: i64) -> bool:
-    """OUCH names two such prices, and "the maximum integer" without a width."""
-    return (
-        price == codes.MARKET_PRICE
-        or price == 2_000_000_000
-        or price == 0xFFFFFFFF
-        or price == -1
-        or price == LARGEST_SIGNED
-    )
 
 
 def invalidity(order: Order, instrument: Instrument) -> i64:
@@ -38,6 +23,13 @@ def invalidity(order: Order, instrument: Instrument) -> i64:
     if reason == 0 and (order.options is not PLAIN or order.time_in_force == codes.UNTIL_TIME):
         return order.options.rejection or _invalid_options(order, instrument)
     return reason
+
+
+def is_off_tick(order: Order, reason: i64) -> bool:
+    """Whether the price that was rejected would do under another tick."""
+    if reason == rejections.INVALID_PRICE:
+        return 0 < order.price <= codes.MAX_PRICE
+    return reason == rejections.INVALID_STOP_PRICE and order.options.rejection == 0
 
 
 def _invalid_code(order: Order) -> i64:

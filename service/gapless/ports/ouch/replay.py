@@ -1,5 +1,6 @@
 """Sends a client the messages that it missed, a page at a time and no faster than it reads."""
 
+from collections.abc import Callable
 from typing import Final, final
 
 from librt.strings import BytesWriter
@@ -7,71 +8,70 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.codecs import reports
-from gapless.entry import connection as states
-from gapless.entry.connection import Connection
-from gapless.entry.sessions import Sessions
+from gapless.entry.partition import Partition
+from gapless.entry.services import UNREADABLE
+from gapless.entry.session import OPEN, Session
 from gapless.ports.ouch.replies import write_reply
-from gapless_protocol import mold, soup
+from gapless_protocol import mold
+from gapless_protocol.soup_server import SoupServer
 
 UNSENT_BYTES: Final = 65_536  # above this, the next page waits
 
 
 @final
-class Replays:
-    def __init__(self, sessions: Sessions) -> None:
-        self.sessions = sessions
-        self.ledger = sessions.ledger
-        self.logins: i64 = 0
-        self.messages: i64 = 0
+class Replay:
+    """From `first_message` to the ledger's present report. `done` takes why that failed, or nothing."""
 
-    def welcome(self, connection: Connection) -> None:
-        """Accepts the login. The ledger is at the account's attach."""
-        self.logins += 1
-        account = connection.account
-        connection.heard_ns = self.sessions.now_ns
-        connection.rate_credit_ns = connection.heard_ns - 1_000_000_000
-        if account.number in self.sessions.rate_credits_ns:
-            connection.rate_credit_ns = self.sessions.rate_credits_ns[account.number]
-        if 0 < connection.wanted_message <= account.sent:
-            connection.state = states.REPLAYING
-            connection.target_seq = self.ledger.seq
-            connection.fetching = True
-            self.sessions.port.locate(connection, account.number, self.ledger.session, connection.wanted_message)
-        else:
-            connection.state = states.LIVE
-            connection.wanted_message = account.sent + 1
-        self.sessions.write(connection, soup.login_accepted(self.ledger.session, connection.wanted_message))
+    def __init__(
+        self, partition: Partition, session: Session, soup: SoupServer, first_message: i64, done: Callable[[str], None]
+    ) -> None:
+        self.partition = partition
+        self.session = session
+        self.soup = soup
+        self.first_message = first_message
+        self.done = done
+        self.last_seq = partition.ledger.seq
+        self.seq: i64 = 0  # how far it has read
+        self.message: i64 = 0
+        self.is_fetching = True
 
-    def on_located(self, connection: Connection, after_seq: i64, sent: i64) -> None:
-        connection.cursor_message = sent
-        self.on_page(connection, b"", after_seq)
+    def start(self) -> None:
+        partition, account = self.partition, self.session.account_number
+        partition.services.locate(self, account, partition.ledger.session, self.first_message, self._on_located)
 
-    def on_page(self, connection: Connection, blocks: bytes, through_seq: i64) -> None:
+    def is_waiting(self) -> bool:
+        return self.session.state == OPEN
+
+    def on_page(self, blocks: bytes, through_seq: int) -> None:
+        if not self.is_waiting():
+            return
         out = BytesWriter()
         at: i64 = 0
         while at < len(blocks):
             if kinds.is_for_client(reports.header_kind(blocks, at)):
-                connection.cursor_message += 1
-                if connection.cursor_message >= connection.wanted_message:
+                self.message += 1
+                if self.message >= self.first_message:
                     write_reply(out, blocks, at)
-                    self.messages += 1
+                    self.partition.replayed_messages += 1
             at = mold.block_end(blocks, at)
         if len(out):
-            self.sessions.write(connection, out.getvalue())
-        connection.cursor_seq = through_seq
-        connection.fetching = False
-        self.advance(connection)
+            self.soup.send(out.getvalue(), self.partition.now_ns)
+        self.seq = through_seq
+        self.is_fetching = False
+        self.advance()
 
-    def advance(self, connection: Connection) -> None:
-        if connection.state != states.REPLAYING or connection.fetching:
+    def on_unreadable(self) -> None:
+        self.done(UNREADABLE)
+
+    def advance(self) -> None:
+        if self.is_fetching or self.soup.transport.get_write_buffer_size() > UNSENT_BYTES:
             return
-        if connection.wire.get_write_buffer_size() > UNSENT_BYTES:
-            return
-        if connection.cursor_seq < connection.target_seq:
-            connection.fetching = True
-            self.sessions.port.fetch_account_page(
-                connection, connection.account.number, connection.cursor_seq, connection.target_seq
-            )
+        if self.seq < self.last_seq:
+            self.is_fetching = True
+            self.partition.services.fetch_account_page(self, self.session.account_number, self.seq, self.last_seq)
         else:
-            connection.state = states.LIVE
-            self.sessions.note_output(connection)
+            self.done("")
+
+    def _on_located(self, after_seq: int, sent: int) -> None:
+        self.message = sent
+        self.on_page(b"", after_seq)

@@ -8,6 +8,7 @@ from mypy_extensions import i64
 from gapless.domain import kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
+from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
@@ -63,20 +64,24 @@ def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
     _end_reply(out, ouch.BALANCE_QUERY)
 
 
+def write_listing(out: BytesWriter, ledger: Ledger, instrument: Instrument) -> None:
+    base, quote = ledger.asset(instrument.base).spec, ledger.asset(instrument.quote).spec
+    soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
+    ouch.write_listing(
+        out,
+        instrument.symbol,
+        pack_symbol(base.name),
+        pack_symbol(quote.name),
+        instrument.tick,
+        instrument.lot,
+        base.decimals,
+        quote.decimals,
+    )
+
+
 def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
     for instrument in ledger.symbols.values():
-        base, quote = ledger.asset(instrument.base).spec, ledger.asset(instrument.quote).spec
-        soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
-        ouch.write_listing(
-            out,
-            instrument.symbol,
-            pack_symbol(base.name),
-            pack_symbol(quote.name),
-            instrument.tick,
-            instrument.lot,
-            base.decimals,
-            quote.decimals,
-        )
+        write_listing(out, ledger, instrument)
     if ledger.partitions > 1:
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
         ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)

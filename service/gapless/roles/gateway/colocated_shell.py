@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from gapless.domain import snapshot
 from gapless.engine.sequencer import Sequencer
-from gapless.entry.connection import Connection
+from gapless.entry.gateway import Gateway
+from gapless.ports.ouch.connection import Connection
 from gapless.roles.gateway.colocation import Colocation
 from gapless.roles.gateway.server import TIMER_S, Server
 from gapless.runtime.histogram import Histogram
@@ -23,6 +24,9 @@ class ColocatedServer(Server):
         role.every(TIMER_S, self._follow_wall_clock)
         self.release = self._pair.run
         self.after_timer = self._pair.publish_leftovers
+
+    async def open(self) -> None:
+        await self.serve(Gateway([self.core]), None)
 
     def send_commands(self) -> None:
         self._pair.run()

@@ -6,8 +6,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from gapless.engine.sequencer import Sequencer
-from gapless.entry.connection import Connection
-from gapless.ports.ouch.core import Gateway
+from gapless.entry.partition import Partition
+from gapless.ports.ouch.connection import Connection
 from gapless.runtime.histogram import Histogram
 from gapless_protocol import mold
 
@@ -22,7 +22,7 @@ class Colocation:
 
     def __init__(
         self,
-        core: Gateway,
+        core: Partition,
         sequencer: Sequencer,
         clock: Callable[[], int],
         sync_times: Histogram,
@@ -43,7 +43,7 @@ class Colocation:
 
     def on_data(self, connection: Connection, data: bytes) -> None:
         now_ns = self._now_ns()
-        self.core.on_data(connection, data, now_ns)
+        connection.on_data(data, now_ns)
         self._run(now_ns)
 
     def run(self) -> None:

@@ -3,39 +3,35 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
 
-from gapless.entry import connection as states
-from gapless.entry.connection import Connection
-from gapless.ports.ouch.core import Gateway
+from gapless.entry import session as states
+from gapless.ports.ouch.connection import Connection, Connections
 from gapless.rpc.gateway import DelayReplies, DropConnection, Dropped
 
 EVERYONE = ""
 
 
 class Faults:
-    def __init__(self, core: Gateway, flush: Callable[[], None]) -> None:
-        self._sessions = core.sessions
-        self._flush = flush
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections.all
         self._delays_s: dict[str, float] = {}  # by account
 
     def watch(self, connection: Connection) -> None:
-        if self._delays_s and not isinstance(connection.wire, _SlowWire):
-            connection.wire = _SlowWire(connection, self._delays_s)
+        if self._delays_s and not isinstance(connection.soup.transport, _SlowTransport):
+            connection.soup.transport = _SlowTransport(connection, self._delays_s)
 
     def drop_connection(self, call: DropConnection) -> Dropped:
         """Without a word, as a network would: replies that are held back are lost."""
         victims = [
             connection
-            for connection in self._sessions.all
-            if connection.state > states.ANONYMOUS
+            for connection in self._connections
+            if connection.state > states.NEW
             and connection.username.upper() != call.spared
             and call.account.upper() in (EVERYONE, connection.username.upper())
         ]
         for connection in victims:
-            connection.wire.abort()
-            self._sessions.close(connection)
-        self._flush()
+            connection.soup.transport.abort()
+            connection.close(b"")
         return Dropped(len(victims))
 
     def delay_replies(self, call: DelayReplies) -> None:
@@ -43,18 +39,18 @@ class Faults:
             self._delays_s.clear()
             self._delays_s[call.spared] = 0
         self._delays_s[call.account.upper()] = call.ms / 1000
-        for connection in self._sessions.all:
+        for connection in self._connections:
             self.watch(connection)
-            assert isinstance(connection.wire, _SlowWire)
-            connection.wire.release()
+            assert isinstance(connection.soup.transport, _SlowTransport)
+            connection.soup.transport.release()
 
 
-class _SlowWire:
+class _SlowTransport:
     """Holds writes back, in order. What it holds counts as unsent, so the limit on that bounds it."""
 
     def __init__(self, connection: Connection, delays_s: dict[str, float]) -> None:
         self._connection = connection
-        self._wire = connection.wire
+        self._transport = connection.soup.transport
         self._delays_s = delays_s
         self._held: deque[tuple[float, bytes]] = deque()
         self._held_bytes = 0
@@ -73,32 +69,32 @@ class _SlowWire:
             self._timer.cancel()
             self._timer = None
         delay_s = self._delays_s.get(self._connection.username.upper(), self._delays_s.get(EVERYONE, 0))
-        while self._held and not self._wire.is_closing():
+        while self._held and not self._transport.is_closing():
             if (wait_s := self._held[0][0] + delay_s - time.monotonic()) > 0:
                 self._timer = asyncio.get_running_loop().call_later(max(wait_s, 0.001), self.release)
                 return
             data = self._held.popleft()[1]
             self._held_bytes -= len(data)
-            self._wire.write(data)
+            self._transport.write(data)
         if self._closing:
-            self._wire.close()
+            self._transport.close()
 
     def get_write_buffer_size(self) -> int:
-        return self._wire.get_write_buffer_size() + self._held_bytes
+        return self._transport.get_write_buffer_size() + self._held_bytes
 
     def pause_reading(self) -> None:
-        self._wire.pause_reading()
+        self._transport.pause_reading()
 
     def resume_reading(self) -> None:
-        self._wire.resume_reading()
+        self._transport.resume_reading()
 
     def is_closing(self) -> bool:
-        return self._closing or self._wire.is_closing()
+        return self._closing or self._transport.is_closing()
 
     def close(self) -> None:
         self._closing = True
         self.release()
 
     def abort(self) -> None:
-        self._wire.abort()
+        self._transport.abort()
         self.release()

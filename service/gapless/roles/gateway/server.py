@@ -7,22 +7,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import cast
 
-from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
-from gapless.domain.states import Position
-from gapless.entry import connection as states
-from gapless.entry.connection import Connection
+from gapless.entry.fast_forward import bad_reply
+from gapless.entry.gateway import Gateway
+from gapless.entry.partition import Partition
+from gapless.entry.services import Reader, Snapshots
+from gapless.entry.session import Ending, Session
 from gapless.errors import Refusal
-from gapless.ports.ouch.core import Gateway
+from gapless.ports.ouch.connection import Connection
+from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.control import Control
+from gapless.roles.gateway.faults import Faults
 from gapless.roles.gateway.metrics import add_metrics
 from gapless.rpc.accounts import AccountsClient, Login
-from gapless.rpc.archiver import AccountPage, GetAccountPage, Locate, Location, archiver_client
+from gapless.rpc.archiver import GetAccountPage, Locate, archiver_client
 from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
 from gapless.stream import names
-from gapless_protocol import codes
+from gapless.stream.follower import Follower
 
 TIMER_S = 0.1
 RETRY_S = 0.1
@@ -33,15 +36,13 @@ class Server(ABC):
         settings = role.home.settings
         self.role = role
         ledger.reserve_orders(settings.reserve_orders)
-        self.core = Gateway(ledger, names.new_source(secrets.randbelow), self, settings.gateway)
-        self.core.partition_port_step = settings.partition_port_step
-        self.control = Control(self.core, self.flush)
-        self.joined = self.control.expect(1)
+        self._joined = asyncio.Event()
+        source = names.new_source(secrets.randbelow)
+        self.core = Partition(ledger, source, self, settings.gateway, lambda answer: self._joined.set())
         self._accounts = AccountsClient(role.home)
         self._archiver = archiver_client(role.home)
         self._send_scheduled = False
         self.metrics = role.serve_metrics(settings.gateway.metrics)
-        add_metrics(self.metrics, self.core)
 
     @abstractmethod
     def send_commands(self) -> None: ...
@@ -52,14 +53,17 @@ class Server(ABC):
 
     async def join(self) -> None:
         self.flush()
-        await self.joined
+        await self._joined.wait()
 
-    async def open(self) -> None:
-        role, settings = self.role, self.role.home.settings.gateway
-        tls = role.tls(settings.tls_certificate, settings.tls_key)
-        await self.control.serve(role)
-        await role.listen(settings.listen, lambda: _Client(self), tls)
-        role.every(TIMER_S, self._on_timer)
+    async def serve(self, gateway: Gateway, follower: Follower | None) -> None:
+        role, settings = self.role, self.role.home.settings
+        port = OuchPort(gateway, self.core, settings.partition_port_step)
+        add_metrics(self.metrics, port)
+        tls = role.tls(settings.gateway.tls_certificate, settings.gateway.tls_key)
+        control = Control(gateway, port, self._accounts, follower)
+        await control.serve(role)
+        await role.listen(settings.gateway.listen, lambda: _Client(self, port, control.faults), tls)
+        role.every(TIMER_S, lambda: self._on_timer(gateway))
 
     def flush(self) -> None:
         self.core.flush(time.monotonic_ns())
@@ -71,72 +75,57 @@ class Server(ABC):
             self._send_scheduled = True
             self.role.loop.call_soon(self._send)
 
-    def ask_accounts(self, connection: Connection, username: str, password: str) -> None:
-        self.role.spawn(self._ask_accounts(connection, username, password))
+    def call_soon(self, work: Callable[[], None]) -> None:
+        self.role.loop.call_soon(work)
+        self.role.loop.call_soon(self.flush)
 
-    def load_later(self, connection: Connection, position: Position, state: bytes, at: int) -> None:
-        def load() -> None:
+    def authenticate(
+        self, session: Session, password: str, admit: Callable[[Snapshots], None], refuse: Callable[[Ending, str], None]
+    ) -> None:
+        async def ask() -> None:
+            settings = self.role.home.settings
+            login = Login(session.username, password, session.peer.rpartition(":")[0])
             try:
-                self.core.on_snapshot(connection, position, state, at)
-            except snapshot.SnapshotError as error:
-                self._refuse_bad_reply(connection, error)
+                result = await self._accounts.call(login, settings.gateway.login_timeout_ms / 1000)
+                if result.denied:
+                    refuse(Ending.DENIED, result.denied)
+                else:
+                    admit(result.snapshots(settings.partitions))
+            except BadReplyError as error:
+                refuse(Ending.UNAVAILABLE, bad_reply(error))
+            except Refusal as refusal:
+                log.warning("account service failed", cause=str(refusal))
+                refuse(Ending.UNAVAILABLE, "the account service is not available")
             self.flush()
 
-        self.role.loop.call_soon(load)
+        self.role.spawn(ask())
 
-    def locate(self, connection: Connection, account: int, session: str, message: int) -> None:
-        def then(found: Location) -> None:
-            self.core.on_located(connection, found.after_seq, found.sent)
+    def locate(
+        self, reader: Reader, account: int, session: str, message: int, then: Callable[[int, int], None]
+    ) -> None:
+        call = Locate(account, session, message)
+        self.role.spawn(self._ask_archiver(reader, call, lambda found: then(found.after_seq, found.sent)))
 
-        self.role.spawn(self._ask_archiver(connection, Locate(account, session, message), then))
+    def fetch_account_page(self, reader: Reader, account: int, after_seq: int, last_seq: int) -> None:
+        call = GetAccountPage(account, after_seq, last_seq)
+        self.role.spawn(self._ask_archiver(reader, call, lambda page: reader.on_page(page.blob, page.through_seq)))
 
-    def fetch_account_page(self, connection: Connection, account: int, after_seq: int, last_seq: int) -> None:
-        def then(page: AccountPage) -> None:
-            self.core.on_account_page(connection, page.blob, page.through_seq)
-
-        self.role.spawn(self._ask_archiver(connection, GetAccountPage(account, after_seq, last_seq), then))
-
-    def answered(self, number: int, report: bytes) -> None:
-        self.control.on_answer(number, report)
-
-    def log(self, event: str, connection: Connection, cause: str) -> None:
-        log.warning(event, peer=connection.peer, account=connection.username, cause=cause)
+    def log(self, event: str, peer: str, account: str, cause: str) -> None:
+        log.warning(event, peer=peer, account=account, cause=cause)
 
     def _send(self) -> None:
         self._send_scheduled = False
         self.send_commands()
 
-    def _on_timer(self) -> None:
+    def _on_timer(self, gateway: Gateway) -> None:
         if self.core.ledger.partitions > self.role.home.settings.partitions:
             raise RebuildError("the exchange has gained partitions")
         self.core.on_timer(time.monotonic_ns())
-        if self.control.tenancies is not None:
-            self.control.tenancies.on_timer(time.monotonic_ns())
+        gateway.on_timer(time.monotonic_ns())
         self.flush()
 
-    async def _ask_accounts(self, connection: Connection, username: str, password: str) -> None:
-        timeout_s = self.role.home.settings.gateway.login_timeout_ms / 1000
-        peer = connection.peer.rpartition(":")[0]
-        try:
-            result = await self._accounts.call(Login(username, password, peer), timeout_s)
-            if result.denied:
-                self.core.on_refused(connection, codes.NOT_AUTHORIZED, result.denied)
-            elif (tenancies := self.control.tenancies) is None:
-                self.core.on_snapshot(connection, result.position, result.blob)
-            else:
-                tenancies.admit(self.core, connection, result.snapshots(len(tenancies.cores)))
-        except (BadReplyError, snapshot.SnapshotError) as error:
-            self._refuse_bad_reply(connection, error)
-        except Refusal as refusal:
-            log.warning("account service failed", cause=str(refusal))
-            self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the account service is not available")
-        self.flush()
-
-    def _refuse_bad_reply(self, connection: Connection, error: Exception) -> None:
-        self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, f"the account service's reply is bad: {error}")
-
-    async def _ask_archiver(self, connection: Connection, call: Call[Reply], then: Callable[[Reply], None]) -> None:
-        while connection.state != states.CLOSED:
+    async def _ask_archiver(self, reader: Reader, call: Call[Reply], then: Callable[[Reply], None]) -> None:
+        while reader.is_waiting():
             try:
                 then(await self._archiver.call(call))
             except UnreachableError:
@@ -144,38 +133,36 @@ class Server(ABC):
                 continue
             except Refusal as refusal:
                 log.error("archiver refused", cause=str(refusal))
-                self.core.on_refused(connection, codes.SESSION_UNAVAILABLE, "the messages asked for cannot be read")
+                reader.on_unreadable()
             self.flush()
             return
 
 
 class _Client(asyncio.Protocol):
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, port: OuchPort, faults: Faults) -> None:
         self._server = server
-        self._core = server.core
-        self._connections = server.core.sessions.all
+        self._port = port
+        self._faults = faults
+        self._connections = port.connections.all
         self._read_alone = server.lone_reader()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         host, port = transport.get_extra_info("peername") or ("gone", 0)
-        wire = cast(asyncio.Transport, transport)
-        self._connection = self._core.connect(wire, f"{host}:{port}", time.monotonic_ns())
-        self._server.control.faults.watch(self._connection)
+        self._connection = self._port.connect(cast(asyncio.Transport, transport), f"{host}:{port}", time.monotonic_ns())
+        self._faults.watch(self._connection)
 
     def data_received(self, data: bytes) -> None:
         try:
             if len(self._connections) == 1:
                 self._read_alone(self._connection, data)
             else:
-                self._core.on_data(self._connection, data, time.monotonic_ns())
+                self._connection.on_data(data, time.monotonic_ns())
                 self._server.send_soon()
         except Exception as error:
             self._server.role.stop(error)
 
     def resume_writing(self) -> None:
-        self._core.on_writable(self._connection)
-        self._server.role.loop.call_soon(self._server.flush)
+        self._server.call_soon(self._connection.on_writable)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._core.on_closed(self._connection)
-        self._server.send_soon()
+        self._connection.on_closed()

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 
 from gapless.domain.ledger import Ledger
-from gapless.entry.connection import Connection
-from gapless.entry.tenancies import Tenancies
+from gapless.entry.gateway import Gateway
 from gapless.errors import Refusal
+from gapless.ports.ouch.connection import Connection
 from gapless.roles.gateway.server import Server
 from gapless.runtime.role import RebuildError, Role
 from gapless.stream.command_link import CommandLink
@@ -16,10 +16,9 @@ from gapless.stream.follower import Follower, archiver_client, fetch_ledger
 class LinkedServer(Server):
     def __init__(self, role: Role, ledger: Ledger) -> None:
         super().__init__(role, ledger)
-        follower = Follower(role, self.core, ledger.position(), urgent=True, after_burst=self.flush)
-        follower.add_metrics(self.metrics)
-        self.control.follower = follower
-        self._link = CommandLink(role.home, self.core.outbox, ledger.position, on_linked=follower.seek_engine)
+        self.follower = Follower(role, self.core, ledger.position(), urgent=True, after_burst=self.flush)
+        self.follower.add_metrics(self.metrics)
+        self._link = CommandLink(role.home, self.core.outbox, ledger.position, on_linked=self.follower.seek_engine)
         role.checks.append(self._link.why_not_ready)
         role.spawn(self._keep_linked())
 
@@ -27,10 +26,10 @@ class LinkedServer(Server):
         self._link.flush()
 
     def lone_reader(self) -> Callable[[Connection, bytes], None]:
-        on_data, flush = self.core.on_data, self._link.flush
+        flush = self._link.flush
 
         def read(connection: Connection, data: bytes) -> None:
-            on_data(connection, data, time.monotonic_ns())
+            connection.on_data(data, time.monotonic_ns())
             flush()
 
         return read
@@ -41,20 +40,11 @@ class LinkedServer(Server):
 
 async def start(role: Role) -> None:
     servers = [LinkedServer(view, await _venue(view)) for view in role.each_partition()]
-    if len(servers) > 1:
-        tenancies = Tenancies([server.core for server in servers])
-
-        def flush_all() -> None:
-            for server in servers:
-                role.loop.call_soon(server.flush)
-
-        tenancies.on_work = flush_all
-        for server in servers:
-            server.control.tenancies = tenancies
+    gateway = Gateway([server.core for server in servers])
     for server in servers:
         await server.join()
     for server in servers:
-        await server.open()
+        await server.serve(gateway, server.follower)
     role.serve_orders()
 
 

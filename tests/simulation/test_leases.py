@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from gapless.domain import changes
-from gapless.entry import tenancies
+from gapless.entry import lease
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as framing
@@ -153,7 +153,7 @@ def test_a_login_is_not_refused_along_with_a_withdrawal_that_finds_the_account_o
         part.link.end.arrival_ns = world.now_ns + 50 * MS
     rival.withdraw(changes.Transfer("out", CANCELS_ON_DISCONNECT, 1, -1), lambda report: None)
     world.run_for(20 * MS)
-    assert NAME in rival.tenancies.by_name
+    assert CANCELS_ON_DISCONNECT in rival.gateway.leases
     heard = log_in(rival)
     world.run_for(100 * MS)
     assert framing.header_type(bytes(heard), 0) == codes.LOGIN_ACCEPTED
@@ -171,7 +171,7 @@ def test_a_login_with_the_wrong_session_takes_nothing_from_another_gateway(excha
 
 
 def test_logins_pile_no_more_commands_on_a_stalled_partition_than_there_is_room_for(exchange, monkeypatch):
-    monkeypatch.setattr(tenancies, "MAX_BEFORE_LOGIN", 4)
+    monkeypatch.setattr(lease, "MAX_BEFORE_LOGIN", 4)
     first, second = exchange.venues
     for venue in exchange.venues:
         client_on(venue).kill()
@@ -183,19 +183,17 @@ def test_logins_pile_no_more_commands_on_a_stalled_partition_than_there_is_room_
     assert b"the engine of a partition is not answering" in heard
 
 
-def test_a_second_login_on_an_account_just_lost_leaves_nothing_behind(exchange):
+def test_a_login_on_an_account_just_lost_leaves_nothing_behind(exchange):
     first = exchange.venues[0]
     gateway, world = first.gateways[0], exchange.world
     for venue in exchange.venues:
         client_on(venue).connect = lambda: None
     gateway.link.end.arrival_ns = world.now_ns + 150 * MS  # so that this login stays unconfirmed
-    log_in(gateway)
+    heard = log_in(gateway)
     world.run_for(20 * MS)
     first.gateways[1].parts()[1].link.end.arrival_ns = world.now_ns + 150 * MS  # it takes partition 0 alone
     log_in(first.gateways[1])
-    world.run_for(40 * MS)
-    heard = log_in(gateway)
-    world.run_for(300 * MS)
+    world.run_for(340 * MS)
     assert b"at another gateway" in heard
     assert NAME not in gateway.kept_names()
 
@@ -216,13 +214,6 @@ def test_overlapping_logins_do_not_all_wait_for_one_snapshot_from_the_future(exc
 
 
 def test_the_seeds_catch_a_gateway_that_does_not_ask_again(monkeypatch):
-    confirm = tenancies.Tenancy.on_confirmed
-
-    def skip_second_round(tenancy):
-        if tenancy._answers == len(tenancy._keepers) - 1:
-            tenancy._answers += len(tenancy._keepers)
-        confirm(tenancy)
-
-    monkeypatch.setattr(tenancies.Tenancy, "on_confirmed", skip_second_round)
+    monkeypatch.setattr(lease.Lease, "_ask_again", lease.Lease._become_ready)
     with pytest.raises(ViolationError, match=r"whole account|overdrawn"):
         list(map(simulate_partitions, range(40)))

@@ -7,79 +7,79 @@ from mypy_extensions import i64, u8
 from gapless.domain import kinds
 from gapless.domain.codecs import commands
 from gapless.domain.instrument import Instrument
-from gapless.domain.ledger import Ledger
 from gapless.domain.options import ONLY_AS_DEFAULT, PLAIN, Options, parse_options
 from gapless.domain.order import Order, is_sell
-from gapless.entry import flights
-from gapless.entry.connection import Connection
-from gapless.entry.flights import Flights
-from gapless.entry.pretrade import PreTrade
-from gapless.entry.validation import means_market
+from gapless.entry.partition import Partition
+from gapless.entry.session import Session
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
 from gapless_protocol.intmap import IntMap
+from gapless_protocol.soup_server import ProtocolError
 from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
 
 CHAIN_TAGS: Final = (codes.TAG_FIRM, codes.TAG_GROUP)  # they carry over to a replacement
 CONTROL_TAGS: Final = (codes.TAG_SIDE, codes.TAG_GROUP)
+TAG_USER_REF_INDEX: Final = 28
+OUCH_4_SIZES: Final = frozenset({(b"O", 48), (b"O", 49), (b"U", 47), (b"X", 19), (b"M", 20)})
+LARGEST_SIGNED: Final = (1 << 63) - 1
 
 
-class ProtocolError(Exception):
-    """The client sent something that cannot be read. Its connection closes."""
+class UnanswerableError(Exception):
+    """The message is refused, and OUCH has no Rejected for it. The client is told in a Debug packet."""
+
+
+class OuchSession(Session):
+    def __init__(self, channel: str, peer: str) -> None:
+        super().__init__(channel, peer)
+        self.highest_ref: i64 = 0  # that a command in flight is sure to use up
 
 
 @final
-class Intake:
-    def __init__(self, ledger: Ledger, in_flight: Flights) -> None:
-        self.ledger = ledger
-        self.flights = in_flight
-        self.pretrade = PreTrade(in_flight)
+class Requests:
+    def __init__(self, partition: Partition) -> None:
+        self.ledger = partition.ledger
+        self.in_flight = partition.in_flight
+        self.pretrade = partition.pretrade
         self.order = Order()  # filled anew for each message
         self.known = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
 
-    def take(self, connection: Connection, data: bytes, at: i64, end: i64) -> bool:
+    def take(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         """Takes the message in data[at:end]. Returns False if it must be offered again once answers have come."""
         kind: i64 = data[at]
         if kind == ouch.ENTER:
-            return self._enter(connection, data, at, end)
+            return self._enter(session, data, at, end)
         if kind == ouch.CANCEL:
-            _check_short(data, at, end, ouch.CANCEL_SIZE)
-            self._resize(connection, kinds.CANCEL, ouch.cancel_ref(data, at), ouch.cancel_quantity(data, at), 0)
+            check_short(data, at, end, ouch.CANCEL_SIZE)
+            self._resize(session, kinds.CANCEL, ouch.cancel_ref(data, at), ouch.cancel_quantity(data, at), 0)
         elif kind == ouch.REPLACE:
-            return self._replace(connection, data, at, end)
+            return self._replace(session, data, at, end)
         elif kind == ouch.MODIFY:
-            _check_short(data, at, end, ouch.MODIFY_SIZE)
+            check_short(data, at, end, ouch.MODIFY_SIZE)
             ref, quantity = ouch.modify_ref(data, at), ouch.modify_quantity(data, at)
-            self._resize(connection, kinds.MODIFY, ref, quantity, ouch.modify_side(data, at))
+            self._resize(session, kinds.MODIFY, ref, quantity, ouch.modify_side(data, at))
         elif kind == ouch.QUERY:
-            _check_short(data, at, end, ouch.QUERY_SIZE)
-            self.flights.begin(connection, kinds.QUERY, commands.HEADER_SIZE)
+            check_short(data, at, end, ouch.QUERY_SIZE)
+            self.in_flight.begin(session, kinds.QUERY, commands.HEADER_SIZE)
         elif kind == ouch.MASS_CANCEL:
             options = _options(data, at, end, ouch.MASS_CANCEL_SIZE)
             ref, firm = ouch.mass_cancel_ref(data, at), ouch.mass_cancel_firm(data, at)
-            self._control(connection, kinds.MASS_CANCEL, ref, firm, ouch.mass_cancel_symbol(data, at), options)
+            self._control(session, kinds.MASS_CANCEL, ref, firm, ouch.mass_cancel_symbol(data, at), options)
         elif kind == ouch.DISABLE or kind == ouch.ENABLE:
             options = _options(data, at, end, ouch.DISABLE_SIZE)
             command: i64 = kinds.DISABLE if kind == ouch.DISABLE else kinds.ENABLE
             ref, firm = ouch.disable_ref(data, at), ouch.disable_firm(data, at)
-            self._control(connection, command, ref, firm, BLANK_SYMBOL, options)
-        elif kind == ouch.BALANCE_QUERY or kind == ouch.DIRECTORY_QUERY:
-            _check_short(data, at, end, ouch.BALANCE_QUERY_SIZE)
-            # One at a time, because a reply can be long.
-            if connection.in_flight:
-                return False
-            purpose: i64 = flights.BALANCES if kind == ouch.BALANCE_QUERY else flights.DIRECTORY
-            self.flights.begin(connection, kinds.MARK, commands.HEADER_SIZE, purpose)
+            self._control(session, command, ref, firm, BLANK_SYMBOL, options)
         else:
             raise ProtocolError(f"unknown OUCH message type {data[at : at + 1]!r}")
         return True
 
-    def _enter(self, connection: Connection, data: bytes, at: i64, end: i64) -> bool:
+    def _enter(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         order = self.order
         order.options = _options(data, at, end, ouch.ENTER_SIZE)
         order.key = ouch.enter_ref(data, at)
-        if _is_resend(connection, order.key):
+        if _is_resend(session, order.key):
+            _refuse_other_index(order.options)
             return True
         order.side = ouch.enter_side(data, at)
         order.open = ouch.enter_quantity(data, at)
@@ -92,23 +92,24 @@ class Intake:
         order.client_id = ouch.enter_client_id(data, at)
         instrument = self._instrument(ouch.enter_symbol(data, at))
         if instrument is None:
-            self.pretrade.reject(connection, order.key, 0, rejections.INVALID_SYMBOL, order.client_id)
-        elif not self.pretrade.enter(connection, order, instrument):
+            self.pretrade.reject(session, order.key, 0, rejections.INVALID_SYMBOL, order.client_id)
+        elif not self.pretrade.enter(session, order, instrument):
             return False
-        _use_ref(connection, order.key)
+        _use_ref(session, order.key)
         return True
 
-    def _replace(self, connection: Connection, data: bytes, at: i64, end: i64) -> bool:
+    def _replace(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         order = self.order
         options = _options(data, at, end, ouch.REPLACE_SIZE)
+        _refuse_other_index(options)
         order.key = ouch.replace_ref(data, at)
         old_ref = ouch.replace_old_ref(data, at)
-        old = connection.account.order(old_ref)
-        if _is_resend(connection, order.key):
+        old = session.attachment.account.order(old_ref)
+        if _is_resend(session, order.key):
             return True
         if old is None:
             # A replace names no symbol or side, so one for an order that is still in flight waits for it.
-            return old_ref <= connection.account.last_ref or connection.in_flight == 0
+            return old_ref <= session.attachment.account.last_ref or not self.pretrade.is_busy(session)
         order.options = options if old.options is PLAIN else _with_chain_tags(options, old.options)
         order.side = old.side
         order.open = ouch.replace_quantity(data, at)
@@ -121,14 +122,15 @@ class Intake:
         order.client_id = ouch.replace_client_id(data, at)
         if is_sell(order.options.side) and is_sell(old.side):
             order.side = order.options.side
-        return self.pretrade.replace(connection, order, old, self.ledger.instrument(old.instrument))
+        return self.pretrade.replace(session, order, old, self.ledger.instrument(old.instrument))
 
-    def _resize(self, connection: Connection, kind: i64, ref: i64, quantity: i64, side: i64) -> None:
-        commands.write_resize(self.flights.begin(connection, kind, commands.RESIZE_SIZE), ref, quantity, side)
-        self.pretrade.note_freeing(connection)
+    def _resize(self, session: OuchSession, kind: i64, ref: i64, quantity: i64, side: i64) -> None:
+        commands.write_resize(self.in_flight.begin(session, kind, commands.RESIZE_SIZE), ref, quantity, side)
+        self.pretrade.note_freeing(session)
 
-    def _control(self, connection: Connection, kind: i64, ref: i64, firm: i64, symbol: i64, options: Options) -> None:
-        if _is_resend(connection, ref):
+    def _control(self, session: OuchSession, kind: i64, ref: i64, firm: i64, symbol: i64, options: Options) -> None:
+        if _is_resend(session, ref):
+            _refuse_other_index(options)
             return
         reason = rejections.RESERVED_REF if ref >= codes.FIRST_CARRIED_REF else options.rejection
         if reason == 0 and not _only_narrows(options):
@@ -138,12 +140,12 @@ class Intake:
         if reason == 0 and options.side != 0 and options.side != codes.BUY and not is_sell(options.side):
             reason = rejections.INVALID_SIDE
         if reason:
-            self.pretrade.reject(connection, ref, 0, reason, pack_client_id(""))
+            self.pretrade.reject(session, ref, 0, reason, pack_client_id(""))
         else:
-            out = self.flights.begin(connection, kind, commands.CONTROL_SIZE + len(options.appendage))
+            out = self.in_flight.begin(session, kind, commands.CONTROL_SIZE + len(options.appendage))
             commands.write_control(out, ref, firm, symbol, options.appendage)
-            self.pretrade.note_freeing(connection)
-        _use_ref(connection, ref)
+            self.pretrade.note_freeing(session)
+        _use_ref(session, ref)
 
     def _instrument(self, symbol: i64) -> Instrument | None:
         slot = self.known.find(symbol)
@@ -158,32 +160,57 @@ class Intake:
         return listed
 
 
-def _is_resend(connection: Connection, ref: i64) -> bool:
-    return ref <= connection.highest_ref or ref <= connection.account.last_ref
+def _is_resend(session: OuchSession, ref: i64) -> bool:
+    return ref <= session.highest_ref or ref <= session.attachment.account.last_ref
 
 
-def _use_ref(connection: Connection, ref: i64) -> None:
+def _use_ref(session: OuchSession, ref: i64) -> None:
     if ref < codes.FIRST_CARRIED_REF:
-        connection.highest_ref = ref
+        session.highest_ref = ref
+
+
+def _means_market(price: i64) -> bool:
+    """OUCH names two such prices, and "the maximum integer" without a width."""
+    return (
+        price == codes.MARKET_PRICE
+        or price == 2_000_000_000
+        or price == 0xFFFFFFFF
+        or price == -1
+        or price == LARGEST_SIGNED
+    )
 
 
 def _set_price(order: Order, price: i64) -> None:
     order.price = price
-    order.pricing = kinds.MARKET if means_market(price) else kinds.LIMIT
+    order.pricing = kinds.MARKET if _means_market(price) else kinds.LIMIT
 
 
 def _options(data: bytes, at: i64, end: i64, fixed_size: i64) -> Options:
     """The appendage, whose length is the last fixed field."""
     start = at + fixed_size
     if end < start or start + mold.block_length(data, start - mold.BLOCK_SIZE) != end:
-        raise ProtocolError(f"OUCH message {data[at : at + 1]!r} cannot have {end - at} bytes")
+        cause = f"OUCH message {data[at : at + 1]!r} cannot have {end - at} bytes"
+        if (data[at : at + 1], int(end - at)) in OUCH_4_SIZES:
+            cause += ": that is its size in OUCH 4, and this port speaks OUCH 5.0"
+        raise ProtocolError(cause)
     return PLAIN if start == end else parse_options(data[start:end])
 
 
-def _check_short(data: bytes, at: i64, end: i64, size: i64) -> None:
+def check_short(data: bytes, at: i64, end: i64, size: i64) -> None:
     """These messages may leave out their appendage, and OUCH has no way to reject them."""
-    if end - at != size and _options(data, at, end, size + mold.BLOCK_SIZE).rejection:
-        raise ProtocolError(f"OUCH message {data[at : at + 1]!r} has an option that is not supported")
+    if end - at == size:
+        return
+    options = _options(data, at, end, size + mold.BLOCK_SIZE)
+    _refuse_other_index(options)
+    if options.rejection:
+        tags, reason = list(elements(options.appendage)), rejections.NAMES[options.rejection]
+        raise ProtocolError(f"OUCH message {data[at : at + 1]!r} with tags {tags} is not supported: {reason}")
+
+
+def _refuse_other_index(options: Options) -> None:
+    """Each UserRefIdx numbers its orders anew, so its numbers must not be taken for those of index 0."""
+    if options.rejection and any(elements(options.appendage).get(TAG_USER_REF_INDEX, b"")):
+        raise UnanswerableError("message refused: UserRefIdx (tag 28) is not supported, and must be 0 or absent")
 
 
 def _only_narrows(options: Options) -> bool:

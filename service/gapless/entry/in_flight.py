@@ -1,0 +1,106 @@
+"""Commands in flight, and the funds that each keeps pending until its answer comes."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from gapless.domain.account import Balance
+from gapless.entry.session import Session
+from gapless.runtime import histogram
+from gapless.stream.outbox import Outbox
+from gapless_protocol import mold
+
+MAX_PER_SESSION: Final = 16_384
+MAX_FROM_CLIENTS: Final = 49_152
+MAX_BEFORE_LOGIN: Final = 65_536  # the rest of the ring is for each account's attach and detach
+RING: Final = 131_072
+
+
+@final
+class InFlight:
+    """Answers come in the order of the commands, so a ring indexed by command number holds them."""
+
+    def __init__(self, source: i64) -> None:
+        self.outbox = Outbox(source)
+        self.sessions = vec[Session | None]([None] * RING)
+        self.balances = vec[Balance | None]([None] * RING)
+        self.amounts = vec[i64]([0] * RING)
+        self.read_ns = vec[i64]([0] * RING)
+        self.callbacks: deque[tuple[int, Callable[[bytes], None]]] = deque()
+        self.callback_number: i64 = 0  # of the first of them
+        self.timed_number: i64 = 0
+        self.ack_times = histogram.durations()
+
+    def has_room(self, session: Session) -> bool:
+        return session.in_flight < MAX_PER_SESSION and self.outbox.in_flight() < MAX_FROM_CLIENTS
+
+    def is_unanswered(self, number: i64) -> bool:
+        return number > self.outbox.answered_number
+
+    def begin(self, session: Session, kind: i64, size: i64) -> BytesWriter:
+        """Starts a command for the session's account. The caller writes its body."""
+        attachment = session.attachment
+        attachment.last_number = self.outbox.begin(kind, session.account_number, size)
+        slot = attachment.last_number & (RING - 1)
+        self.sessions[slot] = session
+        self.read_ns[slot] = session.read_ns
+        session.in_flight += 1
+        return self.outbox.out
+
+    def add(self, command: bytes) -> None:
+        """A command of the gateway's own."""
+        self.read_ns[self.outbox.add(command) & (RING - 1)] = 0
+
+    def reserve(self, balance: Balance, amount: i64) -> None:
+        """For the latest command."""
+        slot = self.outbox.last_number & (RING - 1)
+        self.balances[slot] = balance
+        self.amounts[slot] = amount
+        balance.pending += amount
+
+    def when_answered(self, then: Callable[[bytes], None]) -> None:
+        """`then` takes the report that answers the latest command."""
+        self.callbacks.append((int(self.outbox.last_number), then))
+        self.callback_number = self.callbacks[0][0]
+
+    def on_answer(self, number: i64, data: bytes, at: i64) -> None:
+        """Releases what the command kept pending."""
+        if self.outbox.is_second_join(number):
+            return
+        if number != self.outbox.answered_number + 1 or number > self.outbox.last_number:
+            raise ValueError(f"command {number} was answered after command {self.outbox.answered_number}")
+        self.outbox.answered_number = number
+        slot = number & (RING - 1)
+        balance = self.balances[slot]
+        if balance is not None:
+            balance.pending -= self.amounts[slot]
+            self.balances[slot] = None
+        session = self.sessions[slot]
+        if session is not None:
+            self.sessions[slot] = None
+            session.in_flight -= 1
+        if number == self.callback_number:
+            self._call_back(data[at : mold.block_end(data, at)])
+
+    def time_acks(self, now_ns: i64) -> None:
+        """`now_ns` is when the answers so far were ready to be written."""
+        while self.timed_number < self.outbox.answered_number:
+            read_ns = self.read_ns[(self.timed_number + 1) & (RING - 1)]
+            count: i64 = 0
+            while self.timed_number < self.outbox.answered_number:
+                if self.read_ns[(self.timed_number + 1) & (RING - 1)] != read_ns:
+                    break
+                self.timed_number += 1
+                count += 1
+            if read_ns:
+                self.ack_times.observe(now_ns - read_ns, count)
+
+    def _call_back(self, report: bytes) -> None:
+        then = self.callbacks.popleft()[1]
+        if self.callbacks:
+            self.callback_number = self.callbacks[0][0]
+        then(report)

@@ -1,0 +1,216 @@
+"""One gateway holds an account on every partition, so that one balance backs the orders of all its sessions.
+
+Two gateways could each win a different partition and not have heard so yet. So once every attach is answered, the
+lease asks each partition again: of two such rivals, at most one finds that it still has them all.
+
+To lose one partition is to lose all, except at the end of a day. That reaches the partitions one by one, and each
+client is owed its own partition's last reports. A rival needs that partition too, so the funds stay safe meanwhile.
+
+A takeover is no disconnect, but it too reaches the partitions one by one. So under cancel-on-disconnect, what is left
+of the earlier login cancels nothing for as long as a login may take.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from gapless.domain import kinds
+from gapless.domain.account import share_balances, unshare_balances
+from gapless.domain.codecs import reports
+from gapless.entry import session as states
+from gapless.entry.fast_forward import FastForward
+from gapless.entry.in_flight import MAX_BEFORE_LOGIN
+from gapless.entry.partition import Partition
+from gapless.entry.services import Snapshots
+from gapless.entry.session import Attachment, Ending, Session
+from gapless_protocol import notices
+
+SUSPENDED = "the account is suspended"
+PASSWORD_RESET = "the account's password has changed"
+ACCESS_ENDED = "the day or the account's access has ended"
+LOST = "the account was closed, taken or refused on another partition"
+
+
+def login_refusal(first_partition: Partition, session: Session) -> str:
+    """A login that began before a reset may have passed with the old password."""
+    if first_partition.password_reset_seqs.get(session.account_number, 0) > session.login_seq:
+        return PASSWORD_RESET
+    return session.objection()
+
+
+class Lease:
+    def __init__(
+        self, partitions: Sequence[Partition], number: int, if_unowned: bool, on_ended: Callable[["Lease"], None]
+    ) -> None:
+        self.number = number
+        self.sessions: dict[Session, None] = {}  # a dict, for its order
+        self.is_ready = False
+        self.has_ended = False
+        self.if_unowned = if_unowned  # it yields to any gateway that has the account; until it is ready
+        self.day_ended_ns: int | None = None  # on the first partition to do so
+        self.detach_due_ns = 0  # once it has ended
+        self._partitions = partitions
+        self._attachments = [Attachment() for _ in partitions]
+        self._on_ended = on_ended
+        self._answers = 0
+        self._is_taken = False  # by another gateway, on some partition
+        self._ends_as_disconnect = not if_unowned
+        self._superseded_until_ns: dict[Session, int] = {}  # those whose fellow on another partition was displaced
+
+    def acquire(self, snapshots: Snapshots) -> None:
+        # A stalled partition keeps each attempt's attach and detach in flight, and there is room for only so many.
+        if any(partition.outbox.in_flight() >= MAX_BEFORE_LOGIN for partition in self._partitions):
+            self.end(Ending.UNAVAILABLE, "the engine of a partition is not answering")
+        for partition, attachment, (position, state) in zip(
+            self._partitions, self._attachments, snapshots, strict=True
+        ):
+            done = partial(self._on_loaded, partition, attachment)
+            FastForward(partition.updates, attachment, position.seq, state, done).load()
+
+    def add(self, session: Session) -> None:
+        self.sessions[session] = None
+        if self.is_ready:
+            self._admit(session)
+
+    def close(self, session: Session, ending: Ending | None = None, cause: str = "") -> None:
+        """With no `ending`, the session's port closed it, and is not told."""
+        is_disconnect = session.is_client and session.state >= states.CONFIRMING
+        superseded_until_ns = self._superseded_until_ns.get(session, 0)
+        self._remove(session, ending, cause)
+        if is_disconnect and session.attachment.account.spec.cancel_on_disconnect:
+            self._ends_as_disconnect = True
+            if self._now_ns() >= superseded_until_ns:
+                self.end()
+        self._end_if_unused()
+
+    def end(self, ending: Ending = Ending.DISPLACED, cause: str = LOST) -> None:
+        if self.has_ended:
+            return
+        self.has_ended, self.is_ready = True, False
+        self._on_ended(self)
+        for session in list(self.sessions):
+            self._remove(session, ending, notices.LOGGED_IN_ELSEWHERE if self._is_taken else cause)
+        for partition, attachment in zip(self._partitions, self._attachments, strict=True):
+            would_cancel = self._ends_as_disconnect and attachment.account.spec.cancel_on_disconnect
+            # The rival's login may yet fail. A release would then have skipped the cancel, so the attachment stays.
+            if self._is_taken and would_cancel and partition.attachment(self.number) is attachment:
+                self.detach_due_ns = self._login_deadline_ns()
+            else:
+                partition.detach(attachment, self._ends_as_disconnect)
+        unshare_balances([attachment.account for attachment in self._attachments])
+
+    def detach(self) -> None:
+        """From the partitions that no later login has taken."""
+        for partition, attachment in zip(self._partitions, self._attachments, strict=True):
+            partition.detach(attachment, self._ends_as_disconnect)
+
+    def on_lost(self, attachment: Attachment) -> None:
+        index = self._attachments.index(attachment)
+        is_taken = attachment.account.owner != 0
+        self._is_taken |= is_taken
+        for session in [session for session in self.sessions if session.attachment is attachment]:
+            self._remove(session, Ending.DISPLACED, notices.LOGGED_IN_ELSEWHERE if is_taken else ACCESS_ENDED)
+        if self.is_ready and not is_taken and self._is_first_to_end_day(self._partitions[index]):
+            self.is_ready, self.day_ended_ns, self._ends_as_disconnect = False, self._now_ns(), False
+        if self.day_ended_ns is None:
+            self.end()
+        self._end_if_unused()
+
+    def on_password_reset(self) -> None:
+        self.end(Ending.UNAVAILABLE, PASSWORD_RESET)
+
+    def _on_loaded(self, partition: Partition, attachment: Attachment, failure: str) -> None:
+        if failure:
+            self.end(Ending.UNAVAILABLE, failure)
+        elif attachment.account.spec.suspended and not self.if_unowned:
+            self.end(Ending.DENIED, SUSPENDED)
+        else:
+            partition.attach(attachment, self, self.if_unowned, partial(self._on_attached, attachment))
+
+    def _on_attached(self, attachment: Attachment, answer: bytes) -> None:
+        if reports.header_kind(answer, 0) != kinds.ATTACHED:
+            self.end(Ending.DENIED, SUSPENDED)
+            return
+        attachment.is_confirmed = True
+        if self.has_ended or not all(each.is_confirmed for each in self._attachments):
+            return
+        if len(self._partitions) == 1:
+            self._become_ready()
+        else:
+            self._ask_again()
+
+    def _ask_again(self) -> None:
+        for partition, attachment in zip(self._partitions, self._attachments, strict=True):
+            partition.confirm(attachment, self._on_confirmed)
+
+    def _on_confirmed(self, answer: bytes) -> None:
+        self._answers += 1
+        if self._answers == len(self._partitions) and not self.has_ended:
+            self._become_ready()
+
+    def _become_ready(self) -> None:
+        is_alone = len(self._partitions) == 1
+        if not is_alone:
+            share_balances([attachment.account for attachment in self._attachments])
+        self.is_ready, self.if_unowned = True, False
+        for session in list(self.sessions):
+            if session.state == states.WAITING:
+                self._admit(session, is_confirmed=is_alone)
+
+    def _admit(self, session: Session, is_confirmed: bool = False) -> None:
+        attachment = self._attachments[session.partition_index]
+        if session.is_client:
+            if attachment.account.spec.suspended:
+                self.close(session, Ending.DENIED, SUSPENDED)
+                return
+            self._ends_as_disconnect = True
+            self._displace_for(session)
+        session.state, session.attachment = states.CONFIRMING, attachment
+        if is_confirmed or not session.is_client:
+            self._open(session)
+        else:
+            self._partitions[session.partition_index].confirm(attachment, lambda answer: self._open(session))
+
+    def _displace_for(self, session: Session) -> None:
+        fellows = [
+            other
+            for other in self.sessions
+            if session.channel and other.channel == session.channel and other.state >= states.CONFIRMING
+        ]
+        for earlier in [other for other in fellows if other.partition_index == session.partition_index]:
+            if earlier not in self._superseded_until_ns:
+                self._superseded_until_ns = dict.fromkeys(fellows, self._login_deadline_ns())
+            self._remove(earlier, Ending.DISPLACED, notices.LOGGED_IN_AGAIN)
+
+    def _open(self, session: Session) -> None:
+        if session.state != states.CONFIRMING:
+            return
+        if cause := login_refusal(self._partitions[0], session):
+            self.close(session, Ending.UNAVAILABLE, cause)
+            return
+        session.state = states.OPEN
+        session.attachment.sessions.append(session)
+        session.on_opened()
+
+    def _remove(self, session: Session, ending: Ending | None, cause: str) -> None:
+        del self.sessions[session]
+        self._superseded_until_ns.pop(session, None)
+        if session.state == states.OPEN:  # a new list, since a report may be on its way through the old one
+            session.attachment.sessions = [other for other in session.attachment.sessions if other is not session]
+        session.state = states.CLOSED
+        if ending is not None:
+            session.on_ended(ending, cause)
+
+    def _end_if_unused(self) -> None:
+        if not any(session.is_client or self.day_ended_ns is None for session in self.sessions):
+            self.end()
+
+    def _is_first_to_end_day(self, partition: Partition) -> bool:
+        ledger = partition.ledger
+        return not ledger.day_open and all(other.ledger.day <= ledger.day for other in self._partitions)
+
+    def _now_ns(self) -> int:
+        return max(partition.now_ns for partition in self._partitions)
+
+    def _login_deadline_ns(self) -> int:
+        """Of one that has begun by now."""
+        return self._now_ns() + self._partitions[0].settings.login_timeout_ms * 1_000_000

@@ -1,0 +1,175 @@
+"""A gateway's side of one engine: commands go out, and reports are folded and passed to the sessions they concern.
+
+After any call the shell calls `flush`, then sends what the outbox holds.
+"""
+
+from collections.abc import Callable
+from typing import Protocol, final
+
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from gapless.config.settings import GatewaySettings
+from gapless.domain import changes, commands, kinds
+from gapless.domain.codecs import commands as layout
+from gapless.domain.codecs import reports
+from gapless.domain.instrument import Instrument
+from gapless.domain.ledger import Ledger, change_in
+from gapless.entry.fast_forward import UpdateBuffer
+from gapless.entry.in_flight import InFlight
+from gapless.entry.pretrade import SECOND_NS, PreTrade
+from gapless.entry.services import Services
+from gapless.entry.session import Attachment
+from gapless_protocol import mold
+from gapless_protocol.reorder import Sink
+
+
+class Port:
+    """One protocol's sessions on one partition."""
+
+    def flush(self) -> None:
+        """Writes what the sessions have heard, and offers again the requests that had to wait."""
+
+    def on_timer(self) -> None:
+        pass
+
+    def on_listing(self, instrument: Instrument) -> None:
+        """The instrument is new, or its rules have changed."""
+
+
+class Holder(Protocol):
+    """Of an attachment."""
+
+    def on_lost(self, attachment: Attachment) -> None: ...
+    def on_password_reset(self) -> None: ...
+
+
+@final
+class Partition(Sink):
+    def __init__(
+        self,
+        ledger: Ledger,
+        source: i64,
+        services: Services,
+        settings: GatewaySettings,
+        on_joined: Callable[[bytes], None],
+    ) -> None:
+        self.ledger = ledger
+        self.source = source
+        self.services = services
+        self.settings = settings
+        self.in_flight = InFlight(source)
+        self.outbox = self.in_flight.outbox
+        self.pretrade = PreTrade(self.in_flight)
+        self.updates = UpdateBuffer(ledger, services, settings.update_buffer)
+        self.ports: list[Port] = []
+        self.now_ns: i64 = 0
+        self.rejections: dict[int, int] = {}  # by reason
+        self.snapshot_requests: i64 = 0
+        self.replayed_messages: i64 = 0  # to clients that resumed
+        # By account number
+        self.attachments = vec[Attachment | None]()
+        self.holders: dict[int, Holder] = {}
+        self.rate_credits_ns: dict[int, int] = {}  # so that a new login earns no new burst
+        self.password_reset_seqs: dict[int, int] = {}
+        self.in_flight.add(commands.change(changes.Joined("gateway", settings.control)))
+        self.in_flight.when_answered(on_joined)
+
+    def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
+        ledger = self.ledger
+        updates = self.updates
+        ready = start
+        while start < end:
+            if start == ready:
+                ready = ledger.look_ahead(data, start, end)
+            ledger.apply(data, start)
+            updates.put(data, start)
+            if reports.header_source(data, start) == self.source:
+                self.in_flight.on_answer(reports.header_number(data, start), data, start)
+            kind = reports.header_kind(data, start)
+            attachment = self.attachment(reports.header_account(data, start))
+            if attachment is not None:
+                self._tell(attachment, kind, data, start)
+            if kind == kinds.CHANGED:
+                self._on_change(change_in(data, start))
+            if ledger.seq >= updates.wake_seq:
+                updates.wake()
+            start = mold.block_end(data, start)
+
+    def flush(self, now_ns: i64) -> None:
+        self.now_ns = now_ns
+        for port in self.ports:
+            port.flush()
+        self.in_flight.time_acks(now_ns)
+
+    def on_timer(self, now_ns: i64) -> None:
+        self.now_ns = now_ns
+        self.updates.forget_closed()
+        for port in self.ports:
+            port.on_timer()
+
+    def attachment(self, account: i64) -> Attachment | None:
+        return self.attachments[account] if account < len(self.attachments) else None
+
+    def attach(self, attachment: Attachment, holder: Holder, if_unowned: bool, then: Callable[[bytes], None]) -> None:
+        """From here on the ledger follows the account."""
+        number = attachment.account.number
+        earlier = self.attachment(number)
+        if earlier is not None:
+            self._forget(earlier)
+        while len(self.attachments) <= number:
+            self.attachments = append(self.attachments, None)
+        self.attachments[number] = attachment
+        self.holders[number] = holder
+        self.ledger.put_account(number, attachment.account)
+        attachment.rate_credit_ns = self.rate_credits_ns.get(number, self.now_ns - SECOND_NS)
+        out = BytesWriter()
+        commands.begin(out, kinds.ATTACH, number, layout.ATTACH_SIZE)
+        layout.write_attach(out, int(self.settings.start_of_day_event), int(if_unowned))
+        self._send(out.getvalue())
+        self.in_flight.when_answered(then)
+
+    def confirm(self, attachment: Attachment, then: Callable[[bytes], None]) -> None:
+        """By the time of the answer, an earlier loss of the account has been heard."""
+        self._send(commands.bare(kinds.MARK, attachment.account.number))
+        self.in_flight.when_answered(then)
+
+    def detach(self, attachment: Attachment, is_disconnect: bool) -> None:
+        number = attachment.account.number
+        if self.attachment(number) is attachment:
+            self._forget(attachment)
+            self._send(commands.bare(kinds.DETACH if is_disconnect else kinds.RELEASE, number))
+        attachment.is_closed = True
+
+    def _send(self, command: bytes) -> None:
+        self.in_flight.add(command)
+        self.services.send_soon()
+
+    def _forget(self, attachment: Attachment) -> Holder:
+        number = attachment.account.number
+        if attachment.account.max_rate:
+            self.rate_credits_ns[number] = attachment.rate_credit_ns
+        attachment.is_closed = True
+        self.attachments[number] = None
+        self.ledger.put_account(number, None)
+        return self.holders.pop(number)
+
+    def _tell(self, attachment: Attachment, kind: i64, data: bytes, at: i64) -> None:
+        if kinds.is_for_client(kind):
+            for session in attachment.sessions:
+                session.on_report(kind, data, at)
+            if kind == kinds.REJECTED and len(attachment.sessions):
+                reason = int(reports.rejected_reason(data, at))
+                self.rejections[reason] = self.rejections.get(reason, 0) + 1
+        elif attachment.is_confirmed and attachment.account.owner != self.source:
+            self._forget(attachment).on_lost(attachment)
+
+    def _on_change(self, change: changes.Change) -> None:
+        if isinstance(change, changes.InstrumentSet) and change.listed:
+            for port in self.ports:
+                port.on_listing(self.ledger.instrument(change.instrument))
+        elif isinstance(change, changes.Noted) and change.ends_sessions is True:
+            self.password_reset_seqs[change.account] = self.ledger.seq
+            if change.account in self.holders:
+                self.holders[change.account].on_password_reset()

@@ -1,0 +1,76 @@
+"""A client's session, and the state that an account's sessions on one partition share."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from gapless.domain.account import Account
+
+# A session's states, in order
+CLOSED: Final = -1
+NEW: Final = 0
+AUTHENTICATING: Final = 1
+WAITING: Final = 2  # for the stream to reach its snapshot, and then for the lease
+CONFIRMING: Final = 3  # the account's earlier commands are answered first
+OPEN: Final = 4
+
+
+class Ending(Enum):
+    """Why the gateway ended a session."""
+
+    DENIED = auto()
+    UNAVAILABLE = auto()  # another login may succeed
+    DISPLACED = auto()  # by another login, or because the lease was lost
+
+
+@final
+class Attachment:
+    """This gateway's claim on an account on one partition. The account's balances count its pending funds."""
+
+    def __init__(self) -> None:
+        self.account = Account(0)
+        self.is_confirmed = False  # the engine has answered the attach
+        self.is_closed = False
+        self.sessions: list[Session] = []  # the open ones
+        # The numbers of its latest commands. One is in flight while its number is above the last one answered.
+        self.last_number: i64 = 0
+        self.freeing_number: i64 = 0  # may free funds
+        self.overreserving_number: i64 = 0  # reserves more than it may need
+        self.rate_credit_ns: i64 = 0  # the time from which unused message rate has accrued
+
+
+UNATTACHED: Final = Attachment()
+
+
+class Session:
+    """A port subclasses this. An account has many sessions, but only one for each partition and named `channel`."""
+
+    def __init__(self, channel: str, peer: str) -> None:
+        self.channel = channel
+        self.peer = peer
+        self.username = ""
+        self.is_client = True  # a client takes its account from another gateway, and its end is a disconnect
+        self.state: i64 = NEW
+        self.partition_index: i64 = 0
+        self.account_number: i64 = 0
+        self.attachment = UNATTACHED
+        self.login_ns: i64 = 0
+        self.login_seq: i64 = 0  # partition 0's last report when the login began
+        self.read_ns: i64 = 0  # when its latest requests arrived
+        self.in_flight: i64 = 0
+
+    def objection(self) -> str:
+        """The port's own reason to refuse the login. Asked before any takeover, and again at the end."""
+        return ""
+
+    def on_opened(self) -> None:
+        """The ledger is at the report that confirmed the login, and the account's earlier commands are answered."""
+
+    def on_report(self, kind: i64, data: bytes, at: i64) -> None:
+        """Each of the account's reports that a client hears, whichever session caused it."""
+
+    def on_ended(self, ending: Ending, cause: str) -> None:
+        """The gateway has closed the session."""
