@@ -14,6 +14,7 @@ from hdrh.histogram import HdrHistogram
 from bench import Row
 from gapless.domain import changes
 from gapless.domain.ledger import Ledger
+from gapless.journal.disk import Directory
 from gapless.roles.feed.addresses import reader_addresses
 from gapless.roles.feed.market import Market, Progress
 from gapless.roles.feed.mold_server import Sender
@@ -53,14 +54,14 @@ def translation(venue, directory):
     reports = b"".join(venue.reports)
 
     def work():
-        market, sender, at = Market(directory, Ledger(), Progress()), Sender(lambda datagram: None), 0
+        market, sender, at = Market(Directory(directory), Ledger(), Progress()), Sender(lambda datagram: None), 0
         market.on_messages = lambda store, blocks, count: sender.publish(store, blocks, count, 0)
         while at < len(reports):
             end, _ = mold.fit_blocks(reports, at, min(len(reports), at + BURST_BYTES), BURST_BYTES)
             market.translator.deliver(reports, at, end, market.ledger.seq + 1)
             market.translator.flush()
             at = end
-        assert market.books.seq == market.store.count
+        assert market.update_books().seq == market.store.count
         market.close()
         for path in market.store.paths:
             path.unlink()

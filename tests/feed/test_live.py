@@ -117,7 +117,14 @@ async def test_each_way_of_reading_gives_the_recorded_bytes_across_a_gap_and_a_n
         control.close()
         first = by_mold.session
         venue.exchange.api("POST", "/v1/day/end", {})
-        venue.exchange.api("POST", "/v1/day/start", {})
+        async with FeedReader(venue.only("soup", "glimpse")) as overnight, asyncio.timeout(30):
+            for following in (by_mold, by_soup):
+                await following.until(lambda following=following: following.books.event == ord("C"))
+            for following in (by_mold, by_soup, overnight):
+                await following.until(lambda following=following: following.books.get("AAPL"))
+                assert await venue.reaches_the_engine(following)
+            venue.exchange.api("POST", "/v1/day/start", {})
+            await overnight.until(lambda: overnight.live and overnight.session != first)
         for following, recorder in zip((by_mold, by_soup), heard, strict=True):
             await following.until(lambda following=following: following.session not in ("", first))
             assert await venue.reaches_the_engine(following)
@@ -370,7 +377,6 @@ def test_tail_prints_and_records(venue, tmp_path):
     eventually(lambda: day.exists() and day.stat().st_size)
     assert tail(venue.exchange.path, "--book").split() == ["AAPL", "trading", "bid", "99.50", "200", "in", "1"]
     venue.exchange.api("POST", "/v1/day/end", {})
-    venue.exchange.api("POST", "/v1/day/start", {})
     assert recorder.wait(30) == 0
     assert files.read_books(day).event == ord("C")
     assert day.read_bytes() in [path.read_bytes() for path in venue.directory.glob("*.itch")]

@@ -46,8 +46,17 @@ def test_only_allowed_networks_are_answered_and_each_address_only_so_often(venue
 
     assert answers([("198.51.100.1", 9)] * 5, 0) == 0
     assert answers([("192.0.2.1", port) for port in range(50)], 0) == 10
-    assert answers([LOCAL] * 50 + [("127.0.0.1", 4001), ("192.0.2.2", 9)], 0.05) == 12
-    assert answers([("192.0.2.1", 9)], 0.1) == 1
+    assert answers([LOCAL] * 101 + [("127.0.0.1", 4001), ("192.0.2.2", 9)], 0.05) == 102
+    assert [len(rewinder.answer_delayed(now_s)) for now_s in (0.09, 0.1, 0.25, 0.4, 0.55, 0.7)] == [
+        0,
+        11,
+        10,
+        10,
+        10,
+        0,
+    ]
+    answers([("192.0.2.1", 9)] * 1000, 1)
+    assert (len(rewinder.delayed), rewinder.outcomes["throttled"]) == (256, 734)
 
 
 def test_dropped_messages_leave_a_gap_that_a_heartbeat_shows(venue):

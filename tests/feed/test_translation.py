@@ -1,7 +1,9 @@
+import msgspec
 import pytest
 
 from gapless.domain import changes, snapshot
 from gapless.domain.ledger import Ledger
+from gapless.journal.disk import Directory
 from gapless.roles.feed.market import Market, Progress
 from gapless_protocol import codes, mold
 from gapless_protocol.codecs import itch
@@ -34,10 +36,10 @@ def test_the_public_book_is_the_engines_visible_one_after_every_command(tmp_path
         venue.trade_at_random(1)
         if step == 700:
             venue.next_day("SESSION002")
-        assert venue.agrees_with(venue.market.books)
+        assert venue.agrees_with(venue.market.update_books())
     for locate in (1, 2):
         traded = venue.ledger.instrument(locate)
-        assert venue.market.books.book(locate).trading.volume == traded.volume > 0
+        assert venue.market.update_books().book(locate).trading.volume == traded.volume > 0
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,10 +55,11 @@ def test_snapshots_and_lookups_show_the_engines_state(tmp_path, seed):
         books.load("", blocks[:end], 0)
         assert venue.agrees_with(books)
         for locate, symbol in enumerate(SYMBOLS, 1):
-            found, live = look_up(venue, symbol), venue.market.books.get(symbol)
+            found, live = look_up(venue, symbol), venue.market.update_books().get(symbol)
             assert (found.phase, found.auction) == (live.phase, live.auction)
             assert found.phase == books.get(symbol).phase
             providers = venue.ledger.instrument(locate).spec.providers
+            providers = providers if len(providers) > 1 else ()
             theirs = {order.id for number in providers for order in venue.ledger.account(number).open_orders()}
             for rungs, side in zip((found.bids, found.asks), venue.visible(locate), strict=True):
                 assert list(rungs) == [
@@ -74,14 +77,14 @@ def test_a_restart_at_any_report_gives_the_same_bytes(tmp_path):
     venue.next_day("SESSION002")
     venue.trade_at_random(500)
     reports = b"".join(venue.reports)
-    market = Market(tmp_path / "again", Ledger(), Progress())
+    market = Market(Directory(tmp_path / "again"), Ledger(), Progress())
     for seq, at in enumerate(messages.starts(reports), 1):
         market.translator.deliver(reports, at, mold.block_end(reports, at), seq)
-        if seq % 7 == 0:
+        if seq % 7 == 0 or not market.ledger.day_open:
             progress = market.progress()
             market.store.append(b"\x00\x01?", 1)  # written after the checkpoint, so cut again
             market.close()
-            market = Market(tmp_path / "again", snapshot.load(snapshot.dump(market.ledger)), progress)
+            market = Market(Directory(tmp_path / "again"), snapshot.load(snapshot.dump(market.ledger)), progress)
     assert market.progress() == venue.market.progress()
     assert market.depth(pack_symbol("AAPL")) == venue.market.depth(pack_symbol("AAPL"))
     for name in ("SESSION001.itch", "SESSION002.itch", "SESSION002.index256"):
@@ -170,6 +173,36 @@ def test_a_new_day_starts_at_1_with_the_carried_orders_in_priority(venue, tmp_pa
     assert (found.reference.previous_close, found.reference.previous_volume) == (PRICE, 1)
 
 
+def test_market_hours_follow_the_phases_and_the_session_ends_with_the_day(venue):
+    def move(phase):
+        venue.change(changes.PhaseSet(1, phase), changes.PhaseSet(2, phase))
+
+    move("closed")
+    venue.next_day("SESSION002")
+    move("opening")
+    venue.order(2, BUY, 5, PRICE)
+    venue.order(2, BUY, 7, PRICE, UNTIL_CANCELED)
+    for phase in ("trading", "closing", "closed"):
+        move(phase)
+    venue.change(changes.DayEnded())
+    assert venue.market.store.ended
+    venue.change(changes.OrdersCanceled())
+    assert look_up(venue).bids == ()
+    told = "".join(m["code"].lower() if m["type"] == "S" else m["type"] for m in venue.published() if m["type"] != "Q")
+    assert told == "oRRHHs" + "HHAA" + "qHH" + "HH" + "HHm" + "HHeDc"
+
+
+def test_a_session_from_a_checkpoint_without_market_hours_goes_on_as_it_began(venue, tmp_path):
+    saved = msgspec.to_builtins(venue.market.progress())
+    del saved["hours"]
+    assert saved["tape_bytes"]
+    ledger = snapshot.load(snapshot.dump(venue.ledger))
+    venue.market = Market(Directory(tmp_path), ledger, msgspec.convert(saved, Progress))
+    published = since(venue, "code")
+    venue.change(changes.PhaseSet(1, "closed"), changes.PhaseSet(2, "closed"), changes.DayEnded())
+    assert published() == [("H",)] * 4 + [("S", code) for code in "MEC"]
+
+
 def test_a_new_session_within_the_day_keeps_the_days_trades_and_drops_the_old_store(venue):
     venue.order(2, BUY, 5, PRICE)
     venue.order(3, SELL, 2, PRICE)
@@ -185,7 +218,7 @@ def test_a_reply_has_984_bytes_or_1194_with_providers(venue):
     venue.order(2, BUY, 5, PRICE)
     venue.order(3, BUY, 7, PRICE)
     short = depth.encode(venue.market.depth(pack_symbol("AAPL")), 1)
-    venue.change(instrument(1, providers=(3,), par_value=5000, band=100_000), changes.ReferenceSet(1, PRICE + CENT))
+    venue.change(instrument(1, providers=(3, 4), par_value=5000, band=100_000), changes.ReferenceSet(1, PRICE + CENT))
     long = depth.encode(venue.market.depth(pack_symbol("AAPL")), 1)
     assert (len(short), len(long)) == (984, 1194)
     assert lookup.REPLY.parse(long)[4][0].shares == 12
@@ -193,6 +226,8 @@ def test_a_reply_has_984_bytes_or_1194_with_providers(venue):
     assert depth.decode(short).bids == ((PRICE, 12, 2, 0),)
     assert depth.decode(long).bids == ((PRICE, 12, 2, 7),)
     assert depth.decode(long).reference == ("AAPL", "USD", 0, 4, 1, CENT, 5000, PRICE + CENT, 900_100, 1_100_100, 0, 0)
+    venue.change(instrument(1, providers=(3,)))
+    assert (look_up(venue).providers, look_up(venue).bids) == (1, ((PRICE, 12, 2, 0),))
     for size in (0, 983, 985, 1193, 1195):
         with pytest.raises(ValueError, match=f"984 or 1194 bytes, not {size}"):
             depth.decode((long + b"\0")[:size])

@@ -11,6 +11,7 @@ from gapless.domain.codecs import commands as command_codec
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
+from gapless.journal.disk import Directory
 from gapless.roles.feed.market import Market, Progress
 from gapless_protocol import codes
 from gapless_protocol.marketdata import files, messages
@@ -44,7 +45,7 @@ class Venue:
         self.random = random.Random(seed)
         self.ledger = Ledger()
         self.executor = Executor(self.ledger)
-        self.market = directory and Market(directory, Ledger(), Progress())
+        self.market = directory and Market(Directory(directory), Ledger(), Progress())
         if self.market:
             weakref.finalize(self, self.market.close)
         self.reports = []
@@ -56,7 +57,7 @@ class Venue:
             self.change(changes.AccountSet(number, name, self_trade="decrement" if number == 4 else "allow"))
             for asset in (1, 2, 3):
                 self.change(changes.Transfer(f"{name}{asset}", number, asset, 10**16))
-        self.change(instrument(1), instrument(2))
+        self.change(instrument(1), instrument(2), changes.MemoSet("listed", ""))
         self.attach()
 
     def run(self, blocks):

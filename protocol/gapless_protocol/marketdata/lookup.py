@@ -38,6 +38,9 @@ class LookupClient:
     async def lookup(self, symbol: str) -> depth.Depth:
         """Raises UnknownSymbolError, or FeedError if the venue cannot be reached or falls silent."""
         packed = pack_symbol(symbol)
+        if self._task is not None and self._task.done():  # it was cancelled with an earlier event loop
+            self._fail("the lookup's event loop was closed")
+            self._room = asyncio.Semaphore(MAX_IN_FLIGHT)
         async with self._room:
             request_id = self._last_id = (self._last_id + 1) % 2**32
             request = BytesWriter()

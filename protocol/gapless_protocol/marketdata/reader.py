@@ -23,6 +23,8 @@ FAR_BEHIND = 20_000  # messages; beyond it a re-request's one datagram at a time
 STUCK_S = 1.0
 SILENCE_S = 3.0
 RETRY_S = 0.2
+NEXT_SESSION_POLL_S = 0.5
+DAYTIME_EVENTS = kinds.SYSTEM_OPENS, kinds.MARKET_OPENS, kinds.MARKET_CLOSES
 
 
 class FeedReader(Background):
@@ -47,13 +49,12 @@ class FeedReader(Background):
         self.addresses = addresses
         self.books = Books(observer)
         self.order = Reorderer(self.books, 1, RING_MESSAGES)
-        self.session = ""  # empty until joined, and between sessions
+        self.session = ""  # empty until joined; an ended session stays until the next begins
         self._may_glimpse = first_seq is None and bool(addresses.glimpse)
         self._first_seq = None if self._may_glimpse else 1 if first_seq is None else first_seq
         self._past_sessions: deque[str] = deque(maxlen=64)
         self._other_session = ""  # heard on the group
         self._ended = False
-        self._completed_session = ""
         self._current = False
         self._error = ""
         self._heard_s = self._group_heard_s = self._progress_s = time.monotonic()
@@ -125,7 +126,7 @@ class FeedReader(Background):
             if self._first_seq is None:
                 await self._load_snapshot()
             elif self.addresses.soup and self._needs_tcp():
-                await self._read_tcp()
+                await (self._look_for_next_session() if self._is_complete() else self._read_tcp())
             elif self._other_session and (self.order.behind() == 0 or self._is_stuck()):
                 self._leave_session(complete=False)
             else:
@@ -143,6 +144,9 @@ class FeedReader(Background):
             return True
         return self._is_stuck() or self.order.behind() > (FAR_BEHIND if self.addresses.requests else 0)
 
+    def _is_complete(self) -> bool:
+        return self._ended and self.order.behind() == 0
+
     def _group_is_silent(self) -> bool:
         return bool(self.addresses.group) and time.monotonic() - self._group_heard_s >= SILENCE_S
 
@@ -159,13 +163,29 @@ class FeedReader(Background):
         if self.addresses.soup:
             await self._read_tcp()
 
+    async def _look_for_next_session(self) -> None:
+        """Between two days the books stay live for as long as the feed answers that its session is the same."""
+        session, other_session = self.session, self._other_session
+        async with connect(self.addresses.soup, "", 0) as connection:
+            if session != self.session:
+                return
+            if connection.session != session:
+                self._leave_session(complete=True)
+                return
+        if self.books.event in DAYTIME_EVENTS:
+            raise FeedError(f"{connection.address} has ended session {session}, and has no new one")
+        self._error = ""
+        self._offer(b"", 0, self.order.next_seq, 0, is_latest=True)
+        if other_session:  # another venue's, on the same group
+            self._past_sessions.append(other_session)
+            self._other_session = ""
+        await asyncio.sleep(NEXT_SESSION_POLL_S)
+
     async def _read_tcp(self) -> None:
         """Reads until the feed's heartbeat says that nothing is missing, and beyond if the group cannot take over."""
         session = self.session
         wanted = self.order.next_seq if session else self._first_seq or 0
         async with connect(self.addresses.soup, session, wanted) as connection:
-            if not session and connection.session == self._completed_session:
-                raise FeedError(f"{connection.address} has ended session {connection.session}, and has no new one")
             if not session and not self.session and self._first_seq is not None:
                 self._enter_session(connection.session, connection.next_seq)
                 self.books.start(connection.session, connection.next_seq)
@@ -178,7 +198,7 @@ class FeedReader(Background):
                 if self.session != connection.session or self._failure is not None:
                     return
                 if kind == codes.END_OF_SESSION:
-                    self._leave_session(complete=True)
+                    self._ended, self._current = True, self._current and self.books.event not in DAYTIME_EVENTS
                     return
                 if kind == codes.SEQUENCED:
                     self._offer(blocks, 0, seq, connection.next_seq - seq, is_latest=False)
@@ -201,7 +221,6 @@ class FeedReader(Background):
     def _leave_session(self, complete: bool) -> None:
         """The next session is read from its start, unless so much was missed that a snapshot is the shorter way."""
         self._past_sessions.append(self.session)
-        self._completed_session = self.session if complete else ""
         self.session = self._other_session = ""
         self.order.restart(1)
         self._current = self._ended = False
@@ -236,8 +255,12 @@ class FeedReader(Background):
         if is_group:
             self._group_heard_s = time.monotonic()
         if session != self.session:
-            if session in self._past_sessions or count == mold.END_OF_SESSION or self._first_seq is None:
+            if session in self._past_sessions or self._first_seq is None:
                 return
+            if count == mold.END_OF_SESSION and (self.session or self.addresses.soup):
+                return
+            if self._is_complete() and not self.addresses.soup:
+                self._leave_session(complete=True)
             if self.session:
                 self._other_session = session
                 self._wake.set()
@@ -249,5 +272,4 @@ class FeedReader(Background):
         self._offer(datagram, mold_codec.HEADER_SIZE, seq, count, is_latest=True)
         if self.order.behind() == 0:
             self._error = ""
-            if self._ended or self.books.event == kinds.LAST_MESSAGE:
-                self._leave_session(complete=True)
+            self._ended = self._ended or self.books.event == kinds.LAST_MESSAGE

@@ -15,7 +15,7 @@ ADD, REDUCE, DELETE, FILL, HIDDEN_FILL, CROSS, HALT = range(1, 8)
 RESUMED = 1  # the price of a halt's row when trading goes on
 MAX_LINE = 4_096
 MAX_TITLE_LINES = 100
-NUMBER = re.compile(r"-?[0-9][0-9.,]*")
+NUMBER = re.compile(r"-?[0-9][0-9.,eE+]*")
 SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{1,20}[eE]\+?[0-9]{1,2}")
 
 

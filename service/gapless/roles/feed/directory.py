@@ -38,7 +38,7 @@ class FeedDirectory:
             if checkpoint is not None and await can_follow(checkpoint.ledger.position()):
                 try:
                     market = Market(
-                        self.path, checkpoint.ledger, msgspec.json.decode(checkpoint.account_index, type=Progress)
+                        self.disk, checkpoint.ledger, msgspec.json.decode(checkpoint.account_index, type=Progress)
                     )
                 except StoreError as error:
                     cause = str(error)
@@ -48,10 +48,10 @@ class FeedDirectory:
             log.warning("checkpoint discarded", seq=seq, cause=cause)
             self.disk.remove(files.name(seq, files.CHECKPOINT))
             self.disk.sync()
-        return Market(self.path, Ledger(), Progress()) if await can_follow(Position()) else None
+        return Market(self.disk, Ledger(), Progress()) if await can_follow(Position()) else None
 
     def is_due(self, market: Market) -> bool:
-        spacing = max(self.checkpoint_reports, REPORTS_PER_ORDER * market.books.orders.count)
+        spacing = max(self.checkpoint_reports, REPORTS_PER_ORDER * market.update_books().orders.count)
         return market.session != self.saved_session or market.ledger.seq - self.saved_seq >= spacing
 
     async def save(self, market: Market) -> None:

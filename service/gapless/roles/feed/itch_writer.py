@@ -20,6 +20,11 @@ OTHER_ISSUE: Final = 0x51  # Q
 PRODUCTION: Final = 0x50  # P
 WITHIN_ONE_PERCENT: Final = 0x4C  # L
 
+# Where a session stands between its Q and its M
+OUTSIDE_HOURS: Final = 0
+IN_HOURS: Final = 1
+ALL_DAY: Final = 2  # version 0.1.0 began it, so its only M comes when the day ends
+
 
 def public_state(ledger: Ledger, instrument: Instrument) -> tuple[i64, str]:
     """The trading state and its reason. What stops the whole venue overrides the instrument's own phase."""
@@ -41,9 +46,10 @@ def public_state(ledger: Ledger, instrument: Instrument) -> tuple[i64, str]:
 
 @final
 class ItchWriter:
-    def __init__(self, ledger: Ledger, time: i64) -> None:
+    def __init__(self, ledger: Ledger, time: i64, hours: i64) -> None:
         self.ledger = ledger
         self.time = time  # nanoseconds from the venue's midnight
+        self.hours = hours
         self.out = BytesWriter()
         self.count: i64 = 0
 
@@ -61,7 +67,8 @@ class ItchWriter:
         for instrument in self.listed():
             self.action(instrument)
         self.event(kinds.SYSTEM_OPENS)
-        self.event(kinds.MARKET_OPENS)
+        if self.hours != OUTSIDE_HOURS:
+            self.event(kinds.MARKET_OPENS)
         accounts = self.ledger.all_accounts()
         orders = cast("list[Order]", [entry for account in accounts for entry in account.orders.entries()])
         shown = [order for order in orders if order.shown]
@@ -69,7 +76,7 @@ class ItchWriter:
         for order in shown:
             self.add(order.instrument, order.id, order.side, order.shown, order.price)
         if not self.ledger.day_open:
-            self.close_market()
+            self.event(kinds.SYSTEM_CLOSES)
 
     def end_snapshot(self, next_seq: i64) -> None:
         itch.write_snapshot_end(
@@ -80,9 +87,10 @@ class ItchWriter:
     def listed(self) -> list[Instrument]:
         return [instrument for instrument in self.ledger.instruments if instrument.listed]
 
-    def close_market(self) -> None:
-        self.event(kinds.MARKET_CLOSES)
-        self.event(kinds.SYSTEM_CLOSES)
+    def set_hours(self, hours: i64) -> None:
+        if hours != self.hours:
+            self.hours = hours
+            self.event(kinds.MARKET_CLOSES if hours == OUTSIDE_HOURS else kinds.MARKET_OPENS)
 
     def event(self, code: i64) -> None:
         self._begin(kinds.EVENT, 0, itch.EVENT_SIZE)

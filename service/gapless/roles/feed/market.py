@@ -1,13 +1,13 @@
-"""The public market as of the last report: its store, its books, and the answers that they give."""
+"""The public market as of the last report: its messages, its books and its answers. It does no I/O."""
 
 from collections.abc import Callable
-from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
-from gapless.roles.feed.itch_writer import ItchWriter, public_state
+from gapless.journal.storage import Disk
+from gapless.roles.feed.itch_writer import ALL_DAY, ItchWriter, public_state
 from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.translator import Outlet, Translator
 from gapless_protocol import codes
@@ -25,16 +25,17 @@ class Progress(Struct, frozen=True):
 
     session: str = ""
     messages: int = 0
-    tape_bytes: int = 0
+    stored_bytes: int = field(default=0, name="tape_bytes")
     time: int = 0
     trades: dict[int, Trades] = {}  # by locate code
+    hours: int = ALL_DAY
 
 
 class Market(Outlet):
-    def __init__(self, directory: Path, ledger: Ledger, progress: Progress) -> None:
-        self.directory = directory
+    def __init__(self, disk: Disk, ledger: Ledger, progress: Progress) -> None:
+        self.disk = disk
         self.ledger = ledger
-        self.translator = Translator(ledger, self, progress.time)
+        self.translator = Translator(ledger, self, progress.time, progress.hours)
         self._books = Books()
         self._backlog = bytearray()  # in the store, and not yet in the books
         self.stores: dict[str, MessageStore] = {}  # this session's, and the last one's if it ran to its end
@@ -44,7 +45,8 @@ class Market(Outlet):
         )  # once in the store
         self.on_session_end: Callable[[MessageStore], None] = lambda store: None
         if self.session:
-            self.stores[self.session] = MessageStore(directory, self.session, progress.messages, progress.tape_bytes)
+            self.stores[self.session] = MessageStore(disk, self.session, progress.messages, progress.stored_bytes)
+            self.store.ended = self.translator.has_ended()
             self._books.load(self.session, self._describe().take()[0], progress.messages)
             self._restore_trades(progress.trades)
 
@@ -52,37 +54,44 @@ class Market(Outlet):
     def store(self) -> MessageStore:
         return self.stores[self.session]
 
-    @property
-    def books(self) -> Books:
-        """Only lookups and checkpoints read them. Long runs find them in the cache, where each burst would not."""
-        self._catch_up()
+    def update_books(self) -> Books:
+        """Only lookups and checkpoints read the books, so messages wait, and are applied faster in long runs."""
+        if self._backlog:
+            self._books.deliver(bytes(self._backlog), 0, len(self._backlog), self._books.seq + 1)
+            self._backlog.clear()
         return self._books
 
     def begin_session(self, session: str, new_day: bool) -> None:
         trades = {} if new_day else self._all_trades()
-        for name, store in list(self.stores.items()):
-            if name == self.session:
-                store.ended = True
-                self.on_session_end(store)
+        if self.stores:
+            self.end_session()
+        for name in list(self.stores):
             # A session that ends within the day does so because history changed, and its store with it.
             if name != self.session or not new_day:
                 self.stores.pop(name).close()
         self.session = session
-        self.stores[session] = MessageStore(self.directory, session)
-        self.books.start(session, 1)
+        self.stores[session] = MessageStore(self.disk, session)
+        self.update_books().start(session, 1)
         self._restore_trades(trades)
+
+    def end_session(self) -> None:
+        if not self.store.ended:
+            self.store.ended = True
+            self.on_session_end(self.store)
 
     def publish(self, blocks: bytes, count: int) -> None:
         store = self.store
-        store.append(blocks, count)
-        self.on_messages(store, blocks, count)
+        if not store.ended:  # after that, only lookups and snapshots show a change
+            store.append(blocks, count)
+            self.on_messages(store, blocks, count)
         self._backlog += blocks
         if len(self._backlog) >= BACKLOG_BYTES:
-            self._catch_up()
+            self.update_books()
 
     def progress(self) -> Progress:
         self.translator.flush()
-        return Progress(self.session, self.store.count, self.store.size, self.translator.itch.time, self._all_trades())
+        store, itch = self.store, self.translator.itch
+        return Progress(self.session, store.count, store.size, itch.time, self._all_trades(), itch.hours)
 
     def snapshot(self) -> bytes:
         """GLIMPSE's messages, as blocks."""
@@ -97,8 +106,9 @@ class Market(Outlet):
         if instrument is None:
             name = unpack_symbol(symbol)
             return Depth(name if name.isascii() else "", 0, self.session, self.store.count)
-        book = self.books.book(instrument.number)
+        book = self.update_books().book(instrument.number)
         state, reason = public_state(self.ledger, instrument)
+        providers = len(set(instrument.spec.providers))
         return Depth(
             instrument.spec.symbol,
             instrument.number,
@@ -109,22 +119,17 @@ class Market(Outlet):
             self._reference(instrument),
             self._trades(instrument.number),
             Auction() if state == kinds.HALTED else Auction(*instrument.indicative),
-            self._rungs(book.bids, codes.BUY),
-            self._rungs(book.asks, codes.SELL),
-            len(set(instrument.spec.providers)),
+            self._rungs(book.bids, codes.BUY, providers),
+            self._rungs(book.asks, codes.SELL, providers),
+            providers,
         )
 
     def close(self) -> None:
         for store in self.stores.values():
             store.close()
 
-    def _catch_up(self) -> None:
-        if self._backlog:
-            self._books.deliver(bytes(self._backlog), 0, len(self._backlog), self._books.seq + 1)
-            self._backlog.clear()
-
     def _describe(self) -> ItchWriter:
-        writer = ItchWriter(self.ledger, self.translator.itch.time)
+        writer = ItchWriter(self.ledger, self.translator.itch.time, self.translator.itch.hours)
         writer.describe_venue()
         return writer
 
@@ -147,18 +152,20 @@ class Market(Outlet):
             instrument.previous_volume,
         )
 
-    def _rungs(self, side: Side, code: int) -> tuple[Rung, ...]:
+    def _rungs(self, side: Side, code: int, providers: int) -> tuple[Rung, ...]:
+        if providers < 2:  # a sole provider's quantities would be one account's
+            return tuple(Rung(*level) for level in side.top())
         shown_at, locate = self.translator.providers.shown_at, side.book.locate
         return tuple(Rung(price, shares, orders, shown_at(locate, code, price)) for price, shares, orders in side.top())
 
     def _trades(self, locate: int) -> Trades:
-        trading = self.books.book(locate).trading
+        trading = self.update_books().book(locate).trading
         return Trades(*(getattr(trading, name) for name in Trades._fields))
 
     def _all_trades(self) -> dict[int, Trades]:
-        return {book.locate: self._trades(book.locate) for book in self.books.located if book.trading.volume}
+        return {book.locate: self._trades(book.locate) for book in self.update_books().located if book.trading.volume}
 
     def _restore_trades(self, saved: dict[int, Trades]) -> None:
         for locate, trades in saved.items():
             for name, value in trades._asdict().items():
-                setattr(self.books.book(locate).trading, name, value)
+                setattr(self.update_books().book(locate).trading, name, value)

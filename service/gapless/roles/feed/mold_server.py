@@ -1,6 +1,6 @@
 """ITCH over MoldUDP64, with no socket and no clock of its own: datagrams, heartbeats and answers to re-requests."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Address, IPv4Network
 
@@ -12,6 +12,9 @@ HEARTBEAT_S = 1.0
 FIRST_HEARTBEAT_S = 0.1  # soon after a burst, in case its last datagram was lost
 WINDOW_S = 0.1
 ASKERS_PER_WINDOW = 1_024
+LOOPBACK_FACTOR = 10  # its source cannot be forged from outside
+MAX_DELAYED = 2_048
+MAX_DELAYED_PER_ASKER = 256
 END_REPEATS = 3
 PAYLOAD_BYTES = mold.ETHERNET_DATAGRAM_BYTES - layout.HEADER_SIZE
 
@@ -37,30 +40,41 @@ class Sender:
     def on_timer(self, store: MessageStore, now_s: float, next_timer_s: float) -> None:
         if next_timer_s > self.heartbeat_due_s:
             self.heartbeat_due_s = now_s + HEARTBEAT_S
-            self.send(mold.header(store.session.encode(), store.count + 1, 0))
+            self.send(mold.header(store.session.encode(), store.count + 1, mold.END_OF_SESSION if store.ended else 0))
 
 
 class Rewinder:
-    """A request's source can be forged, and the answer is 70 times its size. So both who and how often are limited."""
+    """A request's source can be forged, and the answer is 70 times its size. So both who and how often are limited.
+
+    A request past the rate waits for the next window, since some clients wait a second before they ask again.
+    """
 
     def __init__(self, stores: Mapping[str, MessageStore], networks: list[IPv4Network], per_s: int) -> None:
         self.stores = stores
         self.networks = networks
         self.allowance = max(1, int(per_s * WINDOW_S))
-        self.outcomes = dict.fromkeys(("answered", "malformed", "forbidden", "throttled", "unknown"), 0)
-        self._window_end_s = 0.0
+        self.outcomes = dict.fromkeys(("answered", "delayed", "malformed", "forbidden", "throttled", "unknown"), 0)
+        self.window_end_s = 0.0
+        self.delayed: deque[tuple[bytes, tuple[str, int]]] = deque()
         self._asked: Counter[tuple[str, int]] = Counter()
 
     def answer(self, request: bytes, source: tuple[str, int], now_s: float) -> bytes:
-        """Empty for no answer: MoldUDP64 has no way to refuse."""
+        """Empty for no answer now: MoldUDP64 has no way to refuse."""
         outcome = "malformed" if len(request) != layout.HEADER_SIZE else self._objection(source, now_s)
+        if outcome == "delayed":
+            self.delayed.append((request, source))
         reply = b"" if outcome else self._reply(request)
         self.outcomes[outcome or ("answered" if reply else "unknown")] += 1
         return reply
 
+    def answer_delayed(self, now_s: float) -> list[tuple[bytes, tuple[str, int]]]:
+        """The answers that are due, each with its target."""
+        waiting, self.delayed = self.delayed, deque()
+        return [(reply, source) for request, source in waiting if (reply := self.answer(request, source, now_s))]
+
     def _objection(self, source: tuple[str, int], now_s: float) -> str:
-        if now_s >= self._window_end_s:
-            self._window_end_s = now_s + WINDOW_S
+        if now_s >= self.window_end_s:
+            self.window_end_s = now_s + WINDOW_S
             self._asked.clear()
         host, port = source
         # The readers on this host share an address, so their ports tell them apart.
@@ -72,7 +86,10 @@ class Rewinder:
             if len(self._asked) >= ASKERS_PER_WINDOW:
                 return "throttled"
         self._asked[asker] += 1
-        return "throttled" if self._asked[asker] > self.allowance else ""
+        excess = self._asked[asker] - self.allowance * (LOOPBACK_FACTOR if is_local else 1)
+        if excess <= 0:
+            return ""
+        return "delayed" if excess <= MAX_DELAYED_PER_ASKER and len(self.delayed) < MAX_DELAYED else "throttled"
 
     def _reply(self, request: bytes) -> bytes:
         session = layout.header_session(request, 0)

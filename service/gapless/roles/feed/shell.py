@@ -43,7 +43,7 @@ async def start(role: Role) -> None:
     await follower.caught_up.wait()
     while not market.session:
         await asyncio.sleep(RETRY_S)
-    await Public(role, market, metrics).open()
+    await FeedServer(role, market, metrics).open()
 
 
 async def _open_market(role: Role, directory: FeedDirectory) -> Market:
@@ -59,7 +59,7 @@ async def _open_market(role: Role, directory: FeedDirectory) -> Market:
     market = await directory.resume(can_follow)
     if market is None:
         # The day's messages cannot be made again, so what follows must not go by their session's name.
-        market = Market(directory.path, await fetch_ledger(archiver, partial=False), Progress())
+        market = Market(directory.disk, await fetch_ledger(archiver, partial=False), Progress())
         market.translator.open_session(names.new_session(secrets.randbelow), False)
         await directory.save(market)
         log.warning("new feed session", session=market.session, cause="no checkpoint, and the journal was pruned")
@@ -77,8 +77,8 @@ async def _keep_checkpoints(directory: FeedDirectory, market: Market) -> None:
                 raise Refusal(f"the feed cannot write a checkpoint in {directory.path}: {error.strerror}") from None
 
 
-class Public:
-    """The sockets."""
+class FeedServer:
+    """The public sockets."""
 
     def __init__(self, role: Role, market: Market, metrics: Metrics) -> None:
         self.role = role
@@ -90,10 +90,12 @@ class Public:
         self.snapshots = ports.Snapshots(market)
         self.rewinder = Rewinder(market.stores, settings.networks(), settings.requests_per_s)
         self.sender = Sender(lambda datagram: self._send(self._group_socket, datagram, self._group))
+        self.messages = market.store.count  # scrapes come on another thread, and must not look into the market
         self.datagrams = 0
         self.send_errors = 0
+        self._delay_timer: asyncio.TimerHandle | None = None
         metrics.gauge("sequence", "The last report that this role has applied", lambda: market.ledger.seq)
-        metrics.gauge("feed_messages", "ITCH messages of this session", lambda: market.books.seq)
+        metrics.gauge("feed_messages", "ITCH messages of this session", lambda: self.messages)
         metrics.gauge("feed_readers", "TCP connections", lambda: len(self.registry.readers))
         metrics.counter("feed_dismissed_readers", "TCP connections refused or cut off", lambda: self.registry.dismissed)
         metrics.counter("feed_snapshots", "GLIMPSE snapshots built", lambda: self.snapshots.built)
@@ -138,6 +140,7 @@ class Public:
     def _publish(self, store: MessageStore, blocks: bytes, count: int) -> None:
         if self.has_group:
             self.sender.publish(store, blocks, count, time.monotonic())
+        self.messages = store.count
         self.live.publish(store, blocks)
 
     def _end_session(self, store: MessageStore) -> None:
@@ -152,6 +155,19 @@ class Public:
                 self._send(requests, reply, source)
             elif forbidden != (forbidden := self.rewinder.outcomes["forbidden"]):
                 log.warning("re-request ignored", peer=source[0], cause="it is not in feed.request_networks")
+        self._await_next_window(requests)
+
+    def _answer_delayed(self, requests: socket.socket) -> None:
+        self._delay_timer = None
+        for reply, source in self.rewinder.answer_delayed(time.monotonic()):
+            self._send(requests, reply, source)
+        self._await_next_window(requests)
+
+    def _await_next_window(self, requests: socket.socket) -> None:
+        if self.rewinder.delayed and self._delay_timer is None:
+            # The loop's timers count whole milliseconds, and may come a little early.
+            wait_s = self.rewinder.window_end_s - time.monotonic() + 0.002
+            self._delay_timer = self.role.loop.call_later(wait_s, self._answer_delayed, requests)
 
     def _send(self, sender: socket.socket, datagram: bytes, target: tuple[str, int]) -> None:
         try:

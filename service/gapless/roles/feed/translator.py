@@ -1,4 +1,4 @@
-"""Reports in, ITCH out. Its only state is the ledger, so the same ledger and reports always give the same bytes."""
+"""Reports in, ITCH out. The same reports always give the same bytes."""
 
 from typing import Final, cast, final
 
@@ -10,10 +10,10 @@ from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.domain.order import Order
-from gapless.roles.feed.itch_writer import ItchWriter
+from gapless.roles.feed.itch_writer import ALL_DAY, IN_HOURS, OUTSIDE_HOURS, ItchWriter
 from gapless.roles.feed.providers import Providers
 from gapless_protocol import codes, mold
-from gapless_protocol.marketdata.kinds import LAST_MESSAGE
+from gapless_protocol.marketdata.kinds import LAST_MESSAGE, SYSTEM_CLOSES
 from gapless_protocol.reorder import Sink
 
 DAY_NS: Final = 86_400_000_000_000
@@ -30,14 +30,18 @@ class Outlet:
     def publish(self, blocks: bytes, count: i64) -> None:
         raise NotImplementedError
 
+    def end_session(self) -> None:
+        """What is published from now until the next session belongs to none."""
+
 
 @final
 class Translator(Sink):
-    def __init__(self, ledger: Ledger, outlet: Outlet, time: i64) -> None:
+    def __init__(self, ledger: Ledger, outlet: Outlet, time: i64, hours: i64 = OUTSIDE_HOURS) -> None:
         self.ledger = ledger
         self.outlet = outlet
-        self.itch = ItchWriter(ledger, time)
+        self.itch = ItchWriter(ledger, time, hours)
         self.providers = Providers(ledger)
+        self.expiring = _expiring_orders(ledger)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         if first_seq != self.ledger.seq + 1:
@@ -59,9 +63,22 @@ class Translator(Sink):
 
     def open_session(self, session: str, new_day: bool) -> None:
         self.outlet.begin_session(session, new_day)
+        self.itch.hours = IN_HOURS if self.ledger.day_open and self._is_any_trading() else OUTSIDE_HOURS
+        self.expiring = _expiring_orders(self.ledger)
         self.itch.describe_venue()
         for instrument in self.itch.listed():
             self._repeat_expectation(instrument)
+        self._end_session_if_due()
+
+    def has_ended(self) -> bool:
+        """The day is over, and the orders that expire with it are gone."""
+        return not self.ledger.day_open and self.expiring == 0
+
+    def _end_session_if_due(self) -> None:
+        if self.has_ended():
+            self.itch.event(LAST_MESSAGE)
+            self.flush()
+            self.outlet.end_session()
 
     def _translate(self, data: bytes, at: i64) -> None:
         self.itch.time = (reports.header_time(data, at) + reports.header_zone(data, at) * QUARTER_HOUR_NS) % DAY_NS
@@ -86,18 +103,23 @@ class Translator(Sink):
             self.providers.apply(data, at)
             if kind == kinds.INDICATIVE or kind == kinds.CROSSED:
                 self._auction(kind, data, at)
+            elif self.expiring and kind == kinds.CANCELED:
+                self.expiring -= 1
+                self._end_session_if_due()
 
     def _order(self, data: bytes, at: i64, ref: i64) -> Order | None:
         return cast(Account, self.ledger.account(reports.header_account(data, at))).order(ref)
 
     def _placed(self, data: bytes, at: i64) -> None:
+        fields_at = at + reports.PLACED_SIZE
+        if self.itch.hours == OUTSIDE_HOURS:
+            self._open_market_if_trading(self.ledger.instrument(order_fields.order_instrument(data, fields_at)))
         old_id: i64 = 0
         old_ref = reports.placed_old_ref(data, at)
         if old_ref:
             old = cast(Order, self._order(data, at, old_ref))
             old_id = old.id if old.shown else i64(0)
         self.providers.apply(data, at)
-        fields_at = at + reports.PLACED_SIZE
         order = self._order(data, at, order_fields.order_ref(data, fields_at))
         if order is None or order.shown == 0:
             if old_id:
@@ -145,13 +167,14 @@ class Translator(Sink):
     def _changed(self, data: bytes, at: i64) -> None:
         ledger = self.ledger
         session, mode, known = ledger.session, ledger.venue.mode, len(ledger.instruments)
+        had_ended = self.has_ended()
         ledger.apply(data, at)
         change = change_in(data, at)
         if isinstance(change, changes.InstrumentSet):
             self.providers.designate(ledger.instrument(change.instrument))
         if ledger.session != session:
             new_day = isinstance(change, changes.DayStarted)
-            if new_day:
+            if new_day and not had_ended:
                 self.itch.event(LAST_MESSAGE)
             self.flush()
             self.open_session(ledger.session, new_day)
@@ -159,13 +182,33 @@ class Translator(Sink):
             self.itch.directory(ledger.instrument(change.instrument))
             self.itch.action(ledger.instrument(change.instrument))
         elif isinstance(change, changes.PhaseSet):
+            self._open_market_if_trading(ledger.instrument(change.instrument))
             self.itch.action(ledger.instrument(change.instrument))
+            if change.phase == "closed" and self.itch.hours != ALL_DAY and not self._is_any_trading():
+                self.itch.set_hours(OUTSIDE_HOURS)
+        elif isinstance(change, changes.MemoSet) and known:
+            # An instrument is listed as trading, and may then get another phase. Its memo comes after both.
+            self._open_market_if_trading(ledger.instrument(known))
         elif ledger.venue.mode != mode or isinstance(change, changes.DayEnded):
             for instrument in self.itch.listed():
                 self.itch.action(instrument)
                 self._repeat_expectation(instrument)
             if isinstance(change, changes.DayEnded):
-                self.itch.close_market()
+                self.itch.set_hours(OUTSIDE_HOURS)
+                self.itch.event(SYSTEM_CLOSES)
+                self.expiring = _expiring_orders(ledger)
+                self._end_session_if_due()
+
+    def _open_market_if_trading(self, instrument: Instrument) -> None:
+        if self.itch.hours == OUTSIDE_HOURS and self.ledger.day_open and _is_trading(instrument):
+            self.itch.set_hours(IN_HOURS)
+
+    def _is_any_trading(self) -> bool:
+        # The schedule closes them from the first to the last, so from the end this stops soonest.
+        index: i64 = len(self.ledger.instruments)
+        while index and not _is_trading(self.ledger.instrument(index)):
+            index -= 1
+        return index > 0
 
     def _repeat_expectation(self, instrument: Instrument) -> None:
         """A trading action ends a reader's expected price, so one that still stands is sent again."""
@@ -174,3 +217,16 @@ class Translator(Sink):
 
     def _is_open(self) -> bool:
         return self.ledger.day_open and self.ledger.venue.mode == "open"
+
+
+def _is_trading(instrument: Instrument) -> bool:
+    """A pause and the closing auction fall within market hours too."""
+    phase = instrument.phase
+    return instrument.listed and (phase == kinds.TRADING or phase == kinds.CLOSING or phase == kinds.REOPENING)
+
+
+def _expiring_orders(ledger: Ledger) -> i64:
+    """How many the end of the day has yet to cancel."""
+    if ledger.day_open:
+        return 0
+    return sum(not order.options.until_canceled for each in ledger.all_accounts() for order in each.open_orders())
