@@ -5,8 +5,11 @@ import pytest
 from gapless.config.home import Home
 from gapless.domain import changes
 from gapless.errors import Refusal
-from gapless.journal import files
+from gapless.journal import files, read_only
+from gapless.journal.account_database import Database
 from gapless.journal.pruning import prune
+from gapless.rpc.accounts import Credential
+from gapless.tools.audit.run import audit
 from gapless.tools.backup import back_up
 from tests.feed.venue import BUY, PRICE, SELL
 from tests.journal.venue import ALICE, BOB, Journaled, audited, contents, flip, trade_days
@@ -78,6 +81,55 @@ def test_histories_are_never_mixed(venue, tmp_path):
         back_up(home, copy)
 
 
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_a_rehearsal_cannot_be_backed_up_over_the_backup_that_it_came_from(tmp_path, partitions):
+    live, copy, rehearsal = tmp_path / "live", tmp_path / "copy", tmp_path / "rehearsal"
+    venues = [Journaled(live, partition=number, partitions=partitions) for number in range(partitions)]
+    back_up(Home(live), copy)
+    shutil.copytree(copy, rehearsal)
+    Journaled(rehearsal, seed=1, partition=partitions - 1, partitions=partitions).deposit(ALICE, 1, 5)
+    before = contents(copy)
+    with pytest.raises(Refusal, match="another history"):
+        back_up(Home(rehearsal), copy)
+    assert contents(copy) == before
+    venues[0].deposit(ALICE, 1, 7)
+    assert back_up(Home(live), copy)[0].last_seq == venues[0].ledger.seq
+
+
+@pytest.mark.parametrize("archive_is_used", [False, True])
+def test_a_restored_copy_prunes_into_an_archive_of_its_own(tmp_path, archive_is_used):
+    def pruned_and_audited(venue):
+        trade_days(venue, 2)
+        assert prune(venue.disk.root, 1, archive).segments
+        with read_only.reading(venue.disk.root, archive) as view:
+            found = audit(view)
+        return (found.first_seq, found.ledger.position()) == (1, venue.ledger.position())
+
+    archive = tmp_path / "cold"
+    original = Journaled(tmp_path / "live", archiver={"archive": str(archive)})
+    assert not archive_is_used or pruned_and_audited(original)
+    back_up(Home(original.path), tmp_path / "first")
+    before = contents(archive)
+    first = Journaled(tmp_path / "first", seed=1)
+    first.change(changes.VenueSet())
+    assert pruned_and_audited(first)
+    back_up(Home(first.path), tmp_path / "second")
+    second = Journaled(tmp_path / "second", seed=2)
+    second.change(changes.VenueSet())
+    assert pruned_and_audited(second)
+    assert contents(archive) == before
+    assert all(map(pruned_and_audited, (original, first, second)))
+
+
+def test_a_backup_keeps_a_password_that_is_newer_than_the_source_s(venue, tmp_path):
+    home = Home(venue.path)
+    for credential in (Credential(2, "new"), Credential(1, "replaced")):
+        shutil.rmtree(home.accounts_database.parent, ignore_errors=True)
+        Database(home.accounts_database).store_credentials({"ALICE": credential})
+        back_up(home, tmp_path / "copy")
+    assert Database(Home(tmp_path / "copy").accounts_database).credentials()["ALICE"].hash == "new"
+
+
 def test_only_an_empty_directory_or_a_backup_is_written_to(venue, tmp_path):
     for target in (tmp_path, venue.path, venue.disk.root / "inside"):
         with pytest.raises(Refusal, match="new directory"):
@@ -87,6 +139,7 @@ def test_only_an_empty_directory_or_a_backup_is_written_to(venue, tmp_path):
 
 def test_a_backup_that_met_damage_cannot_be_started_and_goes_on_later(venue, tmp_path):
     copy, damaged = tmp_path / "copy", venue.paths("segment")[2]
+    venue.checkpoint()
     flip(damaged, 300)
     with pytest.raises(files.DamageError):
         back_up(Home(venue.path), copy)

@@ -11,6 +11,8 @@ from gapless.journal import read_only
 from gapless.journal.scan import fold
 from gapless.tools.export import search
 from gapless.tools.export.formats import CsvOutput
+from gapless.tools.export.run import export
+from gapless.tools.export.tables import COLUMNS
 from gapless.tools.export.trace import Tracer
 from tests.feed.venue import BUY, CENT, PRICE, SELL, UNTIL_CANCELED, iceberg, stop
 from tests.journal.venue import ALICE, BOB, USD, Journaled, gapless
@@ -50,6 +52,33 @@ def test_the_tables_add_up_to_the_balances_as_of_any_report(tmp_path):
     assert some
     assert rows(venue, "trades", "--from-seq", early, "--account", "bob") == some
     assert rows(venue, "trades", "--from-seq", trades[-1]["seq"]) == trades[-1:]
+
+
+def test_balances_at_any_report_show_whole_commands_only(tmp_path):
+    venue = Journaled(tmp_path, funds=10**9)
+    for _ in range(3):
+        venue.order(BOB, SELL, 1, PRICE)
+    before = venue.ledger.seq
+    venue.order(ALICE, BUY, 3, PRICE)
+    after = venue.ledger.seq
+    venue.order(BOB, SELL, 1, PRICE)
+    with read_only.reading(venue.disk.root) as disk:
+        for seq in range(before, after + 1):
+            file = io.StringIO()
+            used = export(disk, "balances", CsvOutput(file, COLUMNS["balances"].split()), 0, seq)
+            found = csv.DictReader(io.StringIO(file.getvalue()))
+            assert sum(Decimal(row["total"]) for row in found if row["asset"] == "USD") == 300_000
+            assert used == (after if seq == after else before)
+
+
+def test_an_account_is_found_by_its_id_as_by_its_login(tmp_path):
+    venue = Journaled(tmp_path)
+    venue.order(BOB, SELL, 1, PRICE)
+    venue.order(ALICE, BUY, 1, PRICE)
+    venue.change(changes.AccountSet(BOB, "BOB", external_id="customer-7"))
+    for table in ("trades", "balances"):
+        assert rows(venue, table, "--account", "customer-7") == rows(venue, table, "--account", "bob") != []
+    assert "account BOB" in gapless("trace", venue.path, "--account", "customer-7", "--ref", 1).stdout
 
 
 def test_text_stays_text_in_csv_and_exact_in_json_lines(tmp_path):

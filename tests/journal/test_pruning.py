@@ -42,7 +42,8 @@ def test_what_a_checkpoint_needs_stays_the_feeds_too(venue):
     feed = venue.path / "feed"
     feed.mkdir()
     (feed / files.name(30, files.CHECKPOINT)).touch()
-    assert prune(venue.disk.root, 1, None, feed)[::3] == (0, "the feed's oldest checkpoint")
+    pruned = prune(venue.disk.root, 1, None, feed)
+    assert (pruned.segments, pruned.kept_for, pruned.is_complete) == (0, "the feed's oldest checkpoint", False)
     assert prune(venue.disk.root, 1, None).kept_for == "the oldest checkpoint"
     first, second, *_ = files.numbers(venue.disk, files.SEGMENT)
     assert first <= oldest < second

@@ -1,6 +1,4 @@
 import json
-import shutil
-import signal
 
 import pytest
 
@@ -60,24 +58,6 @@ def test_a_killed_supervisor_leaves_no_orphan(exchange):
     assert len(children) == 4
     exchange.kill("up")
     eventually(lambda: not any(map(is_running, children)))
-
-
-def test_consumers_rebuild_when_the_engine_starts_on_an_empty_journal(make_exchange):
-    exchange = singly(make_exchange())
-    client = exchange.trader("alice", USD=1000)
-    client.send(enter(1, "B", 50, "10"))
-    assert client.read().kind == "A"
-    assert exchange.kill("engine", signal.SIGTERM) == 0
-    shutil.rmtree(exchange.home.journal)
-    exchange.spawn("engine")
-    client.last_words()
-    eventually(lambda: exchange.log().count('"rebuilding"') == 2)
-    exchange.wait_ready(*ROLES)
-    exchange.add_account("alice", USD=10)
-    again = exchange.login("alice")
-    again.send(enter(1, "B", 50, "10"), enter(2, "B", 1, "10"))
-    assert again.session != client.session
-    assert [message.kind for message in again.drain()] == ["J", "A"]
 
 
 def test_the_day_rolls_the_session_and_the_numbers(exchange):

@@ -5,7 +5,7 @@ from gapless.cli import reading
 from gapless.config.home import Home
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.journal import read_only
+from gapless.journal import continuity, read_only
 from gapless.tools import consistent_cut
 from gapless.tools.audit.run import AuditError, audit
 from gapless_protocol.amounts import to_text
@@ -20,9 +20,12 @@ def run(arguments: argparse.Namespace) -> None:
     homes = Home(arguments.directory).each_partition() if arguments.partition is None else [reading.home_of(arguments)]
     if arguments.archive and len(homes) > 1:
         raise Refusal("an archive is one partition's; name that with --partition")
+    sightings = [continuity.sightings(home) for home in homes]
     with contextlib.ExitStack() as stack:
         disks = [stack.enter_context(reading.journal(arguments, home)) for home in homes]
         ledgers = [_audit_one(home, disk, arguments.rematch) for home, disk in zip(homes, disks, strict=True)]
+        for disk, ledger, seen in zip(disks, ledgers, sightings, strict=True):
+            read_only.require_current(disk, ledger, seen)
         if len(homes) < homes[0].settings.partitions:
             print("not checked: overdrafts, which need all partitions")
         elif len(homes) > 1 and (fault := consistent_cut.extend(disks, ledgers, consistent_cut.overdraft)):

@@ -19,11 +19,16 @@ FORMATS = {"csv": CsvOutput, "jsonl": Output}
 def configure(parser: argparse.ArgumentParser) -> None:
     reading.configure(parser)
     parser.add_argument("table", choices=COLUMNS, help="orders are those that are open")
-    parser.add_argument("--seq", type=int, metavar="N", help="as of this report (default: the last)")
+    parser.add_argument(
+        "--seq",
+        type=int,
+        metavar="N",
+        help="as of this report (default: the last)",
+    )
     parser.add_argument(
         "--from-seq", type=int, default=0, metavar="N", help="the first report, for trades or transfers"
     )
-    parser.add_argument("--account", default="", metavar="NAME", help="only this account")
+    parser.add_argument("--account", default="", metavar="NAME", help="only this account, by login or id")
     parser.add_argument("--format", choices=FORMATS, help="default: jsonl for a FILE that ends so, else csv")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
 
@@ -37,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     with reading.journal(arguments) as disk, _opened(path) as file, reading.progress() as progress:
         out = FORMATS[kind](file, COLUMNS[arguments.table].split())
         last_seq = disk.last_seq if arguments.seq is None else arguments.seq
-        export(disk, arguments.table, out, arguments.from_seq, last_seq, arguments.account, progress)
+        last_seq = export(disk, arguments.table, out, arguments.from_seq, last_seq, arguments.account, progress)
         pruned = "" if disk.first_seq() == 1 else f"; those before {disk.first_seq()} were pruned"
     print(f"{out.count} rows, as of report {last_seq}{pruned}", file=sys.stderr)
 

@@ -1,6 +1,8 @@
 import argparse
 from pathlib import Path
 
+import msgspec
+
 from gapless.cli import reading
 from gapless.errors import Refusal
 from gapless.journal.pruning import prune
@@ -13,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--archive", type=Path, metavar="PATH", help="move segments there (default: archiver.archive)")
     where.add_argument("--delete", action="store_true", help="keep no copy")
     parser.add_argument("--dry-run", action="store_true", help="only say what would go")
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,8 +31,12 @@ def run(arguments: argparse.Namespace) -> None:
         pruned = prune(
             home.journal, keep_days, archive, feed, arguments.dry_run, progress, bool(home.settings.cluster.etcd)
         )
+    if arguments.json:
+        print(msgspec.json.encode(pruned).decode())
+        return
+    where = f" in {pruned.archive}" if pruned.archive else ""
     done = "would prune" if arguments.dry_run else "archived" if archive else "deleted"
     print(
-        f"{done} {pruned.segments:,} segments ({pruned.size_bytes / 1e6:,.1f} MB); "
+        f"{done} {pruned.segments:,} segments ({pruned.size_bytes / 1e6:,.1f} MB){where}; "
         f"reports from {pruned.first_kept_seq:,} on stay, for {pruned.kept_for}"
     )

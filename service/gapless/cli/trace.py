@@ -4,6 +4,7 @@ from gapless.cli import reading
 from gapless.errors import Refusal
 from gapless.journal import checkpoints
 from gapless.tools.export import story
+from gapless.tools.export.run import login_of
 from gapless.tools.export.search import search
 from gapless.tools.export.trace import Tracer
 from gapless.tools.export.words import Words
@@ -12,7 +13,7 @@ from gapless_protocol.text import pack_client_id
 
 def configure(parser: argparse.ArgumentParser) -> None:
     reading.configure(parser)
-    parser.add_argument("--account", default="", metavar="NAME", help="its owner; needed with --ref")
+    parser.add_argument("--account", default="", metavar="NAME", help="its owner, by login or id; needed with --ref")
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--ref", type=number, default=0, metavar="N", help="any UserRefNum that it has had")
     which.add_argument("--order", type=number, default=0, metavar="N", help="any order number, as in OUCH and ITCH")
@@ -36,14 +37,11 @@ def run(arguments: argparse.Namespace) -> None:
     with reading.journal(arguments) as disk, reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:
         origin = checkpoints.origin(disk)
         searched = f"reports {origin.seq + 1} to {disk.last_seq}"
-        sought = arguments.account, arguments.ref, arguments.order, client_id, arguments.day
+        sought = login_of(disk, arguments.account), arguments.ref, arguments.order, client_id, arguments.day
         tracer = search(disk, origin, lambda start: Tracer(start, *sought), progress)
-    ledger = tracer.ledger
-    if arguments.account and arguments.account.upper() not in ledger.account_names:
-        raise Refusal(f"there is no account {arguments.account!r}")
     if not tracer.found:
         raise Refusal(f"no such order is in {searched}")
-    words = Words(ledger)
+    words = Words(tracer.ledger)
     for found in tracer.found:
         print(*story.lines(found, words), sep="\n")
     if tracer.left_out:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gapless.config.home import Home
 from gapless.config.settings import roles_to_run
+from gapless.journal import continuity
 from gapless.runtime.child import Child
 from gapless.runtime.log import capture_libraries, log
 
@@ -17,7 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     log.role = "up"
     capture_libraries()
-    asyncio.run(_supervise(Home(arguments.directory)))
+    home = Home(arguments.directory)
+    for each in home.each_partition():
+        continuity.require_present(each)
+    asyncio.run(_supervise(home))
     log.flush()
 
 

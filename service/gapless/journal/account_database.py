@@ -22,13 +22,21 @@ CREATE TABLE checkpoint (
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+STORE_IF_NEWER = """
+INSERT INTO credentials VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE
+SET hash = excluded.hash, changed_ns = excluded.changed_ns
+WHERE (excluded.changed_ns, excluded.hash) > (changed_ns, hash)
+"""
 
 
 class Database:
     """Each call has its own connection, so any thread may make it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read_only: bool = False) -> None:
         self._path = path
+        self._uri = path.absolute().as_uri() + ("?immutable=1&mode=ro" if read_only else "")
+        if read_only:
+            return
         path.parent.mkdir(mode=0o700, exist_ok=True)
         with self._transaction() as connection:
             connection.execute("PRAGMA journal_mode = WAL")
@@ -44,9 +52,10 @@ class Database:
             return {name: Credential(changed_ns, stored) for name, changed_ns, stored in rows}
 
     def store_credentials(self, credentials: Mapping[str, Credential]) -> None:
+        """A newer one that is there already stays."""
         rows = [(name, credential.hash, credential.changed_ns) for name, credential in credentials.items()]
         with self._transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO credentials VALUES (?, ?, ?)", rows)
+            connection.executemany(STORE_IF_NEWER, rows)
 
     def checkpoint(self, partition: int) -> bytes:
         """Empty if there is none, or it is damaged. Part 0 is the checksum."""
@@ -66,7 +75,7 @@ class Database:
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with contextlib.closing(sqlite3.connect(self._path, BUSY_TIMEOUT_S)) as connection, connection:
+            with contextlib.closing(sqlite3.connect(self._uri, BUSY_TIMEOUT_S, uri=True)) as connection, connection:
                 connection.execute("PRAGMA synchronous = FULL")
                 yield connection
         except sqlite3.Error as error:

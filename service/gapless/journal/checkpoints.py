@@ -61,7 +61,9 @@ def each(
             yield checkpoint
 
 
-def newest(disk: Disk, on_damaged: Callable[[str], None], at_most_seq: int | None = None) -> Checkpoint:
+def newest(
+    disk: Disk, on_damaged: Callable[[str], None] = lambda path: None, at_most_seq: int | None = None
+) -> Checkpoint:
     """The newest whole checkpoint, or else the empty ledger that precedes report 1."""
     entries = [entry for entry in reversed(stored(disk)) if at_most_seq is None or entry[0] <= at_most_seq]
     return next(each(disk, entries, on_damaged), Checkpoint(Ledger(), b""))

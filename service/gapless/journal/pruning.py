@@ -5,10 +5,12 @@ import fcntl
 import filecmp
 from bisect import bisect_right
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gapless.domain.ledger import Ledger, concerning
 from gapless.errors import Refusal
+from gapless.journal import archive as archives
 from gapless.journal import checkpoints, files, read_only
 from gapless.journal.disk import Directory, locked
 from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
@@ -19,11 +21,13 @@ KEPT_DAYS = "the days that are kept"
 NO_ACCOUNT = -1  # which only the start of a day concerns
 
 
-class Pruned(NamedTuple):
+class Pruned(Struct):
     segments: int
     size_bytes: int
     first_kept_seq: int
     kept_for: str  # what needs the first segment that stays
+    is_complete: bool  # nothing but the kept days needs it
+    archive: str  # where the segments went
 
 
 def prune(
@@ -47,17 +51,20 @@ def prune(
         first_kept = max((seq for seq in segments if seq <= needs[kept_for]), default=view.first_seq())
         names = [files.name(seq, files.SEGMENT) for seq in segments if seq < first_kept]
         size_bytes = sum((journal / name).stat().st_size for name in names)
+        destination = ""
         if names and not dry_run:
             fold(view, Visitor(ledger), first_kept - 1, progress)
             if archive is not None:
-                _store(disk, [name for _, name in _bases_before(disk, ledger)] + names, Directory(archive))
+                directory = archives.claim(archive, view.last_state())
+                _store(disk, [name for _, name in _bases_before(disk, ledger)] + names, directory)
+                destination = str(directory.root)
             disk.replace(files.name(ledger.seq, files.BASE), checkpoints.encode(ledger, b""))
     if names and not dry_run:
         with read_only.holding(journal, fcntl.LOCK_EX):
             for name in names + [name for _, name in _bases_before(disk, ledger)]:
                 (journal / name).unlink(missing_ok=True)
             disk.sync()
-    return Pruned(len(names), size_bytes, first_kept, kept_for)
+    return Pruned(len(names), size_bytes, first_kept, kept_for, kept_for == KEPT_DAYS, destination)
 
 
 def _needs(view: Disk, feed: Path | None) -> dict[str, int]:
@@ -83,7 +90,6 @@ def _bases_before(disk: Disk, ledger: Ledger) -> list[tuple[int, str]]:
 
 
 def _store(disk: Directory, names: list[str], archive: Directory) -> None:
-    archive.create()
     # A base is of use only at the archive's beginning.
     wanted = (files.SEGMENT,) if files.numbers(archive, files.SEGMENT) else (files.SEGMENT, files.BASE)
     for name in (name for name in names if name.endswith(wanted)):

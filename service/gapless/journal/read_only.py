@@ -10,39 +10,47 @@ from pathlib import Path
 from typing import NoReturn
 
 from gapless.config.home import Home
+from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, checkpoints, files, recovery, storage
+from gapless.journal import archive as archives
+from gapless.journal import backup_ends, checkpoints, continuity, files, recovery, run_state, storage
 from gapless.journal.disk import MARKS_FILE, Directory, PlainFile
+from gapless.journal.scan import Progress, Visitor, fold, quietly
 from gapless.journal.storage import File, Marks
 from gapless.runtime import host
 
 
 class ReadOnlyJournal:
-    """A Disk that only reads. A name is looked for in each directory in turn. History ends at `last_seq`."""
+    """A Disk that only reads, from the journal and then from its archive. History ends at `last_seq`."""
 
-    def __init__(self, journal: Path, archive: Path | None = None, patches: Path | None = None) -> None:
+    def __init__(self, journal: Path) -> None:
         self.journal = journal
         self.last_seq = 0
         self.is_replicated = False
-        self._roots = [root for root in (patches, journal) if root is not None]
         self._archived: dict[str, Path] = {}
-        if archive is not None and archive.exists():
-            # Only what precedes the journal: a restored copy may share an archive that has gone on without it.
+
+    def add_archive(self, archive: Path) -> None:
+        """Takes only what precedes the history so far, since the archive's owner may have gone on without us."""
+        directories = archives.directories_of(archive, self.last_state()) if archives.is_shared(archive) else [archive]
+        for directory in filter(Path.is_dir, directories):
             first_seq = self.first_seq()
             for suffix in (files.SEGMENT, files.BASE):
-                for seq in files.numbers(Directory(archive), suffix):
+                for seq in files.numbers(Directory(directory), suffix):
                     if seq < first_seq:
-                        self._archived[files.name(seq, suffix)] = archive
+                        self._archived[files.name(seq, suffix)] = directory
+
+    def last_state(self, progress: Progress = quietly) -> Ledger:
+        ledger = checkpoints.newest(self, at_most_seq=self.last_seq).ledger
+        return fold(self, Visitor(ledger), self.last_seq, progress)
 
     def first_seq(self) -> int:
         return min(files.numbers(self, files.SEGMENT), default=1)
 
     def names(self) -> list[str]:
-        return list({name for root in self._roots for name in os.listdir(root)} | self._archived.keys())
+        return list({*os.listdir(self.journal), *self._archived})
 
     def path(self, name: str) -> str:
-        found = (root for root in self._roots if name and (root / name).exists())
-        return str(next(found, self._archived.get(name, self.journal)) / name)
+        return str((self.journal if (self.journal / name).exists() else self._archived.get(name, self.journal)) / name)
 
     def open(self, name: str, writable: bool = False, mapped: bool = False) -> File:
         if writable or mapped:
@@ -69,20 +77,28 @@ def reading(journal: Path, archive: Path | None = None, is_replicated: bool = Fa
     """
     require_journal(journal)
     with holding(journal, fcntl.LOCK_SH):
-        view = ReadOnlyJournal(journal, archive)
+        view = ReadOnlyJournal(journal)
         view.is_replicated = is_replicated
         if not is_replicated and not is_locked(journal, "engine"):
             view.last_seq = recovery.stored_end(view, stored_marks(journal))
         if is_locked(journal, "engine") or not view.last_seq:
             view.last_seq = released_seq(view)
+        if archive is not None:
+            view.add_archive(archive)
         yield view
 
 
 @contextlib.contextmanager
 def reading_home(home: Home, archive: Path | None) -> Iterator[ReadOnlyJournal]:
+    continuity.require_present(home)
     with reading(home.journal, archive, bool(home.settings.cluster.etcd)) as view:
         view.last_seq = backup_ends.load(home) or view.last_seq
         yield view
+
+
+def require_current(view: ReadOnlyJournal, ledger: Ledger, sightings: list[continuity.Sighting]) -> None:
+    """Take the sightings before opening the journal, or a running exchange's may be past its end."""
+    continuity.require_current(ledger, run_state.load(view), host.boot_id(), sightings)
 
 
 def released_seq(view: ReadOnlyJournal) -> int:

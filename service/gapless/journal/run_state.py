@@ -26,6 +26,10 @@ class RunState(Struct):
     poisoned_orders: list[bytes] = []  # the orders among them, which a client may send again through a new source
     suspect: tuple[int, int] | None = None  # the command that was running when the last run was killed
 
+    def lost_power(self, boot_id: str) -> bool:
+        """Whether acknowledged reports may have gone with the host's memory."""
+        return self.unsynced_in_boot not in ("", boot_id)
+
 
 def load(disk: Disk) -> RunState:
     if NAME not in disk.names():

@@ -15,6 +15,7 @@ class Page(WithBlob):
 
     head: Position
     lost: str = ""  # why the journal cannot continue from the caller's position
+    is_unexplained: bool = False  # it lacks that position, and no restore, cut or power failure is the reason
 
 
 class GetPage(Call[Page]):

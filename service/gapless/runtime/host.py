@@ -26,6 +26,10 @@ if sys.platform == "linux":
     def sync_data(descriptor: int) -> None:
         os.fdatasync(descriptor)
 
+    def drop_cached(descriptor: int, size: int) -> None:
+        """Frees the clean pages of a file's first bytes."""
+        os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_DONTNEED)
+
     def reserve(descriptor: int, size: int) -> bool:
         """Allocates a file's blocks without writing them; False if the system cannot."""
         os.posix_fallocate(descriptor, 0, size)
@@ -106,6 +110,9 @@ else:
 
     def sync_data(descriptor: int) -> None:
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+    def drop_cached(descriptor: int, size: int) -> None:
+        pass
 
     def reserve(descriptor: int, size: int) -> bool:
         return False

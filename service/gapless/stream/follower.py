@@ -46,11 +46,25 @@ async def fetch_ledger(archiver: Client, partial: bool) -> Ledger:
             await asyncio.sleep(RETRY_S)
 
 
+async def can_follow(archiver: Client, position: Position) -> bool:
+    """Whether the journal goes on from there. Waits for an answer, and refuses if the journal itself is wrong."""
+    while True:
+        try:
+            page = await archiver.call(GetPage(position))
+        except Refusal:
+            await fetch_ledger(archiver, partial=True)  # waits, and says for what
+            await asyncio.sleep(RETRY_S)
+            continue
+        if page.is_unexplained:
+            raise Refusal(page.lost)
+        return not page.lost
+
+
 class Follower:
     """Delivers the reports after `start` to `sink`, and calls `after_burst` after each burst of them.
 
     An urgent follower wakes for each datagram; any other reads on a timer, and leaves the order path its core.
-    If its position leaves history, it calls `on_lost` and the role starts afresh.
+    If history gives up its position, the role starts afresh. If the journal lacks it for no reason, the role stops.
     """
 
     def __init__(
@@ -61,7 +75,6 @@ class Follower:
         *,
         urgent: bool,
         after_burst: Callable[[], object],
-        on_lost: Callable[[], object] = lambda: None,
         drain_s: float = 0,
     ) -> None:
         self.role = role
@@ -70,7 +83,6 @@ class Follower:
         self.discard: Callable[[], bool] | None = None  # a sandbox's way to lose datagrams on purpose
         self._stream = stream = role.home.settings.stream
         self._after_burst = after_burst
-        self._on_lost = on_lost
         self._urgent = urgent
         self._shortcuts = itertools.cycle([True] * 7 + [False])  # not always, or a queue could stand
         self._timer_armed = False
@@ -162,8 +174,9 @@ class Follower:
         except Refusal:
             self.subscriber.on_fetch_failed(time.monotonic_ns())
             return
+        if page.is_unexplained:
+            raise Refusal(page.lost)
         if page.lost:
-            self._on_lost()
             raise RebuildError(page.lost)
         self.subscriber.on_page(page.head, position.seq + 1, page.blob, time.monotonic_ns())
         if self.subscriber.position().seq >= page.head.seq:

@@ -6,12 +6,25 @@ from typing import NamedTuple
 
 from gapless.config import home as homes
 from gapless.config.home import Home
+from gapless.domain.ledger import Ledger
+from gapless.domain.states import Position
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, checkpoints, files, read_only, recovery, run_state, storage, upkeep
+from gapless.journal import (
+    archive,
+    backup_ends,
+    checkpoints,
+    continuity,
+    files,
+    read_only,
+    recovery,
+    run_state,
+    storage,
+    upkeep,
+)
 from gapless.journal.account_database import Database
 from gapless.journal.disk import Directory, locked
 from gapless.journal.reader import Record
-from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
+from gapless.journal.scan import Progress, Scan, quietly
 from gapless.journal.storage import Disk
 from gapless.tools import consistent_cut
 
@@ -30,19 +43,23 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
     homes = home.each_partition()
     copies = [Directory(journal_in(target, each)) for each in homes]
     with contextlib.ExitStack() as stack:
+        sightings = [continuity.sightings(each) for each in homes]
         sources = [stack.enter_context(read_only.reading_home(each, each.archive)) for each in homes]
         for source in sources:
             if source.is_replicated and not source.last_seq:
                 raise Refusal(f"{source.journal} has nothing from the leader yet; try later, or on another host")
         _require_ours(home, target, copies)
+        ledgers = [source.last_state(progress) for source in sources]
+        for source, ledger, seen in zip(sources, ledgers, sightings, strict=True):
+            read_only.require_current(source, ledger, seen)
         if len(homes) > 1:
-            _end_together(homes, sources, progress)
+            _end_together(homes, sources, ledgers, progress)
         for copy in copies:
             stack.enter_context(locked(copy, "engine"))
             _require_ours(home, target, copies)
             run_state.save(copy, run_state.RunState(shortened=True, backup=True))
         pairs = list(zip(sources, copies, strict=True))
-        starts = [_shared_end(source, copy) or _begin(source, copy) for source, copy in pairs]
+        starts = [_shared_end(*pair, ledger) or _begin(*pair) for pair, ledger in zip(pairs, ledgers, strict=True)]
         # Read now, because a running archiver will soon replace them.
         newest = [_newest_checkpoint(source, copy) for source, copy in pairs]
         copied = [
@@ -57,6 +74,7 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
             recovery.set_marks(copy, source.last_seq)
             if checkpoint is not None:
                 upkeep.store_checkpoint(copy, *checkpoint)
+        _claim_archives(homes, ledgers)
         _copy_files(home, target)
     return copied
 
@@ -69,10 +87,9 @@ def is_backup(journal: Disk) -> bool:
     return run_state.load(journal).backup
 
 
-def _end_together(homes: list[Home], sources: list[read_only.ReadOnlyJournal], progress: Progress) -> None:
-    ledgers = [checkpoints.newest(source, lambda path: None, source.last_seq).ledger for source in sources]
-    for source, ledger in zip(sources, ledgers, strict=True):
-        fold(source, Visitor(ledger), source.last_seq, progress)
+def _end_together(
+    homes: list[Home], sources: list[read_only.ReadOnlyJournal], ledgers: list[Ledger], progress: Progress
+) -> None:
     fault = consistent_cut.extend(
         sources, ledgers, lambda seen: consistent_cut.ahead_of_first(seen) or consistent_cut.overdraft(seen), progress
     )
@@ -97,7 +114,7 @@ def _require_ours(home: Home, target: Path, copies: list[Directory]) -> None:
             raise Refusal(f"{target} is neither empty nor a backup; {ELSEWHERE}")
 
 
-def _shared_end(source: read_only.ReadOnlyJournal, copy: Directory) -> int:
+def _shared_end(source: read_only.ReadOnlyJournal, copy: Directory, ledger: Ledger) -> int:
     """The copy's last report, provided that the source has the very same record, to the nanosecond."""
     segments = files.numbers(copy, files.SEGMENT)
     last_seq = recovery.stored_end(copy, copy.marks()) if segments else 0
@@ -109,7 +126,14 @@ def _shared_end(source: read_only.ReadOnlyJournal, copy: Directory) -> int:
         raise Refusal(f"{copy.root.parent} has reports that this host has not yet; try later, or {ELSEWHERE}")
     if last_seq > source.last_seq or _record_of(source, last_seq).data != _record_of(copy, last_seq).data:
         raise Refusal(f"{copy.root.parent} holds another history: its report {last_seq} is not ours; {ELSEWHERE}")
+    if len({start.identity for start in _terms_from(ledger, last_seq)}) > 1:
+        raise Refusal(f"{copy.root.parent} holds another history: this exchange was restored or cut since; {ELSEWHERE}")
     return last_seq
+
+
+def _terms_from(ledger: Ledger, seq: int) -> list[Position]:
+    """The term that holds that report, and all later ones."""
+    return ledger.terms[sum(start.seq <= seq for start in ledger.terms) - 1 :]
 
 
 def _record_of(disk: Disk, seq: int) -> Record:
@@ -167,6 +191,14 @@ def _copy_credentials(source: Path, target: Path) -> None:
     """The service's own checkpoint stays behind: it may be ahead of the copied journal."""
     if source.exists():
         Database(target).store_credentials(Database(source).credentials())
+
+
+def _claim_archives(homes: list[Home], ledgers: list[Ledger]) -> None:
+    """Before a restored copy, which has the same settings, can. The archive may not be mounted where we run."""
+    for home, ledger in zip(homes, ledgers, strict=True):
+        if home.archive is not None and ledger.seq:
+            with contextlib.suppress(OSError):
+                archive.claim(home.archive, ledger)
 
 
 def _copy_files(home: Home, target: Path) -> None:

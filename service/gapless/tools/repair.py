@@ -15,7 +15,7 @@ from gapless.config.home import SECRET_FILE, Home
 from gapless.domain.codecs import journal
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, read_only, recovery, run_state, storage
+from gapless.journal import checkpoints, continuity, files, read_only, recovery, run_state, storage
 from gapless.journal.disk import MARKS_FILE, Directory
 from gapless.journal.reader import find_record
 from gapless.journal.scan import Progress, Scan, Visitor, fold
@@ -71,10 +71,14 @@ class Repair:
         view.last_seq = self.last_seq
         while True:
             try:
-                audit(view, progress=self.progress)
-                return
+                ledger = audit(view, progress=self.progress).ledger
+                break
             except CheckpointError as error:
                 self._set_aside(Path(error.path).name, "it differs from the reports")
+        if accept_loss and not cut:
+            run_state.save(self.disk, replace(run_state.load(self.disk), shortened=True))
+            self.tell("gave up any reports that the journal lacks; the next start is frozen, as after a restore")
+        read_only.require_current(view, ledger, continuity.sightings(self.home))
 
     def _mend_small_files(self) -> None:
         for _, name in checkpoints.stored(self.disk):
@@ -217,4 +221,4 @@ class Repair:
 
 
 def _newest(disk: Disk) -> Ledger:
-    return checkpoints.newest(disk, lambda path: None).ledger
+    return checkpoints.newest(disk).ledger

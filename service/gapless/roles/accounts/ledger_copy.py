@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import time
+from pathlib import Path
 
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
+from gapless.journal import continuity
 from gapless.journal.account_database import Database
 from gapless.rpc.archiver import archiver_client
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
-from gapless.stream.follower import Follower, fetch_ledger
+from gapless.stream.follower import Follower, can_follow, fetch_ledger
 from gapless_protocol.reorder import Sink
 
 DRAIN_S = 0.02  # the gateway fast-forwards a stale snapshot, and each wake-up here can delay an order
+POSITION_S = 1.0
 CHECKPOINT_S = 5.0
 CHECKPOINT_SHARE = 0.01  # of the time, at most
 FAR_BEHIND_REPORTS = 4_000_000  # beyond this the archiver's snapshot is quicker than catching up
@@ -53,22 +56,37 @@ async def follow_ledger(role: Role, database: Database, metrics: Metrics) -> Led
         urgent=False,
         drain_s=DRAIN_S,
         after_burst=lambda: None,
-        on_lost=lambda: database.store_checkpoint(partition, b""),
     )
     follower.add_metrics(metrics)
     metrics.gauge("sequence", "The last report that this role has applied", lambda: ledger.seq)
     await follower.caught_up.wait()
     role.spawn(_keep_checkpoint(database, partition, ledger))
+    role.spawn(_keep_position(continuity.accounts_file(role.home), ledger))
     return ledger
 
 
 async def _starting_ledger(role: Role, database: Database) -> Ledger:
     with contextlib.closing(archiver_client(role.home)) as archiver:
+        # Refuses a journal that has gone back. With no account service, nobody can log in and trade on it.
+        await can_follow(archiver, continuity.load(continuity.accounts_file(role.home)))
         if state := database.checkpoint(role.home.partition):
             ledger = snapshot.load(state)
-            if (await fetch_ledger(archiver, partial=True)).seq - ledger.seq < FAR_BEHIND_REPORTS:
+            behind = (await fetch_ledger(archiver, partial=True)).seq - ledger.seq
+            if await can_follow(archiver, ledger.position()) and behind < FAR_BEHIND_REPORTS:
                 return ledger
         return await fetch_ledger(archiver, partial=False)
+
+
+async def _keep_position(path: Path, ledger: Ledger) -> None:
+    saved = None
+    while True:
+        try:
+            await asyncio.sleep(POSITION_S if saved else 0)
+        finally:  # also when the role stops
+            if saved != ledger.position():
+                saved = ledger.position()
+                with contextlib.suppress(OSError):  # the next checkpoint reports a disk that is full
+                    continuity.save(path, saved, durable=False)
 
 
 async def _keep_checkpoint(database: Database, partition: int, ledger: Ledger) -> None:

@@ -3,8 +3,10 @@
 import asyncio
 import sys
 
+import msgspec
+
 from gapless.config.home import Home
-from gapless.journal.pruning import KEPT_DAYS
+from gapless.journal.pruning import Pruned
 from gapless.runtime.log import log
 
 
@@ -12,18 +14,20 @@ async def run(home: Home) -> bool:
     """Whether all is gone that the setting lets go. A failure is logged, and trading goes on."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "gapless", "prune", str(home.path), "--partition", str(home.partition)),
+        "--json",
         *(() if home.archive else ("--delete",)),
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
+        stderr=asyncio.subprocess.PIPE,
     )
     try:
-        outcome = (await process.communicate())[0].decode(errors="replace").strip()
+        output, errors = await process.communicate()
     finally:
         if process.returncode is None:
             process.terminate()
     if process.returncode:
-        log.error("cannot prune the journal", cause=outcome)
+        log.error("cannot prune the journal", cause=errors.decode(errors="replace").strip())
         return False
-    log.info("pruned", outcome=outcome)
-    return outcome.endswith(KEPT_DAYS)
+    pruned = msgspec.json.decode(output, type=Pruned)
+    log.info("pruned", **msgspec.structs.asdict(pruned))
+    return pruned.is_complete

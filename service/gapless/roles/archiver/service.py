@@ -2,6 +2,7 @@
 
 from gapless.domain import snapshot
 from gapless.errors import Refusal
+from gapless.journal import continuity
 from gapless.journal.files import PrunedError
 from gapless.roles.archiver.history import PAGE_BYTES, History
 from gapless.rpc.archiver import (
@@ -58,7 +59,11 @@ class Archive:
         if after.identity == head.identity and (after.term, after.seq) > (head.term, head.seq):
             raise Refusal("this archiver is behind; it is a standby's, or a deposed leader's")
         if not self.ledger.includes(after):
-            return Page(head, f"report {after.seq} of stream {after.identity} is not in the journal")
+            lost = f"report {after.seq} of stream {after.identity} is not in the journal"
+            if continuity.is_accounted_for(self.ledger, after):
+                return Page(head, lost)
+            lost += f", so the engine's journal is a new one, an older copy or another exchange's; {continuity.REMEDY}"
+            return Page(head, lost, is_unexplained=True)
         try:
             return Page(head, blob=self.history.page(after.seq + 1, head.seq, PAGE_BYTES)[0])
         except PrunedError as error:

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from gapless.config.fields import reach, split_address
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, SECRET_FILE, Home
 from gapless.errors import Refusal
+from gapless.journal import continuity, read_only
 from gapless.runtime import histogram, host, open_files
 from gapless.stream import sockets
 from gapless.tools.diagnosis import probe, units
@@ -99,6 +100,21 @@ def file_limit(home: Home) -> Finding:
     changes = ", ".join(f"{name} to {value:,}" for name, value in lowered.items())
     remedy = f"raise the hard limit (`ulimit -Hn`, or LimitNOFILE in systemd) to {host.OPEN_FILES}, or lower those"
     return Finding("warn", f"{seen}; that lowers {changes}", remedy)
+
+
+def journal(home: Home) -> Finding:
+    ends = []
+    for each in home.each_partition():
+        sightings = continuity.sightings(each)
+        if each.journal.is_dir() and not each.settings.cluster.etcd:
+            with read_only.reading_home(each, None) as view:
+                read_only.require_current(view, view.last_state(), sightings)
+                ends.append(f"{view.last_seq:,}")
+        elif not probe.figures(each.settings, "engine"):  # else it runs on another host
+            continuity.require_present(each)
+    if not ends:
+        return Finding("ok", "none to check here, as the exchange is new, or a cluster, or its engine is elsewhere")
+    return Finding("ok", f"ends at report {', '.join(ends)}, and no other store has seen more")
 
 
 def sync_time(home: Home) -> Finding:
@@ -199,6 +215,7 @@ CHECKS: dict[str, Callable[[Home], Finding]] = {
     "multicast": multicast,
     "socket buffers": socket_buffers,
     "open files": file_limit,
+    "journal": journal,
     "sync time": sync_time,
     "free disk": free_disk,
     "cores": cores,
