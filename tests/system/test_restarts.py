@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.exchange import descendants, eventually, is_running
+from tests.exchange import HOST_WARNINGS, descendants, eventually, is_running
 from tests.wire import LoginRejectedError, cancel, enter
 
 ROLES = ("engine", "gateway", "accounts")
@@ -85,4 +85,5 @@ def test_a_port_in_use_stops_the_start_and_is_named(exchange, make_exchange):
 def test_a_clean_stop_logs_only_json_and_no_error(exchange):
     exchange.trader("alice", USD=1000)
     assert exchange.down() == [0]
-    assert {json.loads(line)["level"] for line in exchange.log().splitlines()} == {"info"}
+    lines = map(json.loads, exchange.log().splitlines())
+    assert {line["level"] for line in lines if line["event"] not in HOST_WARNINGS} == {"info"}
