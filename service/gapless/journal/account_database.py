@@ -75,7 +75,10 @@ class Database:
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with contextlib.closing(sqlite3.connect(self._uri, BUSY_TIMEOUT_S, uri=True)) as connection, connection:
+            with (
+                contextlib.closing(sqlite3.connect(self._uri, timeout=BUSY_TIMEOUT_S, uri=True)) as connection,
+                connection,
+            ):
                 connection.execute("PRAGMA synchronous = FULL")
                 yield connection
         except sqlite3.Error as error:
