@@ -12,8 +12,8 @@ from gapless.config.fields import split_address
 from gapless.config.home import READ_TOKEN_FILE
 from gapless.errors import Refusal
 from gapless.roles.admin.client import AdminClient
+from gapless.roles.admin.endpoints.catalog import ENDPOINTS
 from gapless.roles.admin.errors import InvalidError, UnknownNameError
-from gapless.roles.admin.http import ENDPOINTS
 from tests.exchange import PASSWORD
 from tests.wire import LoginRejectedError, enter
 
@@ -115,6 +115,14 @@ def test_btc_usd_listed_while_running_balances_to_the_last_unit(exchange):
         ("POST", "/v1/day/start", None, 409, "end it first"),
         ("GET", "/v1/events?after=999999", None, 409, "journal ends"),
         ("GET", "/v1/events?after=1&stream=ZZZZ-0-1", None, 409, "not in this journal"),
+        ("GET", "/v1/events?account=FEES&account=FEES", None, 400, "account is given twice"),
+        ("GET", "/v1/orders?symbol=AAPL&symbol=MSFT", None, 400, "symbol is given twice"),
+        ("GET", "/v1/orders?acount=FEES", None, 400, "Unknown field `acount`"),
+        ("GET", "/openapi.json?a=1", None, 400, "no query parameters"),
+        ("POST", "/v1/orders/cancel", '{"symbol": "AAPL", "symbol": "MSFT"}', 400, "symbol is given twice"),
+        ("POST", "/v1/day/end", '{"dry_run": true}', 400, "takes no body"),
+        ("POST", "/v1/accounts/FEES/deposits", '{"asset": "USD", "amount": "1", "id": ""}', 400, "1 to 128 printable"),
+        ("PATCH", "/v1/accounts/FEES", '{"self_trade": "never"}', 400, "allowed: allow"),
         ("GET", "/v1/nothing", None, 404, "openapi"),
         ("DELETE", "/v1/venue", None, 405, "not allowed"),
     ],
@@ -128,7 +136,7 @@ def test_a_bad_request_is_explained(shared, method, path, body, status, cause):
 
 def test_every_endpoint_needs_a_token_is_described_and_has_a_command(shared):
     described = shared.api("GET", "/openapi.json")
-    for method, path, _ in ENDPOINTS:
+    for method, path in ENDPOINTS:
         assert raw(shared, method, path, token="")[0] == raw(shared, method, path, token="secret")[0] == 401
         assert (raw(shared, method, path, token="read.token")[0] == 403) == (method != "GET")
         assert described["paths"][path][method.lower()]["summary"]

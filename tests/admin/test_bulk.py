@@ -6,8 +6,8 @@ import pytest
 from gapless.domain.changes import AssetSet
 from gapless.errors import Refusal
 from gapless.roles.accounts import passwords
+from gapless.roles.admin.endpoints.bulk_file import BulkFile
 from gapless.roles.admin.errors import InvalidError
-from gapless.roles.admin.sheet import Sheet
 from tests.exchange import eventually
 
 CLEAN = "name,id,password,max_rate,USD,AAPL\nann,c-1,pw1,,1000.50,5\nben,c-2,pw2,100,,7\n"
@@ -15,7 +15,10 @@ ASSETS = {"USD": AssetSet(1, "USD", 4), "AAPL": AssetSet(2, "AAPL", 0)}
 
 
 def rows(text):
-    return [row[1:] for row in Sheet(text if isinstance(text, bytes) else text.encode(), ASSETS).rows()]
+    file = BulkFile(text if isinstance(text, bytes) else text.encode(), ASSETS)
+    read = [row[1:] for row in file.rows()]
+    file.problems.raise_any()
+    return read
 
 
 @pytest.mark.parametrize(
@@ -26,13 +29,15 @@ def rows(text):
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        *(CLEAN.replace("1000.50", f'"{number}"') for number in ("1,000.50", "1.000,5", "1 000,50", "1.0005E+03")),
+        CLEAN.replace(",7\n", ",7E+00\n").replace("\n", ",Remarks\n"),
         CLEAN.replace("\n", ",,\n\n,,,\n"),
         "Opening balances\n\n" + CLEAN.replace("name,id,password,max_rate,USD", '"Name",ID,PASSWORD,Max Rate,usd'),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(text):
     assert rows(text) == rows(CLEAN)
-    assert [[amount for _, amount in amounts] for _, _, amounts in rows(text)] == [[10_005_000, 5], [7]]
+    assert [[amount for _, amount in amounts] for *_, amounts in rows(text)] == [[10_005_000, 5], [7]]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +47,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(text):
         (CLEAN + "cy,,pw,,1", "line 4: it has 5 cells"),
         (CLEAN + "\ncy,,pw,,-1,\n", "line 5: USD is -1"),
         (CLEAN + "cy,,pw,,,0.5\n", "line 4: AAPL: 0.5 has more than 0 decimals"),
-        (CLEAN + "toolong,,pw,,,\n", "line 4: name: .*up to 6"),
+        (CLEAN + ",,pw,,1,\ncy,,pw,,1E-05,\n", "line 4: the name is empty\nline 5: USD: 0.00001 has more than 4"),
+        (CLEAN + 'cy,,pw,,"1,000",\n', "line 4: 1,000 could be read two ways"),
+        (CLEAN + "cy,,pw,,1.23457E+11,\n", "line 4: .* may have been rounded"),
         (CLEAN + "cy,,elevenchars,,,\n", "line 4: a password is 1 to 10"),
         (CLEAN + 'cy,"open,pw,,,\nx\n', "line 4: unexpected end"),
         (CLEAN.replace("USD", "EUR"), "line 1: the column 'EUR'"),
@@ -66,6 +73,7 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
     seq = exchange.api("GET", "/v1/venue")["seq"]
     for row, cause in [
         ("ANN,,pw,,,", "is on line 2 too"),
+        ("toolong,,pw,,,", "up to 6"),
         ("cy,c-2,pw,,,", "is on line 3 too"),
         ("cy,c-0,pw,,,", "c-0 is taken"),
         ("cy,Old,pw,,,", "Old is taken"),
@@ -81,7 +89,7 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
     assert exchange.api("GET", "/v1/venue")["seq"] == seq
 
     (file := tmp_path / "accounts.csv").write_text(CLEAN)
-    assert exchange.cli("admin", "load", file).stdout == "loaded 2 accounts and 3 deposits\n"
+    assert exchange.cli("admin", "load", file).stdout == "loaded 2 accounts and 3 deposits\n  1000.50 USD\n  12 AAPL\n"
     exchange.api("PUT", "/v1/accounts/ann/password", {"password": "changed"})
     again = load(CLEAN + "cy,,pw3,,1,\n")
     assert [again[key] for key in ("new_accounts", "known_accounts", "new_deposits", "repeated_deposits")] == [
@@ -97,6 +105,15 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
         load("name,USD\nann,1\n")
     load("name,USD\nann,1\n", "?batch=june")
     assert exchange.balances("ann")["USD"]["total"] == "1001.50"
+
+    for text, query in ("name,USD\nann,1\nbenn,1\n", "?batch=july"), ("name,USD\nold,1\nbenn,1\n", ""):
+        with pytest.raises(InvalidError, match="line 3: there is no account benn"):
+            load(text, query)
+    with pytest.raises(InvalidError, match="line 3: c-1 is on line 2 too"):
+        load("name,USD\nann,1\nc-1,1\n", "?batch=july")
+    assert load("name,USD\nc-1,1\nbenn,2\n", "?batch=july&create_accounts=true")["sums"] == {"USD": "3.00"}
+    assert load("id,USD\nc-1,1\nc-2,4\n", "?batch=july&dry_run=true")["sums"] == {"USD": "4.00"}
+    assert exchange.balances("ann")["USD"]["total"] == "1002.50"
 
 
 def test_passwords_get_a_lower_cost_only_on_request(make_exchange):

@@ -1,5 +1,5 @@
+import random
 from datetime import datetime, timedelta
-from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -8,8 +8,8 @@ from gapless.config.admin import ScheduleSettings
 from gapless.domain import changes, commands, kinds, snapshot
 from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
+from gapless.engine.scheduler import Scheduler
 from gapless.engine.timetable import Timetable
-from gapless.roles.admin.schedule import Scheduler
 from tests.exchange import eventually
 from tests.wire import enter
 
@@ -34,8 +34,7 @@ class Venue:
     """The real engine's core with one instrument, under a schedule and a clock set by hand."""
 
     def __init__(self, **hours):
-        self.settings = SimpleNamespace(schedule=ScheduleSettings(**hours), timezone=ZONE)
-        self.timetable = Timetable(self.settings.schedule, ZONE)
+        self.settings = ScheduleSettings(**hours)
         self.ledger = Ledger()
         self.executor = Executor(self.ledger)
         self.make(changes.AssetSet(1, "USD", 4), changes.AssetSet(2, "A", 0), changes.InstrumentSet(1, "A", 2, 1, 1, 1))
@@ -46,12 +45,15 @@ class Venue:
             commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, blocks), 0, 0
         )
 
+    def scheduler(self):
+        return Scheduler(self.settings, ZONE, random.Random(1).randrange)
+
     def at(self, text):
         """What a freshly restarted scheduler does then."""
-        due = Scheduler(self).due(snapshot.load(snapshot.dump(self.ledger)), moment(text))
+        due = self.scheduler().poll(snapshot.load(snapshot.dump(self.ledger)), moment(text))
         self.make(*due)
-        assert Scheduler(self).due(self.ledger, moment(text)) == []
-        steps = [change for change in due if not isinstance(change, changes.MemoSet)]
+        assert self.scheduler().poll(self.ledger, moment(text)) == []
+        steps = [getattr(change, "change", change) for change in due if not isinstance(change, changes.MemoSet)]
         return [getattr(change, "phase", type(change).__name__) for change in steps]
 
 
@@ -78,13 +80,13 @@ def test_a_day_by_the_clock_and_what_is_missed_is_made_up():
 def test_halts_pauses_and_what_was_done_by_hand_are_respected():
     venue = Venue(**HOURS)
     venue.at("04 10:00")
-    venue.make(changes.PhaseSet(1, "halted", actor="ann"))
+    venue.make(changes.PhaseSet(1, "halted", by_operator=True))
     assert venue.at("05 10:00") == ["DayEnded", "DayStarted"]
     venue.make(changes.PhaseSet(1, "reopening", actor="ann"))
     assert venue.at("05 15:51") == []
     venue.make(changes.PhaseSet(1, "trading", actor="engine"))
     assert venue.at("05 15:52") == ["closing"]
-    venue.make(changes.PhaseSet(1, "closed", actor="ann"), changes.DayEnded(actor="ann"))
+    venue.make(changes.PhaseSet(1, "closed", by_operator=True, actor="engine"), changes.DayEnded(actor="ann"))
     assert venue.at("05 15:55") == venue.at("05 17:00") == []
     venue.make(changes.DayStarted("EARLYSTART", actor="ann"))
     assert venue.at("06 06:00") == venue.at("06 07:00") == []
@@ -100,6 +102,37 @@ def test_a_pause_that_outlasts_a_step_never_ends_in_trading(time, done):
     venue.make(changes.PhaseSet(1, "reopening", "LUDP", 1, actor="engine"))
     assert venue.at(time) == done
     assert bool(venue.ledger.instrument(1).phase_spec.until_ns) == (not done)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "then", "back"),
+    [
+        ("30 18:00", ["closed", "DayEnded"], ["DayStarted", "trading"]),
+        ("28 11:00", ["closed", "DayEnded", "DayStarted", "trading"], []),
+        ("12 18:00", ["closed", "DayEnded"], ["DayStarted", "trading"]),
+        ("12 04:00", ["closed"], ["trading"]),
+    ],
+)
+def test_the_schedule_follows_a_clock_that_was_wrong_once_it_is_right(wrong, then, back):
+    venue = Venue(**HOURS)
+    venue.at("12 10:00")
+    assert [venue.at(time) for time in (wrong, "12 10:01", "12 15:50")] == [then, back, ["closing"]]
+    assert [venue.at(time) for time in ("12 17:00", "13 07:00")] == [["closed", "DayEnded"], ["DayStarted"]]
+
+
+@pytest.mark.parametrize("jump_s", [365 * 86_400, 3_600, -3_600])
+def test_a_jump_of_the_clock_counts_only_if_it_lasts(jump_s):
+    now_s = Venue(**HOURS).scheduler().now_s
+    jumps = {0: 0, 1: jump_s, 2: jump_s, 3: 0, 10: jump_s, 14: jump_s, 15: jump_s}
+    assert [now_s(10**9 + at_s + jump, at_s) - 10**9 - at_s for at_s, jump in jumps.items()] == [0] * 6 + [jump_s]
+
+
+def test_a_halt_that_the_schedule_had_not_seen_holds():
+    venue = Venue(**HOURS)
+    venue.at("04 09:00")
+    due = venue.scheduler().poll(venue.ledger, moment("04 09:30"))
+    venue.make(changes.PhaseSet(1, "halted", by_operator=True), *due)
+    assert (venue.at("04 09:31"), venue.ledger.instrument(1).phase_spec.phase) == ([], "halted")
 
 
 def test_a_venue_that_never_closes_rolls_its_day():

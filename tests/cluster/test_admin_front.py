@@ -160,7 +160,7 @@ def test_a_stalled_partition_is_named_and_then_follows(venue):
 
 
 def test_either_side_can_restart_and_only_what_changed_is_made_again(venue):
-    venue.kill("archiver", partition=1)
+    venue.kill("admin-api", partition=1)
     venue.api("PATCH", "/v1/accounts/bob", {"max_rate": 5})
     before = venue.api("GET", "/v1/changes?partition=1")["next"]
     venue.down()
@@ -228,7 +228,7 @@ def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_ba
     shown = venue.api("GET", "/v1/venue")
     assert (shown["mode"], shown["withdrawals"], shown["accounts"], shown["day_open"]) == ("halted", False, 4, False)
     venue.api("PATCH", "/v1/venue", {"mode": "open", "withdrawals": True})
-    venue.kill("archiver", partition=1)
+    venue.kill("admin-api", partition=1)
     venue.api("POST", "/v1/day/start")
     assert ledger_of(venue, 1).venue.mode == "open"
 

@@ -14,7 +14,7 @@ from gapless.runtime.role import Role, run_role
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", type=Path, metavar="DIR")
-    if parser.prog.split()[-1] in ("engine", "archiver", "feed"):
+    if parser.prog.split()[-1] in ("engine", "archiver", "admin-api", "feed"):
         parser.add_argument("--partition", type=int, default=0, metavar="N", help="which one, if there are several")
     parser.add_argument("--lifeline", type=int, help=argparse.SUPPRESS)
 
@@ -47,6 +47,12 @@ async def _engine(role: Role) -> None:
 
 async def _archiver(role: Role) -> None:
     from gapless.roles.archiver import shell
+
+    await shell.start(role)
+
+
+async def _admin_api(role: Role) -> None:
+    from gapless.roles.admin import shell
 
     if role.home.partition == 0:
         _track_leaders(role.each_partition()[1:])  # the admin API calls the other partitions
@@ -93,6 +99,7 @@ def _track_leaders(partitions: list[Role]) -> None:
 ROLES = {
     "engine": _engine,
     "archiver": _archiver,
+    "admin-api": _admin_api,
     "gateway": _gateway,
     "accounts": _accounts,
     "feed": _feed,

@@ -30,7 +30,7 @@ async def track_leader(home: Home) -> None:
                 log.warning("cannot look up the leader", cause=str(error))
                 await asyncio.sleep(CALM_POLL_S)
                 continue
-            if leader is not None and whereabouts.move(leader.engine, leader.archiver):
+            if leader is not None and whereabouts.move(leader.engine, leader.archiver, leader.admin):
                 log.info("following a leader", leader=leader.name)
             await asyncio.sleep(URGENT_POLL_S)
             if leader is not None:

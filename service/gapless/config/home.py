@@ -27,7 +27,9 @@ class Home:
         self._environment = environment
         own = f"partition-{partition}" if partition else ""
         self.data = self.path / own  # holds the partition's journal and feed
-        self.whereabouts = Whereabouts(self.settings.engine.listen, self.settings.archiver.listen)
+        self.whereabouts = Whereabouts(
+            self.settings.engine.listen, self.settings.archiver.listen, self.settings.admin.listen
+        )
         self.journal = self.data / "journal"
         self.archive = self.path / self.settings.archiver.archive / own if self.settings.archiver.archive else None
         self.feed = self.data / "feed"

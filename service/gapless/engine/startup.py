@@ -61,7 +61,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
     if state.shortened:
         warn("restored, and frozen until `gapless admin DIR venue set --mode open --withdrawals`", writer.disk.path(""))
-        sequencer.make(changes.VenueSet("halted", withdrawals=False, actor="restore"), how.now_ns)
+        sequencer.make(changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore"), how.now_ns)
     sequencer.commit(force_sync=True)
     state.shortened = state.backup = False
     state.unsynced_in_boot = "" if how.durable else how.boot_id

@@ -12,9 +12,9 @@ PHASE_STEPS = ("opening", "trading", "closing", "closed")
 DAY_STEPS = ("day_start", "day_end")
 
 
-class Moment(NamedTuple):
+class Step(NamedTuple):
     at_s: int  # since 1970
-    step: str
+    name: str
 
 
 class Timetable:
@@ -24,31 +24,31 @@ class Timetable:
         self._weekdays = {WEEKDAYS.index(name) for name in settings.weekdays}
         self._holidays = set(settings.holidays)
 
-    def latest(self, now_s: float, steps: Collection[str]) -> Moment | None:
+    def latest(self, now_s: float, steps: Collection[str]) -> Step | None:
         """None if the schedule has none of these steps."""
         if self.offsets.keys().isdisjoint(steps):
             return None
-        return next(moment for moment in self._walk(now_s, -1) if moment.at_s <= now_s and moment.step in steps)
+        return next(step for step in self._walk(now_s, -1) if step.at_s <= now_s and step.name in steps)
 
-    def upcoming(self, now_s: float, steps: Collection[str] = STEPS) -> Moment | None:
+    def upcoming(self, now_s: float, steps: Collection[str] = STEPS) -> Step | None:
         if self.offsets.keys().isdisjoint(steps):
             return None
-        return next(moment for moment in self._walk(now_s, 1) if moment.at_s > now_s and moment.step in steps)
+        return next(step for step in self._walk(now_s, 1) if step.at_s > now_s and step.name in steps)
 
     def phase(self, now_s: float) -> Phase:
-        moment = self.latest(now_s, PHASE_STEPS)
-        return "trading" if moment is None else cast(Phase, moment.step)
+        step = self.latest(now_s, PHASE_STEPS)
+        return "trading" if step is None else cast(Phase, step.name)
 
-    def describe(self, moment: Moment) -> str:
-        return f"{moment.step} at {datetime.fromtimestamp(moment.at_s, self.zone).isoformat()}"
+    def describe(self, step: Step) -> str:
+        return f"{step.name} at {datetime.fromtimestamp(step.at_s, self.zone).isoformat()}"
 
-    def _walk(self, now_s: float, direction: int) -> Iterator[Moment]:
-        """Every moment, forward or backward from two days on the other side of now."""
+    def _walk(self, now_s: float, direction: int) -> Iterator[Step]:
+        """Every step, forward or backward from two days on the other side of now."""
         day = datetime.fromtimestamp(now_s, self.zone).date() - 2 * direction * DAY
         while True:
             if day.weekday() in self._weekdays and day not in self._holidays:
                 # Sums within one zone are in wall-clock time, so 09:30 stays 09:30 when the clocks change.
                 midnight = datetime.combine(day, time(), self.zone)
                 for step, offset in list(self.offsets.items())[::direction]:
-                    yield Moment(int((midnight + offset).timestamp()), step)
+                    yield Step(int((midnight + offset).timestamp()), step)
             day += direction * DAY

@@ -6,15 +6,16 @@ import secrets
 import shlex
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from gapless.cli.admin import output
 from gapless.cli.password import read_password
 from gapless.errors import Refusal
-from gapless.roles.admin.bodies import MAX_FILE_BYTES, MAX_PAGE
+from gapless.roles.admin.api.requests import MAX_FILE_BYTES, MAX_PAGE
 from gapless.roles.admin.client import AdminClient
 from gapless.roles.admin.errors import UnavailableError, UnknownOutcomeError
 
@@ -49,6 +50,13 @@ def edit(call: Call, _: Namespace) -> Any:
     return call.make()
 
 
+def password_options(parser: ArgumentParser, is_optional: bool = False) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--password-stdin", action="store_true", help="read the password there, instead of asking")
+    if is_optional:
+        source.add_argument("--no-password", action="store_true", help="your own account service has it")
+
+
 def with_password(call: Call, arguments: Namespace) -> Any:
     if getattr(arguments, "no_password", False):
         return call.make()
@@ -65,6 +73,10 @@ def transfer(call: Call, _: Namespace) -> Any:
     except KeyboardInterrupt:
         print(f"interrupted, so the outcome is unknown: {advice}", file=sys.stderr)
         raise
+
+
+def load_options(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
 
 
 def load(call: Call, arguments: Namespace) -> Any:
@@ -84,6 +96,10 @@ def every_page(call: Call, _: Namespace) -> Any:
         page = call.make(limit=MAX_PAGE, after=page["next"])
         items += page[key]
     return items
+
+
+def history_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--follow", action="store_true", help="go on with what happens next")
 
 
 def history(call: Call, arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
 """Every command, and the call that it stands for."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
 from gapless.config.admin import AssetSettings
-from gapless.roles.admin import bodies
+from gapless.roles.admin.api import requests
 
 
 class Command(NamedTuple):
@@ -20,6 +20,7 @@ class Command(NamedTuple):
     show: output.Show = output.record
     action: Callable[[actions.Call, Namespace], Any] = actions.plain
     fixed: Mapping[str, Any] = {}
+    add_options: Callable[[ArgumentParser], None] = lambda parser: None
 
     @property
     def method(self) -> str:
@@ -49,8 +50,8 @@ def _switch(word: str, summary: str, **fixed: bool) -> Command:
     return Command(f"account {word}", summary, f"PATCH {_ACCOUNT}", show=show, fixed=fixed)
 
 
-def _transfer(word: str, summary: str, path: str) -> Command:
-    return Command(word, summary, f"POST {_ACCOUNT}/{path}", bodies.NewTransfer, output.transferred, actions.transfer)
+def _transfer(word: str, summary: str, path: str, takes: type) -> Command:
+    return Command(word, summary, f"POST {_ACCOUNT}/{path}", takes, output.transferred, actions.transfer)
 
 
 def _mode(word: str, summary: str, mode: str) -> Command:
@@ -66,9 +67,10 @@ COMMANDS = [
         "account add",
         "create an account",
         "POST /v1/accounts",
-        bodies.NewAccount,
+        requests.NewAccount,
         sentence("added {name}"),
         actions.with_password,
+        add_options=partial(actions.password_options, is_optional=True),
     ),
     Command(
         "account list",
@@ -78,37 +80,50 @@ COMMANDS = [
         action=actions.every_page,
     ),
     Command("account show", "show an account, by login or id", f"GET {_ACCOUNT}"),
-    Command("account set", "change its limits", f"PATCH {_ACCOUNT}", bodies.AccountEdit, action=actions.edit),
+    Command("account set", "change its limits", f"PATCH {_ACCOUNT}", requests.AccountEdit, action=actions.edit),
     Command(
         "account password",
         "replace its password",
         f"PUT {_ACCOUNT}/password",
         show=sentence("changed the password of {name}"),
         action=actions.with_password,
+        add_options=actions.password_options,
     ),
     _switch("block", "the kill switch: cancel its orders and reject new ones", blocked=True),
     _switch("unblock", "release the kill switch", blocked=False),
     _switch("suspend", "block it, end its connection and refuse its logins", suspended=True),
     _switch("reinstate", "end a suspension", suspended=False),
-    _transfer("deposit", "add money to an account", "deposits"),
-    _transfer("withdraw", "take money out of an account", "withdrawals"),
+    _transfer("deposit", "add money to an account", "deposits", requests.NewTransfer),
+    _transfer("withdraw", "take money out of an account", "withdrawals", requests.NewWithdrawal),
     Command("balances", "show an account's money", f"GET {_ACCOUNT}/balances", show=output.balances),
     Command(
-        "load", "load accounts and balances from CSV", "POST /v1/load", bodies.LoadQuery, output.loaded, actions.load
+        "load",
+        "load accounts and balances from CSV",
+        "POST /v1/load",
+        requests.LoadQuery,
+        output.loaded,
+        actions.load,
+        add_options=actions.load_options,
     ),
-    Command("halt", "halt an instrument", f"POST {_INSTRUMENT}/phase", bodies.Halt, _PHASE, fixed={"phase": "halted"}),
-    Command("resume", "end its halt", f"POST {_INSTRUMENT}/resume", bodies.Resumption, _PHASE),
-    Command("phase", "start or end an auction", f"POST {_INSTRUMENT}/phase", bodies.NewPhase, _PHASE),
+    Command(
+        "halt", "halt an instrument", f"POST {_INSTRUMENT}/phase", requests.Halt, _PHASE, fixed={"phase": "halted"}
+    ),
+    Command("resume", "end its halt", f"POST {_INSTRUMENT}/resume", requests.Resumption, _PHASE),
+    Command("phase", "start or end an auction", f"POST {_INSTRUMENT}/phase", requests.NewPhase, _PHASE),
     Command(
         "order list",
         "list open orders",
         "GET /v1/orders",
-        bodies.OrdersQuery,
+        requests.OrdersQuery,
         table("account", "ref", "symbol", "side", "price", "open", "shown", "done", "stop_price", "client_id"),
         actions.every_page,
     ),
     Command(
-        "order cancel", "cancel orders", "POST /v1/orders/cancel", bodies.Cancellation, sentence("canceled {canceled}")
+        "order cancel",
+        "cancel orders",
+        "POST /v1/orders/cancel",
+        requests.Cancellation,
+        sentence("canceled {canceled}"),
     ),
     Command("asset list", "list the assets", "GET /v1/assets", show=table("name", "decimals", "listed", "supply")),
     Command("asset add", "list a new asset", "POST /v1/assets", AssetSettings),
@@ -131,9 +146,15 @@ COMMANDS = [
             optional="partition",
         ),
     ),
-    Command("instrument add", "list a new instrument", "POST /v1/instruments", bodies.NewInstrument),
+    Command("instrument add", "list a new instrument", "POST /v1/instruments", requests.NewInstrument),
     Command("instrument show", "show an instrument", f"GET {_INSTRUMENT}"),
-    Command("instrument set", "change its terms", f"PATCH {_INSTRUMENT}", bodies.InstrumentEdit, action=actions.edit),
+    Command(
+        "instrument set",
+        "change its tick, fees and bands",
+        f"PATCH {_INSTRUMENT}",
+        requests.InstrumentEdit,
+        action=actions.edit,
+    ),
     Command(
         "instrument delist",
         "cancel its orders and remove it",
@@ -141,13 +162,27 @@ COMMANDS = [
         show=sentence("delisted {symbol}"),
     ),
     Command("venue show", "show its state, and where gapless.toml disagrees", "GET /v1/venue"),
-    Command("venue set", "change its mode or withdrawals", "PATCH /v1/venue", bodies.VenueEdit, action=actions.edit),
+    Command("venue set", "change its mode or withdrawals", "PATCH /v1/venue", requests.VenueEdit, action=actions.edit),
     _mode("halt", "halt every instrument", "halted"),
     _mode("cancel-only", "take only cancels", "cancel-only"),
     _mode("open", "end either", "open"),
     Command("day end", "expire day orders and end the session", "POST /v1/day/end", show=sentence("day {day} ended")),
     Command("day start", "start the next day", "POST /v1/day/start", show=sentence("day {day} is session {session}")),
-    Command("events", "list fills, fees and transfers", "GET /v1/events", bodies.EventsQuery, action=actions.history),
-    Command("changes", "list who changed what", "GET /v1/changes", bodies.HistoryQuery, action=actions.history),
+    Command(
+        "events",
+        "list fills, fees and transfers",
+        "GET /v1/events",
+        requests.EventsQuery,
+        action=actions.history,
+        add_options=actions.history_options,
+    ),
+    Command(
+        "changes",
+        "list who changed what",
+        "GET /v1/changes",
+        requests.HistoryQuery,
+        action=actions.history,
+        add_options=actions.history_options,
+    ),
     Command("openapi", "print the API's description", "GET /openapi.json", show=partial(json.dumps, indent=2)),
 ]

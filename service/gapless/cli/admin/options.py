@@ -2,17 +2,26 @@
 
 import argparse
 import re
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from msgspec import inspect
 
-from gapless.cli.admin import actions
 from gapless.cli.admin.commands import Command
 
 NOT_OPTIONS = ("password", "limit", "wait_ms")
 PATH_NAME = re.compile(r"{(\w+)}")
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last of two values in silence."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, _: Any = None
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise argparse.ArgumentError(self, "is given twice; give it once")
+        setattr(namespace, self.dest, value)
 
 
 def add(parser: argparse.ArgumentParser, command: Command) -> None:
@@ -20,15 +29,7 @@ def add(parser: argparse.ArgumentParser, command: Command) -> None:
         parser.add_argument(name, metavar=name.upper())
     for field in _fields(command):
         _add_field(parser, field)
-    if command.action is actions.with_password:
-        source = parser.add_mutually_exclusive_group()
-        source.add_argument("--password-stdin", action="store_true", help="read the password there, instead of asking")
-        if command.method == "POST":
-            source.add_argument("--no-password", action="store_true", help="your own account service has it")
-    elif command.action is actions.load:
-        parser.add_argument("file", type=Path, metavar="FILE")
-    elif command.action is actions.history:
-        parser.add_argument("--follow", action="store_true", help="go on with what happens next")
+    command.add_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -48,7 +49,7 @@ def _fields(command: Command) -> list[inspect.Field]:
 
 def _add_field(parser: argparse.ArgumentParser, field: inspect.Field) -> None:
     kind = field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type
-    how: dict[str, Any] = {}
+    how: dict[str, Any] = {"action": _Once}
     if isinstance(kind, inspect.Metadata):
         how["help"] = (kind.extra_json_schema or {})["description"].replace("%", "%%")
         kind = kind.type

@@ -49,6 +49,7 @@ def loaded(answer: Mapping[str, Any]) -> str:
         f"{'loaded' if answer['applied'] else 'would load'} {answer['new_accounts']:,} accounts "
         f"and {answer['new_deposits']:,} deposits"
     ]
+    lines += [f"  {amount} {asset}" for asset, amount in answer["sums"].items()]
     if answer["known_accounts"]:
         lines.append(f"{answer['known_accounts']:,} accounts exist already, and keep their passwords")
     if answer["repeated_deposits"]:

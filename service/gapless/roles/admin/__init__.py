@@ -1,1 +1,1 @@
-"""The operator's HTTP API. It runs in the archiver, which has the whole ledger and is off the order path."""
+"""The operator's API and the schedule, in a child process of the engine that folds the journal itself."""

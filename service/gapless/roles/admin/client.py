@@ -27,6 +27,7 @@ def trusting(trusted: Path | str) -> ssl.SSLContext:
         raise Refusal(f"cannot read the certificate {trusted}: {error}") from None
     # The server's own certificate is enough to trust, whoever signed it.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the default from Python 3.13 refuses home-made authorities
     return context
 
 

@@ -2,6 +2,8 @@
 
 from gapless.errors import Refusal
 
+UNKNOWN_OUTCOME = "it may or may not take effect. Check, or repeat it (a transfer with the same id applies once)"
+
 
 class ApiError(Refusal):
     status = 409

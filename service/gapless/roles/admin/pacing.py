@@ -1,4 +1,4 @@
-"""Long work gives way, because this process also answers re-requests."""
+"""Long work gives way, so that a halt or a kill switch never waits for it."""
 
 import asyncio
 import time

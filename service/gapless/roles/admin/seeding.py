@@ -4,7 +4,6 @@ The journal remembers each entry as it last took it, so an edit of the file can 
 the API. Only the edit is applied, and whatever still differs is explained.
 """
 
-import time
 from typing import Any
 
 import msgspec
@@ -12,12 +11,13 @@ import msgspec
 from gapless.config.admin import AssetSettings, InstrumentSettings
 from gapless.domain import changes, snapshot
 from gapless.domain.ledger import Ledger
+from gapless.engine import edits
 from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
-from gapless.roles.admin import market
-from gapless.roles.admin.office import Office, find_instrument, stated
+from gapless.roles.admin.context import AdminContext, find_instrument, stated
+from gapless.roles.admin.endpoints import market
 from gapless.roles.admin.pacing import paced
-from gapless.roles.admin.placement import Placement
+from gapless.roles.admin.partitions.placement import Placement
 from gapless.runtime.log import log
 from gapless_protocol.text import pack_symbol
 
@@ -26,54 +26,56 @@ INSTRUMENT_MEMO = "instrument "
 LOGGED_NOTES = 20
 
 
-async def seed(office: Office) -> "Plan":
+async def seed(context: AdminContext) -> "Plan":
     """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
-    ledger = office.desk.ledger()
-    settings = office.settings
-    plan = _planned(office, settings.assets, settings.instruments)
+    ledger = context.engine.ledger()
+    settings = context.settings
+    plan = _planned(context, settings.assets, settings.instruments)
     if plan.problems and not len(ledger.assets):
         raise Refusal(f"gapless.toml: {plan.problems[0]}; nothing was listed, so correct it and start again")
     if settings.partitions > 1:
         placement = Placement(ledger, settings.partitions)
         placed = placement.place_new(settings.instruments, ACTOR)
         ours = tuple(entry for entry in settings.instruments if not placement.places.get(entry.symbol))
-        plan = _planned(office, settings.assets, ours)
+        plan = _planned(context, settings.assets, ours)
         plan.made += placed
-    return await _carry_out(office, plan)
+    return await _carry_out(context, plan)
 
 
-async def seed_instruments(office: Office, instruments: tuple[InstrumentSettings, ...]) -> "Plan":
+async def seed_instruments(context: AdminContext, instruments: tuple[InstrumentSettings, ...]) -> "Plan":
     """On a partition other than 0, with the entries that partition 0 has placed there."""
-    return await _carry_out(office, _planned(office, (), instruments))
+    return await _carry_out(context, _planned(context, (), instruments))
 
 
-def _planned(office: Office, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]) -> "Plan":
-    plan = Plan(office.desk.ledger(), office.timetable.phase(time.time()))
+def _planned(
+    context: AdminContext, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]
+) -> "Plan":
+    plan = Plan(context.engine.ledger(), context.scheduled_phase())
     plan.take(assets, instruments)
     return plan
 
 
-async def _carry_out(office: Office, plan: "Plan") -> "Plan":
-    await office.desk.make(*plan.made)
+async def _carry_out(context: AdminContext, plan: "Plan") -> "Plan":
+    await context.engine.make(*plan.made)
     if plan.made:
         log.info("gapless.toml applied", entries=sum(isinstance(change, changes.MemoSet) for change in plan.made))
     return plan
 
 
-async def explain(office: Office, plan: "Plan") -> None:
+async def explain(context: AdminContext, plan: "Plan") -> None:
     """Apart from seeding, because the start need not wait for it."""
     async for entry in paced(plan.taken):
         try:
             plan.compare(entry)
         except Refusal as refusal:
             plan.differences.append(f"{INSTRUMENT_MEMO}{entry.symbol}: {refusal}")
-    office.notes = [f"{problem}; the edit was not applied" for problem in plan.problems] + plan.differences
-    for note in office.notes[:LOGGED_NOTES]:
+    context.notes = [f"{problem}; the edit was not applied" for problem in plan.problems] + plan.differences
+    for note in context.notes[:LOGGED_NOTES]:
         log.warning("gapless.toml disagrees with the journal", note=note)
 
 
 class Plan:
-    """Works on a copy of the ledger's market, so that each entry is vetted against those before it."""
+    """Works on a copy of the ledger's market, so that each entry is validated against those before it."""
 
     def __init__(self, ledger: Ledger, phase: changes.Phase) -> None:
         self.made: list[changes.Change] = []
@@ -139,14 +141,18 @@ class Plan:
         else:
             made = market.listing(self._draft, entry, self._phase, ACTOR)
         if made:
-            assert isinstance(made[0], changes.InstrumentSet)
-            self._draft.configure_instrument(made[0])
+            result = edits.resolve(self._draft, made[0])
+            assert isinstance(result, changes.InstrumentSet)
+            self._draft.configure_instrument(result)
             self.made += [*made, changes.MemoSet(key, msgspec.json.encode(values).decode(), actor=ACTOR)]
         self.taken.append(entry)
 
     def compare(self, entry: InstrumentSettings) -> None:
         spec = find_instrument(self._draft, entry.symbol).spec
-        ours, theirs = market.terms(self._draft, self._as_written(spec, entry)), market.terms(self._draft, spec)
+        ours, theirs = (
+            market.shown_fields(self._draft, self._as_written(spec, entry)),
+            market.shown_fields(self._draft, spec),
+        )
         if entry.partition not in (msgspec.UNSET, self._partition):
             self.differences.append(
                 f"{INSTRUMENT_MEMO}{entry.symbol}: partition is {entry.partition} in the file, but it stays on "
@@ -169,9 +175,10 @@ class Plan:
         ):
             raise Refusal(reason)
         # A line that was taken out goes back to its default, which is what `written` has for it.
-        wanted = market.terms(self._draft, written) | values
-        edits = {name: value for name, value in wanted.items() if values.get(name) != before.get(name)}
-        return market.editing(self._draft, spec, edits, ACTOR)
+        wanted = market.shown_fields(self._draft, written) | values
+        edited = {name: value for name, value in wanted.items() if values.get(name) != before.get(name)}
+        return market.editing(self._draft, spec, edited, ACTOR)
 
     def _as_written(self, spec: changes.InstrumentSet, entry: InstrumentSettings) -> changes.InstrumentSet:
-        return market.with_values(self._draft, market.plain_spec(self._draft, spec.instrument, entry), stated(entry))
+        plain = market.plain_spec(self._draft, spec.instrument, entry)
+        return msgspec.structs.replace(plain, **market.stored_fields(self._draft, stated(entry)))

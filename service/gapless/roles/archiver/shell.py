@@ -6,19 +6,15 @@ import shutil
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
 
-import msgspec
-
-from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, read_only, storage, upkeep
+from gapless.journal import files, storage, upkeep
 from gapless.journal.disk import Directory
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.history import History
+from gapless.roles.archiver.history_loading import load_history
 from gapless.roles.archiver.service import Archive
-from gapless.rpc import calls as rpc
 from gapless.rpc.archiver import ARCHIVER, GetAccountPage, GetAccountSnapshot, GetPage, GetSnapshot, Locate
-from gapless.rpc.call import Call
+from gapless.rpc.server import Handlers, serve
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
@@ -29,7 +25,6 @@ FOLLOW_S = 0.05
 SYNC_S = 0.1
 MARKS_SYNC_S = 1.0
 UPKEEP_S = 0.05
-RECOVERY_POLL_S = 0.005
 PRUNE_POLL_S = 0.2
 RETRY_S = 5.0
 ZERO_FILL_AFTER_S = 5.0
@@ -117,39 +112,11 @@ def _answer_requests(archive: Archive, server: socket.socket) -> None:
                 server.sendto(reply, address)
 
 
-def _handler(call: type[Call[Any]], method: Callable[[Any], Any]) -> rpc.Handler:
-    async def handle(**params: Any) -> rpc.Reply:
-        reply = msgspec.structs.asdict(method(msgspec.convert(params, call)))
-        return rpc.Reply(reply, reply.pop("blob", b""))
-
-    return handle
-
-
-async def _refuse_admin(**_: Any) -> rpc.Reply:
-    raise Refusal("its engine is starting, or does not lead")
-
-
-async def _load(disk: Directory) -> tuple[History, int, int]:
-    """Also returns its checkpoint's report and day. An engine that is still recovering changes nothing synced."""
-    ledger, index = checkpoints.newest(disk, lambda path: None)
-    checkpoint_seq, checkpoint_day = ledger.seq, ledger.day
-    history = None
-    if (synced_seq := read_only.stored_marks(disk.root)[storage.SYNCED]) > ledger.seq:
-        with contextlib.suppress(Refusal):  # the engine will say what is damaged
-            history = History(disk, ledger, index)
-            history.fold_to(synced_seq)
-    while read_only.is_locked(disk.root, files.RECOVERY):
-        await asyncio.sleep(RECOVERY_POLL_S)
-    return history or History(disk, ledger, index), checkpoint_seq, checkpoint_day
-
-
 async def start(role: Role) -> None:
-    from gapless.roles.admin.server import start as start_admin
-
     settings = role.home.settings
     disk = Directory(role.home.journal)
     disk.lock("archiver", LOCK_PATIENCE_S)
-    history, checkpoint_seq, checkpoint_day = await _load(disk)
+    history, checkpoint_seq, checkpoint_day = await load_history(disk)
     archiver = Archiver(role, disk, history, checkpoint_seq, checkpoint_day)
     history.catch_up()
     archive = Archive(history, role.home.secret, sockets.datagram_bytes(settings.stream, settings.archiver.listen))
@@ -157,15 +124,14 @@ async def start(role: Role) -> None:
     with role.binding(settings.archiver.listen) as address:
         server = sockets.bound_socket(address)
     role.loop.add_reader(server, _answer_requests, archive, server)
-    typed: dict[type[Call[Any]], Callable[[Any], object]] = {
+    handlers: Handlers = {
         GetPage: archive.page,
         GetAccountPage: archive.account_page,
         GetAccountSnapshot: archive.account,
         Locate: archive.locate,
         GetSnapshot: archive.snapshot,
     }
-    handlers = {call.method: _handler(call, method) for call, method in typed.items()} | {"admin": _refuse_admin}
-    await rpc.serve(role, settings.archiver.listen, ARCHIVER, handlers)
+    await serve(role, settings.archiver.listen, ARCHIVER, handlers)
     role.every(FOLLOW_S, history.catch_up)
     role.spawn(archiver.sync_marks())
     role.spawn(archiver.keep_spare())
@@ -174,13 +140,3 @@ async def start(role: Role) -> None:
         role.spawn(archiver.keep_pruning())
     if settings.ack == "memory":
         role.spawn(archiver.sync_behind())
-    if settings.ack != "standby":
-        await start_admin(role, history, handlers)
-        return
-
-    async def start_admin_once_leading() -> None:
-        while not disk.marks()[storage.LEADING]:
-            await asyncio.sleep(FOLLOW_S)
-        await start_admin(role, history, handlers)
-
-    role.spawn(start_admin_once_leading())

@@ -1,5 +1,6 @@
-"""The engine's process: command links in, datagrams out, and the archiver beside it."""
+"""The engine's process: command links in, datagrams out, and the archiver and the admin API as its children."""
 
+import asyncio
 import contextlib
 import os
 import secrets
@@ -201,18 +202,37 @@ def _zone(timezone: str) -> int:
     return (datetime.now(ZoneInfo(timezone)).utcoffset() or timedelta()) // QUARTER_HOUR
 
 
-class ArchiverChild(Child):
+class ArchiverChild:
+    """The archiver and the admin API's process, which start and stop together."""
+
     def __init__(self, role: Role, metrics: Metrics) -> None:
-        super().__init__("archiver", role.home.path, partition=role.home.partition)
         self.is_started = False
-        self._parent = role
+        self._role = role
+        archiver, admin = self._children = [
+            Child(name, role.home.path, partition=role.home.partition) for name in ("archiver", "admin-api")
+        ]
+        self.spawned, self.ready = _All(archiver.spawned, admin.spawned), _All(archiver.ready, admin.ready)
         role.on_stop.push_async_callback(self.stop)
-        metrics.counter("archiver_restarts", "Times that the archiver was started again", lambda: self.restarts)
+        metrics.counter("archiver_restarts", "Times that the archiver was started again", lambda: archiver.restarts)
+        metrics.counter("admin_restarts", "Times that the admin API was started again", lambda: admin.restarts)
 
     def start(self) -> None:
         if not self.is_started:
             self.is_started = True
-            self._parent.spawn(self.keep_running())
+            for child in self._children:
+                self._role.spawn(child.keep_running())
+
+    async def stop(self) -> None:
+        await asyncio.gather(*(child.stop() for child in self._children))
+
+
+class _All:
+    def __init__(self, *events: asyncio.Event) -> None:
+        self._events = events
+
+    async def wait(self) -> None:
+        for event in self._events:
+            await event.wait()
 
 
 @contextlib.contextmanager

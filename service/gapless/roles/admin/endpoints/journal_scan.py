@@ -19,7 +19,7 @@ class Report(NamedTuple):
     at: int
 
 
-async def stretches(
+async def scan_pages(
     history: History, after_seq: int, last_seq: int, wanted_kinds: Container[int], account: int = 0
 ) -> AsyncIterator[tuple[list[Report], int]]:
     """Each stretch's reports of these kinds, and the number that it reaches. An account of 0 is any."""

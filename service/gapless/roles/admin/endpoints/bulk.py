@@ -4,18 +4,19 @@ import asyncio
 from collections import Counter
 from itertools import islice
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from gapless.domain import changes, limits
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.roles.accounts import passwords
-from gapless.roles.admin import accounts, bodies, views
+from gapless.roles.admin.api import requests, responses
+from gapless.roles.admin.api.routes import Routes, Routing
+from gapless.roles.admin.context import AdminContext, account_or_none
+from gapless.roles.admin.endpoints import accounts
+from gapless.roles.admin.endpoints.bulk_file import BulkFile, Row
 from gapless.roles.admin.errors import InvalidError
-from gapless.roles.admin.office import Office
 from gapless.roles.admin.pacing import paced
-from gapless.roles.admin.routes import Routes
-from gapless.roles.admin.sheet import Row, Sheet, at_line
 from gapless_protocol.amounts import to_text
 
 MAX_CHANGES = 600_000  # accounts and deposits in one file
@@ -26,33 +27,42 @@ PASSWORDS_PER_CALL = 20_000
 route = Routes()
 
 
-@route("POST", "/v1/load")
-async def load(office: Office, actor: str, query: bodies.LoadQuery, body: bytes) -> views.Loaded:
+@route("POST", "/v1/load", Routing.REPLICATED)
+async def load(context: AdminContext, actor: str, query: requests.LoadQuery, body: bytes) -> responses.Loaded:
     """Load accounts and balances from CSV, all or nothing. A repeat adds only what is missing."""
-    async with office.enrolling:
-        ledger = office.desk.ledger()
-        sheet = Sheet(body, {name: asset.spec for name, asset in ledger.asset_names.items() if asset.spec.listed})
-        plan = _Plan(ledger, query.batch, actor, sheet.has_passwords)
-        async for row in paced(sheet.rows()):
+    async with context.adding_accounts:
+        ledger = await context.engine.settled_ledger()
+        file = BulkFile(body, {name: asset.spec for name, asset in ledger.asset_names.items() if asset.spec.listed})
+        plan = _Plan(ledger, query.batch, actor, file.has_passwords)
+        async for row in paced(file.rows()):
             try:
                 plan.take(row)
             except Refusal as refusal:
-                raise at_line(row.line, refusal) from None
+                file.problems.add(row.line, refusal)
+            if len(plan.accounts) + len(plan.deposits) > MAX_CHANGES:
+                file.problems.add(row.line, f"the limit is {MAX_CHANGES:,} accounts and deposits; split it here")
+                break
+        if plan.is_top_up and not (file.has_passwords or query.create_accounts):
+            for spec in plan.accounts:
+                problem = f"there is no account {spec.name}, and a top-up creates none without --create-accounts"
+                file.problems.add(plan.lines[spec.name.upper()], problem)
+        file.problems.raise_any()
         if not plan.lines:
             raise InvalidError("the file has no rows below its header")
-        full_cost = office.settings.accounts.hash_cost
+        full_cost = context.settings.accounts.hash_cost
         cost = full_cost if query.hash_cost is UNSET else min(query.hash_cost, full_cost)
         _require_affordable(len(plan.plain), cost)
         if not query.dry_run:
-            await _store_passwords(office, plan, cost)
-            await _apply(office, plan)
-    return views.Loaded(
+            await _store_passwords(context, plan, cost)
+            await _apply(context, plan)
+    return responses.Loaded(
         new_accounts=len(plan.accounts),
         known_accounts=plan.known_accounts,
         new_deposits=len(plan.deposits),
         repeated_deposits=plan.repeated_deposits,
         hash_cost=cost if plan.plain and cost < full_cost else None,
         applied=not query.dry_run,
+        sums=plan.sums(),
     )
 
 
@@ -72,6 +82,7 @@ class _Plan:
         self.plain: dict[str, str] = {}
         self.hashed: dict[str, str] = {}
         self.lines: dict[str, int] = {}  # where each login, in capitals, is
+        self.is_top_up = batch != requests.OPENING_BATCH  # or once an account that exists gets money
         self.known_accounts = 0
         self.repeated_deposits = 0
         self._ledger = ledger
@@ -88,13 +99,18 @@ class _Plan:
             raise Refusal(f"the batch {batch} is too old to tell which of its deposits were made; name a new batch")
 
     def take(self, row: Row) -> None:
-        self._require_first(row)
-        known = self._ledger.account_names.get(row.account.name.upper())
+        known = account_or_none(self._ledger, row.name)
+        name = row.name if known is None else known.spec.name
+        self._require_first(name, row)
         number = self._add_account(row) if known is None else self._keep_account(row, known.spec)
+        deposits_before = len(self.deposits)
         for asset, amount in row.amounts:
-            self._deposit(row.account.name, number, asset, amount)
-        if len(self.accounts) + len(self.deposits) > MAX_CHANGES:
-            raise Refusal(f"a file holds at most {MAX_CHANGES:,} accounts and deposits together, so split it here")
+            self._deposit(name, number, asset, amount)
+        self.is_top_up |= known is not None and len(self.deposits) > deposits_before
+
+    def sums(self) -> dict[str, str]:
+        specs = (self._ledger.asset(number).spec for number in sorted(self._supplies))
+        return {spec.name: to_text(self._supplies[spec.asset], spec.decimals) for spec in specs}
 
     def batch(self) -> list[changes.Change]:
         made: list[changes.Change] = [*self.accounts, *self.deposits]
@@ -102,11 +118,11 @@ class _Plan:
             made.append(changes.MemoSet(self._memo_key, self.deposits[0].id, actor=self._actor))
         return made
 
-    def require_room(self, asset: changes.AssetSet) -> None:
+    def require_room(self, asset: changes.AssetSet, amount: int = 0) -> None:
         now = self._ledger.asset(asset.asset)
         if not now.spec.listed:
             raise Refusal(f"{asset.name} is delisted")
-        if now.supply + self._supplies[asset.asset] > limits.MAX_SUPPLY:
+        if now.supply + self._supplies[asset.asset] + amount > limits.MAX_SUPPLY:
             raise Refusal(f"the venue holds at most {to_text(limits.MAX_SUPPLY, asset.decimals)} {asset.name}")
 
     def recheck(self) -> None:
@@ -114,10 +130,10 @@ class _Plan:
         for number in self._supplies:
             self.require_room(self._ledger.asset(number).spec)
 
-    def _require_first(self, row: Row) -> None:
-        name, long_id = row.account.name.upper(), row.account.id or ""
+    def _require_first(self, login: str, row: Row) -> None:
+        name, long_id = login.upper(), row.settings.id or ""
         if earlier := self.lines.get(name) or self._folded_id_lines.get(name):
-            raise Refusal(f"{row.account.name} is on line {earlier} too")
+            raise Refusal(f"{row.name} is on line {earlier} too")
         if long_id:
             if earlier := self._id_lines.get(long_id) or self.lines.get(long_id.upper()):
                 raise Refusal(f"{long_id} is on line {earlier} too")
@@ -128,10 +144,12 @@ class _Plan:
         number = len(self._ledger.accounts) + len(self.accounts) + 1
         if number > limits.MAX_ACCOUNTS:
             raise Refusal(f"the venue would pass its limit of {limits.MAX_ACCOUNTS:,} accounts")
-        spec = accounts.edited(changes.AccountSet(number, row.account.name), row.account, self._actor)
+        if not requests.LOGIN.match(row.name):
+            raise Refusal(f"there is no account {row.name[:64]!r}; a new name is up to 6 letters, digits and ._-")
+        spec = changes.AccountSet(number, row.name, actor=self._actor, **accounts.stored_fields(row.settings))
         accounts.require_unambiguous(self._ledger, spec)
-        if row.account.password is not UNSET:
-            self.plain[spec.name] = row.account.password
+        if row.password:
+            self.plain[spec.name] = row.password
         elif row.password_hash:
             self.hashed[spec.name] = row.password_hash
         elif self._needs_passwords:
@@ -142,7 +160,7 @@ class _Plan:
         return number
 
     def _keep_account(self, row: Row, spec: changes.AccountSet) -> int:
-        wanted = accounts.edited(spec, row.account, spec.actor)
+        wanted = structs.replace(spec, **accounts.stored_fields(row.settings))
         if wanted != spec:
             ours, theirs = accounts.controls(wanted), accounts.controls(spec)
             name = next(name for name in ours if ours[name] != theirs[name])
@@ -154,8 +172,8 @@ class _Plan:
         transfer_id = f"load:{self._batch}:{name.upper()}:{asset.name}"
         earlier = self._ledger.transfers.get(transfer_id)
         if earlier is None:
+            self.require_room(asset, amount)
             self._supplies[asset.asset] += amount
-            self.require_room(asset)
             self.deposits.append(changes.Transfer(transfer_id, account, asset.asset, amount, actor=self._actor))
         elif earlier == (account, asset.asset, amount):
             self.repeated_deposits += 1
@@ -164,9 +182,11 @@ class _Plan:
             raise Refusal(f"the batch {self._batch} gave {name} {given} already; to add more, name a new batch")
 
 
-async def _store_passwords(office: Office, plan: _Plan, cost: int) -> None:
+async def _store_passwords(context: AdminContext, plan: _Plan, cost: int) -> None:
     """Before the accounts exist, so that none is ever without its password."""
     hashes = dict(plan.hashed)
+    if context.settings.accounts.built_in and not (plan.plain or plan.hashed):
+        hashes = {spec.name: accounts.unmatched_hash(context) async for spec in paced(plan.accounts)}
     async for name, password in paced(plan.plain.items()):
         if cost <= INLINE_COST:
             hashes[name] = passwords.hash_password(password, cost)
@@ -174,12 +194,12 @@ async def _store_passwords(office: Office, plan: _Plan, cost: int) -> None:
             hashes[name] = await asyncio.to_thread(passwords.hash_password, password, cost)
     pairs = iter(hashes.items())
     while some := dict(islice(pairs, PASSWORDS_PER_CALL)):
-        await office.set_passwords({}, some, "nothing was loaded, so try again")
+        await context.set_passwords({}, some, "nothing was loaded, so try again")
 
 
-async def _apply(office: Office, plan: _Plan) -> None:
+async def _apply(context: AdminContext, plan: _Plan) -> None:
     plan.recheck()
-    if refusals := [refused for refused in await office.desk.submit(plan.batch()) if refused.code != "repeated"]:
+    if refusals := [refused for refused in await context.engine.submit(plan.batch()) if refused.code != "repeated"]:
         raise Refusal(
             f"{len(refusals):,} deposits were refused after the check ({refusals[0].reason}) and the rest is loaded; "
             "load the file again once that is put right"

@@ -9,8 +9,8 @@ from gapless.config.admin import InstrumentSettings
 from gapless.domain import changes
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
+from gapless.roles.admin.context import AdminContext
 from gapless.roles.admin.errors import InvalidError
-from gapless.roles.admin.office import Office
 from gapless_protocol.text import pack_symbol
 
 MEMO = "partition of "
@@ -55,11 +55,11 @@ def record(symbol: str, partition: int, actor: str) -> changes.MemoSet:
     return changes.MemoSet(MEMO + symbol, str(partition), actor=actor)
 
 
-async def release(office: Office, actor: str, symbol: str) -> None:
+async def release(context: AdminContext, actor: str, symbol: str) -> None:
     """Refuses unless the symbol is not listed on this partition, and no listing of it is on its way."""
-    async with office.editing_market:
+    async with context.editing_market:
         # A listing that the engine did not answer in time comes before this change.
-        await office.desk.make(changes.MemoSet("released", symbol, actor=actor))
-        ledger = office.desk.ledger()
+        await context.engine.make(changes.MemoSet("released", symbol, actor=actor))
+        ledger = context.engine.ledger()
         if pack_symbol(symbol) in ledger.symbols:
             raise Refusal(f"{symbol} is listed already, on partition {ledger.position().partition}; delist it first")

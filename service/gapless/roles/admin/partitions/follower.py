@@ -1,58 +1,34 @@
 """How another partition takes on partition 0's assets, accounts, mode and days.
 
-It is told states, never steps, and makes whatever changes lead there. So a message may be lost or repeated.
+It receives the present settings, not each change, and makes whatever changes lead there. So a call may be lost or
+repeated.
 """
 
 import asyncio
 import secrets
-import time
-from typing import Literal
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
-from gapless.config.admin import InstrumentSettings
 from gapless.domain import changes
 from gapless.domain.ledger import Ledger
+from gapless.engine.scheduler import Scheduler
 from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
 from gapless.roles.admin import seeding
+from gapless.roles.admin.context import AdminContext, account_at
 from gapless.roles.admin.errors import DivergedError
-from gapless.roles.admin.office import Office, account_at
 from gapless.roles.admin.pacing import paced
-from gapless.roles.admin.schedule import Scheduler
-from gapless.roles.admin.venue import new_day
+from gapless.roles.admin.partitions import calls
+from gapless.roles.admin.partitions.calls import Day, Kind, Spec, Version
 
 ACTOR = "(partition 0)"
-RESTORED = "restore"  # the actor of the freeze with which a restored engine starts
 FREEZE = changes.VenueSet("halted", withdrawals=False, actor="(restore)")
 MEMO = "followed"
 SPECS_PER_CALL = 5_000
 BLOCK = 256  # specs under one digest
-Kind = Literal["asset", "account"]
 KINDS: tuple[Kind, ...] = ("asset", "account")
-Spec = changes.AssetSet | changes.AccountSet
-Day = tuple[int, bool]  # its number, and whether it has ended
-Moment = tuple[int, int]  # a term and a sequence number of partition 0
-
-
-class Survey(Struct):
-    life: str  # differs after each start of the follower
-    restored: bool
-    counts: dict[Kind, int]
-    digests: dict[Kind, list[str]]
-    day: Day
-
-
-class Update(Struct):
-    """`specs` are those that may differ, each kind by rising number."""
-
-    life: str
-    moment: Moment
-    specs: list[Spec]
-    venue: changes.VenueSet
-    day: Day
 
 
 def counts(ledger: Ledger) -> dict[Kind, int]:
@@ -67,7 +43,7 @@ def place_of(spec: Spec) -> tuple[Kind, int]:
     return ("asset", spec.asset) if isinstance(spec, changes.AssetSet) else ("account", spec.account)
 
 
-def moment_of(ledger: Ledger) -> Moment:
+def version_of(ledger: Ledger) -> Version:
     return ledger.position().term, ledger.seq
 
 
@@ -87,43 +63,39 @@ async def digests(ledger: Ledger, kind: Kind, count: int) -> list[str]:
 
 
 class Follower:
-    def __init__(self, office: Office, scheduler: Scheduler) -> None:
+    def __init__(self, context: AdminContext) -> None:
         self.seeded = asyncio.Event()
-        self._office = office
-        self._scheduler = scheduler
-        self._life = secrets.token_hex(8)
-        self._newest = msgspec.json.decode(office.desk.ledger().memos.get(MEMO, "[0,0]"), type=Moment)
+        self._context = context
+        self._run_id = secrets.token_hex(8)
+        self._newest = msgspec.json.decode(context.engine.ledger().memos.get(MEMO, "[0,0]"), type=Version)
         self._unsure = False
 
-    async def survey(self, moment: Moment) -> Survey:
-        async with self._office.editing_accounts:
-            ledger = await self._settled(moment)
+    async def summarize(self, call: calls.GetSummary) -> calls.Summary:
+        async with self._context.editing_accounts:
+            ledger = await self._settled(call.version)
             have = counts(ledger)
             found = {kind: await digests(ledger, kind, have[kind]) for kind in KINDS}
-            return Survey(self._life, ledger.venue.actor == RESTORED, have, found, day_of(ledger))
+            return calls.Summary(self._run_id, ledger.venue.is_after_loss(), have, found, day_of(ledger))
 
-    async def surplus(self, beyond: dict[Kind, int]) -> list[Spec]:
-        """The first assets and accounts that partition 0 has lost."""
-        ledger = self._office.desk.ledger()
+    async def specs(self, call: calls.GetSpecs) -> list[Spec]:
+        ledger, beyond = self._context.engine.ledger(), call.beyond
         numbers = {kind: range(beyond[kind] + 1, count + 1)[:SPECS_PER_CALL] for kind, count in counts(ledger).items()}
         return [spec_at(ledger, kind, number) for kind in KINDS for number in numbers[kind]]
 
-    async def follow(self, update: Update) -> bool:
-        """Returns False if the update rests on the survey of an earlier life."""
-        if update.life != self._life:
+    async def update(self, update: calls.Update) -> bool:
+        scheduler = self._context.scheduler
+        if update.run_id != self._run_id:
             return False
-        async with self._office.editing_accounts, self._office.editing_market:
-            ledger = await self._settled(update.moment)
+        async with self._context.editing_accounts, self._context.editing_market:
+            ledger = await self._settled(update.version)
             if reason := next(filter(None, (clash(ledger, spec) for spec in update.specs)), ""):
                 if ledger.venue != FREEZE:
                     await self._submit([FREEZE])
                 raise diverged(reason)
-            venue = structs.replace(
-                update.venue, actor=FREEZE.actor if update.venue.actor == RESTORED else update.venue.actor
-            )
+            venue = structs.replace(update.venue, after_loss=False)
             made: list[changes.Change] = [] if venue == ledger.venue else [venue]
-            if turn := turn_of_day(ledger, update.day, ACTOR):
-                made += self._scheduler.around(turn, ledger, time.time())
+            if turn := turn_of_day(ledger, update.day, scheduler, ACTOR):
+                made += scheduler.with_phases(turn, ledger, self._context.now_s())
             made += [spec for spec in update.specs if _is_due(ledger, spec)]
             if made:
                 await self._submit(made)
@@ -132,27 +104,26 @@ class Follower:
                 raise Refusal("its engine refused a change of partition 0")
         return True
 
-    async def seed(self, instruments: tuple[InstrumentSettings, ...]) -> list[str]:
-        """Returns the notes."""
-        async with self._office.editing_market:
-            plan = await seeding.seed_instruments(self._office, instruments)
-        await seeding.explain(self._office, plan)
+    async def seed(self, call: calls.Seed) -> list[str]:
+        async with self._context.editing_market:
+            plan = await seeding.seed_instruments(self._context, call.instruments)
+        await seeding.explain(self._context, plan)
         self.seeded.set()
-        return self._office.notes
+        return self._context.notes
 
-    async def _settled(self, moment: Moment) -> Ledger:
-        if moment < self._newest:
+    async def _settled(self, version: Version) -> Ledger:
+        if version < self._newest:
             raise Refusal("it has followed a later state of partition 0, whose leader has changed")
-        self._newest = moment
+        self._newest = version
         if self._unsure:
             # The engine may still make changes that it did not answer in time. They come before this one.
             await self._submit([])
-        return self._office.desk.ledger()
+        return self._context.engine.ledger()
 
     async def _submit(self, made: list[changes.Change]) -> None:
         self._unsure = True
         memo = changes.MemoSet(MEMO, msgspec.json.encode(self._newest).decode(), actor=ACTOR)
-        await self._office.desk.submit([*made, memo])
+        await self._context.engine.submit([*made, memo])
         self._unsure = False
 
 
@@ -185,10 +156,10 @@ def _identity(spec: Spec) -> str:
     return f"{spec.name} with {spec.decimals} decimals" if isinstance(spec, changes.AssetSet) else spec.name
 
 
-def turn_of_day(ledger: Ledger, wanted: Day, actor: str) -> list[changes.Change]:
+def turn_of_day(ledger: Ledger, wanted: Day, scheduler: Scheduler, actor: str) -> list[changes.Change]:
     made: list[changes.Change] = []
     day, has_ended = day_of(ledger)
     while (day, has_ended) < wanted:
-        made.append(new_day(actor) if has_ended else changes.DayEnded(actor=actor))
+        made.append(scheduler.new_day(actor) if has_ended else changes.DayEnded(actor=actor))
         day, has_ended = day + has_ended, not has_ended
     return made

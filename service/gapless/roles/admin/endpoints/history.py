@@ -16,13 +16,14 @@ from gapless.domain.order import is_sell
 from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.journal import files
-from gapless.roles.admin import accounts, bodies, market, views
-from gapless.roles.admin.decimals import price_text
-from gapless.roles.admin.office import Office, account_at, find_account
+from gapless.roles.admin.api import requests, responses
+from gapless.roles.admin.api.decimals import price_text
+from gapless.roles.admin.api.routes import Routes, Routing
+from gapless.roles.admin.context import AdminContext, account_at, find_account
+from gapless.roles.admin.endpoints import accounts, market
+from gapless.roles.admin.endpoints.journal_scan import Report, scan_pages
 from gapless.roles.admin.pacing import paced
-from gapless.roles.admin.placement import require_partition
-from gapless.roles.admin.reading import Report, stretches
-from gapless.roles.admin.routes import Routes
+from gapless.roles.admin.partitions.placement import require_partition
 from gapless_protocol.amounts import to_text
 
 SCAN_S = 1.0  # a page ends after this, however little it holds
@@ -33,35 +34,35 @@ Item = TypeVar("Item")
 route = Routes()
 
 
-@route("GET", "/v1/events")
-async def list_events(office: Office, query: bodies.EventsQuery) -> views.Events:
+@route("GET", "/v1/events", Routing.BY_PARTITION)
+async def list_events(context: AdminContext, query: requests.EventsQuery) -> responses.Events:
     """Page through or follow every fill, fee and transfer, in sequence. They add up to each account's totals."""
     wanted_kinds = set(EVENT_KINDS.values()) if query.type is UNSET else {EVENT_KINDS[query.type]}
-    return views.Events(*await _page(office, query, wanted_kinds, _event))
+    return responses.Events(*await _page(context, query, wanted_kinds, _event))
 
 
-@route("GET", "/v1/changes")
-async def list_changes(office: Office, query: bodies.HistoryQuery) -> views.Changes:
+@route("GET", "/v1/changes", Routing.BY_PARTITION)
+async def list_changes(context: AdminContext, query: requests.HistoryQuery) -> responses.Changes:
     """Page through or follow the changes that operators, the schedule, gapless.toml and the engine made."""
-    return views.Changes(*await _page(office, query, {kinds.CHANGED}, _change))
+    return responses.Changes(*await _page(context, query, {kinds.CHANGED}, _change))
 
 
 async def _page(
-    office: Office,
-    query: bodies.HistoryQuery,
+    context: AdminContext,
+    query: requests.HistoryQuery,
     wanted_kinds: Container[int],
     describe: Callable[[Ledger, Report], Item | None],
 ) -> tuple[str, int, int, list[Item]]:
-    require_partition(query.partition or 0, office.settings.partitions)
-    ledger = office.desk.ledger()
+    require_partition(query.partition or 0, context.settings.partitions)
+    ledger = context.engine.ledger()
     account = 0 if query.account is UNSET else find_account(ledger, query.account).number
-    after_seq = files.numbers(office.history.disk, files.SEGMENT)[0] - 1 if query.after is UNSET else query.after
+    after_seq = files.numbers(context.history.disk, files.SEGMENT)[0] - 1 if query.after is UNSET else query.after
     _require_in_history(ledger, query.stream, after_seq)
     items: list[Item] = []
 
     async def scan(after_seq: int) -> int:
         deadline_s = time.monotonic() + SCAN_S
-        async for found, through_seq in stretches(office.history, after_seq, ledger.seq, wanted_kinds, account):
+        async for found, through_seq in scan_pages(context.history, after_seq, ledger.seq, wanted_kinds, account):
             async for report in paced(found):
                 if (item := describe(ledger, report)) is not None:
                     items.append(item)
@@ -93,7 +94,7 @@ def _require_in_history(ledger: Ledger, stream: str, seq: int) -> None:
         raise Refusal(f"after is {seq}, but the journal ends at report {ledger.seq}")
 
 
-def _event(ledger: Ledger, report: Report) -> views.Fill | views.Fee | views.Transfer | None:
+def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | responses.Transfer | None:
     seq, data, at = report
     # Only an account's reports have legs, and of the changes only a transfer.
     if not reports.header_legs(data, at):
@@ -104,13 +105,13 @@ def _event(ledger: Ledger, report: Report) -> views.Fill | views.Fee | views.Tra
     kind = reports.header_kind(data, at)
     if kind == kinds.FEE:
         symbol = ledger.instrument(reports.fee_instrument(data, at)).spec.symbol
-        return views.Fee(*head, reports.fee_match(data, at), symbol, *first_leg)
+        return responses.Fee(*head, reports.fee_match(data, at), symbol, *first_leg)
     if kind == kinds.CHANGED:
         transfer = change_in(data, at)
         assert isinstance(transfer, changes.Transfer)
-        return views.Transfer(*head, transfer.id, *first_leg, transfer.actor)
+        return responses.Transfer(*head, transfer.id, *first_leg, transfer.actor)
     instrument = ledger.instrument(reports.executed_instrument(data, at))
-    return views.Fill(
+    return responses.Fill(
         *head,
         reports.executed_match(data, at),
         instrument.spec.symbol,
@@ -131,15 +132,17 @@ def _leg(ledger: Ledger, data: bytes, at: int) -> tuple[str, str]:
     return asset.name, to_text(reports.leg_total(data, at), asset.decimals)
 
 
-def _change(ledger: Ledger, report: Report) -> views.Change | None:
+def _change(ledger: Ledger, report: Report) -> responses.Change | None:
     change = change_in(report.data, report.at)
-    told = _tell(ledger, change)
-    if told is None:
+    described = _describe(ledger, change)
+    if described is None:
         return None
-    return views.Change(report.seq, _time_text(reports.header_time(report.data, report.at)), change.actor, *told)
+    return responses.Change(
+        report.seq, _time_text(reports.header_time(report.data, report.at)), change.actor, *described
+    )
 
 
-def _tell(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[str, Any]] | None:
+def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[str, Any]] | None:
     """Action, subject and values; None for the roles' own bookkeeping."""
 
     def name(number: int) -> str:
@@ -158,7 +161,7 @@ def _tell(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[str, A
         case changes.AssetSet():
             return "asset", change.name, {"decimals": change.decimals, "listed": change.listed}
         case changes.InstrumentSet():
-            return "instrument", change.symbol, market.terms(ledger, change) | {"listed": change.listed}
+            return "instrument", change.symbol, market.shown_fields(ledger, change) | {"listed": change.listed}
         case changes.ReferenceSet():
             return "reference", symbol(change.instrument), {"price": price_text(change.price)}
         case changes.PhaseSet():

@@ -1,5 +1,6 @@
 """What the API takes. These types check each request, and give the OpenAPI description and the CLI's options."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import UNSET, UnsetType
@@ -9,15 +10,20 @@ from gapless.config.fields import Section, doc
 from gapless.domain import changes, limits
 from gapless_protocol import codes
 
+OPENING_BATCH = "opening"
 MAX_PAGE = 10_000
 MAX_FILE_BYTES = 1 << 26
-Login = Annotated[str, doc("the login: up to 6 letters, digits and ._-", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,5}\Z")]
+LOGIN = re.compile(r"^[A-Za-z0-9][A-Za-z0-9._-]{0,5}\Z")
+Login = Annotated[str, doc("the login: up to 6 letters, digits and ._-", pattern=LOGIN.pattern)]
 LongId = Annotated[
     str,
     doc(
         "your own id for the account: up to 64 printable characters",
         pattern=r"^(?!\.\.?\Z)[^\x00-\x1f\x7f-\x9f]{0,64}\Z",
     ),
+]
+TransferId = Annotated[
+    str, doc("1 to 128 printable ASCII characters; a repeat with the same id applies once", pattern=r"^[ -~]{1,128}\Z")
 ]
 Password = Annotated[str, doc("1 to 10 ASCII characters; letter case is ignored")]
 AccountName = Annotated[str, doc("only this account, by login or id")]
@@ -44,7 +50,7 @@ class AccountEdit(Section, frozen=True, kw_only=True):
 
 
 class NewAccount(AccountEdit, frozen=True, kw_only=True):
-    """Without a password, the account service is not called."""
+    """Without a password it cannot log in, unless an account service of your own has one for it."""
 
     name: Login
     password: Password | UnsetType = UNSET
@@ -60,12 +66,13 @@ class AccountsQuery(Section, frozen=True):
 
 
 class NewTransfer(Section, frozen=True):
-    asset: str
+    asset: Annotated[str, doc('its name, such as "USD"')]
     amount: Annotated[str, decimal('above zero, such as "1000.50"')] | int
-    id: (
-        Annotated[str, doc("a repeat with the same id applies once; up to 64 ASCII marks", pattern=r"^[ -~]{1,64}\Z")]
-        | None
-    ) = None
+    id: TransferId | None = None
+
+
+class NewWithdrawal(NewTransfer, frozen=True):
+    even_if_suspended: Annotated[bool, doc("withdraw although the account is suspended")] = False
 
 
 class LoadQuery(Section, frozen=True):
@@ -75,10 +82,11 @@ class LoadQuery(Section, frozen=True):
             "each balance is deposited once under this name: up to 32 letters, digits and ._-",
             pattern=r"^[A-Za-z0-9._-]{1,32}\Z",
         ),
-    ] = "opening"
+    ] = OPENING_BATCH
     hash_cost: (
         Annotated[int, doc("a lower scrypt cost for plain passwords, until each first login", ge=4, le=17)] | UnsetType
     ) = UNSET
+    create_accounts: Annotated[bool, doc("let a top-up create the accounts that it does not find")] = False
     dry_run: Annotated[bool, doc("check the file, and apply nothing")] = False
 
 

@@ -104,7 +104,10 @@ class Transferred(Struct):
 
 
 class Loaded(Struct):
-    """`hash_cost` is the scrypt cost given to the file's plain passwords, if that is below the configured one."""
+    """`hash_cost` is the scrypt cost given to the file's plain passwords, if that is below the configured one.
+
+    `sums` has the new deposits of each asset.
+    """
 
     new_accounts: int
     known_accounts: int
@@ -112,6 +115,7 @@ class Loaded(Struct):
     repeated_deposits: int
     hash_cost: int | None
     applied: bool
+    sums: dict[str, str]
 
 
 class Order(Struct):

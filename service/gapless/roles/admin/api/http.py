@@ -2,9 +2,10 @@
 
 import asyncio
 import hmac
+import json
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,20 +13,20 @@ import msgspec
 from aiohttp import web
 
 from gapless.errors import Refusal
-from gapless.roles.admin import accounts, back_office, bulk, market, openapi, orders, venue, views
-from gapless.roles.admin.bodies import MAX_FILE_BYTES
-from gapless.roles.admin.checking import checked
+from gapless.roles.admin.api import openapi, responses
+from gapless.roles.admin.api.checking import checked
+from gapless.roles.admin.api.requests import MAX_FILE_BYTES
+from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.client import ACTOR_HEADER
+from gapless.roles.admin.endpoints.catalog import ENDPOINTS
 from gapless.roles.admin.errors import InvalidError, status_of
-from gapless.roles.admin.routes import Endpoint
 from gapless.runtime.log import log
 from gapless.runtime.strangers import Door
 
-ENDPOINTS = [*venue.route, *market.route, *accounts.route, *bulk.route, *orders.route, *back_office.route]
 MAX_JSON_BYTES = 1 << 16
 # Names in brackets are the exchange's own.
 ACTOR = re.compile(r"[^(\x00-\x1f\x7f-\x9f][^\x00-\x1f\x7f-\x9f]{0,63}")
-Runner = Callable[..., Awaitable[Any]]  # takes an endpoint's handler, and its arguments after `office`
+Runner = Callable[[Endpoint, dict[str, Any]], Awaitable[Any]]
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -46,12 +47,13 @@ async def protocol_factory(
             return _error(403, "this token can only read")
         return await _answer(request, handler)
 
-    async def describe(_: web.Request) -> web.Response:
-        return _json(openapi.describe(ENDPOINTS))
+    async def describe(request: web.Request) -> web.Response:
+        _require_no_query(request)
+        return _json(openapi.describe(list(ENDPOINTS.values())))
 
     app = web.Application(middlewares=[guard])
     app.router.add_route("GET", "/openapi.json", describe)
-    for endpoint in ENDPOINTS:
+    for endpoint in ENDPOINTS.values():
         app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint))
     # aiohttp logs a malformed request with its bytes, which may hold a token.
     silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
@@ -79,7 +81,7 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         return _error(400, "the request was cut short")
     except Exception as error:
         log.error("admin request failed", method=request.method, path=request.rel_url.raw_path, cause=repr(error))
-        return _error(500, "the request failed; the archiver's log has the cause")
+        return _error(500, "the request failed; the engine's log has the cause")
 
 
 def _handler(run: Runner, endpoint: Endpoint) -> Handler:
@@ -90,19 +92,36 @@ def _handler(run: Runner, endpoint: Endpoint) -> Handler:
         if "actor" in takes:
             arguments["actor"] = _actor(request)
         if "query" in takes:
-            arguments["query"] = checked(dict(request.query), takes["query"], from_text=True)
-        elif request.query:
-            raise InvalidError("this call takes no query parameters")
+            arguments["query"] = checked(_each_once(request.query.items()), takes["query"], from_text=True)
+        else:
+            _require_no_query(request)
         if takes.get("body") is bytes:
             arguments["body"] = await request.clone(client_max_size=MAX_FILE_BYTES).read()
         elif "body" in takes:
             arguments["body"] = checked(await _read_json(request), takes["body"])
-        return _json(await run(endpoint.handler, **arguments))
+        elif await _read_json(request):
+            raise InvalidError("this call takes no body")
+        return _json(await run(endpoint, arguments))
 
     return handle
 
 
+def _require_no_query(request: web.Request) -> None:
+    if request.query:
+        raise InvalidError("this call takes no query parameters")
+
+
+def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    values = {}
+    for name, value in pairs:
+        if name in values:
+            raise InvalidError(f"{name[:64]} is given twice; it takes one value")
+        values[name] = value
+    return values
+
+
 def _actor(request: web.Request) -> str:
+    _each_once((ACTOR_HEADER, value) for value in request.headers.getall(ACTOR_HEADER, []))
     actor = unquote(request.headers.get(ACTOR_HEADER, "api").encode(errors="replace"))
     if not ACTOR.fullmatch(actor):
         raise InvalidError(f"{ACTOR_HEADER} is 1 to 64 printable characters, and does not start with a bracket")
@@ -110,8 +129,11 @@ def _actor(request: web.Request) -> str:
 
 
 async def _read_json(request: web.Request) -> Any:
+    body = await request.clone(client_max_size=MAX_JSON_BYTES).read() or b"{}"
     try:
-        return msgspec.json.decode(await request.clone(client_max_size=MAX_JSON_BYTES).read() or b"{}")
+        value = msgspec.json.decode(body)
+        json.loads(body, object_pairs_hook=_each_once, parse_int=str)  # msgspec keeps the last of two equal keys
+        return value
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidError(f"the body is not JSON: {error}") from None
 
@@ -121,4 +143,4 @@ def _json(value: Any, status: int = 200) -> web.Response:
 
 
 def _error(status: int, text: str) -> web.Response:
-    return _json(views.Error(text.encode(errors="replace").decode()), status)
+    return _json(responses.Error(text.encode(errors="replace").decode()), status)

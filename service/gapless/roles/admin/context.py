@@ -1,27 +1,30 @@
 """What every endpoint works with, and how it finds things by name."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import secrets
+import time
 from typing import Any
 
 import msgspec
 
 from gapless.domain.account import Account
+from gapless.domain.changes import Phase
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
-from gapless.engine.timetable import Timetable
-from gapless.roles.accounts.client import AccountsClient
-from gapless.roles.admin.desk import Desk
+from gapless.engine.scheduler import Scheduler
+from gapless.roles.admin.api.routes import Endpoint
+from gapless.roles.admin.engine_link import EngineLink
 from gapless.roles.admin.errors import UnavailableError, UnknownNameError
 from gapless.roles.archiver.history import History
-from gapless.rpc import calls as rpc
+from gapless.rpc.accounts import AccountsClient, SetPasswords
+from gapless.rpc.call import UnreachableError
 from gapless.runtime.role import Role
 from gapless_protocol.text import pack_symbol
 
 PASSWORDS_TIMEOUT_S = 20.0
 
 
-class Office:
+class AdminContext:
     """A change that depends on what the ledger says holds a lock until the ledger shows it.
 
     There are three, so that a halt or a kill switch never waits for a bulk load or for the account service.
@@ -29,23 +32,28 @@ class Office:
 
     def __init__(self, role: Role, history: History) -> None:
         self.settings = role.home.settings
-        self.partition = role.home.partition
         self.history = history
-        self.desk = Desk(role, history)
-        self.timetable = Timetable(self.settings.schedule, self.settings.timezone)
+        self.engine = EngineLink(role, history)
+        self.scheduler = Scheduler(self.settings.schedule, self.settings.timezone, secrets.randbelow)
         self.notes: list[str] = []
-        self.enrolling = asyncio.Lock()
+        self.adding_accounts = asyncio.Lock()
         self.editing_accounts = asyncio.Lock()
         self.editing_market = asyncio.Lock()
         self._accounts = AccountsClient(role.home)
 
-    async def run(self, handler: Callable[..., Awaitable[Any]], **arguments: Any) -> Any:
-        return await handler(self, **arguments)
+    async def run(self, endpoint: Endpoint, arguments: dict[str, Any]) -> Any:
+        return await endpoint.handler(self, **arguments)
 
-    async def set_passwords(self, plain: Mapping[str, str], hashed: Mapping[str, str], otherwise: str) -> None:
+    def now_s(self) -> float:
+        return self.scheduler.now_s(time.time(), time.monotonic())
+
+    def scheduled_phase(self) -> Phase:
+        return self.scheduler.timetable.phase(self.now_s())
+
+    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> None:
         try:
-            await self._accounts.call("set_passwords", PASSWORDS_TIMEOUT_S, plain=plain, hashed=hashed)
-        except rpc.UnreachableError as error:
+            await self._accounts.call(SetPasswords(plain, hashed), PASSWORDS_TIMEOUT_S)
+        except UnreachableError as error:
             raise UnavailableError(f"{error}; {otherwise}") from None
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from gapless.roles.admin import views
+from gapless.roles.admin.api import responses
+from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.client import ACTOR_HEADER
-from gapless.roles.admin.routes import Endpoint
 
 TEXT = {"type": "string"}
 ERRORS = (
@@ -21,7 +21,7 @@ ERRORS = (
 def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
     signatures = [endpoint.handler.__annotations__ for endpoint in endpoints]
     kinds = [
-        views.Error,
+        responses.Error,
         *(takes[part] for takes in signatures for part in ("body", "query", "return") if part in takes),
     ]
     listed, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
@@ -31,7 +31,7 @@ def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = _operation(endpoint, schemas, components)
     description = {
         "openapi": "3.1.0",
-        "info": {"title": "gapless admin API", "version": "1", "description": views.__doc__},
+        "info": {"title": "gapless admin API", "version": "1", "description": responses.__doc__},
         "security": [{"token": []}],
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
@@ -56,7 +56,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Any], components: dict[str
         "parameters": parameters,
         "responses": {
             "200": {"description": "Done", "content": _json(schemas[takes["return"]])},
-            "default": {"description": ERRORS, "content": _json(schemas[views.Error])},
+            "default": {"description": ERRORS, "content": _json(schemas[responses.Error])},
         },
     }
     if "body" in takes:

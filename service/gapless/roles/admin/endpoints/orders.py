@@ -10,13 +10,13 @@ from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import Order, is_sell
-from gapless.roles.admin import bodies, views
-from gapless.roles.admin.decimals import price_text
+from gapless.roles.admin.api import requests, responses
+from gapless.roles.admin.api.decimals import price_text
+from gapless.roles.admin.api.routes import Routes, Routing
+from gapless.roles.admin.context import AdminContext, account_at, find_account, find_instrument
+from gapless.roles.admin.endpoints.journal_scan import scan_pages
 from gapless.roles.admin.errors import InvalidError, UnknownNameError
-from gapless.roles.admin.office import Office, account_at, find_account, find_instrument
 from gapless.roles.admin.pacing import paced
-from gapless.roles.admin.reading import stretches
-from gapless.roles.admin.routes import Routes
 from gapless_protocol.text import unpack_client_id
 
 REFS = 2**32  # a place in the list is the account's number times this, plus the UserRefNum
@@ -24,55 +24,55 @@ REFS = 2**32  # a place in the list is the account's number times this, plus the
 route = Routes()
 
 
-@route("GET", "/v1/orders")
-async def list_orders(office: Office, query: bodies.OrdersQuery) -> views.Orders:
+@route("GET", "/v1/orders", Routing.ORDER_LIST)
+async def list_orders(context: AdminContext, query: requests.OrdersQuery) -> responses.Orders:
     """List open orders by account and UserRefNum. Trading goes on meanwhile, so the list is of no single instant."""
-    ledger = office.desk.ledger()
+    ledger = context.engine.ledger()
     named, instrument = _scope(ledger, query)
     first, last = (named, named) if named else (1, len(ledger.accounts))
-    page: list[views.Order] = []
+    page: list[responses.Order] = []
     async for number in paced(range(max(first, query.after // REFS), last + 1)):
         account = account_at(ledger, number)
         async for order in paced(_orders_after(account, query.after - number * REFS)):
             if instrument in (0, order.instrument):
                 page.append(_view(ledger, account, order))
                 if len(page) == query.limit:
-                    return views.Orders(page, number * REFS + order.key)
-    return views.Orders(page, None)
+                    return responses.Orders(page, number * REFS + order.key)
+    return responses.Orders(page, None)
 
 
-@route("POST", "/v1/orders/cancel")
-async def cancel_orders(office: Office, actor: str, body: bodies.Cancellation) -> views.Canceled:
+@route("POST", "/v1/orders/cancel", Routing.ORDER_CANCEL)
+async def cancel_orders(context: AdminContext, actor: str, body: requests.Cancellation) -> responses.Canceled:
     """Cancel one order, or all of an account, of an instrument or of the venue."""
-    ledger = office.desk.ledger()
+    ledger = context.engine.ledger()
     account, instrument = _scope(ledger, body)
     if body.ref and not account:
         raise InvalidError("a ref needs its account")
     if body.all == bool(account or instrument):
         raise InvalidError("name an account or a symbol, or else ask for all")
-    async with office.editing_market:
-        after_seq = office.desk.ledger().seq
-        await office.desk.make(changes.OrdersCanceled(account, instrument, body.ref or 0, actor=actor))
-    canceled = await _count_canceled(office, after_seq)
+    async with context.editing_market:
+        after_seq = context.engine.ledger().seq
+        await context.engine.make(changes.OrdersCanceled(account, instrument, body.ref or 0, actor=actor))
+    canceled = await _count_canceled(context, after_seq)
     if body.ref and not canceled:
         raise UnknownNameError(f"the account has no such open order with ref {body.ref}")
-    return views.Canceled(canceled)
+    return responses.Canceled(canceled)
 
 
-def merged(ledger: Ledger, pages: list[views.Orders], limit: int) -> views.Orders:
+def merged(ledger: Ledger, pages: list[responses.Orders], limit: int) -> responses.Orders:
     """One page from each partition's. Orders with the same account and ref share a place, so they stay together."""
 
-    def place(order: views.Order) -> int:
+    def place(order: responses.Order) -> int:
         return ledger.account_names[order.account.upper()].number * REFS + order.ref
 
     found = sorted((order for page in pages for order in page.orders), key=place)
     if len(found) < limit:
-        return views.Orders(found, None)
+        return responses.Orders(found, None)
     last = place(found[limit - 1])
-    return views.Orders(found[: bisect.bisect_right(found, last, key=place)], last)
+    return responses.Orders(found[: bisect.bisect_right(found, last, key=place)], last)
 
 
-def _scope(ledger: Ledger, asked: bodies.OrdersQuery | bodies.Cancellation) -> tuple[int, int]:
+def _scope(ledger: Ledger, asked: requests.OrdersQuery | requests.Cancellation) -> tuple[int, int]:
     return (
         0 if asked.account is UNSET else find_account(ledger, asked.account).number,
         0 if asked.symbol is UNSET else find_instrument(ledger, asked.symbol).number,
@@ -86,11 +86,11 @@ def _orders_after(account: Account, after_ref: int) -> Iterator[Order]:
             yield order
 
 
-async def _count_canceled(office: Office, after_seq: int) -> int:
+async def _count_canceled(context: AdminContext, after_seq: int) -> int:
     """The cancels that follow the next OrdersCanceled, before another command's answer."""
     answer_seq = count = 0
-    async for found, _ in stretches(
-        office.history, after_seq, office.history.ledger.seq, (kinds.CHANGED, kinds.CANCELED)
+    async for found, _ in scan_pages(
+        context.history, after_seq, context.history.ledger.seq, (kinds.CHANGED, kinds.CANCELED)
     ):
         for seq, data, at in found:
             is_cancel = reports.header_kind(data, at) == kinds.CANCELED
@@ -103,8 +103,8 @@ async def _count_canceled(office: Office, after_seq: int) -> int:
     return count
 
 
-def _view(ledger: Ledger, account: Account, order: Order) -> views.Order:
-    return views.Order(
+def _view(ledger: Ledger, account: Account, order: Order) -> responses.Order:
+    return responses.Order(
         account=account.spec.name,
         ref=order.key,
         order_id=order.id,

@@ -1,0 +1,123 @@
+"""Decides which changes bring the day and the phases to where the schedule has them. It reads no clock.
+
+It compares the state with the schedule, so a step that was missed is made up for. The journal remembers the last step
+taken, so what an operator does by hand holds until the next one, across restarts too.
+"""
+
+import zlib
+from collections.abc import Callable
+
+import msgspec
+
+from gapless.config.admin import ScheduleSettings
+from gapless.domain import changes
+from gapless.domain.ledger import Ledger
+from gapless.engine.timetable import DAY_STEPS, PHASE_STEPS, Step, Timetable
+from gapless.stream import names
+
+SCHEDULE = "(schedule)"  # as an actor
+AUCTIONS = ("opening", "closing", "reopening")
+INTERRUPTIONS = ("halted", "reopening")
+DAY_MEMO = "schedule day"
+PHASE_MEMO = "schedule phase"
+JUMP_S = 2.0
+JUMP_CONFIRMED_S = 5.0
+MAX_EARLY_S = 120  # a step that was taken for a time further ahead than this was taken by a wrong clock
+
+
+class Scheduler:
+    def __init__(self, settings: ScheduleSettings, timezone: str, random_below: Callable[[int], int]) -> None:
+        self.timetable = Timetable(settings, timezone)
+        self._random_below = random_below
+        self._digest = f"{zlib.crc32(msgspec.json.encode([settings, timezone])):08x}"
+        self._attempt: object = None
+        self._refused: object = None
+        self._offset_s: float | None = None  # of the wall clock from the monotonic one
+        self._jump: tuple[float, float] | None = None  # another offset, and when it was first seen
+
+    def now_s(self, wall_s: float, monotonic_s: float) -> float:
+        """The time to go by. The end of a day cannot be undone, so a jump of the wall clock must last to count."""
+        offset_s = wall_s - monotonic_s
+        if self._offset_s is not None and abs(offset_s - self._offset_s) > JUMP_S:
+            if self._jump is None or abs(offset_s - self._jump[0]) > JUMP_S:
+                self._jump = offset_s, monotonic_s
+            if monotonic_s - self._jump[1] < JUMP_CONFIRMED_S:
+                return monotonic_s + self._offset_s
+        self._offset_s, self._jump = offset_s, None
+        return wall_s
+
+    def poll(self, ledger: Ledger, now_s: float) -> list[changes.Change]:
+        """What is to be done now. Days turn on partition 0, which the others follow."""
+        turn = [] if ledger.position().partition else self._turn_of_day(ledger, now_s)
+        due = self.with_phases(turn, ledger, now_s)
+        # A cross is refused while the venue is not open, and asking again would only fill the journal.
+        self._attempt = (due, ledger.venue.mode, ledger.day_open)
+        return [] if self._attempt == self._refused else due
+
+    def on_answer(self, refusals: list[changes.Refused]) -> None:
+        self._refused = self._attempt if refusals else None
+
+    def new_day(self, actor: str) -> changes.DayStarted:
+        return changes.DayStarted(names.new_session(self._random_below), actor=actor)
+
+    def with_phases(self, turn: list[changes.Change], ledger: Ledger, now_s: float) -> list[changes.Change]:
+        """In order: the old day's close, the turn of the day, the new phase."""
+        step = self.timetable.latest(now_s, PHASE_STEPS)
+        taken_s, is_edited = self._last_taken(ledger, PHASE_MEMO, now_s)
+        if step is None or (step.at_s < taken_s and not is_edited):
+            return turn
+        wanted = self.timetable.phase(now_s)
+        is_new = step.at_s > taken_s or is_edited
+        day_ends = any(isinstance(change, changes.DayEnded) for change in turn)
+        last_close = self.timetable.latest(now_s, ["closed"])
+        missed_close = last_close is not None and 0 < taken_s < last_close.at_s
+        before: list[changes.Change] = []
+        after: list[changes.Change] = []
+        for instrument in ledger.symbols.values():
+            spec = instrument.phase_spec
+            path = [spec.phase]
+            if spec.phase == "reopening" and spec.until_ns and is_new and wanted != "trading":
+                # Left alone it would end in trading, so its orders join the schedule's auction, or cross at the close.
+                before.append(_next_phase(spec, path, "opening" if wanted == "opening" else "closing"))
+            elif spec.phase in INTERRUPTIONS or not (is_new or spec.yields_to_schedule()):
+                continue
+            elif spec.phase != wanted and not spec.yields_to_schedule() and spec.phase in AUCTIONS:
+                # Takes the operator's auction over first, so that a cross that is refused now is tried again.
+                taken_over = msgspec.structs.replace(spec, by_operator=False, actor=SCHEDULE)
+                before.append(changes.PhaseStep(taken_over, tuple(path)))
+            if path[-1] != "closed" and (day_ends or (path[-1] == "closing" and (missed_close or wanted != "closing"))):
+                before.append(_next_phase(spec, path, "closed"))
+            if path[-1] != wanted:
+                after.append(_next_phase(spec, path, wanted))
+        return before + turn + after + ([self._memo(PHASE_MEMO, step)] if is_new else [])
+
+    def _turn_of_day(self, ledger: Ledger, now_s: float) -> list[changes.Change]:
+        step = self.timetable.latest(now_s, DAY_STEPS)
+        last_end = self.timetable.latest(now_s, ["day_end"])
+        taken_s, is_edited = self._last_taken(ledger, DAY_MEMO, now_s)
+        if step is None or last_end is None or (step.at_s <= taken_s and not is_edited):
+            return []
+        missed_end = 0 < taken_s < last_end.at_s
+        # If the clock has gone far back, it may be the present time that is wrong, so no orders expire for it.
+        went_back = taken_s == 0 and DAY_MEMO in ledger.memos
+        made: list[changes.Change] = []
+        if ledger.day_open and (step.name == "day_end" or missed_end) and not went_back:
+            made.append(changes.DayEnded(actor=SCHEDULE))
+        if step.name == "day_start" and (made or not ledger.day_open):
+            made.append(self.new_day(SCHEDULE))
+        return [*made, self._memo(DAY_MEMO, step)]
+
+    def _last_taken(self, ledger: Ledger, key: str, now_s: float) -> tuple[int, bool]:
+        """The time of the last step taken, or 0, and whether the schedule has been edited since."""
+        at_s, _, digest = ledger.memos.get(key, "0").partition(" ")
+        return int(at_s) if int(at_s) <= now_s + MAX_EARLY_S else 0, digest != self._digest
+
+    def _memo(self, key: str, step: Step) -> changes.MemoSet:
+        return changes.MemoSet(key, f"{step.at_s} {self._digest}", actor=SCHEDULE)
+
+
+def _next_phase(spec: changes.PhaseSet, path: list[changes.Phase], phase: changes.Phase) -> changes.PhaseStep:
+    """Extends `path`, the instrument's phases so far. If a halt gets to the engine first, it holds."""
+    step = changes.PhaseStep(changes.PhaseSet(spec.instrument, phase, by_operator=False, actor=SCHEDULE), tuple(path))
+    path.append(phase)
+    return step

@@ -1,0 +1,207 @@
+"""Accounts, their controls, their passwords and their money."""
+
+import contextlib
+import secrets
+from collections import Counter
+from typing import Any, NamedTuple
+
+from msgspec import UNSET, structs
+
+from gapless.domain import changes, limits
+from gapless.domain.account import Account
+from gapless.domain.ledger import Ledger
+from gapless.engine.edits import edit
+from gapless.engine.validation import refusal_reason
+from gapless.errors import Refusal
+from gapless.roles.accounts.passwords import check_password
+from gapless.roles.admin.api import decimals, requests, responses
+from gapless.roles.admin.api.routes import Routes, Routing
+from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, find_asset, stated
+from gapless.roles.admin.errors import InvalidError
+from gapless.roles.admin.pacing import paced
+from gapless_protocol.amounts import to_text
+from gapless_protocol.codes import PRICE_DECIMALS
+
+route = Routes()
+
+
+class BalanceShare(NamedTuple):
+    """One partition's part of an account's balances."""
+
+    quotes: set[int]
+    amounts: list[tuple[int, int, int]]  # asset, total and held
+
+
+@route("GET", "/v1/accounts", Routing.ACCOUNT)
+async def list_accounts(context: AdminContext, query: requests.AccountsQuery) -> responses.Accounts:
+    """List accounts, oldest first."""
+    ledger = context.engine.ledger()
+    last = min(query.after + query.limit, len(ledger.accounts))
+    page = [_view(account_at(ledger, number)) async for number in paced(range(query.after + 1, last + 1))]
+    return responses.Accounts(page, last if last < len(ledger.accounts) else None)
+
+
+@route("POST", "/v1/accounts", Routing.REPLICATED)
+async def add_account(context: AdminContext, actor: str, body: requests.NewAccount) -> responses.Account:
+    """Create an account. After any failure there is either no account or a whole one."""
+    if body.password is not UNSET:
+        require_password(body.password)
+    async with context.adding_accounts:
+        ledger = await context.engine.settled_ledger()
+        spec = changes.AccountSet(len(ledger.accounts) + 1, body.name, actor=actor, **stored_fields(body))
+        validate(ledger, spec)
+        # The password goes first: without its account it opens nothing, and the next try replaces it.
+        advice = "the account was not created, so try again"
+        if body.password is not UNSET:
+            await context.set_passwords({body.name: body.password}, {}, advice)
+        elif context.settings.accounts.built_in:
+            await context.set_passwords({}, {body.name: unmatched_hash(context)}, advice)
+        await context.engine.make(spec)
+    return _view(account_at(ledger, spec.account))
+
+
+@route("GET", "/v1/accounts/{name}", Routing.ACCOUNT)
+async def show_account(context: AdminContext, name: str) -> responses.Account:
+    """Show an account. In every path, the name is its login or its id."""
+    return _view(find_account(context.engine.ledger(), name))
+
+
+@route("PATCH", "/v1/accounts/{name}", Routing.ACCOUNT_EDIT)
+async def edit_account(context: AdminContext, actor: str, name: str, body: requests.AccountEdit) -> responses.Account:
+    """Change an account's limits, throw its kill switch, or suspend it."""
+    # A new id must not be one that a load in progress is about to give out.
+    async with contextlib.nullcontext() if body.id is UNSET else context.adding_accounts, context.editing_accounts:
+        ledger = context.engine.ledger()
+        account = find_account(ledger, name)
+        fields = stored_fields(body)
+        validate(ledger, structs.replace(account.spec, **fields))
+        await context.engine.make(edit(account.spec, actor, **fields))
+    return _view(account)
+
+
+@route("PUT", "/v1/accounts/{name}/password", Routing.ACCOUNT)
+async def set_password(context: AdminContext, actor: str, name: str, body: requests.NewPassword) -> responses.Account:
+    """Replace a password. A connection that is logged in stays so."""
+    require_password(body.password)
+    account = find_account(context.engine.ledger(), name)
+    await context.set_passwords({account.spec.name: body.password}, {}, "set the password again")
+    await context.engine.make(changes.Noted("password changed", account.number, actor=actor))
+    return _view(account)
+
+
+@route("GET", "/v1/accounts/{name}/balances", Routing.BALANCES)
+async def show_balances(context: AdminContext, name: str) -> dict[str, responses.Balance]:
+    """An account's balances, no older than the call. Assets that prices are quoted in are there even at zero."""
+    ledger = context.engine.ledger()
+    return summed(ledger, [await share_of(context, find_account(ledger, name).number)])
+
+
+@route("POST", "/v1/accounts/{name}/deposits")
+async def deposit(context: AdminContext, actor: str, name: str, body: requests.NewTransfer) -> responses.Transferred:
+    """Add money. The answer comes once it is applied."""
+    return await _transfer(context, actor, name, body, 1)
+
+
+@route("POST", "/v1/accounts/{name}/withdrawals")
+async def withdraw(context: AdminContext, actor: str, name: str, body: requests.NewWithdrawal) -> responses.Transferred:
+    """Take out money that no order holds. The answer comes once it is applied."""
+    return await _transfer(context, actor, name, body, -1)
+
+
+async def share_of(context: AdminContext, number: int) -> BalanceShare:
+    ledger = context.engine.ledger()
+    account = ledger.account(number)
+    holdings = [] if account is None else account.holdings()
+    quotes = {instrument.quote for instrument in ledger.symbols.values()}
+    return BalanceShare(quotes, [(balance.key, balance.total, balance.held) for balance in holdings])
+
+
+def summed(ledger: Ledger, shares: list[BalanceShare]) -> dict[str, responses.Balance]:
+    totals, holds = Counter[int](), Counter[int]()
+    for share in shares:
+        for number, total, held in share.amounts:
+            totals[number] += total
+            holds[number] += held
+    quotes = {number for share in shares for number in share.quotes}
+    shown = {}
+    for number in sorted(quotes | totals.keys()):
+        asset, total, held = ledger.asset(number).spec, totals[number], holds[number]
+        if total or held or number in quotes:
+            amounts = (to_text(amount, asset.decimals) for amount in (total, held, total - held))
+            shown[asset.name] = responses.Balance(*amounts)
+    return shown
+
+
+async def count_orders(context: AdminContext, numbers: list[int]) -> list[int]:
+    """Each account's open orders on this partition."""
+    return [0 if account is None else account.orders.count for account in map(context.engine.ledger().account, numbers)]
+
+
+def require_password(password: str) -> None:
+    try:
+        check_password(password)
+    except Refusal as refusal:
+        raise InvalidError(str(refusal)) from None
+
+
+def unmatched_hash(context: AdminContext) -> str:
+    """For an account without a password. It replaces any that a failed try left under the same name."""
+    return f"scrypt${context.settings.accounts.hash_cost}${secrets.token_hex(16)}${secrets.token_hex(32)}"
+
+
+def stored_fields(body: requests.AccountEdit) -> dict[str, Any]:
+    """The limits and switches that it states, under the names and in the units of AccountSet."""
+    values = stated(body)
+    values.pop("name", None)
+    values.pop("password", None)
+    if "id" in values:
+        values["external_id"] = values.pop("id")
+    if body.max_value is not UNSET:
+        values["max_value"] = decimals.units("max_value", body.max_value, PRICE_DECIMALS, 0, limits.MAX_SUPPLY)
+    return values
+
+
+def validate(ledger: Ledger, spec: changes.AccountSet) -> None:
+    if reason := refusal_reason(ledger, spec):
+        raise Refusal(reason)
+    require_unambiguous(ledger, spec)
+
+
+def require_unambiguous(ledger: Ledger, spec: changes.AccountSet) -> None:
+    """A login and an id both address an account, so neither may be another account's."""
+    for name in (spec.name, spec.external_id):
+        other = account_or_none(ledger, name)
+        if other is not None and other.number != spec.account:
+            raise Refusal(f"{name} is taken: it addresses the account {other.spec.name}")
+
+
+def controls(spec: changes.AccountSet) -> dict[str, Any]:
+    """The spec's values under the names and in the units of the API."""
+    shown = {"id": spec.external_id, "max_value": decimals.price_text(spec.max_value)}
+    return {
+        name: shown[name] if name in shown else getattr(spec, name) for name in requests.AccountEdit.__struct_fields__
+    }
+
+
+async def _transfer(
+    context: AdminContext, actor: str, name: str, body: requests.NewTransfer, sign: int
+) -> responses.Transferred:
+    ledger = context.engine.ledger()
+    account, asset = find_account(ledger, name), find_asset(ledger, body.asset).spec
+    amount = decimals.units("amount", body.amount, asset.decimals, 1, limits.MAX_SUPPLY)
+    transfer = changes.Transfer(
+        body.id or secrets.token_hex(16), account.number, asset.asset, sign * amount, actor=actor
+    )
+    if isinstance(body, requests.NewWithdrawal) and not body.even_if_suspended:
+        transfer = structs.replace(transfer, unless_suspended=True)
+    return responses.Transferred(transfer.id, repeated=not await context.engine.transfer(transfer, account.spec.name))
+
+
+def _view(account: Account) -> responses.Account:
+    return responses.Account(
+        name=account.spec.name,
+        number=account.number,
+        connected=account.owner != 0,
+        open_orders=account.orders.count,
+        **controls(account.spec),
+    )

@@ -1,0 +1,104 @@
+"""The admin API's process."""
+
+import asyncio
+import importlib
+import socket
+
+from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE
+from gapless.errors import Refusal
+from gapless.journal import storage
+from gapless.journal.disk import Directory
+from gapless.roles.admin import seeding
+from gapless.roles.admin.context import AdminContext
+from gapless.roles.archiver.history import History
+from gapless.roles.archiver.history_loading import load_history
+from gapless.runtime.log import log
+from gapless.runtime.role import BACKLOG, Role
+from gapless.runtime.strangers import Door
+
+LOCK_PATIENCE_S = 20.0
+FOLLOW_S = 0.1  # seldom, since waking takes a core from the order path; each request catches up by itself
+ELECTION_POLL_S = 0.02
+SCHEDULE_POLL_S = 0.1
+
+
+async def start(role: Role) -> None:
+    disk = Directory(role.home.journal)
+    disk.lock("admin", LOCK_PATIENCE_S)  # the last engine's admin process may still have the port
+    history = (await load_history(disk))[0]
+    history.catch_up()
+    role.every(FOLLOW_S, history.catch_up)
+    if role.home.settings.ack == "standby":
+        role.spawn(_start_once_leading(role, history))
+    else:
+        await _start_serving(role, history)
+
+
+async def _start_once_leading(role: Role, history: History) -> None:
+    while not history.marks[storage.LEADING]:
+        await asyncio.sleep(ELECTION_POLL_S)
+    await _start_serving(role, history)
+
+
+async def _start_serving(role: Role, history: History) -> None:
+    context = AdminContext(role, history)
+    if role.home.partition == 0:
+        await _start_api(role, context)
+        return
+    from gapless.roles.admin.partitions import server
+
+    await context.engine.open()
+    await _start_schedule(role, context)
+    await server.serve(role, context)
+
+
+async def _start_api(role: Role, context: AdminContext) -> None:
+    settings = context.settings.admin
+    tokens = role.home.credential(ADMIN_TOKEN_FILE), role.home.credential(READ_TOKEN_FILE)
+    if tokens[0] == tokens[1]:
+        raise Refusal(f"{READ_TOKEN_FILE} is the same as {ADMIN_TOKEN_FILE}; fill it with other random characters")
+    tls = role.tls(settings.tls_certificate, settings.tls_key)
+    door = Door("admin", settings.max_anonymous, settings.auth_timeout_ms / 1000)
+    with role.binding(settings.listen) as address:
+        listener = role.on_stop.enter_context(socket.create_server(address, backlog=BACKLOG))
+    await context.engine.open()
+    plan = await seeding.seed(context)
+    await _start_schedule(role, context)
+    run = context.run
+    if context.settings.partitions > 1:
+        from gapless.roles.admin.partitions.router import PartitionRouter
+
+        run = PartitionRouter(role, context).run
+
+    async def serve() -> None:
+        # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
+        http = await asyncio.to_thread(importlib.import_module, "gapless.roles.admin.api.http")
+        await seeding.explain(context, plan)
+        await door.serve(listener, await http.protocol_factory(run, door, *tokens), tls)
+
+    role.spawn(serve())
+
+
+async def _start_schedule(role: Role, context: AdminContext) -> None:
+    async def keep_schedule() -> None:
+        while True:
+            await asyncio.sleep(SCHEDULE_POLL_S - context.now_s() % SCHEDULE_POLL_S + 0.001)
+            await _follow_schedule(context)
+
+    if context.scheduler.timetable.offsets:
+        await _follow_schedule(context)
+        role.spawn(keep_schedule())
+
+
+async def _follow_schedule(context: AdminContext) -> None:
+    async with context.editing_market:
+        if not (due := context.scheduler.poll(context.engine.ledger(), context.now_s())):
+            return
+        try:
+            refusals = await context.engine.submit(due)
+        except Refusal as error:
+            log.warning("the schedule is late", cause=str(error))
+            return
+        context.scheduler.on_answer(refusals)
+        if refusals:
+            log.warning("the schedule is waiting", cause=refusals[0].reason)
