@@ -14,7 +14,7 @@ COMPILED = {
     "protocol/gapless_protocol/client": "clock orders requests session tracker",
     "protocol/gapless_protocol/codecs": "*",
     "protocol/gapless_protocol/marketdata": "book books framing",
-    "protocol/gapless_protocol/view": "ladders tap",
+    "protocol/gapless_protocol/view": "ladders recorder",
     "service/gapless/domain": "*",
     "service/gapless/domain/codecs": "*",
     "service/gapless/engine": "*",

@@ -61,12 +61,12 @@ def test_snapshots_and_lookups_show_the_engines_state(tmp_path, seed):
             providers = venue.ledger.instrument(locate).spec.providers
             providers = providers if len(providers) > 1 else ()
             theirs = {order.id for number in providers for order in venue.ledger.account(number).open_orders()}
-            for rungs, side in zip((found.bids, found.asks), venue.visible(locate), strict=True):
-                assert list(rungs) == [
+            for levels, side in zip((found.bids, found.asks), venue.visible(locate), strict=True):
+                assert list(levels) == [
                     (price, sum(n for _, n in queue), len(queue), sum(n for ref, n in queue if ref in theirs))
                     for price, queue in side[:10]
                 ]
-                provided += sum(rung.provided for rung in rungs)
+                provided += sum(level.provided for level in levels)
     assert provided
 
 

@@ -10,7 +10,7 @@ import dpkt
 
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.roles.feed.translator import Outlet, Translator
+from gapless.roles.feed.translator import ItchSink, Translator
 from gapless.tools.loadgen import recording
 from gapless_protocol import mold
 from gapless_protocol.marketdata import files, messages
@@ -19,11 +19,14 @@ from tests.fuzz.mutation import mutate, mutate_block, venue
 from tests.simulation.witness import split
 
 
-class Recorder(Outlet):
+class Recorder(ItchSink):
     def __init__(self):
         self.blocks = b""
 
     def begin_session(self, session, new_day):
+        pass
+
+    def end_session(self):
         pass
 
     def publish(self, blocks, count):
@@ -33,7 +36,7 @@ class Recorder(Outlet):
 @cache
 def _messages():
     recorder, reports = Recorder(), b"".join(venue().witness.stream)
-    translator = Translator(Ledger(), recorder, 0)
+    translator = Translator(Ledger(), recorder, 0, 0)
     translator.deliver(reports, 0, len(reports), 1)
     translator.flush()
     return split(recorder.blocks)

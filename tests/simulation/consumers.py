@@ -6,15 +6,15 @@ from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
 from gapless.errors import Refusal
 from gapless.ports.ouch.port import OuchPort
-from gapless.roles.feed.translator import Outlet, Translator
+from gapless.roles.feed.market import Market, Progress
 from gapless.roles.gateway.colocation import Colocation
 from gapless.rpc.archiver import GetAccountPage, GetPage, GetSnapshot, Locate
 from gapless.runtime.histogram import durations
 from gapless.stream import names
 from gapless.stream.subscriber import Subscriber
 from gapless_protocol import mold
-from gapless_protocol.marketdata.books import Books
 from gapless_protocol.reorder import Sink
+from tests.simulation.disk import Disk
 from tests.simulation.engine import SECRET, CommandLink, Role
 from tests.simulation.world import MS
 
@@ -147,28 +147,16 @@ class AccountService(Consumer):
         self.venue.accounts_checkpoint = snapshot.dump(self.ledger)
 
 
-class Reader(Outlet):
-    """Builds books from nothing but the feed's ITCH."""
-
-    def __init__(self):
-        self.books = Books()
-
-    def begin_session(self, session, new_day):
-        self.books.start(session, 1)
-
-    def publish(self, blocks, count):
-        self.books.deliver(blocks, 0, len(blocks), self.books.seq + 1)
-
-
 class Feed(Consumer):
     def __init__(self, venue):
         super().__init__(venue)
-        self.reader = Reader()
+        self.market = None
         self.fetch_ledger(partial=False)
 
     def begin(self, ledger):
         self.ledger = ledger
-        translator = Translator(ledger, self.reader, 0)
+        self.market = Market(Disk(self.world.random), ledger, Progress())
+        translator = self.market.translator
         translator.open_session(ledger.session, False)
         translator.flush()
         self.follower = Follower(self, translator, ledger.position(), translator.flush)

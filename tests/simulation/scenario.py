@@ -114,7 +114,7 @@ def _check_feed(venue):
     engine, feed = venue.engine, venue.feed
     if not (engine.is_serving() and feed.ledger and feed.ledger.position() == engine.ledger.position()):
         return
-    books = feed.reader.books
+    books = feed.market.update_books()
     require(books.anomalies == 0, "no ITCH message contradicts the book")
     for number in list(LOTS)[: len(engine.ledger.instruments)]:
         bids, asks = {}, {}

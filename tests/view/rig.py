@@ -9,10 +9,10 @@ from gapless_protocol.codecs import itch
 from gapless_protocol.codecs.mold import BLOCK_SIZE
 from gapless_protocol.marketdata import kinds
 from gapless_protocol.marketdata.books import Books
-from gapless_protocol.marketdata.depth import Auction, Depth, Reference, Rung, Trades
+from gapless_protocol.marketdata.depth import Auction, Depth, PriceLevel, Reference, Trades
 from gapless_protocol.text import pack_symbol
-from gapless_protocol.view.board import Board, Source
-from gapless_protocol.view.tap import Clock, Tap
+from gapless_protocol.view.board import FeedState, QuoteBoard
+from gapless_protocol.view.recorder import Clock, Recorder
 
 REFERENCE = Reference("S", "USD", 0, 4, 1, 100, 100, 1_000_000, 900_000, 1_100_000, 990_000, 12_345)
 
@@ -76,17 +76,17 @@ def feed(books, *messages):
 def new_board(*venues, has_lookups=False, symbols=1):
     clock, sources = Clock(), {}
     for venue in venues:
-        tap = Tap(clock)
-        sources[venue] = Source(venue, Books(tap), tap, has_lookups)
+        recorder = Recorder(clock)
+        sources[venue] = FeedState(venue, Books(recorder), recorder, has_lookups)
         sources[venue].books.start("DAY", 1)
         feed(sources[venue].books, *map(action, range(1, symbols + 1)))
-    return Board(clock, sources), *(source.books for source in sources.values())
+    return QuoteBoard(clock, sources), *(source.books for source in sources.values())
 
 
 def reply_of(books, symbol):
     """What a venue with these books answers."""
     book = books.get(symbol)
     trades = Trades(*(getattr(book.trading, name) for name in Trades._fields))
-    sides = [tuple(Rung(*level) for level in side.top()) for side in (book.bids, book.asks)]
+    sides = [tuple(PriceLevel(*level) for level in side.top()) for side in (book.bids, book.asks)]
     head = symbol, book.locate, books.session, books.seq, book.state, book.reason
     return Depth(*head, REFERENCE, trades, Auction(*book.auction), *sides)

@@ -30,7 +30,7 @@ def test_a_reply_delayed_by_any_amount_loses_no_tick_and_no_static_field(seed):
     books.load("DAY", b"".join(each for each in messages[:joined] if each[2:3] not in b"PI"), joined)
     feed(books, *messages[joined:asked])
     board.select("S1")
-    (question,) = board.take_questions()
+    (question,) = board.take_due_lookups()
     for seq in range(asked, end + 1):
         if seq == answered:
             board.answer(question, reply)
@@ -52,7 +52,7 @@ def test_a_reply_delayed_by_any_amount_loses_no_tick_and_no_static_field(seed):
 def test_a_late_reply_is_dropped(since):
     board, books = new_board("primary", has_lookups=True)
     board.select("S1")
-    (question,) = board.take_questions()
+    (question,) = board.take_due_lookups()
     reply = reply_of(books, "S1")
     if since == "a new session":
         books.start("NEXT", 1)
@@ -64,9 +64,9 @@ def test_a_late_reply_is_dropped(since):
     board.answer(question, reply)
     board.refresh()
     if since == "released":
-        assert (board.snapshot("S1"), board.take_questions()) == (None, [])
+        assert (board.snapshot("S1"), board.take_due_lookups()) == (None, [])
     else:
-        assert (board.snapshot("S1").reply, len(board.take_questions())) == (None, 1)
+        assert (board.snapshot("S1").reply, len(board.take_due_lookups())) == (None, 1)
 
 
 def test_a_repeated_lookup_does_not_put_an_old_expected_price_over_a_later_trade():
@@ -74,7 +74,7 @@ def test_a_repeated_lookup_does_not_put_an_old_expected_price_over_a_later_trade
     board.select("S1")
     feed(primary, action(1, kinds.QUOTING, b"CLOS"), expect(1, 71_000))
     feed(ats, trade(1, 5, 71_200))
-    for question in board.take_questions():
+    for question in board.take_due_lookups():
         board.answer(question, reply_of(board.sources[question.feed].books, "S1"))
     assert [(slot.shows, slot.move.price) for slot in board.slots["S1"].values()] == [
         ("expected", 71_000),

@@ -52,7 +52,7 @@ class Auction(NamedTuple):
     imbalance: int = 0  # positive on the buy side
 
 
-class Rung(NamedTuple):
+class PriceLevel(NamedTuple):
     price: int
     shares: int
     orders: int
@@ -69,8 +69,8 @@ class Depth(NamedTuple):
     reference: Reference = Reference()
     trades: Trades = Trades()
     auction: Auction = Auction()
-    bids: tuple[Rung, ...] = ()  # up to ten, best first
-    asks: tuple[Rung, ...] = ()
+    bids: tuple[PriceLevel, ...] = ()  # up to ten, best first
+    asks: tuple[PriceLevel, ...] = ()
     providers: int = 0  # how many are designated
 
     @property
@@ -87,14 +87,16 @@ def encode(depth: Depth, request_id: int) -> bytes:
     lookup.write_reference(out, pack_symbol(reference.base), pack_symbol(reference.quote), *reference[2:])
     lookup.write_trading(out, *depth.trades)
     lookup.write_auction(out, *depth.auction)
-    rungs = [rung for side in (depth.bids, depth.asks) for rung in (*side, *[Rung(0, 0, 0)] * (DEPTH - len(side)))]
-    for rung in rungs:
-        lookup.write_level(out, rung.price, rung.shares, rung.orders)
+    levels = [
+        level for side in (depth.bids, depth.asks) for level in (*side, *[PriceLevel(0, 0, 0)] * (DEPTH - len(side)))
+    ]
+    for level in levels:
+        lookup.write_level(out, level.price, level.shares, level.orders)
     lookup.write_spare(out, bytes(lookup.SPARE_SIZE))
     if depth.providers:
         lookup.write_providers(out, depth.providers, lookup.providers_zeros(bytes(lookup.PROVIDERS_SIZE), 0))
-        for rung in rungs:
-            lookup.write_provided(out, rung.provided)
+        for level in levels:
+            lookup.write_provided(out, level.provided)
     return out.getvalue()
 
 
@@ -106,9 +108,9 @@ def decode(reply: bytes) -> Depth:
         raise ValueError(f"this is not a depth reply of version {VERSION}")
     reply = reply.ljust(LONG_REPLY_BYTES, b"\0")
     base, quote, *numbers = _fields("reference", Reference._fields, reply, REFERENCE_AT)
-    rungs = [
-        Rung(
-            *_fields("level", Rung._fields[:3], reply, LEVELS_AT + index * lookup.LEVEL_SIZE),
+    levels = [
+        PriceLevel(
+            *_fields("level", PriceLevel._fields[:3], reply, LEVELS_AT + index * lookup.LEVEL_SIZE),
             *_fields("provided", ("shares",), reply, PROVIDED_AT + index * lookup.PROVIDED_SIZE),
         )
         for index in range(2 * DEPTH)
@@ -123,8 +125,8 @@ def decode(reply: bytes) -> Depth:
         Reference(unpack_symbol(base), unpack_symbol(quote), *numbers),
         Trades(*_fields("trading", Trades._fields, reply, TRADING_AT)),
         Auction(*_fields("auction", Auction._fields, reply, AUCTION_AT)),
-        tuple(rung for rung in rungs[:DEPTH] if rung.shares),
-        tuple(rung for rung in rungs[DEPTH:] if rung.shares),
+        tuple(level for level in levels[:DEPTH] if level.shares),
+        tuple(level for level in levels[DEPTH:] if level.shares),
         lookup.providers_count(reply, REPLY_BYTES),
     )
 

@@ -1,4 +1,4 @@
-"""The three slots of each selected symbol, kept from the venues' books. It does no I/O.
+"""Keeps each selected symbol's snapshots (primary, ATS and consolidated) up with the books. It does no I/O.
 
 `snapshot` may be called from any thread: a symbol's slots are replaced together, by one assignment, and never changed.
 Everything else belongs to the thread that feeds the books.
@@ -15,15 +15,15 @@ from gapless_protocol.marketdata.books import Books
 from gapless_protocol.marketdata.depth import Depth
 from gapless_protocol.view.images import Answer, Expected, Images, Levels, Status, Trade, overlay
 from gapless_protocol.view.ladders import ladder_of
+from gapless_protocol.view.recorder import IDLE_PRINTS, Clock, Recorder, Tape
 from gapless_protocol.view.snapshot import CONSOLIDATED, VENUES, Snapshot, consolidate, lot_of
-from gapless_protocol.view.tap import IDLE_PRINTS, Clock, Tap, Tape
 
 SELECTED_PRINTS = 4096
 LOOKUP_PRINTS = 1 << 17  # kept while a reply is awaited, to tell the trades that it counts from the later ones
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class Subscription:
     """A selected symbol in one feed, for one session."""
 
     feed: str
@@ -37,27 +37,27 @@ class Entry:
     slot: Snapshot | None = None
 
 
-class Source:
+class FeedState:
     """One feed. A venue with partitions has several, each with symbols of its own."""
 
-    def __init__(self, venue: str, books: Books, tap: Tap, has_lookups: bool) -> None:
+    def __init__(self, venue: str, books: Books, recorder: Recorder, has_lookups: bool) -> None:
         self.venue = venue
         self.books = books
-        self.tap = tap
+        self.recorder = recorder
         self.has_lookups = has_lookups
         self.stale = False
         self.starts = 0
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, Subscription] = {}
 
 
-class Board:
-    def __init__(self, clock: Clock, sources: dict[str, Source]) -> None:
+class QuoteBoard:
+    def __init__(self, clock: Clock, sources: dict[str, FeedState]) -> None:
         """`sources` is by the feed's name, the primary venue's first."""
         self.clock = clock
         self.sources = sources
         self.selected: Counter[str] = Counter()
         self.slots: dict[str, dict[str, Snapshot]] = {}
-        self._unasked: dict[Entry, None] = {}
+        self._due_lookups: dict[Subscription, None] = {}
         self._due: set[str] = set()
         self._changed: set[str] = set()
 
@@ -90,7 +90,7 @@ class Board:
             for source in self.sources.values():
                 if (entry := source.entries.pop(symbol, None)) is not None:
                     entry.tape.keep = IDLE_PRINTS
-                    self._unasked.pop(entry, None)
+                    self._due_lookups.pop(entry, None)
 
     def set_stale(self, feed: str, stale: bool) -> None:
         if self.sources[feed].stale != stale:
@@ -114,30 +114,30 @@ class Board:
         changed, self._changed = self._changed, set()
         return changed & self.selected.keys()
 
-    def take_questions(self) -> list[Entry]:
+    def take_due_lookups(self) -> list[Subscription]:
         """Notes the stamp for each lookup that is now to be sent. Each ends in a call of `answer`."""
-        if not self._unasked:
+        if not self._due_lookups:
             return []
         self.refresh()  # so that no update from before the stamp gets an image with a later one
-        asked = [entry for entry in self._unasked if entry.noted is None and not self.sources[entry.feed].stale]
+        asked = [entry for entry in self._due_lookups if entry.noted is None and not self.sources[entry.feed].stale]
         for entry in asked:
-            del self._unasked[entry]
+            del self._due_lookups[entry]
             entry.noted = self.clock.stamp
             entry.tape.keep = LOOKUP_PRINTS
         return asked
 
-    def answer(self, entry: Entry, reply: Depth | None) -> None:
-        """Without a reply, or with another session's, the question is asked again."""
+    def answer(self, entry: Subscription, reply: Depth | None) -> None:
+        """Without a reply, or with another session's, the lookup is sent again."""
         self._notice_sessions()
         source, symbol = self.sources[entry.feed], entry.book.symbol
         noted, entry.noted = entry.noted, None
         if source.entries.get(symbol) is not entry or noted is None:
             return
         if reply is None or reply.session != source.books.session:
-            self._unasked[entry] = None
+            self._due_lookups[entry] = None
             return
         if reply.seq < entry.tape.forgotten_seq:  # its volume cannot be joined exactly
-            self._unasked[entry] = None
+            self._due_lookups[entry] = None
         entry.answer, entry.is_reply_ahead = Answer(noted, reply, 0), True
         self._publish(symbol, (entry.feed,))
 
@@ -145,14 +145,14 @@ class Board:
         """Reference data can change with no message on the feed."""
         for source in self.sources.values():
             if source.has_lookups:
-                self._unasked.update(dict.fromkeys(source.entries.values()))
+                self._due_lookups.update(dict.fromkeys(source.entries.values()))
 
     def _notice_sessions(self) -> None:
         for source in self.sources.values():
-            if source.starts != source.tap.starts:
-                source.starts = source.tap.starts
+            if source.starts != source.recorder.starts:
+                source.starts = source.recorder.starts
                 for entry in source.entries.values():
-                    self._unasked.pop(entry, None)
+                    self._due_lookups.pop(entry, None)
                 source.entries = {}
                 self._due.update(self.selected)
 
@@ -170,26 +170,26 @@ class Board:
         self.slots[symbol] = slots
         self._changed.add(symbol)
 
-    def _entries(self, symbol: str) -> dict[str, Entry]:
+    def _entries(self, symbol: str) -> dict[str, Subscription]:
         """By venue. A symbol that has moved is still in its old partition's feed, as closed."""
-        found: dict[str, Entry] = {}
+        found: dict[str, Subscription] = {}
         for source in self.sources.values():
             entry = source.entries.get(symbol)
             if entry is not None and (source.venue not in found or entry.book.phase != "closed"):
                 found[source.venue] = entry
         return found
 
-    def _enter(self, feed: str, source: Source, symbol: str) -> Entry | None:
+    def _enter(self, feed: str, source: FeedState, symbol: str) -> Subscription | None:
         book = source.books.get(symbol)
         if book is None:
             return None
-        entry = source.entries[symbol] = Entry(feed, book, source.tap.tape(book.locate), Images())
+        entry = source.entries[symbol] = Subscription(feed, book, source.recorder.tape(book.locate), Images())
         entry.tape.keep = SELECTED_PRINTS
         if source.has_lookups:
-            self._unasked[entry] = None
+            self._due_lookups[entry] = None
         return entry
 
-    def _slot(self, entry: Entry, source: Source) -> Snapshot:
+    def _slot(self, entry: Subscription, source: FeedState) -> Snapshot:
         images = self._read_images(entry, source)
         answer, reply = entry.answer, None
         if answer is not None:
@@ -204,14 +204,14 @@ class Board:
         venue = source.venue
         return Snapshot(entry.book.symbol, venue, images, reply, lot_of(reply), source.stale, pending, (venue,))
 
-    def _read_images(self, entry: Entry, source: Source) -> Images:
+    def _read_images(self, entry: Subscription, source: FeedState) -> Images:
         book, tape, images = entry.book, entry.tape, entry.images
         if book.depth_seq != entry.depth_seq:
             entry.depth_seq = book.depth_seq
             images = images.taking(Levels(self.clock.stamp, ladder_of(book.bids), ladder_of(book.asks)))
         if tape.trade_stamp > images.trade.stamp:
             if source.has_lookups and not images.trade.price:  # a first trade may set the reference price
-                self._unasked[entry] = None
+                self._due_lookups[entry] = None
             seen = book.trading
             last = seen.last_price, seen.last_shares, seen.last_time
             images = images.taking(
@@ -222,6 +222,6 @@ class Board:
         if tape.status_stamp > images.status.stamp:
             images = images.taking(Status(tape.status_stamp, book.phase, book.reason))
             if source.has_lookups:  # a new phase may move the reference price and the limits
-                self._unasked[entry] = None
+                self._due_lookups[entry] = None
         entry.images = images
         return images

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gapless_protocol.view.board import Board
+from gapless_protocol.view.board import QuoteBoard
+from gapless_protocol.view.recorder import KEPT_BARS, LONG_BAR_S, SHORT_BAR_S, Tape
 from gapless_protocol.view.snapshot import CONSOLIDATED
-from gapless_protocol.view.tap import KEPT_BARS, LONG_BAR_S, SHORT_BAR_S, Tape
 
 
 class Print(NamedTuple):
@@ -26,7 +26,7 @@ class Bar(NamedTuple):
     shares: int  # in the lots of the slot
 
 
-def prints(board: Board, symbol: str, after_stamp: int, most: int) -> tuple[list[Print], bool]:
+def prints(board: QuoteBoard, symbol: str, after_stamp: int, most: int) -> tuple[list[Print], bool]:
     """Every feed's newest trades in order of arrival, and whether older ones after that stamp are left out."""
     found, is_cut = [], False
     for venue, tape in board.tapes(symbol).items():
@@ -38,7 +38,7 @@ def prints(board: Board, symbol: str, after_stamp: int, most: int) -> tuple[list
 
 
 def bars(
-    board: Board, symbol: str, venue: str = CONSOLIDATED, width_s: int = SHORT_BAR_S, since_s: int = 0
+    board: QuoteBoard, symbol: str, venue: str = CONSOLIDATED, width_s: int = SHORT_BAR_S, since_s: int = 0
 ) -> list[Bar]:
     slots = board.slots.get(symbol, {})
     merged: dict[int, Bar] = {}

@@ -68,7 +68,7 @@ class Answer(Struct, frozen=True):
 
 
 def overlay(answer: Answer, images: Images) -> Images:
-    """The reply, under those images that are newer than the question."""
+    """The reply, under those images that are newer than the lookup."""
     noted, reply = answer.noted, answer.reply
     trade, expected, levels, status = images.trade, images.expected, images.levels, images.status
     told = reply.trades
@@ -88,7 +88,7 @@ def overlay(answer: Answer, images: Images) -> Images:
         is_repeat = expected.price == reply.auction.price and expected.stamp > trade.stamp
         expected = Expected(expected.stamp if is_repeat else noted, *reply.auction)
     if levels.stamp <= noted:
-        bids, asks = (tuple(rung[:3] for rung in side if rung.price) for side in (reply.bids, reply.asks))
+        bids, asks = (tuple(level[:3] for level in side if level.price) for side in (reply.bids, reply.asks))
         levels = Levels(noted, bids, asks)
     if status.stamp <= noted:
         status = Status(noted, reply.phase, reply.reason)

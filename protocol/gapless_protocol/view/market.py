@@ -9,9 +9,9 @@ from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
 from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.marketdata.lookup import LookupClient, UnknownSymbolError
 from gapless_protocol.marketdata.reader import FeedReader
-from gapless_protocol.view.board import Board, Entry, Source
+from gapless_protocol.view.board import FeedState, QuoteBoard, Subscription
+from gapless_protocol.view.recorder import Clock, Recorder
 from gapless_protocol.view.snapshot import CONSOLIDATED, VENUES, Snapshot
-from gapless_protocol.view.tap import Clock, Tap
 
 REFRESH_S = 0.02
 IDLE_REFRESH_S = 0.25
@@ -42,11 +42,11 @@ class MarketView(Background):
         clock, sources = Clock(), {}
         for venue, feeds in zip(VENUES, (primary, ats, consolidated), strict=True):
             for partition, addresses in enumerate([feeds] if isinstance(feeds, FeedAddresses) else feeds):
-                feed, tap = f"{venue}/{partition}" if partition else venue, Tap(clock)
-                reader = self.readers[feed] = FeedReader(addresses, tap, drain_s=DRAIN_S)
-                sources[feed] = Source(venue, reader.books, tap, bool(addresses.lookups))
+                feed, recorder = f"{venue}/{partition}" if partition else venue, Recorder(clock)
+                reader = self.readers[feed] = FeedReader(addresses, recorder, drain_s=DRAIN_S)
+                sources[feed] = FeedState(venue, reader.books, recorder, bool(addresses.lookups))
                 self._clients[feed] = LookupClient(addresses.lookups)
-        self.board = Board(clock, sources)
+        self.board = QuoteBoard(clock, sources)
         self._wake = asyncio.Event()
 
     def select(self, symbol: str) -> None:
@@ -99,7 +99,7 @@ class MarketView(Background):
                 asked_s = started_s
                 board.ask_again()
             self.refresh()
-            for entry in board.take_questions():
+            for entry in board.take_due_lookups():
                 tasks.create_task(self._look_up(entry))
             self.on_refresh(board.take_changed())
             self._activity.set()
@@ -111,7 +111,7 @@ class MarketView(Background):
             await self._wake.wait()
             timer.cancel()
 
-    async def _look_up(self, entry: Entry) -> None:
+    async def _look_up(self, entry: Subscription) -> None:
         self.lookups += 1
         reply = None
         try:

@@ -9,12 +9,12 @@ from gapless.domain.ledger import Ledger
 from gapless.journal.storage import Disk
 from gapless.roles.feed.itch_writer import ALL_DAY, ItchWriter, public_state
 from gapless.roles.feed.message_store import MessageStore
-from gapless.roles.feed.translator import Outlet, Translator
+from gapless.roles.feed.translator import ItchSink, Translator
 from gapless_protocol import codes
 from gapless_protocol.marketdata import kinds
 from gapless_protocol.marketdata.book import Side
 from gapless_protocol.marketdata.books import Books
-from gapless_protocol.marketdata.depth import Auction, Depth, Reference, Rung, Trades
+from gapless_protocol.marketdata.depth import Auction, Depth, PriceLevel, Reference, Trades
 from gapless_protocol.text import unpack_symbol
 
 BACKLOG_BYTES = 1 << 19  # about a millisecond of work
@@ -31,7 +31,7 @@ class Progress(Struct, frozen=True):
     hours: int = ALL_DAY
 
 
-class Market(Outlet):
+class Market(ItchSink):
     def __init__(self, disk: Disk, ledger: Ledger, progress: Progress) -> None:
         self.disk = disk
         self.ledger = ledger
@@ -63,7 +63,7 @@ class Market(Outlet):
 
     def begin_session(self, session: str, new_day: bool) -> None:
         trades = {} if new_day else self._all_trades()
-        if self.stores:
+        if self.session in self.stores:
             self.end_session()
         for name in list(self.stores):
             # A session that ends within the day does so because history changed, and its store with it.
@@ -119,8 +119,8 @@ class Market(Outlet):
             self._reference(instrument),
             self._trades(instrument.number),
             Auction() if state == kinds.HALTED else Auction(*instrument.indicative),
-            self._rungs(book.bids, codes.BUY, providers),
-            self._rungs(book.asks, codes.SELL, providers),
+            self._levels(book.bids, codes.BUY, providers),
+            self._levels(book.asks, codes.SELL, providers),
             providers,
         )
 
@@ -152,11 +152,13 @@ class Market(Outlet):
             instrument.previous_volume,
         )
 
-    def _rungs(self, side: Side, code: int, providers: int) -> tuple[Rung, ...]:
+    def _levels(self, side: Side, code: int, providers: int) -> tuple[PriceLevel, ...]:
         if providers < 2:  # a sole provider's quantities would be one account's
-            return tuple(Rung(*level) for level in side.top())
+            return tuple(PriceLevel(*level) for level in side.top())
         shown_at, locate = self.translator.providers.shown_at, side.book.locate
-        return tuple(Rung(price, shares, orders, shown_at(locate, code, price)) for price, shares, orders in side.top())
+        return tuple(
+            PriceLevel(price, shares, orders, shown_at(locate, code, price)) for price, shares, orders in side.top()
+        )
 
     def _trades(self, locate: int) -> Trades:
         trading = self.update_books().book(locate).trading

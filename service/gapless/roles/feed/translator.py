@@ -22,7 +22,7 @@ FLUSH_BYTES: Final = 1 << 18
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
-class Outlet:
+class ItchSink:
     def begin_session(self, session: str, new_day: bool) -> None:
         """What is published next is the session's first message."""
         raise NotImplementedError
@@ -32,13 +32,14 @@ class Outlet:
 
     def end_session(self) -> None:
         """What is published from now until the next session belongs to none."""
+        raise NotImplementedError
 
 
 @final
 class Translator(Sink):
-    def __init__(self, ledger: Ledger, outlet: Outlet, time: i64, hours: i64 = OUTSIDE_HOURS) -> None:
+    def __init__(self, ledger: Ledger, sink: ItchSink, time: i64, hours: i64) -> None:
         self.ledger = ledger
-        self.outlet = outlet
+        self.sink = sink
         self.itch = ItchWriter(ledger, time, hours)
         self.providers = Providers(ledger)
         self.expiring = _expiring_orders(ledger)
@@ -56,13 +57,13 @@ class Translator(Sink):
             self.flush()
 
     def flush(self) -> None:
-        """Only after this does the outlet have everything that the ledger reflects."""
+        """Only after this does the sink have everything that the ledger reflects."""
         if self.itch.count:
             blocks, count = self.itch.take()
-            self.outlet.publish(blocks, count)
+            self.sink.publish(blocks, count)
 
     def open_session(self, session: str, new_day: bool) -> None:
-        self.outlet.begin_session(session, new_day)
+        self.sink.begin_session(session, new_day)
         self.itch.hours = IN_HOURS if self.ledger.day_open and self._is_any_trading() else OUTSIDE_HOURS
         self.expiring = _expiring_orders(self.ledger)
         self.itch.describe_venue()
@@ -78,7 +79,7 @@ class Translator(Sink):
         if self.has_ended():
             self.itch.event(LAST_MESSAGE)
             self.flush()
-            self.outlet.end_session()
+            self.sink.end_session()
 
     def _translate(self, data: bytes, at: i64) -> None:
         self.itch.time = (reports.header_time(data, at) + reports.header_zone(data, at) * QUARTER_HOUR_NS) % DAY_NS

@@ -14,8 +14,8 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from aiohttp.typedefs import Handler
 
 from gapless.errors import Refusal
-from gapless.roles.view import wording
-from gapless.roles.view.hub import FIRST_TRADES, FRAME_TRADES, Hub, Request, Viewer, encode
+from gapless.roles.view import payloads
+from gapless.roles.view.publisher import FIRST_TRADES, FRAME_TRADES, Publisher, Request, Viewer, encode
 from gapless.runtime.strangers import Door
 from gapless_protocol.view import history
 from gapless_protocol.view.snapshot import Snapshot
@@ -56,9 +56,9 @@ Query = TypeVar("Query")
 
 
 class Api:
-    def __init__(self, hub: Hub, max_viewers: int) -> None:
-        self.hub = hub
-        self.market = hub.market
+    def __init__(self, publisher: Publisher, max_viewers: int) -> None:
+        self.publisher = publisher
+        self.market = publisher.market
         self.max_viewers = max_viewers
         self.started_s = time.monotonic()
 
@@ -85,44 +85,44 @@ class Api:
         return application
 
     async def describe(self, _: web.Request) -> web.Response:
-        return _json({"version": 1, "venues": self.hub.venues(), "symbols": self.market.symbols()})
+        return _json({"version": 1, "venues": self.publisher.venues(), "symbols": self.market.symbols()})
 
     async def quote(self, request: web.Request) -> web.Response:
-        return _json(wording.quote(await self._slot(request, _query(request, QuoteQuery).venue)))
+        return _json(payloads.quote(await self._slot(request, _query(request, QuoteQuery).venue)))
 
     async def trades(self, request: web.Request) -> web.Response:
         query, board = _query(request, TradesQuery), self.market.board
         symbol = (await self._slot(request, "consolidated")).symbol
         sales, is_cut = history.prints(board, symbol, query.after, query.limit)
-        return _json({"skipped": is_cut, "list": [wording.trade(board.slots[symbol], sale) for sale in sales]})
+        return _json({"skipped": is_cut, "list": [payloads.trade(board.slots[symbol], sale) for sale in sales]})
 
     async def bars(self, request: web.Request) -> web.Response:
         query = _query(request, BarsQuery)
         slot = await self._slot(request, query.venue)
         found = history.bars(self.market.board, slot.symbol, query.venue, query.seconds, query.since)
-        return _json({"lot": wording.lot(slot), "bars": list(map(wording.bar, found))})
+        return _json({"lot": payloads.lot(slot), "bars": list(map(payloads.bar, found))})
 
     async def stream(self, request: web.Request) -> web.WebSocketResponse:
-        if len(self.hub.viewers) >= self.max_viewers:
+        if len(self.publisher.viewers) >= self.max_viewers:
             raise _error(web.HTTPServiceUnavailable, f"the view has its {self.max_viewers} viewers (view.max_viewers)")
         link = web.WebSocketResponse(heartbeat=HEARTBEAT_S, compress=False, max_msg_size=REQUEST_BYTES)
         if (transport := request.transport) is not None:
             # What waits in a buffer grows old, so little may wait there.
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, UNSENT_BYTES)
         viewer = Viewer()
-        self.hub.viewers.add(viewer)
+        self.publisher.viewers.add(viewer)
         sender = None
         try:
             await link.prepare(request)
             sender = asyncio.create_task(self._send_frames(link, viewer))
             async for message in link:
                 if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
-                    self.hub.take(viewer, msgspec.json.decode(message.data, type=Request))
+                    self.publisher.take(viewer, msgspec.json.decode(message.data, type=Request))
                     await asyncio.sleep(0)  # a talkative viewer takes turns with the feeds
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             await link.close(code=WSCloseCode.POLICY_VIOLATION, message=str(error).encode("ascii", "replace")[:120])
         finally:
-            self.hub.leave(viewer)
+            self.publisher.leave(viewer)
             if sender is not None:
                 sender.cancel()
             if transport is not None and transport.get_write_buffer_size():
@@ -134,7 +134,7 @@ class Api:
             while True:
                 await viewer.wake.wait()
                 viewer.wake.clear()
-                if viewer.frames and (frame := self.hub.frame(viewer)):
+                if viewer.frames and (frame := self.publisher.frame(viewer)):
                     await link.send_frame(frame, WSMsgType.TEXT)
 
     async def _slot(self, request: web.Request, venue: str) -> Snapshot:
@@ -159,7 +159,7 @@ class Api:
         if not board.is_listed(symbol):
             symbol = symbol.upper()
         if board.is_listed(symbol):
-            self.hub.hold(symbol)
+            self.publisher.hold(symbol)
             market.refresh()
             await self._wait(lambda: not is_pending(), LOOKUP_WAIT_S)
         if (slot := market.snapshot(symbol, venue)) is not None:

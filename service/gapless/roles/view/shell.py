@@ -8,7 +8,7 @@ from gapless.config.settings import Settings
 from gapless.errors import Refusal
 from gapless.roles.feed.addresses import reader_addresses
 from gapless.roles.view.http import Api
-from gapless.roles.view.hub import Hub
+from gapless.roles.view.publisher import Publisher
 from gapless.runtime.http import protocol_factory
 from gapless.runtime.log import log
 from gapless.runtime.origins import OriginPolicy
@@ -25,19 +25,19 @@ async def start(role: Role) -> None:
     settings = role.home.settings.view
     primary = settings.feeds("primary") or [_own_feed(home.settings) for home in role.home.each_partition()]
     market = MarketView(primary, settings.feeds("ats"), settings.feeds("consolidated"), settings.refresh_ms / 1000)
-    hub, board = Hub(market), market.board
+    publisher, board = Publisher(market), market.board
 
     metrics = role.serve_metrics(settings.metrics)
     metrics.counter("view_messages", "Feed messages taken, of all venues", lambda: board.clock.stamp)
     metrics.counter("view_lookups", "Lookups sent", lambda: market.lookups)
-    metrics.counter("view_frames", "Frames sent to viewers", lambda: hub.frames)
-    metrics.gauge("view_viewers", "WebSocket connections", lambda: len(hub.viewers))
+    metrics.counter("view_frames", "Frames sent to viewers", lambda: publisher.frames)
+    metrics.gauge("view_viewers", "WebSocket connections", lambda: len(publisher.viewers))
     metrics.gauge("view_selected_symbols", "Symbols whose slots are kept up", lambda: len(board.selected))
     metrics.gauge("view_stale_feeds", "Feeds not heard", lambda: sum(each.stale for each in board.sources.values()))
     role.checks.append(lambda: "" if any(each.live for each in market.readers.values()) else "no feed is heard")
 
     door = Door("view")
-    application = Api(hub, settings.max_viewers).application(door)
+    application = Api(publisher, settings.max_viewers).application(door)
     origins = OriginPolicy(role.home.settings, settings.listen)
     await role.listen(settings.listen, await protocol_factory("view", application, origins), door=door)
     role.spawn(_read_feeds(market))

@@ -1,4 +1,4 @@
-"""Stamps each message as it leaves the reorder ring, and keeps what must not be coalesced: the trades."""
+"""Stamps each message as it leaves the reorder ring, and keeps the trades, one by one and as bars."""
 
 from typing import Final, final
 
@@ -105,7 +105,7 @@ class Tape:
 
 
 @final
-class Tap(Observer):
+class Recorder(Observer):
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.starts: i64 = 0
@@ -121,7 +121,7 @@ class Tap(Observer):
         self.tapes = vec[Tape]()
 
     def message(self, data: bytes, at: i64, seq: i64) -> None:
-        # This is a message's last call, so the others stamp it one ahead.
+        # The books call this last for each message, so the other methods add 1 to get that message's stamp.
         self.clock.stamp += 1
 
     def traded(self, book: Book, price: i64, shares: i64, time: i64, seq: i64) -> None:

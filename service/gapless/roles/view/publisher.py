@@ -1,4 +1,4 @@
-"""Who looks at what. A viewer has no queue, only the names of what changed since its last frame."""
+"""Sends viewers what they subscribe to. A viewer has no queue, only the names of what changed since its last frame."""
 
 import asyncio
 import time
@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from gapless.roles.view import wording
+from gapless.roles.view import payloads
 from gapless_protocol.view import history
 from gapless_protocol.view.market import MarketView
 from gapless_protocol.view.snapshot import CONSOLIDATED
@@ -46,7 +46,7 @@ class Viewer:
         self.wake.set()
 
 
-class Hub:
+class Publisher:
     def __init__(self, market: MarketView) -> None:
         self.market = market
         self.viewers: set[Viewer] = set()
@@ -60,7 +60,7 @@ class Hub:
         self._listings: object = None
         market.on_refresh = self._on_refresh
 
-    def venues(self) -> wording.Json:
+    def venues(self) -> payloads.Json:
         """The readers' own words name addresses, so they go to the log and not to the public."""
         sources = self.market.board.sources.values()
         stale = {source.venue for source in sources if source.stale}
@@ -93,7 +93,7 @@ class Hub:
 
     def frame(self, viewer: Viewer) -> bytes:
         """The newest state of whatever is due; empty if nothing is."""
-        frame: wording.Json = {}
+        frame: payloads.Json = {}
         if viewer.due_market:
             frame["venues"] = self._venues
         if viewer.due_symbols:
@@ -115,10 +115,10 @@ class Hub:
     def _quote(self, symbol: str) -> Raw:
         if symbol not in self._quotes:
             slots = self.market.board.slots[symbol]
-            self._quotes[symbol] = Raw(encode({venue: wording.quote(slot) for venue, slot in slots.items()}))
+            self._quotes[symbol] = Raw(encode({venue: payloads.quote(slot) for venue, slot in slots.items()}))
         return self._quotes[symbol]
 
-    def _trades(self, viewer: Viewer, symbol: str, most: int) -> wording.Json | None:
+    def _trades(self, viewer: Viewer, symbol: str, most: int) -> payloads.Json | None:
         board, after = self.market.board, viewer.quotes[symbol]
         slots = board.slots[symbol]
         if not self.market.lookup_problems and any(slot.pending and not slot.stale for slot in slots.values()):
@@ -127,7 +127,7 @@ class Hub:
         viewer.quotes[symbol] = sales[-1].stamp if sales else max(after, 0)
         if not sales:
             return None
-        return {"skipped": is_cut and after >= 0, "list": [wording.trade(slots, sale) for sale in sales]}
+        return {"skipped": is_cut and after >= 0, "list": [payloads.trade(slots, sale) for sale in sales]}
 
     def _select(self, viewer: Viewer, symbols: Iterable[str]) -> None:
         wanted = set(filter(self.market.board.is_listed, symbols))
@@ -144,7 +144,7 @@ class Hub:
         for symbol in changed:
             self._quotes.pop(symbol, None)
             slot = self.market.snapshot(symbol, CONSOLIDATED)
-            row = b"" if slot is None else encode(wording.row(slot))
+            row = b"" if slot is None else encode(payloads.row(slot))
             if row != self._rows.get(symbol):
                 self._rows[symbol] = row
                 changed_rows.add(symbol)
@@ -164,7 +164,9 @@ class Hub:
                 viewer.wake.set()
 
     def _notice_listings(self) -> bool:
-        listings = [(source.tap.starts, len(source.books.symbols)) for source in self.market.board.sources.values()]
+        listings = [
+            (source.recorder.starts, len(source.books.symbols)) for source in self.market.board.sources.values()
+        ]
         if listings == self._listings:
             return False
         self._listings, self._symbols = listings, Raw(encode(self.market.symbols()))

@@ -104,6 +104,6 @@ def _providers(slot: Snapshot) -> Json | None:
     if reply is None or not reply.providers or (slot.venue == CONSOLIDATED and slot.sources != (CONSOLIDATED,)):
         return None
     bids, asks = (
-        [(amount(rung.price), rung.provided) for rung in side if rung.provided] for side in (reply.bids, reply.asks)
+        [(amount(level.price), level.provided) for level in side if level.provided] for side in (reply.bids, reply.asks)
     )
     return {"count": reply.providers, "bids": bids, "asks": asks}
