@@ -17,7 +17,7 @@ import pytest
 
 from gapless.config.fields import split_address
 from gapless.errors import Refusal
-from gapless.journal import run_state
+from gapless.journal import continuity, run_state
 from gapless.journal.disk import Directory
 from gapless.roles.feed.addresses import reader_addresses
 from gapless.rpc.archiver import archiver_client
@@ -270,6 +270,7 @@ async def test_when_history_is_lost_a_reader_gets_a_new_session_and_the_survivin
         exchange.down()
         shutil.rmtree(journal)
         (tmp_path / "older").rename(journal)
+        continuity.engine_file(exchange.home).unlink()  # a power failure leaves no record of a clean stop
         state = run_state.load(Directory(journal))
         state.unsynced_in_boot = "an earlier boot"
         run_state.save(Directory(journal), state)

@@ -1,7 +1,6 @@
 """The feed role: follows the reports, and serves the public once it is level with them."""
 
 import asyncio
-import contextlib
 import secrets
 import socket
 import time
@@ -9,7 +8,6 @@ import time
 from msgspec.structs import replace
 
 from gapless.config.fields import split_address
-from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.roles.feed import connections, ports
 from gapless.roles.feed.addresses import mold_group
@@ -17,14 +15,14 @@ from gapless.roles.feed.directory import FeedDirectory
 from gapless.roles.feed.market import Market, Progress
 from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.mold_server import FIRST_HEARTBEAT_S, Rewinder, Sender
-from gapless.rpc.archiver import GetPage, archiver_client
+from gapless.rpc.archiver import archiver_client
 from gapless.rpc.feed import FEED, DropMessages, Gap
 from gapless.rpc.server import serve
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
 from gapless.stream import names, sockets
-from gapless.stream.follower import RETRY_S, Follower, fetch_ledger
+from gapless.stream.follower import RETRY_S, Follower, can_follow, fetch_ledger
 
 CHECKPOINT_POLL_S = 0.5
 MAX_DROPPED = 1_000_000_000
@@ -49,14 +47,7 @@ async def start(role: Role) -> None:
 async def _open_market(role: Role, directory: FeedDirectory) -> Market:
     archiver = archiver_client(role.home)
 
-    async def can_follow(position: Position) -> bool:
-        while True:
-            with contextlib.suppress(Refusal):
-                return not (await archiver.call(GetPage(position))).lost
-            await fetch_ledger(archiver, partial=True)  # waits, and says for what
-            await asyncio.sleep(RETRY_S)
-
-    market = await directory.resume(can_follow)
+    market = await directory.resume(lambda position: can_follow(archiver, position))
     if market is None:
         # The day's messages cannot be made again, so what follows must not go by their session's name.
         market = Market(directory.disk, await fetch_ledger(archiver, partial=False), Progress())
