@@ -85,6 +85,7 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     cancel_on_disconnect: bool = False
     blocked: bool = False  # the kill switch: cancels its orders and rejects new ones
     suspended: bool = False  # blocked, and logged out too
+    password_version: int | UnsetType = UNSET  # of the built-in account service's credential; no older one is valid
 
 
 class Transfer(Change, tag="Transfer", frozen=True):

@@ -52,6 +52,14 @@ class SetPasswords(Call[None]):
     hashed: dict[str, str]
 
 
+class StorePasswords(Call[dict[str, int]]):
+    """The built-in service's SetPasswords. The reply is each login's new version, for the journal to record."""
+
+    method = "store_passwords"
+    plain: dict[str, str]
+    hashed: dict[str, str]
+
+
 class Credential(NamedTuple):
     """Between copies of the service, the greater one wins."""
 

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import secrets
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from gapless.errors import Refusal
@@ -55,8 +56,10 @@ class Credentials:
         self._throttle.refund(name, peer)
         return ""
 
-    async def store(self, plain: dict[str, str], hashed: dict[str, str]) -> dict[str, Credential]:
-        """Sets them all, or none."""
+    async def store(
+        self, plain: dict[str, str], hashed: dict[str, str], recorded: Callable[[str], int]
+    ) -> dict[str, Credential]:
+        """Sets them all, or none. Each new version is above the stored one, and the one `recorded` in the journal."""
         for password in plain.values():
             passwords.check_password(password)
         for name, stored in hashed.items():
@@ -70,7 +73,7 @@ class Credentials:
             )
         now_ns = time.time_ns()
         fresh = {
-            name: Credential(max(now_ns, self.all.get(name, self._decoy).changed_ns + 1), stored)
+            name: Credential(max(now_ns, recorded(name) + 1, self.all.get(name, self._decoy).changed_ns + 1), stored)
             for name, stored in hashes.items()
         }
         await self.merge(fresh)

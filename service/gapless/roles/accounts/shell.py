@@ -18,12 +18,15 @@ from gapless.rpc.accounts import (
     LoginResult,
     MergeCredentials,
     SetPasswords,
+    StorePasswords,
 )
 from gapless.rpc.server import Handlers, serve
+from gapless.runtime.log import log
 from gapless.runtime.role import Role
 
 NEW_ACCOUNT_POLL_S = 0.01
 NEW_ACCOUNT_WAIT_S = 3.0
+OUTDATED = "this account's password was lost with the account database; ask the operator to set it again"
 
 
 class AccountService:
@@ -33,9 +36,11 @@ class AccountService:
         self.credentials = Credentials(database, self.settings.hash_cost)
         self.copies = Copies(role.home, self.credentials)
         self.snapshots = 0
+        self._outdated: list[str] = []
 
     async def login(self, call: Login) -> LoginResult:
-        if denied := await self.credentials.denial(call.username, call.password, call.peer):
+        denied = await self.credentials.denial(call.username, call.password, call.peer)
+        if denied := OUTDATED if self._is_outdated(call.username.upper()) else denied:
             return LoginResult(denied)
         reply = await self.account(call)
         self.snapshots += 1
@@ -57,7 +62,39 @@ class AccountService:
         return LoginResult(position=first[0], further=tuple(further), blob=b"".join(states))
 
     async def set_passwords(self, call: SetPasswords) -> None:
-        await self.copies.push(await self.credentials.store(call.plain, call.hashed))
+        await self.store_passwords(call)
+
+    async def store_passwords(self, call: SetPasswords | StorePasswords) -> dict[str, int]:
+        stored = await self.credentials.store(call.plain, call.hashed, self._recorded_version)
+        await self.copies.push(stored)
+        return {name: stored[name.upper()].changed_ns for name in (*call.plain, *call.hashed)}
+
+    def find_outdated_passwords(self) -> None:
+        accounts = self.ledgers[0].account_names
+        self._outdated = [name for name in accounts if self._is_outdated(name)]
+        if fault := self.why_not_ready():
+            log.error("passwords are missing", cause=fault)
+        elif not self.credentials.all and len(accounts) > 1:  # release 0.1.0 recorded no versions
+            log.warning("nobody can log in", cause="the account database has no passwords; put it back, or set them")
+
+    def why_not_ready(self) -> str:
+        accounts = self.ledgers[0].account_names if self.ledgers else {}
+        names = [name for name in self._outdated if self._is_outdated(name) and not accounts[name].spec.suspended]
+        if not names:
+            return ""
+        return (
+            f"the account database is new or an older copy: it lacks the current password of {len(names):,} accounts, "
+            f"such as {names[0]}. Put the right accounts/ back, or set those passwords again, or suspend the accounts"
+        )
+
+    def _recorded_version(self, name: str) -> int:
+        account = self.ledgers[0].account_names.get(name)
+        return 0 if account is None else account.spec.password_version or 0
+
+    def _is_outdated(self, name: str) -> bool:
+        """Whether the journal knows of a later password than ours."""
+        credential = self.credentials.all.get(name)
+        return (0 if credential is None else credential.changed_ns) < self._recorded_version(name)
 
 
 async def start(role: Role) -> None:
@@ -73,10 +110,13 @@ async def start(role: Role) -> None:
     await service.copies.pull()
     role.spawn(service.copies.keep_pulling())
     service.ledgers = [await follow_ledger(view, database, served) for view, served in views]
+    service.find_outdated_passwords()
+    role.checks.append(service.why_not_ready)
     handlers: Handlers = {
         Login: service.login,
         GetAccount: service.account,
         SetPasswords: service.set_passwords,
+        StorePasswords: service.store_passwords,
         GetCredentials: service.copies.on_pull,
         MergeCredentials: service.copies.on_push,
     }
