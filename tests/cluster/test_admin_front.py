@@ -210,7 +210,8 @@ def lose_the_end(venue, partition, make_changes):
     make_changes()
     venue.down()
     shutil.rmtree(journal)
-    return (venue.path / "earlier").rename(journal)
+    (venue.path / "earlier").rename(journal)
+    run_state.save(Directory(journal), run_state.RunState(shortened=True))
 
 
 @pytest.mark.parametrize("partition", [0, 1])
@@ -221,8 +222,7 @@ def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_ba
         venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8})
         venue.api("POST", "/v1/day/end")
 
-    journal = lose_the_end(venue, partition, make_changes)
-    run_state.save(Directory(journal), run_state.RunState(shortened=True))
+    lose_the_end(venue, partition, make_changes)
     venue.up()
     assert_alike(venue)
     shown = venue.api("GET", "/v1/venue")

@@ -1,19 +1,20 @@
 """Recovers the ledger and opens a new term."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gapless.domain import changes, kinds
 from gapless.domain.ledger import Ledger
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
-from gapless.journal import recovery, run_state, storage, upkeep
+from gapless.journal import continuity, recovery, run_state, storage, upkeep
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
 from gapless.stream import names
 
 FEE_ACCOUNT_NAME = "FEES"
 UNSYNCED_NUMBERS = 1_000_000  # more than the engine uses between two syncs
+SPREADSHEET_LIMIT = 10**15  # they keep 15 digits
 
 
 class Start(NamedTuple):
@@ -27,6 +28,7 @@ class Start(NamedTuple):
     partition: int = 0
     partitions: int = 1
     syncer: storage.Syncer | None = None
+    sightings: Sequence[continuity.Sighting] = ()
 
 
 def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
@@ -38,6 +40,7 @@ def start(disk: Disk, how: Start, warn: recovery.Warn) -> Sequencer:
 def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -> Sequencer:
     """Returns with the term's first report synced. Consumers fetch it from the archiver."""
     state = run_state.load(writer.disk)
+    continuity.require_current(ledger, state, how.boot_id, how.sightings)
     _review_crashes(state, ledger, writer.marks)
     sequencer = Sequencer(ledger, writer, state, how.grace_ns, how.syncer)
     sequencer.zone = how.zone
@@ -46,9 +49,9 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         raise Refusal(f"the journal has {ledger.partitions} partitions, which cannot shrink; set partitions to that")
     if last.seq and last.partition != how.partition:
         raise Refusal(f"{writer.disk.path('')} is the journal of partition {last.partition}; move it back")
-    may_have_lost = state.shortened or state.unsynced_in_boot not in ("", how.boot_id)
+    may_have_lost = state.shortened or state.lost_power(how.boot_id)
     term = changes.TermStarted(
-        term=names.next_term(last.term, how.now_ns),
+        term=names.next_term(max([last.term, *(seen.position.term for seen in how.sightings)]), how.now_ns),
         identity=last.identity if last.identity and not state.shortened else names.new_identity(how.random_below),
         session=names.new_session(how.random_below) if may_have_lost or not ledger.session else None,
         id_floor=_above_lost_numbers(ledger, how.now_ns) if may_have_lost else 0,
@@ -59,6 +62,8 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     sequencer.make(term, how.now_ns)
     if ledger.account(kinds.FEE_ACCOUNT) is None:
         sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
+    if may_have_lost:
+        sequencer.make(changes.MemoSet(continuity.LOSS_MEMO, str(term.term), actor="engine"), how.now_ns)
     if state.shortened:
         warn("restored, and frozen until `gapless admin DIR venue set --mode open --withdrawals`", writer.disk.path(""))
         sequencer.make(changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore"), how.now_ns)
@@ -101,4 +106,7 @@ def _may_come_again(ledger: Ledger, source: int, number: int) -> bool:
 
 def _above_lost_numbers(ledger: Ledger, now_ns: int) -> int:
     """Lost history may have used any number up to one a microsecond. But a clock can come back from a reboot slow."""
-    return max(now_ns // 1_000, max(int(ledger.last_order_id), int(ledger.last_match)) + UNSYNCED_NUMBERS)
+    last = max(int(ledger.last_order_id), int(ledger.last_match))
+    # Counted from 2026, the numbers fit a spreadsheet. Release 0.1.0 counted from 1970, and its journals must go on so.
+    epoch_us = names.TERM_EPOCH_S * 10**6 if last < SPREADSHEET_LIMIT else 0
+    return max(now_ns // 1_000 - epoch_us, last + UNSYNCED_NUMBERS)

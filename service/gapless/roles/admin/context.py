@@ -16,7 +16,7 @@ from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.engine_link import EngineLink
 from gapless.roles.admin.errors import UnavailableError, UnknownNameError
 from gapless.roles.archiver.history import History
-from gapless.rpc.accounts import AccountsClient, SetPasswords
+from gapless.rpc.accounts import AccountsClient, SetPasswords, StorePasswords
 from gapless.rpc.call import UnreachableError
 from gapless.runtime.role import Role
 from gapless_protocol.text import pack_symbol
@@ -50,9 +50,13 @@ class AdminContext:
     def scheduled_phase(self) -> Phase:
         return self.scheduler.timetable.phase(self.now_s())
 
-    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> None:
+    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> dict[str, int]:
+        """Returns each login's new password version, for the journal. Only the built-in service has versions."""
         try:
+            if self.settings.accounts.built_in:
+                return await self._accounts.call(StorePasswords(plain, hashed), PASSWORDS_TIMEOUT_S)
             await self._accounts.call(SetPasswords(plain, hashed), PASSWORDS_TIMEOUT_S)
+            return {}
         except UnreachableError as error:
             raise UnavailableError(f"{error}; {otherwise}") from None
 

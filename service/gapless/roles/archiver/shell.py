@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from gapless.journal import files, storage, upkeep
+from gapless.journal import files, page_cache, storage, upkeep
 from gapless.journal.disk import Directory
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.history import History
@@ -47,6 +47,13 @@ class Archiver:
         while True:
             await asyncio.sleep(MARKS_SYNC_S)
             await self._try("cannot sync the marks", self.disk.sync_marks)
+
+    async def evict_pages(self) -> None:
+        evictor, marks = page_cache.Evictor(self.history.tail), self.disk.marks()
+        while True:
+            await asyncio.sleep(FOLLOW_S)
+            if due := evictor.due(marks[storage.SYNCED]):
+                await self._try("cannot free the journal's cached pages", page_cache.evict, self.disk, *due)
 
     async def keep_spare(self) -> None:
         size = self.role.home.settings.engine.segment_kb * 1024
@@ -134,6 +141,7 @@ async def start(role: Role) -> None:
     await serve(role, settings.archiver.listen, ARCHIVER, handlers)
     role.every(FOLLOW_S, history.catch_up)
     role.spawn(archiver.sync_marks())
+    role.spawn(archiver.evict_pages())
     role.spawn(archiver.keep_spare())
     role.spawn(archiver.keep_checkpoints())
     if settings.archiver.keep_days:

@@ -11,12 +11,13 @@ from typing import Protocol
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, files
+from gapless.journal import backup_ends, continuity, files, storage
 from gapless.journal.disk import Directory
 from gapless.journal.syncer import ThreadSyncer
 from gapless.runtime import histogram, host
@@ -248,12 +249,22 @@ def warn(event: str, file: str) -> None:
 
 
 def lock_journal(role: Role) -> Directory:
+    continuity.require_present(role.home)
     disk = Directory(role.home.journal)
     disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
     # The last engine's archiver may still be on its way out.
     os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
     backup_ends.trim(role.home, disk)
     return disk
+
+
+def _record_position(role: Role, sequencer: Sequencer) -> None:
+    """Outside the journal, so that a later start notices if that is gone, or is an older copy."""
+    position = replace(sequencer.ledger.position(), seq=sequencer.writer.marks[storage.SYNCED])
+    try:
+        continuity.save(continuity.engine_file(role.home), position)
+    except OSError as error:
+        log.error("cannot record the journal's position", cause=str(error))
 
 
 def how_to_start(role: Role, syncer: ThreadSyncer | None = None) -> startup.Start:
@@ -269,6 +280,7 @@ def how_to_start(role: Role, syncer: ThreadSyncer | None = None) -> startup.Star
         partition=role.home.partition,
         partitions=settings.partitions,
         syncer=syncer,
+        sightings=continuity.sightings(role.home),
     )
 
 
@@ -293,6 +305,8 @@ async def start(
     await archiver.spawned.wait()
     with journal_errors():
         sequencer = startup.start(disk, how_to_start(role, syncer), warn)
+        _record_position(role, sequencer)
+    role.on_stop.callback(_record_position, role, sequencer)
     os.close(recovering)
     log.info("recovered", seq=sequencer.ledger.seq, open_orders=sequencer.executor.market.open_orders)
     output = Output(role, sequencer, metrics)

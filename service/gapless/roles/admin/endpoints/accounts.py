@@ -52,11 +52,12 @@ async def add_account(context: AdminContext, actor: str, body: requests.NewAccou
         validate(ledger, spec)
         # The password goes first: without its account it opens nothing, and the next try replaces it.
         advice = "the account was not created, so try again"
+        versions = {}
         if body.password is not UNSET:
-            await context.set_passwords({body.name: body.password}, {}, advice)
+            versions = await context.set_passwords({body.name: body.password}, {}, advice)
         elif context.settings.accounts.built_in:
-            await context.set_passwords({}, {body.name: unmatched_hash(context)}, advice)
-        await context.engine.make(spec)
+            versions = await context.set_passwords({}, {body.name: unmatched_hash(context)}, advice)
+        await context.engine.make(structs.replace(spec, password_version=versions.get(body.name, UNSET)))
     return _view(account_at(ledger, spec.account))
 
 
@@ -79,13 +80,17 @@ async def edit_account(context: AdminContext, actor: str, name: str, body: reque
     return _view(account)
 
 
-@route("PUT", "/v1/accounts/{name}/password", Routing.ACCOUNT)
+@route("PUT", "/v1/accounts/{name}/password", Routing.ACCOUNT_EDIT)
 async def set_password(context: AdminContext, actor: str, name: str, body: requests.NewPassword) -> responses.Account:
     """Replace a password. A connection that is logged in stays so."""
     require_password(body.password)
     account = find_account(context.engine.ledger(), name)
-    await context.set_passwords({account.spec.name: body.password}, {}, "set the password again")
-    await context.engine.make(changes.Noted("password changed", account.number, actor=actor))
+    versions = await context.set_passwords({account.spec.name: body.password}, {}, "set the password again")
+    async with context.editing_accounts:
+        # The journal keeps the version, so that an older account database cannot bring the old password back.
+        newer = [version for version in versions.values() if version > (account.spec.password_version or 0)]
+        edits = [edit(account.spec, actor, password_version=version) for version in newer]
+        await context.engine.make(*edits, changes.Noted("password changed", account.number, actor=actor))
     return _view(account)
 
 

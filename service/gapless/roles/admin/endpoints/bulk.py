@@ -193,8 +193,12 @@ async def _store_passwords(context: AdminContext, plan: _Plan, cost: int) -> Non
         else:
             hashes[name] = await asyncio.to_thread(passwords.hash_password, password, cost)
     pairs = iter(hashes.items())
+    versions: dict[str, int] = {}
     while some := dict(islice(pairs, PASSWORDS_PER_CALL)):
-        await context.set_passwords({}, some, "nothing was loaded, so try again")
+        versions |= await context.set_passwords({}, some, "nothing was loaded, so try again")
+    plan.accounts = [
+        structs.replace(spec, password_version=versions.get(spec.name, UNSET)) async for spec in paced(plan.accounts)
+    ]
 
 
 async def _apply(context: AdminContext, plan: _Plan) -> None:
