@@ -97,6 +97,23 @@ async def test_a_triggered_stop_stays_in_the_book_when_it_is_replaced(alice, bob
     assert (await bob.sell(symbol, 200, "100", time_in_force="ioc")).filled == 120 - filled
 
 
+async def test_a_replace_off_a_coarser_tick_leaves_the_order(sandbox, alice, symbol):
+    order, events = await alice.buy(symbol, 1, "99"), alice.events()
+    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.05"})
+    alice.submit_replace(order, price="99.02")
+    assert (await anext(events)).reason == "invalid_price"
+    with pytest.raises(ValueError, match=r"tick, 0\.05"):
+        await alice.replace(order, price="99.02")
+    assert (order.status, order.price) == ("open", 99)
+
+
+async def test_the_directory_follows_the_operator(sandbox, alice, symbol):
+    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.05"})
+    sandbox.admin("POST", "/v1/instruments", {"symbol": "LATER", "base": symbol, "quote": "USD", "lot": "10"})
+    await alice.sync()
+    assert (alice.instruments[symbol].tick, alice.instruments["LATER"].lot) == (Decimal("0.05"), 10)
+
+
 async def test_a_finer_tick_is_usable_at_once(sandbox, alice, symbol):
     order = await alice.buy(symbol, 1, "99")
     sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.005"})
@@ -109,9 +126,10 @@ async def test_a_finer_tick_is_usable_at_once(sandbox, alice, symbol):
 
 async def test_a_replace_keeps_the_expiry_and_a_fill_or_kill(alice, symbol):
     timed = await alice.buy(symbol, 1, "1", expire_after_s=600)
-    timed.handling.deadline_s -= 500
-    await alice.replace(timed, price="2")
-    assert int.from_bytes(elements(timed.handling.appendage)[codes.TAG_EXPIRE_TIME]) <= 100
+    timed.opened_ns = (timed.opened_ns - 500 * 10**9) % (86_400 * 10**9)
+    for price in ("2", "3"):
+        await alice.replace(timed, price=price)
+        assert 1 < int.from_bytes(elements(timed.handling.appendage)[codes.TAG_EXPIRE_TIME]) <= 100
     stop = await alice.buy(symbol, 10, "5", stop="4", time_in_force="fok")
     for lots in (20, 5):
         await alice.replace(stop, quantity=lots)

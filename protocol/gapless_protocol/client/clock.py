@@ -1,5 +1,6 @@
 """Finds the date and time of an OUCH timestamp, which counts from midnight in a time zone that OUCH never names."""
 
+import time
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -15,6 +16,7 @@ class VenueClock:
     def __init__(self) -> None:
         self.now_ns: i64 = 0  # since 1970 by our own clock, at the last read
         self._midnight_ns: i64 = 0  # any of the venue's
+        self._skew_ns: i64 = 0  # by which our clock is ahead
 
     def learn(self, time_ns: i64, tolerance_ns: i64) -> None:
         """Takes the time zone from a message that was made just now, unless it fits no zone within the tolerance."""
@@ -22,6 +24,10 @@ class VenueClock:
         nearest_ns = (midnight_ns + MAX_SKEW_NS) // QUARTER_HOUR_NS * QUARTER_HOUR_NS
         if -tolerance_ns <= midnight_ns - nearest_ns <= tolerance_ns:
             self._midnight_ns = nearest_ns
+            self._skew_ns = midnight_ns - nearest_ns
+
+    def age_s(self, time_ns: i64) -> float:
+        return (time.time_ns() - int(self._skew_ns + self.epoch_ns(time_ns))) / 1e9
 
     def epoch_ns(self, time_ns: i64) -> i64:
         """The last moment with that time of day."""

@@ -1,4 +1,4 @@
-"""Joins a line to each partition into one client, and wakes those who wait on it."""
+"""The client's connections, one to each partition, and the waiting for their answers."""
 
 import asyncio
 import logging

@@ -21,7 +21,7 @@ MAX_SHORT_LOGINS = 100  # in a row
 
 
 class Gateways:
-    """An account is at one gateway at a time, so its lines move together."""
+    """An account is logged in at one gateway at a time, so all its lines use the same one."""
 
     def __init__(self, addresses: list[str]) -> None:
         if not addresses:

@@ -107,7 +107,7 @@ class Instrument:
 
 @final
 class Handling:
-    """An order's type, as OUCH has it. It never changes, so orders share it."""
+    """An order's type, as OUCH has it. Orders share it, so a change makes a copy."""
 
     def __init__(self, time_in_force: i64, display: i64, capacity: i64, cross: i64, appendage: bytes) -> None:
         self.time_in_force = time_in_force
@@ -115,7 +115,7 @@ class Handling:
         self.capacity = capacity
         self.cross = cross
         self.appendage = appendage
-        self.deadline_s = 0.0  # of a good-till-time order, on the monotonic clock
+        self.deadline_s = 0.0  # on the monotonic clock; set when a good-till-time order is first replaced
 
     def with_element(self, tag: int, value: bytes) -> "Handling":
         appendage = b"".join([element(*pair) for pair in {**elements(self.appendage), tag: value}.items()])
@@ -144,6 +144,7 @@ class Order:
         self.reason = ""  # why it was rejected or canceled
         self.ref: i64 = 0  # OUCH's UserRefNum; 0 until it is sent
         self.order_id: i64 = 0  # the feed's order reference number
+        self.opened_ns: i64 = 0  # the timestamp of its Accepted, or of its last Replaced
         self.lots = lots
         self.open_lots = lots
         self.filled_lots: i64 = 0

@@ -52,7 +52,7 @@ class Tracker:
         self.partition: i64 = -1  # until it is known
 
     def instrument(self, word: i64) -> Instrument:
-        """The directory fills it in. That comes behind the messages that were missed, which may name it first."""
+        """Missed messages can name a symbol before the directory describes it, so it starts out blank."""
         found = self.instruments.get(word)
         if found is None:
             found = self.instruments[word] = Instrument(word, self.partition)
@@ -158,7 +158,7 @@ class Tracker:
         self.requests.note_ref(ref)
         request = self.requests.by_ref.get(ref)
         order = None if request is None or request.kind != ENTER else request.order
-        # Only among the messages that were missed can there be another login's.
+        # While catching up, an order with our number may be another login's.
         is_ours = order is not None and (self.requests.live or (order.lots == lots and _describes(data, at, order)))
         if request is not None and order is not None and is_ours:
             self.requests.answer(request, "")
@@ -198,6 +198,7 @@ class Tracker:
         order.order_id = ouch.order_order_id(data, at)
         order.open_lots = ouch.order_quantity(data, at)
         order.status = "open"
+        order.opened_ns = time_ns
         self.orders[order.ref] = order
         if order.changes is None:
             order.newest_ref = order.ref
@@ -248,7 +249,7 @@ class Tracker:
         if request is None:
             return
         reason = rejections.NAMES.get(code) or f"reason_{int(code)}"
-        if code == rejections.INVALID_PRICE or code == rejections.INVALID_SYMBOL:
+        if code in (rejections.INVALID_PRICE, rejections.INVALID_STOP_PRICE, rejections.INVALID_SYMBOL):
             self.requests.probe(DIRECTORY)  # ours may be stale
         order = request.order
         if order is not None and request.kind == REPLACE:

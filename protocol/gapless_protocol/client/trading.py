@@ -27,7 +27,7 @@ class Client(Connection):
 
     @property
     def instruments(self) -> Mapping[str, Instrument]:
-        """By symbol. They are read again at each login, and when a rejection suggests a change."""
+        """By symbol. The gateway sends changes as they happen."""
         return self._directory
 
     @property
@@ -101,7 +101,7 @@ class Client(Connection):
 
     async def balances(self) -> dict[str, Balance]:
         """By asset, after every earlier request. Assets of which the account has nothing are left out."""
-        # Any partition tells the sum, but only behind its own requests.
+        # Each partition answers with the total, but waits only for its own requests. So ask the others first.
         await self._ask(self._lines[1:], orders.BALANCES)
         await self._ask([self._first], orders.BALANCES)
         return dict(self._first.session.balances)
@@ -170,7 +170,7 @@ class Client(Connection):
         if options:
             request.handling = _handling(order.instrument, request.lots, options)
         elif request.handling.appendage:
-            request.handling = _kept(request.handling, old_lots, request.lots)
+            request.handling = _kept(request.handling, old_lots, request.lots, _age_s(line, order))
         if order.done:
             return None
         line.requests.add(request)
@@ -241,19 +241,24 @@ class Client(Connection):
 
 def _handling(instrument: Instrument, lots: int, options: Options) -> Handling:
     # Only fill-or-kill depends on the quantity, so the others share their place in the cache.
-    how = handling(instrument, lots if options.get("time_in_force") == "fok" else 0, **options)  # type: ignore[arg-type]
-    if how.time_in_force == codes.UNTIL_TIME:
-        how = Handling(how.time_in_force, how.display, how.capacity, how.cross, how.appendage)
-        how.deadline_s = time.monotonic() + int(options["expire_after_s"])
-    return how
+    return handling(instrument, lots if options.get("time_in_force") == "fok" else 0, **options)  # type: ignore[arg-type]
 
 
-def _kept(how: Handling, old_lots: int, lots: int) -> Handling:
+def _age_s(line: Line, order: Order) -> float:
+    """Since the exchange took the order's present terms; 0 while they are on their way."""
+    if not order.opened_ns or any(change.kind == orders.REPLACE for change in order.changes or ()):
+        return 0
+    return line.session.tracker.clock.age_s(order.opened_ns)
+
+
+def _kept(how: Handling, old_lots: int, lots: int, age_s: float) -> Handling:
     """The same order type for a replacement: it expires at the same time, and a fill-or-kill stays one."""
-    if how.deadline_s:
-        left_s = max(round(how.deadline_s - time.monotonic()), 1)
-        how = how.with_element(codes.TAG_EXPIRE_TIME, left_s.to_bytes(4, "big"))
-    minimum = int.from_bytes(elements(how.appendage).get(codes.TAG_MIN_QUANTITY, b""), "big")
+    tags = elements(how.appendage)
+    if life_s := int.from_bytes(tags.get(codes.TAG_EXPIRE_TIME, b""), "big"):
+        deadline_s = how.deadline_s or time.monotonic() + life_s - max(age_s, 0)
+        how = how.with_element(codes.TAG_EXPIRE_TIME, max(round(deadline_s - time.monotonic()), 1).to_bytes(4, "big"))
+        how.deadline_s = deadline_s
+    minimum = int.from_bytes(tags.get(codes.TAG_MIN_QUANTITY, b""), "big")
     if minimum == old_lots or minimum > lots:
         how = how.with_element(codes.TAG_MIN_QUANTITY, lots.to_bytes(4, "big"))
     return how

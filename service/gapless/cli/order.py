@@ -85,6 +85,7 @@ def _client(arguments: argparse.Namespace) -> Client:
         history=arguments.action == "list" or (arguments.action == "cancel" and arguments.ref != "all"),
         timeout_s=arguments.timeout,
         patience_s=arguments.timeout,
+        max_queue_s=arguments.timeout,
     )
 
 

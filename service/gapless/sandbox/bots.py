@@ -23,11 +23,11 @@ async def make_market(
     interval_s: float = 0.1,
 ) -> None:
     """Keeps `levels` quotes on each side of the fair price, a tick apart."""
-    instrument = client.instruments[symbol]
-    tick, size = instrument.tick, lots * instrument.lot
     quotes: dict[tuple[Side, Decimal], Order] = {}
     await client.cancel_all(symbol)  # what an earlier run left behind
     while True:
+        instrument = client.instruments[symbol]
+        tick, size = instrument.tick, lots * instrument.lot
         middle = (fair_price() / tick).to_integral_value() * tick
         wanted = [(side, middle + sign * level * tick) for level in range(1, levels + 1) for side, sign in SIDES]
         # Cancels go first, so that a new bid never meets one of our own old offers.
@@ -52,7 +52,6 @@ async def take(
 ) -> None:
     """Now and then trades with the best bid or offer that the feed shows."""
     chance = chance or random.Random()
-    lot = client.instruments[symbol].lot
     while True:
         await asyncio.sleep(chance.uniform(0, 2 * interval_s))
         await feed.until(lambda: feed.live and symbol in feed.books.symbols)
@@ -60,5 +59,5 @@ async def take(
         side: Side = "buy" if chance.random() < 0.5 else "sell"
         for price, shown_lots in asks if side == "buy" else bids:
             with suppress(RejectedError, OutcomeUnknownError):  # a halt, say, or the day's end
-                size = chance.randint(1, min(shown_lots, max_lots)) * lot
+                size = chance.randint(1, min(shown_lots, max_lots)) * client.instruments[symbol].lot
                 await client.place(symbol, side, size, price, time_in_force="ioc")

@@ -1,4 +1,4 @@
-"""Holds the balances that follow from an account's replies against the exchange's."""
+"""Compares the balances that follow from an account's replies with the exchange's."""
 
 from gapless.domain.instrument import fee
 from gapless.tools.loadgen.provision import Asset
