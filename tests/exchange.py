@@ -106,7 +106,7 @@ class Exchange:
         if role in self.processes:
             return self.processes[role].pid
         below = {pid: words for process in self.processes.values() for pid, words in descendants(process.pid).items()}
-        flag = f"--partition {partition} " if partition else f"{self.path} --lifeline"
+        flag = f"--partition {partition} " if partition else f"{self.path} --parent-socket"
         return next((pid for pid, words in below.items() if role in words and flag in " ".join(words)), None)
 
     def kill(self, role, number=signal.SIGKILL, partition=0):

@@ -17,7 +17,7 @@ from gapless.rpc.call import UnreachableError
 from gapless.rpc.client import Client as RoleClient
 from gapless.rpc.feed import FEED
 from gapless.rpc.gateway import GATEWAY
-from gapless.runtime import host, metrics, strangers
+from gapless.runtime import host, limiter, metrics
 from gapless.runtime.log import LINES_PER_EVENT
 from gapless.stream import sockets
 from gapless.stream.command_link import ENGINE
@@ -172,9 +172,9 @@ def test_order_entry_works_over_tls_and_not_without(venue):
 @pytest.mark.long
 def test_connections_that_never_log_in_are_capped_and_timed_out_on_every_port(venue):
     limits = {
-        **dict.fromkeys(LINKS.values(), strangers.MAX_STRANGERS),
+        **dict.fromkeys(LINKS.values(), limiter.MAX_UNAUTHENTICATED),
         ("admin", "listen"): venue.settings.admin.max_anonymous,
-        ("gateway", "listen"): strangers.MAX_HANDSHAKES,
+        ("gateway", "listen"): limiter.MAX_HANDSHAKES,
         ("engine", "metrics"): metrics.MAX_CONNECTIONS,
     }
     everyone = []

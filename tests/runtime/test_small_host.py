@@ -83,7 +83,7 @@ def test_a_malformed_request_is_logged_without_its_bytes(venue):
 def test_no_port_answers_a_foreign_web_page(venue, header):
     settings = venue.settings
     token = {"Authorization": f"Bearer {venue.home.credential('admin.token')}"}
-    pages = {settings.view.listen: "/", settings.engine.metrics: "/metrics"}
+    pages = {settings.view.listen: "/", settings.engine.metrics: "/metrics", settings.admin.listen: "/openapi.json"}
     for address, path in pages.items():
         assert (status(address, path, **token), status(address, path, **token, **header)) == (200, 403)
 

@@ -7,7 +7,7 @@ import pytest
 
 from gapless.config.fields import split_address
 from gapless.errors import Refusal
-from gapless.runtime.strangers import MAX_STRANGERS
+from gapless.runtime.limiter import MAX_UNAUTHENTICATED
 from tests import wire
 from tests.exchange import Exchange, eventually
 from tests.view.conftest import SMALL, get
@@ -132,7 +132,7 @@ async def test_connections_that_ask_nothing_give_way_and_a_viewer_stays(venues):
     address = split_address(venues.view.settings.view.listen)
     async with aiohttp.ClientSession() as session, session.ws_connect(f"{venues.url}/api/stream") as link:
         with contextlib.ExitStack() as idle:
-            for _ in range(MAX_STRANGERS + 5):
+            for _ in range(MAX_UNAUTHENTICATED + 5):
                 idle.enter_context(socket.create_connection(address))
             eventually(lambda: venues.view.metric("view", "gapless_strangers_dropped_total", reason="limit") >= 5)
             assert get(venues.view, "/api/market")["status"] == 200

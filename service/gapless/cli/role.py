@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", type=Path, metavar="DIR")
     if parser.prog.split()[-1] in ("engine", "archiver", "admin-api", "feed"):
         parser.add_argument("--partition", type=int, default=0, metavar="N", help="which one, if there are several")
-    parser.add_argument("--lifeline", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--parent-socket", type=int, help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
             host.take_cpu(cpu + home.partition)
         else:
             host.avoid_cpus(set(range(cpu, cpu + home.settings.partitions)))
-    run_role(arguments.command, home, start, arguments.lifeline)
+    run_role(arguments.command, home, start, arguments.parent_socket)
 
 
 async def _engine(role: Role) -> None:

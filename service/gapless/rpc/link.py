@@ -6,8 +6,8 @@ import hmac
 import secrets
 from typing import cast
 
+from gapless.runtime.limiter import ConnectionLimiter, abort
 from gapless.runtime.log import log
-from gapless.runtime.strangers import Door, abort
 
 GREETING = b"GAPLESS1"
 NONCE_BYTES = 16
@@ -15,7 +15,7 @@ HANDSHAKE_FRAME_BYTES = 64
 MAX_FRAME_BYTES = 2**31
 LENGTH_BYTES = 4
 
-_server_door = functools.cache(Door)  # one for each purpose
+_server_limiter = functools.cache(ConnectionLimiter)  # one for each purpose
 
 
 class Link(asyncio.Protocol):
@@ -28,7 +28,7 @@ class Link(asyncio.Protocol):
         self._secret = secret
         self._purpose = purpose
         self._is_server = is_server
-        self._door = _server_door(purpose) if is_server else Door(purpose)
+        self._limiter = _server_limiter(purpose) if is_server else ConnectionLimiter(purpose)
         self._nonce = secrets.token_bytes(NONCE_BYTES)
         self._peer_nonce = b""
         self._cut_length = b""
@@ -59,11 +59,11 @@ class Link(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.send(GREETING + self._nonce)
-        self._door.watch(self, transport.get_extra_info("peername"), lambda: abort(self.transport))
+        self._limiter.watch(self, transport.get_extra_info("peername"), lambda: abort(self.transport))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
-        self._door.release(self)
+        self._limiter.release(self)
         if not self.closed.done():
             self.closed.set_result(self._cause)
 
@@ -102,7 +102,7 @@ class Link(asyncio.Protocol):
             self._peer_nonce = frame[len(GREETING) :]
             self.send(self._proof(self._is_server))
         elif hmac.compare_digest(frame, self._proof(not self._is_server)):
-            self._door.release(self)
+            self._limiter.release(self)
             self._cause = "the connection was lost"
             self.is_open = True
             self.on_open()

@@ -83,7 +83,7 @@ class Child:
                 self._spawning = True
                 self._process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", "gapless", *self._arguments),
-                    *("--lifeline", str(theirs.fileno())),
+                    *("--parent-socket", str(theirs.fileno())),
                     stdin=asyncio.subprocess.DEVNULL,
                     stdout=self._log_file,
                     stderr=self._log_file,

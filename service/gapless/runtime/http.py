@@ -6,8 +6,8 @@ from collections.abc import Callable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from gapless.runtime.limiter import ConnectionLimiter, abort
 from gapless.runtime.origins import OriginPolicy
-from gapless.runtime.strangers import Door, abort
 
 IDLE_S = 30.0
 MAX_IDLE = 1_024
@@ -16,7 +16,7 @@ UNREAD_S = 120.0
 
 
 async def protocol_factory(name: str, app: web.Application, origins: OriginPolicy) -> Callable[[], asyncio.Protocol]:
-    idle = Door(name, MAX_IDLE, UNREAD_S)
+    idle = ConnectionLimiter(name, MAX_IDLE, UNREAD_S)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -18,10 +18,10 @@ import uvloop
 from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.runtime import histogram, host, metrics, open_files
+from gapless.runtime.limiter import MAX_HANDSHAKES, ConnectionLimiter, dropped
 from gapless.runtime.log import capture_libraries, log, traceback_of
 from gapless.runtime.on_loop import LoopReader
 from gapless.runtime.origins import OriginPolicy
-from gapless.runtime.strangers import MAX_HANDSHAKES, Door, dropped
 
 PULSE_S = 0.1
 STUCK_S = 10
@@ -104,19 +104,19 @@ class Role:
         address: str,
         protocol: Callable[[], asyncio.Protocol],
         tls: ssl.SSLContext | None = None,
-        door: Door | None = None,
+        limiter: ConnectionLimiter | None = None,
     ) -> None:
-        """`door` is for a protocol that does not bound its strangers itself."""
+        """`limiter` is for a protocol that does not itself bound its unauthenticated connections."""
         with self.binding(address) as bound:
             listener = socket.create_server(bound, backlog=BACKLOG)
         listener.setblocking(False)
-        if door is not None:
-            self.on_stop.callback(self.spawn(door.serve(listener, protocol, tls)).cancel)
+        if limiter is not None:
+            self.on_stop.callback(self.spawn(limiter.serve(listener, protocol, tls)).cancel)
         elif tls is None:
             self.on_stop.callback((await self.loop.create_server(protocol, sock=listener, backlog=BACKLOG)).close)
         else:
-            door = Door(self.name, MAX_HANDSHAKES)
-            self.on_stop.callback(self.spawn(door.serve(listener, protocol, tls, handshake_only=True)).cancel)
+            limiter = ConnectionLimiter(self.name, MAX_HANDSHAKES)
+            self.on_stop.callback(self.spawn(limiter.serve(listener, protocol, tls, handshake_only=True)).cancel)
 
     def tls(self, certificate: str, key: str) -> ssl.SSLContext | None:
         """Paths are relative to the exchange's directory."""
@@ -205,8 +205,8 @@ class Role:
             self.loop.call_soon_threadsafe(self.stop, failure.exc_value)
 
 
-def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
-    """`start` returns once the role works. Its parent hears that on the lifeline; if that closes, the role stops."""
+def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], parent_socket: int | None) -> None:
+    """`start` returns once the role works. The parent is told on its socket; if that closes, the role stops."""
     log.role = f"{name} {home.partition}" if home.partition else name
     capture_libraries()
     os.umask(0o077)
@@ -222,7 +222,7 @@ def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], li
         has_started = True
 
     try:
-        uvloop.run(_live(name, home, start_and_note, lifeline))
+        uvloop.run(_live(name, home, start_and_note, parent_socket))
     except RebuildError as error:
         log.warning("rebuilding", cause=str(error))
         log.flush()
@@ -246,7 +246,7 @@ def _warn_of_host_limits(home: Home) -> None:
         log.warning("small receive buffer", asked_bytes=host.UDP_BUFFER_BYTES, granted_bytes=granted, remedy=remedy)
 
 
-async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]], lifeline: int | None) -> None:
+async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]], parent_socket: int | None) -> None:
     process = Process()
     role = Role(name, home, process)
     role.loop.set_exception_handler(role.on_loop_error)
@@ -259,8 +259,8 @@ async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]],
         role.loop.remove_reader(descriptor)
         role.stop()
 
-    if lifeline is not None:
-        role.loop.add_reader(lifeline, on_orphaned, lifeline)
+    if parent_socket is not None:
+        role.loop.add_reader(parent_socket, on_orphaned, parent_socket)
 
     async def begin() -> None:
         await start(role)
@@ -268,9 +268,9 @@ async def _live(name: str, home: Home, start: Callable[[Role], Awaitable[None]],
         gc.set_threshold(YOUNG_OBJECTS)
         process.started = True
         log.info("started")
-        if lifeline is not None:
+        if parent_socket is not None:
             with contextlib.suppress(OSError):
-                os.write(lifeline, b"\n")
+                os.write(parent_socket, b"\n")
 
     async with role.on_stop:
         role.spawn(begin())

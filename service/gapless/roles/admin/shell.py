@@ -12,9 +12,10 @@ from gapless.roles.admin import seeding
 from gapless.roles.admin.context import AdminContext
 from gapless.roles.archiver.history import History
 from gapless.roles.archiver.history_loading import load_history
+from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
+from gapless.runtime.origins import OriginPolicy
 from gapless.runtime.role import BACKLOG, Role
-from gapless.runtime.strangers import Door
 
 LOCK_PATIENCE_S = 20.0
 FOLLOW_S = 0.1  # seldom, since waking takes a core from the order path; each request catches up by itself
@@ -58,7 +59,8 @@ async def _start_api(role: Role, context: AdminContext) -> None:
     if tokens[0] == tokens[1]:
         raise Refusal(f"{READ_TOKEN_FILE} is the same as {ADMIN_TOKEN_FILE}; fill it with other random characters")
     tls = role.tls(settings.tls_certificate, settings.tls_key)
-    door = Door("admin", settings.max_anonymous, settings.auth_timeout_ms / 1000)
+    origins = OriginPolicy(role.home.settings, settings.listen, settings.tls_name)
+    limiter = ConnectionLimiter("admin", settings.max_anonymous, settings.auth_timeout_ms / 1000)
     with role.binding(settings.listen) as address:
         listener = role.on_stop.enter_context(socket.create_server(address, backlog=BACKLOG))
     await context.engine.open()
@@ -74,7 +76,7 @@ async def _start_api(role: Role, context: AdminContext) -> None:
         # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
         http = await asyncio.to_thread(importlib.import_module, "gapless.roles.admin.api.http")
         await seeding.explain(context, plan)
-        await door.serve(listener, await http.protocol_factory(run, door, *tokens), tls)
+        await limiter.serve(listener, await http.protocol_factory(run, limiter, origins, *tokens), tls)
 
     role.spawn(serve())
 

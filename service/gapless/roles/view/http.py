@@ -16,7 +16,7 @@ from aiohttp.typedefs import Handler
 from gapless.errors import Refusal
 from gapless.roles.view import payloads
 from gapless.roles.view.publisher import FIRST_TRADES, FRAME_TRADES, Publisher, Request, Viewer, encode
-from gapless.runtime.strangers import Door
+from gapless.runtime.limiter import ConnectionLimiter
 from gapless_protocol.view import history
 from gapless_protocol.view.snapshot import Snapshot
 
@@ -62,10 +62,10 @@ class Api:
         self.max_viewers = max_viewers
         self.started_s = time.monotonic()
 
-    def application(self, door: Door) -> web.Application:
+    def application(self, limiter: ConnectionLimiter) -> web.Application:
         @web.middleware
         async def welcome(request: web.Request, handler: Handler) -> web.StreamResponse:
-            door.release(request.protocol)
+            limiter.release(request.protocol)
             if (refusal := request.match_info.http_exception) is not None:
                 return _json({"error": f"{refusal.reason.lower()}; allowed: GET {', '.join(calls)}"}, refusal.status)
             return await handler(request)

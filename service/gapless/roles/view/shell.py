@@ -10,10 +10,10 @@ from gapless.roles.feed.addresses import reader_addresses
 from gapless.roles.view.http import Api
 from gapless.roles.view.publisher import Publisher
 from gapless.runtime.http import protocol_factory
+from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
 from gapless.runtime.origins import OriginPolicy
 from gapless.runtime.role import Role
-from gapless.runtime.strangers import Door
 from gapless_protocol.marketdata.addresses import FeedAddresses
 from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.view.market import MarketView
@@ -36,10 +36,10 @@ async def start(role: Role) -> None:
     metrics.gauge("view_stale_feeds", "Feeds not heard", lambda: sum(each.stale for each in board.sources.values()))
     role.checks.append(lambda: "" if any(each.live for each in market.readers.values()) else "no feed is heard")
 
-    door = Door("view")
-    application = Api(publisher, settings.max_viewers).application(door)
+    limiter = ConnectionLimiter("view")
+    application = Api(publisher, settings.max_viewers).application(limiter)
     origins = OriginPolicy(role.home.settings, settings.listen)
-    await role.listen(settings.listen, await protocol_factory("view", application, origins), door=door)
+    await role.listen(settings.listen, await protocol_factory("view", application, origins), limiter=limiter)
     role.spawn(_read_feeds(market))
     reported: dict[str, str] = {}
     role.every(REPORT_S, lambda: _report_problems(market, reported))

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import json
-import logging
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -20,8 +19,10 @@ from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.client import ACTOR_HEADER
 from gapless.roles.admin.endpoints.catalog import ENDPOINTS
 from gapless.roles.admin.errors import InvalidError, status_of
+from gapless.runtime import http
+from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
-from gapless.runtime.strangers import Door
+from gapless.runtime.origins import OriginPolicy
 
 MAX_JSON_BYTES = 1 << 16
 # Names in brackets are the exchange's own.
@@ -31,7 +32,7 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 async def protocol_factory(
-    run: Runner, door: Door, admin_token: str, read_token: str
+    run: Runner, limiter: ConnectionLimiter, origins: OriginPolicy, admin_token: str, read_token: str
 ) -> Callable[[], asyncio.Protocol]:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -42,7 +43,7 @@ async def protocol_factory(
             refusal.headers["WWW-Authenticate"] = "Bearer"
             refusal.force_close()
             return refusal
-        door.release(request.protocol)
+        limiter.release(request.protocol)
         if request.method != "GET" and not may_write:
             return _error(403, "this token can only read")
         return await _answer(request, handler)
@@ -55,12 +56,7 @@ async def protocol_factory(
     app.router.add_route("GET", "/openapi.json", describe)
     for endpoint in ENDPOINTS.values():
         app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint))
-    # aiohttp logs a malformed request with its bytes, which may hold a token.
-    silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
-    runner = web.AppRunner(app, access_log=None, logger=silent, auto_decompress=False)
-    await runner.setup()
-    assert runner.server is not None
-    return runner.server
+    return await http.protocol_factory("admin", app, origins)
 
 
 def _shows(request: web.Request, token: str) -> bool:

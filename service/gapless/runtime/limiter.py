@@ -1,4 +1,4 @@
-"""Caps and times out the connections whose peer has not yet shown who it is."""
+"""Caps and times out the connections that are unauthenticated or idle."""
 
 import asyncio
 import socket
@@ -8,20 +8,20 @@ from collections.abc import Callable
 from gapless.runtime import open_files
 from gapless.runtime.log import log
 
-MAX_STRANGERS = 256  # on one port
+MAX_UNAUTHENTICATED = 256  # on one port
 MAX_HANDSHAKES = 512  # on one port; each holds a buffer of 256 KB
 PATIENCE_S = 10
 ACCEPT_PAUSE_S = 0.1
 
-dropped = {"limit": 0, "timeout": 0}  # by all the doors of this process
+dropped = {"limit": 0, "timeout": 0}  # by all the limiters of this process
 
 Cut = Callable[[], bool]  # ends a connection, and says whether it was still open
 
 
-class Door:
-    """One port's strangers. At the limit the oldest makes room, so that idle sockets cannot keep a real peer out."""
+class ConnectionLimiter:
+    """One port's connections. At the limit the oldest is closed, so idle sockets cannot keep a real peer out."""
 
-    def __init__(self, name: str, limit: int = MAX_STRANGERS, patience_s: float = PATIENCE_S) -> None:
+    def __init__(self, name: str, limit: int = MAX_UNAUTHENTICATED, patience_s: float = PATIENCE_S) -> None:
         self._name = name
         self._limit = min(limit, open_files.most_waiting())
         self._patience_s = patience_s
@@ -47,7 +47,7 @@ class Door:
     ) -> None:
         """Stands in for the loop's own server, which would keep any number of unfinished TLS handshakes.
 
-        A connection is a stranger until its protocol is released or, with `handshake_only`, until it is open.
+        A connection counts until its protocol is released or, with `handshake_only`, until it is open.
         """
         listener.setblocking(False)
         with listener:
@@ -58,9 +58,9 @@ class Door:
                     log.warning("cannot accept a connection", port=self._name, cause=error.strerror)
                     await asyncio.sleep(ACCEPT_PAUSE_S)
                 else:
-                    self._greet(accepted, peer, new_protocol(), tls, handshake_only)
+                    self._open(accepted, peer, new_protocol(), tls, handshake_only)
 
-    def _greet(
+    def _open(
         self,
         accepted: socket.socket,
         peer: object,
@@ -89,7 +89,7 @@ class Door:
         self.release(protocol)
         if cut():
             dropped[reason] += 1
-            log.warning("stranger dropped", port=self._name, peer=peer, cause=reason)
+            log.warning("connection dropped", port=self._name, peer=peer, cause=reason)
 
 
 def abort(transport: asyncio.Transport) -> bool:
