@@ -8,6 +8,7 @@ from tests.simulation.world import MS
 
 LEASE_NS = 150 * MS
 TIMEOUT_NS = 40 * MS
+RESTORE_NS = 250 * MS  # the least that it takes
 
 
 @types.coroutine
@@ -30,6 +31,25 @@ class Store:
         self.values = {}
         self.leases = {}  # when each runs out
         self.numbers = itertools.count(1)
+        self.snapshots = []
+        self.down_until_ns = 0
+
+    def take_snapshot(self):
+        self.read()
+        self.snapshots.append((dict(self.values), list(self.leases), next(self.numbers)))
+
+    def restore(self):
+        """As in etcd, revisions go back too, and each lease starts afresh."""
+        values, leases, number = self.world.random.choice(self.snapshots[-8:])
+        self.down_until_ns = self.world.now_ns + RESTORE_NS + self.world.span_ns(1, 100)
+        self.values, self.numbers = dict(values), itertools.count(number)
+        self.leases = dict.fromkeys(leases, self.down_until_ns + LEASE_NS)
+
+    def apply(self, name, arguments, sent_ns):
+        """None if it was lost with a restore."""
+        if sent_ns >= self.down_until_ns:
+            return (getattr(self, name)(*arguments),)
+        return None
 
     def read(self, *keys):
         live = {0} | {lease for lease, until_ns in self.leases.items() if until_ns > self.world.now_ns}
@@ -47,7 +67,7 @@ class Store:
     def grant(self, ttl_s):
         lease = next(self.numbers)
         self.leases[lease] = self.world.now_ns + LEASE_NS
-        return lease
+        return lease, ttl_s
 
     def keep_alive(self, lease):
         if self.leases.get(lease, 0) > self.world.now_ns:
@@ -65,17 +85,20 @@ class Etcd:
         self.host = host
 
     def __getattr__(self, name):
-        world, operation = self.store.world, getattr(self.store, name)
+        world, store = self.store.world, self.store
 
         async def call(*arguments):
-            if self.host.cut_off_until_ns > world.now_ns or world.chance(world.loss / 2):
+            sent_ns = world.now_ns
+            if self.host.cut_off_until_ns > sent_ns or world.chance(world.loss / 2):
                 if world.chance(0.5):
-                    world.schedule(world.span_ns(0, 300), operation, *arguments)
-                await sleep(TIMEOUT_NS)
-                raise EtcdError("no answer")
-            await sleep(world.latency_ns())
-            result = operation(*arguments)
-            await sleep(world.latency_ns())
-            return result
+                    world.schedule(world.span_ns(0, 300), store.apply, name, arguments, sent_ns)
+            else:
+                await sleep(world.latency_ns())
+                outcome = store.apply(name, arguments, sent_ns)
+                await sleep(world.latency_ns())
+                if outcome and sent_ns >= store.down_until_ns:
+                    return outcome[0]
+            await sleep(TIMEOUT_NS)
+            raise EtcdError("no answer")
 
         return call

@@ -1,6 +1,9 @@
 """One seed of a cluster: two or three engines and etcd, under faults. Whoever leads has all that was ever released."""
 
+import msgspec
+
 from gapless.domain import snapshot
+from gapless.engine.replication import records
 from gapless.tools.audit.run import audit
 from tests.simulation import faults
 from tests.simulation.disk import Disk
@@ -59,7 +62,17 @@ def cut_off_from_etcd(world, host):
     host.cut_off_until_ns = world.now_ns + world.span_ns(50, 500)
 
 
+def restore_etcd(world, host):
+    """Often the leader is lost with it."""
+    cluster = host.cluster
+    if cluster.store.snapshots:
+        cluster.store.restore()
+        if cluster.leader and world.chance(0.5):
+            cluster.leader.kill()
+
+
 FAULTS = (
+    restore_etcd,
     kill_node,
     stop_node,
     hand_over,
@@ -91,6 +104,26 @@ class Cluster:
         self.hosts = {name: self.host_type(self, name) for name in "ABC"[:size]}
         for host in self.hosts.values():
             Process(world).every(20, host.supervise)
+        Process(world).every(100, self._back_up_etcd)
+
+    def _back_up_etcd(self):
+        if self.store.values:
+            self.store.take_snapshot()
+
+    def promote_if_asked(self):
+        """The operator follows the message: where etcd names only engines that are behind, `gapless promote`."""
+        leader, in_sync = self.store.read(records.LEADER, records.IN_SYNC)
+        nodes = [host.node for host in self.hosts.values()]
+        if all(node.core for node in nodes) and in_sync.value and not leader.value:
+            node = max(nodes, key=lambda node: (node.replica.ledger.position().term, node.replica.ledger.seq))
+            record = records.decode(b"", in_sync.value).in_sync
+            named = [self.hosts[name].node.core for name in (record.leader, record.standby) if name]
+            if node.name not in (record.leader, record.standby) and all(
+                "run `gapless promote` there" in core.why_idle for core in named
+            ):
+                self.world.note("promoted after etcd went back", node.name)
+                promoted = records.InSyncSet("promoted", node.name, holds=node.replica.ledger.position())
+                self.store.write({}, {records.IN_SYNC: (msgspec.json.encode(promoted), 0)})
 
     def on_elected(self, node):
         self.world.note("elected again" if not self.leader or self.leader.name == node.name else "failover", node.name)
@@ -116,6 +149,7 @@ class Cluster:
 
     def relent(self):
         self.is_busy, self.restart_share, self.world.loss = False, 1, 0
+        Process(self.world).every(200, self.promote_if_asked)
         for host in self.hosts.values():
             host.disk.fuse = host.disk.failing_syncs = 0
 
@@ -133,9 +167,9 @@ class Cluster:
         leader = self.leader
         if not (leader and leader.is_serving() and leader.takes_commands):
             return "nobody leads"
-        if not leader.recorded or leader.recorded != leader.shipper.standby:
+        if not leader.leadership.recorded or leader.leadership.recorded != leader.replicator.standby:
             return "no standby is in sync"
-        standby = self.hosts[leader.recorded].node
+        standby = self.hosts[leader.leadership.recorded].node
         if not (standby.alive and standby.history and standby.history.ledger.seq == leader.replica.ledger.seq):
             return "reports wait"
         return ""
@@ -143,7 +177,7 @@ class Cluster:
     def check_journals(self):
         run_until(self.world, self.unsettled, "a leader and its standby converge once the faults stop")
         state = snapshot.dump(self.leader.replica.ledger)
-        for name in (self.leader.name, self.leader.recorded):
+        for name in (self.leader.name, self.leader.leadership.recorded):
             findings = audit(self.hosts[name].disk, rematch=True)
             require(snapshot.dump(findings.ledger) == state, "both journals give the leader's state", name)
 

@@ -1,32 +1,42 @@
-"""An engine of a cluster: the real replica, shipper and election, wired as their shells wire them."""
+"""The process around a cluster's node: its clock, tasks and links are the simulator's."""
 
 from contextlib import suppress
 
-from gapless.cluster.election import DeposedError, Election
-from gapless.cluster.etcd import EtcdError
+from gapless.cluster import node
+from gapless.cluster.election import StepDownError
+from gapless.cluster.host import Timing
 from gapless.domain import changes
 from gapless.engine import startup
 from gapless.engine.replication import messages, records
 from gapless.engine.replication.replica import JournalChangedError, Replica
-from gapless.engine.replication.shipper import Shipper
+from gapless.engine.replication.replicator import Replicator
 from gapless.journal import checkpoints, upkeep
 from gapless.roles.archiver.history import History
 from gapless.stream import names
 from tests.simulation.engine import GRACE_NS, Engine
-from tests.simulation.etcd import LEASE_NS, Etcd, sleep, spawn
-from tests.simulation.world import MS, Pipe
+from tests.simulation.etcd import LEASE_NS, RESTORE_NS, Etcd, sleep, spawn
+from tests.simulation.world import Pipe
 
 SEGMENT_BYTES = 2_048
-WATCH_MS = 10
-PATIENT_WATCHES = 8
+TIMING = Timing(LEASE_NS / 1e9, 0.08, 0.1, RESTORE_NS / 1e9, look_s=0.02, watch_s=0.01, answer_s=0.2, retry_s=0.03)
 
 
-class SimulatedElection(Election):
-    def __init__(self, etcd, name, reign):
-        self.etcd = etcd
-        self.me = records.Leader(name, "", "", "")
-        self.reign = reign
-        self._lease_s = 0
+class Link:
+    def __init__(self, end, on_message):
+        self.end = end
+        self.abort, self.is_closed = end.abort, end.is_closing
+        end.on_data = lambda frame: on_message(self, messages.decode(frame))
+
+    def tell(self, message):
+        self.end.write(messages.encode(message))
+
+    def close(self, cause):
+        self.end.close()
+
+
+class Log:
+    def __init__(self, host):
+        self.info = self.warning = self.error = lambda event, **fields: host.world.note(event, host.name, fields)
 
 
 class Node(Engine):
@@ -34,27 +44,51 @@ class Node(Engine):
         super().__init__(host)
         self.cluster = host.cluster
         self.name = host.name
-        self.election = SimulatedElection(Etcd(self.cluster.store, host), host.name, str(self.world.now_ns) + host.name)
-        self.replica = self.shipper = self.archiver = self.history = None
-        self.link = None  # to the leader, or from the standby
-        self.followed = ""
-        self.recorded = None
-        self.unanswered_watches = 0
+        self.log = Log(host)
+        self.core = self.replica = self.replicator = self.leadership = self.archiver = self.history = None
 
     def start(self):
         self.replica = Replica(self.venue.disk, SEGMENT_BYTES, self.world.note)
-        spawn(self, self._stand_by())
+        etcd, me = Etcd(self.cluster.store, self.venue), records.Leader(self.name, "", "", "")
+        self.core = node.Node(self, etcd, me, f"{self.world.now_ns}{self.name}", self.replica, TIMING)
+        self.spawn(self._run())
         self.every(40, self._archive)
 
+    def now_s(self):
+        return self.world.now_ns / 1e9
+
+    async def sleep(self, duration_s):
+        await sleep(int(duration_s * 1e9))
+
+    sleep_until_woken = sleep
+
+    def wake(self):
+        pass
+
+    on_settled = wake
+
+    def spawn(self, work):
+        spawn(self, work)
+
+    async def connect(self, name, on_message, opening):
+        other = self.cluster.hosts[name].node
+        if not (other.alive and other.core):
+            return None
+        near, far = Pipe(self, other).ends
+        Link(far, other.core.on_request)
+        link = Link(near, on_message)
+        link.tell(opening)
+        return link
+
     def on_error(self, error):
-        if isinstance(error, DeposedError | JournalChangedError):
-            self.world.note("deposed" if isinstance(error, DeposedError) else "journal changed", self.name, error)
+        if isinstance(error, StepDownError | JournalChangedError):
+            self.world.note("stepped down" if isinstance(error, StepDownError) else "journal changed", self.name, error)
             self.kill()
         else:
             super().on_error(error)
 
     def is_serving(self):
-        return self.alive and self.shipper is not None
+        return self.alive and self.leadership is not None
 
     def kill(self):
         super().kill()
@@ -62,127 +96,34 @@ class Node(Engine):
             self.archiver.kill()
 
     def release(self):
-        self.shipper.commit()
+        self.replicator.commit()
 
     def hand_over(self):
         """As an operator asks for it."""
-        if self.is_serving() and self.recorded and self.recorded == self.shipper.standby:
-            self.stop()
+        if self.is_serving():
+            self.spawn(self.connect(self.name, lambda link, answer: link.abort(), messages.HandOver()))
 
     def stop(self):
         if not self.is_serving():
             self.kill()
         elif self.takes_commands:
-            spawn(self, self._resign())
+            self.spawn(self._stop())
 
-    def accept_standby(self, end):
-        def on_message(message):
-            if isinstance(message, messages.Stored) and end is self.link:
-                self.unanswered_watches = 0
-                self.shipper.on_stored(message)
-            elif isinstance(message, messages.Follow):
-                if self.shipper.on_follow(message, lambda message: end.write(messages.encode(message))):
-                    self.link, self.unanswered_watches, end.on_lost = end, 0, self._lose_standby
-                else:
-                    end.close()
-
-        end.on_data = lambda frame: on_message(messages.decode(frame))
-
-    async def _stand_by(self):
-        election = self.election
-        while True:
-            with suppress(EtcdError):
-                state = await election.look()
-                if election.has_won(state):
-                    break
-                if state.leader is not None and state.leader.name != self.name:
-                    self._follow(state.leader.name)
-                elif not self.replica.why_not_eligible(self.name, state.custody):
-                    await election.campaign(state, self.replica.ledger.position())
-                    continue
-            await sleep(20 * MS)
-        self._lead()
-
-    def _follow(self, name):
-        if self.link and not self.link.closing:
-            if name == self.followed:
-                return
-            self.link.abort()
-        follow, leader = self.replica.follow(self.name), self.cluster.hosts[name].node
-        if leader.alive and leader.shipper:
-            self.followed = name
-            self.link, far = Pipe(self, leader).ends
-            leader.accept_standby(far)
-            self.link.on_data = lambda frame: self._take(messages.decode(frame))
-            self.link.write(messages.encode(follow))
-
-    def _take(self, message):
-        if isinstance(message, messages.Records):
-            self.link.write(messages.encode(self.replica.on_records(message)))
-        elif isinstance(message, messages.Seed):
-            self.world.note("seeded from a checkpoint" if message.checkpoint else "seeded", self.name)
-            self.replica.on_seed(message)
-        elif isinstance(message, messages.Cut):
-            self.world.note("unacknowledged tail cut", self.name, message)
-            self.replica.on_cut(message)
-
-    def _lead(self):
+    async def _run(self):
+        await self.core.stand_by()
         world, replica = self.world, self.replica
-        if self.link:
-            self.link.abort()
-        self.link = None
-        replica.close()
         place = self.cluster.partition, self.cluster.partitions
         how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange, *place)
         self.sequencer = startup.open_term(replica.ledger, replica.writer, how, world.note)
-        self.shipper = Shipper(self.sequencer, self._release, self.cluster.may_go_alone)
+        self.replicator = Replicator(self.sequencer, self._release, self.cluster.may_go_alone)
+        self.leadership = self.core.lead(self.replicator, self.stop_taking_commands)
         self.cluster.on_elected(self)
-        spawn(self, self._keep_lease())
-        spawn(self, self._keep_custody())
-        self.every(WATCH_MS, self._watch_standby)
         self.cluster.put_to_work(self)
 
-    async def _resign(self):
-        self.stop_taking_commands()
-        deadline_ns = self.world.now_ns + PATIENT_WATCHES * WATCH_MS * MS
-        while self.link and not self.shipper.is_drained() and self.world.now_ns < deadline_ns:
-            await sleep(MS)
-        self.world.note("handed over" if self.link and self.shipper.is_drained() else "resigned undrained", self.name)
-        await self.election.resign()
+    async def _stop(self):
+        await self.leadership.resign()
         startup.stop(self.sequencer)
         self.kill()
-
-    async def _keep_lease(self):
-        while self.takes_commands:
-            with suppress(EtcdError):
-                await self.election.renew()
-            await sleep(LEASE_NS // 5)
-
-    async def _keep_custody(self):
-        shipper = self.shipper
-        while self.takes_commands:
-            wanted = shipper.standby if shipper.is_in_sync() else ""
-            if wanted != self.recorded:
-                self.recorded = None
-                with suppress(EtcdError):
-                    await self.election.record(wanted, shipper.released_position())
-                    self.recorded = wanted
-                    self.world.note("standby in sync" if wanted else "leader alone", self.name, wanted)
-            if self.recorded is not None:
-                shipper.on_recorded(self.recorded)
-            await sleep(WATCH_MS * MS)
-
-    def _watch_standby(self):
-        if self.link:
-            self.shipper.pulse()
-            self.unanswered_watches += 1
-            if self.unanswered_watches > PATIENT_WATCHES:
-                self.link.abort()
-
-    def _lose_standby(self):
-        self.world.note("standby lost", self.name, self.shipper.standby)
-        self.link = None
-        self.shipper.on_standby_lost()
 
     def make_changes(self):
         if self.cluster.is_busy and self.takes_commands:
@@ -191,16 +132,16 @@ class Node(Engine):
                 made = [changes.DayEnded(), changes.DayStarted(names.new_session(self.world.random.randrange))]
             for change in made:
                 self.sequencer.make(change, self.world.wall_ns())
-            self.after(self.world.span_ns(0, 3), self.shipper.commit)
+            self.after(self.world.span_ns(0, 3), self.replicator.commit)
 
     def _release(self, reports, last_seq):
-        self.cluster.on_heard(self.name, self.shipper.released_position())
+        self.cluster.on_heard(self.name, self.replicator.released_position())
         self.cluster.on_release(self, reports, last_seq)
 
     def _archive(self):
         """An archiver shows consumers whatever its commit mark covers."""
         disk = self.venue.disk
-        if self.shipper or self.replica.is_confirmed:
+        if self.replicator or self.replica.is_confirmed:
             self.history = self.history or History(disk, *checkpoints.newest(disk, lambda path: None))
             self.history.catch_up()
             self.cluster.on_heard(f"{self.name}'s archiver", self.history.ledger.position())

@@ -1,6 +1,6 @@
 """What seeds have found, each reduced to the steps that matter, so that it outlives changes to the simulator."""
 
-from gapless.engine.replication import shipper
+from gapless.engine.replication import replicator
 from gapless.journal import run_state
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import LEASE_NS
@@ -18,7 +18,7 @@ def trading_venue(**plan):
 
 def eventually_led(cluster):
     """The leader, once it has a standby."""
-    while not (cluster.leader and cluster.leader.recorded):
+    while not (cluster.leader and cluster.leader.leadership.recorded):
         cluster.world.run_for(10 * MS)
     return cluster.leader
 
@@ -38,7 +38,7 @@ def test_numbers_go_on_rising_when_the_clock_comes_back_from_a_reboot_slow():
 
 
 def test_a_wiped_standby_is_not_elected_with_half_a_copy(monkeypatch):
-    monkeypatch.setattr(shipper, "PAGE_BYTES", 1)
+    monkeypatch.setattr(replicator, "PAGE_BYTES", 1)
     world = World(0)
     cluster = Cluster(world, 2)
     cluster.restart_share = 1
@@ -46,8 +46,8 @@ def test_a_wiped_standby_is_not_elected_with_half_a_copy(monkeypatch):
     leader.every(1, leader.make_changes)
     world.run_for(300 * MS)
     cluster.hosts[leader.name].cut_off_until_ns = world.now_ns + 10_000 * MS
-    named = cluster.hosts[leader.recorded]
-    named.node.link.close()
+    named = cluster.hosts[leader.leadership.recorded]
+    named.node.core._link.close("lost")
     named.node.kill()
     named.disk = Disk(world.random)
     world.run_for(500 * MS)
@@ -58,7 +58,7 @@ def test_a_restored_journal_is_not_elected_while_the_other_engine_may_have_more(
     world = World(0)
     cluster = Cluster(world, 2)
     leader = eventually_led(cluster)
-    restored, whole = cluster.hosts[leader.recorded], cluster.hosts[leader.name]
+    restored, whole = cluster.hosts[leader.leadership.recorded], cluster.hosts[leader.name]
     cluster.restart_share = 0
     for host in (restored, whole):
         host.node.kill()
@@ -66,7 +66,7 @@ def test_a_restored_journal_is_not_elected_while_the_other_engine_may_have_more(
     whole.cut_off_until_ns = world.now_ns + 400 * MS
     cluster.restart_share = 1
     world.run_for(800 * MS)
-    assert (cluster.leader.name, cluster.leader.recorded) == (whole.name, restored.name)
+    assert (cluster.leader.name, cluster.leader.leadership.recorded) == (whole.name, restored.name)
     assert cluster.leader.replica.ledger.venue.mode == "open"
 
 
@@ -77,7 +77,7 @@ def test_a_hand_over_drops_nothing_and_waits_for_no_lease():
     leader.run(leader.make_changes)
     leader.run(leader.hand_over)
     cluster.world.run_for(LEASE_NS // 2)
-    assert cluster.leader.name == leader.recorded
+    assert cluster.leader.name == leader.leadership.recorded
     assert cluster.leader.replica.ledger.includes(leader.replica.ledger.position())
 
 
@@ -86,14 +86,14 @@ def test_a_new_standby_releases_nothing_while_etcd_may_still_name_the_old_one():
     cluster = Cluster(world, 3)
     world.run_for(300 * MS)
     leader = cluster.leader
-    named = cluster.hosts[leader.recorded]
+    named = cluster.hosts[leader.leadership.recorded]
     cluster.hosts[leader.name].cut_off_until_ns = world.now_ns + 1_000 * MS
     named.node.pause(400 * MS)
     world.run_for(10 * MS)
-    named.node.link.pipe.cut()
-    held_seq = leader.shipper.released_seq
+    named.node.core._link.end.pipe.cut()
+    held_seq = leader.replicator.released_seq
     world.run_for(130 * MS)
-    assert leader.shipper.standby not in ("", named.name)
-    assert leader.shipper.stored_seq > held_seq == leader.shipper.released_seq
+    assert leader.replicator.standby not in ("", named.name)
+    assert leader.replicator.stored_seq > held_seq == leader.replicator.released_seq
     world.run_for(500 * MS)
-    assert cluster.leader.name == named.name
+    assert leader.replicator.released_seq == held_seq

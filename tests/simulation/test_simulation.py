@@ -48,17 +48,18 @@ PATHS = [
     "torn journal tail cut",
 ]
 FAILOVER_PATHS = [
-    "deposed",
+    "stepped down",
     "failover",
     "handed over",
-    "leader alone",
-    "seeded from a checkpoint",
-    "unacknowledged tail cut",
+    "no standby",
+    "copying the leader's checkpoint and journal",
+    "dropping reports that the leader lacks",
+    "fault: restore_etcd",
 ]
 REDUNDANT_PATHS = [
     "batch sent again",
     "client traded on through a failover",
-    "deposed",
+    "stepped down",
     "failover",
     "handed over",
     "message replayed",

@@ -9,10 +9,13 @@ from typing import TypeVar
 import msgspec
 
 from gapless.cluster.etcd import Etcd, EtcdError
-from gapless.cluster.link import MessageLink
+from gapless.cluster.host import PeerLink, Timing
+from gapless.cluster.link import MessageLink, TcpNetwork
 from gapless.cluster.tracking import look_up
+from gapless.cluster.trust import Trust
 from gapless.config.fields import reach
 from gapless.config.home import Home
+from gapless.domain.ledger import Ledger
 from gapless.engine.replication import messages, records
 from gapless.errors import Refusal
 from gapless.journal import backup_ends, recovery, run_state
@@ -37,7 +40,7 @@ async def _watch(home: Home, pick: Callable[[records.ClusterState], T], waits_fo
         while True:
             is_late = time.monotonic() > deadline_s
             try:
-                if (found := pick(await look_up(etcd))) or is_late:
+                if (found := pick(await look_up(etcd, home.secret))) or is_late:
                     return found
             except EtcdError:
                 if is_late or not waits_for_etcd:
@@ -58,7 +61,7 @@ async def fail_over(home: Home) -> records.Leader:
     old = await find_leader(home)
     answers: list[messages.Message] = []
 
-    def on_answer(link: MessageLink, message: messages.Message) -> None:
+    def on_answer(link: PeerLink, message: messages.Message) -> None:
         answers.append(message)
         link.close("answered")
 
@@ -70,8 +73,10 @@ async def fail_over(home: Home) -> records.Leader:
             cause = await link.closed
     except OSError as error:
         raise Refusal(f"cannot reach the leader at {old.name}: {error.strerror or 'no answer'}") from None
-    if not answers or isinstance(answers[0], messages.Declined):
-        raise Refusal(getattr(answers[0], "reason", "") if answers else f"the leader did not answer: {cause}")
+    if not answers:
+        raise Refusal(f"the leader did not answer: {cause}")
+    if isinstance(answers[0], messages.Declined):
+        raise Refusal(answers[0].reason)
     new = await find_leader(home, waits_for_etcd=True)  # the hand-over has begun, so its outcome is worth a wait
     if new == old:
         raise Refusal(f"the standby did not take over, so {old.name} leads again; see the standby's log")
@@ -81,7 +86,7 @@ async def fail_over(home: Home) -> records.Leader:
 async def find_standby(home: Home) -> str:
     """Waits for one to be in sync. Empty if none is in time."""
     try:
-        return await _watch(home, lambda state: state.custody.standby if state.custody else "", waits_for_etcd=True)
+        return await _watch(home, lambda state: state.in_sync.standby if state.in_sync else "", waits_for_etcd=True)
     except EtcdError:
         return ""
 
@@ -94,20 +99,33 @@ async def promote(home: Home, accept_loss: bool) -> str:
         disk.lock("engine", 0)
         backup_ends.trim(home, disk)
         ledger = recovery.recover_replicated(disk, lambda event, file: None)
-        leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
-        state = records.decode(leader.value, custody.value)
+        leader, in_sync = await etcd.read(records.LEADER, records.IN_SYNC)
+        state = records.decode(leader.value, in_sync.value)
         if state.leader is not None:
             raise Refusal(f"{state.leader.name} leads; use `gapless admin DIR failover`")
         outcome = f"{name} will lead from report {ledger.seq} when it starts"
         run = run_state.load(disk)
-        if state.custody is not None and (why := records.why_not_eligible(name, ledger, run.shortened, state.custody)):
-            if not accept_loss:
-                raise Refusal(f"this engine ends at report {ledger.seq}, and more may have been acknowledged: {why}")
+        trust = Trust(name, disk, TcpNetwork(home.secret), Timing.of(home.settings.cluster))
+        if not accept_loss and (why := await _why_unsafe(trust, ledger, run.shortened, state.in_sync)):
+            raise Refusal(f"this engine ends at report {ledger.seq}, and more may have been acknowledged: {why}")
+        if accept_loss:
             run.shortened = True
             run_state.save(disk, run)
             outcome += ", with trading and withdrawals frozen as after a restore"
-        record = msgspec.json.encode(records.Custody("promoted", name, holds=ledger.position()))
-        revisions = {records.LEADER: leader.revision, records.CUSTODY: custody.revision}
-        if not await etcd.write(revisions, {records.CUSTODY: (record, 0)}):
+        record = msgspec.json.encode(records.InSyncSet("promoted", name, holds=ledger.position()))
+        revisions = {records.LEADER: leader.revision, records.IN_SYNC: in_sync.revision}
+        if not await etcd.write(revisions, {records.IN_SYNC: (record, 0)}):
             raise Refusal("the cluster changed meanwhile; look again")
+        trust.remember(())
     return outcome
+
+
+async def _why_unsafe(trust: Trust, ledger: Ledger, is_shortened: bool, in_sync: records.InSyncSet | None) -> str:
+    if in_sync is not None:
+        # A journal with a later term than etcd knows shows that etcd has gone back, so its record decides nothing.
+        is_outdated = ledger.includes(in_sync.holds) and ledger.position().term > in_sync.holds.term
+        why = records.why_not_eligible(trust.name, ledger, is_shortened, in_sync)
+        if why and (is_shortened or not is_outdated):
+            return why
+        trust.remember({*trust.peers, in_sync.leader, in_sync.standby})
+    return (await trust.survey(lambda: records.Journal(ledger.terms, ledger.seq))).objection()

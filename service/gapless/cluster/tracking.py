@@ -12,9 +12,13 @@ CALM_POLL_S = 0.25
 URGENT_POLL_S = 0.015
 
 
-async def look_up(etcd: Etcd) -> records.ClusterState:
-    leader, custody = await etcd.read(records.LEADER, records.CUSTODY)
-    return records.decode(leader.value, custody.value)
+async def look_up(etcd: Etcd, secret: bytes) -> records.ClusterState:
+    """An unsigned leader is of release 0.1.0. Only links that prove the secret may be opened to it."""
+    leader, in_sync = await etcd.read(records.LEADER, records.IN_SYNC)
+    state = records.decode(leader.value, in_sync.value)
+    if state.leader is not None and state.leader.signature and not state.leader.is_signed(secret):
+        raise EtcdError("the leader that etcd names has another secret; check this host's `secret` and cluster.key")
+    return state
 
 
 async def track_leader(home: Home) -> None:
@@ -25,7 +29,7 @@ async def track_leader(home: Home) -> None:
         while True:
             doubt.clear()
             try:
-                leader = (await look_up(etcd)).leader
+                leader = (await look_up(etcd, home.secret)).leader
             except EtcdError as error:
                 log.warning("cannot look up the leader", cause=str(error))
                 await asyncio.sleep(CALM_POLL_S)

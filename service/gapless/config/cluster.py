@@ -11,6 +11,8 @@ class ClusterSettings(Section, frozen=True):
     etcd: Annotated[str, doc('etcd\'s members, such as "http://a:2379,http://b:2379"', pattern=URLS)] = ""
     etcd_ca: Annotated[str, doc("a PEM file to verify etcd's certificates with")] = ""
     etcd_certificate: Annotated[str, doc("a PEM file with the client certificate and key for etcd")] = ""
+    etcd_user: Annotated[str, doc("the user to log in to etcd as, if it has authentication on")] = ""
+    etcd_password_file: Annotated[str, doc("a file that holds that user's password")] = ""
     key: Annotated[str, doc("this exchange's prefix in etcd", min_length=1, max_length=200)] = "/gapless"
     listen: Annotated[str, address("where a standby follows this engine; it also names this engine")] = (
         "127.0.0.1:17009"

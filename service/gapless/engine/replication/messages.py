@@ -5,23 +5,32 @@ from msgspec import Struct
 
 from gapless.domain.states import Position
 
+NOT_VOUCHED = -1
+
 
 class Message(Struct, tag=True, array_like=True):
-    pass
+    """New fields go last and have defaults, so that a cluster can be upgraded one host at a time."""
+
+
+class Ask(Message):
+    """What does your journal hold? An engine that does not lead answers with a Follow."""
 
 
 class Follow(Message):
-    """The standby's first word."""
+    """Describes a journal. It is a standby's first message."""
 
     name: str
     terms: list[Position]
     last_seq: int
+    released_seq: int = 0  # clients may have heard this much
+    peers: list[str] = []
 
 
 class Stored(Message):
     """The standby has synced this much."""
 
     last_seq: int
+    doubts: int = 0  # how often it has come to doubt etcd since this link opened
 
 
 class Seed(Message):
@@ -44,6 +53,7 @@ class Records(Message):
     data: bytes
     last_seq: int
     released_seq: int
+    vouched: int = 0  # in a heartbeat: the standby is in the in-sync set, which settles this many of its doubts
 
 
 class HandOver(Message):
@@ -52,9 +62,10 @@ class HandOver(Message):
 
 class Declined(Message):
     reason: str
+    is_spare: bool = False  # nothing is wrong; another engine is the standby
 
 
-AnyMessage = Follow | Stored | Seed | Cut | Records | HandOver | Declined
+AnyMessage = Ask | Follow | Stored | Seed | Cut | Records | HandOver | Declined
 _decoder: msgspec.msgpack.Decoder[AnyMessage] = msgspec.msgpack.Decoder(AnyMessage)
 encode = msgspec.msgpack.Encoder().encode
 decode = _decoder.decode

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gapless.domain.ledger import Ledger
 from gapless.engine.replication import messages
-from gapless.engine.replication.records import Custody, why_not_eligible
+from gapless.engine.replication.records import InSyncSet, Journal, why_not_eligible
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, recovery, run_state, storage
 from gapless.journal.reader import Reader
@@ -34,10 +34,18 @@ class Replica:
     def follow(self, name: str) -> messages.Follow:
         if self._seed is not None:
             raise JournalChangedError("the copy of the leader's journal was broken off")
-        return messages.Follow(name, self.ledger.terms, self.ledger.seq)
+        return self.describe(name, [])
 
-    def why_not_eligible(self, name: str, custody: Custody | None) -> str:
-        return why_not_eligible(name, self.ledger, run_state.load(self.disk).shortened, custody)
+    def describe(self, name: str, peers: list[str]) -> messages.Follow:
+        marks = self.writer.marks
+        released_seq = marks[storage.DOUBTED] - 1 if marks[storage.DOUBTED] else marks[storage.COMMITTED]
+        return messages.Follow(name, self.ledger.terms, self.ledger.seq, min(released_seq, self.ledger.seq), peers)
+
+    def journal(self) -> Journal:
+        return Journal(self.ledger.terms, self.ledger.seq)
+
+    def why_not_eligible(self, name: str, in_sync: InSyncSet | None) -> str:
+        return why_not_eligible(name, self.ledger, run_state.load(self.disk).shortened, in_sync)
 
     def on_cut(self, cut: messages.Cut) -> None:
         """What is dropped is kept beside the journal."""
@@ -52,6 +60,8 @@ class Replica:
         reader.close()
         name = files.name(cut.last_seq + 1, f".{self.ledger.position().term}{DROPPED}")
         self.disk.replace(name, b"".join(record.data for record in dropped))
+        marks = self.writer.marks
+        marks[storage.DOUBTED] = min(marks[storage.DOUBTED], cut.last_seq + 1)
         recovery.set_marks(self.disk, cut.last_seq)
         first = dropped[0]
         recovery.cut(self.disk, first.segment, 0 if first.first_seq == first.segment else first.offset)
@@ -64,7 +74,8 @@ class Replica:
         self._seed = seed
         self.writer = self._new_writer(seed.first_seq - 1, self._segment_bytes)
 
-    def on_records(self, records: messages.Records) -> messages.Stored:
+    def on_records(self, records: messages.Records) -> int:
+        """Returns the last report that is synced."""
         if records.data:
             first_seq = self.writer.committed_seq + 1
             self.writer.append_stored(records.data, records.last_seq)
@@ -76,7 +87,7 @@ class Replica:
             # The archiver may start once there is something for it, and the leader has released all of that.
             if not self.is_confirmed and 0 < marks[storage.COMMITTED] <= records.released_seq:
                 self._confirm()
-        return messages.Stored(self.writer.committed_seq)
+        return self.writer.committed_seq
 
     def close(self) -> None:
         if self._reader is not None:
@@ -117,6 +128,7 @@ class Replica:
 
 
 def _empty(disk: Disk) -> None:
+    disk.marks()[storage.DOUBTED] = 0
     recovery.set_marks(disk, 0)
     for name in disk.names():
         if name.endswith((files.SEGMENT, files.CHECKPOINT, files.BASE)):

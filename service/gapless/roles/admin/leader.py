@@ -38,6 +38,8 @@ class LeaderClient(AdminClient):
             leader = asyncio.run(operator.find_leader(self._home))
         except EtcdError:
             return self.address  # a leader goes on without etcd, and its operator must still be able to halt it
+        if not leader.is_signed(self._home.secret):
+            return self._home.settings.admin.listen  # the token goes nowhere on etcd's word alone
         host, port = split_address(leader.admin)
         if host in HOST_ONLY and leader.name != self._home.settings.cluster.listen:
             host = split_address(leader.name)[0]

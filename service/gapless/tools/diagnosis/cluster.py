@@ -24,13 +24,13 @@ async def leadership(home: Home) -> Leadership | None:
     if not home.settings.cluster.etcd:
         return None
     try:
-        leader, custody = await _look_up(home)
+        leader, in_sync = await _look_up(home)
     except Refusal as refusal:
         return Leadership(problem=f"no failover, as {refusal}")
     if leader is None:
-        holders = " or ".join(filter(None, (custody.leader, custody.standby))) if custody else ""
+        holders = " or ".join(filter(None, (in_sync.leader, in_sync.standby))) if in_sync else ""
         return Leadership(problem="no leader" + (f"; only {holders} can lead" if holders else ""))
-    standby = custody.standby if custody else ""
+    standby = in_sync.standby if in_sync else ""
     return Leadership(leader.name, standby, "" if standby else "no standby is in sync")
 
 
@@ -46,4 +46,4 @@ async def _look_up(home: Home, member: str = "") -> "ClusterState":
     from gapless.cluster.tracking import look_up
 
     async with contextlib.aclosing(Etcd(home, member)) as etcd:
-        return await look_up(etcd)
+        return await look_up(etcd, home.secret)

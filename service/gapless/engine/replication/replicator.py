@@ -6,18 +6,17 @@ from collections.abc import Callable
 from xxhash import xxh3_64_digest
 
 from gapless.domain.states import Position
-from gapless.engine.replication import messages
+from gapless.engine.replication import messages, records
 from gapless.engine.sequencer import Sequencer
 from gapless.journal import checkpoints, files, storage
 from gapless.journal.reader import Reader
 
 PAGE_BYTES = 1 << 20
 
-HAS_STANDBY = "is the standby already"
 Send = Callable[[messages.Message], None]
 
 
-class Shipper:
+class Replicator:
     """Reports wait from the moment that a standby has caught up, until etcd is known not to name it."""
 
     def __init__(self, sequencer: Sequencer, release: Callable[[bytes, int], None], may_go_alone: bool) -> None:
@@ -47,6 +46,9 @@ class Shipper:
         head = self._sequencer.ledger.position()
         return Position(head.identity, head.partition, head.term, self.released_seq)
 
+    def journal(self) -> records.Journal:
+        return records.Journal(self._sequencer.ledger.terms, self._writer.committed_seq)
+
     def commit(self) -> None:
         # Sent before our own sync, so that the two disks work at once.
         if self.is_live and self._writer.appended and not self._sequencer.stopped:
@@ -55,16 +57,16 @@ class Shipper:
             self._waiting.append((self._writer.committed_seq, reports))
             self._release_safe()
 
-    def pulse(self) -> None:
+    def pulse(self, vouched: int) -> None:
         if self.is_live:
-            self._send(messages.Records(b"", 0, self.released_seq))
+            self._send(messages.Records(b"", 0, self.released_seq, vouched))
 
     def on_follow(self, follow: messages.Follow, send: Send) -> bool:
         """Returns whether that engine is the standby now."""
         if self.standby:
-            send(messages.Declined(f"{self.standby} {HAS_STANDBY}"))
+            send(messages.Declined(f"{self.standby} is the standby already", is_spare=True))
             return False
-        shared_seq = self._shared_seq(follow)
+        shared_seq = records.shared_seq(follow, self.journal())
         if shared_seq is None:
             send(messages.Declined("this journal is of another exchange; move it away to follow the leader"))
             return False
@@ -88,8 +90,8 @@ class Shipper:
         self._send_page(self._reader)
         return True
 
-    def on_stored(self, stored: messages.Stored) -> None:
-        self.stored_seq = stored.last_seq
+    def on_stored(self, last_seq: int) -> None:
+        self.stored_seq = last_seq
         if self._reader is not None:
             self._send_page(self._reader)
         self._release_safe()
@@ -107,24 +109,13 @@ class Shipper:
         self._release_safe()
 
     def _release_safe(self) -> None:
-        # This standby's word is not enough while the one before it could still be elected.
+        # This standby's confirmation is not enough while the one before it could still be elected.
         if not self._electable <= {self.standby}:
             return
         while self._waiting and (not self.must_wait or self._waiting[0][0] <= self.stored_seq):
             self.released_seq, reports = self._waiting.popleft()
             self._writer.marks[storage.COMMITTED] = self.released_seq
             self._release(reports, self.released_seq)
-
-    def _shared_seq(self, follow: messages.Follow) -> int | None:
-        """The last report that both journals hold alike; None if they share no term."""
-        ours = self._sequencer.ledger.terms
-        our_ends = dict(zip(ours, [start.seq - 1 for start in ours[1:]] + [self._writer.committed_seq], strict=True))
-        their_end = follow.last_seq
-        for start in reversed(follow.terms):
-            if start in our_ends:
-                return min(their_end, our_ends[start])
-            their_end = start.seq - 1
-        return None if follow.terms else 0
 
     def _seed(self) -> messages.Seed:
         """The newest checkpoint, and records from the start of the day, which clients may ask for again."""
@@ -143,7 +134,7 @@ class Shipper:
             data = reader.expect().data
             parts += (data, xxh3_64_digest(data))
             size += len(data)
-        self._send(messages.Records(b"".join(parts), reader.next_seq - 1, self.released_seq))
+        self._send(messages.Records(b"".join(parts), reader.next_seq - 1, self.released_seq, messages.NOT_VOUCHED))
         if reader.next_seq > self._writer.committed_seq:
             self._close_reader()
             self.is_live = self.must_wait = True
