@@ -11,6 +11,7 @@ LEADING: Final = 4  # set once an engine of a cluster has been elected
 RUNNING_SOURCE: Final = 5  # for a while after each start: the command that is running, so that a death names it
 RUNNING_NUMBER: Final = 6  # 0 between batches
 DOUBTED: Final = 7  # in a cluster, if not 0: recovery moved the commit mark over this report, unconfirmed so far
+CONTRADICTED: Final = 8  # set by the archiver: another role has seen reports that this journal lacks for no reason
 MARK_COUNT: Final = 64  # with room for more
 
 

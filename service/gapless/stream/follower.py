@@ -12,9 +12,7 @@ from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.domain.states import Position
 from gapless.errors import Refusal
-from gapless.rpc.archiver import ARCHIVER as ARCHIVER
-from gapless.rpc.archiver import GetPage, GetSnapshot
-from gapless.rpc.archiver import archiver_client as archiver_client
+from gapless.rpc.archiver import GetPage, GetSnapshot, archiver_client
 from gapless.rpc.client import Client
 from gapless.runtime import host
 from gapless.runtime.log import log

@@ -2,7 +2,7 @@
 
 from gapless.domain import snapshot
 from gapless.errors import Refusal
-from gapless.journal import continuity
+from gapless.journal import continuity, storage
 from gapless.journal.files import PrunedError
 from gapless.roles.archiver.history import PAGE_BYTES, History
 from gapless.rpc.archiver import (
@@ -62,6 +62,7 @@ class Archive:
             lost = f"report {after.seq} of stream {after.identity} is not in the journal"
             if continuity.is_accounted_for(self.ledger, after):
                 return Page(head, lost)
+            self.history.marks[storage.CONTRADICTED] = 1
             lost += f", so the engine's journal is a new one, an older copy or another exchange's; {continuity.REMEDY}"
             return Page(head, lost, is_unexplained=True)
         try:

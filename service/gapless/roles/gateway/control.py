@@ -12,8 +12,8 @@ from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.faults import Faults
 from gapless.rpc.accounts import AccountsClient, GetAccount
 from gapless.rpc.call import WithBlob
-from gapless.rpc.gateway import GATEWAY as GATEWAY
 from gapless.rpc.gateway import (
+    GATEWAY,
     ConnectionInfo,
     DelayReplies,
     DropConnection,

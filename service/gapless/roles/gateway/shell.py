@@ -8,9 +8,10 @@ from gapless.entry.gateway import Gateway
 from gapless.errors import Refusal
 from gapless.ports.ouch.connection import Connection
 from gapless.roles.gateway.server import Server
+from gapless.rpc.archiver import archiver_client
 from gapless.runtime.role import RebuildError, Role
 from gapless.stream.command_link import CommandLink
-from gapless.stream.follower import Follower, archiver_client, fetch_ledger
+from gapless.stream.follower import Follower, fetch_ledger
 
 
 class LinkedServer(Server):
