@@ -5,9 +5,9 @@ import pytest
 
 from gapless.domain.changes import AssetSet
 from gapless.errors import Refusal
-from gapless.roles.accounts import passwords
 from gapless.roles.admin.endpoints.bulk_file import BulkFile
 from gapless.roles.admin.errors import InvalidError
+from gapless.runtime import passwords
 from tests.exchange import eventually
 
 CLEAN = "name,id,password,max_rate,USD,AAPL\nann,c-1,pw1,,1000.50,5\nben,c-2,pw2,100,,7\n"

@@ -7,7 +7,7 @@ import pytest
 from gapless.domain.states import Position
 from gapless.stream import names
 from gapless.stream.publisher import Publisher
-from gapless.stream.seals import Doorman, Seal
+from gapless.stream.seals import RequestAuthenticator, Seal
 from gapless.stream.subscriber import Subscriber
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
@@ -153,11 +153,11 @@ def test_any_loss_duplication_and_order_gives_one_stream(seed):
 
 
 def test_a_request_sent_again_from_another_address_earns_only_a_smaller_challenge():
-    doorman, requests = Doorman(SECRET), Seal(SECRET, "request")
+    authenticator, requests = RequestAuthenticator(SECRET), Seal(SECRET, "request")
     header = mold.header(b"TEST000001", 1, 100)
-    _, challenge = doorman.admit(requests.close(header + bytes(8)), ("10.0.0.1", 1), 0)
+    _, challenge = authenticator.admit(requests.close(header + bytes(8)), ("10.0.0.1", 1), 0)
     request = requests.close(header + Seal(SECRET, "challenge").open(challenge))
-    assert doorman.admit(request, ("10.0.0.1", 1), 0) == (header, b"")
-    admitted, reply = doorman.admit(request, ("10.0.0.2", 1), 0)
+    assert authenticator.admit(request, ("10.0.0.1", 1), 0) == (header, b"")
+    admitted, reply = authenticator.admit(request, ("10.0.0.2", 1), 0)
     assert not admitted
     assert 0 < len(reply) < len(request)

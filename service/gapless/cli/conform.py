@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gapless.cli.password import read_password
 from gapless.config.home import Home
-from gapless.roles.accounts.passwords import check_password
+from gapless.runtime.passwords import check_password
 from gapless.tools.conformance import ConformanceCheck
 
 

@@ -9,7 +9,7 @@ from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
 from gapless.stream import names, sockets
 from gapless.stream.publisher import Publisher
-from gapless.stream.seals import Doorman
+from gapless.stream.seals import RequestAuthenticator
 
 MAX_SUBSCRIBERS = 64
 SUBSCRIPTION_S = 5.0
@@ -29,7 +29,7 @@ class Broadcast:
         else:
             with role.binding(settings.engine.listen) as address:
                 self._socket = sockets.bound_socket(address)
-            self._doorman = Doorman(role.home.secret)
+            self._authenticator = RequestAuthenticator(role.home.secret)
             role.loop.add_reader(self._socket, self._take_subscriptions)
             role.every(1, self._forget_lapsed)
         metrics.counter("stream_sent_datagrams", "Datagrams published", lambda: self._sent)
@@ -57,7 +57,7 @@ class Broadcast:
 
     def _take_subscriptions(self) -> None:
         for datagram, address in sockets.waiting_datagrams(self._socket):
-            request, challenge = self._doorman.admit(datagram, address, time.time_ns())
+            request, challenge = self._authenticator.admit(datagram, address, time.time_ns())
             if challenge:
                 self._send(challenge, address)
             elif request and address not in self._targets and len(self._targets) >= MAX_SUBSCRIBERS:

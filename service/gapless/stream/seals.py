@@ -33,7 +33,7 @@ class Seal:
 
 
 @final
-class Doorman:
+class RequestAuthenticator:
     """Admits a request only with a cookie that proves its sender can receive at its address.
 
     So a captured request, sent again from a forged address, earns only a challenge smaller than itself.

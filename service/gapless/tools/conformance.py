@@ -13,12 +13,12 @@ from gapless.domain import snapshot
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import InvariantError, starts_day
 from gapless.errors import Refusal
-from gapless.roles.accounts import passwords
 from gapless.rpc.accounts import ACCOUNTS, Login, LoginResult, SetPasswords
 from gapless.rpc.archiver import GetAccountPage, GetAccountSnapshot, GetSnapshot, archiver_client
 from gapless.rpc.call import json_line
 from gapless.rpc.client import Client
 from gapless.rpc.link import Link
+from gapless.runtime import passwords
 from gapless_protocol import mold
 
 AT_ONCE = 16

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gapless.errors import Refusal
 from gapless.journal.account_database import Database
-from gapless.roles.accounts import passwords
 from gapless.roles.accounts.throttle import Throttle
 from gapless.rpc.accounts import Credential
+from gapless.runtime import passwords
 from gapless.runtime.log import log
 
 MAX_QUEUED_HASHES = 2_048

@@ -18,7 +18,7 @@ from gapless.rpc.archiver import (
 )
 from gapless.rpc.call import WithBlob
 from gapless.stream import names
-from gapless.stream.seals import TAG_BYTES, Doorman, Seal
+from gapless.stream.seals import TAG_BYTES, RequestAuthenticator, Seal
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
 
@@ -29,14 +29,14 @@ class Archive:
     def __init__(self, history: History, secret: bytes, datagram_bytes: int) -> None:
         self.history = history
         self.ledger = history.ledger
-        self.doorman = Doorman(secret)
+        self.authenticator = RequestAuthenticator(secret)
         self.rerequests = 0
         self._seal = Seal(secret, "report")
         self._blocks_bytes = datagram_bytes - TAG_BYTES - layout.HEADER_SIZE
 
     def on_request(self, datagram: bytes, address: tuple[str, int], now_ns: int) -> bytes:
         """The one datagram to send back, if any."""
-        request, challenge = self.doorman.admit(datagram, address, now_ns)
+        request, challenge = self.authenticator.admit(datagram, address, now_ns)
         if not request:
             return challenge
         first_seq = layout.header_sequence(request, 0)

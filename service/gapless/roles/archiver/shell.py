@@ -99,7 +99,7 @@ class Archiver:
         metrics.gauge("disk_free_bytes", "Free space for the journal", lambda: shutil.disk_usage(self.disk.root).free)
         metrics.gauge("disk_size_bytes", "The journal's whole disk", lambda: shutil.disk_usage(self.disk.root).total)
         metrics.counter("rerequests_served", "Re-requests answered", lambda: archive.rerequests)
-        metrics.counter("rerequests_refused", "Re-requests without the secret", lambda: archive.doorman.refused)
+        metrics.counter("rerequests_refused", "Re-requests without the secret", lambda: archive.authenticator.refused)
 
     async def _try(self, event: str, work: Callable[..., None], *arguments: object) -> bool:
         """A failure is told and tried again. If it is one that the engine must not survive, the marks tell it."""

@@ -13,12 +13,12 @@ from gapless.domain.ledger import Ledger
 from gapless.engine.edits import edit
 from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
-from gapless.roles.accounts.passwords import check_password
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, find_asset, stated
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
+from gapless.runtime.passwords import check_password
 from gapless_protocol.amounts import to_text
 from gapless_protocol.codes import PRICE_DECIMALS
 

@@ -9,7 +9,6 @@ from msgspec import UNSET, structs
 from gapless.domain import changes, limits
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.roles.accounts import passwords
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_or_none
@@ -17,6 +16,7 @@ from gapless.roles.admin.endpoints import accounts
 from gapless.roles.admin.endpoints.bulk_file import BulkFile, Row
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
+from gapless.runtime import passwords
 from gapless_protocol.amounts import to_text
 
 MAX_CHANGES = 600_000  # accounts and deposits in one file

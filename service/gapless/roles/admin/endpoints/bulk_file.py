@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from gapless.domain import limits
 from gapless.domain.changes import AssetSet
-from gapless.roles.accounts import passwords
 from gapless.roles.admin.api import decimals, requests
 from gapless.roles.admin.api.checking import checked
 from gapless.roles.admin.endpoints.accounts import require_password
 from gapless.roles.admin.errors import InvalidError
+from gapless.runtime import passwords
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
