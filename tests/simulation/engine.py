@@ -215,7 +215,7 @@ class Archiver(DiskUser):
         self.checkpoint_seq = self.history.ledger.seq
         self.history.catch_up()
         self.archive = Archive(self.history, SECRET, self.plan.datagram_bytes)
-        self.desk = None
+        self.admin = None
         self.every(30, self._keep_up)
 
     def _keep_up(self):

@@ -1,53 +1,19 @@
 """The operator: lists the market, then changes it at random, and repeats each transfer until it knows the outcome."""
 
-from gapless.domain import changes, commands, kinds
-from gapless.domain.codecs import reports
-from gapless.domain.ledger import change_in
-from gapless.stream import names
-from gapless.stream.outbox import Outbox
-from tests.simulation.engine import CommandLink
+from gapless.domain import changes, kinds
+from gapless.engine.edits import edit
+from gapless.errors import Refusal
+from gapless.roles.admin.errors import UnknownOutcomeError
+from gapless.roles.admin.transfer_routing import TransferRouting
 from tests.simulation.orders import MIDDLE, SYMBOLS, TICK
-from tests.simulation.world import MS, Process
+from tests.simulation.world import EPOCH_NS, MS, Process
 
+CLOCK_ERRORS_H = (0, 0, 0, -20, -3, -0.4, 1.1, 3, 24, 365 * 24 + 3)
 NAMES = {2: "ALICE", 3: "BOB", 4: "CAROL"}
 CANCELS_ON_DISCONNECT = 4
 ASSETS = {1: ("USD", 4), 2: ("AAPL", 0), 3: ("BTC", 8)}
 LOTS = {1: 1, 2: 10**6}  # by instrument
 TYPICAL_AMOUNTS = {1: 60 * MIDDLE, 2: 60, 3: 60 * 10**6}  # a few orders' worth, so that funds run out
-
-
-class Desk:
-    """A source in the archiver's process. Answers come from the archiver's ledger."""
-
-    def __init__(self, archiver):
-        self.archiver = archiver
-        self.history = archiver.history
-        self._join()
-        archiver.every(8, self._take_answers)
-
-    def is_joined(self):
-        return self.archiver.alive and self.archiver.backlog is None and self.outbox.answered_number > 0
-
-    def submit(self, made, then=lambda report: None):
-        for change in made:
-            self.answers[self.outbox.add(commands.change(change))] = then
-        self.link.flush()
-
-    def _join(self):
-        self.outbox = Outbox(names.new_source(self.archiver.world.random.randrange))
-        self.answers = {}
-        self.history.watched_source = self.outbox.source
-        self.history.answers.clear()
-        self.link = CommandLink(self.archiver, self.outbox, self.history.ledger.position, self._join)
-        self.submit([changes.Joined("admin")])
-
-    def _take_answers(self):
-        if self.answers:
-            self.history.catch_up()
-            for report in self.history.answers:
-                self.outbox.answered_number = number = reports.header_number(report, 0)
-                self.answers.pop(number)(report)
-            self.history.answers.clear()
 
 
 class Operator(Process):
@@ -62,25 +28,25 @@ class Operator(Process):
         self.every(20, self._work)
 
     def _work(self):
-        desk = self.venue.archiver and self.venue.archiver.desk
-        if not (desk and desk.is_joined()):
+        admin = self.venue.archiver and self.venue.archiver.admin
+        if not (admin and admin.is_joined()):
             return
-        desk.history.catch_up()
-        ledger = desk.history.ledger
+        admin.client.take_answers()
+        ledger = admin.history.ledger
         if len(ledger.instruments) < len(SYMBOLS):
-            desk.submit(self._opening())
+            admin.submit(self._opening())
             return
         for transfer in list(self.unsettled.values()):
             if self.world.chance(0.4):
-                self._try_transfer(desk, ledger, transfer)
-        self._run_day(desk, ledger)
+                self._request(transfer)
+        self._run_day(admin, ledger)
 
-    def _run_day(self, desk, ledger):
-        if not ledger.day_open:
+    def _run_day(self, admin, ledger):
+        if not ledger.day_open and not self.venue.plan.scheduled:
             if self.world.chance(0.5):
-                desk.submit([changes.DayStarted(names.new_session(self.random.randrange))])
+                admin.submit([admin.scheduler.new_day("")])
         elif self.meddling:
-            self._meddle(desk, ledger)
+            self._meddle(admin, ledger)
 
     def _opening(self):
         made = [changes.AssetSet(number, *asset) for number, asset in ASSETS.items()]
@@ -91,12 +57,10 @@ class Operator(Process):
                 made.append(changes.Transfer(f"opening {account} {asset}", account, asset, amount))
         return made + [self._instrument(number) for number in LOTS]
 
-    def _account(self, account, **limits):
+    def _account(self, account):
         self_trade = self.random.choice(list(changes.SELF_TRADE))
         cancels = account == CANCELS_ON_DISCONNECT
-        return changes.AccountSet(
-            account, NAMES[account], self_trade=self_trade, cancel_on_disconnect=cancels, **limits
-        )
+        return changes.AccountSet(account, NAMES[account], self_trade=self_trade, cancel_on_disconnect=cancels)
 
     def _instrument(self, number):
         pick = self.random.choice
@@ -110,69 +74,97 @@ class Operator(Process):
         phase = self.random.choice(("halted", "closed", "opening", "opening", "closing", "reopening"))
         return changes.PhaseSet(instrument, phase, until_ns=0 if phase in ("halted", "closed") else until_ns)
 
-    def _meddle(self, desk, ledger):
+    def _meddle(self, admin, ledger):
         pick, roll = self.random.choice, self.random.random()
         account, instrument = pick(list(NAMES)), pick(list(LOTS))
         repairs = self._repairs(ledger)
         if repairs and roll < 0.35:
-            desk.submit(repairs)
+            admin.submit(repairs)
         elif roll < 0.6:
             self.transfers += 1
             asset = pick(list(ASSETS))
             amount = int(TYPICAL_AMOUNTS[asset] * self.random.uniform(0.1, 2)) * pick((1, -1))
             transfer = changes.Transfer(f"transfer {self.transfers}", account, asset, amount)
             self.unsettled[transfer.id] = transfer
-            self._try_transfer(desk, ledger, transfer)
+            self._request(transfer)
+        elif self.venue.plan.scheduled and not 0.72 <= roll < 0.77 and roll < 0.8:
+            # The days and phases are the schedule's alone, so only it can put right what a wrong clock did to them.
+            self.world.wall_offset_ns = EPOCH_NS + int(pick(CLOCK_ERRORS_H) * 3_600_000) * MS
         elif roll < 0.72:
-            desk.submit([self._phase(instrument)])
+            admin.submit([self._phase(instrument)])
         elif roll < 0.75:
             limit = pick(({"blocked": True}, {"suspended": True}, {"max_open_orders": 3}, {"max_rate": 10}))
-            desk.submit([self._account(account, **limit)])
+            admin.submit([edit(ledger.account(account).spec, "", **limit)])
         elif roll < 0.77:
-            desk.submit([changes.VenueSet(pick(("halted", "cancel-only", "open")), withdrawals=pick((True, False)))])
+            admin.submit([changes.VenueSet(pick(("halted", "cancel-only", "open")), withdrawals=pick((True, False)))])
         elif roll < 0.8:
-            desk.submit([changes.DayEnded()])
+            admin.submit([changes.DayEnded()])
         elif roll < 0.9:
             reference = changes.ReferenceSet(instrument, MIDDLE + self.random.randint(-2, 2) * TICK)
             canceled = changes.OrdersCanceled(account, pick((0, instrument)))
-            desk.submit([pick((reference, canceled, self._instrument(instrument)))])
+            admin.submit([pick((reference, canceled, self._instrument(instrument)))])
 
     def _repairs(self, ledger):
         """The changes that would let everyone trade again."""
         made = [] if ledger.venue.mode == "open" and ledger.venue.withdrawals else [changes.VenueSet()]
         made += [self._account(number) for number in NAMES if ledger.account(number).blocked]
+        if self.venue.plan.scheduled:
+            return made
         return made + [changes.PhaseSet(n, "trading") for n in LOTS if ledger.instrument(n).phase != kinds.TRADING]
 
     def is_done(self, ledger):
+        if self.venue.plan.scheduled:
+            phases = {instrument.phase for instrument in ledger.symbols.values()}
+            if not (self.venue.archiver.admin.is_on_schedule and phases <= {kinds.TRADING, kinds.REOPENING}):
+                return False
         return ledger.day_open and not self.unsettled
 
     def calm_down(self):
         self.meddling = False
+        if self.venue.plan.scheduled:
+            self.world.wall_offset_ns = EPOCH_NS
         self.every(25, self._repair)
 
     def _repair(self):
-        desk = self.venue.archiver and self.venue.archiver.desk
-        if desk and desk.is_joined() and len(desk.history.ledger.instruments) == len(SYMBOLS):
-            desk.submit(self._repairs(desk.history.ledger))
+        admin = self.venue.archiver and self.venue.archiver.admin
+        if admin and admin.is_joined() and len(admin.history.ledger.instruments) == len(SYMBOLS):
+            admin.submit(self._repairs(admin.history.ledger))
 
-    def _try_transfer(self, desk, ledger, transfer):
-        """It does not wait for the last try to end, as an operator does not whose request has timed out."""
-        owner = ledger.sources.get(ledger.account(transfer.account).owner) if transfer.amount < 0 else None
-        if owner is None and transfer.amount < 0 and ledger.partitions > 1:
-            owner = self.random.choice([source for source in ledger.sources.values() if source.address] or [None])
-        losses = self.venue.witness.losses
-        route = "the engine" if owner is None else "a gateway"
+    def _request(self, transfer):
+        """It does not wait for the last one to end, as an operator does not whose request has timed out."""
+        self._try_transfer(TransferRouting(transfer, self.random.randrange), self.venue.archiver.admin)
 
-        def settle(report):
-            answer = change_in(report, 0)
-            outcome = answer.code if isinstance(answer, changes.Refused) else "applied"
+    def _try_transfer(self, routing, admin):
+        transfer, ledger, losses = routing.transfer, admin.history.ledger, self.venue.witness.losses
+        if not admin.is_joined():
+            return
+        admin.client.take_answers()
+        try:
+            gateway = routing.gateway(ledger)
+        except Refusal:
+            return  # no gateway runs
+
+        def settle(refused):
+            route, outcome = "a gateway" if gateway else "the engine", refused.code if refused else "applied"
             self.world.note(f"transfer through {route}: {outcome}", transfer)
-            if outcome != "owned":
-                self.unsettled.pop(transfer.id, None)
-            if outcome in ("applied", "repeated"):
+            try:
+                if not routing.is_applied(ledger, refused):
+                    admin.process.after(20 * MS, self._try_transfer, routing, admin)
+                    return
                 self.confirmed.add((transfer.id, losses))
+            except UnknownOutcomeError:
+                return
+            except Refusal:
+                pass
+            self.unsettled.pop(transfer.id, None)
 
-        if owner is None:
-            desk.submit([transfer], settle)
-        elif (gateway := self.venue.gateways[int(owner.address)]) and gateway.listening:
-            gateway.after(self.world.latency_ns(), gateway.withdraw, transfer, settle)
+        def on_answer(refusals):
+            if refusals is not None:
+                settle(refusals[0] if refusals else None)
+
+        if gateway is None:
+            admin.submit([transfer], on_answer)
+        elif (role := self.venue.gateways[int(gateway.address)]) and role.listening:
+            role.after(self.world.latency_ns(), role.withdraw, transfer, lambda r: settle(routing.on_reply(gateway, r)))
+        elif not routing.may_answer(ledger, gateway):
+            settle(routing.on_silence(gateway, "it is down"))

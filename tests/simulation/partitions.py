@@ -113,11 +113,11 @@ class Deputy(Operator):
     def _repairs(self, ledger):
         return [change for change in super()._repairs(ledger) if isinstance(change, changes.PhaseSet)]
 
-    def _run_day(self, desk, ledger):
-        if not desk.answers and (due := self._due(ledger)):
-            desk.submit(due)
+    def _run_day(self, admin, ledger):
+        if not admin.client.is_waiting() and (due := self._due(ledger)):
+            admin.submit(due)
         elif self.meddling and self.world.chance(0.2):
-            desk.submit(self._repairs(ledger) or [self._phase(self.random.choice(list(LOTS)))])
+            admin.submit(self._repairs(ledger) or [self._phase(self.random.choice(list(LOTS)))])
 
     def _due(self, ledger):
         first = self.venue.exchange.venues[0].witness.ledger

@@ -19,7 +19,7 @@ PATIENCE_NS = 5_000 * MS
 def simulate(seed, verbose=False):
     """Returns the venue as it ended. Raises whatever the seed finds."""
     world = World(seed, verbose)
-    venue = Venue(world)
+    venue = Venue(world, scheduled=seed % 4 == 3)
     if verbose:
         print(venue.plan)
     world.note("ack = disk" if venue.plan.durable else "ack = memory")

@@ -60,7 +60,7 @@ def end_day_with_partition_1_late(exchange):
     for venue in exchange.venues:
         venue.operator.kill()
         client_on(venue).connect = lambda: None
-    first.archiver.desk.submit([changes.DayEnded()])
+    first.archiver.admin.submit([changes.DayEnded()])
     exchange.world.run_for(50 * MS)
     assert not client_on(first).logged_in
     return second
@@ -70,7 +70,7 @@ def test_a_client_hears_the_end_of_the_day_on_a_partition_where_it_comes_later(e
     rest_order(exchange.venues[1], 1)
     rest_order(exchange.venues[1], 2, orders.tag(codes.TAG_UNTIL_CANCELED, "Y"))
     second = end_day_with_partition_1_late(exchange)
-    second.archiver.desk.submit([changes.DayEnded()])
+    second.archiver.admin.submit([changes.DayEnded()])
     exchange.world.run_for(50 * MS)
     client = client_on(second)
     assert [message[0] for message in client.heard[client.session][-2:]] == [ouch.CANCELED, ouch.SYSTEM_EVENT]

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from gapless.config.settings import GatewaySettings
+from tests.simulation.admin import Admin
 from tests.simulation.client import Client
 from tests.simulation.consumers import AccountService, Feed, GatewayRole
 from tests.simulation.disk import Disk
 from tests.simulation.engine import Archiver, Engine
-from tests.simulation.operations import NAMES, Desk, Operator
+from tests.simulation.operations import NAMES, Operator
 from tests.simulation.witness import Witness
 from tests.simulation.world import Process
 
@@ -26,6 +27,7 @@ class Plan(NamedTuple):
     max_unsent_kb: int
     start_of_day_event: bool
     partitions: int = 1
+    scheduled: bool = False
 
     @classmethod
     def draw(cls, random):
@@ -110,7 +112,7 @@ class Venue:
         engine_runs = self.engine.is_serving() and self.engine.backlog is None
         if engine_runs and self._is_due(self.archiver):
             self.archiver = Archiver(self.engine.venue)
-            self.archiver.desk = Desk(self.archiver)
+            self.archiver.admin = Admin(self.archiver)
         if self._is_due(self.accounts):
             self.accounts = AccountService(self)
         if self._is_due(self.feed):

@@ -21,14 +21,20 @@ INTERRUPTIONS = ("halted", "reopening")
 DAY_MEMO = "schedule day"
 PHASE_MEMO = "schedule phase"
 JUMP_S = 2.0
-JUMP_CONFIRMED_S = 5.0
 MAX_EARLY_S = 120  # a step that was taken for a time further ahead than this was taken by a wrong clock
 
 
 class Scheduler:
-    def __init__(self, settings: ScheduleSettings, timezone: str, random_below: Callable[[int], int]) -> None:
+    def __init__(
+        self,
+        settings: ScheduleSettings,
+        timezone: str,
+        random_below: Callable[[int], int],
+        jump_confirmed_s: float = 5.0,
+    ) -> None:
         self.timetable = Timetable(settings, timezone)
         self._random_below = random_below
+        self._jump_confirmed_s = jump_confirmed_s
         self._digest = f"{zlib.crc32(msgspec.json.encode([settings, timezone])):08x}"
         self._attempt: object = None
         self._refused: object = None
@@ -41,7 +47,7 @@ class Scheduler:
         if self._offset_s is not None and abs(offset_s - self._offset_s) > JUMP_S:
             if self._jump is None or abs(offset_s - self._jump[0]) > JUMP_S:
                 self._jump = offset_s, monotonic_s
-            if monotonic_s - self._jump[1] < JUMP_CONFIRMED_S:
+            if monotonic_s - self._jump[1] < self._jump_confirmed_s:
                 return monotonic_s + self._offset_s
         self._offset_s, self._jump = offset_s, None
         return wall_s
