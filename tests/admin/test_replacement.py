@@ -46,6 +46,7 @@ def test_the_built_in_service_conforms_even_when_stale(make_exchange):
     assert (done.returncode, done.stdout.count("ok  ")) == (0, 8), done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_the_example_takes_its_place_and_planted_faults_are_caught(make_exchange):
     exchange = make_exchange(accounts={"built_in": False}).up()
     with pytest.raises(UnavailableError, match="was not created"):

@@ -153,6 +153,7 @@ def test_a_schedule_that_makes_no_sense_is_refused(hours):
         ScheduleSettings(**hours)
 
 
+@pytest.mark.long
 def test_an_opening_that_passed_while_the_exchange_was_down_crosses_once_the_venue_is_open(make_exchange):
     def hours(**offsets_s):
         now = datetime.now(ZoneInfo("Asia/Kathmandu"))

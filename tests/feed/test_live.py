@@ -233,6 +233,7 @@ async def test_numbers_and_bytes_survive_a_kill_and_the_loss_of_the_feeds_files(
             assert discarded == (mishap in (tear_checkpoints, cut_tape))
 
 
+@pytest.mark.long
 async def test_with_neither_checkpoint_nor_whole_journal_the_feed_starts_a_new_session(make_exchange):
     venue = Venue(make_exchange, {"engine": {"segment_kb": 16}, "archiver": {"checkpoint_reports": 100}})
     journal = venue.exchange.home.journal
@@ -256,6 +257,7 @@ async def test_with_neither_checkpoint_nor_whole_journal_the_feed_starts_a_new_s
         assert following.session == second
 
 
+@pytest.mark.long
 async def test_when_history_is_lost_a_reader_gets_a_new_session_and_the_surviving_book(make_exchange, tmp_path):
     venue = Venue(make_exchange, checkpoint_reports=1)
     exchange, journal = venue.exchange, venue.exchange.home.journal
