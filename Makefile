@@ -60,7 +60,7 @@ test-containers: .venv/tools
 	$(BIN)/$(PIP_INSTALL) "podman-compose>=1.3"
 	podman build --format docker $(BUILD_ARGS) --tag localhost/gapless-check .
 	podman build $(BUILD_ARGS) --tag localhost/gapless-check-prometheus --file tests/deploy/prometheus.Dockerfile tests/deploy
-	unshare --net sh -c 'ip link set lo up && $(MAKE) test-source ARGS="tests/deploy/containers.py $(ARGS)"'
+	unshare --net sh -c 'ip link set lo up && $(MAKE) test-source WORKERS=0 ARGS="tests/deploy/containers.py $(ARGS)"'
 
 lint: .venv/tools
 	$(BIN)/ruff check .

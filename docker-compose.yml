@@ -3,8 +3,6 @@ name: gapless
 
 x-container: &container
   image: ${GAPLESS_IMAGE:-gapless}
-  # It is built here, or pulled by you. A registry's image of that name is somebody else's.
-  pull_policy: never
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
