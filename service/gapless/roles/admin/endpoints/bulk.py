@@ -99,7 +99,9 @@ class _Plan:
             raise Refusal(f"the batch {batch} is too old to tell which of its deposits were made; name a new batch")
 
     def take(self, row: Row) -> None:
-        known = account_or_none(self._ledger, row.name)
+        known = account_or_none(self._ledger, row.name or row.settings.id or "")
+        if known is None and not row.name:
+            raise Refusal(f"the name is empty, and no account has the id {row.settings.id}")
         name = row.name if known is None else known.spec.name
         self._require_first(name, row)
         number = self._add_account(row) if known is None else self._keep_account(row, known.spec)
@@ -133,7 +135,7 @@ class _Plan:
     def _require_first(self, login: str, row: Row) -> None:
         name, long_id = login.upper(), row.settings.id or ""
         if earlier := self.lines.get(name) or self._folded_id_lines.get(name):
-            raise Refusal(f"{row.name} is on line {earlier} too")
+            raise Refusal(f"{row.name or login} is on line {earlier} too")
         if long_id:
             if earlier := self._id_lines.get(long_id) or self.lines.get(long_id.upper()):
                 raise Refusal(f"{long_id} is on line {earlier} too")

@@ -32,7 +32,7 @@ ROUNDED_FROM = 11  # the exponent from which a spreadsheet saves a number rounde
 
 class Row(NamedTuple):
     line: int
-    name: str  # a login, or the id of an account that exists
+    name: str  # a login; for an account that exists also its id, or empty if `settings` has that
     settings: requests.AccountEdit
     password: str
     password_hash: str
@@ -126,7 +126,7 @@ class BulkFile:
                 values[column] = {"yes": "true", "no": "false"}.get(cell.lower(), cell)
             else:
                 values[column] = self._plain(cell) if column.startswith("max_") else cell
-        if not (name := values.pop("name", values.get("id", ""))):
+        if not (name := values.pop("name", "")) and "id" not in values:
             raise InvalidError("the name is empty")
         password, password_hash = values.pop("password", ""), values.pop(HASH_COLUMN, "")
         if password_hash and (password or not passwords.HASH.fullmatch(password_hash)):
