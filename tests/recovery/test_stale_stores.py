@@ -6,8 +6,10 @@ import signal
 import pytest
 
 from gapless.journal import continuity
+from gapless.rpc.accounts import SetPasswords
 from tests.journal.venue import contents
 from tests.recovery.released import STORE
+from tests.system.flow import call_accounts
 from tests.wire import LoginRejectedError
 
 
@@ -112,3 +114,12 @@ def test_a_replaced_password_never_works_again(exchange, tmp_path, database):
     exchange.api("PUT", "/v1/accounts/alice/password", {"password": "third"})
     exchange.login("alice", "third")
     assert exchange.cli("health", "accounts").returncode == 0
+
+
+def test_a_password_left_by_a_failed_add_does_not_open_a_later_account(exchange):
+    call_accounts(exchange, SetPasswords(plain={"alice": "left", "bob": "left"}, hashed={}))
+    exchange.api("POST", "/v1/accounts", {"name": "Alice"})
+    exchange.api("POST", "/v1/load?batch=one", b"name,USD\nbob,5\n")
+    for name in ("alice", "bob"):
+        with pytest.raises(LoginRejectedError, match="wrong user name or password"):
+            exchange.login(name, "left")
