@@ -1,6 +1,6 @@
 import pytest
 
-from gapless.domain import snapshot, states
+from gapless.domain import limits, snapshot
 from gapless.domain.ledger import InvariantError, Ledger
 from tests.engine.venue import Venue, iceberg, lifetime, stop
 from tests.wire import enter
@@ -32,7 +32,7 @@ def test_a_loaded_ledger_has_the_same_state_and_bytes(venue):
 
 
 def test_another_version_is_refused_by_name(venue):
-    version = f'"version":{states.SNAPSHOT_VERSION}'.encode()
+    version = f'"version":{limits.JOURNAL_VERSION}'.encode()
     with pytest.raises(snapshot.SnapshotError, match="version"):
         snapshot.load(snapshot.dump(venue.ledger).replace(version, version[:-1] + b"9", 1))
 

@@ -33,6 +33,7 @@ class Order:
     strategy: str = "N"
     # Set by the matcher
     market: bool = False
+    held_at: int = 0
     waiting: bool = False
     shown: int = 0
     done: int = 0
@@ -51,7 +52,7 @@ class Order:
 
     @property
     def hold(self):
-        with_fee = self.price + ceil(share(self.price, max(self.maker_rate, self.taker_rate)))
+        with_fee = self.held_at + ceil(share(self.held_at, max(self.maker_rate, self.taker_rate)))
         return self.open * (with_fee if self.buys else 1)
 
     def accepts(self, price):
@@ -84,6 +85,10 @@ class Matcher:
             reach = floor(share(anchor, self.collar))
             ticks = (anchor + reach) // self.tick if order.buys else ceil(Fraction(anchor - reach, self.tick))
             order.price = ticks * self.tick
+        order.held_at = order.price
+        if order.market and self.phase != "trading" and not order.stop:
+            while self._beyond_band(order):
+                order.price += -self.tick if order.buys else self.tick
         if old:
             order.done, order.open = old.done, max(order.open - old.done, 0)
         if reason := self._rejection(order, old):
@@ -115,6 +120,15 @@ class Matcher:
         self._tell(order, "C", quantity or order.open, reason)
         self._reduce(order, quantity or order.open)
 
+    def set_reference(self, price):
+        self.reference = self.mark = price
+        self.cancel_stale()
+
+    def cancel_stale(self):
+        for order in self._side(True) + self._side(False):
+            if self._beyond_band(order):
+                self.cancel(order, "K")
+
     def wait(self, seconds):
         self.now += seconds
         for order in sorted(self.orders, key=lambda order: (order.expires, order.account, order.ref)):
@@ -133,6 +147,7 @@ class Matcher:
             if over and not order.waiting and phase != self.phase:
                 self.cancel(order, "I")
         self.phase, self.until = phase, 0
+        self.cancel_stale()
         self.prints = [self.last] if self.last else []
         self._run_stops()
 
@@ -172,12 +187,18 @@ class Matcher:
     def _within(self, price, width, reference):
         return not width or not reference or abs(price - reference) <= share(reference, width)
 
+    def _beyond_band(self, order):
+        return not self._within(order.price, self.band, self.reference) and order.accepts(self.reference)
+
     def _side(self, buys):
         side = [order for order in self.orders if order.buys == buys and not order.waiting]
         return sorted(side, key=lambda order: (-order.price if buys else order.price, order.dark, order.arrival))
 
     def _makers(self, taker):
         return [maker for maker in self._side(not taker.buys) if taker.accepts(maker.price)]
+
+    def _can_trade(self, taker):
+        return any(self._within(maker.price, self.band, self.reference) for maker in self._makers(taker)[:1])
 
     def _queue(self, order):
         order.arrival = next(self.arrivals)
@@ -190,8 +211,10 @@ class Matcher:
         if self._fillable(order) >= min(order.minimum, order.open):
             self._match(order)
         if order.open and order.fleeting:
-            beyond_collar = order.market and self._side(not order.buys) and not self._makers(order)
+            beyond_collar = order.market and self._side(not order.buys) and not self._can_trade(order)
             self.cancel(order, "K" if beyond_collar else "I")
+        elif order.open and self._beyond_band(order):
+            self.cancel(order, "K")
         elif order.open:
             order.shown = 0 if order.dark else min(order.open, order.floor or order.open)
 
@@ -205,7 +228,7 @@ class Matcher:
                 if taker.strategy == "O":
                     continue
                 break
-            if not self._within(maker.price, self.volatility, reference):
+            if not all(self._within(maker.price, width, reference) for width in (self.volatility, self.band)):
                 break
             total, reference = total + part, reference or maker.price
             if left > part:
@@ -214,8 +237,8 @@ class Matcher:
         return total
 
     def _match(self, taker):
-        while taker.open and (makers := self._makers(taker)):
-            maker = makers[0]
+        while taker.open and self._can_trade(taker):
+            maker = self._makers(taker)[0]
             if maker.account == taker.account and taker.strategy != "N":
                 smaller = min(maker.open, taker.open)
                 for order in {"O": [maker], "W": [taker]}.get(taker.strategy, [maker, taker]):
@@ -272,7 +295,12 @@ class Matcher:
         while self.prints:
             prints, self.prints = self.prints, []
             wave = [order for order in self.orders if order.waiting and any(map(order.stopped_by, prints))]
-            for order in sorted(wave, key=lambda order: order.arrival):
+            if self.phase != "trading":
+                return
+            wave.sort(key=lambda order: order.arrival)
+            for order in wave:
+                self._queue(order)
+            for order in wave:
                 if self.phase == "trading":
                     order.waiting = False
                     self._queue(order)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, limits
 from gapless.domain.codecs import commands, reports
 from gapless_protocol import mold, rejections
 from tests import wire
@@ -17,9 +17,10 @@ PHASES = ["trading"] * 9 + ["opening", "closing", "closing", "reopening", "halte
 
 
 class Flow:
-    def __init__(self, seed):
+    def __init__(self, seed, turn_reports=limits.TURN_REPORTS):
         self.random = random.Random(seed)
-        self.venue, self.model = v.Venue(), naive.Matcher(TICK, COLLAR, PAUSE_S)
+        self.venue, self.model = v.Venue(turn_reports), naive.Matcher(TICK, COLLAR, PAUSE_S)
+        self.is_sliced = self.venue.restarts_often = turn_reports < limits.TURN_REPORTS
         self.refs, self.seen = Counter(), Counter()
         self.reconfigure()
         for cash, shares in ((10**9, 10**5), (10**9, 10**5), (600_000, 90)):
@@ -29,10 +30,11 @@ class Flow:
     def reconfigure(self):
         pick = self.random.choice
         maker_rate, taker_rate = pick(((0, 0), (1_001, 3_003), (-2_500, 2_500), (-77, 100), (9_000, 13)))
-        fields = {"band": pick((0, 0, 9_000)), "volatility": pick((0, 4_000, 6_000))}
+        fields = {"band": pick((0, 0, 9_000, 4_000)), "volatility": pick((0, 4_000, 6_000))}
         fields |= {"maker_rate": maker_rate, "taker_rate": taker_rate}
         self.venue.configure(TICK, collar=COLLAR, pause_s=PAUSE_S, **fields)
         vars(self.model).update(fields)
+        self.model.cancel_stale()
 
     def order(self, trader, old=None):
         """A valid order, as the naive matcher takes it and as OUCH's bytes."""
@@ -80,6 +82,10 @@ class Flow:
             model.set_phase(phase)
         elif roll < 0.05:
             self.reconfigure()
+        elif roll < 0.06:
+            price = MIDDLE + self.random.randint(-4, 4) * TICK
+            venue.reference(price)
+            model.set_reference(price)
         elif roll < 0.12:
             venue.wait(2)
             paused_again = 0 < model.until <= model.now + 2  # then the indicative price comes at the next tick
@@ -103,7 +109,10 @@ class Flow:
         model = self.model
         for trader in self.venue.traders:
             heard = [detail(message) for message in trader.messages()]
-            assert heard == [event for account, event in model.events if account == trader.number]
+            expected = [event for account, event in model.events if account == trader.number]
+            if self.is_sliced:  # a deferred cancel comes later, but nothing else may differ
+                heard, expected = (sorted(events, key=late_cancels) for events in (heard, expected))
+            assert heard == expected
             assert trader.funds() == (model.cash[trader.number], model.held(trader.number, True))
             assert trader.funds(v.AAPL) == (model.shares[trader.number], model.held(trader.number, False))
             self.seen.update(
@@ -114,16 +123,21 @@ class Flow:
         model.events.clear()
 
 
+def late_cancels(event):
+    return event if event[0] == "C" else ()
+
+
 def detail(message):
     more = (chr(message.liquidity), v.fee_of(message), message.match) if message.kind == "E" else ()
     return v.summary(message) + more
 
 
-@pytest.mark.parametrize("first_seed", [0, 100])
-def test_random_flow_gives_the_naive_matchers_events(first_seed):
+@pytest.mark.parametrize(("first_seed", "turn_reports"), [(0, limits.TURN_REPORTS), (100, 4)])
+def test_random_flow_gives_the_naive_matchers_events(first_seed, turn_reports):
+    """Also when nearly everything is cut into slices, with a restart before each."""
     seen = Counter()
     for seed in range(first_seed, first_seed + 8):
-        flow = Flow(seed)
+        flow = Flow(seed, turn_reports)
         for _ in range(400):
             flow.step()
             flow.compare()

@@ -3,9 +3,10 @@
 from collections import Counter
 
 from gapless.config.settings import GatewaySettings
-from gapless.domain import changes, commands, kinds, snapshot
+from gapless.domain import changes, commands, kinds, limits, snapshot
 from gapless.domain.ledger import Ledger, change_in, concerning
 from gapless.engine.executor import Executor
+from gapless.engine.slices import Slicer
 from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
 from gapless.ports.ouch.port import OuchPort
@@ -138,21 +139,26 @@ class Trader(Transport):
     def orders(self):
         return {order.key: order.open for order in self.venue.ledger.account(self.number).open_orders()}
 
-    def configure(self, **limits):
-        self.venue.change(changes.AccountSet(self.number, str(self.number), **limits))
+    def configure(self, **controls):
+        self.venue.change(changes.AccountSet(self.number, str(self.number), **controls))
 
 
 class Venue:
-    """While `paused`, commands wait before the engine. While `lagging`, reports wait before the gateway."""
+    """While `paused`, commands wait before the engine. While `lagging`, reports wait before the gateway.
 
-    def __init__(self, **instrument):
+    Deferred work is finished before each call returns. While `stepping`, it waits for calls of `run_slices`.
+    """
+
+    def __init__(self, turn_reports=limits.TURN_REPORTS, **instrument):
         self.ledger, self.folded = Ledger(), Ledger()
         self.executor, self.twin = Executor(self.ledger), None
         self.now_ns = 1_800_000_000 * SECOND_NS
         self.history, self.batches, self.undelivered, self.calls = b"", [], b"", []
-        self.paused = self.lagging = False
+        self.paused = self.lagging = self.stepping = False
+        self.slicer, self.restarts_often = Slicer(self.executor), False
+        self.turns, self.idle_slices = [], 0  # how many reports each batch gave; slices since one that gave several
         self.partition, self.traders = None, []
-        self.change(changes.TermStarted(1, "TEST", session="SESSION001"))
+        self.change(changes.TermStarted(1, "TEST", session="SESSION001", turn_reports=turn_reports))
         self.change(changes.AccountSet(kinds.FEE_ACCOUNT, "FEES"))
         for number, name in enumerate(("USD", "AAPL", "MSFT"), 1):
             self.change(changes.AssetSet(number, name, 4 if number == USD else 0))
@@ -167,10 +173,10 @@ class Venue:
     def configure(self, tick=1, **fields):
         self.change(changes.InstrumentSet(1, "AAPL", AAPL, USD, tick, 1, **fields))
 
-    def trader(self, cash="1000000", shares=10_000, **limits):
+    def trader(self, cash="1000000", shares=10_000, **controls):
         trader = Trader(self, len(self.ledger.accounts) + 1)
         self.traders.append(trader)
-        trader.configure(**limits)
+        trader.configure(**controls)
         for asset, amount in ((USD, units(cash)), (AAPL, shares), (MSFT, shares)):
             if amount:
                 self.deposit(trader, asset, amount)
@@ -197,7 +203,25 @@ class Venue:
 
     def wait(self, seconds):
         self.now_ns += int(seconds * SECOND_NS)
-        self.run_own(commands.bare(kinds.TICK))
+        while due := self.slicer.expire(self.now_ns):
+            self.run_own(due)
+        self.slicer.begin_auction_round(self.now_ns)
+        while ticks := self.slicer.tick():
+            self.run_own(ticks)
+
+    def has_deferred_work(self):
+        return not self.ledger.backlog.is_empty() or bool(self.executor.market.unfinished)
+
+    def run_slices(self):
+        for make in (self.slicer.cancel, self.slicer.match, self.slicer.roll_day):
+            if command := make():
+                self._run(self._own_batch(command))
+
+    def restart(self):
+        """As after a crash, or from a checkpoint."""
+        self.ledger = snapshot.load(snapshot.dump(self.ledger))
+        self.executor = Executor(self.ledger)
+        self.slicer = Slicer(self.executor)
 
     def next_day(self):
         self.change(changes.DayEnded())
@@ -207,7 +231,7 @@ class Venue:
         return self.ledger.symbols[pack_symbol(symbol)]
 
     def resume(self):
-        self.paused = self.lagging = False
+        self.paused = self.lagging = self.stepping = False
         self.settle()
 
     def restore_twin(self):
@@ -225,6 +249,11 @@ class Venue:
                 self.deliver(len(self.undelivered))
             elif self.batches and not self.paused:
                 self.run_batch()
+            elif not self.stepping and self.has_deferred_work() and self.idle_slices < 100:
+                if self.restarts_often:
+                    self.restore_twin()
+                self.idle_slices += 1
+                self.run_slices()
             else:
                 self.check()
                 return
@@ -261,13 +290,19 @@ class Venue:
                 assert snapshot.dump_account(account) == snapshot.dump_account(self.ledger.account(account.number))
 
     def run_own(self, command):
-        made = self._run(commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command))
+        made = self._run(self._own_batch(command))
+        self.idle_slices = 0
         self.settle()
         return made
+
+    def _own_batch(self, command):
+        return commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command)
 
     def _run(self, batch):
         made = self.executor.execute(batch, self.now_ns, 0)
         assert self.twin is None or self.twin.execute(batch, self.now_ns, 0) == made
+        self.turns.append(self.ledger.seq - self.folded.seq)
+        self.idle_slices *= self.turns[-1] == 1
         self.folded.deliver(made, 0, len(made), self.folded.seq + 1)
         self.history += made
         if self.partition:

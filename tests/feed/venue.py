@@ -11,6 +11,7 @@ from gapless.domain.codecs import commands as command_codec
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
 from gapless.engine.executor import Executor
+from gapless.engine.slices import Slicer
 from gapless.journal.disk import Directory
 from gapless.roles.feed.market import Market, Progress
 from gapless_protocol import codes
@@ -83,7 +84,9 @@ class Venue:
         self.attach()
 
     def tick(self):
-        self.run(commands.bare(kinds.TICK))
+        slicer = Slicer(self.executor)
+        slicer.begin_auction_round(self.now_ns)
+        self.run(slicer.expire(self.now_ns) + slicer.tick() or commands.bare(kinds.MARK))
 
     def order(self, account, side, quantity, price, extra=b"", *, locate=1, hidden=False, immediate=False, old_ref=0):
         ref = self.ledger.account(account).last_ref + 1

@@ -1,12 +1,12 @@
-import contextlib
-
-import msgspec
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.domain import changes, commands, kinds
+from gapless.domain import changes, kinds
 from gapless.domain.codecs import reports
 from gapless.domain.layouts import reports as layouts
+from gapless.domain.limits import JOURNAL_VERSION
+from gapless.engine import startup
+from gapless.errors import Refusal
 from gapless.journal import files
 from gapless.journal.reader import Reader
 from gapless.journal.writer import Writer
@@ -14,8 +14,6 @@ from gapless.tools.audit.run import AuditError, CheckpointError
 from gapless_protocol import mold
 from tests.feed.venue import BUY, PRICE, SELL
 from tests.journal.venue import ALICE, BOB, USD, Journaled, audited, contents, flip, gapless
-
-ENCODE = msgspec.json.encode
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -109,18 +107,27 @@ def test_only_matching_again_finds_a_wrong_report_that_balances(tmp_path):
         audited(tmp_path, rematch=True)
 
 
-@pytest.mark.parametrize(("old", "is_same"), [(b'"max_rate":0,', True), (b'"max_rate":7,', False)])
-def test_matching_again_allows_for_a_field_that_a_change_has_gained(tmp_path, monkeypatch, old, is_same):
-    """The journal is written as by a release that lacks `max_rate`, or that loses its value."""
+def test_only_the_terms_of_this_release_are_matched_again(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier_release:
-        venue = Journaled(tmp_path)
-        blocks = commands.change(changes.AccountSet(ALICE, "ALICE", max_rate=0 if is_same else 7))
-        earlier_release.setattr(msgspec.json, "encode", lambda change: ENCODE(change).replace(old, b""))
-        venue.run(blocks)
-    stored = venue.stop().paths("segment")[-1].read_bytes()
-    assert stored.count(b'"max_rate"') == stored.count(b'"max_value"') - 1
-    with contextlib.nullcontext() if is_same else pytest.raises(AuditError, match="different report"):
-        audited(tmp_path, rematch=True)
+        earlier_release.setattr(startup, "JOURNAL_VERSION", 1)
+        one_trade_forged(tmp_path, change_fill(1, liquidity=1))
+    older = audited(tmp_path).commands
+    venue = Journaled(tmp_path, seed=1)
+    venue.trade_at_random(50)
+    found = audited(venue.stop().path, rematch=True)
+    assert found.older_commands == older < found.commands
+
+
+def test_a_journal_of_a_later_release_is_refused(tmp_path):
+    venue = Journaled(tmp_path)
+    later = changes.TermStarted(2**31, "TEST", version=JOURNAL_VERSION + 1)
+    json = changes.encode(later)
+    report = BytesWriter()
+    reports.write_header(report, reports.HEADER_SIZE - 2 + len(json), kinds.CHANGED, 0, 0, venue.now_ns, 0, 0, 0)
+    venue.sequencer.writer.append(b"", report.getvalue() + json, 1, venue.now_ns, 0)
+    venue.sequencer.writer.commit()
+    with pytest.raises(Refusal, match="later release"):
+        Journaled(venue.stop().path)
 
 
 def test_a_checkpoint_is_compared_with_the_fold(tmp_path):

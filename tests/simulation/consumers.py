@@ -257,7 +257,6 @@ class GatewayRole(Consumer):
         self.gateway.withdraw(transfer, [], lambda report: report and then(report))
 
     def run_pair(self):
-        self.pair.wall_offset_ns = self.world.wall_offset_ns
         try:
             self.pair.run()
         finally:

@@ -43,6 +43,8 @@ def _audit_one(home: Home, disk: read_only.ReadOnlyJournal, rematch: bool) -> Le
         f"reports {found.first_seq:,} to {ledger.seq:,}: {found.commands:,} commands, {found.trades:,} trades, "
         f"{found.open_orders:,} open orders, {found.checkpoints} checkpoints compared"
     )
+    if found.older_commands:
+        print(f"not matched again: {found.older_commands:,} commands that ran under the rules of an earlier release")
     for asset in ledger.assets:
         print(f"{asset.spec.name}: {to_text(asset.supply, asset.spec.decimals)} in accounts, as deposited")
     if found.damaged_checkpoints:

@@ -56,7 +56,7 @@ class Account:
         # The order path reads these copies of `spec`, because they are native.
         self.blocked = False
         self.max_quantity: i64 = 0
-        self.max_value: i64 = 0
+        self.has_value_limit = False
         self.max_open_orders: i64 = 0
         self.max_rate: i64 = 0
         self.self_trade: i64 = 0
@@ -67,7 +67,7 @@ class Account:
         self.spec = spec
         self.blocked = spec.blocked or spec.suspended
         self.max_quantity = spec.max_quantity or codes.MAX_QUANTITY
-        self.max_value = spec.max_value
+        self.has_value_limit = spec.max_value > 0 or len(spec.max_values) > 0
         self.max_open_orders = spec.max_open_orders
         self.max_rate = spec.max_rate
         self.self_trade = SELF_TRADE[spec.self_trade]
@@ -101,12 +101,6 @@ class Account:
         """By UserRefNum."""
         return cast("list[Order]", self.orders.sorted())
 
-    def open_orders_in(self, instrument: i64) -> list[Order]:
-        """By UserRefNum."""
-        found = [order for order in cast("list[Order]", self.orders.entries()) if order.instrument == instrument]
-        found.sort(key=_ref)
-        return found
-
     def holdings(self) -> list[Balance]:
         """The balances that are not zero, by asset."""
         balances = cast("list[Balance]", self.balances.sorted())
@@ -127,10 +121,6 @@ def unshare_balances(accounts: list[Account]) -> None:
         account.shares = None
         for entry in account.balances.entries():
             cast(Balance, entry).shares = None
-
-
-def _ref(order: Order) -> int:
-    return order.key
 
 
 def _share(accounts: list[Account], asset: i64) -> None:

@@ -2,7 +2,7 @@
 
 Prices are in units of 0.0001, amounts in the asset's smallest unit, rates in parts per million.
 Assets, instruments and accounts are numbered from 1 without holes; the next number creates one.
-A field added since 0.1.0 is UNSET by default, so that a stored command still gives the same report, byte for byte.
+A new field needs a default that stored changes can take, and a new JOURNAL_VERSION.
 """
 
 from typing import Annotated, Literal
@@ -12,6 +12,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from gapless.domain import kinds, limits
 from gapless_protocol import codes
+from gapless_protocol.text import BLANK_FIRM
 
 Price = Annotated[int, Meta(ge=0, le=codes.MAX_PRICE)]
 Share = Annotated[int, Meta(ge=0, le=limits.PARTS)]
@@ -21,6 +22,7 @@ Text = Annotated[str, Meta(max_length=64)]
 Session = Annotated[str, Meta(pattern=r"^[0-9A-Z]{10}\Z")]
 Phase = Literal["trading", "halted", "opening", "closing", "reopening", "closed"]
 Mode = Literal["open", "cancel-only", "halted"]
+DayStage = Literal["", "closing", "ending", "carrying"]
 SelfTrade = Literal["allow", "cancel-newest", "cancel-oldest", "cancel-both", "decrement"]
 
 PHASES: dict[Phase, int] = {
@@ -78,13 +80,16 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,5}\Z")]  # unique in any letter case
     external_id: Text = ""
     max_quantity: Count = 0
-    max_value: Count = 0  # of an order, in 0.0001 of its quote asset
+    max_value: Count = 0  # of an order, given without an asset; in 0.0001 of `max_value_asset`
     max_open_orders: Annotated[int, Meta(ge=1, le=limits.MAX_OPEN_ORDERS)] = limits.DEFAULT_ACCOUNT_OPEN_ORDERS
     max_rate: Annotated[int, Meta(ge=0, le=10**8)] = 0  # new orders and replaces a second
     self_trade: SelfTrade = "allow"
     cancel_on_disconnect: bool = False
     blocked: bool = False  # the kill switch: cancels its orders and rejects new ones
     suspended: bool = False  # blocked, and logged out too
+    max_value_asset: Number = 0  # the only quote asset when `max_value` was set; 0 for that of the first instrument
+    # Of an order, for each quote asset that was named: its number, and an amount.
+    max_values: Annotated[tuple[tuple[Number, Count], ...], Meta(max_length=limits.MAX_VALUE_LIMITS)] = ()
     password_version: int | UnsetType = UNSET  # of the built-in account service's credential; no older one is valid
 
 
@@ -198,6 +203,65 @@ class TermStarted(Change, tag="TermStarted", frozen=True):
     partitions: Number = 1
     session: Session | None = None  # a new one, if clients may have heard what history has lost
     id_floor: Count = 0  # order and trade numbers go on above it
+    version: Number = 1  # of the journal: what this term stores, and the rules by which it matches
+    turn_reports: Annotated[int, Meta(ge=4, le=limits.TURN_REPORTS)] = limits.TURN_REPORTS
+
+
+class ClockStepped(Change, tag="ClockStepped", frozen=True):
+    """The host's clock has jumped. Reports follow it from here on, and lifetimes and auctions keep their lengths."""
+
+    step_ns: int
+
+
+class Deferral(Change, frozen=True):
+    """The engine's record of work that takes more than one turn; see gapless.domain.backlog."""
+
+
+class CancelDeferred(Deferral, tag="CancelDeferred", frozen=True):
+    """The orders through `last_order_id` that match are to be cancelled; 0 matches all."""
+
+    reason: int
+    last_order_id: int
+    account: Number = 0
+    instrument: Number = 0
+    group: int = 0
+    side: int = 0
+    firm: int = BLANK_FIRM
+    only: Literal["", "day", "cross", "immediate"] = ""
+
+
+class CancelsFinished(Deferral, tag="CancelsFinished", frozen=True):
+    """Ends each CancelDeferred with this `account`, up to report `through_seq`."""
+
+    account: Number
+    through_seq: int
+
+
+class MatchingDeferred(Deferral, tag="MatchingDeferred", frozen=True):
+    """The fields are those of gapless.engine.book.Book."""
+
+    instrument: Number
+    is_busy: bool = True
+    started_id: int = 0
+    traded: tuple[int, int] = (0, 0)
+    next_phases: tuple[PhaseSet, ...] = ()
+    cross: tuple[int, int, int] = (0, 0, 0)
+
+
+class DayRollDeferred(Deferral, tag="DayRollDeferred", frozen=True):
+    """The fields are those of gapless.engine.days.Days."""
+
+    stage: DayStage = ""
+    ended: DayEnded | None = None
+    started: DayStarted | None = None
+    account: Number = 0
+    carried: int = 0
+
+
+class Throttled(Deferral, tag="Throttled", frozen=True):
+    """While it is on, a batch has no budget but what its commands bring."""
+
+    on: bool
 
 
 class Refused(Change, tag="Refused", frozen=True):
@@ -207,6 +271,7 @@ class Refused(Change, tag="Refused", frozen=True):
     code: Literal["invalid", "repeated", "owned"] = "invalid"  # a repeated transfer was applied before
 
 
+AnyDeferral = CancelDeferred | CancelsFinished | MatchingDeferred | DayRollDeferred | Throttled
 AnyChange = (
     AssetSet
     | InstrumentSet
@@ -225,6 +290,8 @@ AnyChange = (
     | Joined
     | Retired
     | TermStarted
+    | ClockStepped
+    | AnyDeferral
     | Refused
 )
 _decoder: msgspec.json.Decoder[AnyChange] = msgspec.json.Decoder(AnyChange)

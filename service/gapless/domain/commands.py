@@ -1,11 +1,12 @@
 """Writes commands, for any source."""
 
-from librt.strings import BytesWriter
+from librt.strings import BytesWriter, read_i64_le, write_i64_le
 from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
 from gapless.domain.codecs import commands
 from gapless.domain.limits import MAX_CHANGE_BYTES
+from gapless_protocol import mold
 
 
 def begin(out: BytesWriter, kind: i64, account: i64, size: i64) -> None:
@@ -27,6 +28,19 @@ def change(made: changes.Change, funds_checked: bool = True) -> bytes:
     begin(out, kinds.CHANGE, 0, commands.CHANGE_SIZE + len(json))
     commands.write_change(out, int(funds_checked), json)
     return out.getvalue()
+
+
+def listing(kind: i64, numbers: list[int]) -> bytes:
+    """One of the engine's own commands."""
+    out = BytesWriter()
+    begin(out, kind, 0, commands.HEADER_SIZE + 8 * len(numbers))
+    for number in numbers:
+        write_i64_le(out, number)
+    return out.getvalue()
+
+
+def listed(data: bytes, at: i64) -> list[int]:
+    return [read_i64_le(data, item) for item in range(at + commands.HEADER_SIZE, mold.block_end(data, at), 8)]
 
 
 def batch(source: i64, first_number: i64, blocks: bytes) -> bytes:

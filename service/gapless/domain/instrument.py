@@ -61,7 +61,7 @@ class Instrument:
         self.previous_close: i64 = 0
         self.previous_volume: i64 = 0
         self.indicative: tuple[i64, i64, i64] = (0, 0, 0)  # price, paired, imbalance
-        self.band_low: i64 = 0  # orders are rejected outside the band
+        self.band_low: i64 = 0  # no order is accepted outside the band, and nothing trades there
         self.band_high: i64 = codes.MAX_PRICE
         self.volatility_low: i64 = 0  # trading pauses rather than trade outside these limits
         self.volatility_high: i64 = codes.MAX_PRICE
@@ -135,12 +135,26 @@ class Instrument:
             return max(self.tick, min(anchor + reach, codes.MAX_PRICE) // self.tick * self.tick)
         return max(self.tick, min(anchor - reach + self.tick - 1, codes.MAX_PRICE) // self.tick * self.tick)
 
-    def is_within_volatility(self, price: i64, reference: i64) -> bool:
-        """Whether a trade at `price` would not pause trading, if `reference` were the reference price."""
+    def is_in_band(self, price: i64) -> bool:
+        return self.band_low <= price <= self.band_high
+
+    def is_beyond_band(self, side: i64, price: i64) -> bool:
+        """Whether it is a bid above the band, or an offer below it."""
+        return price > self.band_high if side == codes.BUY else price < self.band_low
+
+    def into_band(self, side: i64, price: i64) -> i64:
+        """The price, or if that is beyond the band, the last tick within it."""
+        if not self.is_beyond_band(side, price):
+            return price
+        ticks = self.band_high // self.tick if side == codes.BUY else (self.band_low + self.tick - 1) // self.tick
+        return ticks * self.tick or price
+
+    def allows_trade(self, price: i64, reference: i64) -> bool:
+        """Whether `price` is within the band and the volatility limits, if `reference` were the reference price."""
         if reference == self.reference:
-            return self.volatility_low <= price <= self.volatility_high
-        low, high = _around(reference, self.spec.volatility)
-        return low <= price <= high
+            return self.is_in_band(price) and self.volatility_low <= price <= self.volatility_high
+        band, volatility = _around(reference, self.spec.band), _around(reference, self.spec.volatility)
+        return band[0] <= price <= band[1] and volatility[0] <= price <= volatility[1]
 
     def _steps(self, price: i64) -> i64:
         return price if self.price_step == 1 else price // self.price_step

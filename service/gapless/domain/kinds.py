@@ -20,7 +20,12 @@ RELEASE: Final = 11  # a detach that no client's disconnect caused
 ATTACH: Final = 32
 CHANGE: Final = 33
 MARK: Final = 34  # does nothing; its answer marks a point in the stream
-TICK: Final = 35
+# The engine's own slices of deferred work. Each body is a list of numbers.
+TICK: Final = 35  # instruments whose auction is over, or whose indicative price may have changed
+EXPIRE: Final = 36  # orders whose time is up
+CANCEL_DUE: Final = 37  # orders that a deferred cancel covers
+MATCH: Final = 38  # instruments whose matching was deferred
+ROLL_DAY: Final = 39  # orders to carry into the new day, if their account has too many for one turn
 POISONED: Final = 0x80  # set on the kind of a command that crashed the engine
 
 # Reports that become exactly one message to their client
@@ -40,7 +45,7 @@ ENABLED: Final = 13
 DAY_EVENT: Final = 14
 # Reports that no client hears
 IGNORED: Final = 32
-MOVED: Final = 33  # an order came to rest after trading, or a stop was triggered
+MOVED: Final = 33  # an order changed its place, such as a stop that was triggered
 FEE: Final = 34
 ATTACHED: Final = 35
 DETACHED: Final = 36
@@ -56,6 +61,7 @@ OPEN_ORDER: Final = 66
 RESTING: Final = 0
 TAKING: Final = 1
 WAITING: Final = 2  # for its stop price
+QUEUED: Final = 3  # accepted while its book was busy with earlier orders
 
 # An order's pricing
 LIMIT: Final = 0
@@ -86,6 +92,11 @@ _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
     *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT),
 )
+_SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY)
+
+
+def is_slice(command: i64) -> bool:
+    return _SLICES[command] != 0
 
 
 def needs_owner(command: i64) -> bool:

@@ -3,19 +3,22 @@
 from collections import OrderedDict
 from typing import cast, final
 
-from librt.strings import BytesWriter
+from librt.strings import BytesWriter, read_i64_le
 from librt.vecs import append, vec
+from msgspec import structs
 from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account
+from gapless.domain.backlog import Backlog
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Asset, Instrument
-from gapless.domain.limits import REMEMBERED_TRANSFERS
+from gapless.domain.limits import JOURNAL_VERSION, REMEMBERED_TRANSFERS, TURN_REPORTS
 from gapless.domain.lookahead import Lookahead
 from gapless.domain.order import Order
 from gapless.domain.states import Position
 from gapless.domain.table import Spares
+from gapless.errors import Refusal
 from gapless_protocol import codes, mold
 from gapless_protocol.reorder import Sink
 
@@ -68,6 +71,11 @@ class Ledger(Sink):
         self.partial = partial
         self.seq: i64 = 0
         self.time_ns: i64 = 0
+        # The sum of the clock's jumps. A report's time less this is steady time, in which lifetimes are counted.
+        self.clock_steps_ns: i64 = 0
+        self.version: i64 = 1  # of the journal, in the present term
+        self.turn_reports: i64 = TURN_REPORTS
+        self.backlog = Backlog()
         self.terms: list[Position] = []  # where each term starts
         self.partitions: i64 = 1  # with more, a balance here is only this partition's share, and may be negative
         self.session = ""
@@ -115,6 +123,10 @@ class Ledger(Sink):
 
     def account(self, number: i64) -> Account | None:
         return self.accounts[number - 1] if 0 < number <= len(self.accounts) else None
+
+    def order_at(self, address: i64) -> Order | None:
+        account = self.account(address >> 32)
+        return None if account is None else account.order(address & 0xFFFFFFFF)
 
     def all_accounts(self) -> list[Account]:
         return [account for account in self.accounts if account is not None]
@@ -247,6 +259,10 @@ class Ledger(Sink):
         order.id = reports.placed_order_id(data, at)
         order.settle(reports.placed_place(data, at))
         order.start_life(reports.header_time(data, at))
+        if order.expires_ns:
+            expiry_at = at + reports.PLACED_SIZE + order.fields_size()
+            if expiry_at < mold.block_end(data, at):  # version 1 of the journal did not store it
+                order.expires_ns = read_i64_le(data, expiry_at)
         account.use_ref(order.key)
         old_ref = reports.placed_old_ref(data, at)
         if old_ref:
@@ -331,12 +347,27 @@ class Ledger(Sink):
         elif isinstance(change, changes.Retired):
             del self.sources[change.source]
             self.recent_source = self.engine_source
+        elif isinstance(change, changes.Deferral):
+            self.backlog.apply(change, self.seq)
+        elif isinstance(change, changes.ClockStepped):
+            self._step_clock(change.step_ns)
         elif isinstance(change, changes.TermStarted):
+            if change.version > JOURNAL_VERSION:
+                raise Refusal(f"a later release wrote this journal, in version {change.version}; upgrade gapless")
+            self.version = change.version
+            self.turn_reports = change.turn_reports
             self.terms.append(Position(change.identity, change.partition, change.term, self.seq))
             self.partitions = change.partitions
             self.session = change.session or self.session
             self.last_order_id = max(self.last_order_id, i64(change.id_floor))
             self.last_match = max(self.last_match, i64(change.id_floor))
+
+    def _step_clock(self, step_ns: int) -> None:
+        self.clock_steps_ns += step_ns
+        for instrument in self.instruments:
+            phase = instrument.phase_spec
+            if phase.until_ns:
+                instrument.phase_spec = structs.replace(phase, until_ns=max(phase.until_ns + step_ns, 1))
 
     def _start_day(self, session: str) -> None:
         self.session = session

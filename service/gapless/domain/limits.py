@@ -1,4 +1,4 @@
-"""Bounds that keep every sum inside 64 bits, and every table inside memory."""
+"""Bounds that keep every sum inside 64 bits, every table inside memory, and every command short."""
 
 from typing import Final
 
@@ -16,3 +16,14 @@ MAX_LIFETIME_S: Final = 86_399
 MAX_PROVIDERS: Final = 16
 REMEMBERED_TRANSFERS: Final = 1_000_000
 MAX_CHANGE_BYTES: Final = 1_200  # so that its report fits in an Ethernet datagram
+MAX_VALUE_LIMITS: Final = 16  # assets named in one account's value limit
+MAX_PENDING_FILTERS: Final = 10_000  # pairs of instrument and group among one account's unfinished mass cancels
+MAX_PENDING_PER_FILTER: Final = 64
+MAX_PENDING_PHASES: Final = 4  # of one instrument; their report must fit in a datagram
+MAX_FILLS_FOR_MINIMUM: Final = 5_000
+MAX_STOPS_IN_WAVE: Final = 1_000  # on each side
+MAX_INDICATIVE_LEVELS: Final = 10_000  # on each side
+TURN_REPORTS: Final = 10_000  # what a batch may cause at once, beyond a few reports for each command
+
+# Raise it with any change to what a journal stores, or to the reports that a command gives.
+JOURNAL_VERSION: Final = 2

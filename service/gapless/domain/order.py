@@ -41,7 +41,8 @@ class Order(Entry):
         self.lot_hold: i64 = 0  # in the quote asset for a buy, in the base asset for a sell
         self.options: Options = PLAIN
         self.client_id: tuple[i64, i64] = (0, 0)
-        self.expires_ns: i64 = 0
+        self.expires_ns: i64 = 0  # in steady time; see Ledger.clock_steps_ns
+        self.timer: Level | None = None  # in the engine, its entry among the expiries
         self.maker_rate: i32 = 0
         self.taker_rate: i32 = 0
         self.pricing: u8 = kinds.LIMIT
@@ -88,6 +89,25 @@ class Order(Entry):
             self.shown = min(self.open, self.options.max_floor)
         else:
             self.shown = self.open
+
+    def set_size(self, still_open: i64, shown: i64) -> None:
+        level = self.level
+        if level is not None:
+            level.count(self, -1)
+        self.open = still_open
+        self.shown = shown
+        if level is not None:
+            level.count(self, 1)
+
+    def disclosed(self) -> i64:
+        """What an indicative price counts. A market order is in no public book, but nobody asked to hide it."""
+        if self.shown or self.display == codes.HIDDEN or not self.is_immediate():
+            return self.shown
+        return self.open
+
+    def address(self) -> i64:
+        """Its account and its key in one number; see Ledger.order_at."""
+        return self.account << 32 | self.key
 
     def start_life(self, now_ns: i64) -> None:
         lifetime_s = self.options.lifetime_s
@@ -149,6 +169,12 @@ class Level(Entry):
         self.heap_index: i64 = 0
         self.first: Order | None = None
         self.last: Order | None = None
+        self.open: i64 = 0  # sums over its orders, so that an auction need not visit them
+        self.disclosed: i64 = 0
+
+    def count(self, order: Order, sign: i64) -> None:
+        self.open += sign * order.open
+        self.disclosed += sign * order.disclosed()
 
     def append(self, order: Order) -> None:
         last = self.last
@@ -159,6 +185,7 @@ class Level(Entry):
             order.ahead = last
         self.last = order
         order.level = self
+        self.count(order, 1)
 
     def remove(self, order: Order) -> None:
         ahead = order.ahead
@@ -171,6 +198,7 @@ class Level(Entry):
             self.last = ahead
         else:
             behind.ahead = ahead
+        self.count(order, -1)
         order.level = None
         order.ahead = None
         order.behind = None

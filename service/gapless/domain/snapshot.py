@@ -1,17 +1,17 @@
 """A ledger, or one account, as bytes. Equal states give equal bytes."""
 
 from itertools import islice
-from typing import Final
+from typing import Final, cast
 
 import msgspec
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.domain import kinds, states
+from gapless.domain import changes, kinds, states
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, Source
-from gapless.domain.limits import MAX_ACCOUNTS
+from gapless.domain.limits import JOURNAL_VERSION, MAX_ACCOUNTS
 from gapless_protocol import mold
 
 TRANSFERS_PER_RECORD: Final = 100
@@ -126,7 +126,7 @@ def _state_at(data: bytes, at: i64) -> states.State:
 
 def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
     venue = states.VenueState(
-        states.SNAPSHOT_VERSION,
+        JOURNAL_VERSION,
         ledger.seq,
         ledger.time_ns,
         ledger.session,
@@ -137,6 +137,9 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
         ledger.last_match,
         ledger.venue,
         ledger.partitions,
+        ledger.version,
+        ledger.clock_steps_ns,
+        ledger.turn_reports,
     )
     _write_state(out, venue)
     for start in ledger.terms:
@@ -159,6 +162,8 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
             (price, paired, imbalance),
         )
         _write_state(out, state)
+    for seq, change in ledger.backlog.as_changes():
+        _write_state(out, states.BacklogState(seq, cast(changes.AnyDeferral, change)))
 
 
 def _write_account(out: BytesWriter, account: Account) -> None:
@@ -235,6 +240,8 @@ def _restore(ledger: Ledger, state: states.State) -> None:
         instrument.indicative = (i64(price), i64(paired), i64(imbalance))
     elif isinstance(state, states.TransfersState):
         ledger.transfers.update(state.transfers)
+    elif isinstance(state, states.BacklogState):
+        ledger.backlog.apply(state.change, state.seq)
     elif isinstance(state, states.MemoState):
         ledger.memos[state.key] = state.text
 
@@ -245,8 +252,8 @@ def _require_next(number: int, count: int) -> None:
 
 
 def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
-    if state.version != states.SNAPSHOT_VERSION:
-        raise SnapshotError(f"it has version {state.version}; this release reads {states.SNAPSHOT_VERSION}")
+    if not 0 < state.term_version <= state.version <= JOURNAL_VERSION:
+        raise SnapshotError(f"it has version {state.version}; this release reads {JOURNAL_VERSION}")
     ledger.seq = state.seq
     ledger.time_ns = state.time_ns
     ledger.session = state.session
@@ -257,3 +264,6 @@ def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
     ledger.last_match = state.last_match
     ledger.venue = state.venue
     ledger.partitions = state.partitions
+    ledger.version = state.term_version
+    ledger.clock_steps_ns = state.clock_steps_ns
+    ledger.turn_reports = state.turn_reports

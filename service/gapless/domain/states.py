@@ -3,9 +3,8 @@
 import msgspec
 from msgspec import Struct
 
-from gapless.domain.changes import AccountSet, AssetSet, InstrumentSet, PhaseSet, VenueSet
-
-SNAPSHOT_VERSION = 1
+from gapless.domain.changes import AccountSet, AnyDeferral, AssetSet, InstrumentSet, PhaseSet, VenueSet
+from gapless.domain.limits import TURN_REPORTS
 
 
 class Position(Struct, frozen=True):
@@ -22,7 +21,7 @@ class State(Struct):
 
 
 class VenueState(State, tag="VenueState"):
-    version: int
+    version: int  # the latest version of the journal that its writer knew
     seq: int
     time_ns: int
     session: str
@@ -33,6 +32,9 @@ class VenueState(State, tag="VenueState"):
     last_match: int
     venue: VenueSet
     partitions: int
+    term_version: int = 1
+    clock_steps_ns: int = 0
+    turn_reports: int = TURN_REPORTS
 
 
 class TermState(State, tag="TermState"):
@@ -80,8 +82,21 @@ class MemoState(State, tag="MemoState"):
     text: str
 
 
+class BacklogState(State, tag="BacklogState"):
+    seq: int
+    change: AnyDeferral
+
+
 AnyState = (
-    VenueState | TermState | SourceState | AssetState | InstrumentState | AccountState | TransfersState | MemoState
+    BacklogState
+    | VenueState
+    | TermState
+    | SourceState
+    | AssetState
+    | InstrumentState
+    | AccountState
+    | TransfersState
+    | MemoState
 )
 _decoder: msgspec.json.Decoder[AnyState] = msgspec.json.Decoder(AnyState)
 

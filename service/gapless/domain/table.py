@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import secrets
 from typing import Final, cast, final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 FIRST_BITS: Final = 2
+SPARSE_BITS: Final = 6
+LOW_32: Final = 0xFFFFFFFF
+# Clients choose the keys, so they must not know which ones collide. No result depends on it.
+HASH_SECRET: Final = secrets.randbits(32) | 1
 
 
 @mypyc_attr(acyclic=True)
@@ -25,6 +30,7 @@ class Table:
     def __init__(self) -> None:
         self.count: i64 = 0
         self.bits: i64 = FIRST_BITS
+        self.secret: i64 = HASH_SECRET
         self.buckets = vec[Entry | None]([None] * (1 << FIRST_BITS))
 
     def get(self, key: i64) -> Entry | None:
@@ -52,7 +58,7 @@ class Table:
     def add(self, entry: Entry) -> None:
         # At most half full, because each step along a chain misses the cache.
         if self.count >> (self.bits - 1):
-            self._grow()
+            self._rebuild(self.bits + 1)
         self._link(entry)
         self.count += 1
 
@@ -72,9 +78,13 @@ class Table:
 
     def entries(self) -> list[Entry]:
         """In no defined order."""
+        return self.entries_in(0, len(self.buckets))
+
+    def entries_in(self, first_slot: i64, end_slot: i64) -> list[Entry]:
         found: list[Entry] = []
-        for head in self.buckets:
-            entry = head
+        buckets = self.buckets
+        for slot in range(first_slot, end_slot):
+            entry = buckets[slot]
             while entry is not None:
                 found.append(entry)
                 entry = entry.chain
@@ -85,19 +95,29 @@ class Table:
         found.sort(key=_key)
         return found
 
+    def shrink_if_sparse(self) -> None:
+        """So that a walk over all the buckets costs in proportion to the entries."""
+        bits = self.bits
+        while (self.count + 1) << SPARSE_BITS < 1 << bits:
+            bits -= 1
+        if bits < self.bits:
+            self._rebuild(bits)
+
     def _slot(self, key: i64) -> i64:
-        # Neighbouring keys stay neighbours, for the cache; mixing in the high bits spreads strided ones.
-        return (key + ((key >> self.bits) * 0x9E3779B1 >> 13)) & (len(self.buckets) - 1)
+        # Neighbouring keys stay neighbours, for the cache. The high bits decide where their run starts.
+        mixed = (key >> self.bits) * self.secret & LOW_32
+        mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D & LOW_32
+        return (key + (mixed >> (32 - self.bits))) & (len(self.buckets) - 1)
 
     def _link(self, entry: Entry) -> None:
         slot = self._slot(entry.key)
         entry.chain = self.buckets[slot]
         self.buckets[slot] = entry
 
-    def _grow(self) -> None:
+    def _rebuild(self, bits: i64) -> None:
         old = self.buckets
-        self.bits += 1
-        self.buckets = vec[Entry | None]([None] * (2 * len(old)))
+        self.bits = bits
+        self.buckets = vec[Entry | None]([None] * (1 << bits))
         for head in old:
             entry = head
             while entry is not None:

@@ -1,41 +1,52 @@
-"""Call auctions: the price at which a book would cross, and the cross itself."""
+"""Call auctions: the price at which a book would cross."""
 
-from typing import final
+from typing import Final, final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds
-from gapless.domain.changes import PHASES, PhaseSet
-from gapless.domain.order import Order
-from gapless.engine.book import Book, Side, order_id
-from gapless.engine.matching import Market
-from gapless_protocol import codes
+from gapless.domain.limits import MAX_INDICATIVE_LEVELS
+from gapless.domain.order import Level
+from gapless.engine.book import Book, Side
+from gapless.engine.budget import Budget
+
+LEVELS_PAST_THE_CROSS: Final = 8  # the imbalance only grows beyond the first few that would not trade
 
 
 @final
 class Depth:
-    """The price and quantity of each level through `limit` that has any, best first."""
+    """The price and quantity of a side's best levels that have any, best first."""
 
-    def __init__(self, side: Side, limit: i64, public: bool) -> None:
+    def __init__(self, side: Side, public: bool) -> None:
+        self.side = side
+        self.public = public
+        self.lifted: list[Level] = []
         self.prices = vec[i64]()
         self.quantities = vec[i64]()
         self.total: i64 = 0
-        for level in side.levels_through(limit):
-            quantity: i64 = 0
-            price: i64 = 0
-            order = level.first
-            while order is not None:
-                quantity += _disclosed(order) if public else order.open
-                price = order.price
-                order = order.behind
+
+    def extend(self, limit: i64) -> bool:
+        """Takes in one more level, if there is one through `limit`."""
+        while self.side.reaches(limit) and not self.is_too_deep():
+            price = self.side.first().price
+            level = self.side.lift_best()
+            self.lifted.append(level)
+            quantity = level.disclosed if self.public else level.open
             if quantity:
                 self.prices = append(self.prices, price)
                 self.quantities = append(self.quantities, quantity)
                 self.total += quantity
+                return True
+        return False
+
+    def worst(self) -> i64:
+        return self.prices[len(self.prices) - 1]
+
+    def is_too_deep(self) -> bool:
+        return self.public and len(self.lifted) > MAX_INDICATIVE_LEVELS
 
 
-def clearing(book: Book, public: bool) -> tuple[i64, i64, i64]:
+def clearing(book: Book, budget: Budget, public: bool) -> tuple[i64, i64, i64]:
     """Price, paired quantity and buy imbalance; zeros if nothing crosses.
 
     The price is that of most volume, then least imbalance, then nearest the reference, then lowest.
@@ -43,9 +54,22 @@ def clearing(book: Book, public: bool) -> tuple[i64, i64, i64]:
     """
     if not book.is_crossed():
         return 0, 0, 0
-    bids, asks = Depth(book.bids, book.asks.first().price, public), Depth(book.asks, book.bids.first().price, public)
-    if bids.total == 0 or asks.total == 0:
-        return 0, 0, 0
+    bids, asks = Depth(book.bids, public), Depth(book.asks, public)
+    best_ask = book.asks.first().price
+    crosses = bids.extend(best_ask) and asks.extend(bids.prices[0])
+    if crosses:
+        while bids.extend(asks.worst()) if bids.total <= asks.total else asks.extend(bids.worst()):
+            pass
+        for _ in range(LEVELS_PAST_THE_CROSS):
+            bids.extend(asks.prices[0])
+            asks.extend(bids.prices[0])
+    book.bids.put_back(bids.lifted)
+    book.asks.put_back(asks.lifted)
+    budget.spend(len(bids.lifted) + len(asks.lifted))
+    return _best_price(book, bids, asks) if crosses and not bids.is_too_deep() and not asks.is_too_deep() else (0, 0, 0)
+
+
+def _best_price(book: Book, bids: Depth, asks: Depth) -> tuple[i64, i64, i64]:
     low, high = asks.prices[0], bids.prices[0]
     tick = book.instrument.tick
     reference = book.instrument.mark or (low + high) // 2
@@ -75,79 +99,6 @@ def clearing(book: Book, public: bool) -> tuple[i64, i64, i64]:
             best = outcome
         start = end + 1
     return best
-
-
-def report_indicative(market: Market, book: Book) -> None:
-    book.changed = False
-    outcome = clearing(book, public=True)
-    instrument = book.instrument
-    if outcome != instrument.indicative:
-        market.reporter.auction(kinds.INDICATIVE, instrument.number, instrument.cross_type(), outcome, 0)
-
-
-def needs_cross(book: Book, phase: i64) -> bool:
-    """Whether moving to `phase` crosses the book. A halt in an auction can leave it crossed."""
-    instrument = book.instrument
-    if phase == kinds.TRADING:
-        return instrument.cross_type() != codes.CONTINUOUS or book.is_crossed()
-    return phase == kinds.CLOSED and instrument.phase == kinds.CLOSING
-
-
-def would_trade(book: Book, phase: i64) -> bool:
-    """Whether moving to `phase` may make trades, in a cross or by stops that were waiting for it."""
-    if book.is_crossed() and needs_cross(book, phase):
-        return True
-    last = book.instrument.last_price
-    return phase == kinds.TRADING and last > 0 and (book.buy_stops.reaches(last) or book.sell_stops.reaches(last))
-
-
-def change_phase(market: Market, book: Book, change: PhaseSet) -> None:
-    phase: i64 = PHASES[change.phase]
-    if needs_cross(book, phase):
-        _cross(market, book)
-    if book.instrument.phase != kinds.TRADING and book.instrument.phase != phase:
-        _cancel_leftovers(market, book, collecting=phase != kinds.TRADING and phase != kinds.CLOSED)
-    market.set_phase(book, change)
-    market.resume_stops(book)
-
-
-def _cancel_leftovers(market: Market, book: Book, collecting: bool) -> None:
-    """An order for one cross never takes part in another. A market order waits for whichever comes."""
-    leftovers = [
-        order
-        for order in book.bids.orders() + book.asks.orders()
-        if order.cross != codes.CONTINUOUS or (order.is_immediate() and not collecting)
-    ]
-    leftovers.sort(key=order_id)
-    for order in leftovers:
-        market.cancel(order, codes.CANCELED_IMMEDIATE)
-
-
-def _cross(market: Market, book: Book) -> None:
-    instrument = book.instrument
-    cross = instrument.cross_type()
-    if cross == codes.CONTINUOUS:
-        cross = codes.HALT_CROSS
-    outcome = clearing(book, public=False)
-    left = outcome[1]
-    while left:
-        bid, ask = book.bids.first(), book.asks.first()
-        quantity = min(bid.open, ask.open)
-        market.trade(instrument, bid, ask, quantity, outcome[0], cross)
-        market.close_if_done(bid)
-        market.close_if_done(ask)
-        left -= quantity
-    for side in (book.bids, book.asks):
-        if len(side.heap):
-            market.refill_if_spent(book, side.first())
-    market.reporter.auction(kinds.CROSSED, instrument.number, cross, outcome, market.ledger.last_match + 1)
-
-
-def _disclosed(order: Order) -> i64:
-    """A market order, or one for the cross, is in no public book, but its owner did not ask to hide it."""
-    if order.display == codes.HIDDEN:
-        return 0
-    return order.open if order.is_immediate() else order.shown
 
 
 def _nearest_tick(reference: i64, tick: i64, start: i64, end: i64) -> i64:

@@ -6,23 +6,22 @@ from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
 from gapless.domain import kinds
+from gapless.domain.changes import MatchingDeferred, PhaseSet
 from gapless.domain.instrument import Instrument
 from gapless.domain.order import Level, Order
 from gapless.domain.table import Table
+from gapless.engine.heap import Heap
 from gapless_protocol import codes
 
-FAN_BITS: Final = 3
-FAN: Final = 1 << FAN_BITS  # children of a heap's node: a flat heap moves few levels, and each move misses the cache
 SPARE_LEVELS: Final = 64
 
 
 @final
-class Side:
+class Side(Heap):
     def __init__(self, highest_first: bool) -> None:
+        super().__init__()
         self.highest_first = highest_first
         self.levels = Table()
-        self.heap = vec[Level]()
-        self.keys = vec[i64]()  # those of `heap`, side by side, so that a sift need not visit the levels
         self.spare = vec[Level]()
 
     def rank(self, price: i64) -> i64:
@@ -45,86 +44,26 @@ class Side:
                 level = Level()
             level.key = key
             self.levels.add(level)
-            self._push(level)
+            self.push(level)
         level.append(order)
 
     def remove(self, order: Order, level: Level) -> None:
         level.remove(order)
         if level.first is None:
             self.levels.remove(level)
-            self._pull(level)
+            self.pull(level)
             if len(self.spare) < SPARE_LEVELS:
                 self.spare = append(self.spare, level)
 
     def lift_best(self) -> Level:
         """Takes the best level out of the heap, to see the next one. `put_back` undoes it."""
         level = self.heap[0]
-        self._pull(level)
+        self.pull(level)
         return level
 
     def put_back(self, levels: list[Level]) -> None:
         for level in levels:
-            self._push(level)
-
-    def levels_through(self, price: i64) -> list[Level]:
-        """Best first."""
-        lifted: list[Level] = []
-        while self.reaches(price):
-            lifted.append(self.lift_best())
-        self.put_back(lifted)
-        return lifted
-
-    def orders(self) -> list[Order]:
-        """In no defined order."""
-        found: list[Order] = []
-        for level in self.heap:
-            order = level.first
-            while order is not None:
-                found.append(order)
-                order = order.behind
-        return found
-
-    def _push(self, level: Level) -> None:
-        self.heap = append(self.heap, level)
-        self.keys = append(self.keys, level.key)
-        self._sift(level, level.key, len(self.heap) - 1)
-
-    def _pull(self, level: Level) -> None:
-        self.heap, last = pop(self.heap)
-        self.keys, key = pop(self.keys)
-        if last is not level:
-            self._sift(last, key, level.heap_index)
-
-    def _sift(self, level: Level, key: i64, index: i64) -> None:
-        """Puts the level into the hole at `index`, or wherever above or below it belongs."""
-        keys = self.keys
-        while index > 0 and keys[(index - 1) >> FAN_BITS] > key:
-            index = self._move((index - 1) >> FAN_BITS, index)
-        size: i64 = len(keys)
-        while (index << FAN_BITS) + 1 < size:
-            least = child = (index << FAN_BITS) + 1
-            least_key = keys[child]
-            end = min(child + FAN, size)
-            while child < end:
-                child_key = keys[child]
-                if child_key < least_key:
-                    least = child
-                    least_key = child_key
-                child += 1
-            if least_key > key:
-                break
-            index = self._move(least, index)
-        self._set(index, level, key)
-
-    def _move(self, source: i64, hole: i64) -> i64:
-        """Returns the new hole."""
-        self._set(hole, self.heap[source], self.keys[source])
-        return source
-
-    def _set(self, index: i64, level: Level, key: i64) -> None:
-        self.heap[index] = level
-        self.keys[index] = key
-        level.heap_index = index
+            self.push(level)
 
 
 @final
@@ -133,9 +72,19 @@ class Book:
         self.instrument = instrument
         self.bids = Side(highest_first=True)
         self.asks = Side(highest_first=False)
+        self.changed = True  # since the indicative price was last worked out
+        self.count: i64 = 0
+        self.unplaced: i64 = 0  # in `taking` and `queued`
+        self.traded_high: i64 = 0  # since stops were last looked at
+        self.traded_low: i64 = codes.MARKET_PRICE
+        self.next_phases: list[PhaseSet] | None = None  # asked for, and waiting for a sweep or a cross to end
+        self.taking = Level()  # the order that is trading, or a wave of triggered stops
+        self.queued = Level()
         self.buy_stops = Side(highest_first=False)
         self.sell_stops = Side(highest_first=True)
-        self.changed = True  # since the indicative price was last worked out
+        self.started_id: i64 = 0  # of the last order that passed the checks before its first trade
+        self.cross: tuple[i64, i64, i64] = (0, 0, 0)  # of one in progress: price, paired so far, imbalance
+        self.was_busy = False  # as the ledger has it
 
     def opposite(self, side: i64) -> Side:
         return self.asks if side == codes.BUY else self.bids
@@ -143,28 +92,79 @@ class Book:
     def is_crossed(self) -> bool:
         return len(self.bids.heap) > 0 and self.asks.reaches(self.bids.first().price)
 
-    def has_stops(self) -> bool:
-        return len(self.buy_stops.heap) > 0 or len(self.sell_stops.heap) > 0
+    def is_busy(self) -> bool:
+        """Whether earlier commands have work left here, which a new order must wait for."""
+        return self.unplaced > 0 or self.traded_high > 0 or self.next_phases is not None
+
+    def has_stale_order(self) -> bool:
+        instrument = self.instrument
+        return self.bids.reaches(instrument.band_high + 1) or self.asks.reaches(instrument.band_low - 1)
+
+    def reaches_stops(self) -> bool:
+        return self.buy_stops.reaches(self.traded_high) or self.sell_stops.reaches(self.traded_low)
+
+    def set_traded(self, price: i64) -> None:
+        """With 0, no stop is reached."""
+        self.traded_high = price
+        self.traded_low = price or codes.MARKET_PRICE
 
     def add(self, order: Order) -> None:
-        side = self._side_of(order)
-        if order.place == kinds.WAITING:
+        if order.place == kinds.RESTING:
+            side = self._side_of(order)
+            side.add(order, side.rank(order.price) + (1 if order.is_hidden() else 0))
+        elif order.place == kinds.WAITING:
+            side = self._side_of(order)
             side.add(order, side.rank(order.options.stop_price))
         else:
-            side.add(order, side.rank(order.price) + (1 if order.is_hidden() else 0))
+            (self.taking if order.place == kinds.TAKING else self.queued).append(order)
+            self.unplaced += 1
+        self.count += 1
         self.changed = True
 
     def remove(self, order: Order) -> None:
-        level = order.level
-        if level is not None:
+        level = cast(Level, order.level)
+        if order.place == kinds.RESTING or order.place == kinds.WAITING:
             self._side_of(order).remove(order, level)
-            self.changed = True
+        else:
+            level.remove(order)
+            self.unplaced -= 1
+        self.count -= 1
+        self.changed = True
 
     def orders(self) -> list[Order]:
-        """Oldest first."""
-        found = self.bids.orders() + self.asks.orders() + self.buy_stops.orders() + self.sell_stops.orders()
-        found.sort(key=order_id)
+        """In no defined order."""
+        levels = [self.taking, self.queued]
+        for side in (self.bids, self.asks, self.buy_stops, self.sell_stops):
+            for index in range(len(side.heap)):
+                levels.append(side.heap[index])
+        found: list[Order] = []
+        for level in levels:
+            order = level.first
+            while order is not None:
+                found.append(order)
+                order = order.behind
         return found
+
+    def progress(self) -> MatchingDeferred:
+        """What a restart cannot tell from the open orders."""
+        if not self.is_busy():
+            return MatchingDeferred(self.instrument.number, is_busy=False)
+        taker = self.taking.first
+        price, paired, imbalance = self.cross
+        return MatchingDeferred(
+            self.instrument.number,
+            started_id=self.started_id if taker is not None and taker.id == self.started_id else 0,
+            traded=(self.traded_low, self.traded_high),
+            next_phases=tuple(self.next_phases or []),
+            cross=(price, paired, imbalance),
+        )
+
+    def restore(self, progress: MatchingDeferred) -> None:
+        self.was_busy = True
+        self.started_id = progress.started_id
+        self.traded_low, self.traded_high = i64(progress.traded[0]), i64(progress.traded[1])
+        self.next_phases = list(progress.next_phases) or None
+        self.cross = (i64(progress.cross[0]), i64(progress.cross[1]), i64(progress.cross[2]))
 
     def _side_of(self, order: Order) -> Side:
         if order.place == kinds.WAITING:

@@ -7,9 +7,10 @@ from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
 from gapless.domain.codecs import commands
+from gapless.domain.commands import listed
 from gapless.domain.ledger import Ledger, Source
 from gapless.engine.lookahead import BookLookahead
-from gapless.engine.matching import Market
+from gapless.engine.market import Market
 from gapless.engine.operations import Operations
 from gapless.engine.order_entry import OrderEntry
 from gapless.engine.reporter import Reporter
@@ -42,6 +43,8 @@ class Executor:
         self.reporter.time_ns = time_ns
         self.reporter.zone = zone
         source = self._source(source_number, number, batch)
+        budget = self.market.budget
+        budget.start_batch()
         size: i64 = len(batch)
         at: i64 = commands.BATCH_SIZE
         ready = at
@@ -55,13 +58,15 @@ class Executor:
                     watcher(source_number, number)
                 self.reporter.source = source_number
                 self.reporter.number = number
+                budget.start_command()
                 self._run(source_number, batch, at)
-                if self.reporter.source:
-                    self.reporter.ignored()
+                self.reporter.answer_first()
                 source.last_number = number
                 self.executed += 1
             number += 1
             at = mold.block_end(batch, at)
+        if len(self.market.unsaved):
+            self.market.save_progress()
         return self.reporter.take()
 
     def _source(self, number: i64, first_number: i64, batch: bytes) -> Source:
@@ -90,8 +95,9 @@ class Executor:
         elif kind == kinds.CHANGE:
             funds_checked = commands.change_funds_checked(batch, at) != 0
             self.operations.change(commands.change_json(batch, at), source, funds_checked)
-        elif kind == kinds.TICK:
-            self.operations.tick()
+        elif kinds.is_slice(kind):
+            if source == kinds.ENGINE_SOURCE:
+                self.operations.run_slice(kind, listed(batch, at))
         elif kind & kinds.POISONED:
             if not kinds.needs_owner(kind - kinds.POISONED):
                 self.operations.refuse("this command crashed the engine, and was set aside")

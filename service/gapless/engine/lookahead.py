@@ -14,7 +14,7 @@ from gapless.domain.lookahead import MESSAGES
 from gapless.domain.order import Level
 from gapless.domain.table import Entry
 from gapless.engine.book import Side
-from gapless.engine.matching import Market
+from gapless.engine.market import Market
 from gapless_protocol import codes, mold
 
 CACHED_BOOKS: Final = 256  # fewer stay in the cache by themselves

@@ -4,16 +4,19 @@ from typing import final
 
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import changes, kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import commands, order_fields
 from gapless.domain.instrument import Instrument
 from gapless.domain.limits import MAX_OPEN_ORDERS
 from gapless.domain.options import parse_options
 from gapless.domain.order import Order, is_sell
-from gapless.engine.matching import Market
+from gapless.engine import matching
+from gapless.engine.cancels import cancel_all
+from gapless.engine.market import Market
+from gapless.engine.value_limits import exceeds_value_limit
 from gapless_protocol import codes, rejections
-from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
+from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
 
 
 @final
@@ -28,7 +31,9 @@ class OrderEntry:
 
     def note_venue(self) -> None:
         mode = self.ledger.venue.mode
-        if not self.ledger.day_open:
+        stage = self.ledger.backlog.day_roll.stage
+        self.market.may_trade = self.ledger.day_open and mode == "open" and stage != "carrying"
+        if not self.ledger.day_open or stage:
             self.venue_rejection = rejections.CLOSED
         elif mode == "open":
             self.venue_rejection = 0
@@ -42,7 +47,7 @@ class OrderEntry:
             self._resize(kind, account, data, at)
         elif kind == kinds.REPLACE:
             old = account.order(commands.replace_old_ref(data, at))
-            if old is not None:
+            if old is not None and not self.market.cancel_if_due(old):
                 self._submit(account, data, at + commands.REPLACE_SIZE, old)
         elif kind == kinds.REJECT:
             self._reject(account, data, at)
@@ -54,7 +59,7 @@ class OrderEntry:
             self._control(kind, account, data, at)
 
     def refuse_poisoned(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
-        if kind == kinds.ENTER or kind == kinds.REPLACE:
+        if kinds.carries_order(kind):
             at += commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
             ref = order_fields.order_ref(data, at)
             if ref > account.last_ref:
@@ -66,11 +71,11 @@ class OrderEntry:
         account.owner = 0
         self.reporter.bare(kinds.DETACHED, account)
         if disconnected and account.spec.cancel_on_disconnect:
-            self.cancel_all(account, codes.CANCELED_BY_SYSTEM)
+            self.cancel_all(codes.CANCELED_BY_SYSTEM, account.number, 0)
 
-    def cancel_all(self, account: Account, reason: i64) -> None:
-        for order in account.open_orders():
-            self.market.cancel(order, reason)
+    def cancel_all(self, reason: i64, account: i64, instrument: i64) -> None:
+        """0 stands for every account, or every instrument."""
+        cancel_all(self.market, changes.CancelDeferred(reason, self.ledger.last_order_id, account, instrument))
 
     def _submit(self, account: Account, data: bytes, fields_at: i64, old: Order | None) -> None:
         if order_fields.order_ref(data, fields_at) <= account.last_ref:
@@ -81,7 +86,7 @@ class OrderEntry:
             self.reporter.rejected(account, order.key, reason, order.client_id)
             self.ledger.recycle(order)
         else:
-            self.market.place(account, order, old)
+            matching.place(self.market, account, order, old)
 
     def _rejection(self, account: Account, order: Order, old: Order | None) -> i64:
         instrument = self.ledger.instrument(order.instrument)
@@ -91,7 +96,9 @@ class OrderEntry:
             reason = self._collar_from_book(instrument, order)
         if reason:
             return reason
-        if account.max_value and _value_exceeds(instrument, order, account.max_value):
+        if instrument.phase != kinds.TRADING and order.pricing != kinds.LIMIT and order.options.stop_price == 0:
+            order.price = instrument.into_band(order.side, order.price)  # it will rest until the cross
+        if account.has_value_limit and self._is_over_value_limit(account, instrument, order):
             return rejections.ACCOUNT_VALUE_LIMIT
         needed: i64 = 0
         if old is not None:
@@ -106,6 +113,19 @@ class OrderEntry:
         if needed + order.hold() > account.balance(instrument.hold_asset(order.side)).available():
             return rejections.INSUFFICIENT_FUNDS if self.ledger.partitions == 1 else 0
         return 0
+
+    def _is_over_value_limit(self, account: Account, instrument: Instrument, order: Order) -> bool:
+        """A buy trades at its price or below. A sell is valued at the most that it can be expected to get."""
+        price = order.price
+        if order.side != codes.BUY:
+            bids = self.market.book(order.instrument).bids
+            if order.options.stop_price:
+                price = max(price, order.options.stop_price)
+            elif instrument.phase != kinds.TRADING:
+                price = max(price, instrument.mark)
+            elif len(bids.heap):
+                price = max(price, bids.first().price)
+        return exceeds_value_limit(self.ledger, account, instrument, price, order.open)
 
     def _collar_from_book(self, instrument: Instrument, order: Order) -> i64:
         """The order's price is the worst that the account can afford."""
@@ -123,7 +143,7 @@ class OrderEntry:
 
     def _resize(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
         order = account.order(commands.resize_ref(data, at))
-        if order is None:
+        if order is None or self.market.cancel_if_due(order):
             return
         cut = order.open - max(commands.resize_quantity(data, at) - order.done, 0)
         if kind == kinds.CANCEL:
@@ -164,23 +184,24 @@ class OrderEntry:
             answer: i64 = kinds.DISABLED if account.disabled else kinds.ENABLED
             self.reporter.controlled(answer, account, ref, firm, symbol, appendage)
             return
-        self.reporter.controlled(kinds.MASS_CANCELED, account, ref, firm, symbol, appendage)
-        wanted = parse_options(appendage)
+        options = parse_options(appendage)
         listed = self.ledger.symbols.get(symbol)
-        if listed is None and symbol != BLANK_SYMBOL:
+        instrument = 0 if listed is None else int(listed.number)
+        wanted = changes.CancelDeferred(
+            codes.CANCELED_BY_USER,
+            self.ledger.last_order_id,
+            account.number,
+            instrument,
+            options.group,
+            options.side,
+            firm,
+        )
+        if not self.ledger.backlog.has_room_for(wanted):
+            self.reporter.rejected(account, ref, rejections.MESSAGE_RATE, pack_client_id(""))
             return
-        for order in account.open_orders() if listed is None else account.open_orders_in(listed.number):
-            if (
-                (firm == BLANK_FIRM or order.options.firm == BLANK_FIRM or order.options.firm == firm)
-                and _is_on_side(order, wanted.side)
-                and (wanted.group == 0 or wanted.group == order.options.group)
-            ):
-                self.market.cancel(order, codes.CANCELED_BY_USER)
-
-
-def _is_on_side(order: Order, side: i64) -> bool:
-    """Whoever cancels the sells means the short sales too."""
-    return side == 0 or side == order.side or (side == codes.SELL and is_sell(order.side))
+        self.reporter.controlled(kinds.MASS_CANCELED, account, ref, firm, symbol, appendage)
+        if listed is not None or symbol == BLANK_SYMBOL:
+            cancel_all(self.market, wanted)
 
 
 def _is_risk(reason: i64) -> bool:
@@ -216,12 +237,6 @@ def _market_rejection(instrument: Instrument, order: Order) -> i64:
             return rejections.INVALID_CROSS
     elif order.time_in_force == codes.IMMEDIATE and order.options.stop_price == 0:
         return rejections.IMMEDIATE_IN_AUCTION
-    if order.pricing == kinds.LIMIT and not instrument.band_low <= order.price <= instrument.band_high:
+    if order.pricing == kinds.LIMIT and not instrument.is_in_band(order.price):
         return rejections.PRICE_BAND
     return 0
-
-
-def _value_exceeds(instrument: Instrument, order: Order, limit: i64) -> bool:
-    # Python's integers, because these products can pass 64 bits.
-    value = int(instrument.lot_value(order.price)) * int(order.open)
-    return value * 10_000 > int(limit) * int(instrument.quote_unit)

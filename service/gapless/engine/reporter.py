@@ -2,7 +2,7 @@
 
 from typing import cast, final
 
-from librt.strings import BytesWriter
+from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
@@ -31,6 +31,9 @@ class Reporter:
         self.out.truncate(0)
         return blocks
 
+    def steady_ns(self) -> i64:
+        return self.time_ns - self.ledger.clock_steps_ns
+
     def owner(self, order: Order) -> Account:
         return cast(Account, self.ledger.account(order.account))
 
@@ -41,12 +44,20 @@ class Reporter:
         self._header(self.out, kinds.IGNORED, 0, 0, reports.HEADER_SIZE)
         self.ledger.seq += 1
 
+    def answer_first(self) -> None:
+        """For a command whose later reports should not be taken for its answer."""
+        if self.source:
+            self.ignored()
+
     def placed(self, kind: i64, account: Account, order: Order, old_ref: i64, held: i64) -> None:
         instrument = self.ledger.instrument(order.instrument)
-        self._begin(kind, account, 1, reports.PLACED_SIZE + order.fields_size())
+        expiry_size: i64 = 8 if order.expires_ns else 0
+        self._begin(kind, account, 1, reports.PLACED_SIZE + order.fields_size() + expiry_size)
         self._leg(account, instrument.hold_asset(order.side), 0, held)
         reports.write_placed(self.out, old_ref, order.id, instrument.symbol, order.place)
         order.write_fields(self.out)
+        if expiry_size:
+            write_i64_le(self.out, order.expires_ns)
 
     def reduced(self, kind: i64, order: Order, quantity: i64, reason: i64, trade: tuple[i64, i64, i64]) -> None:
         """`trade` is the quantity, price and liquidity flag of a prevented trade."""

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from gapless.domain import changes, kinds
 from gapless.domain.ledger import Ledger
+from gapless.domain.limits import JOURNAL_VERSION, TURN_REPORTS
+from gapless.engine.clock import Clock
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
 from gapless.journal import continuity, recovery, run_state, storage, upkeep
@@ -28,6 +30,8 @@ class Start(NamedTuple):
     partition: int = 0
     partitions: int = 1
     syncer: storage.Syncer | None = None
+    clock_offset_ns: int = 0  # `now_ns`, which is the time of day, less the monotonic clock
+    turn_reports: int = TURN_REPORTS
     sightings: Sequence[continuity.Sighting] = ()
 
 
@@ -42,7 +46,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     state = run_state.load(writer.disk)
     continuity.require_current(ledger, state, how.boot_id, how.sightings)
     _review_crashes(state, ledger, writer.marks)
-    sequencer = Sequencer(ledger, writer, state, how.grace_ns, how.syncer)
+    sequencer = Sequencer(ledger, writer, state, Clock(how.clock_offset_ns), how.grace_ns, how.syncer)
     sequencer.zone = how.zone
     last = ledger.position()
     if how.partitions < ledger.partitions:
@@ -57,16 +61,20 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         id_floor=_above_lost_numbers(ledger, how.now_ns) if may_have_lost else 0,
         partition=how.partition,
         partitions=how.partitions,
+        version=JOURNAL_VERSION,
+        turn_reports=how.turn_reports,
         actor="engine",
     )
-    sequencer.make(term, how.now_ns)
+    monotonic_ns = how.now_ns - how.clock_offset_ns
+    sequencer.make(term, monotonic_ns)
+    sequencer.follow_clock(monotonic_ns, how.now_ns)
     if ledger.account(kinds.FEE_ACCOUNT) is None:
-        sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), how.now_ns)
+        sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), monotonic_ns)
     if may_have_lost:
-        sequencer.make(changes.MemoSet(continuity.LOSS_MEMO, str(term.term), actor="engine"), how.now_ns)
+        sequencer.make(changes.MemoSet(continuity.LOSS_MEMO, str(term.term), actor="engine"), monotonic_ns)
     if state.shortened:
         warn("restored, and frozen until `gapless admin DIR venue set --mode open --withdrawals`", writer.disk.path(""))
-        sequencer.make(changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore"), how.now_ns)
+        sequencer.make(changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore"), monotonic_ns)
     sequencer.commit(force_sync=True)
     state.shortened = state.backup = False
     state.unsynced_in_boot = "" if how.durable else how.boot_id
@@ -91,8 +99,7 @@ def _review_crashes(state: run_state.RunState, ledger: Ledger, marks: storage.Ma
     """One death during a command may be anyone's `kill -9`. A second in the same command is its doing."""
     source, number = marks[storage.RUNNING_SOURCE], marks[storage.RUNNING_NUMBER]
     marks[storage.RUNNING_NUMBER] = 0
-    # The engine's own commands have new numbers after each start.
-    running = (source, 0 if source == kinds.ENGINE_SOURCE else number) if number else None
+    running = (source, number) if number else None
     if running is not None and running == state.suspect:
         state.poisoned.append(running)
     state.suspect = running

@@ -25,9 +25,13 @@ def refusal_reason(ledger: Ledger, change: changes.Change) -> str:
         if change.account and ledger.account(change.account) is None:
             return f"there is no account {change.account}"
         return _check_listed(ledger, change.instrument) if change.instrument else ""
-    if isinstance(change, changes.DayEnded) and not ledger.day_open:
+    stage = ledger.backlog.day_roll.stage
+    has_ended = not ledger.day_open or stage == "closing"
+    if isinstance(change, changes.DayEnded) and has_ended:
         return "the day has ended already"
-    if isinstance(change, changes.DayStarted) and ledger.day_open:
+    if isinstance(change, changes.DayEnded) and stage:
+        return "the day is still starting; try again in a moment"
+    if isinstance(change, changes.DayStarted) and not has_ended:
         return "the day has not ended; end it first"
     return ""
 
@@ -73,6 +77,8 @@ def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
         return f"the name {spec.name} is taken"
     if ledger.external_ids.get(spec.external_id, account) is not account:
         return f"the id {spec.external_id} is taken"
+    if not all(0 < asset <= len(ledger.assets) for asset, _ in spec.max_values):
+        return "a value limit names an asset that does not exist"
     if account is None:
         return _check_next_number("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
     return "" if account.spec.name == spec.name else f"account {spec.account} is {account.spec.name}, for good"

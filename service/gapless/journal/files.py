@@ -2,10 +2,11 @@
 
 from typing import Final
 
+from gapless.domain.limits import JOURNAL_VERSION
 from gapless.errors import Refusal
 from gapless.journal.storage import Disk
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = JOURNAL_VERSION
 SEGMENT: Final = ".segment"  # named after its first report
 CHECKPOINT: Final = ".checkpoint"  # named after its last report
 BASE: Final = ".base"  # a checkpoint that stands for the segments that were pruned

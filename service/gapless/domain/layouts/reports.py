@@ -30,7 +30,7 @@ _PRICE = "price" / Int32ul
 _PLACE = "place" / Int8ul
 _ORDER = (_REF, _ORDER_ID, _INSTRUMENT, "side" / Char, "open" / Int32ul, "shown" / Int32ul)  # as left afterwards
 
-# Accepted, Replaced and Carried. The order's fields follow.
+# Accepted, Replaced and Carried. The order's fields follow, and if it has a lifetime, its expiry as an Int64sl.
 PLACED = _report(1, "old_ref" / Int32ul, _ORDER_ID, "symbol" / Symbol, _PLACE)
 # Canceled, Modified and Prevented. The last three fields describe a prevented trade.
 REDUCED = _report(1, *_ORDER, "quantity" / Int32ul, "reason" / Char, "crossed" / Int32ul, _PRICE, "liquidity" / Char)

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
+from gapless.domain import kinds
 from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.engine.sequencer import Sequencer
@@ -33,6 +34,14 @@ LINKS_OF_ONE_GATEWAY = 2  # the other is the admin API's
 ENGINE_LOCK_PATIENCE_S = 1.0
 ARCHIVER_LOCK_PATIENCE_S = 20.0
 QUARTER_HOUR = timedelta(minutes=15)
+OWN_WORK = {
+    kinds.CHANGE: "retiring gateways",
+    kinds.TICK: "timed auctions",
+    kinds.EXPIRE: "expiries",
+    kinds.CANCEL_DUE: "large cancels",
+    kinds.MATCH: "long sweeps and crosses",
+    kinds.ROLL_DAY: "the change of day",
+}
 
 
 class ColocatedGateway(Protocol):
@@ -104,9 +113,11 @@ class Engine:
         role.on_stop.callback(startup.stop, sequencer)
         for source, number in sequencer.poisoned:
             log.error("a command crashed the engine and is refused", source=source, number=number)
-        if sequencer.timers_suspended:
-            log.error("a timer crashed the engine; expiries and timed auctions wait until the next start")
-            role.checks.append(lambda: "timers are suspended after one crashed the engine")
+        if suspended := ", ".join(OWN_WORK.get(kind, "other work") for kind in sorted(sequencer.suspended_kinds)):
+            log.error("the engine's own work crashed it, and that kind waits until the next start", work=suspended)
+            role.checks.append(lambda: f"suspended after crashing the engine: {suspended}")
+        if sequencer.clock.steps:
+            self._log_clock_step()
         await role.listen(role.home.settings.engine.listen, lambda: _EngineLink(self))
         role.every(TIMER_S, self._on_timer)
         role.every(1, self._follow_zone)
@@ -136,10 +147,16 @@ class Engine:
 
     def _on_timer(self) -> None:
         if self.takes_commands:
-            self.sequencer.on_timer(time.time_ns())
+            now_ns = time.monotonic_ns()
+            if self.sequencer.follow_clock(now_ns, time.time_ns()):
+                self._log_clock_step()
+            self.sequencer.on_timer(now_ns)
         self.commit()
         self._after_timer()
         self._output.broadcast.on_timer(time.monotonic_ns())
+
+    def _log_clock_step(self) -> None:
+        log.warning("the host's clock jumped", seconds=round(int(self.sequencer.clock.last_step_ns) / 1e9, 3))
 
     def _follow_zone(self) -> None:
         self.sequencer.zone = _zone(self.role.home.settings.timezone)
@@ -150,6 +167,11 @@ class Engine:
         metrics.gauge("term", "The engine's term", lambda: self.ledger.position().term)
         metrics.gauge("open_orders", "Open orders in the venue", lambda: market.open_orders)
         metrics.counter("commands", "Commands executed", lambda: sequencer.executor.executed)
+        metrics.counter("clock_jumps", "Jumps of the host's clock by a second or more", lambda: sequencer.clock.steps)
+        metrics.gauge("deferred_books", "Books with matching left for later turns", lambda: len(market.backlog.books))
+        metrics.gauge(
+            "deferred_cancels", "Accounts with cancels left for later turns", lambda: len(market.backlog.cancels)
+        )
         metrics.counter("trades", "Trades made", lambda: market.trades)
         metrics.counter("journal_written_bytes", "Bytes appended to the journal", lambda: writer.written_bytes)
         metrics.counter("journal_inline_segments", "Segments made on the order path", lambda: writer.inline_segments)
@@ -178,7 +200,7 @@ class _EngineLink(PulsingLink):
             if not self._source:
                 self._greet(msgspec.json.decode(frame, type=Hello))
             elif frame:
-                self._engine.sequencer.submit(frame, time.time_ns())
+                self._engine.sequencer.submit(frame, time.monotonic_ns())
         except FencedError as error:
             if not self._engine.sequencer.stopped:
                 log.warning("source fenced", cause=str(error))
@@ -274,6 +296,7 @@ def how_to_start(role: Role, syncer: ThreadSyncer | None = None) -> startup.Star
         segment_bytes=settings.engine.segment_kb * 1024,
         grace_ns=settings.engine.grace_ms * 1_000_000,
         now_ns=time.time_ns(),
+        clock_offset_ns=time.time_ns() - time.monotonic_ns(),
         zone=_zone(settings.timezone),
         boot_id=host.boot_id(),
         random_below=secrets.randbelow,

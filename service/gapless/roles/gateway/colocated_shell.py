@@ -8,7 +8,7 @@ from gapless.engine.sequencer import Sequencer
 from gapless.entry.gateway import Gateway
 from gapless.ports.ouch.connection import Connection
 from gapless.roles.gateway.colocation import Colocation
-from gapless.roles.gateway.server import TIMER_S, Server
+from gapless.roles.gateway.server import Server
 from gapless.runtime.histogram import Histogram
 from gapless.runtime.role import Role
 from gapless.stream.broadcast import Broadcast
@@ -20,8 +20,6 @@ class ColocatedServer(Server):
         super().__init__(role, snapshot.load(snapshot.dump_venue(sequencer.ledger), partial=True))
         self.metrics.counter("stream_gaps", "Holes in the report stream; a colocated gateway has none", lambda: 0)
         self._pair = Colocation(self.core, sequencer, time.monotonic_ns, sync_times, broadcast.publish, self.send_soon)
-        self._follow_wall_clock()
-        role.every(TIMER_S, self._follow_wall_clock)
         self.release = self._pair.run
         self.after_timer = self._pair.publish_leftovers
 
@@ -33,6 +31,3 @@ class ColocatedServer(Server):
 
     def lone_reader(self) -> Callable[[Connection, bytes], None]:
         return self._pair.on_data
-
-    def _follow_wall_clock(self) -> None:
-        self._pair.wall_offset_ns = time.time_ns() - time.monotonic_ns()

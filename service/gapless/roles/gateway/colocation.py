@@ -35,7 +35,6 @@ class Colocation:
         self.publish = publish
         self.run_soon = run_soon
         self.sync_times = sync_times
-        self.wall_offset_ns: i64 = 0  # the time of day, less the clock
         self.unpublished: list[bytes] = []
         self.unpublished_bytes: i64 = 0
         self.publish_due_ns: i64 = 0
@@ -60,7 +59,7 @@ class Colocation:
         outbox = self.core.outbox
         batch = outbox.hand_over()
         if len(batch):
-            self.sequencer.submit(batch, now_ns + self.wall_offset_ns)
+            self.sequencer.submit(batch, now_ns)
         reports = self._commit()
         if len(reports):
             self.unpublished.append(reports)

@@ -5,24 +5,26 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, snapshot
 from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.ledger import InvariantError, Ledger, change_in
+from gapless.domain.limits import JOURNAL_VERSION
 from gapless.engine.executor import Executor
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
 from gapless_protocol import codes, mold
-from gapless_protocol.codecs.mold import BLOCK_SIZE
 
 
 @final
 class Checker(Visitor):
-    """Raises InvariantError. With an executor, on a ledger of its own, it matches the stored commands again."""
+    """Raises InvariantError. With `rematch` it matches this release's commands again, on a ledger of its own."""
 
-    def __init__(self, ledger: Ledger, executor: Executor | None) -> None:
+    def __init__(self, ledger: Ledger, rematch: bool) -> None:
         super().__init__(ledger)
-        self.executor = executor
+        self.rematch = rematch
+        self.executor: Executor | None = None
+        self.older_commands: i64 = 0  # run under the rules of an earlier release, so not matched again
         self.seq = ledger.seq  # of the report being checked
         self.commands: i64 = 0
         self.trades: i64 = 0
@@ -39,6 +41,11 @@ class Checker(Visitor):
         end, count = mold.fit_blocks(data, record.reports_at, size, size)
         if end != size or count != record.last_seq - record.first_seq + 1:
             raise InvariantError("its record does not hold the reports that it announces")
+        commands_before = self.commands
+        if self.ledger.version != JOURNAL_VERSION and not _starts_current_term(record):
+            self.executor = None
+        elif self.rematch and self.executor is None:
+            self.executor = Executor(snapshot.load(snapshot.dump(self.ledger)))
         at = record.reports_at
         while at < size:
             self.on_report(record, at)
@@ -47,6 +54,8 @@ class Checker(Visitor):
         executor = self.executor
         if executor is not None:
             self._compare(record, executor.execute(record.commands(), record.time_ns(), record.zone()))
+        elif self.rematch:
+            self.older_commands += self.commands - commands_before
 
     def on_report(self, record: Record, at: i64) -> None:
         data = record.data
@@ -75,7 +84,7 @@ class Checker(Visitor):
 
     def _check_numbers(self, data: bytes, at: i64) -> None:
         ledger = self.ledger
-        if reports.header_time(data, at) < ledger.time_ns:
+        if reports.header_time(data, at) < ledger.time_ns and not _steps_clock(data, at):
             raise InvariantError("its time is before that of the last report")
         number = reports.header_source(data, at)
         if number:
@@ -159,30 +168,31 @@ class Checker(Visitor):
         stored = record.reports()
         if again == stored:
             return
-        last_seq = self.seq
         self.seq = record.first_seq
         at: i64 = 0
         again_at: i64 = 0
         while at < len(stored) and again_at < len(again):
             end = mold.block_end(stored, at)
             again_end = mold.block_end(again, again_at)
-            if not _mean_the_same(stored[at:end], again[again_at:again_end]):
+            if stored[at:end] != again[again_at:again_end]:
                 break
             at = end
             again_at = again_end
             self.seq += 1
-        if at < len(stored) or again_at < len(again):
-            raise InvariantError("matching its command again gives a different report")
-        self.seq = last_seq
+        raise InvariantError("matching its command again gives a different report")
 
 
-def _mean_the_same(stored: bytes, again: bytes) -> bool:
-    """A change from an earlier release lacks the fields that were added since."""
-    if stored == again or reports.header_kind(stored, 0) != kinds.CHANGED:
-        return stored == again
-    json_at = reports.HEADER_SIZE + reports.header_legs(stored, 0) * reports.LEG_SIZE
-    same_head = stored[BLOCK_SIZE:json_at] == again[BLOCK_SIZE:json_at]
-    return same_head and change_in(stored, 0) == change_in(again, 0)
+def _change_at(data: bytes, at: i64) -> changes.Change | None:
+    return change_in(data, at) if at < len(data) and reports.header_kind(data, at) == kinds.CHANGED else None
+
+
+def _starts_current_term(record: Record) -> bool:
+    change = _change_at(record.data, record.reports_at)
+    return isinstance(change, changes.TermStarted) and change.version == JOURNAL_VERSION
+
+
+def _steps_clock(data: bytes, at: i64) -> bool:
+    return isinstance(_change_at(data, at), changes.ClockStepped)
 
 
 def order_refs(data: bytes, at: i64) -> tuple[i64, i64]:

@@ -7,7 +7,7 @@ from xxhash import xxh3_128_digest
 
 from gapless.domain import snapshot
 from gapless.domain.ledger import InvariantError, Ledger
-from gapless.engine.executor import Executor, FencedError
+from gapless.engine.executor import FencedError
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, storage
 from gapless.journal.scan import Progress, Scan, quietly
@@ -33,6 +33,7 @@ class Findings(NamedTuple):
     open_orders: int
     checkpoints: int  # that equal the fold
     damaged_checkpoints: list[str]
+    older_commands: int  # that could not be matched again, because an earlier release ran them
 
 
 def audit(disk: Disk, rematch: bool = False, progress: Progress = quietly) -> Findings:
@@ -48,7 +49,7 @@ def audit(disk: Disk, rematch: bool = False, progress: Progress = quietly) -> Fi
         if first_seq <= seq <= last_seq
         for checkpoint in checkpoints.each(disk, [(seq, name)], damaged.append)
     ]
-    checker = Checker(ledger, Executor(snapshot.load(snapshot.dump(ledger))) if rematch else None)
+    checker = Checker(ledger, rematch)
     with contextlib.closing(Scan(disk, ledger.seq, progress)) as scan:
         try:
             for seq, name, digest in stops:
@@ -63,7 +64,9 @@ def audit(disk: Disk, rematch: bool = False, progress: Progress = quietly) -> Fi
                 f" ({disk.path(files.name(record.segment, files.SEGMENT))}, offset {record.offset})" if record else ""
             )
             raise AuditError(f"report {checker.seq}{where} is wrong: {error}") from error
-    return Findings(ledger, first_seq, checker.commands, checker.trades, open_orders, len(stops), damaged)
+    return Findings(
+        ledger, first_seq, checker.commands, checker.trades, open_orders, len(stops), damaged, checker.older_commands
+    )
 
 
 def _digest(ledger: Ledger) -> bytes:

@@ -45,6 +45,8 @@ def _event(report: bytes, words: Words) -> str:
     order = f"order {reports.moved_order_id(report, 0)}"
     if reports.moved_place(report, 0) == kinds.TAKING:
         return f"triggered, as {order}"
+    if reports.moved_place(report, 0) == kinds.WAITING:
+        return f"waits for its stop price, as {order}"
     sizes = f"{reports.moved_open(report, 0)} open, {reports.moved_shown(report, 0)} shown"
     return f"{'refilled' if kind == kinds.REFILLED else 'rests'} as {order}; {sizes}"
 

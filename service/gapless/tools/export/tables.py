@@ -146,7 +146,7 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
                 order.shown,
                 words.price(order.options.stop_price) if order.options.stop_price else "",
                 PLACES[order.place],
-                words.time(order.expires_ns) if order.expires_ns else until,
+                words.time(order.expires_ns + words.ledger.clock_steps_ns) if order.expires_ns else until,
                 out.text(words.ledger.asset(asset).spec.name),
                 words.amount(asset, order.hold()),
             )

@@ -17,7 +17,12 @@ SIDES: Final[dict[int, str]] = {
     codes.SELL_SHORT: "sell-short",
     codes.SELL_SHORT_EXEMPT: "sell-short-exempt",
 }
-PLACES: Final[dict[int, str]] = {kinds.RESTING: "resting", kinds.TAKING: "taking", kinds.WAITING: "waiting"}
+PLACES: Final[dict[int, str]] = {
+    kinds.RESTING: "resting",
+    kinds.TAKING: "taking",
+    kinds.WAITING: "waiting",
+    kinds.QUEUED: "queued",
+}
 CANCEL_REASONS: Final[dict[int, str]] = {
     codes.CANCELED_BY_USER: "by its owner",
     codes.CANCELED_IMMEDIATE: "as immediate-or-cancel",

@@ -1,0 +1,22 @@
+"""An account's limit on the value of one order."""
+
+from mypy_extensions import i64
+
+from gapless.domain.account import Account
+from gapless.domain.instrument import Instrument
+from gapless.domain.ledger import Ledger
+
+
+def exceeds_value_limit(ledger: Ledger, account: Account, instrument: Instrument, price: i64, quantity: i64) -> bool:
+    spec = account.spec
+    # Python's integers, because these products can pass 64 bits.
+    value = int(instrument.lot_value(price)) * int(quantity)
+    for asset, amount in spec.max_values:
+        if asset == instrument.quote:
+            return value > amount
+    if spec.max_value == 0:
+        return False
+    # An amount that names no asset says nothing about a second quote asset, so no order in that one is safe.
+    if instrument.quote != (spec.max_value_asset or ledger.instrument(1).quote):
+        return True
+    return value * 10_000 > spec.max_value * int(instrument.quote_unit)
