@@ -8,6 +8,7 @@ spec:
   template:
     metadata: {labels: {role: engine}}
     spec:
+      terminationGracePeriodSeconds: 86400 # how long the hook below may wait
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -15,6 +16,20 @@ spec:
       containers:
         - name: main
           args: [engine, /data]
+          # A rolling update of parallel pods deletes the last pod whether or not the other is ready.
+          # So a leader that has no standby in sync goes on serving until it has one to hand over to.
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  - python3
+                  - -c
+                  - |
+                    import os, time, urllib.request
+                    url = f"http://{os.environ['GAPLESS_ENGINE__METRICS']}/metrics"
+                    alone = {"gapless_cluster_leader 1.0", "gapless_cluster_in_sync 0.0"}
+                    while alone <= set(urllib.request.urlopen(url, timeout=30).read().decode().splitlines()):
+                        time.sleep(1)
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: GAPLESS_CLUSTER__LISTEN, value: "$(POD).engine:17009"}

@@ -16,25 +16,37 @@ spec:
         - name: main
           image: quay.io/coreos/etcd:v3.5.21
           command: [etcd]
-          readinessProbe: {httpGet: {path: /health, port: client}, periodSeconds: 5, timeoutSeconds: 3}
+          readinessProbe: {httpGet: {path: /health, port: health}, periodSeconds: 5, timeoutSeconds: 3}
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: ETCD_NAME, value: "$(POD)"}
             - {name: ETCD_DATA_DIR, value: "/data/etcd"}
-            - {name: ETCD_LISTEN_CLIENT_URLS, value: "http://0.0.0.0:2379"}
-            - {name: ETCD_LISTEN_PEER_URLS, value: "http://0.0.0.0:2380"}
-            - {name: ETCD_ADVERTISE_CLIENT_URLS, value: "http://$(POD).etcd:2379"}
-            - {name: ETCD_INITIAL_ADVERTISE_PEER_URLS, value: "http://$(POD).etcd:2380"}
+            - {name: ETCD_LISTEN_CLIENT_URLS, value: "https://0.0.0.0:2379"}
+            - {name: ETCD_LISTEN_PEER_URLS, value: "https://0.0.0.0:2380"}
+            - {name: ETCD_ADVERTISE_CLIENT_URLS, value: "https://$(POD).etcd:2379"}
+            - {name: ETCD_INITIAL_ADVERTISE_PEER_URLS, value: "https://$(POD).etcd:2380"}
             - name: ETCD_INITIAL_CLUSTER
-              value: etcd-0=http://etcd-0.etcd:2380,etcd-1=http://etcd-1.etcd:2380,etcd-2=http://etcd-2.etcd:2380
+              value: etcd-0=https://etcd-0.etcd:2380,etcd-1=https://etcd-1.etcd:2380,etcd-2=https://etcd-2.etcd:2380
             - {name: ETCD_HEARTBEAT_INTERVAL, value: "50"}
             - {name: ETCD_ELECTION_TIMEOUT, value: "500"}
             - {name: ETCD_PRE_VOTE, value: "true"}
             - {name: ETCD_AUTO_COMPACTION_RETENTION, value: "1h"}
+            - {name: ETCD_LISTEN_METRICS_URLS, value: "http://0.0.0.0:2381"}
+            - {name: ETCD_CERT_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_KEY_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_TRUSTED_CA_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_CLIENT_CERT_AUTH, value: "true"}
+            - {name: ETCD_PEER_CERT_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_PEER_KEY_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_PEER_TRUSTED_CA_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_PEER_CLIENT_CERT_AUTH, value: "true"}
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
+            - {name: health, containerPort: 2381}
           resources: {requests: {cpu: 100m, memory: 128Mi}}
+          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
+      volumes: [{name: tls, secret: {secretName: etcd, defaultMode: 288}}] # 0440
   volumeClaimTemplates:
     - metadata: {name: data}
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}

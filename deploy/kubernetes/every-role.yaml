@@ -14,7 +14,8 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          # A standby is ready once it is in sync, so a rolling update never takes the only whole journal.
+            terminationGracePeriodSeconds: 30
+          # A standby is ready once it is in sync, so a drain never takes the only whole journal.
           # A failover is over before a gateway has failed three times.
           readinessProbe:
             httpGet: {path: /ready, port: metrics}
@@ -23,7 +24,9 @@ spec:
             failureThreshold: 3
           volumeMounts:
             - {name: shared, mountPath: /shared, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: shared, secret: {secretName: gapless, defaultMode: 288}} # 0440
+        - {name: tls, secret: {secretName: etcd, defaultMode: 288}}
         - {name: tmp, emptyDir: {}}

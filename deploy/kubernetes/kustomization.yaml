@@ -1,4 +1,4 @@
-# The redundant exchange. It needs the Secret `gapless`, which you make: see docs/deploy.md.
+# The redundant exchange. It needs the Secrets `gapless` and `etcd`, which you make: see docs/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: gapless
@@ -13,7 +13,9 @@ configMapGenerator:
     literals:
       - GAPLESS_TOPOLOGY=split
       - GAPLESS_ACK=standby
-      - GAPLESS_CLUSTER__ETCD=http://etcd-0.etcd:2379,http://etcd-1.etcd:2379,http://etcd-2.etcd:2379
+      - GAPLESS_CLUSTER__ETCD=https://etcd-0.etcd:2379,https://etcd-1.etcd:2379,https://etcd-2.etcd:2379
+      - GAPLESS_CLUSTER__ETCD_CA=/tls/etcd.pem
+      - GAPLESS_CLUSTER__ETCD_CERTIFICATE=/tls/etcd.pem
       - GAPLESS_STREAM__MODE=unicast
       - GAPLESS_ENGINE__METRICS=engine-0.engine:17003
       - GAPLESS_ARCHIVER__METRICS=engine-0.engine:17004

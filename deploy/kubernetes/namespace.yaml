@@ -4,7 +4,7 @@ metadata:
   name: gapless
   labels: {pod-security.kubernetes.io/enforce: restricted, pod-security.kubernetes.io/warn: restricted}
 ---
-# etcd asks for no password, and internal links are not encrypted. Add your Prometheus and your operators here.
+# Only the public ports are open to other namespaces. Add your Prometheus and your operators here.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: inside}

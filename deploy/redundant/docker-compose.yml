@@ -19,29 +19,40 @@ x-etcd: &etcd
   <<: *container
   image: ${ETCD_IMAGE:-quay.io/coreos/etcd:v3.5.21}
   entrypoint: [etcd]
+  depends_on: {certificate: {condition: service_completed_successfully}}
   networks: [inside]
 
 x-etcd-settings: &etcd-settings
   ETCD_DATA_DIR: /etcd/data
-  ETCD_LISTEN_CLIENT_URLS: http://0.0.0.0:2379
-  ETCD_LISTEN_PEER_URLS: http://0.0.0.0:2380
-  ETCD_INITIAL_CLUSTER: a=http://etcd-a:2380,b=http://etcd-b:2380,c=http://etcd-c:2380
+  ETCD_LISTEN_CLIENT_URLS: https://0.0.0.0:2379
+  ETCD_LISTEN_PEER_URLS: https://0.0.0.0:2380
+  ETCD_INITIAL_CLUSTER: a=https://etcd-a:2380,b=https://etcd-b:2380,c=https://etcd-c:2380
   ETCD_HEARTBEAT_INTERVAL: "50"
   ETCD_ELECTION_TIMEOUT: "500"
   ETCD_PRE_VOTE: "true"
   ETCD_AUTO_COMPACTION_RETENTION: 1h
+  ETCD_CERT_FILE: /tls/etcd.pem
+  ETCD_KEY_FILE: /tls/etcd.pem
+  ETCD_TRUSTED_CA_FILE: /tls/etcd.pem
+  ETCD_CLIENT_CERT_AUTH: "true"
+  ETCD_PEER_CERT_FILE: /tls/etcd.pem
+  ETCD_PEER_KEY_FILE: /tls/etcd.pem
+  ETCD_PEER_TRUSTED_CA_FILE: /tls/etcd.pem
+  ETCD_PEER_CLIENT_CERT_AUTH: "true"
 
 x-role: &role
   <<: *container
   image: ${GAPLESS_IMAGE:-gapless}
-  depends_on: {init: {condition: service_completed_successfully}}
+  depends_on: {certificate: {condition: service_completed_successfully}}
 
 # A name that ends in -inside is a container's address on the internal network.
 # Each engine and gateway names itself below. The others find the leader in etcd.
 x-settings: &settings
   GAPLESS_TOPOLOGY: split
   GAPLESS_ACK: standby
-  GAPLESS_CLUSTER__ETCD: http://etcd-a:2379,http://etcd-b:2379,http://etcd-c:2379
+  GAPLESS_CLUSTER__ETCD: https://etcd-a:2379,https://etcd-b:2379,https://etcd-c:2379
+  GAPLESS_CLUSTER__ETCD_CA: /tls/etcd.pem
+  GAPLESS_CLUSTER__ETCD_CERTIFICATE: /tls/etcd.pem
   GAPLESS_STREAM__MODE: unicast
   GAPLESS_ENGINE__METRICS: engine-a-inside:17003
   GAPLESS_ARCHIVER__METRICS: engine-a-inside:17004
@@ -76,32 +87,42 @@ services:
     volumes: ["shared:/data"]
     networks: [inside]
 
+  # etcd answers only those who mount this volume. Its members run as another user, so all who mount it may read it.
+  certificate:
+    <<: *role
+    depends_on: {init: {condition: service_completed_successfully}}
+    restart: "no"
+    entrypoint: [sh, -c, "sh /certificate.sh /data etcd-a etcd-b etcd-c && chmod -R a+rX /data"]
+    healthcheck: {disable: true}
+    volumes: ["../etcd-certificate.sh:/certificate.sh:ro", "tls:/data"]
+    networks: [inside]
+
   etcd-a:
     <<: *etcd
     environment:
       <<: *etcd-settings
       ETCD_NAME: a
-      ETCD_ADVERTISE_CLIENT_URLS: http://etcd-a:2379
-      ETCD_INITIAL_ADVERTISE_PEER_URLS: http://etcd-a:2380
-    volumes: ["etcd-a:/etcd"]
+      ETCD_ADVERTISE_CLIENT_URLS: https://etcd-a:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: https://etcd-a:2380
+    volumes: ["tls:/tls:ro", "etcd-a:/etcd"]
 
   etcd-b:
     <<: *etcd
     environment:
       <<: *etcd-settings
       ETCD_NAME: b
-      ETCD_ADVERTISE_CLIENT_URLS: http://etcd-b:2379
-      ETCD_INITIAL_ADVERTISE_PEER_URLS: http://etcd-b:2380
-    volumes: ["etcd-b:/etcd"]
+      ETCD_ADVERTISE_CLIENT_URLS: https://etcd-b:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: https://etcd-b:2380
+    volumes: ["tls:/tls:ro", "etcd-b:/etcd"]
 
   etcd-c:
     <<: *etcd
     environment:
       <<: *etcd-settings
       ETCD_NAME: c
-      ETCD_ADVERTISE_CLIENT_URLS: http://etcd-c:2379
-      ETCD_INITIAL_ADVERTISE_PEER_URLS: http://etcd-c:2380
-    volumes: ["etcd-c:/etcd"]
+      ETCD_ADVERTISE_CLIENT_URLS: https://etcd-c:2379
+      ETCD_INITIAL_ADVERTISE_PEER_URLS: https://etcd-c:2380
+    volumes: ["tls:/tls:ro", "etcd-c:/etcd"]
 
   engine-a:
     <<: *role
@@ -115,7 +136,7 @@ services:
       GAPLESS_ARCHIVER__METRICS: engine-a-inside:17004
       GAPLESS_ADMIN__LISTEN: engine-a-inside:17005
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, engine, archiver]}
-    volumes: ["shared:/shared:ro", "engine-a:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "engine-a:/data"]
     networks: {inside: {aliases: [engine-a-inside]}, edge: {}}
     ports: ["127.0.0.1:17005:17005"]
 
@@ -131,7 +152,7 @@ services:
       GAPLESS_ARCHIVER__METRICS: engine-b-inside:17004
       GAPLESS_ADMIN__LISTEN: engine-b-inside:17005
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, engine, archiver]}
-    volumes: ["shared:/shared:ro", "engine-b:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "engine-b:/data"]
     networks: {inside: {aliases: [engine-b-inside]}, edge: {}}
     ports: ["127.0.0.1:18005:17005"]
 
@@ -143,7 +164,7 @@ services:
       GAPLESS_ACCOUNTS__LISTEN: accounts-a:17007
       GAPLESS_ACCOUNTS__METRICS: accounts-a:17008
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, accounts]}
-    volumes: ["shared:/shared:ro", "accounts-a:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "accounts-a:/data"]
     networks: [inside]
 
   accounts-b:
@@ -154,7 +175,7 @@ services:
       GAPLESS_ACCOUNTS__LISTEN: accounts-b:17007
       GAPLESS_ACCOUNTS__METRICS: accounts-b:17008
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, accounts]}
-    volumes: ["shared:/shared:ro", "accounts-b:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "accounts-b:/data"]
     networks: [inside]
 
   gateway-a:
@@ -165,7 +186,7 @@ services:
       GAPLESS_GATEWAY__CONTROL: gateway-a-inside:17006
       GAPLESS_GATEWAY__METRICS: gateway-a-inside:17001
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, gateway]}
-    volumes: ["shared:/shared:ro", "gateway-a:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "gateway-a:/data"]
     networks: {inside: {aliases: [gateway-a-inside]}, edge: {}}
     ports: ["127.0.0.1:17000:17000"]
 
@@ -177,7 +198,7 @@ services:
       GAPLESS_GATEWAY__CONTROL: gateway-b-inside:17006
       GAPLESS_GATEWAY__METRICS: gateway-b-inside:17001
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, gateway]}
-    volumes: ["shared:/shared:ro", "gateway-b:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "gateway-b:/data"]
     networks: {inside: {aliases: [gateway-b-inside]}, edge: {}}
     ports: ["127.0.0.1:18000:17000"]
 
@@ -186,7 +207,7 @@ services:
     command: [feed, /data]
     environment: *settings
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, feed]}
-    volumes: ["shared:/shared:ro", "feed:/data"]
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "feed:/data"]
     networks: {inside: {aliases: [feed-inside]}, edge: {}}
     ports: ["127.0.0.1:17014:17014", "127.0.0.1:17015:17015", "127.0.0.1:17016:17016"]
 
@@ -217,6 +238,7 @@ networks:
 
 volumes:
   shared: {}
+  tls: {}
   etcd-a: {}
   etcd-b: {}
   etcd-c: {}

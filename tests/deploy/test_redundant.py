@@ -42,7 +42,8 @@ def check_hosts(directory, hosts):
         if role == "etcd":
             peers = dict(peer.split("=") for peer in environment["ETCD_INITIAL_CLUSTER"].split(","))
             assert peers[environment["ETCD_NAME"]] == environment["ETCD_INITIAL_ADVERTISE_PEER_URLS"]
-            assert peers[environment["ETCD_NAME"]] == f"http://{name}:2380"
+            assert peers[environment["ETCD_NAME"]] == f"https://{name}:2380"
+            assert environment["ETCD_CLIENT_CERT_AUTH"] == environment["ETCD_PEER_CLIENT_CERT_AUTH"] == "true"
             continue
         settings = loaded[name] = home.Home(directory, environment).settings
         assert (settings.ack, settings.stream.mode, settings.sandbox) == ("standby", "unicast", False)
