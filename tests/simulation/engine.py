@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 from gapless.engine import startup
-from gapless.engine.executor import FencedError
+from gapless.engine.command_receiver import CommandReceiver
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, storage, upkeep
 from gapless.roles.archiver.history import History
 from gapless.roles.archiver.service import Archive
 from gapless.stream import names
+from gapless.stream.command_sender import CommandSender
 from gapless.stream.publisher import Publisher
 from tests.simulation.disk import CrashError
 from tests.simulation.witness import split
@@ -140,9 +141,6 @@ class Engine(DiskUser):
         for end in self.command_ends:
             end.close()
 
-    def submit(self, batch):
-        self.sequencer.submit(batch, self.world.wall_ns())
-
     def commit(self):
         self._commit_scheduled = False
         self.release()
@@ -164,32 +162,17 @@ class Engine(DiskUser):
         self._broadcast(self.publisher.publish(reports, last_seq, self.world.now_ns))
 
     def accept(self, end):
-        def greet(hello):
-            source, position = hello
-            if self.sequencer.is_superseded(position):
-                end.close()
-                return
-            self.sequencer.greet(source, position)
-            end.on_data = fencing(take)
-            end.on_lost = lambda: self.sequencer.link_closed(source)
+        receiver = CommandReceiver(self.sequencer)
 
-        def take(batch):
-            self.submit(batch)
-            if not self._commit_scheduled:
+        def on_frame(frame):
+            if not receiver.take(frame, self.world.wall_ns()):
+                end.write(receiver.last_frame)
+                end.close()
+            elif not self._commit_scheduled:
                 self._commit_scheduled = True
                 self.after(self.world.span_ns(0, 1), self.commit)
 
-        def fencing(handle):
-            def on_frame(frame):
-                try:
-                    handle(frame)
-                except FencedError as error:
-                    end.write(str(error))
-                    end.close()
-
-            return on_frame
-
-        end.on_data = fencing(greet)
+        end.on_data, end.on_lost = on_frame, receiver.on_closed
         self.command_ends.append(end)
         if not self.takes_commands:
             end.close()
@@ -243,15 +226,11 @@ class CommandLink:
     def __init__(self, role, outbox, position, on_fenced):
         self.role = role
         self.outbox = outbox
-        self.position = position
+        self.sender = CommandSender(outbox, position)
+        self.flush = self.sender.flush
         self.on_fenced = on_fenced
         self.end = None
         self._connect()
-
-    def flush(self):
-        batch = self.outbox.take()
-        if batch and self.end and not self.end.closing:
-            self.end.write(batch)
 
     def _connect(self):
         engine = self.role.venue.engine
@@ -260,17 +239,17 @@ class CommandLink:
             return
         self.end, far = Pipe(self.role, engine).ends
         engine.accept(far)
-        self.end.on_data, self.end.on_lost = self._fenced, self._reconnect
-        self.end.write((self.outbox.source, self.position()))
-        for batch in self.outbox.batches_to_resend():
-            self.role.world.reached["batch sent again"] += 1
-            self.end.write(batch)
+        self.end.on_data, self.end.on_lost = self._on_frame, self._reconnect
+        self.role.world.reached["batch sent again"] += len(self.outbox.batches_to_resend())
+        self.sender.on_open(lambda frame: self.end.closing or self.end.write(frame))
 
     def _reconnect(self):
         self.role.after(self.role.world.span_ns(5, 25), self._connect)
 
-    def _fenced(self, cause):
-        self.role.world.note("source fenced", cause)
+    def _on_frame(self, frame):
+        if not self.sender.is_fenced_by(frame):
+            return
+        self.role.world.note("source fenced", self.sender.fenced)
         self.end.on_lost = lambda: None
         self.end.close()
         self.on_fenced()

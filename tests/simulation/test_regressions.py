@@ -1,12 +1,16 @@
 """What seeds have found, each reduced to the steps that matter, so that it outlives changes to the simulator."""
 
+import pytest
+
+from gapless.cluster.trust import Trust
 from gapless.engine.replication import replicator
 from gapless.journal import run_state
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import LEASE_NS
 from tests.simulation.failover import Cluster
+from tests.simulation.node import Node
 from tests.simulation.venue import Venue
-from tests.simulation.world import MS, World
+from tests.simulation.world import MS, ViolationError, World
 
 
 def trading_venue(**plan):
@@ -68,6 +72,39 @@ def test_a_restored_journal_is_not_elected_while_the_other_engine_may_have_more(
     world.run_for(800 * MS)
     assert (cluster.leader.name, cluster.leader.leadership.recorded) == (whole.name, restored.name)
     assert cluster.leader.replica.ledger.venue.mode == "open"
+
+
+def restore_etcd_and_lose_the_leader():
+    world = World(0)
+    cluster = Cluster(world, 2)
+    cluster.may_go_alone = True
+    leader = eventually_led(cluster)
+    standby = cluster.hosts[leader.leadership.recorded]
+    cluster.store.take_snapshot()
+    snapshot = cluster.store.snapshots[-1]
+    cluster.restart_share = 0
+    standby.node.kill()
+    world.run_for(200 * MS)
+    cluster.store.snapshots = [snapshot]
+    cluster.store.restore()
+    leader.kill()
+    standby.node = Node(standby)
+    standby.node.run(standby.node.start)
+    world.run_for(1_000 * MS)
+    return cluster, leader
+
+
+def test_a_restored_etcd_elects_no_engine_that_is_behind():
+    cluster, leader = restore_etcd_and_lose_the_leader()
+    assert cluster.leader is leader
+    cluster.relent()
+    cluster.check_journals()
+
+
+def test_the_simulator_catches_an_engine_that_trusts_a_restored_etcd(monkeypatch):
+    monkeypatch.setattr(Trust, "is_in_doubt", lambda trust: False)
+    with pytest.raises(ViolationError, match="the leader has all that was released"):
+        restore_etcd_and_lose_the_leader()
 
 
 def test_a_hand_over_drops_nothing_and_waits_for_no_lease():

@@ -1,17 +1,16 @@
-"""A source's link to the engine. After each reconnect it sends again whatever has no answer yet."""
+"""Keeps a source connected to the engine."""
 
 import asyncio
 import time
 from collections.abc import Callable
-
-import msgspec
-from msgspec import Struct
 
 from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.domain.states import Position
 from gapless.rpc.link import Link
 from gapless.runtime.log import log
+from gapless.stream.command_sender import CommandSender
+from gapless.stream.command_sender import Hello as Hello
 from gapless.stream.outbox import Outbox
 
 ENGINE = "engine"
@@ -20,13 +19,6 @@ CONNECT_TIMEOUT_S = 2.0
 QUIET_START_S = 5.0
 PULSE_S = 0.5
 SILENT_PULSES = 10
-
-
-class Hello(Struct):
-    """The first frame. Batches follow it; an empty frame is a heartbeat; the engine's only other word fences."""
-
-    source: int
-    position: Position
 
 
 class PulsingLink(Link):
@@ -46,21 +38,18 @@ class PulsingLink(Link):
 
 
 class _SourceLink(PulsingLink):
-    def __init__(self, secret: bytes, opening_frames: Callable[[], list[bytes]]) -> None:
+    def __init__(self, secret: bytes, sender: CommandSender) -> None:
         super().__init__(secret, is_server=False)
-        self.fenced = ""
-        self._opening_frames = opening_frames
+        self._sender = sender
 
     def on_open(self) -> None:
-        for frame in self._opening_frames():
-            self.send(frame)
+        self._sender.on_open(self.send)
         self.pulse()
 
     def on_frame(self, frame: bytes) -> None:
         self.silent_pulses = 0
-        if frame:
-            self.fenced = frame.decode()
-            self.close(self.fenced)
+        if self._sender.is_fenced_by(frame):
+            self.close(self._sender.fenced)
 
 
 class CommandLink:
@@ -72,8 +61,8 @@ class CommandLink:
         on_linked: Callable[[], object] = lambda: None,
     ) -> None:
         self._home = home
-        self._outbox = outbox
-        self._position = position
+        self._sender = CommandSender(outbox, position)
+        self.flush = self._sender.flush
         self._on_linked = on_linked
         self._link: _SourceLink | None = None
         self._connecting: asyncio.Timeout | None = None
@@ -82,11 +71,6 @@ class CommandLink:
     def why_not_ready(self) -> str:
         is_open = self._link is not None and self._link.is_open
         return "" if is_open else f"no link to the engine at {self._home.whereabouts.engine}"
-
-    def flush(self) -> None:
-        batch = self._outbox.take()
-        if batch and self._link is not None and self._link.is_open:
-            self._link.send(batch)
 
     async def run(self) -> str:
         """Keeps the link up until the engine fences this source, and returns its reason."""
@@ -107,15 +91,15 @@ class CommandLink:
                 self._connecting = None
                 self._on_linked()
                 cause = await link.closed
-                if link.fenced:
-                    return link.fenced
+                if self._sender.fenced:
+                    return self._sender.fenced
                 log.warning("engine link lost", cause=cause)
             self._home.whereabouts.on_doubt()
             await asyncio.sleep(RECONNECT_S)
 
     def _new_link(self) -> _SourceLink:
-        # Known to `flush` from the start: the link can open before the task that connects it runs again.
-        self._link = _SourceLink(self._home.secret, self._opening_frames)
+        # Known from the start: the link can open before the task that connects it runs again.
+        self._link = _SourceLink(self._home.secret, self._sender)
         return self._link
 
     def _on_move(self) -> None:
@@ -123,6 +107,3 @@ class CommandLink:
             self._connecting.reschedule(0)
         elif self._link is not None and self._link.is_open:
             self._link.transport.abort()
-
-    def _opening_frames(self) -> list[bytes]:
-        return [msgspec.json.encode(Hello(self._outbox.source, self._position())), *self._outbox.batches_to_resend()]
