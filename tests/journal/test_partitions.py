@@ -7,7 +7,7 @@ import pytest
 from gapless.config.home import Home
 from gapless.domain import changes
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, read_only, storage
+from gapless.journal import backup_manifest, read_only, storage
 from gapless.journal.disk import Directory, locked
 from gapless.tools import backup, consistent_cut
 from tests.feed.venue import BUY, PRICE
@@ -102,7 +102,7 @@ def test_an_interrupted_backup_starts_as_the_last_whole_one_or_goes_on(pair, tmp
 
     shutil.copytree(copy, tmp_path / "restored")
     for home, last_seq in zip(Home(tmp_path / "restored").each_partition(), whole, strict=True):
-        backup_ends.trim(home, Directory(home.journal))
+        backup_manifest.trim(home, Directory(home.journal))
         assert audited(home.data).ledger.seq == last_seq
 
     flip(damaged, 9_000)

@@ -7,6 +7,7 @@ import pytest
 
 from gapless.journal import continuity
 from gapless.rpc.accounts import SetPasswords
+from tests.exchange import eventually
 from tests.journal.venue import contents
 from tests.recovery.released import STORE
 from tests.system.flow import call_accounts
@@ -71,7 +72,7 @@ def test_an_older_journal_starts_only_frozen_and_on_request(make_exchange, tmp_p
     assert exchange.cli("audit").returncode == 0
 
 
-def test_with_a_volume_for_each_role_an_empty_engine_gets_no_logins(make_exchange, tmp_path):
+def test_with_a_volume_for_each_role_an_empty_engine_is_frozen(make_exchange, tmp_path):
     exchange, engine_volume = make_exchange(), tmp_path / "engine"
     shutil.copytree(exchange.path, engine_volume)
     shutil.copytree(exchange.path, tmp_path / "empty")
@@ -90,6 +91,8 @@ def test_with_a_volume_for_each_role_an_empty_engine_gets_no_logins(make_exchang
     assert exchange.processes["accounts"].wait(60) == 1
     assert_refused(exchange, "journal is a new one", "accounts")
     assert exchange.cli("health", "accounts").returncode == 1
+    eventually(lambda: exchange.api("GET", "/v1/venue")["withdrawals"] is False)
+    assert exchange.api("GET", "/v1/venue")["mode"] == "halted"
     exchange.down()
     start_engine(engine_volume)
     exchange.spawn("accounts")
@@ -119,7 +122,7 @@ def test_a_replaced_password_never_works_again(exchange, tmp_path, database):
 def test_a_password_left_by_a_failed_add_does_not_open_a_later_account(exchange):
     call_accounts(exchange, SetPasswords(plain={"alice": "left", "bob": "left"}, hashed={}))
     exchange.api("POST", "/v1/accounts", {"name": "Alice"})
-    exchange.api("POST", "/v1/load?batch=one", b"name,USD\nbob,5\n")
+    exchange.api("POST", "/v1/load?batch=one&create_accounts=true", b"name,USD\nbob,5\n")
     for name in ("alice", "bob"):
         with pytest.raises(LoginRejectedError, match="wrong user name or password"):
             exchange.login(name, "left")

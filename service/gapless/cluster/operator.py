@@ -18,7 +18,7 @@ from gapless.config.home import Home
 from gapless.domain.ledger import Ledger
 from gapless.engine.replication import messages, records
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, recovery, run_state
+from gapless.journal import backup_manifest, recovery, run_state
 from gapless.journal.disk import Directory
 
 PATIENCE_S = 15.0
@@ -97,7 +97,7 @@ async def promote(home: Home, accept_loss: bool) -> str:
     async with _etcd(home) as etcd:
         disk = Directory(home.journal)
         disk.lock("engine", 0)
-        backup_ends.trim(home, disk)
+        backup_manifest.trim(home, disk)
         ledger = recovery.recover_replicated(disk, lambda event, file: None)
         leader, in_sync = await etcd.read(records.LEADER, records.IN_SYNC)
         state = records.decode(leader.value, in_sync.value)

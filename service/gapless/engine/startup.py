@@ -16,6 +16,7 @@ from gapless.stream import names
 
 FEE_ACCOUNT_NAME = "FEES"
 UNSYNCED_NUMBERS = 1_000_000  # more than the engine uses between two syncs
+FREEZE = changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore")
 SPREADSHEET_LIMIT = 10**15  # they keep 15 digits
 
 
@@ -48,6 +49,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     _review_crashes(state, ledger, writer.marks)
     sequencer = Sequencer(ledger, writer, state, Clock(how.clock_offset_ns), how.grace_ns, how.syncer)
     sequencer.zone = how.zone
+    writer.marks[storage.CONTRADICTED] = 0
     last = ledger.position()
     if how.partitions < ledger.partitions:
         raise Refusal(f"the journal has {ledger.partitions} partitions, which cannot shrink; set partitions to that")
@@ -74,7 +76,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         sequencer.make(changes.MemoSet(continuity.LOSS_MEMO, str(term.term), actor="engine"), monotonic_ns)
     if state.shortened:
         warn("restored, and frozen until `gapless admin DIR venue set --mode open --withdrawals`", writer.disk.path(""))
-        sequencer.make(changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore"), monotonic_ns)
+        sequencer.make(FREEZE, monotonic_ns)
     sequencer.commit(force_sync=True)
     state.shortened = state.backup = False
     state.unsynced_in_boot = "" if how.durable else how.boot_id

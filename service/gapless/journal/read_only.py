@@ -13,7 +13,7 @@ from gapless.config.home import Home
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import archive as archives
-from gapless.journal import backup_ends, checkpoints, continuity, files, recovery, run_state, storage
+from gapless.journal import backup_manifest, checkpoints, continuity, files, recovery, run_state, storage
 from gapless.journal.disk import MARKS_FILE, Directory, PlainFile
 from gapless.journal.scan import Progress, Visitor, fold, quietly
 from gapless.journal.storage import File, Marks
@@ -92,7 +92,7 @@ def reading(journal: Path, archive: Path | None = None, is_replicated: bool = Fa
 def reading_home(home: Home, archive: Path | None) -> Iterator[ReadOnlyJournal]:
     continuity.require_present(home)
     with reading(home.journal, archive, bool(home.settings.cluster.etcd)) as view:
-        view.last_seq = backup_ends.load(home) or view.last_seq
+        view.last_seq = backup_manifest.load(home) or view.last_seq
         yield view
 
 

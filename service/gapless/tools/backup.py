@@ -11,7 +11,7 @@ from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.journal import (
     archive,
-    backup_ends,
+    backup_manifest,
     checkpoints,
     continuity,
     files,
@@ -69,7 +69,7 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
         # After the journal, so that every account in it has its password.
         _copy_credentials(home.accounts_database, target / home.accounts_database.relative_to(home.path))
         if len(homes) > 1:
-            backup_ends.save(target, [source.last_seq for source in sources])
+            backup_manifest.save(target, [source.last_seq for source in sources])
         for (source, copy), checkpoint in zip(pairs, newest, strict=True):
             recovery.set_marks(copy, source.last_seq)
             if checkpoint is not None:

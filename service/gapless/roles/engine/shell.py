@@ -18,7 +18,7 @@ from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
-from gapless.journal import backup_ends, continuity, files, storage
+from gapless.journal import backup_manifest, continuity, files, storage
 from gapless.journal.disk import Directory
 from gapless.journal.syncer import ThreadSyncer
 from gapless.runtime import histogram, host
@@ -158,6 +158,13 @@ class Engine:
     def _log_clock_step(self) -> None:
         log.warning("the host's clock jumped", seconds=round(int(self.sequencer.clock.last_step_ns) / 1e9, 3))
 
+    def _freeze(self) -> None:
+        """Where each role has its own volume, this is how the engine learns that it started on a wrong journal."""
+        self.sequencer.writer.marks[storage.CONTRADICTED] = 0
+        log.error("trading and withdrawals are frozen", cause=f"another role has seen more; {continuity.REMEDY}")
+        if self.ledger.venue.mode != "halted" or self.ledger.venue.withdrawals:
+            self.sequencer.make(startup.FREEZE, time.time_ns())
+
     def _follow_zone(self) -> None:
         self.sequencer.zone = _zone(self.role.home.settings.timezone)
 
@@ -276,7 +283,7 @@ def lock_journal(role: Role) -> Directory:
     disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
     # The last engine's archiver may still be on its way out.
     os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
-    backup_ends.trim(role.home, disk)
+    backup_manifest.trim(role.home, disk)
     return disk
 
 
