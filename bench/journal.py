@@ -15,7 +15,7 @@ from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
-from gapless.journal import read_only, storage, upkeep
+from gapless.journal import maintenance, read_only, storage
 from gapless.roles.archiver.history import History
 from gapless.rpc.accounts import SetPasswords
 from gapless_protocol import codes, soup
@@ -65,7 +65,7 @@ def build(exchange, command_count, open_orders):
 
     def checkpoint():
         history.catch_up()
-        upkeep.store_checkpoint(venue.disk, history.ledger.seq, history.checkpoint())
+        maintenance.store_checkpoint(venue.disk, history.ledger.seq, history.checkpoint())
 
     unsaved = min(exchange.settings.archiver.checkpoint_reports * 0.99, command_count / 2)
     last_checkpoint_at = command_count - unsaved * (2 * TURN - 2) / (2 * TURN)

@@ -7,7 +7,7 @@ import subprocess
 from gapless.config import home
 from gapless.domain import changes, commands, kinds
 from gapless.engine import startup
-from gapless.journal import checkpoints, read_only, upkeep
+from gapless.journal import checkpoints, maintenance, read_only
 from gapless.journal.disk import Directory
 from gapless.tools.audit.run import audit
 from tests.exchange import GAPLESS
@@ -53,7 +53,7 @@ class Journaled(trading.Venue):
         return self.ledger.account(account).balance(asset).total
 
     def checkpoint(self):
-        upkeep.store_checkpoint(self.disk, self.ledger.seq, checkpoints.encode(self.ledger, b""))
+        maintenance.store_checkpoint(self.disk, self.ledger.seq, checkpoints.encode(self.ledger, b""))
         return self.paths("checkpoint")[-1]
 
     def stop(self):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from gapless.engine import startup
 from gapless.engine.command_receiver import CommandReceiver
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, storage, upkeep
+from gapless.journal import checkpoints, files, maintenance, storage
 from gapless.roles.archiver.history import History
 from gapless.roles.archiver.service import Archive
 from gapless.stream import names
@@ -206,13 +206,13 @@ class Archiver(DiskUser):
         history.catch_up()
         if history.ledger.seq - self.checkpoint_seq >= self.plan.checkpoint_reports:
             self.checkpoint_seq = history.ledger.seq
-            self._soon(upkeep.store_checkpoint, disk, self.checkpoint_seq, history.checkpoint())
+            self._soon(maintenance.store_checkpoint, disk, self.checkpoint_seq, history.checkpoint())
         if world.chance(0.3):
-            self._soon(upkeep.prepare_spare, disk, self.plan.segment_bytes, False)
+            self._soon(maintenance.prepare_spare, disk, self.plan.segment_bytes, False)
         if world.chance(0.1):
             self._soon(disk.sync_marks)
         if not self.plan.durable and world.chance(0.4):
-            self._soon(upkeep.sync_committed, disk)
+            self._soon(maintenance.sync_committed, disk)
 
     def _soon(self, work, *arguments):
         def attempt():

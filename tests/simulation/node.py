@@ -10,7 +10,7 @@ from gapless.engine import startup
 from gapless.engine.replication import messages, records
 from gapless.engine.replication.replica import JournalChangedError, Replica
 from gapless.engine.replication.replicator import Replicator
-from gapless.journal import checkpoints, upkeep
+from gapless.journal import checkpoints, maintenance
 from gapless.roles.archiver.history import History
 from gapless.stream import names
 from tests.simulation.engine import GRACE_NS, Engine
@@ -147,4 +147,4 @@ class Node(Engine):
             self.cluster.on_heard(f"{self.name}'s archiver", self.history.ledger.position())
             if self.world.chance(0.3):
                 with suppress(OSError):
-                    upkeep.store_checkpoint(disk, self.history.ledger.seq, self.history.checkpoint())
+                    maintenance.store_checkpoint(disk, self.history.ledger.seq, self.history.checkpoint())

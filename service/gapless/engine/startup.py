@@ -9,7 +9,7 @@ from gapless.domain.limits import JOURNAL_VERSION, TURN_REPORTS
 from gapless.engine.clock import Clock
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
-from gapless.journal import continuity, recovery, run_state, storage, upkeep
+from gapless.journal import continuity, maintenance, recovery, run_state, storage
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
 from gapless.stream import names
@@ -91,7 +91,7 @@ def stop(sequencer: Sequencer) -> None:
     sequencer.stopped = True  # connections are still read while the loop winds down
     writer = sequencer.writer
     if not writer.durable and not writer.failure and not writer.marks[storage.SYNC_FAILED]:
-        upkeep.sync_committed(writer.disk)
+        maintenance.sync_committed(writer.disk)
         sequencer.state.unsynced_in_boot = ""
         run_state.save(writer.disk, sequencer.state)
     writer.disk.sync_marks()

@@ -15,11 +15,11 @@ from gapless.journal import (
     checkpoints,
     continuity,
     files,
+    maintenance,
     read_only,
     recovery,
     run_state,
     storage,
-    upkeep,
 )
 from gapless.journal.account_database import Database
 from gapless.journal.disk import Directory, locked
@@ -73,7 +73,7 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
         for (source, copy), checkpoint in zip(pairs, newest, strict=True):
             recovery.set_marks(copy, source.last_seq)
             if checkpoint is not None:
-                upkeep.store_checkpoint(copy, *checkpoint)
+                maintenance.store_checkpoint(copy, *checkpoint)
         _claim_archives(homes, ledgers)
         _copy_files(home, target)
     return copied

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from gapless.journal import files, page_cache, storage, upkeep
+from gapless.journal import files, maintenance, page_cache, storage
 from gapless.journal.disk import Directory
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.history import History
@@ -24,7 +24,7 @@ LOCK_PATIENCE_S = 20.0
 FOLLOW_S = 0.05
 SYNC_S = 0.1
 MARKS_SYNC_S = 1.0
-UPKEEP_S = 0.05
+MAINTENANCE_S = 0.05
 PRUNE_POLL_S = 0.2
 RETRY_S = 5.0
 ZERO_FILL_AFTER_S = 5.0
@@ -41,7 +41,7 @@ class Archiver:
     async def sync_behind(self) -> None:
         while True:
             await asyncio.sleep(SYNC_S)
-            await self._try("cannot sync the journal", upkeep.sync_committed, self.disk)
+            await self._try("cannot sync the journal", maintenance.sync_committed, self.disk)
 
     async def sync_marks(self) -> None:
         while True:
@@ -60,21 +60,23 @@ class Archiver:
         syncs_each_batch = self.role.home.settings.ack != "memory"
         made_s = 0.0
         while True:
-            await asyncio.sleep(UPKEEP_S)
+            await asyncio.sleep(MAINTENANCE_S)
             if not (self.disk.root / files.SPARE).exists():
                 # Written zeros make each small sync quicker, but double the writing when segments fill fast.
                 zero_fill = syncs_each_batch and time.monotonic() - made_s > ZERO_FILL_AFTER_S
-                await self._try("cannot prepare the next segment", upkeep.prepare_spare, self.disk, size, zero_fill)
+                await self._try(
+                    "cannot prepare the next segment", maintenance.prepare_spare, self.disk, size, zero_fill
+                )
                 made_s = time.monotonic()
 
     async def keep_checkpoints(self) -> None:
         ledger = self.history.ledger
         interval = self.role.home.settings.archiver.checkpoint_reports
         while True:
-            await asyncio.sleep(UPKEEP_S)
+            await asyncio.sleep(MAINTENANCE_S)
             if ledger.seq - self.checkpoint_seq >= interval or ledger.day != self._checkpoint_day:
                 seq, day, data = ledger.seq, ledger.day, self.history.checkpoint()
-                if await self._try("cannot write a checkpoint", upkeep.store_checkpoint, self.disk, seq, data):
+                if await self._try("cannot write a checkpoint", maintenance.store_checkpoint, self.disk, seq, data):
                     self.checkpoint_seq, self._checkpoint_day = seq, day
                 del data
 

@@ -151,6 +151,8 @@ class Engine:
             if self.sequencer.follow_clock(now_ns, time.time_ns()):
                 self._log_clock_step()
             self.sequencer.on_timer(now_ns)
+            if self.sequencer.writer.marks[storage.CONTRADICTED]:
+                self._freeze(now_ns)
         self.commit()
         self._after_timer()
         self._output.broadcast.on_timer(time.monotonic_ns())
@@ -158,12 +160,12 @@ class Engine:
     def _log_clock_step(self) -> None:
         log.warning("the host's clock jumped", seconds=round(int(self.sequencer.clock.last_step_ns) / 1e9, 3))
 
-    def _freeze(self) -> None:
+    def _freeze(self, now_ns: int) -> None:
         """Where each role has its own volume, this is how the engine learns that it started on a wrong journal."""
         self.sequencer.writer.marks[storage.CONTRADICTED] = 0
         log.error("trading and withdrawals are frozen", cause=f"another role has seen more; {continuity.REMEDY}")
         if self.ledger.venue.mode != "halted" or self.ledger.venue.withdrawals:
-            self.sequencer.make(startup.FREEZE, time.time_ns())
+            self.sequencer.make(startup.FREEZE, now_ns)
 
     def _follow_zone(self) -> None:
         self.sequencer.zone = _zone(self.role.home.settings.timezone)

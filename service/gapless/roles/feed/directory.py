@@ -10,7 +10,7 @@ from gapless.domain.ledger import Ledger
 from gapless.domain.states import Position
 from gapless.journal import checkpoints, files
 from gapless.journal.disk import Directory
-from gapless.journal.upkeep import KEPT_CHECKPOINTS
+from gapless.journal.maintenance import KEPT_CHECKPOINTS
 from gapless.roles.feed.market import Market, Progress
 from gapless.roles.feed.message_store import StoreError
 from gapless.runtime.log import log
