@@ -50,6 +50,8 @@ class SoupServer:
         """The next packet's type, or 0 until it is whole. Raises ProtocolError as soon as its header is wrong."""
         size: i64 = len(self.inbox)
         if self.at + layout.HEADER_SIZE > size:
+            if soup.packet_end(self.inbox, self.at):
+                raise ProtocolError("a packet of length 0 has no place here")
             return 0
         kind = layout.header_type(self.inbox, self.at)
         length = layout.header_length(self.inbox, self.at)

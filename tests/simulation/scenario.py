@@ -74,6 +74,8 @@ def _unsettled(venue):
     for role in venue.consumers():
         if role.ledger is None or role.ledger.position() != ledger.position():
             return f"{type(role).__name__} is not level with the engine"
+    if not all(gateway.listening for gateway in venue.gateways):
+        return "a gateway has yet to join"
     if any(gateway.core.outbox.in_flight() or gateway.port.connections.stalled for gateway in venue.gateways):
         return "a command has no answer"
     if not venue.operator.is_done(ledger):

@@ -4,13 +4,14 @@ import asyncio
 import socket
 import time
 from collections import Counter, OrderedDict
+from functools import cached_property
 from typing import cast
 
 from gapless.runtime.log import log
 from gapless_protocol import codes, soup
-from gapless_protocol.codecs import soup as layout
+from gapless_protocol.soup import Login
+from gapless_protocol.soup_server import ProtocolError, SoupServer
 
-HEARTBEAT_S = 1.0
 TICK_S = 0.25
 LOGIN_S = 10.0
 IDLE_S = 30.0
@@ -87,14 +88,16 @@ class FeedConnection(asyncio.Protocol):
         self.registry = registry
         self.host = ""
         self.logged_in = False
-        self.sent_s = self.heard_s = time.monotonic()
-        self.deadline_s = self.heard_s + LOGIN_S
+        self.deadline_s = time.monotonic() + LOGIN_S
         self._full = False
         self._finished = False
-        self._input = b""
         self._chatter = 0
 
-    def log_in(self, login: soup.Login) -> None:
+    @cached_property
+    def soup(self) -> SoupServer:
+        return SoupServer(self.transport, time.monotonic_ns())
+
+    def log_in(self, login: Login) -> None:
         raise NotImplementedError
 
     def take_turn(self) -> bool:
@@ -104,8 +107,8 @@ class FeedConnection(asyncio.Protocol):
     def on_request(self, payload: bytes) -> None:
         self.dismiss("this port takes no messages")
 
-    def is_due_heartbeat(self, now_s: float) -> bool:
-        return now_s - self.sent_s > HEARTBEAT_S - TICK_S
+    def gets_heartbeats(self) -> bool:
+        return True
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -128,21 +131,21 @@ class FeedConnection(asyncio.Protocol):
             self.registry.enqueue(self)
 
     def data_received(self, data: bytes) -> None:
-        self.heard_s = time.monotonic()
-        data, at = self._input + data, 0
-        while not self.transport.is_closing() and (end := soup.packet_end(data, at)):
-            kind = layout.header_type(data, at) if end - at >= layout.HEADER_SIZE else 0
-            self._on_packet(kind, data[at + layout.HEADER_SIZE : end])
-            at = end
-        self._input = data[at:]
+        server = self.soup
+        server.receive(data, time.monotonic_ns())
+        try:
+            while not self.transport.is_closing() and (kind := server.peek()):
+                self._on_packet(kind)
+                server.consume()
+        except ProtocolError as error:
+            self.dismiss(str(error))
 
     def can_send(self) -> bool:
         return not (self._full or self._finished or self.transport.is_closing())
 
     def send(self, packets: bytes) -> None:
-        if not self._finished and not self.transport.is_closing():
-            self.sent_s = time.monotonic()
-            self.transport.write(packets)
+        if not self._finished:
+            self.soup.send(packets, time.monotonic_ns())
 
     def accept(self, session: str, seq: int) -> None:
         self.logged_in = True
@@ -171,26 +174,19 @@ class FeedConnection(asyncio.Protocol):
         self._chatter = 0
         if now_s > self.deadline_s:
             self.dismiss("it took too long to read to the end" if self.logged_in else f"no login in {LOGIN_S:g} s")
-        elif now_s - self.heard_s > IDLE_S:
+        elif now_s - int(self.soup.heard_ns) / 1e9 > IDLE_S:
             self.dismiss(f"no heartbeat for {IDLE_S:g} s")
-        elif self.logged_in and self.can_send() and self.is_due_heartbeat(now_s):
-            self.send(soup.packet(codes.SERVER_HEARTBEAT))
+        elif self.logged_in and self.can_send() and self.gets_heartbeats():
+            self.soup.keep_alive(int(now_s * 1e9), int(TICK_S * 1e9))
 
-    def _on_packet(self, kind: int, payload: bytes) -> None:
-        if kind == codes.UNSEQUENCED and self.logged_in:
-            self.on_request(payload)
-        elif kind == codes.LOGIN_REQUEST and not self.logged_in and not self._finished:
-            try:
-                login = soup.parse_login_request(payload)
-            except ValueError as error:
-                self.dismiss(str(error))
-            else:
-                self.log_in(login)
+    def _on_packet(self, kind: int) -> None:
+        if kind == codes.LOGIN_REQUEST:
+            self.log_in(self.soup.login())
+        elif kind == codes.UNSEQUENCED and self.logged_in:
+            self.on_request(self.soup.inbox[self.soup.payload_at() : self.soup.end])
         elif kind == codes.LOGOUT:
             self.transport.abort()
-        elif kind == codes.CLIENT_HEARTBEAT or kind == codes.DEBUG:
+        else:
             self._chatter += 1
             if self._chatter > CHATTER_PER_TICK:
                 self.dismiss("too many heartbeats or debug packets")
-        else:
-            self.dismiss(f"a packet of type {chr(kind)!a} has no place here")

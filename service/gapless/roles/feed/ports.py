@@ -14,12 +14,12 @@ from gapless_protocol.codecs import lookup
 from gapless_protocol.marketdata import depth
 from gapless_protocol.marketdata.framing import to_packets
 from gapless_protocol.marketdata.lookup import MAX_IN_FLIGHT
+from gapless_protocol.soup_server import END_OF_SESSION, HEARTBEAT
 
 TURN_BYTES = 64 << 10
 SNAPSHOT_S = 120.0  # to read one
 SNAPSHOTS_HELD = 4
 REUSE_PER_COST = 20
-END_OF_SESSION = soup.packet(codes.END_OF_SESSION)
 
 
 class LiveReaders(set["ItchConnection"]):
@@ -72,11 +72,11 @@ class ItchConnection(FeedConnection):
             self.finish(END_OF_SESSION)
         else:
             self.live.add(self)
-            self.send(soup.packet(codes.SERVER_HEARTBEAT))
+            self.send(HEARTBEAT)
         return False
 
-    def is_due_heartbeat(self, now_s: float) -> bool:
-        return self in self.live and super().is_due_heartbeat(now_s)
+    def gets_heartbeats(self) -> bool:
+        return self in self.live
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.live.discard(self)
@@ -140,7 +140,7 @@ class GlimpseConnection(FeedConnection):
                 self.finish(END_OF_SESSION)
         return self.snapshot is not None
 
-    def is_due_heartbeat(self, now_s: float) -> bool:
+    def gets_heartbeats(self) -> bool:
         return False  # a turn may end inside a packet
 
 

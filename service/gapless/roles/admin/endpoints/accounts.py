@@ -82,7 +82,7 @@ async def edit_account(context: AdminContext, actor: str, name: str, body: reque
 
 @route("PUT", "/v1/accounts/{name}/password", Routing.ACCOUNT_EDIT)
 async def set_password(context: AdminContext, actor: str, name: str, body: requests.NewPassword) -> responses.Account:
-    """Replace a password. A connection that is logged in stays so."""
+    """Replace a password. The account's connections end, at every gateway."""
     require_password(body.password)
     account = find_account(context.engine.ledger(), name)
     versions = await context.set_passwords({account.spec.name: body.password}, {}, "set the password again")
@@ -90,7 +90,8 @@ async def set_password(context: AdminContext, actor: str, name: str, body: reque
         # The journal keeps the version, so that an older account database cannot bring the old password back.
         newer = [version for version in versions.values() if version > (account.spec.password_version or 0)]
         edits = [edit(account.spec, actor, password_version=version) for version in newer]
-        await context.engine.make(*edits, changes.Noted("password changed", account.number, actor=actor))
+        note = changes.Noted("password changed", account.number, ends_sessions=True, actor=actor)
+        await context.engine.make(*edits, note)
     return _view(account)
 
 
