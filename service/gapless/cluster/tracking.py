@@ -22,21 +22,21 @@ async def look_up(etcd: Etcd, secret: bytes) -> records.ClusterState:
 
 
 async def track_leader(home: Home) -> None:
-    whereabouts = home.whereabouts
-    doubt = asyncio.Event()
-    whereabouts.on_doubt = doubt.set
+    addresses = home.leader
+    unreachable = asyncio.Event()
+    addresses.on_unreachable = unreachable.set
     async with contextlib.aclosing(Etcd(home)) as etcd:
         while True:
-            doubt.clear()
+            unreachable.clear()
             try:
                 leader = (await look_up(etcd, home.secret)).leader
             except EtcdError as error:
                 log.warning("cannot look up the leader", cause=str(error))
                 await asyncio.sleep(CALM_POLL_S)
                 continue
-            if leader is not None and whereabouts.move(leader.engine, leader.archiver, leader.admin):
+            if leader is not None and addresses.move(leader.engine, leader.archiver, leader.admin):
                 log.info("following a leader", leader=leader.name)
             await asyncio.sleep(URGENT_POLL_S)
             if leader is not None:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(doubt.wait(), CALM_POLL_S)
+                    await asyncio.wait_for(unreachable.wait(), CALM_POLL_S)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gapless.config import loading, partitions, template
 from gapless.config.fields import split_address
-from gapless.config.whereabouts import Whereabouts
+from gapless.config.leader_addresses import LeaderAddresses
 from gapless.errors import Refusal
 
 SETTINGS_FILE = "gapless.toml"
@@ -27,7 +27,7 @@ class Home:
         self._environment = environment
         own = f"partition-{partition}" if partition else ""
         self.data = self.path / own  # holds the partition's journal and feed
-        self.whereabouts = Whereabouts(
+        self.leader = LeaderAddresses(
             self.settings.engine.listen, self.settings.archiver.listen, self.settings.admin.listen
         )
         self.journal = self.data / "journal"

@@ -70,6 +70,6 @@ class GetSnapshot(Call[WithBlob]):
 
 def archiver_client(home: Home) -> Client:
     """In a cluster it moves with the leader."""
-    client = Client(home.secret, ARCHIVER, home.whereabouts.archiver)
-    home.whereabouts.on_move.append(lambda: client.move(home.whereabouts.archiver))
+    client = Client(home.secret, ARCHIVER, home.leader.archiver)
+    home.leader.on_move.append(lambda: client.move(home.leader.archiver))
     return client

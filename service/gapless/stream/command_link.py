@@ -66,11 +66,11 @@ class CommandLink:
         self._on_linked = on_linked
         self._link: _SourceLink | None = None
         self._connecting: asyncio.Timeout | None = None
-        home.whereabouts.on_move.append(self._on_move)
+        home.leader.on_move.append(self._on_move)
 
     def why_not_ready(self) -> str:
         is_open = self._link is not None and self._link.is_open
-        return "" if is_open else f"no link to the engine at {self._home.whereabouts.engine}"
+        return "" if is_open else f"no link to the engine at {self._home.leader.engine}"
 
     async def run(self) -> str:
         """Keeps the link up until the engine fences this source, and returns its reason."""
@@ -80,7 +80,7 @@ class CommandLink:
                 async with asyncio.timeout(CONNECT_TIMEOUT_S) as self._connecting:
                     _, link = await asyncio.get_running_loop().create_connection(
                         self._new_link,
-                        *reach(self._home.whereabouts.engine),
+                        *reach(self._home.leader.engine),
                     )
             except OSError as error:
                 self._connecting = None
@@ -94,7 +94,7 @@ class CommandLink:
                 if self._sender.fenced:
                     return self._sender.fenced
                 log.warning("engine link lost", cause=cause)
-            self._home.whereabouts.on_doubt()
+            self._home.leader.on_unreachable()
             await asyncio.sleep(RECONNECT_S)
 
     def _new_link(self) -> _SourceLink:

@@ -85,15 +85,15 @@ class Follower:
         self._shortcuts = itertools.cycle([True] * 7 + [False])  # not always, or a queue could stand
         self._timer_armed = False
         self._addresses: dict[str, tuple[str, int]] = {}
-        self._whereabouts = role.home.whereabouts
-        self._whereabouts.on_move.append(lambda: role.spawn(self._resolve()))
+        self._leader = role.home.leader
+        self._leader.on_move.append(lambda: role.spawn(self._resolve()))
         self._silent = False
         self._strays_logged = 0
         unicast = stream.mode == "unicast"
         self.subscriber = Subscriber(
             role.home.secret, sink, self, start, stream.reorder_ring, unicast, time.monotonic_ns()
         )
-        local = sockets.is_loopback(reach(self._whereabouts.archiver)[0]) and not role.home.settings.cluster.etcd
+        local = sockets.is_loopback(reach(self._leader.archiver)[0]) and not role.home.settings.cluster.etcd
         self._direct = sockets.bound_socket(("127.0.0.1" if local else "", 0))
         self._main = self._direct if unicast else sockets.multicast_receiver(stream.group, stream)
         for receiver in {self._direct, self._main}:
@@ -128,10 +128,10 @@ class Follower:
         metrics.counter("stream_socket_drops", "Datagrams lost to a full buffer", lambda: host.socket_drops(self._main))
 
     def request(self, datagram: bytes) -> None:
-        self._send(datagram, self._whereabouts.archiver)
+        self._send(datagram, self._leader.archiver)
 
     def subscribe(self, datagram: bytes) -> None:
-        self._send(datagram, self._whereabouts.engine)
+        self._send(datagram, self._leader.engine)
 
     def fetch(self, position: Position) -> None:
         self.role.spawn(self._fetch(position))
@@ -189,7 +189,7 @@ class Follower:
 
     async def _resolve(self) -> None:
         addresses = {}
-        for address in (self._whereabouts.archiver, self._whereabouts.engine):
+        for address in (self._leader.archiver, self._leader.engine):
             with contextlib.suppress(OSError):
                 found = await self.role.loop.getaddrinfo(*reach(address), family=socket.AF_INET)
                 addresses[address] = str(found[0][4][0]), int(found[0][4][1])
@@ -214,7 +214,7 @@ class Follower:
     def _explain_silence(self) -> str:
         stream = self._stream
         if stream.mode == "unicast":
-            heard = f"no datagram from {self._whereabouts.engine}: the engine is down, or UDP is blocked"
+            heard = f"no datagram from {self._leader.engine}: the engine is down, or UDP is blocked"
         else:
             heard = (
                 f"nothing on group {stream.group} through interface {stream.interface}: the engine is down, or "

@@ -38,9 +38,9 @@ class PartitionClient:
         self.has_diverged = False
         self._context = context
         self._instruments = instruments
-        self._whereabouts = role.home.whereabouts
+        self._leader = role.home.leader
         self._client = Client(role.home.secret, calls.ADMIN, self._address())
-        self._whereabouts.on_move.append(lambda: self._client.move(self._address()))
+        self._leader.on_move.append(lambda: self._client.move(self._address()))
         self._logged = ""
         self._run_id = ""
         self._seeded_run_id = ""
@@ -196,7 +196,7 @@ class PartitionClient:
             self.trouble = str(error)
             self._reachable.clear()
             self._wanted.set()
-            self._whereabouts.on_doubt()
+            self._leader.on_unreachable()
             raise UnreachableError(str(error)) from None
         if outcome.status != 200:
             raise refusal_with(outcome.status, outcome.blob.decode())
@@ -204,7 +204,7 @@ class PartitionClient:
         return result
 
     def _address(self) -> str:
-        return calls.address_of(self._whereabouts.archiver, self._whereabouts.admin)
+        return calls.address_of(self._leader.archiver, self._leader.admin)
 
 
 def _take(heap: list[int], most: int) -> list[int]:

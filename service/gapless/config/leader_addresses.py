@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 
-class Whereabouts:
+class LeaderAddresses:
     """Where the engine, its archiver and its admin API are. In a cluster they move with the leader."""
 
     def __init__(self, engine: str, archiver: str, admin: str) -> None:
@@ -9,7 +9,7 @@ class Whereabouts:
         self.archiver = archiver
         self.admin = admin
         self.on_move: list[Callable[[], object]] = []
-        self.on_doubt: Callable[[], object] = lambda: None  # called when they seem to be elsewhere
+        self.on_unreachable: Callable[[], object] = lambda: None  # called when they seem to be elsewhere
 
     def move(self, engine: str, archiver: str, admin: str) -> bool:
         """Returns whether that is news."""
