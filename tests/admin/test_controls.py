@@ -1,5 +1,6 @@
 """An operator's control holds, whatever else is under way."""
 
+import contextlib
 import signal
 
 import pytest
@@ -11,8 +12,11 @@ from gapless.journal import checkpoints
 from gapless.journal.disk import Directory
 from gapless.roles.admin.client import AdminClient
 from gapless.roles.archiver.history import History
+from gapless.rpc.accounts import ACCOUNTS, SetPasswords
+from gapless.rpc.client import Client
 from tests.admin.test_schedule import Venue
-from tests.exchange import eventually
+from tests.exchange import PASSWORD, eventually
+from tests.wire import LoginRejectedError
 
 
 def test_an_edit_leaves_alone_what_its_sender_had_not_seen():
@@ -66,3 +70,15 @@ def test_the_kill_switch_needs_no_archiver_and_the_api_comes_back_by_itself(shar
     shared.kill("admin-api")
     eventually(lambda: shared.metric("engine", "gapless_admin_restarts_total") == 1)
     assert eventually(lambda: shared.cli("admin", "account", "unblock", "kim").stdout).startswith("kim: blocked no")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "body"), [("lost1", "/v1/accounts", {"name": "lost1"}), ("lost2", "/v1/load", b"name\nlost2\n")]
+)
+async def test_the_password_of_a_failed_try_opens_no_later_account(shared, name, path, body):
+    service = Client(shared.home.secret, ACCOUNTS, shared.settings.accounts.listen)
+    with contextlib.closing(service):
+        await service.call(SetPasswords({name: PASSWORD}, {}))
+    shared.api("POST", path, body)
+    with pytest.raises(LoginRejectedError):
+        shared.login(name)
