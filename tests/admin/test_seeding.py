@@ -1,9 +1,13 @@
+import pytest
+
+
 def edit(exchange, old, new):
     file = exchange.path / "gapless.toml"
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new, 1))
 
 
+@pytest.mark.long
 def test_the_file_seeds_the_journal_and_its_edits_are_applied_or_explained(make_exchange):
     exchange = make_exchange()
     edit(

@@ -74,6 +74,7 @@ def test_the_programs_in_the_docs_print_what_they_say(fresh):
         assert done.stdout.strip() == re.search(r"print\(.*# (.*)", program)[1], done.stderr
 
 
+@pytest.mark.long
 def test_the_tests_in_the_docs_pass_in_a_user_s_project(tmp_path):
     (tmp_path / "test_mine.py").write_text(blocks("sandbox.md", "python")[0])
     plugin = [] if entry_points(group="pytest11", name="gapless") else ["-p", "gapless.sandbox.plugin"]

@@ -367,6 +367,7 @@ def test_the_manuals_example_runs(venue, capsys):
     assert capsys.readouterr().out == "[(Decimal('99.50'), 300)] []\n"
 
 
+@pytest.mark.long
 def test_tail_prints_and_records(venue, tmp_path):
     def tail(*arguments):
         done = subprocess.run([*GAPLESS, "tail", *map(str, arguments)], capture_output=True, text=True)

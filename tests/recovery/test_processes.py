@@ -75,6 +75,7 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.parametrize("ack", ["disk", "memory"])
+@pytest.mark.long
 def test_trading_pauses_on_a_full_disk_and_goes_on_by_itself_once_there_is_room(small_disk, make_exchange, ack):
     exchange = make_exchange(ack=ack, engine={"segment_kb": 32}, archiver={"checkpoint_reports": 50})
     exchange.home.journal.symlink_to(small_disk)

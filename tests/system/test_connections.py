@@ -113,6 +113,7 @@ def test_a_fast_sender_meets_back_pressure_and_loses_nothing(exchange):
     assert {client.payload()[:1] for _ in range(30_000)} == {b"Q"}
 
 
+@pytest.mark.long
 def test_a_slow_reader_is_cut_off_and_resumes_with_every_fill(make_exchange):
     fills = 200_000
     exchange = make_exchange(gateway={"max_unsent_kb": 1024, "idle_timeout_ms": 170_000}).up()
