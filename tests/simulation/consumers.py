@@ -16,7 +16,7 @@ from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
 from tests.simulation.disk import Disk
 from tests.simulation.engine import SECRET, CommandLink, Role
-from tests.simulation.world import MS
+from tests.simulation.world import MS, require
 
 
 def _on_archive(ask):
@@ -68,6 +68,7 @@ class Follower(Sink):
                 failed()
                 return
             blocks = answer.blob
+            require(not answer.is_unexplained, "the journal records every loss of reports", answer.lost)
             if answer.lost:
                 self.world.note("consumer ahead of the journal", answer.lost)
                 self.role.rebuild()
@@ -145,6 +146,7 @@ class AccountService(Consumer):
 
     def _store_checkpoint(self):
         self.venue.accounts_checkpoint = snapshot.dump(self.ledger)
+        self.venue.accounts_copy = self.venue.accounts_copy or self.venue.accounts_checkpoint
 
 
 class Feed(Consumer):

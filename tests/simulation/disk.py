@@ -116,6 +116,13 @@ class Disk:
         for file in self.files.values():
             file.evict()
 
+    def copy(self):
+        """As a snapshot of the volume would take it."""
+        other = Disk(self.random)
+        other.files = {name: File(other, file.cache) for name, file in self.files.items()}
+        other._marks = list(self._marks)
+        return other
+
     def names(self):
         return list(self.files)
 

@@ -92,6 +92,7 @@ class Engine(DiskUser):
             random_below=world.random.randrange,
             partition=venue.partition,
             partitions=plan.partitions,
+            sightings=venue.sightings(),
             syncer=Syncer(self) if plan.durable else None,
         )
         self.sequencer = startup.start(venue.disk, how, world.note)

@@ -2,7 +2,10 @@
 
 from gapless.domain import commands, kinds
 from gapless.domain.ledger import change_in
+from gapless.engine import startup
+from gapless.errors import Refusal
 from gapless.journal import files
+from tests.simulation.disk import Disk
 from tests.simulation.world import MS, Process, require
 
 
@@ -63,6 +66,26 @@ def damage_checkpoint(world, venue):
         venue.engine.kill()
 
 
+def start_on_a_wrong_journal(world, venue):
+    """An empty volume or an earlier snapshot. It may start only if the account service has seen nothing later."""
+    wrong = world.random.choice((Disk(world.random), venue.journal_copy))
+    venue.journal_copy = venue.disk.copy()
+    how = startup.Start(True, 4_096, 0, world.wall_ns(), 0, f"boot {venue.boots}", world.random.randrange)
+    how = how._replace(partition=venue.partition, partitions=venue.plan.partitions, sightings=venue.sightings())
+    try:
+        ledger = startup.start(wrong, how, lambda *_: None).ledger
+    except Refusal:
+        world.note("wrong journal refused")
+        return
+    if venue.plan.durable:
+        require(all(ledger.includes(seen.position) for seen in how.sightings), "an older journal does not start")
+
+
+def roll_back_accounts(world, venue):
+    venue.accounts.kill()
+    venue.accounts_checkpoint = world.random.choice((b"", venue.accounts_copy))
+
+
 def send_poison(world, venue):
     """An attach that lacks its body raises in the engine, as a bug would."""
     gateway = world.random.choice(venue.gateways)
@@ -114,6 +137,8 @@ FAULTS = (
     fill_disk,
     fail_sync,
     damage_checkpoint,
+    start_on_a_wrong_journal,
+    roll_back_accounts,
     send_poison,
     cut_connection,
     clog_connection,

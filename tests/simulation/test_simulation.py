@@ -46,6 +46,7 @@ PATHS = [
     "the account logged in again",
     "the account logged in at another gateway",
     "torn journal tail cut",
+    "wrong journal refused",
 ]
 FAILOVER_PATHS = [
     "stepped down",

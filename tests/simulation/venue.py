@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from gapless.config.settings import GatewaySettings
+from gapless.domain import snapshot
+from gapless.journal.continuity import Sighting
 from tests.simulation.admin import Admin
 from tests.simulation.client import Client
 from tests.simulation.consumers import AccountService, Feed, GatewayRole
@@ -72,6 +74,8 @@ class Venue:
         self.is_poisoned = False
         self.snapshot_delay_ms = 0
         self.accounts_checkpoint = b""
+        self.accounts_copy = b""  # an early checkpoint, which an operator may put back
+        self.journal_copy = Disk(world.random)
         self.restart_share = 1.0  # of the supervisor's rounds
         self.engine = self.archiver = self.accounts = self.feed = None
         self.gateways = [None] * self.plan.gateways
@@ -88,6 +92,10 @@ class Venue:
 
     def gateway_for(self, client):
         return self.world.random.choice(self.gateways)
+
+    def sightings(self):
+        state = self.accounts_checkpoint
+        return [Sighting(snapshot.load(state).position(), "accounts")] if state else []
 
     def lose_power(self):
         """On the engine's host. The other roles live on, with whatever they have heard."""
