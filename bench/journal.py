@@ -16,7 +16,7 @@ from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
 from gapless.journal import maintenance, read_only, storage
-from gapless.roles.archiver.history import History
+from gapless.journal.history import History
 from gapless.rpc.accounts import SetPasswords
 from gapless_protocol import codes, soup
 from tests.exchange import GAPLESS, PASSWORD, Exchange, descendants, eventually, is_running

@@ -10,8 +10,8 @@ from gapless.engine.edits import edit
 from gapless.errors import Refusal
 from gapless.journal import checkpoints
 from gapless.journal.disk import Directory
+from gapless.journal.history import History
 from gapless.roles.admin.client import AdminClient
-from gapless.roles.archiver.history import History
 from gapless.rpc.accounts import ACCOUNTS, SetPasswords
 from gapless.rpc.client import Client
 from tests.admin.test_schedule import Venue

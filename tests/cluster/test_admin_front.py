@@ -10,8 +10,8 @@ import pytest
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, run_state
 from gapless.journal.disk import Directory
+from gapless.journal.history import History
 from gapless.roles.admin.errors import InvalidError, LaggingError, UnavailableError
-from gapless.roles.archiver.history import History
 from tests.cluster.rig import kinds
 from tests.exchange import eventually
 from tests.wire import enter

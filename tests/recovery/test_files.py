@@ -18,7 +18,7 @@ from gapless.engine.executor import FencedError
 from gapless.errors import Refusal
 from gapless.journal import files, recovery, storage
 from gapless.journal.disk import PlainFile
-from gapless.roles.archiver.history import History
+from gapless.journal.history import History
 from gapless.runtime import host
 from gapless_protocol import codes
 from tests.feed.venue import BUY, SELL, instrument

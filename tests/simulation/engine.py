@@ -6,7 +6,7 @@ from gapless.engine import startup
 from gapless.engine.command_receiver import CommandReceiver
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, maintenance, storage
-from gapless.roles.archiver.history import History
+from gapless.journal.history import History
 from gapless.roles.archiver.service import Archive
 from gapless.stream import names
 from gapless.stream.command_sender import CommandSender

@@ -11,7 +11,7 @@ from gapless.engine.replication import messages, records
 from gapless.engine.replication.replica import JournalChangedError, Replica
 from gapless.engine.replication.replicator import Replicator
 from gapless.journal import checkpoints, maintenance
-from gapless.roles.archiver.history import History
+from gapless.journal.history import History
 from gapless.stream import names
 from tests.simulation.engine import GRACE_NS, Engine
 from tests.simulation.etcd import LEASE_NS, RESTORE_NS, Etcd, sleep, spawn

@@ -12,10 +12,10 @@ from gapless.domain.changes import Phase
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
 from gapless.engine.scheduler import Scheduler
+from gapless.journal.history import History
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.engine_link import EngineLink
 from gapless.roles.admin.errors import UnavailableError, UnknownNameError
-from gapless.roles.archiver.history import History
 from gapless.rpc.accounts import AccountsClient, SetPasswords, StorePasswords
 from gapless.rpc.call import UnreachableError
 from gapless.runtime.role import Role

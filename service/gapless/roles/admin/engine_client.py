@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import change_in
-from gapless.roles.archiver.history import History
+from gapless.journal.history import History
 from gapless.stream import names
 from gapless.stream.outbox import Outbox
 

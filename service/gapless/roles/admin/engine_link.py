@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from gapless.domain import changes, commands
 from gapless.domain.ledger import Ledger, Source
 from gapless.errors import Refusal
+from gapless.journal.history import History
 from gapless.roles.admin.engine_client import EngineClient
 from gapless.roles.admin.errors import UNKNOWN_OUTCOME, UnavailableError, UnknownOutcomeError
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.transfer_routing import TransferRouting
-from gapless.roles.archiver.history import History
 from gapless.rpc.call import UnreachableError
 from gapless.rpc.client import Client
 from gapless.rpc.gateway import GATEWAY, Withdraw

@@ -8,10 +8,10 @@ from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE
 from gapless.errors import Refusal
 from gapless.journal import storage
 from gapless.journal.disk import Directory
+from gapless.journal.history import History
+from gapless.journal.history_loading import load_history
 from gapless.roles.admin import seeding
 from gapless.roles.admin.context import AdminContext
-from gapless.roles.archiver.history import History
-from gapless.roles.archiver.history_loading import load_history
 from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
 from gapless.runtime.origins import OriginPolicy

@@ -4,7 +4,7 @@ from gapless.domain import snapshot
 from gapless.errors import Refusal
 from gapless.journal import continuity, storage
 from gapless.journal.files import PrunedError
-from gapless.roles.archiver.history import PAGE_BYTES, History
+from gapless.journal.history import PAGE_BYTES, History
 from gapless.rpc.archiver import (
     AccountPage,
     AccountSnapshot,

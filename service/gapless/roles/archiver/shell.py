@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from gapless.journal import files, maintenance, page_cache, storage
 from gapless.journal.disk import Directory
+from gapless.journal.history import History
+from gapless.journal.history_loading import load_history
 from gapless.roles.archiver import pruner
-from gapless.roles.archiver.history import History
-from gapless.roles.archiver.history_loading import load_history
 from gapless.roles.archiver.service import Archive
 from gapless.rpc.archiver import ARCHIVER, GetAccountPage, GetAccountSnapshot, GetPage, GetSnapshot, Locate
 from gapless.rpc.server import Handlers, serve

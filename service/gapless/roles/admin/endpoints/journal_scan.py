@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gapless.domain.codecs import reports
 from gapless.journal.files import PrunedError
+from gapless.journal.history import History
 from gapless.roles.admin.errors import GoneError
-from gapless.roles.archiver.history import History
 from gapless_protocol import mold
 
 TURN_BYTES = 1 << 17

@@ -8,9 +8,9 @@ from mypy_extensions import i64
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, concerning
 from gapless.journal import checkpoints, storage
+from gapless.journal.account_index import AccountIndex
 from gapless.journal.reader import Reader, Record
 from gapless.journal.storage import Disk
-from gapless.roles.archiver.index import AccountIndex
 from gapless_protocol import mold
 
 PAGE_BYTES: Final = 1 << 20

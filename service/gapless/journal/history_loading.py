@@ -6,7 +6,7 @@ import contextlib
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, read_only, storage
 from gapless.journal.disk import Directory
-from gapless.roles.archiver.history import History
+from gapless.journal.history import History
 
 RECOVERY_POLL_S = 0.005
 
