@@ -57,7 +57,9 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         raise Refusal(f"{writer.disk.path('')} is the journal of partition {last.partition}; move it back")
     may_have_lost = state.shortened or state.lost_power(how.boot_id)
     term = changes.TermStarted(
-        term=names.next_term(max([last.term, *(seen.position.term for seen in how.sightings)]), how.now_ns),
+        term=names.next_term(
+            max([last.term, *(seen.position.term for seen in how.sightings)]), how.now_ns, how.random_below
+        ),
         identity=last.identity if last.identity and not state.shortened else names.new_identity(how.random_below),
         session=names.new_session(how.random_below) if may_have_lost or not ledger.session else None,
         id_floor=_above_lost_numbers(ledger, how.now_ns) if may_have_lost else 0,

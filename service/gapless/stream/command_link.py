@@ -10,7 +10,6 @@ from gapless.domain.states import Position
 from gapless.rpc.link import Link
 from gapless.runtime.log import log
 from gapless.stream.command_sender import CommandSender
-from gapless.stream.command_sender import Hello as Hello
 from gapless.stream.outbox import Outbox
 
 ENGINE = "engine"

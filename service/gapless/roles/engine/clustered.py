@@ -39,7 +39,7 @@ class ClusteredEngine(TcpNetwork):
         self.node = node = Node(
             self, etcd, me.signed(role.home.secret), secrets.token_hex(8), self.replica, Timing.of(settings.cluster)
         )
-        self.archiver = shell.ArchiverChild(role, self.metrics)
+        self.children = shell.Children(role, self.metrics)
         self._add_metrics()
         role.checks.append(lambda: "" if node.leadership is not None or node.is_in_sync else node.why_idle)
 
@@ -78,7 +78,7 @@ class ClusteredEngine(TcpNetwork):
 
     def on_settled(self) -> None:
         if self.node.leadership is not None or self.replica.is_confirmed:
-            self.archiver.start()
+            self.children.start()
         self.settled.set()
 
     def _guarded(self, on_message: OnMessage) -> OnMessage:
@@ -122,6 +122,6 @@ async def start(role: Role) -> None:
     engine = ClusteredEngine(role)
     engine.spawn(engine.run())
     await engine.settled.wait()
-    if engine.archiver.is_started:
-        await engine.archiver.ready.wait()
+    if engine.children.is_started:
+        await engine.children.ready.wait()
     role.serve_orders()

@@ -10,12 +10,11 @@ from datetime import datetime, timedelta
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
-import msgspec
 from msgspec.structs import replace
 
 from gapless.domain import kinds
 from gapless.engine import startup
-from gapless.engine.executor import FencedError
+from gapless.engine.command_receiver import CommandReceiver
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
 from gapless.journal import backup_manifest, continuity, files, storage
@@ -27,7 +26,7 @@ from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
 from gapless.stream.broadcast import Broadcast
-from gapless.stream.command_link import Hello, PulsingLink
+from gapless.stream.command_link import PulsingLink
 
 TIMER_S = 0.005
 LINKS_OF_ONE_GATEWAY = 2  # the other is the admin API's
@@ -191,7 +190,7 @@ class _EngineLink(PulsingLink):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine.role.home.secret, is_server=True)
         self._engine = engine
-        self._source = 0
+        self._receiver = CommandReceiver(engine.sequencer)
 
     def on_open(self) -> None:
         self._engine.links.add(self)
@@ -205,36 +204,23 @@ class _EngineLink(PulsingLink):
 
     def on_frame(self, frame: bytes) -> None:
         self.silent_pulses = 0
-        try:
-            if not self._source:
-                self._greet(msgspec.json.decode(frame, type=Hello))
-            elif frame:
-                self._engine.sequencer.submit(frame, time.monotonic_ns())
-        except FencedError as error:
-            if not self._engine.sequencer.stopped:
-                log.warning("source fenced", cause=str(error))
-                self.send(str(error).encode())
-            self.close(str(error))
+        if not self._receiver.take(frame, time.monotonic_ns()):
+            if cause := self._receiver.last_frame:
+                log.warning("source fenced", cause=cause.decode())
+                self.send(cause)
+            self.close("fenced, or this engine was deposed")
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._engine.links.discard(self)
-        if self._source:
-            self._engine.sequencer.link_closed(self._source)
-
-    def _greet(self, hello: Hello) -> None:
-        if self._engine.sequencer.is_superseded(hello.position):
-            self.close("the source has heard a later term, so this engine was deposed")
-            return
-        self._engine.sequencer.greet(hello.source, hello.position)
-        self._source = hello.source
+        self._receiver.on_closed()
 
 
 def _zone(timezone: str) -> int:
     return (datetime.now(ZoneInfo(timezone)).utcoffset() or timedelta()) // QUARTER_HOUR
 
 
-class ArchiverChild:
+class Children:
     """The archiver and the admin API's process, which start and stop together."""
 
     def __init__(self, role: Role, metrics: Metrics) -> None:
@@ -332,7 +318,7 @@ async def start(
         recovering = disk.lock(files.RECOVERY, ENGINE_LOCK_PATIENCE_S)
     metrics = role.serve_metrics(settings.engine.metrics)
     # The archiver folds the synced part of the journal meanwhile, and then waits for that lock.
-    archiver = ArchiverChild(role, metrics)
+    archiver = Children(role, metrics)
     archiver.start()
     await archiver.spawned.wait()
     with journal_errors():
