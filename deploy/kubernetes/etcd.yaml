@@ -34,11 +34,11 @@ spec:
             - {name: ETCD_LISTEN_METRICS_URLS, value: "http://0.0.0.0:2381"}
             - {name: ETCD_CERT_FILE, value: /tls/etcd.pem}
             - {name: ETCD_KEY_FILE, value: /tls/etcd.pem}
-            - {name: ETCD_TRUSTED_CA_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_TRUSTED_CA_FILE, value: /tls/etcd.crt}
             - {name: ETCD_CLIENT_CERT_AUTH, value: "true"}
             - {name: ETCD_PEER_CERT_FILE, value: /tls/etcd.pem}
             - {name: ETCD_PEER_KEY_FILE, value: /tls/etcd.pem}
-            - {name: ETCD_PEER_TRUSTED_CA_FILE, value: /tls/etcd.pem}
+            - {name: ETCD_PEER_TRUSTED_CA_FILE, value: /tls/etcd.crt}
             - {name: ETCD_PEER_CLIENT_CERT_AUTH, value: "true"}
           ports:
             - {name: client, containerPort: 2379}

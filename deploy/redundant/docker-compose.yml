@@ -33,11 +33,11 @@ x-etcd-settings: &etcd-settings
   ETCD_AUTO_COMPACTION_RETENTION: 1h
   ETCD_CERT_FILE: /tls/etcd.pem
   ETCD_KEY_FILE: /tls/etcd.pem
-  ETCD_TRUSTED_CA_FILE: /tls/etcd.pem
+  ETCD_TRUSTED_CA_FILE: /tls/etcd.crt
   ETCD_CLIENT_CERT_AUTH: "true"
   ETCD_PEER_CERT_FILE: /tls/etcd.pem
   ETCD_PEER_KEY_FILE: /tls/etcd.pem
-  ETCD_PEER_TRUSTED_CA_FILE: /tls/etcd.pem
+  ETCD_PEER_TRUSTED_CA_FILE: /tls/etcd.crt
   ETCD_PEER_CLIENT_CERT_AUTH: "true"
 
 x-role: &role
