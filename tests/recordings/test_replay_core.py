@@ -75,7 +75,7 @@ def test_a_file_that_omits_deletes_is_refused_and_a_deep_one_is_not():
 @pytest.mark.parametrize(
     "content",
     [
-        gzip.compress(ROWS.encode()),
+        gzip.compress(ROWS.encode(), mtime=0),
         f"AAPL, June 2012\n\nTime,Type,Order ID,Size,Price,Direction\n{ROWS},,,,,\n".encode(),
         ROWS.replace("34200.25,1,7,100", "3.420025E+04,1.0e+00,7,1.000e+02").encode(),
         f"0,1,2,3,4,5\n{ROWS}".encode(),
@@ -97,7 +97,7 @@ def test_a_lobster_file_reads_the_same_however_it_was_saved(tmp_path, content):
         (b"3420O.25,1,7,100,500,1\n", "line 1: the time is"),
         (b"34,200;1;7;100;500;1\n", "line 1: the time is"),
         (b"t,e,o,price,n,d\n" + ROWS.encode(), "line 1: the header moves a column"),
-        (gzip.compress(ROWS.encode())[:-5], "gzip stream is damaged"),
+        (gzip.compress(ROWS.encode(), mtime=0)[:-5], "gzip stream is damaged"),
     ],
 )
 def test_a_doubtful_lobster_file_is_refused(tmp_path, content, cause):
