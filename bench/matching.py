@@ -20,6 +20,7 @@ from bench.rig import BOOK_PEERS
 from gapless.domain import changes, commands, kinds
 from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
+from gapless.engine.slices import Slicer
 from gapless_protocol import codes
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
 from tests.engine import venue as rig
@@ -38,6 +39,7 @@ class Core:
         venue = rig.Venue()
         self.account = venue.trader(10**17, 10**17).number
         self.executor, self.ledger, self.now_ns = venue.executor, venue.ledger, venue.now_ns
+        self.slicer = Slicer(self.executor)
         self.queued, self.ref = [], 0
 
     def order(self, side, quantity, price, tags=b"", life=codes.DAY, display=codes.VISIBLE, **where):
@@ -77,7 +79,15 @@ class Core:
         start = time.process_time()
         for batch in batches:
             self.executor.execute(batch, self.now_ns, 0)
+        while not self.ledger.backlog.is_empty():
+            self.run_slices()
         return time.process_time() - start
+
+    def run_slices(self):
+        for make in (self.slicer.cancel, self.slicer.match, self.slicer.roll_day):
+            if command := make():
+                number = self.ledger.engine_source.last_number + 1
+                self.executor.execute(commands.batch(kinds.ENGINE_SOURCE, number, command), self.now_ns, 0)
 
     def rate(self):
         return len(self.queued) / self.run()

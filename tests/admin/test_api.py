@@ -243,3 +243,20 @@ def test_a_lot_does_not_change_under_a_connected_client(exchange):
     assert ann.drain() == []
     exchange.api("POST", "/v1/day/end")
     assert exchange.api("POST", "/v1/instruments", listing)["lot"] == "100"
+
+
+def test_a_value_limit_names_its_asset_once_there_are_two(make_exchange):
+    exchange = make_exchange()
+    exchange.up()
+
+    def limit(text):
+        return exchange.api("PATCH", "/v1/accounts/dora", {"max_value": text})["max_value"]
+
+    exchange.api("POST", "/v1/accounts", {"name": "dora", "password": "x", "max_value": "50000"})
+    exchange.api(
+        "POST", "/v1/instruments", {"symbol": "PAIR", "base": "AAPL", "quote": "MSFT", "lot": "1", "tick": "1"}
+    )
+    for text, complaint in (("9", "needs its asset"), ("USD=1,5", "ASSET=AMOUNT"), ("USD=1,usd=2", "twice")):
+        with pytest.raises(Refusal, match=complaint):
+            limit(text)
+    assert [limit(text) for text in ("MSFT=3", "USD=0", "0")] == ["USD=50000.00,MSFT=3", "MSFT=3", "0"]

@@ -71,6 +71,14 @@ def test_a_deferred_cancel_spares_later_orders_and_lets_no_earlier_one_escape(ve
     assert a.orders() == {201: 1}
 
 
+def test_an_order_waits_for_the_funds_that_a_deferred_cancel_frees(venue):
+    a = venue.trader("1000", 0)
+    rest(a)
+    a.post(mass_cancel(200), enter(201, "B", MANY, "10"))
+    finish(venue)
+    assert a.orders() == {201: MANY}
+
+
 def test_mass_cancels_that_match_nothing_share_their_walks(venue, a):
     a.send(*(enter(ref, "B", 1, "1") for ref in range(1, 1_001)))
     venue.stepping = True

@@ -87,6 +87,8 @@ class Engine(DiskUser):
             segment_bytes=plan.segment_bytes,
             grace_ns=GRACE_NS,
             now_ns=world.wall_ns(),
+            clock_offset_ns=world.wall_offset_ns,
+            turn_reports=plan.turn_reports,
             zone=-20,
             boot_id=f"boot {venue.boots}",
             random_below=world.random.randrange,
@@ -166,7 +168,7 @@ class Engine(DiskUser):
         receiver = CommandReceiver(self.sequencer)
 
         def on_frame(frame):
-            if not receiver.take(frame, self.world.wall_ns()):
+            if not receiver.take(frame, self.world.now_ns):
                 end.write(receiver.last_frame)
                 end.close()
             elif not self._commit_scheduled:
@@ -180,7 +182,8 @@ class Engine(DiskUser):
 
     def _on_timer(self):
         if self.takes_commands:
-            self.sequencer.on_timer(self.world.wall_ns())
+            self.sequencer.follow_clock(self.world.now_ns, self.world.wall_ns())
+            self.sequencer.on_timer(self.world.now_ns)
         self.commit()
         if self.local_gateway:
             self.local_gateway.pair.publish_leftovers()

@@ -124,6 +124,20 @@ def step_wall_clock(world, venue):
     world.wall_offset_ns += world.random.choice((-1_500, 600, 1_100)) * MS
 
 
+def jump_wall_clock(world, venue):
+    """By hours or a year, and mostly put right soon after."""
+    if venue.plan.scheduled:
+        return  # its operator sets the clock
+    jump_ns = world.random.choice((-9, -2, 3, 365 * 24)) * 3_600_000 * MS
+    world.wall_offset_ns += jump_ns
+
+    def put_right():
+        world.wall_offset_ns -= jump_ns
+
+    if world.chance(0.8):
+        world.schedule(world.span_ns(5, 150), put_right)
+
+
 FAULTS = (
     kill_engine,
     stop_engine,
@@ -144,6 +158,7 @@ FAULTS = (
     clog_connection,
     change_loss,
     step_wall_clock,
+    jump_wall_clock,
 )
 
 

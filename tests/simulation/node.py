@@ -6,6 +6,7 @@ from gapless.cluster import node
 from gapless.cluster.election import StepDownError
 from gapless.cluster.host import Timing
 from gapless.domain import changes
+from gapless.domain.limits import TURN_REPORTS
 from gapless.engine import startup
 from gapless.engine.replication import messages, records
 from gapless.engine.replication.replica import JournalChangedError, Replica
@@ -114,6 +115,7 @@ class Node(Engine):
         world, replica = self.world, self.replica
         place = self.cluster.partition, self.cluster.partitions
         how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange, *place)
+        how = how._replace(clock_offset_ns=world.wall_offset_ns, turn_reports=world.random.choice((4, TURN_REPORTS)))
         self.sequencer = startup.open_term(replica.ledger, replica.writer, how, world.note)
         self.replicator = Replicator(self.sequencer, self._release, self.cluster.may_go_alone)
         self.leadership = self.core.lead(self.replicator, self.stop_taking_commands)
@@ -131,7 +133,7 @@ class Node(Engine):
             if self.world.chance(0.03):
                 made = [changes.DayEnded(), changes.DayStarted(names.new_session(self.world.random.randrange))]
             for change in made:
-                self.sequencer.make(change, self.world.wall_ns())
+                self.sequencer.make(change, self.world.now_ns)
             self.after(self.world.span_ns(0, 3), self.replicator.commit)
 
     def _release(self, reports, last_seq):

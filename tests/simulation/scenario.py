@@ -46,6 +46,7 @@ def play(world, venues, saboteurs, storm_ns=STORM_NS):
         _check_feed(venue)
         _check_clients(venue)
 
+    run_until(world, lambda: any(map(_is_off_the_clock, venues)), "reports follow the clock after a jump")
     _leave(world, venues)
     for venue in venues:
         _check_journal(venue)
@@ -66,7 +67,7 @@ def _unsettled(venue):
     roles = [venue.engine, venue.archiver, venue.accounts, venue.feed, *venue.gateways]
     if not all(role and role.alive and role.backlog is None for role in roles):
         return "a role is down or paused"
-    if not venue.engine.sequencer.is_committed():
+    if not venue.engine.sequencer.is_committed() or not venue.engine.ledger.backlog.is_empty():
         return "the engine is busy"
     ledger = venue.engine.ledger
     if venue.witness.ledger.position() != ledger.position():
@@ -158,10 +159,14 @@ def _leave(world, venues):
         require(all(has_ended_a_day and order.options.until_canceled for order in left), "cancel-on-disconnect fires")
 
 
+def _is_off_the_clock(venue):
+    return abs(venue.witness.ledger.time_ns - venue.world.wall_ns()) > 60_000 * MS
+
+
 def _lingering(venue):
     owned = [account.spec.name for account in venue.witness.ledger.all_accounts() if account.owner]
     kept = [name for gateway in venue.gateways if gateway.alive and gateway.core for name in gateway.kept_names()]
-    return owned or kept or not venue.engine.is_serving()
+    return owned or kept or not venue.engine.is_serving() or not venue.witness.ledger.backlog.is_empty()
 
 
 def _check_journal(venue):
@@ -169,4 +174,5 @@ def _check_journal(venue):
     findings = audit(venue.disk, rematch=True)
     require(findings.ledger.seq == len(venue.witness.stream), "the journal ends with the last report released")
     venue.witness.check_pretrade()
+    venue.witness.check_turns()
     venue.witness.check_transfers(venue.operator.confirmed)

@@ -17,6 +17,7 @@ PATHS = [
     *(f"accepted: {style}" for style in set(STYLES) - {"off tick"}),
     *(f"crash in a {operation}" for operation in ("create", "rename", "sync", "write")),
     *(f"change: {name}" for name in ("DayStarted", "OrdersCanceled", "PhaseSet", "Retired", "VenueSet")),
+    *(f"change: {name}" for name in ("CancelDeferred", "ClockStepped", "DayRollDeferred", "MatchingDeferred")),
     *(f"report: {kind}" for kind in ("carried", "crossed", "fee", "modified", "prevented", "refilled", "replaced")),
     *(f"transfer through a gateway: {outcome}" for outcome in ("applied", "invalid", "repeated")),
     *(f"transfer through the engine: {outcome}" for outcome in ("applied", "repeated")),

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gapless.config.settings import GatewaySettings
 from gapless.domain import snapshot
+from gapless.domain.limits import TURN_REPORTS
 from gapless.journal.continuity import Sighting
 from tests.simulation.admin import Admin
 from tests.simulation.client import Client
@@ -28,6 +29,7 @@ class Plan(NamedTuple):
     update_buffer: int
     max_unsent_kb: int
     start_of_day_event: bool
+    turn_reports: int
     partitions: int = 1
     scheduled: bool = False
 
@@ -46,6 +48,7 @@ class Plan(NamedTuple):
             update_buffer=pick((1, 8, 32, 256)),
             max_unsent_kb=pick((1, 64)),
             start_of_day_event=pick((True, False)),
+            turn_reports=pick((4, 8, TURN_REPORTS)),
         )
 
     def gateway(self, index):

@@ -7,6 +7,8 @@ from librt.strings import BytesWriter
 from gapless.domain import changes, kinds, snapshot
 from gapless.domain.codecs import commands, order_fields, reports
 from gapless.domain.ledger import Ledger, change_in
+from gapless.domain.limits import TURN_REPORTS
+from gapless.engine.budget import COMMAND_REPORTS
 from gapless.journal import files
 from gapless.journal.reader import Reader
 from gapless.ports.ouch.replies import write_reply
@@ -14,6 +16,7 @@ from gapless_protocol import mold, rejections
 from gapless_protocol.codecs import soup as framing
 from tests.simulation.world import require
 
+OVERRUN_REPORTS = 24
 KIND_NAMES = {
     getattr(kinds, name): name.lower().replace("_", " ")
     for name in "REPLACED CARRIED MODIFIED PREVENTED EXECUTED REFILLED MASS_CANCELED FEE INDICATIVE CROSSED".split()  # noqa: SIM905
@@ -140,6 +143,17 @@ class Witness:
                 if reports.header_source(report, 0):
                     command = sent[reports.header_number(report, 0) - commands.batch_first_number(batch, 0)]
                     self._check_answer(command, report)
+
+    def check_turns(self):
+        """A step that cannot stop halfway may run over: here, an account's carried orders or a minimum's fills."""
+        most = TURN_REPORTS
+        for record in records(self.venue.disk):
+            made = split(record.data, record.reports_at)
+            for report in made[:1]:
+                if reports.header_kind(report, 0) == kinds.CHANGED:
+                    most = getattr(change_in(report, 0), "turn_reports", most)
+            sent = len(split(record.commands(), commands.BATCH_SIZE))
+            require(len(made) <= most + COMMAND_REPORTS * sent + OVERRUN_REPORTS, "a turn is short", len(made), sent)
 
     def count_paths(self):
         reached = self.world.reached

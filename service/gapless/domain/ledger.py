@@ -17,7 +17,7 @@ from gapless.domain.limits import JOURNAL_VERSION, REMEMBERED_TRANSFERS, TURN_RE
 from gapless.domain.lookahead import Lookahead
 from gapless.domain.order import Order
 from gapless.domain.states import Position
-from gapless.domain.table import Spares
+from gapless.domain.table import Pool
 from gapless.errors import Refusal
 from gapless_protocol import codes, mold
 from gapless_protocol.reorder import Sink
@@ -97,7 +97,7 @@ class Ledger(Sink):
         self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
         self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
         self.recent_source = self.engine_source
-        self.spare_orders = Spares()
+        self.order_pool = Pool()
         self.lookahead = Lookahead()
 
     def position(self) -> Position:
@@ -128,6 +128,10 @@ class Ledger(Sink):
         account = self.account(address >> 32)
         return None if account is None else account.order(address & 0xFFFFFFFF)
 
+    def bare_limit_asset(self, spec: changes.AccountSet) -> i64:
+        """The asset in which the account's `max_value` counts; 0 until an instrument is listed."""
+        return spec.max_value_asset or (self.instrument(1).quote if len(self.instruments) else 0)
+
     def all_accounts(self) -> list[Account]:
         return [account for account in self.accounts if account is not None]
 
@@ -137,18 +141,18 @@ class Ledger(Sink):
         self.accounts[number - 1] = account
 
     def new_order(self, account: Account, data: bytes, fields_at: i64) -> Order:
-        order = cast(Order, self.spare_orders.take()) if self.spare_orders.count else Order()
+        order = cast(Order, self.order_pool.take()) if self.order_pool.count else Order()
         order.account = account.number
         order.done = 0
         order.read_fields(data, fields_at)
         return order
 
     def recycle(self, order: Order) -> None:
-        self.spare_orders.put(order)
+        self.order_pool.put(order)
 
     def reserve_orders(self, count: i64) -> None:
         """So that this many can be open without an allocation, or a page fault."""
-        while self.spare_orders.count < count:
+        while self.order_pool.count < count:
             self.recycle(Order())
 
     def close_order(self, account: Account, order: Order) -> None:

@@ -128,7 +128,7 @@ class Table:
 
 @final
 @mypyc_attr(acyclic=True)
-class Spares:
+class Pool:
     """Entries kept for reuse. The last one in is the first out, because it is likeliest to be in the cache."""
 
     def __init__(self) -> None:

@@ -34,7 +34,8 @@ class Budget:
 
     def start_slice(self) -> None:
         self.may_overrun = True
-        self.end_seq = self.ledger.seq + slice_reports(self.ledger)
+        self.granted = slice_reports(self.ledger)
+        self.end_seq = self.ledger.seq + self.granted
 
     def left(self) -> i64:
         return self.end_seq - self.ledger.seq

@@ -54,6 +54,8 @@ class Scheduler:
 
     def poll(self, ledger: Ledger, now_s: float) -> list[changes.Change]:
         """What is to be done now. Days turn on partition 0, which the others follow."""
+        if ledger.backlog.day_roll.stage:
+            return []
         turn = [] if ledger.position().partition else self._turn_of_day(ledger, now_s)
         due = self.with_phases(turn, ledger, now_s)
         # A cross is refused while the venue is not open, and asking again would only fill the journal.
@@ -80,8 +82,9 @@ class Scheduler:
         before: list[changes.Change] = []
         after: list[changes.Change] = []
         for instrument in ledger.symbols.values():
-            spec = instrument.phase_spec
-            path = [spec.phase]
+            deferred = ledger.backlog.books.get(instrument.number)  # a long cross delays the phases after it
+            specs = [instrument.phase_spec, *(deferred.next_phases if deferred else ())]
+            spec, path = specs[-1], [each.phase for each in specs]
             if spec.phase == "reopening" and spec.until_ns and is_new and wanted != "trading":
                 # Left alone it would end in trading, so its orders join the schedule's auction, or cross at the close.
                 before.append(_next_phase(spec, path, "opening" if wanted == "opening" else "closing"))

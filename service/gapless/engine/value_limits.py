@@ -17,6 +17,6 @@ def exceeds_value_limit(ledger: Ledger, account: Account, instrument: Instrument
     if spec.max_value == 0:
         return False
     # An amount that names no asset says nothing about a second quote asset, so no order in that one is safe.
-    if instrument.quote != (spec.max_value_asset or ledger.instrument(1).quote):
+    if instrument.quote != ledger.bare_limit_asset(spec):
         return True
     return value * 10_000 > spec.max_value * int(instrument.quote_unit)

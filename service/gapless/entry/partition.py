@@ -61,7 +61,7 @@ class Partition(Sink):
         self.settings = settings
         self.in_flight = InFlight(source)
         self.outbox = self.in_flight.outbox
-        self.pretrade = PreTrade(self.in_flight)
+        self.pretrade = PreTrade(self.in_flight, ledger.backlog)
         self.updates = UpdateBuffer(ledger, services, settings.update_buffer)
         self.ports: list[Port] = []
         self.now_ns: i64 = 0

@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i32, i64
 
 from gapless.domain import kinds
+from gapless.domain.backlog import Backlog
 from gapless.domain.changes import Transfer
 from gapless.domain.codecs import commands
 from gapless.domain.commands import change
@@ -24,8 +25,9 @@ WAIT: Final = -1  # in place of a rejection: the verdict depends on commands in 
 class PreTrade:
     """Sends an order on, or its rejection. Returns False if it must be offered again once answers have come."""
 
-    def __init__(self, in_flight: InFlight) -> None:
+    def __init__(self, in_flight: InFlight, backlog: Backlog) -> None:
         self.in_flight = in_flight
+        self.backlog = backlog
 
     def enter(self, session: Session, order: Order, instrument: Instrument) -> bool:
         reason = invalidity(order, instrument) or _over_rate(session) or self._bind(session, order, instrument)
@@ -40,6 +42,7 @@ class PreTrade:
                 _use_rate(session)
                 return True
             freeing = self.in_flight.is_unanswered(session.attachment.freeing_number)
+            freeing = freeing or self.backlog.is_canceling(session.attachment.account.number)
             reason = WAIT if freeing else rejections.INSUFFICIENT_FUNDS
         return self.reject(session, order.key, 0, reason, order.client_id)
 
@@ -60,6 +63,8 @@ class PreTrade:
                 return False
             amount = _extra_hold(order, old)
             if amount > balance.available():
+                if self.backlog.is_canceling(session.attachment.account.number):
+                    return False
                 return self.reject(session, order.key, old.key, rejections.INSUFFICIENT_FUNDS, order.client_id)
         out = self.in_flight.begin(session, kinds.REPLACE, commands.REPLACE_SIZE + order.fields_size())
         commands.write_replace(out, old.key)

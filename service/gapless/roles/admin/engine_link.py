@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from gapless.domain import changes, commands
+from gapless.domain.backlog import Backlog
 from gapless.domain.ledger import Ledger, Source
 from gapless.errors import Refusal
 from gapless.journal.history import History
@@ -79,6 +80,14 @@ class EngineLink:
         """Raises the first refusal."""
         if refusals := await self.submit(made):
             raise Refusal(refusals[0].reason)
+
+    async def wait_while(self, is_unfinished: Callable[[Backlog], bool]) -> None:
+        """The engine answers a large change at once, and carries it out in slices. Hold no lock while this waits."""
+        deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
+        while is_unfinished(self.ledger().backlog):
+            if time.monotonic() > deadline_s:
+                raise UnknownOutcomeError("the engine has taken the change, and is still carrying it out")
+            await asyncio.sleep(OWNER_RETRY_S)
 
     async def transfer(self, transfer: changes.Transfer, name: str) -> bool:
         """Returns False if it was applied before."""

@@ -7,7 +7,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.domain.instrument import fee as fee_on
-from gapless.domain.table import Spares, Table
+from gapless.domain.table import Pool, Table
 from gapless.tools.loadgen.records import ENTRY, Listing, Order, Refs, Requests, Tally
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import elements
@@ -46,7 +46,7 @@ class Session:
         self.chosen = Refs()  # and those that it cancels next
         self._requests = Requests()
         self._orders = Table()
-        self._spare = Spares()
+        self._spare = Pool()
         self._until_look_ahead: i64 = 0
         self._refs = vec[i64]([0] * LOOK_AHEAD)
         self._seen: i64 = 0

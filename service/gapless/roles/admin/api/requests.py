@@ -40,7 +40,10 @@ class AccountEdit(Section, frozen=True, kw_only=True):
     max_quantity: Annotated[int, doc("lots in one order; 0 for no limit", ge=0, le=codes.MAX_QUANTITY)] | UnsetType = (
         UNSET
     )
-    max_value: Annotated[str, decimal("of one order, in its quote asset; 0 for no limit")] | UnsetType = UNSET
+    max_value: (
+        Annotated[str, doc("of one order: [ASSET=]AMOUNT, with commas between assets; 0 for no limit", max_length=800)]
+        | UnsetType
+    ) = UNSET
     max_open_orders: Annotated[int, doc("orders open at once", ge=1, le=limits.MAX_OPEN_ORDERS)] | UnsetType = UNSET
     max_rate: Annotated[int, doc("orders and replaces a second; 0 for no limit", ge=0, le=10**8)] | UnsetType = UNSET
     self_trade: Annotated[changes.SelfTrade, doc("what happens when its own orders meet")] | UnsetType = UNSET

@@ -16,11 +16,11 @@ from gapless.errors import Refusal
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, find_asset, stated
+from gapless.roles.admin.endpoints import value_limits
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
 from gapless.runtime.passwords import check_password
 from gapless_protocol.amounts import to_text
-from gapless_protocol.codes import PRICE_DECIMALS
 
 route = Routes()
 
@@ -37,7 +37,10 @@ async def list_accounts(context: AdminContext, query: requests.AccountsQuery) ->
     """List accounts, oldest first."""
     ledger = context.engine.ledger()
     last = min(query.after + query.limit, len(ledger.accounts))
-    page = [_view(account_at(ledger, number)) async for number in paced(range(query.after + 1, last + 1))]
+    page = [
+        _view(context.engine.ledger(), account_at(ledger, number))
+        async for number in paced(range(query.after + 1, last + 1))
+    ]
     return responses.Accounts(page, last if last < len(ledger.accounts) else None)
 
 
@@ -48,7 +51,7 @@ async def add_account(context: AdminContext, actor: str, body: requests.NewAccou
         require_password(body.password)
     async with context.adding_accounts:
         ledger = await context.engine.settled_ledger()
-        spec = changes.AccountSet(len(ledger.accounts) + 1, body.name, actor=actor, **stored_fields(body))
+        spec = changes.AccountSet(len(ledger.accounts) + 1, body.name, actor=actor, **stored_fields(ledger, body, None))
         validate(ledger, spec)
         # The password goes first: without its account it opens nothing, and the next try replaces it.
         advice = "the account was not created, so try again"
@@ -58,13 +61,13 @@ async def add_account(context: AdminContext, actor: str, body: requests.NewAccou
         elif context.settings.accounts.built_in:
             versions = await context.set_passwords({}, {body.name: unmatched_hash(context)}, advice)
         await context.engine.make(structs.replace(spec, password_version=versions.get(body.name, UNSET)))
-    return _view(account_at(ledger, spec.account))
+    return _view(context.engine.ledger(), account_at(ledger, spec.account))
 
 
 @route("GET", "/v1/accounts/{name}", Routing.ACCOUNT)
 async def show_account(context: AdminContext, name: str) -> responses.Account:
     """Show an account. In every path, the name is its login or its id."""
-    return _view(find_account(context.engine.ledger(), name))
+    return _view(context.engine.ledger(), find_account(context.engine.ledger(), name))
 
 
 @route("PATCH", "/v1/accounts/{name}", Routing.ACCOUNT_EDIT)
@@ -74,10 +77,10 @@ async def edit_account(context: AdminContext, actor: str, name: str, body: reque
     async with contextlib.nullcontext() if body.id is UNSET else context.adding_accounts, context.editing_accounts:
         ledger = context.engine.ledger()
         account = find_account(ledger, name)
-        fields = stored_fields(body)
+        fields = stored_fields(ledger, body, account.spec)
         validate(ledger, structs.replace(account.spec, **fields))
         await context.engine.make(edit(account.spec, actor, **fields))
-    return _view(account)
+    return _view(context.engine.ledger(), account)
 
 
 @route("PUT", "/v1/accounts/{name}/password", Routing.ACCOUNT_EDIT)
@@ -92,7 +95,7 @@ async def set_password(context: AdminContext, actor: str, name: str, body: reque
         edits = [edit(account.spec, actor, password_version=version) for version in newer]
         note = changes.Noted("password changed", account.number, ends_sessions=True, actor=actor)
         await context.engine.make(*edits, note)
-    return _view(account)
+    return _view(context.engine.ledger(), account)
 
 
 @route("GET", "/v1/accounts/{name}/balances", Routing.BALANCES)
@@ -155,7 +158,7 @@ def unmatched_hash(context: AdminContext) -> str:
     return f"scrypt${context.settings.accounts.hash_cost}${secrets.token_hex(16)}${secrets.token_hex(32)}"
 
 
-def stored_fields(body: requests.AccountEdit) -> dict[str, Any]:
+def stored_fields(ledger: Ledger, body: requests.AccountEdit, earlier: changes.AccountSet | None) -> dict[str, Any]:
     """The limits and switches that it states, under the names and in the units of AccountSet."""
     values = stated(body)
     values.pop("name", None)
@@ -163,7 +166,8 @@ def stored_fields(body: requests.AccountEdit) -> dict[str, Any]:
     if "id" in values:
         values["external_id"] = values.pop("id")
     if body.max_value is not UNSET:
-        values["max_value"] = decimals.units("max_value", body.max_value, PRICE_DECIMALS, 0, limits.MAX_SUPPLY)
+        del values["max_value"]
+        values |= value_limits.stored_fields(ledger, body.max_value, earlier)
     return values
 
 
@@ -181,9 +185,9 @@ def require_unambiguous(ledger: Ledger, spec: changes.AccountSet) -> None:
             raise Refusal(f"{name} is taken: it addresses the account {other.spec.name}")
 
 
-def controls(spec: changes.AccountSet) -> dict[str, Any]:
+def controls(ledger: Ledger, spec: changes.AccountSet) -> dict[str, Any]:
     """The spec's values under the names and in the units of the API."""
-    shown = {"id": spec.external_id, "max_value": decimals.price_text(spec.max_value)}
+    shown = {"id": spec.external_id, "max_value": value_limits.shown(ledger, spec)}
     return {
         name: shown[name] if name in shown else getattr(spec, name) for name in requests.AccountEdit.__struct_fields__
     }
@@ -203,11 +207,11 @@ async def _transfer(
     return responses.Transferred(transfer.id, repeated=not await context.engine.transfer(transfer, account.spec.name))
 
 
-def _view(account: Account) -> responses.Account:
+def _view(ledger: Ledger, account: Account) -> responses.Account:
     return responses.Account(
         name=account.spec.name,
         number=account.number,
         connected=account.owner != 0,
         open_orders=account.orders.count,
-        **controls(account.spec),
+        **controls(ledger, account.spec),
     )

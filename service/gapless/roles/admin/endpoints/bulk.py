@@ -148,7 +148,9 @@ class _Plan:
             raise Refusal(f"the venue would pass its limit of {limits.MAX_ACCOUNTS:,} accounts")
         if not requests.LOGIN.match(row.name):
             raise Refusal(f"there is no account {row.name[:64]!r}; a new name is up to 6 letters, digits and ._-")
-        spec = changes.AccountSet(number, row.name, actor=self._actor, **accounts.stored_fields(row.settings))
+        spec = changes.AccountSet(
+            number, row.name, actor=self._actor, **accounts.stored_fields(self._ledger, row.settings, None)
+        )
         accounts.require_unambiguous(self._ledger, spec)
         if row.password:
             self.plain[spec.name] = row.password
@@ -162,9 +164,10 @@ class _Plan:
         return number
 
     def _keep_account(self, row: Row, spec: changes.AccountSet) -> int:
-        wanted = structs.replace(spec, **accounts.stored_fields(row.settings))
-        if wanted != spec:
-            ours, theirs = accounts.controls(wanted), accounts.controls(spec)
+        wanted = structs.replace(spec, **accounts.stored_fields(self._ledger, row.settings, spec))
+        if wanted != spec and (ours := accounts.controls(self._ledger, wanted)) != (
+            theirs := accounts.controls(self._ledger, spec)
+        ):
             name = next(name for name in ours if ours[name] != theirs[name])
             raise Refusal(f"{spec.name} exists with {name} {theirs[name]!r}, and a load changes no account's settings")
         self.known_accounts += 1

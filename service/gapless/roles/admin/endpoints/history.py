@@ -153,7 +153,7 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
 
     match change:
         case changes.AccountSet():
-            return "account", change.name, accounts.controls(change)
+            return "account", change.name, accounts.controls(ledger, change)
         case changes.Transfer():
             asset = ledger.asset(change.asset).spec
             values = {"id": change.id, "asset": asset.name, "amount": to_text(abs(change.amount), asset.decimals)}

@@ -118,6 +118,7 @@ async def set_phase(context: AdminContext, actor: str, symbol: str, body: reques
         ledger = context.engine.ledger()
         instrument = find_instrument(ledger, symbol)
         await context.engine.make(_phase_change(instrument, body, actor))
+    await _wait_for_cross(context, instrument)
     return _view(ledger, instrument)
 
 
@@ -131,6 +132,7 @@ async def resume(context: AdminContext, actor: str, symbol: str, body: requests.
         if body.seconds and wanted.phase == "trading":
             wanted = requests.NewPhase("reopening", seconds=body.seconds)
         await context.engine.make(_phase_change(instrument, wanted, actor))
+    await _wait_for_cross(context, instrument)
     return _view(ledger, instrument)
 
 
@@ -215,6 +217,11 @@ def require_same_meaning(ledger: Ledger, entry: InstrumentSettings) -> None:
             f"{new.symbol} had another lot or other assets, which connected clients would go on using; "
             "list it between `day end` and `day start`, or under another symbol"
         )
+
+
+async def _wait_for_cross(context: AdminContext, instrument: Instrument) -> None:
+    number = instrument.number
+    await context.engine.wait_while(lambda backlog: number in backlog.books and bool(backlog.books[number].next_phases))
 
 
 def _phase_change(instrument: Instrument, wanted: requests.NewPhase, actor: str) -> changes.PhaseSet:

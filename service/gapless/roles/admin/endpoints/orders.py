@@ -17,6 +17,7 @@ from gapless.roles.admin.context import AdminContext, account_at, find_account, 
 from gapless.roles.admin.endpoints.journal_scan import scan_pages
 from gapless.roles.admin.errors import InvalidError, UnknownNameError
 from gapless.roles.admin.pacing import paced
+from gapless_protocol import codes
 from gapless_protocol.text import unpack_client_id
 
 REFS = 2**32  # a place in the list is the account's number times this, plus the UserRefNum
@@ -53,7 +54,9 @@ async def cancel_orders(context: AdminContext, actor: str, body: requests.Cancel
     async with context.editing_market:
         after_seq = context.engine.ledger().seq
         await context.engine.make(changes.OrdersCanceled(account, instrument, body.ref or 0, actor=actor))
-    canceled = await _count_canceled(context, after_seq)
+    if not body.ref:
+        await context.engine.wait_while(lambda backlog: backlog.is_canceling(account))
+    canceled = await _count_canceled(context, after_seq, account, instrument)
     if body.ref and not canceled:
         raise UnknownNameError(f"the account has no such open order with ref {body.ref}")
     return responses.Canceled(canceled)
@@ -86,21 +89,34 @@ def _orders_after(account: Account, after_ref: int) -> Iterator[Order]:
             yield order
 
 
-async def _count_canceled(context: AdminContext, after_seq: int) -> int:
-    """The cancels that follow the next OrdersCanceled, before another command's answer."""
+async def _count_canceled(context: AdminContext, after_seq: int, account: int, instrument: int) -> int:
+    """The cancels that follow the next OrdersCanceled at once. If it was deferred, all the operator's in its scope."""
     answer_seq = count = 0
+    is_deferred = False
     async for found, _ in scan_pages(
         context.history, after_seq, context.history.ledger.seq, (kinds.CHANGED, kinds.CANCELED)
     ):
         for seq, data, at in found:
-            is_cancel = reports.header_kind(data, at) == kinds.CANCELED
+            change = None if reports.header_kind(data, at) == kinds.CANCELED else change_in(data, at)
             if not answer_seq:
-                answer_seq = seq if not is_cancel and isinstance(change_in(data, at), changes.OrdersCanceled) else 0
-            elif is_cancel and seq == answer_seq + count + 1 and not reports.header_source(data, at):
+                answer_seq = seq if isinstance(change, changes.OrdersCanceled) else 0
+            elif is_deferred:
+                count += change is None and _is_operators_cancel(data, at, account, instrument)
+            elif seq != answer_seq + count + 1 or reports.header_source(data, at):
+                return count
+            elif change is None:
                 count += 1
             else:
-                return count
+                is_deferred = isinstance(change, changes.CancelDeferred)
     return count
+
+
+def _is_operators_cancel(data: bytes, at: int, account: int, instrument: int) -> bool:
+    return (
+        reports.reduced_reason(data, at) == codes.CANCELED_BY_OPERATOR
+        and account in (0, reports.header_account(data, at))
+        and instrument in (0, reports.reduced_instrument(data, at))
+    )
 
 
 def _view(ledger: Ledger, account: Account, order: Order) -> responses.Order:

@@ -42,6 +42,7 @@ async def end_day(context: AdminContext, actor: str) -> responses.Venue:
     """End the trading day: day orders expire and every connection ends."""
     async with context.editing_market:
         await context.engine.make(changes.DayEnded(actor=actor))
+    await context.engine.wait_while(lambda backlog: bool(backlog.day_roll.stage))
     return await show_venue(context)
 
 
@@ -50,4 +51,5 @@ async def start_day(context: AdminContext, actor: str) -> responses.Venue:
     """Start the next day, under a new session name. UserRefNums start again."""
     async with context.editing_market:
         await context.engine.make(context.scheduler.new_day(actor))
+    await context.engine.wait_while(lambda backlog: bool(backlog.day_roll.stage))
     return await show_venue(context)
