@@ -41,6 +41,8 @@ ACCOUNT_BLOCKED: Final = 0x10E
 CANCEL_ONLY: Final = 0x10F
 RESERVED_REF: Final = 0x110
 CROSS_CONFLICT: Final = 0x111
+DISK_FULL: Final = 0x120
+STALE: Final = 0x121
 
 NAMES: Final[dict[int, str]] = {
     code: name.lower() for name, code in list(globals().items()) if name.isupper() and isinstance(code, int)

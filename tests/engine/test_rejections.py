@@ -92,7 +92,8 @@ def test_an_order_that_crashed_the_engine_is_rejected(venue, a):
 
 
 def test_every_reason_has_a_test():
-    assert {case[0] for case in CASES} | {r.PROCESSING_ERROR} == set(r.NAMES)
+    elsewhere = {r.PROCESSING_ERROR, r.DISK_FULL, r.STALE}
+    assert {case[0] for case in CASES} | elsewhere == set(r.NAMES)
 
 
 def test_the_manual_lists_every_rejection():

@@ -73,6 +73,12 @@ class GatewaySettings(Section, frozen=True):
     login_timeout_ms: Annotated[int, doc("to send a login, and again to get its answer", ge=10, le=600_000)] = 10_000
     idle_timeout_ms: Annotated[int, doc("how long a client may be silent", ge=10, le=3_600_000)] = 30_000
     max_unsent_kb: Annotated[int, doc("what a client may leave unread before it is cut off", ge=64, le=1 << 21)] = 8_192
+    void_requests_per_s: Annotated[
+        int, doc("requests that change nothing, for each account, beyond a burst", ge=1, le=1_000_000)
+    ] = 32
+    stale_order_ms: Annotated[
+        int, doc("how long an order may wait for an engine that is down before it is rejected", ge=100, le=3_600_000)
+    ] = 10_000
     start_of_day_event: Annotated[bool, doc("open each account's day with OUCH's System Event S")] = False
 
     def __post_init__(self) -> None:

@@ -54,6 +54,8 @@ class Backlog:
         self.has_cancels = False
         self.books: dict[int, changes.MatchingDeferred] = {}
         self.day_roll = changes.DayRollDeferred()
+        self.disk_pace: i64 = 0
+        self.is_disk_full = False
         self.throttled = False
 
     def is_empty(self) -> bool:
@@ -86,6 +88,8 @@ class Backlog:
             self.day_roll = change
         elif isinstance(change, changes.Throttled):
             self.throttled = change.on
+        elif isinstance(change, changes.DiskSpace):
+            self.disk_pace, self.is_disk_full = change.pace, change.is_full
         self.has_cancels = len(self.cancels) > 0
 
     def as_changes(self) -> list[tuple[int, changes.Deferral]]:
@@ -99,6 +103,8 @@ class Backlog:
             made.append((0, self.day_roll))
         if self.throttled:
             made.append((0, changes.Throttled(True)))
+        if self.disk_pace or self.is_disk_full:
+            made.append((0, changes.DiskSpace(self.disk_pace, self.is_disk_full)))
         return made
 
     def _add(self, new: CancelFilter) -> None:

@@ -264,6 +264,13 @@ class Throttled(Deferral, tag="Throttled", frozen=True):
     on: bool
 
 
+class DiskSpace(Deferral, tag="DiskSpace", frozen=True):
+    """On a low disk each account may cause `pace` reports a second. On a full one, orders and matching wait."""
+
+    pace: int = 0
+    is_full: bool = False
+
+
 class Refused(Change, tag="Refused", frozen=True):
     """The answer to a change or an attach that took no effect."""
 
@@ -271,7 +278,7 @@ class Refused(Change, tag="Refused", frozen=True):
     code: Literal["invalid", "repeated", "owned"] = "invalid"  # a repeated transfer was applied before
 
 
-AnyDeferral = CancelDeferred | CancelsFinished | MatchingDeferred | DayRollDeferred | Throttled
+AnyDeferral = CancelDeferred | CancelsFinished | MatchingDeferred | DayRollDeferred | Throttled | DiskSpace
 AnyChange = (
     AssetSet
     | InstrumentSet

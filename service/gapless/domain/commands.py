@@ -50,8 +50,12 @@ def batch(source: i64, first_number: i64, blocks: bytes) -> bytes:
 
 
 def poisoned_header(data: bytes, at: i64) -> bytes:
+    return marked_header(data, at, kinds.POISONED)
+
+
+def marked_header(data: bytes, at: i64, mark: i64) -> bytes:
     """The header of the command at `at`, marked so that the engine refuses it."""
     out = BytesWriter()
-    kind = commands.header_kind(data, at) | kinds.POISONED
+    kind = commands.header_kind(data, at) | mark
     commands.write_header(out, commands.header_length(data, at), kind, commands.header_account(data, at))
     return out.getvalue()

@@ -26,6 +26,7 @@ EXPIRE: Final = 36  # orders whose time is up
 CANCEL_DUE: Final = 37  # orders that a deferred cancel covers
 MATCH: Final = 38  # instruments whose matching was deferred
 ROLL_DAY: Final = 39  # orders to carry into the new day, if their account has too many for one turn
+STALE: Final = 0x40  # set on the kind of an order that waited too long for the engine
 POISONED: Final = 0x80  # set on the kind of a command that crashed the engine
 
 # Reports that become exactly one message to their client
@@ -92,6 +93,7 @@ _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
     *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT),
 )
+_ORDER_REPORTS: Final = _table(ACCEPTED, REPLACED, CANCELED, MODIFIED, PREVENTED, EXECUTED)
 _SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY)
 
 
@@ -109,6 +111,11 @@ def carries_order(command: i64) -> bool:
 
 def is_for_client(report: i64) -> bool:
     return _CLIENT_REPORTS[report] != 0
+
+
+def changes_order(answer: i64) -> bool:
+    """If not, a client's command was void: a query, a rejected order, a cancel that came too late."""
+    return _ORDER_REPORTS[answer] != 0
 
 
 def places_order(report: i64) -> bool:

@@ -14,7 +14,7 @@ from gapless.engine.market import Market
 from gapless.engine.operations import Operations
 from gapless.engine.order_entry import OrderEntry
 from gapless.engine.reporter import Reporter
-from gapless_protocol import mold
+from gapless_protocol import mold, rejections
 
 
 class FencedError(Exception):
@@ -98,11 +98,13 @@ class Executor:
         elif kinds.is_slice(kind):
             if source == kinds.ENGINE_SOURCE:
                 self.operations.run_slice(kind, listed(batch, at))
-        elif kind & kinds.POISONED:
-            if not kinds.needs_owner(kind - kinds.POISONED):
+        elif kind & (kinds.POISONED | kinds.STALE):
+            reason: i64 = rejections.PROCESSING_ERROR if kind & kinds.POISONED else rejections.STALE
+            kind &= ~(kinds.POISONED | kinds.STALE)
+            if not kinds.needs_owner(kind):
                 self.operations.refuse("this command crashed the engine, and was set aside")
             elif account is not None and account.owner == source:
-                self.entry.refuse_poisoned(kind - kinds.POISONED, account, batch, at)
+                self.entry.refuse_marked(kind, reason, account, batch, at)
 
 
 def _is_join(batch: bytes) -> bool:

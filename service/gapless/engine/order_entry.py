@@ -32,11 +32,12 @@ class OrderEntry:
     def note_venue(self) -> None:
         mode = self.ledger.venue.mode
         stage = self.ledger.backlog.day_roll.stage
-        self.market.may_trade = self.ledger.day_open and mode == "open" and stage != "carrying"
+        is_full = self.ledger.backlog.is_disk_full
+        self.market.may_trade = self.ledger.day_open and mode == "open" and stage != "carrying" and not is_full
         if not self.ledger.day_open or stage:
             self.venue_rejection = rejections.CLOSED
         elif mode == "open":
-            self.venue_rejection = 0
+            self.venue_rejection = rejections.DISK_FULL if is_full else 0
         else:
             self.venue_rejection = rejections.HALTED if mode == "halted" else rejections.CANCEL_ONLY
 
@@ -58,14 +59,12 @@ class OrderEntry:
         else:
             self._control(kind, account, data, at)
 
-    def refuse_poisoned(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+    def refuse_marked(self, kind: i64, reason: i64, account: Account, data: bytes, at: i64) -> None:
         if kinds.carries_order(kind):
             at += commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
             ref = order_fields.order_ref(data, at)
             if ref > account.last_ref:
-                self.reporter.rejected(
-                    account, ref, rejections.PROCESSING_ERROR, order_fields.order_client_id(data, at)
-                )
+                self.reporter.rejected(account, ref, reason, order_fields.order_client_id(data, at))
 
     def detach(self, account: Account, disconnected: bool) -> None:
         account.owner = 0

@@ -8,7 +8,9 @@ from librt.strings import BytesWriter
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from gapless.domain import kinds
 from gapless.domain.account import Balance
+from gapless.domain.codecs import reports
 from gapless.entry.session import Session
 from gapless.runtime import histogram
 from gapless.stream.outbox import Outbox
@@ -32,6 +34,7 @@ class InFlight:
         self.read_ns = vec[i64]([0] * RING)
         self.callbacks: deque[tuple[int, Callable[[bytes], None]]] = deque()
         self.callback_number: i64 = 0  # of the first of them
+        self.ages: deque[tuple[int, int]] = deque()  # a time, and the last command that may be that old
         self.timed_number: i64 = 0
         self.ack_times = histogram.durations()
 
@@ -49,6 +52,8 @@ class InFlight:
         self.sessions[slot] = session
         self.read_ns[slot] = session.read_ns
         session.in_flight += 1
+        session.budget.credit -= 1
+        attachment.budget.credit -= 1
         return self.outbox.out
 
     def add(self, command: bytes) -> None:
@@ -83,8 +88,18 @@ class InFlight:
         if session is not None:
             self.sessions[slot] = None
             session.in_flight -= 1
+            if kinds.changes_order(reports.header_kind(data, at)):
+                session.budget.reward()
+                session.attachment.budget.reward()
         if number == self.callback_number:
             self._call_back(data[at : mold.block_end(data, at)])
+
+    def note_stale(self, since_ns: i64, stale_ns: i64) -> None:
+        """The commands added since the last call are no older than `since_ns`. Those from `stale_ns` are too old."""
+        if self.outbox.in_flight():
+            self.ages.append((int(since_ns), int(self.outbox.last_number)))
+        while self.ages and self.ages[0][0] <= stale_ns:
+            self.outbox.stale_number = self.ages.popleft()[1]
 
     def time_acks(self, now_ns: i64) -> None:
         """`now_ns` is when the answers so far were ready to be written."""

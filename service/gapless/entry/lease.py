@@ -189,6 +189,8 @@ class Lease:
             return
         session.state = states.OPEN
         session.attachment.sessions.append(session)
+        partition = self._partitions[session.partition_index]
+        partition.throttle.on_opened(session, partition.now_ns)
         session.on_opened()
 
     def _remove(self, session: Session, ending: Ending | None, cause: str) -> None:

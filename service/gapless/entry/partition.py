@@ -4,7 +4,7 @@ After any call the shell calls `flush`, then sends what the outbox holds.
 """
 
 from collections.abc import Callable
-from typing import Protocol, final
+from typing import Protocol, cast, final
 
 from librt.strings import BytesWriter
 from librt.vecs import append, vec
@@ -21,6 +21,7 @@ from gapless.entry.in_flight import InFlight
 from gapless.entry.pretrade import SECOND_NS, PreTrade
 from gapless.entry.services import Services
 from gapless.entry.session import Attachment
+from gapless.entry.throttle import Throttle
 from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
 
@@ -62,9 +63,11 @@ class Partition(Sink):
         self.in_flight = InFlight(source)
         self.outbox = self.in_flight.outbox
         self.pretrade = PreTrade(self.in_flight, ledger.backlog)
+        self.throttle = Throttle(ledger, self.in_flight, services, settings.void_requests_per_s)
         self.updates = UpdateBuffer(ledger, services, settings.update_buffer)
         self.ports: list[Port] = []
         self.now_ns: i64 = 0
+        self.timer_ns: i64 = 0
         self.rejections: dict[int, int] = {}  # by reason
         self.snapshot_requests: i64 = 0
         self.replayed_messages: i64 = 0  # to clients that resumed
@@ -105,6 +108,10 @@ class Partition(Sink):
 
     def on_timer(self, now_ns: i64) -> None:
         self.now_ns = now_ns
+        last_ns, self.timer_ns = self.timer_ns or now_ns, now_ns
+        self.in_flight.note_stale(last_ns, now_ns - self.settings.stale_order_ms * 1_000_000)
+        for number in self.holders:
+            self.throttle.refill(cast(Attachment, self.attachments[number]), now_ns, now_ns - last_ns)
         self.updates.forget_closed()
         for port in self.ports:
             port.on_timer()

@@ -8,6 +8,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from gapless.domain.account import Account
+from gapless.entry.budget import Budget
 
 # A session's states, in order
 CLOSED: Final = -1
@@ -16,6 +17,9 @@ AUTHENTICATING: Final = 1
 WAITING: Final = 2  # for the stream to reach its snapshot, and then for the lease
 CONFIRMING: Final = 3  # the account's earlier commands are answered first
 OPEN: Final = 4
+
+TURN_PACKETS: Final = 4_096  # of one session, before the others are read
+NO_BUDGET: Final = Budget(0, 0)  # until a session opens
 
 
 class Ending(Enum):
@@ -40,6 +44,7 @@ class Attachment:
         self.freeing_number: i64 = 0  # may free funds
         self.overreserving_number: i64 = 0  # reserves more than it may need
         self.rate_credit_ns: i64 = 0  # the time from which unused message rate has accrued
+        self.budget = NO_BUDGET
 
 
 UNATTACHED: Final = Attachment()
@@ -61,6 +66,11 @@ class Session:
         self.login_seq: i64 = 0  # partition 0's last report when the login began
         self.read_ns: i64 = 0  # when its latest requests arrived
         self.in_flight: i64 = 0
+        self.budget = NO_BUDGET
+        self.turn_left: i64 = TURN_PACKETS
+
+    def start_turn(self) -> None:
+        self.turn_left = TURN_PACKETS
 
     def objection(self) -> str:
         """The port's own reason to refuse the login. Asked before any takeover, and again at the end."""

@@ -6,8 +6,9 @@ from typing import final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.domain import commands
+from gapless.domain import commands, kinds
 from gapless.domain.codecs import commands as layout
+from gapless_protocol import mold
 
 
 @final
@@ -20,6 +21,7 @@ class Outbox:
         self.last_number: i64 = 0
         self.taken_number: i64 = 0
         self.answered_number: i64 = 0
+        self.stale_number: i64 = 0  # orders up to this command have waited too long to enter a book
         self.unanswered: deque[tuple[int, bytes]] = deque()  # each batch with its last number
 
     def in_flight(self) -> i64:
@@ -59,7 +61,22 @@ class Outbox:
 
     def batches_to_resend(self) -> list[bytes]:
         self._forget_answered()
-        return [batch for _, batch in self.unanswered]
+        return [self._with_stale_marked(batch) for _, batch in self.unanswered]
+
+    def _with_stale_marked(self, batch: bytes) -> bytes:
+        """Safe whether or not the engine got the first copy, since it skips the commands that it has run."""
+        number = layout.batch_first_number(batch, 0)
+        at: i64 = layout.BATCH_SIZE
+        out = BytesWriter()
+        out.write(batch[:at])
+        while at < len(batch) and number <= self.stale_number:
+            start, at = at, mold.block_end(batch, at)
+            if kinds.carries_order(layout.header_kind(batch, start)):
+                out.write(commands.marked_header(batch, start, kinds.STALE))
+                start += layout.HEADER_SIZE
+            out.write(batch[start:at])
+            number += 1
+        return out.getvalue() + batch[at:]
 
     def _count(self) -> None:
         if self.last_number == self.taken_number:

@@ -23,6 +23,7 @@ from gapless_protocol.reorder import NEVER
 from gapless_protocol.soup_server import END_OF_SESSION, ProtocolError, SoupServer, Transport
 
 CHANNEL: Final = "ouch"
+SMALL_READ_BYTES: Final = 16_384  # the loop reads a socket on and on only while it fills a far larger buffer
 
 
 @final
@@ -41,7 +42,7 @@ class Connections:
         self.stalled: list[Connection] = []
         self.messages: i64 = 0
         self.logins: i64 = 0
-        self.disconnects: dict[str, int] = dict.fromkeys(("slow", "idle", "protocol", "limit", "login"), 0)
+        self.disconnects: dict[str, int] = dict.fromkeys(("slow", "idle", "protocol", "limit", "login", "engine"), 0)
 
 
 @final
@@ -69,6 +70,8 @@ class Connection(OuchSession):
         self.partition.now_ns = now_ns
         self.read_ns = now_ns
         self.soup.receive(data, now_ns)
+        if len(data) < SMALL_READ_BYTES and self.turn_left > 0:
+            self.start_turn()
         if not self.stalled and not self.work():
             self.stalled = True
             self.soup.transport.pause_reading()
@@ -158,18 +161,20 @@ class Connection(OuchSession):
             self.soup.transport.close()
 
     def _work_packets(self) -> bool:
-        server = self.soup
+        server, throttle = self.soup, self.partition.throttle
         while self.state == states.OPEN or self.state == states.NEW:
             kind = server.peek()
+            if kind == 0:
+                return True
+            if not throttle.take_turn(self):
+                return False
             if kind == codes.UNSEQUENCED:
-                if not self.partition.in_flight.has_room(self):
+                if not throttle.admits(self) and not (throttle.admits_live_cancel(self) and self._is_live_cancel()):
                     return False
                 if not self._take(server.inbox, server.payload_at(), server.end):
                     return False
                 self.messages += 1
                 self.shared.messages += 1
-            elif kind == 0:
-                return True
             elif kind == codes.LOGIN_REQUEST:
                 self._log_in(server.login())
             elif kind == codes.LOGOUT:
@@ -178,6 +183,12 @@ class Connection(OuchSession):
                 self.close(b"")
             server.consume()
         return len(server.inbox) == 0
+
+    def _is_live_cancel(self) -> bool:
+        data, at = self.soup.inbox, self.soup.payload_at()
+        if data[at] != ouch.CANCEL or self.soup.end - at < ouch.CANCEL_SIZE or ouch.cancel_quantity(data, at):
+            return False
+        return self.attachment.account.order(ouch.cancel_ref(data, at)) is not None
 
     def _take(self, data: bytes, at: i64, end: i64) -> bool:
         kind: i64 = data[at]
@@ -200,11 +211,15 @@ class Connection(OuchSession):
         return True
 
     def _tell_balances(self, answer: bytes) -> None:
+        before = len(self.out)
         replies.write_balances(self.out, self.partition.ledger, self.attachment.account)
+        self.partition.throttle.charge_reply(self, len(self.out) - before)
         self.note_output()
 
     def _tell_directory(self, answer: bytes) -> None:
+        before = len(self.out)
         replies.write_directory(self.out, self.partition.ledger, self.shared.partition_port_step)
+        self.partition.throttle.charge_reply(self, len(self.out) - before)
         self.has_directory = True
         self.note_output()
 

@@ -60,8 +60,10 @@ class OuchPort(Port):
         for connection in list(self.connections.all):
             age_ns = now_ns - connection.since_ns
             if connection.state == states.OPEN:
-                if not connection.stalled and now_ns - connection.soup.heard_ns > idle_ms * 1_000_000:
+                if now_ns - connection.soup.heard_ns > idle_ms * 1_000_000 and not connection.stalled:
                     connection.drop("idle", f"the client was silent for {idle_ms} ms")
+                elif self._holds_stale_requests(connection):
+                    connection.drop("engine", "the engine is not answering; requests that were not read are dropped")
                 else:
                     connection.soup.keep_alive(now_ns, TIMER_STEP_NS)
                     connection.on_writable()
@@ -72,6 +74,13 @@ class OuchPort(Port):
                     connection.soup.transport.close()
             elif connection.state == states.NEW and age_ns > login_ms * 1_000_000:
                 connection.drop("idle", f"no login came in {login_ms} ms")
+
+    def _holds_stale_requests(self, connection: Connection) -> bool:
+        """Those behind an order that waits for the engine would otherwise be taken for new when it returns."""
+        outbox = self.partition.outbox
+        waited_ns = self.partition.now_ns - connection.soup.heard_ns
+        is_engine_late = outbox.stale_number > outbox.answered_number
+        return connection.stalled and is_engine_late and waited_ns > self.settings.stale_order_ms * 1_000_000
 
     def _write(self) -> None:
         """Once for each connection."""
