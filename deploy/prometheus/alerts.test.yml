@@ -264,3 +264,15 @@ tests:
         values: 0x30
     alert_rule_test:
       - {alertname: GaplessNoStandby, eval_time: 3m, exp_alerts: []}
+
+  - interval: 10s
+    input_series:
+      - series: 'gapless_clock_jumps_total{job="gapless", exchange="main", role="engine"}'
+        values: 0x20 2x100
+    alert_rule_test:
+      - alertname: GaplessClockJumped
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: gapless, exchange: main, role: engine, severity: warning}
+            exp_annotations: {summary: "The clock of the engine's host jumped"}
+      - {alertname: GaplessClockJumped, eval_time: 19m, exp_alerts: []}

@@ -82,3 +82,8 @@ groups:
         expr: increase(gapless_stream_malformed_datagrams_total{job="gapless"}[10m]) > 0
         labels: {severity: warning}
         annotations: {summary: "The {{ $labels.role }} drops datagrams that the engine did not seal"}
+
+      - alert: GaplessClockJumped
+        expr: increase(gapless_clock_jumps_total{job="gapless"}[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The clock of the engine's host jumped"}

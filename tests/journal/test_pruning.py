@@ -37,7 +37,7 @@ def test_the_base_alone_starts_the_exchange_when_no_checkpoint_is_whole(venue):
 def test_what_a_checkpoint_needs_stays_the_feeds_too(venue):
     trade_days(venue, 2)
     oldest = files.numbers(venue.disk, files.CHECKPOINT)[0]
-    venue.trade_at_random(300, events=False)
+    venue.trade_at_random(300)
     venue.next_day("SESSIONNEW")
     feed = venue.path / "feed"
     feed.mkdir()
