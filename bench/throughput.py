@@ -4,8 +4,10 @@ import shutil
 from functools import partial
 
 from bench import Row, plots, rig
+from gapless.runtime.host import LOOPBACK_DATAGRAM_BYTES
 from gapless.tools.demo.story import lose_datagrams
 from tests.admin.test_door import certify
+from tests.encrypted import encrypted
 from tests.feed.test_books import DATA
 
 LOBSTER = DATA / "lobster" / "AAPL_message_50.csv"
@@ -63,6 +65,11 @@ def rows(run):
     if mode == "multicast":
         with rig.running(run, rig.DEFAULTS | {"stream": {"mode": "unicast"}}) as exchange:
             yield Row("unicast", rig.throughput(run, exchange).orders_per_s, UNIT, "defaults", rate)
+    with rig.running(run, encrypted(**rig.DEFAULTS, stream={"datagram_bytes": LOOPBACK_DATAGRAM_BYTES})) as exchange:
+        yield Row("encrypted unicast", rig.throughput(run, exchange).orders_per_s, UNIT, "defaults", rate, at_least=0.8)
+    with rig.running(run, encrypted(**rig.DEFAULTS)) as exchange:
+        figures = rig.throughput(run, exchange)
+        yield Row("encrypted unicast, Ethernet's datagrams", figures.orders_per_s, UNIT, "defaults", rate, at_least=0.8)
     if shutil.which("openssl"):
         with rig.running(run, rig.DEFAULTS | TLS, partial(certify, name="bench")) as exchange:
             yield Row("TLS", rig.throughput(run, exchange).orders_per_s, UNIT, "defaults", rate)

@@ -2,16 +2,19 @@
 
 It keeps the passwords and asks the archiver for each snapshot. It uses only the standard library, so that all of the
 protocol in docs/account-service.md is in this file. A real one would also slow down guessing.
+Beyond loopback it needs DIR/link.pem, which `gapless certificate DIR` writes.
 """
 
 import asyncio
 import contextlib
 import hashlib
 import hmac
+import ipaddress
 import json
 import os
 import secrets
 import sqlite3
+import ssl
 import sys
 import tomllib
 from pathlib import Path
@@ -66,15 +69,37 @@ def derive(password: str, cost: int, salt: str) -> str:
     return f"scrypt${cost}${salt}${key.hex()}"
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 class AccountService:
     def __init__(self, directory: Path) -> None:
         self.settings = tomllib.loads((directory / "gapless.toml").read_text())
         self.secret = (directory / "secret").read_text().strip().encode()
+        self.certificate = directory / "link.pem"
+        self.own = self.endpoint("accounts", "127.0.0.1:17007", ssl.PROTOCOL_TLS_SERVER)
+        self.archiver = self.endpoint("archiver", "127.0.0.1:17011", ssl.PROTOCOL_TLS_CLIENT)
         self.database = sqlite3.connect(directory / "example-passwords.db")
         self.database.execute("CREATE TABLE IF NOT EXISTS passwords (name TEXT PRIMARY KEY COLLATE NOCASE, hash TEXT)")
 
-    def address(self, section: str, default: str) -> list[str]:
-        return self.settings.get(section, {}).get("listen", default).rsplit(":", 1)
+    def endpoint(self, section: str, default: str, side: int) -> dict[str, Any]:
+        """Where that role listens, and unless that is on loopback, the TLS that both ends use there."""
+        host, port = self.settings.get(section, {}).get("listen", default).rsplit(":", 1)
+        if is_loopback(host):
+            return {"host": host, "port": port}
+        if not self.certificate.exists():
+            sys.exit(f"{self.certificate} is missing; `gapless certificate DIR` writes it")
+        tls = ssl.SSLContext(side)
+        tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_REQUIRED
+        tls.load_verify_locations(self.certificate)
+        tls.load_cert_chain(self.certificate)
+        return {"host": host, "port": port, "ssl": tls}
 
     async def login(self, username: str, password: str, peer: str) -> tuple[Head, bytes]:
         row = self.database.execute("SELECT hash FROM passwords WHERE name = ?", [username]).fetchone()
@@ -82,7 +107,7 @@ class AccountService:
         _, cost, salt, _ = stored.split("$")
         if not hmac.compare_digest(await asyncio.to_thread(derive, password, int(cost), salt), stored):
             return {"result": {"denied": "wrong user name or password"}}, b""
-        archiver = Link(*await asyncio.open_connection(*self.address("archiver", "127.0.0.1:17011")))
+        archiver = Link(*await asyncio.open_connection(**self.archiver))
         with contextlib.closing(archiver.writer):
             await archiver.shake_hands(self.secret, "archiver", is_server=False)
             archiver.send({"id": 1, "method": "account", "params": {"username": username}})
@@ -116,7 +141,7 @@ class AccountService:
 async def main(directory: Path) -> None:
     os.umask(0o077)
     service = AccountService(directory)
-    server = await asyncio.start_server(service.serve, *service.address("accounts", "127.0.0.1:17007"))
+    server = await asyncio.start_server(service.serve, **service.own)
     print("ready", flush=True)
     await server.serve_forever()
 

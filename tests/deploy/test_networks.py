@@ -4,12 +4,15 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
+import dpkt
 import pytest
 
 from gapless.config.fields import split_address
+from gapless.runtime.host import UDP_BUFFER_BYTES
 from tests.exchange import GAPLESS, eventually
 from tests.wire import enter
 
@@ -32,6 +35,8 @@ PORTS = {
     "feed": ("feed", "requests", "glimpse", "soup", "lookups", "control", "metrics"),
 }
 FUNDS = 1_000_000
+EVERY_PROTOCOL = 3  # ETH_P_ALL
+SO_RCVBUFFORCE = 33
 
 
 class Bridge:
@@ -140,6 +145,51 @@ def test_roles_stay_exact_under_loss_and_a_healed_partition(bridge, make_exchang
     eventually(lambda: is_level(exchange))
     assert exchange.down() == [0] * len(HOSTS)
     assert exchange.cli("audit").returncode == 0
+
+
+def overheard(exchange, interfaces):
+    """What a capture holds while an account is made and trades, by protocol, without the client's connection."""
+    private = {
+        "account name": "zqname",
+        "password": "zqpassword",
+        "order": "zqclientorder",
+        "admin token": exchange.home.credential("admin.token"),
+    }
+    found, order_entry = set(), split_address(exchange.settings.gateway.listen)[1]
+    with contextlib.ExitStack() as stack:
+        taps = [stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW)) for _ in interfaces]
+        for tap, interface in zip(taps, interfaces, strict=True):
+            tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, UDP_BUFFER_BYTES)
+            tap.bind((interface, EVERY_PROTOCOL))
+        exchange.api("POST", "/v1/accounts", {"name": "zqname", "password": "zqpassword"})
+        exchange.api("POST", "/v1/accounts/zqname/deposits", {"asset": "USD", "amount": "100"})
+        trader = exchange.login("zqname", "zqpassword")
+        trader.send(enter(1, "B", 1, "10", client_id="zqclientorder"))
+        assert trader.read().kind == "A"
+        assert exchange.login("zqname", "zqpassword", session=trader.session).read().kind == "A"
+        for tap in taps:
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    packet = getattr(dpkt.ethernet.Ethernet(tap.recv(1 << 17, socket.MSG_DONTWAIT)).data, "data", None)
+                    if isinstance(packet, dpkt.tcp.TCP | dpkt.udp.UDP) and order_entry not in (
+                        packet.sport,
+                        packet.dport,
+                    ):
+                        protocol, payload = type(packet).__name__, packet.data.lower()
+                        found |= {(protocol, what) for what, text in private.items() if text.encode() in payload}
+                        found.add((protocol, "traffic"))
+    return found
+
+
+@pytest.mark.parametrize("mode", ["multicast", "unicast"])
+def test_a_capture_between_hosts_holds_nothing_private(bridge, make_exchange, mode):
+    exchange = start(make_exchange, bridge, mode)
+    assert overheard(exchange, [f"to-{role}" for role in HOSTS]) == {("TCP", "traffic"), ("UDP", "traffic")}
+
+
+def test_the_same_capture_finds_it_all_on_loopback_where_links_are_clear(exchange):
+    in_tcp = {("TCP", what) for what in ("account name", "password", "order", "admin token")}
+    assert overheard(exchange, ["lo"]) >= in_tcp | {("UDP", "account name"), ("UDP", "order")}
 
 
 def test_a_network_that_drops_multicast_is_diagnosed_and_still_trades(bridge, make_exchange):

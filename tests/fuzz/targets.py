@@ -10,6 +10,7 @@ QUICK_SEEDS = {
     order_entry.gateway: 12,
     order_entry.appendages: 30,
     transport.report_datagrams: 40,
+    transport.encrypted_datagrams: 20,
     transport.rerequests: 20,
     transport.link_frames: 15,
     storage.segments: 30,

@@ -5,7 +5,7 @@ import asyncio
 from gapless.domain.states import Position
 from gapless.rpc.link import Link
 from gapless.stream import names
-from gapless.stream.seals import COOKIE_BYTES, Seal
+from gapless.stream.seals import COOKIE_BYTES, REQUEST_BYTES, RequestAuthenticator, Seal
 from gapless.stream.subscriber import Subscriber
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
@@ -32,11 +32,12 @@ class Listener(Sink):
     fetch = request
 
 
-def report_datagrams(random):
+def report_datagrams(random, is_encrypted=False):
     """A damaged datagram is dropped. One that was sealed after the damage still yields only whole blocks, in order."""
     stream, head = venue().witness.stream[:60], venue().engine.ledger.position()
-    listener, seal, sealed_after = Listener(), Seal(SECRET, "report"), random.random() < 0.5
+    listener, seal, sealed_after = Listener(), Seal(SECRET, "report", is_encrypted), random.random() < 0.5
     subscriber = Subscriber(SECRET, listener, listener, Position(), 16, False, 0)
+    subscriber.set_encrypted(is_encrypted)
     subscriber.on_page(head, 1, b"", 0)
     for now_ns in range(0, 10**8, 10**6):
         first = min(max(len(listener.heard) + random.randint(-3, 5), 0), len(stream))
@@ -50,6 +51,20 @@ def report_datagrams(random):
         subscriber.poll(now_ns)
         yield "dropped" if subscriber.malformed > malformed else "taken"
     assert sealed_after or listener.heard == stream[: len(listener.heard)]
+
+
+def encrypted_datagrams(random):
+    """Reports fare as in clear. A request or a challenge opens only if it is, byte for byte, what was sent."""
+    yield from report_datagrams(random, is_encrypted=True)
+    authenticator, address = RequestAuthenticator(SECRET, is_encrypted=True), ("follower", 0)
+    requests, challenges = Seal(SECRET, "request", True), Seal(SECRET, "challenge", True)
+    for _ in range(50):
+        request = requests.close(random.randbytes(REQUEST_BYTES))
+        damaged = mutate(random, request)
+        assert any(authenticator.admit(damaged, address, 0)) == (damaged == request)
+        challenge = authenticator.admit(request, address, 0)[1]
+        damaged = mutate(random, challenge)
+        assert bool(challenges.open(damaged)) == (damaged == challenge)
 
 
 def rerequests(random):

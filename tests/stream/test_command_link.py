@@ -21,8 +21,8 @@ async def test_a_batch_is_sent_when_the_link_opens_before_its_connect_call_retur
 
     connect = loop.create_connection
 
-    async def connect_and_linger(*arguments):
-        await connect(*arguments)
+    async def connect_and_linger(*arguments, **options):
+        await connect(*arguments, **options)
         await asyncio.Event().wait()
 
     monkeypatch.setattr(loop, "create_connection", connect_and_linger)

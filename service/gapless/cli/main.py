@@ -30,6 +30,7 @@ COMMANDS = {
     "order": ("order", "place or cancel an order, or list an account's orders and balances"),
     "sandbox": ("sandbox", "run a throw-away exchange with funded accounts, for tests"),
     "conform": ("conform", "check an account service of your own"),
+    "certificate": ("certificate", "write the TLS key and certificate that your own account service needs"),
     "archiver": ("role", ""),
     "admin-api": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),

@@ -4,9 +4,8 @@ import asyncio
 import time
 
 from gapless.cluster.host import OnMessage
-from gapless.config.fields import reach
 from gapless.engine.replication import messages
-from gapless.rpc.link import Link
+from gapless.rpc.link import Link, connect
 
 CONNECT_TIMEOUT_S = 0.5
 CLUSTER = "cluster"
@@ -48,10 +47,8 @@ class TcpNetwork:
 
     async def connect(self, name: str, on_message: OnMessage, opening: messages.Message) -> MessageLink | None:
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                _, link = await asyncio.get_running_loop().create_connection(
-                    lambda: MessageLink(self._secret, on_message, opening), *reach(name)
-                )
+            return await connect(
+                self._secret, name, lambda: MessageLink(self._secret, on_message, opening), CONNECT_TIMEOUT_S
+            )
         except OSError:
             return None
-        return link

@@ -13,13 +13,13 @@ from gapless.cluster.host import PeerLink, Timing
 from gapless.cluster.link import MessageLink, TcpNetwork
 from gapless.cluster.tracking import look_up
 from gapless.cluster.trust import Trust
-from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.domain.ledger import Ledger
 from gapless.engine.replication import messages, records
 from gapless.errors import Refusal
 from gapless.journal import backup_manifest, recovery, run_state
 from gapless.journal.disk import Directory
+from gapless.rpc.link import connect
 
 PATIENCE_S = 15.0
 POLL_S = 0.02
@@ -67,8 +67,8 @@ async def fail_over(home: Home) -> records.Leader:
 
     try:
         async with asyncio.timeout(PATIENCE_S):
-            _, link = await asyncio.get_running_loop().create_connection(
-                lambda: MessageLink(home.secret, on_answer, messages.HandOver()), *reach(old.name)
+            link = await connect(
+                home.secret, old.name, lambda: MessageLink(home.secret, on_answer, messages.HandOver()), None
             )
             cause = await link.closed
     except OSError as error:

@@ -1,5 +1,6 @@
 """Building blocks of settings. A field's description is its comment in gapless.toml and part of its error."""
 
+import ipaddress
 from typing import Any
 
 from msgspec import Meta, Struct
@@ -28,6 +29,21 @@ def multicast(text: str) -> Meta:
 def split_address(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
     return host, int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_encrypted(address: str) -> bool:
+    """Whether roles encrypt what they send there.
+
+    The address decides as written, so both ends agree. The peer never does: a proxy makes a remote one look local.
+    """
+    return not is_loopback(split_address(address)[0])
 
 
 def reach(text: str) -> tuple[str, int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gapless.config import loading, partitions, template
-from gapless.config.fields import split_address
+from gapless.config.fields import is_encrypted, is_loopback, split_address
 from gapless.config.leader_addresses import LeaderAddresses
 from gapless.errors import Refusal
 
@@ -56,8 +56,10 @@ class Home:
             raise Refusal(f"{path} has fewer than {MIN_SECRET_LENGTH} characters; fill it with random ones")
         return text
 
-    def bind(self, address: str) -> tuple[str, int]:
+    def bind(self, address: str, for_roles: bool = False) -> tuple[str, int]:
         host, port = split_address(address)
+        if for_roles and not is_encrypted(address) and not is_loopback(self.settings.bind):
+            return host, port  # a clear link never listens beyond loopback
         return self.settings.bind or host, port
 
 
@@ -67,11 +69,11 @@ def create(path: Path, chosen: Mapping[str, Any]) -> None:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in (SECRET_FILE, ADMIN_TOKEN_FILE, READ_TOKEN_FILE):
         if not (path / name).exists():
-            _write(path / name, secrets.token_hex(32) + "\n", 0o600)
-    _write(path / SETTINGS_FILE, template.render(chosen), 0o644)
+            create_file(path / name, secrets.token_hex(32) + "\n", 0o600)
+    create_file(path / SETTINGS_FILE, template.render(chosen), 0o644)
 
 
-def _write(path: Path, text: str, mode: int) -> None:
+def create_file(path: Path, text: str, mode: int) -> None:
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w") as file:
         file.write(text)
         file.flush()

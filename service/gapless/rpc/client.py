@@ -7,10 +7,9 @@ from typing import Any, cast
 
 import msgspec
 
-from gapless.config.fields import reach
 from gapless.errors import Refusal
 from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError, WithBlob, json_line, split_frame
-from gapless.rpc.link import Link
+from gapless.rpc.link import Link, connect
 
 DEFAULT_TIMEOUT_S = 30.0
 CONNECT_TIMEOUT_S = 2.0
@@ -100,10 +99,9 @@ class Client:
     async def _connected(self) -> _ClientLink:
         async with self._connecting:
             if self._link is None or self._link.transport.is_closing():
-                async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                    _, self._link = await asyncio.get_running_loop().create_connection(
-                        lambda: _ClientLink(self._secret, self._purpose), *reach(self.address)
-                    )
+                self._link = await connect(
+                    self._secret, self.address, lambda: _ClientLink(self._secret, self._purpose), CONNECT_TIMEOUT_S
+                )
             await self._link.settled.wait()
             if not self._link.is_open:
                 raise ConnectionError(self._link.closed.result())

@@ -1,11 +1,19 @@
-"""TCP between roles: both ends prove that they know the secret, then exchange length-prefixed frames."""
+"""TCP between roles: both ends prove that they know the secret, then exchange length-prefixed frames.
+
+Beyond loopback all of that happens inside TLS.
+"""
 
 import asyncio
+import errno
 import functools
 import hmac
 import secrets
-from typing import cast
+import ssl
+from collections.abc import Callable
+from typing import TypeVar, cast
 
+from gapless.config.fields import is_encrypted, reach
+from gapless.runtime import link_tls
 from gapless.runtime.limiter import ConnectionLimiter, abort
 from gapless.runtime.log import log
 
@@ -14,6 +22,7 @@ NONCE_BYTES = 16
 HANDSHAKE_FRAME_BYTES = 64
 MAX_FRAME_BYTES = 2**31
 LENGTH_BYTES = 4
+TLS_CLOSE_S = 1.0  # how long a silent peer can put off the end of a closed link
 
 _server_limiter = functools.cache(ConnectionLimiter)  # one for each purpose
 
@@ -117,3 +126,25 @@ class Link(asyncio.Protocol):
     def _refuse(self, cause: str) -> None:
         log.warning("link refused", link=self._purpose, peer=self.transport.get_extra_info("peername"), cause=cause)
         self.close(cause)
+
+
+AnyLink = TypeVar("AnyLink", bound=Link)
+
+
+async def connect(secret: bytes, address: str, new_link: Callable[[], AnyLink], timeout_s: float | None) -> AnyLink:
+    """Raises OSError, with the cause as its `strerror` unless time ran out."""
+    loop = asyncio.get_running_loop()
+    tls = link_tls.context(secret, is_server=False) if is_encrypted(address) else None
+    try:
+        async with asyncio.timeout(timeout_s):
+            _, link = await loop.create_connection(
+                new_link, *reach(address), ssl=tls, ssl_shutdown_timeout=TLS_CLOSE_S if tls else None
+            )
+    except ssl.SSLCertVerificationError:
+        raise ConnectionError(errno.EPROTO, "the peer has another secret") from None
+    except (ssl.SSLError, ConnectionResetError):
+        if tls is None:
+            raise
+        cause = "the peer did not complete TLS; it may be of release 0.1.0, or have a loopback address in its settings"
+        raise ConnectionError(errno.EPROTO, cause) from None
+    return link

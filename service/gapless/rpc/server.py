@@ -19,7 +19,7 @@ Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
 async def serve(role: Role, address: str, purpose: str, handlers: Handlers) -> None:
     """A handler, plain or async, takes its call and returns the reply. A Refusal is raised again in the caller."""
     secret = role.home.secret
-    await role.listen(address, lambda: _ServerLink(secret, purpose, handlers))
+    await role.listen_for_roles(address, lambda: _ServerLink(secret, purpose, handlers))
 
 
 class _ServerLink(Link):

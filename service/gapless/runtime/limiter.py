@@ -1,6 +1,7 @@
 """Caps and times out the connections that are unauthenticated or idle."""
 
 import asyncio
+import contextlib
 import socket
 import ssl
 from collections.abc import Callable
@@ -12,9 +13,11 @@ MAX_UNAUTHENTICATED = 256  # on one port
 MAX_HANDSHAKES = 512  # on one port; each holds a buffer of 256 KB
 PATIENCE_S = 10
 ACCEPT_PAUSE_S = 0.1
+TLS_HANDSHAKE = b"\x16"  # the first byte that a TLS client sends
 
 dropped = {"limit": 0, "timeout": 0}  # by all the limiters of this process
 
+OfferedTls = Callable[[], ssl.SSLContext]  # for those who start a handshake, on a port that is also clear
 Cut = Callable[[], bool]  # ends a connection, and says whether it was still open
 
 
@@ -42,7 +45,7 @@ class ConnectionLimiter:
         self,
         listener: socket.socket,
         new_protocol: Callable[[], asyncio.Protocol],
-        tls: ssl.SSLContext | None,
+        tls: ssl.SSLContext | OfferedTls | None,
         handshake_only: bool = False,
     ) -> None:
         """Stands in for the loop's own server, which would keep any number of unfinished TLS handshakes.
@@ -65,7 +68,7 @@ class ConnectionLimiter:
         accepted: socket.socket,
         peer: object,
         protocol: asyncio.Protocol,
-        tls: ssl.SSLContext | None,
+        tls: ssl.SSLContext | OfferedTls | None,
         handshake_only: bool,
     ) -> None:
         loop = asyncio.get_running_loop()
@@ -74,7 +77,8 @@ class ConnectionLimiter:
         async def open_it() -> None:
             nonlocal transport
             try:
-                transport, _ = await loop.connect_accepted_socket(lambda: protocol, accepted, ssl=tls)
+                context = (tls() if await _starts_tls(accepted) else None) if callable(tls) else tls
+                transport, _ = await loop.connect_accepted_socket(lambda: protocol, accepted, ssl=context)
             except OSError as error:
                 log.warning("TLS handshake failed", port=self._name, peer=peer, cause=str(error) or "the peer hung up")
             if transport is None or handshake_only:
@@ -90,6 +94,22 @@ class ConnectionLimiter:
         if cut():
             dropped[reason] += 1
             log.warning("connection dropped", port=self._name, peer=peer, cause=reason)
+
+
+async def _starts_tls(accepted: socket.socket) -> bool:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    try:
+        loop.add_reader(accepted, readable.set)
+        try:
+            await readable.wait()
+        finally:
+            loop.remove_reader(accepted)
+    except asyncio.CancelledError:
+        accepted.close()
+        raise
+    with contextlib.suppress(OSError):
+        return accepted.recv(1, socket.MSG_PEEK) == TLS_HANDSHAKE
+    return False
 
 
 def abort(transport: asyncio.Transport) -> bool:

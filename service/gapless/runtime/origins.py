@@ -7,7 +7,7 @@ import contextlib
 import ipaddress
 from urllib.parse import urlsplit
 
-from gapless.config.fields import split_address
+from gapless.config.fields import is_loopback, split_address
 from gapless.config.settings import Settings
 
 
@@ -17,7 +17,7 @@ class OriginPolicy:
     def __init__(self, settings: Settings, address: str, certified_name: str = "") -> None:
         own_name = split_address(address)[0]
         named = settings.http_hosts.replace(",", " ").split()
-        self._on_loopback = _is_loopback(settings.bind or own_name)
+        self._on_loopback = is_loopback(settings.bind or own_name)
         self._applies = self._on_loopback or bool(named)
         self._names = {name.lower() for name in (*named, own_name, certified_name) if name}
 
@@ -37,7 +37,7 @@ class OriginPolicy:
         return ""
 
     def _is_ours(self, url: str) -> bool:
-        return _name(url) in self._names or _is_loopback(_name(url))
+        return _name(url) in self._names or is_loopback(_name(url))
 
 
 def _name(url: str) -> str:
@@ -51,7 +51,3 @@ def _is_ip(name: str) -> bool:
         ipaddress.ip_address(name)
         return True
     return False
-
-
-def _is_loopback(name: str) -> bool:
-    return ipaddress.ip_address(name).is_loopback if _is_ip(name) else name == "localhost"

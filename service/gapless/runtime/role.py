@@ -15,9 +15,10 @@ from typing import Any
 
 import uvloop
 
+from gapless.config.fields import is_encrypted
 from gapless.config.home import Home
 from gapless.errors import Refusal
-from gapless.runtime import histogram, host, metrics, open_files
+from gapless.runtime import histogram, host, link_tls, metrics, open_files
 from gapless.runtime.limiter import MAX_HANDSHAKES, ConnectionLimiter, dropped
 from gapless.runtime.log import capture_libraries, log, traceback_of
 from gapless.runtime.on_loop import LoopReader
@@ -90,9 +91,9 @@ class Role:
         return served
 
     @contextlib.contextmanager
-    def binding(self, address: str) -> Iterator[tuple[str, int]]:
+    def binding(self, address: str, for_roles: bool = False) -> Iterator[tuple[str, int]]:
         try:
-            yield self.home.bind(address)
+            yield self.home.bind(address, for_roles)
         except OSError as error:
             raise Refusal(
                 f"the {self.name} cannot listen on {address}: {error.strerror}; "
@@ -105,9 +106,10 @@ class Role:
         protocol: Callable[[], asyncio.Protocol],
         tls: ssl.SSLContext | None = None,
         limiter: ConnectionLimiter | None = None,
+        for_roles: bool = False,
     ) -> None:
         """`limiter` is for a protocol that does not itself bound its unauthenticated connections."""
-        with self.binding(address) as bound:
+        with self.binding(address, for_roles) as bound:
             listener = socket.create_server(bound, backlog=BACKLOG)
         listener.setblocking(False)
         if limiter is not None:
@@ -117,6 +119,10 @@ class Role:
         else:
             limiter = ConnectionLimiter(self.name, MAX_HANDSHAKES)
             self.on_stop.callback(self.spawn(limiter.serve(listener, protocol, tls, handshake_only=True)).cancel)
+
+    async def listen_for_roles(self, address: str, link: Callable[[], asyncio.Protocol]) -> None:
+        tls = link_tls.context(self.home.secret, is_server=True) if is_encrypted(address) else None
+        await self.listen(address, link, tls, for_roles=True)
 
     def tls(self, certificate: str, key: str) -> ssl.SSLContext | None:
         """Paths are relative to the exchange's directory."""

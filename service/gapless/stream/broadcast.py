@@ -19,7 +19,8 @@ class Broadcast:
     def __init__(self, role: Role, position: Position, metrics: Metrics) -> None:
         settings = role.home.settings
         size = sockets.datagram_bytes(settings.stream, settings.engine.listen)
-        self._publisher = Publisher(role.home.secret, names.stream_session(position), position.seq + 1, size)
+        secret, encrypts = role.home.secret, sockets.encrypts(settings.stream, role.home.leader)
+        self._publisher = Publisher(secret, names.stream_session(position), position.seq + 1, size, encrypts)
         self._targets: dict[tuple[str, int], float] = {}  # with the time at which each lapses
         self._sent = 0
         self._errors = 0
@@ -27,9 +28,9 @@ class Broadcast:
             self._socket = sockets.multicast_sender(settings.stream)
             self._targets[split_address(settings.stream.group)] = float("inf")
         else:
-            with role.binding(settings.engine.listen) as address:
+            with role.binding(settings.engine.listen, for_roles=True) as address:
                 self._socket = sockets.bound_socket(address)
-            self._authenticator = RequestAuthenticator(role.home.secret)
+            self._authenticator = RequestAuthenticator(secret, encrypts)
             role.loop.add_reader(self._socket, self._take_subscriptions)
             role.every(1, self._forget_lapsed)
         metrics.counter("stream_sent_datagrams", "Datagrams published", lambda: self._sent)

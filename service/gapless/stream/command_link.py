@@ -4,10 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.domain.states import Position
-from gapless.rpc.link import Link
+from gapless.rpc.link import Link, connect
 from gapless.runtime.log import log
 from gapless.stream.command_sender import CommandSender
 from gapless.stream.outbox import Outbox
@@ -77,10 +76,7 @@ class CommandLink:
         while True:
             try:
                 async with asyncio.timeout(CONNECT_TIMEOUT_S) as self._connecting:
-                    _, link = await asyncio.get_running_loop().create_connection(
-                        self._new_link,
-                        *reach(self._home.leader.engine),
-                    )
+                    link = await connect(self._home.secret, self._home.leader.engine, self._new_link, None)
             except OSError as error:
                 self._connecting = None
                 if time.monotonic() > quiet_until_s:

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from gapless.config.fields import reach
+from gapless.config.fields import is_loopback, reach
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
 from gapless.domain.states import Position
@@ -86,14 +86,15 @@ class Follower:
         self._timer_armed = False
         self._addresses: dict[str, tuple[str, int]] = {}
         self._leader = role.home.leader
-        self._leader.on_move.append(lambda: role.spawn(self._resolve()))
+        self._leader.on_move.append(self._on_move)
         self._silent = False
         self._strays_logged = 0
         unicast = stream.mode == "unicast"
         self.subscriber = Subscriber(
             role.home.secret, sink, self, start, stream.reorder_ring, unicast, time.monotonic_ns()
         )
-        local = sockets.is_loopback(reach(self._leader.archiver)[0]) and not role.home.settings.cluster.etcd
+        self.subscriber.set_encrypted(sockets.encrypts(stream, self._leader))
+        local = is_loopback(reach(self._leader.archiver)[0]) and not role.home.settings.cluster.etcd
         self._direct = sockets.bound_socket(("127.0.0.1" if local else "", 0))
         self._main = self._direct if unicast else sockets.multicast_receiver(stream.group, stream)
         for receiver in {self._direct, self._main}:
@@ -136,6 +137,10 @@ class Follower:
     def fetch(self, position: Position) -> None:
         self.role.spawn(self._fetch(position))
 
+    def _on_move(self) -> None:
+        self.subscriber.set_encrypted(sockets.encrypts(self._stream, self._leader))
+        self.role.spawn(self._resolve())
+
     def _send(self, datagram: bytes, address: str) -> None:
         # Whatever is lost here is asked for again.
         with contextlib.suppress(OSError, KeyError):
@@ -144,8 +149,10 @@ class Follower:
     def _drain(self, receiver: socket.socket) -> None:
         now_ns = time.monotonic_ns()
         count = 0
-        for count, (datagram, _) in enumerate(sockets.waiting_datagrams(receiver), 1):
-            if self.discard is None or not self.discard():
+        for count, (datagram, sender) in enumerate(sockets.waiting_datagrams(receiver), 1):
+            if not self.subscriber.is_encrypted and not sender[0].startswith("127."):
+                self.subscriber.malformed += 1
+            elif self.discard is None or not self.discard():
                 self.subscriber.on_datagram(datagram, now_ns)
             if self._urgent and count == 1 and len(datagram) < SHORT_DATAGRAM_BYTES and next(self._shortcuts):
                 break  # mostly the only one; if not, the loop calls again
@@ -207,7 +214,7 @@ class Follower:
         self._silent = silent
         strays = self.subscriber.malformed
         if strays > self._strays_logged:
-            cause = "another exchange or program sends to this group, or has another secret"
+            cause = "another exchange or program sends to this group, or has another secret or stream.interface"
             log.warning("stray datagrams dropped", count=strays - self._strays_logged, cause=cause)
             self._strays_logged = strays
 

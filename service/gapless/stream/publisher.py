@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.stream.seals import TAG_BYTES, Seal
+from gapless.stream.seals import Seal
 from gapless_protocol import mold
 
 FIRST_HEARTBEAT_NS: Final = 2_000_000
@@ -13,11 +13,13 @@ LAST_HEARTBEAT_NS: Final = 500_000_000
 
 @final
 class Publisher:
-    def __init__(self, secret: bytes, session: bytes, next_seq: i64, datagram_bytes: i64) -> None:
-        self.seal = Seal(secret, "report")
+    def __init__(
+        self, secret: bytes, session: bytes, next_seq: i64, datagram_bytes: i64, is_encrypted: bool = False
+    ) -> None:
+        self.seal = Seal(secret, "report", is_encrypted)
         self.session = session
         self.next_seq = next_seq
-        self.body_bytes = datagram_bytes - TAG_BYTES
+        self.body_bytes = datagram_bytes - self.seal.overhead_bytes
         self.heartbeat_due_ns: i64 = 0
         self.heartbeat_pause_ns: i64 = FIRST_HEARTBEAT_NS
 

@@ -1,5 +1,9 @@
-"""Authentication of datagrams. Each kind has its own key, so none can be replayed as another."""
+"""Authentication of datagrams, and beyond loopback their encryption.
 
+Each kind has its own key, so none can be replayed as another.
+"""
+
+from collections.abc import Callable
 from hmac import compare_digest
 from typing import Final, final
 
@@ -11,23 +15,32 @@ from gapless_protocol.codecs import mold
 TAG_BYTES: Final = 16
 COOKIE_BYTES: Final = 8
 COOKIE_LIFE_NS: Final = 600_000_000_000
-REQUEST_BYTES: Final = mold.HEADER_SIZE + COOKIE_BYTES + TAG_BYTES
-CHALLENGE_BYTES: Final = COOKIE_BYTES + TAG_BYTES  # shorter than any other datagram
+REQUEST_BYTES: Final = mold.HEADER_SIZE + COOKIE_BYTES
 
 
 @final
 class Seal:
-    def __init__(self, secret: bytes, purpose: str) -> None:
+    def __init__(self, secret: bytes, purpose: str, is_encrypted: bool = False) -> None:
         self.key = blake3(secret, derive_key_context=f"gapless 1 {purpose}").digest()
+        self.overhead_bytes: i64 = TAG_BYTES
+        self.encrypt: Callable[[bytes], bytes] | None = None
+        self.decrypt: Callable[[bytes], bytes] | None = None
+        if is_encrypted:
+            from gapless.stream.cipher import OVERHEAD_BYTES, Cipher  # slow to import, and of no use on loopback
+
+            cipher = Cipher(secret, purpose)
+            self.overhead_bytes, self.encrypt, self.decrypt = OVERHEAD_BYTES, cipher.encrypt, cipher.decrypt
 
     def tag(self, body: bytes) -> bytes:
         return blake3(body, key=self.key).digest(TAG_BYTES)
 
     def close(self, body: bytes) -> bytes:
-        return body + self.tag(body)
+        return body + self.tag(body) if self.encrypt is None else self.encrypt(body)
 
     def open(self, datagram: bytes) -> bytes:
         """The body; empty if the tag is wrong."""
+        if self.decrypt is not None:
+            return self.decrypt(datagram)
         body = datagram[:-TAG_BYTES]
         return body if compare_digest(self.tag(body), datagram[-TAG_BYTES:]) else b""
 
@@ -39,15 +52,15 @@ class RequestAuthenticator:
     So a captured request, sent again from a forged address, earns only a challenge smaller than itself.
     """
 
-    def __init__(self, secret: bytes) -> None:
-        self.requests = Seal(secret, "request")
-        self.challenges = Seal(secret, "challenge")
+    def __init__(self, secret: bytes, is_encrypted: bool = False) -> None:
+        self.requests = Seal(secret, "request", is_encrypted)
+        self.challenges = Seal(secret, "challenge", is_encrypted)
         self.cookies = Seal(secret, "cookie")
         self.refused: i64 = 0
 
     def admit(self, datagram: bytes, address: tuple[str, int], now_ns: i64) -> tuple[bytes, bytes]:
         """Returns the request's MoldUDP64 header, or a challenge to send back, or neither."""
-        body = self.requests.open(datagram) if len(datagram) == REQUEST_BYTES else b""
+        body = self.requests.open(datagram) if len(datagram) == REQUEST_BYTES + self.requests.overhead_bytes else b""
         if not body:
             self.refused += 1
             return b"", b""

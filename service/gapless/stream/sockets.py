@@ -1,10 +1,10 @@
 """UDP sockets, none of which ever blocks."""
 
-import ipaddress
 import socket
 from collections.abc import Iterator
 
-from gapless.config.fields import split_address
+from gapless.config.fields import is_encrypted, is_loopback, split_address
+from gapless.config.leader_addresses import LeaderAddresses
 from gapless.config.settings import StreamSettings
 from gapless.errors import Refusal
 from gapless.runtime import host
@@ -61,11 +61,10 @@ def datagram_bytes(stream: StreamSettings, server_address: str) -> int:
     return host.LOOPBACK_DATAGRAM_BYTES if all(map(is_loopback, hosts)) else ETHERNET_DATAGRAM_BYTES
 
 
-def is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
+def encrypts(stream: StreamSettings, leader: LeaderAddresses) -> bool:
+    """All datagrams between roles are encrypted if any of them can leave the host."""
+    is_multicast_afar = stream.mode == "multicast" and not is_loopback(stream.interface)
+    return is_multicast_afar or is_encrypted(leader.engine) or is_encrypted(leader.archiver)
 
 
 def waiting_datagrams(receiver: socket.socket) -> Iterator[tuple[bytes, tuple[str, int]]]:

@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from gapless.domain.states import Position
 from gapless.stream import names
-from gapless.stream.seals import CHALLENGE_BYTES, COOKIE_BYTES, Seal
+from gapless.stream.seals import COOKIE_BYTES, Seal
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
 from gapless_protocol.reorder import NEVER, Reorderer, Sink
@@ -37,6 +37,8 @@ class Subscriber:
         self, secret: bytes, sink: Sink, port: Port, start: Position, ring_size: i64, unicast: bool, now_ns: i64
     ) -> None:
         self.port = port
+        self.secret = secret
+        self.is_encrypted = False
         self.reports = Seal(secret, "report")
         self.requests = Seal(secret, "request")
         self.challenges = Seal(secret, "challenge")
@@ -54,6 +56,14 @@ class Subscriber:
         self.rerequests: i64 = 0
         self.pages: i64 = 0
 
+    def set_encrypted(self, is_encrypted: bool) -> None:
+        """It takes and sends one kind of datagram, never both."""
+        if is_encrypted != self.is_encrypted:
+            self.is_encrypted = is_encrypted
+            self.reports = Seal(self.secret, "report", is_encrypted)
+            self.requests = Seal(self.secret, "request", is_encrypted)
+            self.challenges = Seal(self.secret, "challenge", is_encrypted)
+
     def position(self) -> Position:
         return Position(self.term.identity, self.term.partition, self.term.term, self.reorderer.next_seq - 1)
 
@@ -61,7 +71,7 @@ class Subscriber:
         return now_ns - self.heard_ns >= SILENCE_NS
 
     def on_datagram(self, datagram: bytes, now_ns: i64) -> None:
-        if len(datagram) == CHALLENGE_BYTES:
+        if len(datagram) == COOKIE_BYTES + self.challenges.overhead_bytes:  # shorter than any other datagram
             self._on_challenge(datagram, now_ns)
             return
         body = self.reports.open(datagram)

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import secrets
+import ssl
 from collections.abc import AsyncIterator
 
 import msgspec
 
-from gapless.config.fields import reach
+from gapless.config.fields import is_encrypted, reach
 from gapless.config.home import Home
 from gapless.domain import snapshot
 from gapless.domain.codecs import reports
@@ -17,7 +18,7 @@ from gapless.rpc.accounts import ACCOUNTS, Login, LoginResult, SetPasswords
 from gapless.rpc.archiver import GetAccountPage, GetAccountSnapshot, GetSnapshot, archiver_client
 from gapless.rpc.call import json_line
 from gapless.rpc.client import Client
-from gapless.rpc.link import Link
+from gapless.rpc.link import Link, connect
 from gapless.runtime import passwords
 from gapless_protocol import mold
 
@@ -45,6 +46,14 @@ class _Outsider(Link):
         return proof if by_server else proof[::-1]
 
 
+class _Probe(Link):
+    has_opened = False
+
+    def on_open(self) -> None:
+        self.has_opened = True
+        self.close("opened")
+
+
 class ConformanceCheck:
     def __init__(self, home: Home, name: str, password: str) -> None:
         self._home = home
@@ -66,6 +75,8 @@ class ConformanceCheck:
             f"it answers {AT_ONCE} calls at once, each under its id": self._answers_at_once,
             "it answers no one without the secret": self._ignores_outsiders,
         }
+        if is_encrypted(self._service.address):
+            checks["it speaks only TLS, and only to the exchange's certificate"] = self._requires_tls
         if sets_passwords:
             checks["it sets passwords, plain and hashed"] = self._sets_passwords
         with contextlib.closing(self._service), contextlib.closing(self._archiver):
@@ -131,13 +142,31 @@ class ConformanceCheck:
 
     async def _ignores_outsiders(self) -> None:
         call = json_line(id=1, method=Login.method, params=Login(self._name, self._password, "127.0.0.1"))
-        _, link = await asyncio.get_running_loop().create_connection(
-            lambda: _Outsider(self._home.secret, call), *reach(self._service.address)
-        )
+        secret = self._home.secret
+        link = await connect(secret, self._service.address, lambda: _Outsider(secret, call), self._timeout_s)
         await asyncio.wait([link.closed], timeout=SILENCE_S)
         link.close("done")
         if link.answered:
             raise Refusal("it answered a call that followed a wrong proof")
+
+    async def _requires_tls(self) -> None:
+        anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        anonymous.check_hostname = False
+        anonymous.verify_mode = ssl.CERT_NONE
+        for tls, fault in ((None, "in clear"), (anonymous, "with a caller that has no certificate")):
+            if await self._opens_link(tls):
+                raise Refusal(f"it opened a link {fault}")
+
+    async def _opens_link(self, tls: ssl.SSLContext | None) -> bool:
+        link = _Probe(self._home.secret, ACCOUNTS, is_server=False)
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(SILENCE_S):
+                await asyncio.get_running_loop().create_connection(lambda: link, *reach(self._service.address), ssl=tls)
+                try:
+                    await link.closed
+                finally:
+                    link.transport.abort()
+        return link.has_opened
 
     async def _sets_passwords(self) -> None:
         hashed = passwords.hash_password(self._other_password, self._home.settings.accounts.hash_cost)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from gapless.config.fields import reach
+from gapless.config.fields import is_encrypted, reach
 from gapless.config.home import ADMIN_TOKEN_FILE, Home
 from gapless.errors import Refusal
 from gapless.roles.admin.errors import UnavailableError, UnknownOutcomeError, refusal_with
+from gapless.runtime import link_tls
 
 ACTOR_HEADER = "Gapless-Actor"
 TIMEOUT_S = 60
@@ -71,15 +72,19 @@ class AdminClient:
     def _connect(self) -> socket.socket:
         settings = self._settings
         host, port = reach(self.address)
-        tls = self._tls if settings.tls_certificate or settings.tls_authority else None
+        has_certificate = settings.tls_certificate or settings.tls_authority
+        tls = self._tls if has_certificate else None
+        if tls is None and is_encrypted(self.address):
+            tls = link_tls.context(self._home.secret, is_server=False)
         try:
             plain = socket.create_connection((host, port), self.connect_timeout_s)
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return plain if tls is None else tls.wrap_socket(plain, server_hostname=settings.tls_name or host)
         except ssl.SSLCertVerificationError as error:
+            suspects = "admin.tls_name" if has_certificate else "this host's `secret`"
             raise Refusal(
                 f"the certificate of the admin API at {self.address} is not trusted: {error.verify_message}; "
-                "see admin.tls_authority and admin.tls_name in gapless.toml"
+                f"see admin.tls_authority in gapless.toml, and {suspects}"
             ) from None
         except OSError as error:
             raise UnavailableError(

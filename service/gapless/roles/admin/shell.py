@@ -1,6 +1,7 @@
 """The admin API's process."""
 
 import asyncio
+import functools
 import importlib
 import socket
 
@@ -12,6 +13,7 @@ from gapless.journal.history import History
 from gapless.journal.history_loading import load_history
 from gapless.roles.admin import seeding
 from gapless.roles.admin.context import AdminContext
+from gapless.runtime import link_tls
 from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
 from gapless.runtime.origins import OriginPolicy
@@ -58,7 +60,10 @@ async def _start_api(role: Role, context: AdminContext) -> None:
     tokens = role.home.credential(ADMIN_TOKEN_FILE), role.home.credential(READ_TOKEN_FILE)
     if tokens[0] == tokens[1]:
         raise Refusal(f"{READ_TOKEN_FILE} is the same as {ADMIN_TOKEN_FILE}; fill it with other random characters")
-    tls = role.tls(settings.tls_certificate, settings.tls_key)
+    # With no certificate of its own it takes plain HTTP, and from `gapless admin` the TLS that roles use.
+    tls = role.tls(settings.tls_certificate, settings.tls_key) or functools.partial(
+        link_tls.context, role.home.secret, is_server=True
+    )
     origins = OriginPolicy(role.home.settings, settings.listen, settings.tls_name)
     limiter = ConnectionLimiter("admin", settings.max_anonymous, settings.auth_timeout_ms / 1000)
     with role.binding(settings.listen) as address:

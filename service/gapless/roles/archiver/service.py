@@ -18,7 +18,7 @@ from gapless.rpc.archiver import (
 )
 from gapless.rpc.call import WithBlob
 from gapless.stream import names
-from gapless.stream.seals import TAG_BYTES, RequestAuthenticator, Seal
+from gapless.stream.seals import RequestAuthenticator, Seal
 from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
 
@@ -26,13 +26,13 @@ from gapless_protocol.codecs import mold as layout
 class Archive:
     """Every answer is as fresh as the commit mark."""
 
-    def __init__(self, history: History, secret: bytes, datagram_bytes: int) -> None:
+    def __init__(self, history: History, secret: bytes, datagram_bytes: int, is_encrypted: bool = False) -> None:
         self.history = history
         self.ledger = history.ledger
-        self.authenticator = RequestAuthenticator(secret)
+        self.authenticator = RequestAuthenticator(secret, is_encrypted)
         self.rerequests = 0
-        self._seal = Seal(secret, "report")
-        self._blocks_bytes = datagram_bytes - TAG_BYTES - layout.HEADER_SIZE
+        self._seal = Seal(secret, "report", is_encrypted)
+        self._blocks_bytes = datagram_bytes - self._seal.overhead_bytes - layout.HEADER_SIZE
 
     def on_request(self, datagram: bytes, address: tuple[str, int], now_ns: int) -> bytes:
         """The one datagram to send back, if any."""

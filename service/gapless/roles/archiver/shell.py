@@ -128,9 +128,10 @@ async def start(role: Role) -> None:
     history, checkpoint_seq, checkpoint_day = await load_history(disk)
     archiver = Archiver(role, disk, history, checkpoint_seq, checkpoint_day)
     history.catch_up()
-    archive = Archive(history, role.home.secret, sockets.datagram_bytes(settings.stream, settings.archiver.listen))
+    size = sockets.datagram_bytes(settings.stream, settings.archiver.listen)
+    archive = Archive(history, role.home.secret, size, sockets.encrypts(settings.stream, role.home.leader))
     archiver.add_metrics(role.serve_metrics(settings.archiver.metrics), archive)
-    with role.binding(settings.archiver.listen) as address:
+    with role.binding(settings.archiver.listen, for_roles=True) as address:
         server = sockets.bound_socket(address)
     role.loop.add_reader(server, _answer_requests, archive, server)
     handlers: Handlers = {

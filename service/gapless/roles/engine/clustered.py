@@ -45,7 +45,9 @@ class ClusteredEngine(TcpNetwork):
 
     async def run(self) -> None:
         role, replica, settings = self.role, self.replica, self.role.home.settings.cluster
-        await role.listen(settings.listen, lambda: MessageLink(role.home.secret, self._guarded(self.node.on_request)))
+        await role.listen_for_roles(
+            settings.listen, lambda: MessageLink(role.home.secret, self._guarded(self.node.on_request))
+        )
         await self.node.stand_by()
         sequencer = startup.open_term(replica.ledger, replica.writer, shell.how_to_start(role), shell.warn)
         log.info("elected", seq=sequencer.ledger.seq, term=sequencer.ledger.position().term)

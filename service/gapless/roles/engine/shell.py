@@ -117,7 +117,7 @@ class Engine:
             role.checks.append(lambda: f"suspended after crashing the engine: {suspended}")
         if sequencer.clock.steps:
             self._log_clock_step()
-        await role.listen(role.home.settings.engine.listen, lambda: _EngineLink(self))
+        await role.listen_for_roles(role.home.settings.engine.listen, lambda: _EngineLink(self))
         role.every(TIMER_S, self._on_timer)
         role.every(1, self._follow_zone)
 

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gapless.config.fields import reach, split_address
+from gapless.config.fields import is_loopback, reach, split_address
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE, SECRET_FILE, Home
 from gapless.errors import Refusal
 from gapless.journal import continuity, read_only
@@ -242,14 +242,14 @@ def _is_led(engine: dict[str, float]) -> bool:
 def _loopback_addresses(home: Home) -> list[str]:
     """Those that this host's engine and gateway would tell the others, if etcd is elsewhere."""
     settings = home.settings
-    is_one_host = all(sockets.is_loopback(urlsplit(url).hostname or "") for url in settings.cluster.etcd.split(","))
+    is_one_host = all(is_loopback(urlsplit(url).hostname or "") for url in settings.cluster.etcd.split(","))
     if is_one_host:
         return []
     sections = ("cluster", "engine", "archiver") if home.journal.exists() else ()
     told = {f"{name}.listen": getattr(settings, name).listen for name in sections}
     if probe.figures(settings, "gateway"):
         told["gateway.control"] = settings.gateway.control
-    return [name for name, address in told.items() if sockets.is_loopback(reach(address)[0])]
+    return [name for name, address in told.items() if is_loopback(reach(address)[0])]
 
 
 def _journal_disk(home: Home) -> Path:
