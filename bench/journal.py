@@ -11,7 +11,7 @@ from pathlib import Path
 from librt.strings import BytesWriter
 
 from bench import Row, Run
-from gapless.domain import changes, commands, kinds
+from gapless.domain import changes, commands, kinds, money
 from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
@@ -43,7 +43,7 @@ def trade(venue, account, rests):
         side = SELL if index & 1 else BUY
         distance = 0 if index < 2 and not rests else CENT * (1 + int(chance() * 1000))
         price = PRICE - distance if side == BUY else PRICE + distance
-        hold = instrument.lot_hold(side, price)
+        hold = money.to_int(instrument.lot_hold(side, price, 0))
         commands.begin(out, kinds.ENTER, account, layout.HEADER_SIZE + order_fields.ORDER_SIZE)
         order_fields.write_order(out, first_ref + index, 1, side, 100, price, *HANDLING, hold, 0, 0, b"")
     for index in range(2, 0 if rests else TURN):

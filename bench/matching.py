@@ -17,7 +17,7 @@ from librt.strings import BytesWriter
 
 from bench import Row
 from bench.rig import BOOK_PEERS
-from gapless.domain import changes, commands, kinds
+from gapless.domain import changes, commands, kinds, money
 from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
 from gapless.engine.slices import Slicer
@@ -49,7 +49,7 @@ class Core:
         if old_ref:
             layout.write_replace(body, old_ref)
         what = self.ref, instrument, side, quantity, price, where.get("pricing", kinds.LIMIT), life, display
-        hold = self.ledger.instrument(1).lot_hold(side, price)
+        hold = money.to_int(self.ledger.instrument(1).lot_hold(side, price, 0))
         order_fields.write_order(body, *what, codes.AGENCY, codes.NO, codes.CONTINUOUS, (0, 0), hold, 0, 0, tags)
         self._queue(kinds.REPLACE if old_ref else kinds.ENTER, body)
         return self.ref

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import construct as c
 
-from gapless_protocol.layouts.fields import Framing, Words
+from gapless_protocol.layouts.fields import Amount, Framing, Words
 
 ROOT = Path(__file__).parent.parent
 HEAD = '''"""Generated from {module} by `make codecs`. Do not edit."""
@@ -16,6 +16,9 @@ from typing import Final
 
 from librt.strings import BytesWriter, {primitives}
 from mypy_extensions import i8, i16, i32, i64, u8, u16, u32
+
+from gapless.domain.money import Amount
+from gapless.domain.slots import read_amount
 '''
 PRIMITIVES = ["read_i8", "write_i8"] + [
     f"{verb}_{kind}_{order}"
@@ -80,7 +83,8 @@ def layout_code(name, layout):
             offset += field.sizeof()
             continue
         kind, size, read, write = field_code(field, at, member.name)
-        readers.append(reader(f"{lower}_{member.name}", kind, read))
+        returns = ("Amount", f"read_amount(data, at, {offset})") if isinstance(field, Amount) else (kind, read)
+        readers.append(reader(f"{lower}_{member.name}", *returns))
         if isinstance(field, c.Prefixed):
             length = integer_code(field.lengthfield, at, "")[0]
             readers.append(reader(f"{lower}_{member.name}_length", "i64", length))

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-_DECIMAL = re.compile(r"(-?)([0-9]{1,30})(?:\.([0-9]{1,40}))?")
+_DECIMAL = re.compile(r"(-?)([0-9]{1,40})(?:\.([0-9]{1,40}))?")
 
 
 def to_units(amount: str | int | Decimal, decimals: int) -> int:

@@ -99,11 +99,12 @@ TAG_SIDE: Final = 27
 TAG_SELF_TRADE: Final = 29
 TAG_STOP_PRICE: Final = 100  # ours: p8
 TAG_UNTIL_CANCELED: Final = 101  # ours: Y or N
-TAG_FEE: Final = 102  # ours, on Executed: signed 64 bits, in the quote asset's smallest unit
+TAG_FEE: Final = 102  # ours, on Executed: signed, of 8 bytes or if need be 16, in the quote asset's smallest unit
 
-PRICE_DECIMALS: Final = 4
-MAX_PRICE: Final = 1_999_999_900
+PRICE_DECIMALS: Final = 4  # unless the directory gives an instrument others
+MAX_PRICE: Final = 1_999_999_900  # below every price that OUCH reads as "market"
 MARKET_PRICE: Final = 0x7FFFFFFF
-MAX_QUANTITY: Final = 999_999
+MAX_QUANTITY: Final = 999_999  # OUCH's own limit, unless the directory gives an instrument another
+MAX_LOTS: Final = 1_999_999_999
 MAX_APPENDAGE_BYTES: Final = 128
 FIRST_CARRIED_REF: Final = 0xF0000000  # from here up, UserRefNums name orders of earlier days

@@ -33,6 +33,7 @@ class Order:
     strategy: str = "N"
     # Set by the matcher
     market: bool = False
+    lot: int = 1
     held_at: int = 0
     waiting: bool = False
     shown: int = 0
@@ -52,8 +53,9 @@ class Order:
 
     @property
     def hold(self):
-        with_fee = self.held_at + ceil(share(self.held_at, max(self.maker_rate, self.taker_rate)))
-        return self.open * (with_fee if self.buys else 1)
+        value = self.held_at * self.lot
+        with_fee = value + ceil(share(value, max(self.maker_rate, self.taker_rate)))
+        return self.open * (with_fee if self.buys else self.lot)
 
     def accepts(self, price):
         return price <= self.price if self.buys else price >= self.price
@@ -63,7 +65,8 @@ class Order:
 
 
 class Matcher:
-    def __init__(self, tick, collar, pause_s):
+    def __init__(self, tick, collar, pause_s, lot=1):
+        self.lot = lot  # units of the base asset; a price is that of one unit
         self.tick, self.collar, self.pause_s = tick, collar, pause_s
         self.band = self.volatility = self.maker_rate = self.taker_rate = 0
         self.orders, self.events, self.prints = [], [], []
@@ -79,6 +82,7 @@ class Matcher:
         return next((order for order in self.orders if (order.account, order.ref) == (account, ref)), None)
 
     def enter(self, order, old=None):
+        order.lot = self.lot
         order.market, order.maker_rate, order.taker_rate = order.price is None, self.maker_rate, self.taker_rate
         if order.market:
             anchor = order.stop or self.mark
@@ -248,8 +252,8 @@ class Matcher:
                     self._reduce(order, quantity)
             elif self._within(maker.price, self.volatility, self.reference):
                 quantity = min(taker.open, maker.shown or maker.open)
-                taker_fee = ceil(share(quantity * maker.price, taker.taker_rate))
-                maker_fee = max(ceil(share(quantity * maker.price, maker.maker_rate)), -taker_fee)
+                taker_fee = ceil(share(quantity * self.lot * maker.price, taker.taker_rate))
+                maker_fee = max(ceil(share(quantity * self.lot * maker.price, maker.maker_rate)), -taker_fee)
                 self._trade(
                     quantity, maker.price, (maker, "J" if maker.dark else "A", maker_fee), (taker, "R", taker_fee)
                 )
@@ -264,7 +268,7 @@ class Matcher:
         while left:
             pair = self._side(True)[0], self._side(False)[0]
             quantity = min(order.open for order in pair)
-            sides = [(order, flag, ceil(share(quantity * price, order.taker_rate))) for order in pair]
+            sides = [(order, flag, ceil(share(quantity * self.lot * price, order.taker_rate))) for order in pair]
             self._trade(quantity, price, *sides)
             left -= quantity
         for order in self._side(True) + self._side(False):
@@ -275,7 +279,7 @@ class Matcher:
     def _trade(self, quantity, price, *sides):
         self.matches += 1
         for order, flag, fee in sides:
-            bought = quantity if order.buys else -quantity
+            bought = self.lot * (quantity if order.buys else -quantity)
             self.shares[order.account] += bought
             self.cash[order.account] -= bought * price + fee
             self.cash[FEES] += fee

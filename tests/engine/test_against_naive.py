@@ -17,13 +17,14 @@ PHASES = ["trading"] * 9 + ["opening", "closing", "closing", "reopening", "halte
 
 
 class Flow:
-    def __init__(self, seed, turn_reports=limits.TURN_REPORTS):
+    def __init__(self, seed, turn_reports=limits.TURN_REPORTS, lot=1):
         self.random = random.Random(seed)
-        self.venue, self.model = v.Venue(turn_reports), naive.Matcher(TICK, COLLAR, PAUSE_S)
+        self.venue, self.model = v.Venue(turn_reports, lot), naive.Matcher(TICK, COLLAR, PAUSE_S, lot)
         self.is_sliced = self.venue.restarts_often = turn_reports < limits.TURN_REPORTS
         self.refs, self.seen = Counter(), Counter()
         self.reconfigure()
         for cash, shares in ((10**9, 10**5), (10**9, 10**5), (600_000, 90)):
+            cash, shares = cash * lot, shares * lot
             number = self.venue.trader(cash, shares).number
             self.model.cash[number], self.model.shares[number] = cash, shares
 
@@ -143,6 +144,16 @@ def test_random_flow_gives_the_naive_matchers_events(first_seed, turn_reports):
             flow.compare()
         seen += flow.seen
     assert set(seen) == {"A", "U", "J", "D", "R", "CU", "CI", "CK", "CG", "CT", "EA", "EJ", "ER", "EO", "EC", "EK"}
+
+
+@pytest.mark.parametrize("lot", [10**14 + 3, 2**62 // 7_000, 10**26 + 7])
+def test_random_flow_is_exact_with_amounts_around_and_past_64_bits(lot):
+    for seed in range(2):
+        flow = Flow(seed, lot=lot)
+        for _ in range(300):
+            flow.step()
+            flow.compare()
+        assert flow.seen["ER"]
 
 
 @pytest.mark.parametrize("seed", range(4))

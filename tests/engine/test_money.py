@@ -191,23 +191,24 @@ def test_the_most_valuable_order_trades_exactly_at_the_highest_fee():
     venue = Venue()
     a, b = venue.trader("0", 0), venue.trader("0", 0)
     venue.change(changes.AssetSet(4, "BIG", 0))
-    venue.change(changes.InstrumentSet(3, "BIG", 4, USD, 1, 450, maker_rate=-99_999, taker_rate=100_000))
+    lot, rates = 22 * 10**16 + 1, {"maker_rate": -99_999, "taker_rate": 100_000}
+    venue.change(changes.InstrumentSet(3, "BIG", 4, USD, 1, lot, max_quantity=codes.MAX_LOTS, **rates))
     venue.deposit(a, USD, limits.MAX_SUPPLY)
     venue.deposit(b, 4, limits.MAX_SUPPLY)
     assert "at most" in venue.attempt(changes.Transfer("more", b.number, USD, 1))
-    b.send(enter(1, "S", codes.MAX_QUANTITY, codes.MAX_PRICE, "BIG"))
-    a.send(enter(1, "B", codes.MAX_QUANTITY, codes.MAX_PRICE, "BIG", appendage=self_trade("W")))
-    value = 450 * codes.MAX_QUANTITY * codes.MAX_PRICE
+    b.send(enter(1, "S", codes.MAX_LOTS, codes.MAX_PRICE, "BIG"))
+    a.send(enter(1, "B", codes.MAX_LOTS, codes.MAX_PRICE, "BIG", appendage=self_trade("W")))
+    value = lot * codes.MAX_LOTS * codes.MAX_PRICE
     assert a.funds() == (limits.MAX_SUPPLY - value - value // 10, 0)
     assert b.funds() == (value + value * 99_999 // 10**6, 0)
 
 
 @pytest.mark.parametrize("side", "BS")
 @pytest.mark.parametrize("price", [codes.MAX_PRICE, 18_446_763, MARKET])
-def test_a_value_past_64_bits_is_rejected_rather_than_wrapped(venue, a, side, price):
-    venue.change(changes.InstrumentSet(3, "HUGE", AAPL, USD, 1, 10**12))
+def test_a_value_past_the_limit_is_rejected_rather_than_wrapped(venue, a, side, price):
+    venue.change(changes.InstrumentSet(3, "HUGE", AAPL, USD, 1, limits.MAX_LOT))
     venue.change(changes.ReferenceSet(3, codes.MAX_PRICE))
-    assert a.send(enter(1, side, 1, price, "HUGE")) == [("J", 1, rejections.VALUE_TOO_LARGE)]
+    assert a.send(enter(1, side, 1000, price, "HUGE")) == [("J", 1, rejections.VALUE_TOO_LARGE)]
 
 
 def test_an_auction_counts_volume_past_32_bits(venue):

@@ -67,8 +67,8 @@ BAD_STATES = [
     (r.ENTRY_DISABLED, lambda venue, a: a.send(packet(ouch.DISABLE, ref=1, firm=BLANK_FIRM, appendage=b"")), {}),
     (
         r.VALUE_TOO_LARGE,
-        lambda venue, a: venue.change(changes.InstrumentSet(3, "HUGE", AAPL, USD, 1, 10**12)),
-        {"symbol": "HUGE", "quantity": 11},
+        lambda venue, a: venue.change(changes.InstrumentSet(3, "HUGE", AAPL, USD, 1, 10**26)),
+        {"symbol": "HUGE", "quantity": 100_001},
     ),
 ]
 CASES = [(reason, lambda venue, a: None, fields) for reason, fields in BAD_ORDERS] + BAD_STATES

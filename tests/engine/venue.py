@@ -3,7 +3,7 @@
 from collections import Counter
 
 from gapless.config.settings import GatewaySettings
-from gapless.domain import changes, commands, kinds, limits, snapshot
+from gapless.domain import changes, commands, kinds, limits, money, snapshot
 from gapless.domain.ledger import Ledger, change_in, concerning
 from gapless.engine.executor import Executor
 from gapless.engine.slices import Slicer
@@ -12,7 +12,6 @@ from gapless.entry.partition import Partition
 from gapless.ports.ouch.port import OuchPort
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.appendage import elements
-from gapless_protocol.text import pack_symbol
 from tests import wire
 from tests.wire import tag, units
 
@@ -149,7 +148,8 @@ class Venue:
     Deferred work is finished before each call returns. While `stepping`, it waits for calls of `run_slices`.
     """
 
-    def __init__(self, turn_reports=limits.TURN_REPORTS, **instrument):
+    def __init__(self, turn_reports=limits.TURN_REPORTS, lot=1, **instrument):
+        self.lot = lot
         self.ledger, self.folded = Ledger(), Ledger()
         self.executor, self.twin = Executor(self.ledger), None
         self.now_ns = 1_800_000_000 * SECOND_NS
@@ -171,7 +171,7 @@ class Venue:
         self.settle()
 
     def configure(self, tick=1, **fields):
-        self.change(changes.InstrumentSet(1, "AAPL", AAPL, USD, tick, 1, **fields))
+        self.change(changes.InstrumentSet(1, "AAPL", AAPL, USD, tick, self.lot, **fields))
 
     def trader(self, cash="1000000", shares=10_000, **controls):
         trader = Trader(self, len(self.ledger.accounts) + 1)
@@ -228,7 +228,7 @@ class Venue:
         self.change(changes.DayStarted(f"SESSION{self.ledger.day + 1:03}"))
 
     def instrument(self, symbol="AAPL"):
-        return self.ledger.symbols[pack_symbol(symbol)]
+        return self.ledger.instrument_names[symbol]
 
     def resume(self):
         self.paused = self.lagging = self.stepping = False
@@ -274,7 +274,7 @@ class Venue:
                 instrument = self.ledger.instrument(order.instrument)
                 assert order.open > 0
                 assert 0 <= order.shown <= order.open
-                needed[instrument.hold_asset(order.side)] += order.open * order.lot_hold
+                needed[instrument.hold_asset(order.side)] += order.open * money.to_int(order.lot_hold)
             assert {balance.key: balance.held for balance in account.holdings() if balance.held} == needed
             for balance in account.holdings():
                 assert 0 <= balance.held <= balance.total

@@ -6,7 +6,7 @@ import weakref
 
 from librt.strings import BytesWriter
 
-from gapless.domain import changes, commands, kinds
+from gapless.domain import changes, commands, kinds, money
 from gapless.domain.codecs import commands as command_codec
 from gapless.domain.codecs import order_fields
 from gapless.domain.ledger import Ledger
@@ -93,7 +93,8 @@ class Venue:
         handling = codes.IMMEDIATE if immediate else codes.DAY, codes.HIDDEN if hidden else codes.VISIBLE
         markings = codes.AGENCY, codes.NO, codes.CONTINUOUS
         listed = self.ledger.instrument(locate)
-        costs = listed.lot_hold(side, price), listed.maker_rate, listed.taker_rate
+        hold = listed.lot_hold(side, price, max(listed.maker_rate, listed.taker_rate))
+        costs = money.to_int(hold), listed.maker_rate, listed.taker_rate
 
         def write(out):
             if old_ref:

@@ -1,7 +1,7 @@
 import pytest
 from librt.strings import BytesWriter
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.layouts import reports as layouts
 from gapless.domain.limits import JOURNAL_VERSION
@@ -66,10 +66,9 @@ def change(index, layout, at=0, **deltas):
 def change_fill(index, **deltas):
     def forge(blocks):
         data, out = bytes(blocks[index]), BytesWriter()
-        names = "ref order_id instrument side open shown quantity price liquidity match fee".split()  # noqa: SIM905
-        reports.write_executed(
-            out, *(getattr(reports, f"executed_{name}")(data, 0) + deltas.get(name, 0) for name in names)
-        )
+        names = "ref order_id instrument side open shown quantity price liquidity match".split()  # noqa: SIM905
+        values = [getattr(reports, f"executed_{name}")(data, 0) + deltas.get(name, 0) for name in names]
+        reports.write_executed(out, *values, money.to_int(reports.executed_fee(data, 0)))
         blocks[index][-len(out) :] = out.getvalue()
 
     return forge
@@ -132,7 +131,7 @@ def test_a_journal_of_a_later_release_is_refused(tmp_path):
 
 def test_a_checkpoint_is_compared_with_the_fold(tmp_path):
     venue = Journaled(tmp_path)
-    venue.ledger.account(ALICE).move(USD, 1, 0)
+    venue.ledger.account(ALICE).move(USD, money.of(1), money.of(0))
     venue.checkpoint()
     with pytest.raises(CheckpointError):
         audited(venue.stop().path)

@@ -1,7 +1,7 @@
 import pytest
 
 from gapless.config.home import Home
-from gapless.domain import snapshot
+from gapless.domain import money, snapshot
 from gapless.errors import Refusal
 from gapless.journal import files, storage
 from gapless.journal.pruning import prune
@@ -131,7 +131,7 @@ def test_damaged_and_wrong_checkpoints_are_set_aside(tmp_path):
     venue = Journaled(tmp_path)
     flip(venue.checkpoint(), 100)
     venue.deposit(ALICE, USD, 1)
-    venue.ledger.account(ALICE).move(USD, 1, 0)
+    venue.ledger.account(ALICE).move(USD, money.of(1), money.of(0))
     venue.checkpoint()
     repair(venue.stop())
     assert Journaled(tmp_path, seed=1).total(ALICE, USD) == 10**16 + 1

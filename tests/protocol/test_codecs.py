@@ -7,7 +7,8 @@ import construct
 import pytest
 from librt.strings import BytesWriter
 
-from gapless_protocol.layouts.fields import Framing, Words
+from gapless.domain import money
+from gapless_protocol.layouts.fields import Amount, Framing, Words
 from tools import generate_codecs
 
 GENERATED = list(generate_codecs.generated())
@@ -23,6 +24,8 @@ def sample(field, rng):
         return tuple(sample(part, rng) for part in field.subcons)
     if isinstance(field, construct.Prefixed):
         return rng.randbytes(rng.choice((0, 1, 300)))
+    if isinstance(field, Amount):
+        return rng.randrange(-(2**62), 2**62)
     rest = field.sizeof() - 1
     edges = bytes(rest + 1), b"\xff" * (rest + 1), b"\x80" + bytes(rest), b"\x7f" + b"\xff" * rest
     return field.parse(rng.choice((*edges, *[rng.randbytes(rest + 1)] * 4)))
@@ -46,4 +49,5 @@ def test_a_codec_reads_and_writes_what_construct_does(module, name, layout):
         assert out.getvalue() == built[framing:]
         assert codec[f"{name}_SIZE"] == len(built) - sum(len(values[tail]) for tail in tails)
         data = rng.randbytes(at) + built
+        values |= {field: money.of(values[field]) for field in fields if isinstance(fields[field], Amount)}
         assert {field: codec[f"{name.lower()}_{field}"](data, at) for field in fields} == values

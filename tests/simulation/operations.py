@@ -11,9 +11,9 @@ from tests.simulation.world import EPOCH_NS, MS, Process
 CLOCK_ERRORS_H = (0, 0, 0, -20, -3, -0.4, 1.1, 3, 24, 365 * 24 + 3)
 NAMES = {2: "ALICE", 3: "BOB", 4: "CAROL"}
 CANCELS_ON_DISCONNECT = 4
-ASSETS = {1: ("USD", 4), 2: ("AAPL", 0), 3: ("BTC", 8)}
-LOTS = {1: 1, 2: 10**6}  # by instrument
-TYPICAL_AMOUNTS = {1: 60 * MIDDLE, 2: 60, 3: 60 * 10**6}  # a few orders' worth, so that funds run out
+ASSETS = {1: ("USD", 18), 2: ("AAPL", 0), 3: ("BTC", 24)}  # so that most amounts are past 64 bits
+LOTS = {1: 1, 2: 10**22}  # by instrument
+TYPICAL_AMOUNTS = {1: 60 * MIDDLE * 10**14, 2: 60, 3: 60 * 10**22}  # a few orders' worth, so that funds run out
 
 
 class Operator(Process):

@@ -922,6 +922,118 @@ def write_listing(
     out.append(u8(quote_decimals))
 
 
+WIDE_BALANCE: Final = 119
+WIDE_BALANCE_SIZE: Final = 54
+
+
+def wide_balance_asset(data: bytes, at: i64) -> bytes:
+    return data[at + 1 : at + 1 + 20]
+
+
+def wide_balance_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 21])
+
+
+def wide_balance_total(data: bytes, at: i64) -> bytes:
+    return data[at + 22 : at + 22 + 16]
+
+
+def wide_balance_held(data: bytes, at: i64) -> bytes:
+    return data[at + 38 : at + 38 + 16]
+
+
+def write_wide_balance(out: BytesWriter, asset: bytes, decimals: i64, total: bytes, held: bytes) -> None:
+    out.append(u8(WIDE_BALANCE))
+    if len(asset) != 20:
+        raise ValueError("asset takes 20 bytes")
+    out.write(asset)
+    out.append(u8(decimals))
+    if len(total) != 16:
+        raise ValueError("total takes 16 bytes")
+    out.write(total)
+    if len(held) != 16:
+        raise ValueError("held takes 16 bytes")
+    out.write(held)
+
+
+WIDE_LISTING: Final = 105
+WIDE_LISTING_SIZE: Final = 100
+
+
+def wide_listing_code(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def wide_listing_symbol(data: bytes, at: i64) -> bytes:
+    return data[at + 9 : at + 9 + 20]
+
+
+def wide_listing_base(data: bytes, at: i64) -> bytes:
+    return data[at + 29 : at + 29 + 20]
+
+
+def wide_listing_quote(data: bytes, at: i64) -> bytes:
+    return data[at + 49 : at + 49 + 20]
+
+
+def wide_listing_tick(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 69)
+
+
+def wide_listing_lot(data: bytes, at: i64) -> bytes:
+    return data[at + 77 : at + 77 + 16]
+
+
+def wide_listing_base_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 93])
+
+
+def wide_listing_quote_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 94])
+
+
+def wide_listing_price_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 95])
+
+
+def wide_listing_max_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 96))
+
+
+def write_wide_listing(
+    out: BytesWriter,
+    code: i64,
+    symbol: bytes,
+    base: bytes,
+    quote: bytes,
+    tick: i64,
+    lot: bytes,
+    base_decimals: i64,
+    quote_decimals: i64,
+    price_decimals: i64,
+    max_quantity: i64,
+) -> None:
+    out.append(u8(WIDE_LISTING))
+    write_i64_be(out, code)
+    if len(symbol) != 20:
+        raise ValueError("symbol takes 20 bytes")
+    out.write(symbol)
+    if len(base) != 20:
+        raise ValueError("base takes 20 bytes")
+    out.write(base)
+    if len(quote) != 20:
+        raise ValueError("quote takes 20 bytes")
+    out.write(quote)
+    write_i64_be(out, tick)
+    if len(lot) != 16:
+        raise ValueError("lot takes 16 bytes")
+    out.write(lot)
+    out.append(u8(base_decimals))
+    out.append(u8(quote_decimals))
+    out.append(u8(price_decimals))
+    write_u32_be(out, u32(max_quantity))
+
+
 PARTITIONS: Final = 112
 PARTITIONS_SIZE: Final = 5
 

@@ -6,6 +6,7 @@ from construct import (
     Bytes,
     BytesInteger,
     Const,
+    FormatField,
     GreedyBytes,
     Int8ub,
     Int16ub,
@@ -24,6 +25,13 @@ class Words(Sequence):  # type: ignore[misc]
         super().__init__(Int64sb, BytesInteger(6))
 
 
+class Amount(FormatField):  # type: ignore[misc]
+    """An amount of an asset, or a pointer to it. It is written as that word, and read as the amount."""
+
+    def __init__(self) -> None:
+        super().__init__("<", "q")
+
+
 class Framing(Padded):  # type: ignore[misc]
     """Leading bytes that another layout declares and writes."""
 
@@ -33,6 +41,8 @@ class Framing(Padded):  # type: ignore[misc]
 
 Char = Int8ub
 Symbol = Int64sb  # eight padded characters; see gapless_protocol.text
+Name = Bytes(20)  # a whole symbol or asset name, padded
+Wide = Bytes(16)  # a signed amount
 Session = Bytes(10)
 Tail = Prefixed(Int16ub, GreedyBytes)
 

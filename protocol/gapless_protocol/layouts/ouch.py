@@ -4,7 +4,7 @@ from typing import Any
 
 from construct import Int8ub, Int16ub, Int32sb, Int32ub, Int64sb, Struct
 
-from gapless_protocol.layouts.fields import Char, Symbol, Tail, Words, typed
+from gapless_protocol.layouts.fields import Char, Name, Symbol, Tail, Wide, Words, typed
 
 _REF = "ref" / Int32ub
 _SIDE = "side" / Char
@@ -65,6 +65,21 @@ LISTING = Struct(
     "lot" / Int64sb,
     "base_decimals" / Int8ub,
     "quote_decimals" / Int8ub,
+)
+# These two stand in for what the two above cannot say, so a client that does not know them misreads nothing.
+WIDE_BALANCE = Struct(typed("w"), "asset" / Name, "decimals" / Int8ub, "total" / Wide, "held" / Wide)
+WIDE_LISTING = Struct(
+    typed("i"),
+    "code" / Symbol,
+    "symbol" / Name,
+    "base" / Name,
+    "quote" / Name,
+    "tick" / Int64sb,
+    "lot" / Wide,
+    "base_decimals" / Int8ub,
+    "quote_decimals" / Int8ub,
+    "price_decimals" / Int8ub,
+    "max_quantity" / Int32ub,
 )
 # Ends the directory of an exchange that has several. Partition n is (n - partition) * port_step from this port.
 PARTITIONS = Struct(typed("p"), "partition" / Int8ub, "count" / Int8ub, "port_step" / Int16ub)

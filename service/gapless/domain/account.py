@@ -6,7 +6,9 @@ from typing import cast, final
 
 from mypy_extensions import i64, mypyc_attr
 
+from gapless.domain import money
 from gapless.domain.changes import SELF_TRADE, AccountSet
+from gapless.domain.money import Amount
 from gapless.domain.order import Order
 from gapless.domain.table import Entry, Table
 from gapless_protocol import codes
@@ -19,27 +21,45 @@ class Balance(Entry):
 
     def __init__(self, asset: i64) -> None:
         super().__init__(asset)
-        self.total: i64 = 0
-        self.held: i64 = 0
-        self.pending: i64 = 0  # the holds of commands in flight; only a gateway has any
+        self.total_amount: Amount = (0, 0)
+        self.held_amount: Amount = (0, 0)
+        self.pending_amount: Amount = (0, 0)  # the holds of commands in flight; only a gateway has any
         self.shares: list[Balance] | None = None  # at a gateway with several partitions: each one's, this included
 
-    def available(self) -> i64:
+    @property
+    def total(self) -> int:
+        return money.to_int(self.total_amount)
+
+    @property
+    def held(self) -> int:
+        return money.to_int(self.held_amount)
+
+    @property
+    def pending(self) -> int:
+        return money.to_int(self.pending_amount)
+
+    def available(self) -> int:
+        return money.to_int(self._available())
+
+    def covers(self, amount: Amount) -> bool:
+        """Whether an order may hold this much more."""
+        return not money.exceeds(amount, self._available())
+
+    def combined(self) -> tuple[int, int]:
+        """Total and held, over all partitions."""
+        shares = self.shares or [self]
+        return sum([share.total for share in shares]), sum([share.held for share in shares])
+
+    def _available(self) -> Amount:
         if self.shares is None:
-            return self.total - self.held - self.pending
-        available: i64 = 0
+            return self._free()
+        available: Amount = (0, 0)
         for share in self.shares:
-            available += share.total - share.held - share.pending
+            available = money.add(available, share._free())
         return available
 
-    def combined(self) -> tuple[i64, i64]:
-        """Total and held, over all partitions."""
-        total: i64 = 0
-        held: i64 = 0
-        for share in self.shares or [self]:
-            total += share.total
-            held += share.held
-        return total, held
+    def _free(self) -> Amount:
+        return money.subtract(self.total_amount, money.add(self.held_amount, self.pending_amount))
 
 
 @final
@@ -66,7 +86,7 @@ class Account:
     def configure(self, spec: AccountSet) -> None:
         self.spec = spec
         self.blocked = spec.blocked or spec.suspended
-        self.max_quantity = spec.max_quantity or codes.MAX_QUANTITY
+        self.max_quantity = spec.max_quantity or codes.MAX_LOTS
         self.has_value_limit = spec.max_value > 0 or len(spec.max_values) > 0
         self.max_open_orders = spec.max_open_orders
         self.max_rate = spec.max_rate
@@ -81,10 +101,10 @@ class Account:
                 _share(self.shares, asset)
         return cast(Balance, found)
 
-    def move(self, asset: i64, total: i64, held: i64) -> None:
+    def move(self, asset: i64, total: Amount, held: Amount) -> None:
         balance = self.balance(asset)
-        balance.total += total
-        balance.held += held
+        balance.total_amount = money.add(balance.total_amount, total)
+        balance.held_amount = money.add(balance.held_amount, held)
 
     def use_ref(self, ref: i64) -> None:
         if self.last_ref < ref < codes.FIRST_CARRIED_REF:

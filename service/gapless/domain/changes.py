@@ -1,6 +1,6 @@
 """Rare events, as JSON so that they can gain fields. The same change is the command and, if valid, the report.
 
-Prices are in units of 0.0001, amounts in the asset's smallest unit, rates in parts per million.
+Prices count their instrument's last decimal, amounts the asset's smallest unit, and rates parts per million.
 Assets, instruments and accounts are numbered from 1 without holes; the next number creates one.
 A new field needs a default that stored changes can take, and a new JOURNAL_VERSION.
 """
@@ -16,7 +16,8 @@ from gapless_protocol.text import BLANK_FIRM
 
 Price = Annotated[int, Meta(ge=0, le=codes.MAX_PRICE)]
 Share = Annotated[int, Meta(ge=0, le=limits.PARTS)]
-Count = Annotated[int, Meta(ge=0, le=limits.MAX_SUPPLY)]
+Count = Annotated[int, Meta(ge=0, le=limits.MAX_COUNT)]
+Decimals = Annotated[int, Meta(ge=0, le=limits.MAX_DECIMALS)]
 Number = Annotated[int, Meta(ge=0, lt=2**32)]
 Text = Annotated[str, Meta(max_length=64)]
 Session = Annotated[str, Meta(pattern=r"^[0-9A-Z]{10}\Z")]
@@ -50,18 +51,18 @@ class Change(Struct, frozen=True, kw_only=True):
 
 class AssetSet(Change, tag="AssetSet", frozen=True):
     asset: Number
-    name: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9._-]{0,7}\Z")]
-    decimals: Annotated[int, Meta(ge=0, le=limits.MAX_DECIMALS)]
+    name: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9._-]{0,19}\Z")]
+    decimals: Decimals
     listed: bool = True  # a delisted asset can be withdrawn, but not deposited
 
 
 class InstrumentSet(Change, tag="InstrumentSet", frozen=True):
     instrument: Number
-    symbol: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9./_-]{0,7}\Z")]
+    symbol: Annotated[str, Meta(pattern=r"^[A-Z0-9][A-Z0-9./_-]{0,19}\Z")]
     base: Number
     quote: Number
     tick: Annotated[int, Meta(ge=1, le=codes.MAX_PRICE)]
-    lot: Annotated[int, Meta(ge=1, le=limits.MAX_SUPPLY // codes.MAX_QUANTITY)]
+    lot: int
     collar: Share = 100_000
     band: Share = 0
     volatility: Share = 0
@@ -71,6 +72,10 @@ class InstrumentSet(Change, tag="InstrumentSet", frozen=True):
     par_value: Price = 0
     providers: Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_PROVIDERS)] = ()
     listed: bool = True  # delisting cancels its orders, is final, and frees the symbol
+    # For OUCH and ITCH, in place of a symbol of more than 8 characters.
+    code: Annotated[str, Meta(pattern=r"^([A-Z0-9][A-Z0-9./_-]{0,7})?\Z")] = ""
+    price_decimals: Decimals = codes.PRICE_DECIMALS
+    max_quantity: Annotated[int, Meta(ge=1, le=codes.MAX_LOTS)] = codes.MAX_QUANTITY  # lots in one order
 
 
 class AccountSet(Change, tag="AccountSet", frozen=True):
@@ -89,7 +94,7 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     suspended: bool = False  # blocked, and logged out too
     max_value_asset: Number = 0  # the only quote asset when `max_value` was set; 0 for that of the first instrument
     # Of an order, for each quote asset that was named: its number, and an amount.
-    max_values: Annotated[tuple[tuple[Number, Count], ...], Meta(max_length=limits.MAX_VALUE_LIMITS)] = ()
+    max_values: Annotated[tuple[tuple[Number, int], ...], Meta(max_length=limits.MAX_VALUE_LIMITS)] = ()
     password_version: int | UnsetType = UNSET  # of the built-in account service's credential; no older one is valid
 
 
@@ -99,7 +104,7 @@ class Transfer(Change, tag="Transfer", frozen=True):
     id: Annotated[str, Meta(min_length=1, max_length=128)]
     account: Number
     asset: Number
-    amount: Annotated[int, Meta(ge=-limits.MAX_SUPPLY, le=limits.MAX_SUPPLY)]
+    amount: int
     unless_suspended: bool | UnsetType = UNSET
 
 

@@ -1,54 +1,56 @@
-"""Assets and instruments, and the arithmetic of value, fees and holds."""
+"""Assets and instruments, and the arithmetic of value and holds."""
 
 from fractions import Fraction
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money
 from gapless.domain.changes import PHASES, AssetSet, InstrumentSet, PhaseSet
 from gapless.domain.limits import MAX_SUPPLY, PARTS
+from gapless.domain.money import Amount
 from gapless_protocol import codes
-from gapless_protocol.text import pack_symbol
+from gapless_protocol.text import CODE_LENGTH, pack_symbol
+
+MAX_VOLUME: Final = 4 * 10**18  # lots; counting stops here, since a day need never end
 
 
-def fee(value: i64, rate: i64) -> i64:
-    """Rounded in the venue's favour: a fee up, a rebate toward zero."""
-    if rate == 0:
-        return 0
-    # In two parts, because value * rate can overflow.
-    return value // PARTS * rate + (value % PARTS * rate + PARTS - 1) // PARTS
+def lot_value_per_price_unit(spec: InstrumentSet, base: AssetSet, quote: AssetSet) -> Fraction:
+    """What a lot costs, in the quote asset's smallest unit, at a price of 1 in the last decimal."""
+    return Fraction(spec.lot * 10**quote.decimals, 10 ** (base.decimals + spec.price_decimals))
 
 
-def lot_value_per_price_unit(lot: int, base: AssetSet, quote: AssetSet) -> Fraction:
-    """What a lot costs, in the quote asset's smallest unit, at a price of 0.0001."""
-    return Fraction(lot * 10**quote.decimals, 10 ** (base.decimals + codes.PRICE_DECIMALS))
+def has_narrow_terms(spec: InstrumentSet, base: AssetSet, quote: AssetSet) -> bool:
+    """Whether four price decimals, 8-character names and a 64-bit lot describe it."""
+    fits_names = max(len(spec.symbol), len(base.name), len(quote.name)) <= CODE_LENGTH
+    return fits_names and spec.price_decimals == codes.PRICE_DECIMALS and spec.lot.bit_length() < 64
 
 
 @final
 class Asset:
     def __init__(self, spec: AssetSet) -> None:
         self.spec = spec
-        self.supply: i64 = 0  # deposits less withdrawals
+        self.supply = 0  # deposits less withdrawals
 
 
 @final
 class Instrument:
     def __init__(self, spec: InstrumentSet, base: AssetSet, quote: AssetSet) -> None:
-        ratio = lot_value_per_price_unit(spec.lot, base, quote)
+        ratio = lot_value_per_price_unit(spec, base, quote)
         self.number: i64 = spec.instrument
-        self.symbol = pack_symbol(spec.symbol)
+        self.symbol = pack_symbol(spec.code or spec.symbol)  # as OUCH and ITCH have it
         self.base: i64 = spec.base
         self.quote: i64 = spec.quote
-        self.lot: i64 = spec.lot
+        self.lot = money.of(spec.lot)
         self.price_step: i64 = ratio.denominator  # divides every tick
-        self.step_value: i64 = ratio.numerator
-        self.max_steps: i64 = MAX_SUPPLY // ratio.numerator
-        self.quote_unit: i64 = 10**quote.decimals
+        self.step_value = money.of(ratio.numerator)
+        self.max_steps: i64 = min(MAX_SUPPLY // ratio.numerator, codes.MAX_PRICE * codes.MAX_LOTS)
+        self.quote_unit: int = 10**quote.decimals
         self.spec = spec
         # The order path reads these copies of `spec`, because they are native.
         self.listed = True
         self.tick: i64 = 1
+        self.max_quantity: i64 = 0
         self.collar: i64 = 0
         self.maker_rate: i64 = 0
         self.taker_rate: i64 = 0
@@ -68,12 +70,13 @@ class Instrument:
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines; see gapless.domain.lookahead."""
-        return self.step_value + self.collar + self.mark + self.volatility_high
+        return self.step_value[1] + self.collar + self.mark + self.volatility_high
 
     def configure(self, spec: InstrumentSet) -> None:
         self.spec = spec
         self.listed = spec.listed
         self.tick = spec.tick
+        self.max_quantity = spec.max_quantity
         self.collar = spec.collar
         self.maker_rate = spec.maker_rate
         self.taker_rate = spec.taker_rate
@@ -92,7 +95,7 @@ class Instrument:
     def record_trade(self, price: i64, quantity: i64) -> None:
         self.last_price = price
         self.mark = price
-        self.volume += quantity
+        self.volume = min(self.volume + quantity, MAX_VOLUME)
         if self.reference == 0:
             self.set_reference(price)
 
@@ -114,26 +117,39 @@ class Instrument:
     def hold_asset(self, side: i64) -> i64:
         return self.quote if side == codes.BUY else self.base
 
+    def is_on_tick(self, price: i64) -> bool:
+        return price % self.tick == 0
+
+    def round_down(self, price: i64) -> i64:
+        """To a price on the tick, or to 0."""
+        return price // self.tick * self.tick
+
+    def round_up(self, price: i64) -> i64:
+        return self.round_down(price + self.tick - 1)
+
     def is_too_valuable(self, price: i64, quantity: i64) -> bool:
-        """Every other calculation here is safe from overflow once this one says no."""
+        """Every calculation with an Amount is safe from overflow once this one says no."""
         return self._steps(price) * quantity > self.max_steps
 
-    def lot_value(self, price: i64) -> i64:
-        return self._steps(price) * self.step_value
+    def lot_value(self, price: i64) -> Amount:
+        return money.times(self.step_value, self._steps(price))
 
-    def lot_hold(self, side: i64, price: i64) -> i64:
+    def value(self, price: i64, quantity: i64) -> int:
+        """In the quote asset's smallest unit, for any price and quantity."""
+        return money.to_int(self.step_value) * int(self._steps(price)) * int(quantity)
+
+    def lot_hold(self, side: i64, price: i64, rate: i64) -> Amount:
         """A buyer holds each lot's fee rounded up, which covers any split into fills. Sellers pay from proceeds."""
         if side != codes.BUY:
             return self.lot
         value = self.lot_value(price)
-        return value + fee(value, max(self.maker_rate, self.taker_rate))
+        return money.add(value, money.fee(value, rate)) if rate else value
 
     def collared(self, side: i64, anchor: i64) -> i64:
         """The worst price of a market order."""
         reach = anchor * self.collar // PARTS
-        if side == codes.BUY:
-            return max(self.tick, min(anchor + reach, codes.MAX_PRICE) // self.tick * self.tick)
-        return max(self.tick, min(anchor - reach + self.tick - 1, codes.MAX_PRICE) // self.tick * self.tick)
+        price = anchor + reach if side == codes.BUY else self.round_up(anchor - reach)
+        return max(self.round_up(1), self.round_down(min(price, codes.MAX_PRICE)))
 
     def is_in_band(self, price: i64) -> bool:
         return self.band_low <= price <= self.band_high
@@ -146,8 +162,7 @@ class Instrument:
         """The price, or if that is beyond the band, the last tick within it."""
         if not self.is_beyond_band(side, price):
             return price
-        ticks = self.band_high // self.tick if side == codes.BUY else (self.band_low + self.tick - 1) // self.tick
-        return ticks * self.tick or price
+        return (self.round_down(self.band_high) if side == codes.BUY else self.round_up(self.band_low)) or price
 
     def allows_trade(self, price: i64, reference: i64) -> bool:
         """Whether `price` is within the band and the volatility limits, if `reference` were the reference price."""

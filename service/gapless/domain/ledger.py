@@ -8,7 +8,7 @@ from librt.vecs import append, vec
 from msgspec import structs
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, slots
 from gapless.domain.account import Account
 from gapless.domain.backlog import Backlog
 from gapless.domain.codecs import order_fields, reports
@@ -41,6 +41,8 @@ class Source:
 def change_in(data: bytes, at: i64) -> changes.Change:
     """The change that a CHANGED report carries."""
     start = at + reports.HEADER_SIZE + reports.header_legs(data, at) * reports.LEG_SIZE
+    if data[start] == slots.SLOTS_FOLLOW:  # a transfer's wide amount
+        start += 1 + slots.SLOT_SIZE
     return changes.decode(data[start : mold.block_end(data, at)])
 
 
@@ -89,7 +91,8 @@ class Ledger(Sink):
         self.instruments = vec[Instrument]()
         self.accounts = vec[Account | None]()
         self.asset_names: dict[str, Asset] = {}
-        self.symbols: dict[int, Instrument] = {}  # listed ones, by packed symbol
+        self.symbols: dict[int, Instrument] = {}  # listed ones, by their packed symbol or code
+        self.instrument_names: dict[str, Instrument] = {}  # listed ones, by symbol
         self.account_names: dict[str, Account] = {}  # in upper case
         self.external_ids: dict[str, Account] = {}
         self.transfers: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
@@ -253,9 +256,10 @@ class Ledger(Sink):
         instrument = self.instrument(spec.instrument)
         instrument.configure(spec)
         if spec.listed:
-            self.symbols[instrument.symbol] = instrument
+            self.symbols[instrument.symbol] = self.instrument_names[spec.symbol] = instrument
         else:
             self.symbols.pop(instrument.symbol, None)
+            self.instrument_names.pop(spec.symbol, None)
         return instrument
 
     def _place(self, account: Account, data: bytes, at: i64) -> None:

@@ -1,9 +1,11 @@
-"""Bounds that keep every sum inside 64 bits, every table inside memory, and every command short."""
+"""Bounds that keep every sum exact, every table inside memory, and every command short."""
 
 from typing import Final
 
-MAX_SUPPLY: Final = 10**18  # of one asset, in its smallest unit; also the most that an order may hold
-MAX_DECIMALS: Final = 12
+MAX_SUPPLY: Final = 10**36  # of one asset, in its smallest unit; also the most that an order may hold
+MAX_LOT: Final = 5 * 10**26  # so that the largest sell holds no more than that
+MAX_COUNT: Final = 10**18
+MAX_DECIMALS: Final = 30  # of an asset, and of a price
 PARTS: Final = 1_000_000  # rates, bands and collars are in parts per million
 MAX_FEE_RATE: Final = 100_000
 MAX_ASSETS: Final = 65_000

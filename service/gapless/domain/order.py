@@ -7,8 +7,9 @@ from typing import final
 from librt.strings import BytesWriter
 from mypy_extensions import i32, i64, mypyc_attr, u8
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money, slots
 from gapless.domain.codecs import order_fields
+from gapless.domain.money import Amount
 from gapless.domain.options import PLAIN, Options, parse_options
 from gapless.domain.table import Entry
 from gapless_protocol import codes
@@ -16,6 +17,12 @@ from gapless_protocol import codes
 
 def is_sell(side: i64) -> bool:
     return side == codes.SELL or side == codes.SELL_SHORT or side == codes.SELL_SHORT_EXEMPT
+
+
+def fields_end(data: bytes, at: i64) -> i64:
+    """Of the order's fields that start at `at`."""
+    slot = slots.slot_size(order_fields.order_lot_hold(data, at))
+    return at + order_fields.ORDER_SIZE + order_fields.order_appendage_length(data, at) + slot
 
 
 @final
@@ -38,7 +45,7 @@ class Order(Entry):
         self.shown: i64 = 0  # the part of `open` that the public book displays
         self.done: i64 = 0  # executed or prevented, over the whole chain of replaces
         self.place: i64 = kinds.RESTING
-        self.lot_hold: i64 = 0  # in the quote asset for a buy, in the base asset for a sell
+        self.lot_hold: Amount = (0, 0)  # in the quote asset for a buy, in the base asset for a sell
         self.options: Options = PLAIN
         self.client_id: tuple[i64, i64] = (0, 0)
         self.expires_ns: i64 = 0  # in steady time; see Ledger.clock_steps_ns
@@ -54,7 +61,7 @@ class Order(Entry):
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines, and in the next entry of its bucket."""
-        seen = self.account + self.lot_hold + i64(self.cross)
+        seen = self.account + self.lot_hold[1] + i64(self.cross)
         following = self.chain
         if following is not None:
             seen += following.key
@@ -70,8 +77,8 @@ class Order(Entry):
             seen += behind.account
         return seen
 
-    def hold(self) -> i64:
-        return self.open * self.lot_hold
+    def hold(self) -> Amount:
+        return money.times(self.lot_hold, self.open)
 
     def is_immediate(self) -> bool:
         """Whether it never rests outside an auction."""
@@ -135,7 +142,7 @@ class Order(Entry):
             self.options = PLAIN
 
     def fields_size(self) -> i64:
-        return order_fields.ORDER_SIZE + len(self.options.appendage)
+        return order_fields.ORDER_SIZE + len(self.options.appendage) + slots.slot_size(self.lot_hold)
 
     def write_fields(self, out: BytesWriter) -> None:
         order_fields.write_order(
@@ -152,11 +159,13 @@ class Order(Entry):
             i64(self.sweep),
             i64(self.cross),
             self.client_id,
-            self.lot_hold,
+            slots.word_for(self.lot_hold, order_fields.ORDER_SIZE + len(self.options.appendage)),
             i64(self.maker_rate),
             i64(self.taker_rate),
             self.options.appendage,
         )
+        if not money.fits_word(self.lot_hold):
+            slots.write_slot(out, self.lot_hold)
 
 
 @final

@@ -7,8 +7,8 @@ import msgspec
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, states
-from gapless.domain.account import Account
+from gapless.domain import changes, kinds, money, slots, states
+from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, Source
 from gapless.domain.limits import JOURNAL_VERSION, MAX_ACCOUNTS
@@ -171,12 +171,22 @@ def _write_account(out: BytesWriter, account: Account) -> None:
         out, states.AccountState(account.spec, account.last_ref, account.sent, account.owner, account.disabled)
     )
     for balance in account.holdings():
-        _begin(out, kinds.BALANCE, 1, reports.HEADER_SIZE + reports.LEG_SIZE)
-        reports.write_leg(out, balance.key, balance.total, balance.held)
+        _write_balance(out, balance)
     for order in account.open_orders():
         _begin(out, kinds.OPEN_ORDER, 0, reports.OPEN_ORDER_SIZE + order.fields_size())
         reports.write_open_order(out, order.id, order.place, order.shown, order.done, order.expires_ns)
         order.write_fields(out)
+
+
+def _write_balance(out: BytesWriter, balance: Balance) -> None:
+    total, held = balance.total_amount, balance.held_amount
+    held_at = reports.LEG_SIZE + slots.slot_size(total)
+    _begin(out, kinds.BALANCE, 1, reports.HEADER_SIZE + held_at + slots.slot_size(held))
+    reports.write_leg(out, balance.key, slots.word_for(total, reports.LEG_SIZE), slots.word_for(held, held_at))
+    if not money.fits_word(total):
+        slots.write_slot(out, total)
+    if not money.fits_word(held):
+        slots.write_slot(out, held)
 
 
 def _restore_account(account: Account, state: states.AccountState) -> None:
@@ -206,9 +216,10 @@ def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop:
             account.orders.add(order)
         elif kind == kinds.BALANCE:
             leg = at + reports.HEADER_SIZE
-            if leg + reports.LEG_SIZE != end:
+            total, held = reports.leg_total(data, leg), reports.leg_held(data, leg)
+            if leg + reports.LEG_SIZE + slots.slot_size(total) + slots.slot_size(held) != end:
                 raise SnapshotError(f"the balance at byte {at} has a wrong length")
-            account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
+            account.move(reports.leg_asset(data, leg), total, held)
         else:
             break
         at = end

@@ -123,7 +123,7 @@ class Days:
         order.key = codes.FIRST_CARRIED_REF + self.carried
         order.done = 0
         account.orders.add(order)
-        self.reporter.placed(kinds.CARRIED, account, order, old_ref, 0)
+        self.reporter.placed(kinds.CARRIED, account, order, old_ref, (0, 0))
         self.carried += 1
 
     def _next_account(self) -> None:

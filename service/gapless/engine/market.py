@@ -5,11 +5,12 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money
 from gapless.domain.account import Account
 from gapless.domain.changes import PhaseSet
-from gapless.domain.instrument import Instrument, fee
+from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
+from gapless.domain.money import Amount
 from gapless.domain.order import Order
 from gapless.engine.book import Book, Side, order_id
 from gapless.engine.budget import Budget
@@ -84,7 +85,7 @@ class Market:
         if old is None:
             self.reporter.placed(kinds.ACCEPTED, account, order, 0, order.hold())
         else:
-            self.reporter.placed(kinds.REPLACED, account, order, old.key, order.hold() - old.hold())
+            self.reporter.placed(kinds.REPLACED, account, order, old.key, money.subtract(order.hold(), old.hold()))
             self._close(old)
         if order.open:
             account.orders.add(order)
@@ -146,20 +147,21 @@ class Market:
     def trade(self, book: Book, maker: Order, taker: Order, quantity: i64, price: i64, cross: i64) -> None:
         """In a cross both sides pay as takers. A rebate never exceeds the fee that pays for it."""
         instrument = book.instrument
-        value = instrument.lot_value(price) * quantity
-        taker_fee = fee(value, i64(taker.taker_rate))
+        value = money.times(instrument.lot_value(price), quantity)
+        taker_fee = money.fee(value, i64(taker.taker_rate))
         if cross == codes.CONTINUOUS:
-            maker_fee = max(fee(value, i64(maker.maker_rate)), -taker_fee)
+            maker_fee = money.larger(money.fee(value, i64(maker.maker_rate)), money.negate(taker_fee))
             maker_flag: i64 = codes.ADDED if maker.shown else codes.ADDED_HIDDEN
             taker_flag: i64 = codes.REMOVED
         else:
-            maker_fee = fee(value, i64(maker.taker_rate))
+            maker_fee = money.fee(value, i64(maker.taker_rate))
             maker_flag = taker_flag = codes.HALT_CROSS_FILL if cross == codes.HALT_CROSS else cross
         self.ledger.last_match += 1
         self._fill(instrument, maker, quantity, price, maker_flag, maker_fee)
         self._fill(instrument, taker, quantity, price, taker_flag, taker_fee)
-        if maker_fee + taker_fee:
-            self.reporter.fee(instrument, maker_fee + taker_fee)
+        fees = money.add(maker_fee, taker_fee)
+        if not money.is_zero(fees):
+            self.reporter.fee(instrument, fees)
         instrument.record_trade(price, quantity)
         self.trades += 1
         book.traded_low = min(book.traded_low, price)
@@ -198,7 +200,7 @@ class Market:
         is_stale = order.place == kinds.RESTING and instrument.is_beyond_band(order.side, order.price)
         return i64(codes.CANCELED_COLLAR) if is_stale else i64(0)
 
-    def _fill(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, charge: i64) -> None:
+    def _fill(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, charge: Amount) -> None:
         order.set_size(order.open - quantity, max(order.shown - quantity, 0))
         order.done += quantity
         self.reporter.executed(instrument, order, quantity, price, flag, charge)

@@ -4,11 +4,12 @@ from typing import final
 
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import commands, order_fields
 from gapless.domain.instrument import Instrument
 from gapless.domain.limits import MAX_OPEN_ORDERS
+from gapless.domain.money import Amount
 from gapless.domain.options import parse_options
 from gapless.domain.order import Order, is_sell
 from gapless.engine import matching
@@ -99,17 +100,17 @@ class OrderEntry:
             order.price = instrument.into_band(order.side, order.price)  # it will rest until the cross
         if account.has_value_limit and self._is_over_value_limit(account, instrument, order):
             return rejections.ACCOUNT_VALUE_LIMIT
-        needed: i64 = 0
+        freed: Amount = (0, 0)
         if old is not None:
             order.side = order.options.side or old.side  # a Modify may have been in flight before it
             order.done = old.done
             order.open = max(order.open - old.done, 0)
-            needed = -old.hold()
+            freed = old.hold()
         elif account.orders.count >= account.max_open_orders or self.market.open_orders >= MAX_OPEN_ORDERS:
             return rejections.TOO_MANY_OPEN_ORDERS
         # The gateway has checked this. Here it guards against an account service that gave a wrong snapshot,
         # which it can do only where one engine sees the whole balance.
-        if needed + order.hold() > account.balance(instrument.hold_asset(order.side)).available():
+        if not account.balance(instrument.hold_asset(order.side)).covers(money.subtract(order.hold(), freed)):
             return rejections.INSUFFICIENT_FUNDS if self.ledger.partitions == 1 else 0
         return 0
 

@@ -5,12 +5,14 @@ from typing import cast, final
 from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
+from gapless.domain.money import Amount
 from gapless.domain.order import Order
+from gapless.domain.slots import Slots
 from gapless_protocol import codes
 
 
@@ -21,6 +23,7 @@ class Reporter:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.out = BytesWriter()
+        self.slots = Slots()
         self.time_ns: i64 = 0
         self.zone: i64 = 0
         self.source: i64 = 0  # 0 once the command has its answer
@@ -49,22 +52,23 @@ class Reporter:
         if self.source:
             self.ignored()
 
-    def placed(self, kind: i64, account: Account, order: Order, old_ref: i64, held: i64) -> None:
+    def placed(self, kind: i64, account: Account, order: Order, old_ref: i64, held: Amount) -> None:
         instrument = self.ledger.instrument(order.instrument)
         expiry_size: i64 = 8 if order.expires_ns else 0
         self._begin(kind, account, 1, reports.PLACED_SIZE + order.fields_size() + expiry_size)
-        self._leg(account, instrument.hold_asset(order.side), 0, held)
+        self._leg(account, instrument.hold_asset(order.side), (0, 0), held)
         reports.write_placed(self.out, old_ref, order.id, instrument.symbol, order.place)
         order.write_fields(self.out)
         if expiry_size:
             write_i64_le(self.out, order.expires_ns)
+        self.slots.finish(self.out)
 
     def reduced(self, kind: i64, order: Order, quantity: i64, reason: i64, trade: tuple[i64, i64, i64]) -> None:
         """`trade` is the quantity, price and liquidity flag of a prevented trade."""
         account = self.owner(order)
         asset = self.ledger.instrument(order.instrument).hold_asset(order.side)
         self._begin(kind, account, 1, reports.REDUCED_SIZE)
-        self._leg(account, asset, 0, -quantity * order.lot_hold)
+        self._leg(account, asset, (0, 0), money.times(order.lot_hold, -quantity))
         reports.write_reduced(
             self.out,
             order.key,
@@ -79,18 +83,19 @@ class Reporter:
             trade[1],
             trade[2],
         )
+        self.slots.finish(self.out)
 
-    def executed(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: i64) -> None:
+    def executed(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: Amount) -> None:
         account = self.owner(order)
-        value = instrument.lot_value(price) * quantity
-        released = quantity * order.lot_hold
+        value = money.times(instrument.lot_value(price), quantity)
+        released = money.times(order.lot_hold, -quantity)
         self._begin(kinds.EXECUTED, account, 2, reports.EXECUTED_SIZE)
         if order.side == codes.BUY:
-            self._leg(account, instrument.quote, -value - fee, -released)
-            self._leg(account, instrument.base, quantity * instrument.lot, 0)
+            self._leg(account, instrument.quote, money.negate(money.add(value, fee)), released)
+            self._leg(account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
         else:
-            self._leg(account, instrument.quote, value - fee, 0)
-            self._leg(account, instrument.base, -released, -released)
+            self._leg(account, instrument.quote, money.subtract(value, fee), (0, 0))
+            self._leg(account, instrument.base, released, released)
         reports.write_executed(
             self.out,
             order.key,
@@ -103,14 +108,16 @@ class Reporter:
             price,
             flag,
             self.ledger.last_match,
-            fee,
+            self.slots.word(fee, self.slots.start),
         )
+        self.slots.finish(self.out)
 
-    def fee(self, instrument: Instrument, amount: i64) -> None:
+    def fee(self, instrument: Instrument, amount: Amount) -> None:
         account = cast(Account, self.ledger.account(kinds.FEE_ACCOUNT))
         self._begin(kinds.FEE, account, 1, reports.FEE_SIZE)
-        self._leg(account, instrument.quote, amount, 0)
+        self._leg(account, instrument.quote, amount, (0, 0))
         reports.write_fee(self.out, instrument.number, self.ledger.last_match)
+        self.slots.finish(self.out)
 
     def moved(self, kind: i64, order: Order) -> None:
         self._begin(kind, self.owner(order), 0, reports.MOVED_SIZE)
@@ -152,7 +159,9 @@ class Reporter:
         legs: i64 = 1 if isinstance(change, changes.Transfer) else 0
         self._header(report, kinds.CHANGED, account, legs, reports.HEADER_SIZE + legs * reports.LEG_SIZE + len(json))
         if isinstance(change, changes.Transfer):
-            reports.write_leg(report, change.asset, change.amount, 0)
+            self.slots.begin(0, reports.HEADER_SIZE + reports.LEG_SIZE)
+            reports.write_leg(report, change.asset, self.slots.word(money.of(change.amount), reports.HEADER_SIZE), 0)
+            self.slots.finish(report)
         report.write(json)
         self._fold(report)
 
@@ -163,6 +172,8 @@ class Reporter:
         self.ledger.apply(block, 0)
 
     def _begin(self, kind: i64, account: Account, legs: i64, size: i64) -> None:
+        """A report with legs must end with `slots.finish`."""
+        self.slots.begin(len(self.out), size)
         self._header(self.out, kind, account.number, legs, size)
         self.ledger.seq += 1
         if kinds.is_for_client(kind):
@@ -174,6 +185,7 @@ class Reporter:
         self.source = 0
         self.number = 0
 
-    def _leg(self, account: Account, asset: i64, total: i64, held: i64) -> None:
-        reports.write_leg(self.out, asset, total, held)
+    def _leg(self, account: Account, asset: i64, total: Amount, held: Amount) -> None:
+        at: i64 = len(self.out)
+        reports.write_leg(self.out, asset, self.slots.word(total, at), self.slots.word(held, at))
         account.move(asset, total, held)

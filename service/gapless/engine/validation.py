@@ -6,8 +6,7 @@ from gapless.domain import changes, limits
 from gapless.domain.instrument import lot_value_per_price_unit
 from gapless.domain.ledger import Ledger
 from gapless_protocol.amounts import to_text
-from gapless_protocol.codes import PRICE_DECIMALS
-from gapless_protocol.text import pack_symbol
+from gapless_protocol.text import CODE_LENGTH, pack_symbol
 
 
 def refusal_reason(ledger: Ledger, change: changes.Change) -> str:
@@ -47,6 +46,14 @@ def _check_next_number(what: str, number: int, count: int, limit: int) -> str:
     return f"the venue is at its limit of {limit:,} {what}s" if number > limit else ""
 
 
+def _check_code(ledger: Ledger, spec: changes.InstrumentSet) -> str:
+    if bool(spec.code) != (len(spec.symbol) > CODE_LENGTH):
+        return f"a symbol has a code if it is longer than {CODE_LENGTH} characters, and only then"
+    code = spec.code or spec.symbol
+    holder = ledger.symbols.get(pack_symbol(code))
+    return f"OUCH and ITCH know {holder.spec.symbol} as {code} already" if holder else ""
+
+
 def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
     account = ledger.account(transfer.account)
     if account is None or not 0 < transfer.asset <= len(ledger.assets):
@@ -61,6 +68,8 @@ def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
         if asset.supply + transfer.amount > limits.MAX_SUPPLY:
             return f"the venue holds at most {to_text(limits.MAX_SUPPLY, decimals)} {name}"
         return ""
+    if -transfer.amount > limits.MAX_SUPPLY:
+        return "insufficient funds: that is more than the venue can hold"
     if not ledger.venue.withdrawals:
         return "withdrawals are frozen"
     if account.spec.suspended and transfer.unless_suspended is True:
@@ -79,6 +88,8 @@ def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
         return f"the id {spec.external_id} is taken"
     if not all(0 < asset <= len(ledger.assets) for asset, _ in spec.max_values):
         return "a value limit names an asset that does not exist"
+    if not all(0 <= amount <= limits.MAX_SUPPLY for _, amount in spec.max_values):
+        return "a value limit is negative, or more than the venue can hold"
     if account is None:
         return _check_next_number("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
     return "" if account.spec.name == spec.name else f"account {spec.account} is {account.spec.name}, for good"
@@ -97,17 +108,24 @@ def _check_asset(ledger: Ledger, spec: changes.AssetSet) -> str:
     return ""
 
 
+def fixed_terms(spec: changes.InstrumentSet) -> tuple[object, ...]:
+    """What gives an order's numbers their meaning."""
+    return spec.base, spec.quote, spec.lot, spec.price_decimals, spec.code
+
+
 def _check_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
-    known = ledger.symbols.get(pack_symbol(spec.symbol))
+    known = ledger.instrument_names.get(spec.symbol)
     if known is None:
         if not spec.listed:
             return f"{spec.symbol} is not listed"
+        if text := _check_code(ledger, spec):
+            return text
         if text := _check_next_number("instrument", spec.instrument, len(ledger.instruments), limits.MAX_INSTRUMENTS):
             return text
     elif known.number != spec.instrument:
         return f"{spec.symbol} is listed already"
-    elif (known.base, known.quote, known.lot) != (spec.base, spec.quote, spec.lot):
-        return f"the assets and lot of {spec.symbol} cannot change; delist it and list it again"
+    elif fixed_terms(known.spec) != fixed_terms(spec):
+        return f"the assets, lot, price decimals and code of {spec.symbol} cannot change; delist it and list it again"
     for number in (spec.base, spec.quote):
         if not 0 < number <= len(ledger.assets) or not ledger.asset(number).spec.listed:
             return f"asset {number} is not listed"
@@ -121,7 +139,9 @@ def _check_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
 
 
 def _check_tick(spec: changes.InstrumentSet, base: changes.AssetSet, quote: changes.AssetSet) -> str:
-    ratio = lot_value_per_price_unit(spec.lot, base, quote)
+    if not 0 < spec.lot <= limits.MAX_LOT:
+        return f"a lot is above zero, and at most {to_text(limits.MAX_LOT, base.decimals)} {base.name}"
+    ratio = lot_value_per_price_unit(spec, base, quote)
     if ratio * spec.tick > limits.MAX_SUPPLY:
         return "one tick of one lot is worth more than the venue can hold"
     if spec.tick % ratio.denominator == 0:
@@ -129,5 +149,6 @@ def _check_tick(spec: changes.InstrumentSet, base: changes.AssetSet, quote: chan
     factor = ratio.denominator // gcd(spec.tick, ratio.denominator)
     return (
         f"tick times lot is no whole number of {to_text(1, quote.decimals)} {quote.name}; a tick of "
-        f"{to_text(spec.tick * factor, PRICE_DECIMALS)} or a lot of {to_text(spec.lot * factor, base.decimals)} works"
+        f"{to_text(spec.tick * factor, spec.price_decimals)} or a lot of "
+        f"{to_text(spec.lot * factor, base.decimals)} works"
     )

@@ -9,8 +9,7 @@ from gapless.domain.ledger import Ledger
 
 def exceeds_value_limit(ledger: Ledger, account: Account, instrument: Instrument, price: i64, quantity: i64) -> bool:
     spec = account.spec
-    # Python's integers, because these products can pass 64 bits.
-    value = int(instrument.lot_value(price)) * int(quantity)
+    value = instrument.value(price, quantity)
     for asset, amount in spec.max_values:
         if asset == instrument.quote:
             return value > amount
@@ -19,4 +18,4 @@ def exceeds_value_limit(ledger: Ledger, account: Account, instrument: Instrument
     # An amount that names no asset says nothing about a second quote asset, so no order in that one is safe.
     if instrument.quote != ledger.bare_limit_asset(spec):
         return True
-    return value * 10_000 > spec.max_value * int(instrument.quote_unit)
+    return value * 10_000 > spec.max_value * instrument.quote_unit

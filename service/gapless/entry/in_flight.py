@@ -8,9 +8,10 @@ from librt.strings import BytesWriter
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money
 from gapless.domain.account import Balance
 from gapless.domain.codecs import reports
+from gapless.domain.money import Amount
 from gapless.entry.session import Session
 from gapless.runtime import histogram
 from gapless.stream.outbox import Outbox
@@ -30,7 +31,7 @@ class InFlight:
         self.outbox = Outbox(source)
         self.sessions = vec[Session | None]([None] * RING)
         self.balances = vec[Balance | None]([None] * RING)
-        self.amounts = vec[i64]([0] * RING)
+        self.amounts = vec[i64]([0] * (2 * RING))  # both words of each
         self.read_ns = vec[i64]([0] * RING)
         self.callbacks: deque[tuple[int, Callable[[bytes], None]]] = deque()
         self.callback_number: i64 = 0  # of the first of them
@@ -60,12 +61,13 @@ class InFlight:
         """A command of the gateway's own."""
         self.read_ns[self.outbox.add(command) & (RING - 1)] = 0
 
-    def reserve(self, balance: Balance, amount: i64) -> None:
+    def reserve(self, balance: Balance, amount: Amount) -> None:
         """For the latest command."""
         slot = self.outbox.last_number & (RING - 1)
         self.balances[slot] = balance
-        self.amounts[slot] = amount
-        balance.pending += amount
+        self.amounts[2 * slot] = amount[0]
+        self.amounts[2 * slot + 1] = amount[1]
+        balance.pending_amount = money.add(balance.pending_amount, amount)
 
     def when_answered(self, then: Callable[[bytes], None]) -> None:
         """`then` takes the report that answers the latest command."""
@@ -82,7 +84,8 @@ class InFlight:
         slot = number & (RING - 1)
         balance = self.balances[slot]
         if balance is not None:
-            balance.pending -= self.amounts[slot]
+            amount = self.amounts[2 * slot], self.amounts[2 * slot + 1]
+            balance.pending_amount = money.subtract(balance.pending_amount, amount)
             self.balances[slot] = None
         session = self.sessions[slot]
         if session is not None:

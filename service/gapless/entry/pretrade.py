@@ -4,13 +4,14 @@ from typing import Final, final
 
 from mypy_extensions import i32, i64
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money
 from gapless.domain.backlog import Backlog
 from gapless.domain.changes import Transfer
 from gapless.domain.codecs import commands
 from gapless.domain.commands import change
 from gapless.domain.instrument import Instrument
 from gapless.domain.limits import PARTS
+from gapless.domain.money import Amount
 from gapless.domain.order import Order
 from gapless.entry.in_flight import InFlight
 from gapless.entry.session import Session
@@ -33,10 +34,11 @@ class PreTrade:
         reason = invalidity(order, instrument) or _over_rate(session) or self._bind(session, order, instrument)
         if reason == 0:
             balance = session.attachment.account.balance(instrument.hold_asset(order.side))
-            if order.hold() <= balance.available():
+            hold = order.hold()
+            if balance.covers(hold):
                 size = commands.HEADER_SIZE + order.fields_size()
                 order.write_fields(self.in_flight.begin(session, kinds.ENTER, size))
-                self.in_flight.reserve(balance, order.hold())
+                self.in_flight.reserve(balance, hold)
                 if order.pricing == kinds.MARKET_UNCOLLARED:
                     self._note_overreserving(session)
                 _use_rate(session)
@@ -56,13 +58,13 @@ class PreTrade:
             return self.reject(session, order.key, old_ref, reason, order.client_id)
         balance = session.attachment.account.balance(instrument.hold_asset(order.side))
         # The whole new hold is enough however the replace races with fills and with commands before it.
-        amount = max(order.open - old.done, 0) * order.lot_hold
-        is_whole = amount <= balance.available()
+        amount = money.times(order.lot_hold, max(order.open - old.done, 0))
+        is_whole = balance.covers(amount)
         if not is_whole:
             if self.is_busy(session):
                 return False
             amount = _extra_hold(order, old)
-            if amount > balance.available():
+            if not balance.covers(amount):
                 if self.backlog.is_canceling(session.attachment.account.number):
                     return False
                 return self.reject(session, order.key, old.key, rejections.INSUFFICIENT_FUNDS, order.client_id)
@@ -78,14 +80,13 @@ class PreTrade:
 
     def withdraw(self, session: Session, transfer: Transfer) -> bool:
         balance = session.attachment.account.balance(transfer.asset)
-        amount: i64 = -transfer.amount
-        fits = amount <= balance.available()
+        fits = -transfer.amount <= balance.available()
         if not fits and self.in_flight.is_unanswered(session.attachment.overreserving_number):
             return False
         if not self.in_flight.has_room(session):
             return False
         self.in_flight.add(change(transfer, fits))
-        self.in_flight.reserve(balance, amount if fits else i64(0))
+        self.in_flight.reserve(balance, money.of(-transfer.amount if fits else 0))
         return True
 
     def is_busy(self, session: Session) -> bool:
@@ -111,6 +112,7 @@ class PreTrade:
     def _bind(self, session: Session, order: Order, instrument: Instrument) -> i64:
         """Fixes the order's worst price, fee rates and hold for life."""
         account = session.attachment.account
+        _set_fee_rates(order, instrument)
         if order.pricing != kinds.LIMIT:
             anchor = order.options.stop_price or instrument.mark
             if anchor:
@@ -119,35 +121,41 @@ class PreTrade:
                 return WAIT
             else:
                 order.pricing = kinds.MARKET_UNCOLLARED
-                order.price = instrument.tick
+                order.price = instrument.round_up(1)
                 if order.side == codes.BUY:
                     order.price = _affordable(instrument, account.balance(instrument.quote).available(), order)
         if instrument.is_too_valuable(order.price, order.open):
             return rejections.VALUE_TOO_LARGE
         order.instrument = instrument.number
-        order.maker_rate = i32(instrument.maker_rate)
-        order.taker_rate = i32(instrument.taker_rate)
-        order.lot_hold = instrument.lot_hold(order.side, order.price)
+        order.lot_hold = instrument.lot_hold(order.side, order.price, _highest_rate(order))
         return 0
 
 
-def _affordable(instrument: Instrument, funds: i64, order: Order) -> i64:
+def _set_fee_rates(order: Order, instrument: Instrument) -> None:
+    order.maker_rate = i32(instrument.maker_rate)
+    order.taker_rate = i32(instrument.taker_rate)
+
+
+def _highest_rate(order: Order) -> i64:
+    return max(i64(order.maker_rate), i64(order.taker_rate))
+
+
+def _affordable(instrument: Instrument, funds: int, order: Order) -> i64:
     """The highest price whose hold fits in `funds`, but at least one tick."""
-    rate = max(instrument.maker_rate, instrument.taker_rate)
-    lot_value = int(funds // order.open) * PARTS // (PARTS + int(rate))
-    ticks = min(lot_value // int(instrument.lot_value(instrument.tick)), int(codes.MAX_PRICE // instrument.tick))
-    return max(i64(ticks), 1) * instrument.tick
+    lot_value = funds // int(order.open) * PARTS // (PARTS + int(_highest_rate(order)))
+    price = max(lot_value, 0) // money.to_int(instrument.step_value) * int(instrument.price_step)
+    return max(instrument.round_down(min(price, codes.MAX_PRICE)), instrument.round_up(1))
 
 
-def _extra_hold(order: Order, old: Order) -> i64:
+def _extra_hold(order: Order, old: Order) -> Amount:
     """What a replace needs beyond the old hold, with nothing else in flight.
 
     The worst case is at an end: no fill comes first, or all but the last lot do. One more, and the replace is void.
     """
     wanted = order.open - old.done
-    untouched = max(wanted, 0) * order.lot_hold - old.hold()
-    nearly_filled = max(wanted - (old.open - 1), 0) * order.lot_hold - old.lot_hold
-    return max(max(untouched, nearly_filled), 0)
+    untouched = money.subtract(money.times(order.lot_hold, max(wanted, 0)), old.hold())
+    nearly_filled = money.subtract(money.times(order.lot_hold, max(wanted - (old.open - 1), 0)), old.lot_hold)
+    return money.larger(money.larger(untouched, nearly_filled), (0, 0))
 
 
 def _over_rate(session: Session) -> i64:

@@ -15,9 +15,9 @@ def invalidity(order: Order, instrument: Instrument) -> i64:
         return rejections.RESERVED_REF
     if order.side != codes.BUY and not is_sell(order.side):
         return rejections.INVALID_SIDE
-    if not 0 < order.open <= codes.MAX_QUANTITY:
+    if not 0 < order.open <= instrument.max_quantity:
         return rejections.INVALID_QUANTITY
-    if order.pricing == kinds.LIMIT and (not 0 < order.price <= codes.MAX_PRICE or order.price % instrument.tick):
+    if order.pricing == kinds.LIMIT and not (0 < order.price <= codes.MAX_PRICE and instrument.is_on_tick(order.price)):
         return rejections.INVALID_PRICE
     reason = _invalid_code(order)
     if reason == 0 and (order.options is not PLAIN or order.time_in_force == codes.UNTIL_TIME):
@@ -56,7 +56,7 @@ def _invalid_options(order: Order, instrument: Instrument) -> i64:
         return rejections.INVALID_EXPIRE_TIME
     if options.side and options.side != order.side:
         return rejections.INVALID_SIDE
-    if options.stop_price % instrument.tick:
+    if not instrument.is_on_tick(options.stop_price):
         return rejections.INVALID_STOP_PRICE
     if order.cross != codes.CONTINUOUS and (options.stop_price or options.min_quantity):
         return rejections.CROSS_CONFLICT

@@ -6,7 +6,6 @@ from librt.strings import (
     BytesWriter,
     read_i32_le,
     read_i64_be,
-    read_i64_le,
     read_u16_be,
     read_u16_le,
     read_u32_be,
@@ -20,6 +19,9 @@ from librt.strings import (
     write_u32_le,
 )
 from mypy_extensions import i32, i64, u8, u16, u32
+
+from gapless.domain.money import Amount
+from gapless.domain.slots import read_amount
 
 ORDER_SIZE: Final = 53
 
@@ -75,8 +77,8 @@ def order_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
     )
 
 
-def order_lot_hold(data: bytes, at: i64) -> i64:
-    return read_i64_le(data, at + 35)
+def order_lot_hold(data: bytes, at: i64) -> Amount:
+    return read_amount(data, at, 35)
 
 
 def order_maker_rate(data: bytes, at: i64) -> i64:

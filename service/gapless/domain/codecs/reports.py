@@ -23,6 +23,9 @@ from librt.strings import (
 )
 from mypy_extensions import i8, i32, i64, u8, u16, u32
 
+from gapless.domain.money import Amount
+from gapless.domain.slots import read_amount
+
 HEADER_SIZE: Final = 29
 
 
@@ -78,12 +81,12 @@ def leg_asset(data: bytes, at: i64) -> i64:
     return i64(read_u16_le(data, at))
 
 
-def leg_total(data: bytes, at: i64) -> i64:
-    return read_i64_le(data, at + 2)
+def leg_total(data: bytes, at: i64) -> Amount:
+    return read_amount(data, at, 2)
 
 
-def leg_held(data: bytes, at: i64) -> i64:
-    return read_i64_le(data, at + 10)
+def leg_held(data: bytes, at: i64) -> Amount:
+    return read_amount(data, at, 10)
 
 
 def write_leg(out: BytesWriter, asset: i64, total: i64, held: i64) -> None:
@@ -235,8 +238,8 @@ def executed_match(data: bytes, at: i64) -> i64:
     return read_i64_le(data, at + 97)
 
 
-def executed_fee(data: bytes, at: i64) -> i64:
-    return read_i64_le(data, at + 105)
+def executed_fee(data: bytes, at: i64) -> Amount:
+    return read_amount(data, at, 105)
 
 
 def write_executed(

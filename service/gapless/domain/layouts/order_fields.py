@@ -1,8 +1,8 @@
 """The fields of an order. They follow the fixed part of each command and report that carries one."""
 
-from construct import Int8ul, Int16ul, Int32sl, Int32ul, Int64sl, Struct
+from construct import Int8ul, Int16ul, Int32sl, Int32ul, Struct
 
-from gapless_protocol.layouts.fields import Char, Tail, Words
+from gapless_protocol.layouts.fields import Amount, Char, Tail, Words
 
 ORDER = Struct(
     "ref" / Int32ul,
@@ -17,7 +17,7 @@ ORDER = Struct(
     "sweep" / Char,
     "cross" / Char,
     "client_id" / Words(),
-    "lot_hold" / Int64sl,
+    "lot_hold" / Amount(),  # its slot, if it needs one, follows the appendage
     "maker_rate" / Int32sl,
     "taker_rate" / Int32sl,
     "appendage" / Tail,

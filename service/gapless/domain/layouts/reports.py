@@ -4,7 +4,7 @@ from typing import Any
 
 from construct import Int8sl, Int8ul, Int16ub, Int16ul, Int32sl, Int32ul, Int64sl, Struct
 
-from gapless_protocol.layouts.fields import Char, Framing, Symbol, Tail, Words
+from gapless_protocol.layouts.fields import Amount, Char, Framing, Symbol, Tail, Words
 
 HEADER = Struct(
     "length" / Int16ub,  # which makes a report a MoldUDP64 block
@@ -16,7 +16,7 @@ HEADER = Struct(
     "source" / Int32ul,  # with `number`, the command that this report answers; else 0
     "number" / Int64sl,
 )
-LEG = Struct("asset" / Int16ul, "total" / Int64sl, "held" / Int64sl)
+LEG = Struct("asset" / Int16ul, "total" / Amount(), "held" / Amount())
 
 
 def _report(legs: int, *fields: Any) -> Any:
@@ -35,7 +35,7 @@ PLACED = _report(1, "old_ref" / Int32ul, _ORDER_ID, "symbol" / Symbol, _PLACE)
 # Canceled, Modified and Prevented. The last three fields describe a prevented trade.
 REDUCED = _report(1, *_ORDER, "quantity" / Int32ul, "reason" / Char, "crossed" / Int32ul, _PRICE, "liquidity" / Char)
 # The legs are the quote asset's, then the base asset's.
-EXECUTED = _report(2, *_ORDER, "quantity" / Int32ul, _PRICE, "liquidity" / Char, "match" / Int64sl, "fee" / Int64sl)
+EXECUTED = _report(2, *_ORDER, "quantity" / Int32ul, _PRICE, "liquidity" / Char, "match" / Int64sl, "fee" / Amount())
 # Moved and Refilled.
 MOVED = _report(0, *_ORDER, _PRICE, _PLACE)
 REJECTED = _report(0, _REF, "reason" / Int16ul, "client_id" / Words())

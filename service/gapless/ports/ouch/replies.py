@@ -5,15 +5,15 @@ from typing import Final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
-from gapless.domain.instrument import Instrument
+from gapless.domain.instrument import Instrument, has_narrow_terms
 from gapless.domain.ledger import Ledger
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch
-from gapless_protocol.text import pack_symbol
+from gapless_protocol.text import CODE_LENGTH, pack_name, pack_symbol, pack_wide
 
 QUARTER_HOUR_NS: Final = 900_000_000_000
 DAY_NS: Final = 86_400_000_000_000
@@ -31,7 +31,7 @@ def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
         ouch.write_canceled(out, time, ref, quantity, reports.reduced_reason(data, at))
     elif kind == kinds.EXECUTED:
         fee = reports.executed_fee(data, at)
-        appendage = element(codes.TAG_FEE, int(fee).to_bytes(8, "big", signed=True)) if fee else b""
+        appendage = b"" if money.is_zero(fee) else _fee_element(money.to_int(fee))
         _begin(out, ouch.EXECUTED_SIZE + len(appendage))
         ouch.write_executed(
             out,
@@ -59,24 +59,40 @@ def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
             continue  # so new that this partition has not listed it yet
         asset = ledger.asset(balance.key).spec
         total, held = balance.combined()
-        soup.begin_packet(out, codes.UNSEQUENCED, ouch.BALANCE_SIZE)
-        ouch.write_balance(out, pack_symbol(asset.name), asset.decimals, total, held)
+        if len(asset.name) <= CODE_LENGTH and max(total.bit_length(), held.bit_length()) < 64:
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.BALANCE_SIZE)
+            ouch.write_balance(out, pack_symbol(asset.name), asset.decimals, total, held)
+        else:
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.WIDE_BALANCE_SIZE)
+            ouch.write_wide_balance(out, pack_name(asset.name), asset.decimals, pack_wide(total), pack_wide(held))
     _end_reply(out, ouch.BALANCE_QUERY)
 
 
 def write_listing(out: BytesWriter, ledger: Ledger, instrument: Instrument) -> None:
     base, quote = ledger.asset(instrument.base).spec, ledger.asset(instrument.quote).spec
-    soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
-    ouch.write_listing(
-        out,
-        instrument.symbol,
-        pack_symbol(base.name),
-        pack_symbol(quote.name),
-        instrument.tick,
-        instrument.lot,
-        base.decimals,
-        quote.decimals,
-    )
+    spec = instrument.spec
+    is_narrow = has_narrow_terms(spec, base, quote)
+    if is_narrow:
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
+        assets = pack_symbol(base.name), pack_symbol(quote.name)
+        ouch.write_listing(
+            out, instrument.symbol, assets[0], assets[1], instrument.tick, spec.lot, base.decimals, quote.decimals
+        )
+    if not is_narrow or instrument.max_quantity != codes.MAX_QUANTITY:
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.WIDE_LISTING_SIZE)
+        ouch.write_wide_listing(
+            out,
+            instrument.symbol,
+            pack_name(spec.symbol),
+            pack_name(base.name),
+            pack_name(quote.name),
+            instrument.tick,
+            pack_wide(spec.lot),
+            base.decimals,
+            quote.decimals,
+            spec.price_decimals,
+            instrument.max_quantity,
+        )
 
 
 def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
@@ -86,6 +102,10 @@ def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
         ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)
     _end_reply(out, ouch.DIRECTORY_QUERY)
+
+
+def _fee_element(fee: int) -> bytes:
+    return element(codes.TAG_FEE, fee.to_bytes(8 if fee.bit_length() < 64 else 16, "big", signed=True))
 
 
 def _begin(out: BytesWriter, size: i64) -> None:

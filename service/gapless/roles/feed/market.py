@@ -142,7 +142,7 @@ class Market(ItchSink):
             quote.name,
             base.decimals,
             quote.decimals,
-            instrument.lot,
+            instrument.spec.lot,
             tick,
             instrument.spec.par_value,
             instrument.reference,

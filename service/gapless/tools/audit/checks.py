@@ -5,11 +5,12 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, snapshot
+from gapless.domain import changes, kinds, money, snapshot
 from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.domain.limits import JOURNAL_VERSION
+from gapless.domain.money import Amount
 from gapless.engine.executor import Executor
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
@@ -28,7 +29,7 @@ class Checker(Visitor):
         self.seq = ledger.seq  # of the report being checked
         self.commands: i64 = 0
         self.trades: i64 = 0
-        self.created = vec[i64]()  # by asset: what the current command has made out of nothing so far
+        self.created = vec[Balance]()  # by asset: its total is what the current command has made out of nothing so far
         self.unbalanced_assets: i64 = 0
         self.half_trade: tuple[i64, i64, i64, i64] = (0, 0, 0, 0)  # instrument, price, quantity, whether it buys
 
@@ -76,11 +77,11 @@ class Checker(Visitor):
         old_ref, ref = order_refs(data, at)
         held_before = _hold(account, old_ref)
         ledger.apply(data, at)
-        self._check_legs(account, data, at, _hold(account, ref) - held_before)
+        self._check_legs(account, data, at, money.subtract(_hold(account, ref), held_before))
         if kind == kinds.CHANGED:
             change = change_in(data, at)
             if isinstance(change, changes.Transfer):
-                self._create(change.asset, -change.amount)
+                self._create(change.asset, money.of(-change.amount))
 
     def _check_numbers(self, data: bytes, at: i64) -> None:
         ledger = self.ledger
@@ -125,7 +126,7 @@ class Checker(Visitor):
         self.half_trade = (0, 0, 0, 0)
         self.trades += 1
 
-    def _check_legs(self, account: Account, data: bytes, at: i64, hold_change: i64) -> None:
+    def _check_legs(self, account: Account, data: bytes, at: i64, hold_change: Amount) -> None:
         leg = at + reports.HEADER_SIZE
         legs_end = leg + reports.header_legs(data, at) * reports.LEG_SIZE
         while leg < legs_end:
@@ -138,21 +139,22 @@ class Checker(Visitor):
                     f"account {account.spec.name} is left with {balance.total} units of "
                     f"{self.ledger.asset(asset).spec.name}, of which {balance.held} are held"
                 )
-            if reports.leg_total(data, leg):
+            if not money.is_zero(reports.leg_total(data, leg)):
                 self._create(asset, reports.leg_total(data, leg))
-            hold_change -= reports.leg_held(data, leg)
+            hold_change = money.subtract(hold_change, reports.leg_held(data, leg))
             leg += reports.LEG_SIZE
-        if hold_change:
-            raise InvariantError(f"account {account.spec.name} holds {-hold_change:+} units more than its order needs")
+        if not money.is_zero(hold_change):
+            excess = -money.to_int(hold_change)
+            raise InvariantError(f"account {account.spec.name} holds {excess:+} units more than its order needs")
 
-    def _create(self, asset: i64, amount: i64) -> None:
+    def _create(self, asset: i64, amount: Amount) -> None:
         while len(self.created) <= asset:
-            self.created = append(self.created, 0)
-        before = self.created[asset]
-        self.created[asset] = before + amount
-        if before:
+            self.created = append(self.created, Balance(len(self.created)))
+        created = self.created[asset]
+        if not money.is_zero(created.total_amount):
             self.unbalanced_assets -= 1
-        if before + amount:
+        created.total_amount = money.add(created.total_amount, amount)
+        if not money.is_zero(created.total_amount):
             self.unbalanced_assets += 1
 
     def _end_command(self) -> None:
@@ -160,9 +162,9 @@ class Checker(Visitor):
             raise InvariantError(f"trade {self.ledger.last_match} has one side only")
         if self.unbalanced_assets:
             for asset in range(len(self.created)):
-                if self.created[asset]:
+                if created := self.created[asset].total:
                     name = self.ledger.asset(asset).spec.name
-                    raise InvariantError(f"its command changes the sum of {name} by {self.created[asset]:+} units")
+                    raise InvariantError(f"its command changes the sum of {name} by {created:+} units")
 
     def _compare(self, record: Record, again: bytes) -> None:
         stored = record.reports()
@@ -218,27 +220,30 @@ def check_state(ledger: Ledger) -> i64:
         holds: dict[int, int] = {}
         for order in account.open_orders():
             asset = ledger.instrument(order.instrument).hold_asset(order.side)
-            holds[asset] = holds.get(asset, 0) + int(order.hold())
+            holds[asset] = holds.get(asset, 0) + money.to_int(order.hold())
             count += 1
         for balance in account.holdings():
-            sums[balance.key - 1] += int(balance.total)
+            sums[balance.key - 1] += balance.total
             if _is_overdrawn(ledger, balance):
                 raise InvariantError(f"account {account.spec.name} is overdrawn")
-            holds[balance.key] = holds.get(balance.key, 0) - int(balance.held)
+            holds[balance.key] = holds.get(balance.key, 0) - balance.held
         if any(holds.values()):
             raise InvariantError(f"the holds of account {account.spec.name} are not those of its open orders")
     for listed in ledger.assets:
         total = sums[listed.spec.asset - 1]
-        if total != int(listed.supply):
+        if total != listed.supply:
             raise InvariantError(f"accounts have {total} units of {listed.spec.name}; {listed.supply} were deposited")
     return count
 
 
 def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
     """One partition's share of a balance may be negative."""
-    return balance.held < 0 or (balance.held > balance.total and ledger.partitions == 1)
+    held = balance.held_amount
+    return money.is_negative(held) or (money.exceeds(held, balance.total_amount) and ledger.partitions == 1)
 
 
-def _hold(account: Account, ref: i64) -> i64:
+def _hold(account: Account, ref: i64) -> Amount:
     order = account.order(ref) if ref else None
-    return i64(0) if order is None else order.hold()
+    if order is None:
+        return 0, 0
+    return order.hold()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.order import Order
 from gapless.tools.export.trace import Story
@@ -34,7 +34,8 @@ def _event(report: bytes, words: Words) -> str:
         return (
             f"executed {reports.executed_quantity(report, 0)} at {words.price(reports.executed_price(report, 0))} "
             f"{LIQUIDITY.get(reports.executed_liquidity(report, 0), 'in an auction')}, "
-            f"trade {reports.executed_match(report, 0)}, fee {words.amount(quote, reports.executed_fee(report, 0))}; "
+            f"trade {reports.executed_match(report, 0)}, "
+            f"fee {words.amount(quote, money.to_int(reports.executed_fee(report, 0)))}; "
             f"{reports.executed_open(report, 0)} open"
         )
     if kinds.reduces_order(kind):

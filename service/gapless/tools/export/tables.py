@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
@@ -24,7 +24,7 @@ COLUMNS: Final[dict[str, str]] = {
     "balances": "account asset total held available",
 }
 
-Party = tuple[i64, i64, i64, tuple[i64, i64], i64]  # account, UserRefNum, order, client id, fee
+Party = tuple[i64, i64, i64, tuple[i64, i64], int]  # account, UserRefNum, order, client id, fee
 
 
 class Events(Visitor):
@@ -69,7 +69,7 @@ class Trades(Events):
         client_id: tuple[i64, i64] = (0, 0)
         if order is not None:
             client_id = order.client_id
-        return number, ref, reports.executed_order_id(data, at), client_id, reports.executed_fee(data, at)
+        return number, ref, reports.executed_order_id(data, at), client_id, money.to_int(reports.executed_fee(data, at))
 
     def _write(self, data: bytes, at: i64, taker: Party) -> None:
         words = self.words
@@ -89,7 +89,7 @@ class Trades(Events):
                 self.out.text(instrument.spec.symbol),
                 words.price(price),
                 quantity,
-                words.amount(instrument.quote, instrument.lot_value(price) * quantity),
+                words.amount(instrument.quote, instrument.value(price, quantity)),
                 "auction" if in_auction else "buy" if buys else "sell",
                 self.out.text(words.account(buyer[0])),
                 buyer[1],
@@ -148,7 +148,7 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
                 PLACES[order.place],
                 words.time(order.expires_ns + words.ledger.clock_steps_ns) if order.expires_ns else until,
                 out.text(words.ledger.asset(asset).spec.name),
-                words.amount(asset, order.hold()),
+                words.amount(asset, money.to_int(order.hold())),
             )
         )
 

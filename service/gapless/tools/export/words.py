@@ -54,7 +54,7 @@ class Words:
     def price(self, price: i64) -> str:
         return self._decimal(price, codes.PRICE_DECIMALS)
 
-    def amount(self, asset: i64, units: i64) -> str:
+    def amount(self, asset: i64, units: int) -> str:
         return self._decimal(units, self.ledger.asset(asset).spec.decimals) if units else "0"
 
     def account(self, number: i64) -> str:

@@ -1,6 +1,6 @@
 """Compares the balances that follow from an account's replies with the exchange's."""
 
-from gapless.domain.instrument import fee
+from gapless.domain import money
 from gapless.tools.loadgen.provision import Asset
 from gapless.tools.loadgen.session import CheckError, Session
 from gapless_protocol import codes
@@ -14,9 +14,10 @@ def reconcile(sessions: list[Session], assets: list[Asset], theirs: list[tuple[i
         listing = order.listing
         if order.side == codes.BUY:
             value = listing.lot_value(order.price)
-            held[listing.quote] += order.open * (value + fee(value, max(listing.maker_rate, listing.taker_rate)))
+            fee = money.fee(value, max(listing.maker_rate, listing.taker_rate))
+            held[listing.quote] += order.open * money.to_int(money.add(value, fee))
         else:
-            held[listing.base] += order.open * listing.lot
+            held[listing.base] += order.open * money.to_int(listing.lot)
     for number, asset in enumerate(assets):
         ours = sum(session.total(number) for session in sessions), held[number]
         if ours != theirs[number]:

@@ -5,7 +5,7 @@ import secrets
 from typing import Any, NamedTuple
 
 from gapless.config.home import ADMIN_TOKEN_FILE, Home
-from gapless.domain import limits
+from gapless.domain import limits, money
 from gapless.errors import Refusal
 from gapless.roles.admin.client import client_of
 from gapless.tools.loadgen.flows import LEVELS
@@ -132,8 +132,9 @@ class Venue:
     def _wanted_funds(self, top_price: int) -> list[int]:
         per_lot = [0] * len(self.assets)
         for listing in self.listings:
-            per_lot[listing.base] = max(per_lot[listing.base], listing.lot)
-            per_lot[listing.quote] = max(per_lot[listing.quote], listing.lot_value(top_price or listing.middle))
+            per_lot[listing.base] = max(per_lot[listing.base], money.to_int(listing.lot))
+            value = money.to_int(listing.lot_value(top_price or listing.middle))
+            per_lot[listing.quote] = max(per_lot[listing.quote], value)
         return [min(units * FUNDED_LOTS, MAX_FUNDS) // self._plan.connections for units in per_lot]
 
 

@@ -5,6 +5,8 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
+from gapless.domain import money
+from gapless.domain.money import Amount
 from gapless.domain.table import Entry
 from gapless.tools.loadgen.latencies import Latencies
 from gapless_protocol.text import pack_symbol
@@ -17,20 +19,20 @@ CELLS: Final = 4  # of one request; a power of two
 class Listing:
     """Assets are numbered by the run. Rates are in parts per million."""
 
-    def __init__(self, name: str, base: i64, quote: i64, tick: i64, lot: i64, tick_value: i64, middle: i64) -> None:
+    def __init__(self, name: str, base: i64, quote: i64, tick: i64, lot: int, tick_value: int, middle: i64) -> None:
         self.name = name
         self.symbol = pack_symbol(name)
         self.base = base
         self.quote = quote
         self.tick = tick
-        self.lot = lot
-        self.tick_value = tick_value  # what a lot costs at a price of one tick
+        self.lot = money.of(lot)
+        self.tick_value = money.of(tick_value)  # what a lot costs at a price of one tick
         self.middle = middle  # the price around which orders are made up
         self.maker_rate: i64 = 0
         self.taker_rate: i64 = 0
 
-    def lot_value(self, price: i64) -> i64:
-        return price // self.tick * self.tick_value
+    def lot_value(self, price: i64) -> Amount:
+        return money.times(self.tick_value, price // self.tick)
 
 
 @final

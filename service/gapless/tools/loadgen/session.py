@@ -6,7 +6,9 @@ from librt.strings import BytesWriter
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from gapless.domain.instrument import fee as fee_on
+from gapless.domain import money
+from gapless.domain.account import Balance
+from gapless.domain.money import Amount
 from gapless.domain.table import Pool, Table
 from gapless.tools.loadgen.records import ENTRY, Listing, Order, Refs, Requests, Tally
 from gapless_protocol import codes, soup
@@ -39,7 +41,9 @@ class Session:
     def __init__(self, run_state: RunState, name: str, totals: list[int]) -> None:
         self.run_state = run_state
         self.name = name
-        self.totals = vec[i64](totals)  # by asset
+        self.balances = vec[Balance]([Balance(asset) for asset in range(len(totals))])
+        for asset, total in enumerate(totals):
+            self.balances[asset].total_amount = money.of(total)
         self.next_ref: i64 = 0  # 0 until the exchange has told it
         self.next_message: i64 = 0
         self.candidates = Refs()  # for the flow: orders that it may cancel,
@@ -108,7 +112,7 @@ class Session:
         self._look_at_refs(self.chosen.count)
 
     def total(self, asset: i64) -> int:
-        return int(self.totals[asset])
+        return self.balances[asset].total
 
     def receive(self, data: bytes, at: i64, now_ns: i64) -> i64:
         """Takes the run of whole sequenced packets at `at`, and returns where it ends. Raises CheckError."""
@@ -186,18 +190,19 @@ class Session:
         sign: i64 = 1 if order.side == codes.BUY else -1
         if not order.accepted or quantity == 0 or quantity > order.open or sign * price > sign * order.price:
             raise self._wrong(ref, f"had {order.open} open at {order.price}, and filled {quantity} at {price}")
-        value = listing.lot_value(price) * quantity
-        fee: i64 = 0
+        value = money.times(listing.lot_value(price), quantity)
+        fee: Amount = (0, 0)
         if ouch.executed_appendage_length(data, at):
             field = elements(ouch.executed_appendage(data, at)).get(codes.TAG_FEE, b"")
-            fee = int.from_bytes(field, "big", signed=True)
+            fee = money.of(int.from_bytes(field, "big", signed=True))
         is_maker = ouch.executed_liquidity(data, at) == codes.ADDED
-        due = fee_on(value, listing.maker_rate if is_maker else listing.taker_rate)
+        due = money.fee(value, listing.maker_rate if is_maker else listing.taker_rate)
         # A rebate may be cut to what the taker paid.
-        if fee < due or fee > max(due, 0):
-            raise self._wrong(ref, f"paid a fee of {fee} units, not {due}")
-        self.totals[listing.base] += sign * quantity * listing.lot
-        self.totals[listing.quote] -= sign * value + fee
+        if money.exceeds(due, fee) or money.exceeds(fee, money.larger(due, (0, 0))):
+            raise self._wrong(ref, f"paid a fee of {money.to_int(fee)} units, not {money.to_int(due)}")
+        base, quote = self.balances[listing.base], self.balances[listing.quote]
+        base.total_amount = money.add(base.total_amount, money.times(listing.lot, sign * quantity))
+        quote.total_amount = money.subtract(quote.total_amount, money.add(money.times(value, sign), fee))
         tally.fills += 1
         if sign > 0:
             tally.bought_lots += quantity

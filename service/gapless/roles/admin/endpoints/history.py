@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import is_sell
@@ -123,13 +123,13 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         chr(reports.executed_liquidity(data, at)),
         *_leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE),
         *first_leg,
-        to_text(reports.executed_fee(data, at), ledger.asset(instrument.quote).spec.decimals),
+        to_text(money.to_int(reports.executed_fee(data, at)), ledger.asset(instrument.quote).spec.decimals),
     )
 
 
 def _leg(ledger: Ledger, data: bytes, at: int) -> tuple[str, str]:
     asset = ledger.asset(reports.leg_asset(data, at)).spec
-    return asset.name, to_text(reports.leg_total(data, at), asset.decimals)
+    return asset.name, to_text(money.to_int(reports.leg_total(data, at)), asset.decimals)
 
 
 def _change(ledger: Ledger, report: Report) -> responses.Change | None:
