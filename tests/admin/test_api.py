@@ -138,7 +138,7 @@ def test_every_endpoint_needs_a_token_is_described_and_has_a_command(shared):
     described = shared.api("GET", "/openapi.json")
     for method, path in ENDPOINTS:
         assert raw(shared, method, path, token="")[0] == raw(shared, method, path, token="secret")[0] == 401
-        assert (raw(shared, method, path, token="read.token")[0] == 403) == (method != "GET")
+        assert (raw(shared, method, path, token="read.token")[0] == 403) == (method != "GET" or "staff" in path)
         assert described["paths"][path][method.lower()]["summary"]
         assert f"{method} {path}" in {command.call for command in COMMANDS}
     text = json.dumps(described)

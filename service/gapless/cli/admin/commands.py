@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
 from gapless.config.admin import AssetSettings
-from gapless.roles.admin.api import requests
+from gapless.roles.admin.api import requests, staff
 
 
 class Command(NamedTuple):
@@ -38,6 +38,7 @@ GROUPS = {
     "instrument": "what they can trade, its fees and its bands",
     "venue": "the whole venue: halt all, cancel-only, frozen withdrawals",
     "day": "trading days",
+    "staff": "your colleagues' tokens and rights",
 }
 _ACCOUNT = "/v1/accounts/{name}"
 _INSTRUMENT = "/v1/instruments/{symbol}"
@@ -184,5 +185,14 @@ COMMANDS = [
         action=actions.history,
         add_options=actions.history_options,
     ),
+    Command(
+        "staff add",
+        "make a token, which is printed this once",
+        "POST /v1/staff",
+        staff.NewStaff,
+        sentence("{token}"),
+    ),
+    Command("staff list", "list the staff", "GET /v1/staff", show=table("name", "rights", "added_by", "revoked")),
+    Command("staff revoke", "revoke a token", "DELETE /v1/staff/{member}", show=sentence("revoked {name}")),
     Command("openapi", "print the API's description", "GET /openapi.json", show=partial(json.dumps, indent=2)),
 ]

@@ -27,7 +27,7 @@ PASSWORDS_TIMEOUT_S = 20.0
 class AdminContext:
     """A change that depends on what the ledger says holds a lock until the ledger shows it.
 
-    There are three, so that a halt or a kill switch never waits for a bulk load or for the account service.
+    There are several, so that a halt or a kill switch never waits for a bulk load or for the account service.
     """
 
     def __init__(self, role: Role, history: History) -> None:
@@ -39,6 +39,7 @@ class AdminContext:
         self.adding_accounts = asyncio.Lock()
         self.editing_accounts = asyncio.Lock()
         self.editing_market = asyncio.Lock()
+        self.editing_staff = asyncio.Lock()
         self._accounts = AccountsClient(role.home)
 
     async def run(self, endpoint: Endpoint, arguments: dict[str, Any]) -> Any:

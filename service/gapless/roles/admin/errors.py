@@ -13,6 +13,14 @@ class InvalidError(ApiError):
     status = 400
 
 
+class UnauthorizedError(ApiError):
+    status = 401
+
+
+class ForbiddenError(ApiError):
+    status = 403
+
+
 class UnknownNameError(ApiError):
     status = 404
 

@@ -13,6 +13,7 @@ from gapless.journal.history import History
 from gapless.journal.history_loading import load_history
 from gapless.roles.admin import seeding
 from gapless.roles.admin.context import AdminContext
+from gapless.roles.admin.tokens import Tokens
 from gapless.runtime import link_tls
 from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
@@ -81,7 +82,9 @@ async def _start_api(role: Role, context: AdminContext) -> None:
         # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
         http = await asyncio.to_thread(importlib.import_module, "gapless.roles.admin.api.http")
         await seeding.explain(context, plan)
-        await limiter.serve(listener, await http.protocol_factory(run, limiter, origins, *tokens), tls)
+        await limiter.serve(
+            listener, await http.protocol_factory(run, limiter, origins, Tokens(context.history.ledger, *tokens)), tls
+        )
 
     role.spawn(serve())
 

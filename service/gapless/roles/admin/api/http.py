@@ -1,7 +1,6 @@
 """The endpoints over HTTP: tokens, decoding, and errors as JSON."""
 
 import asyncio
-import hmac
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable
@@ -12,13 +11,15 @@ import msgspec
 from aiohttp import web
 
 from gapless.errors import Refusal
+from gapless.roles.admin import rights
 from gapless.roles.admin.api import openapi, responses
 from gapless.roles.admin.api.checking import checked
 from gapless.roles.admin.api.requests import MAX_FILE_BYTES
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.client import ACTOR_HEADER
 from gapless.roles.admin.endpoints.catalog import ENDPOINTS
-from gapless.roles.admin.errors import InvalidError, status_of
+from gapless.roles.admin.errors import InvalidError, UnauthorizedError, status_of
+from gapless.roles.admin.tokens import Caller, Tokens
 from gapless.runtime import http
 from gapless.runtime.limiter import ConnectionLimiter
 from gapless.runtime.log import log
@@ -32,21 +33,20 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 async def protocol_factory(
-    run: Runner, limiter: ConnectionLimiter, origins: OriginPolicy, admin_token: str, read_token: str
+    run: Runner, limiter: ConnectionLimiter, origins: OriginPolicy, tokens: Tokens
 ) -> Callable[[], asyncio.Protocol]:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        may_write = _shows(request, admin_token)
-        if not may_write and not _shows(request, read_token):
+        try:
+            _caller(request, tokens)
+            limiter.release(request.protocol)
+            return await _answer(request, handler)
+        except UnauthorizedError as error:
             log.warning("admin request without a valid token", peer=request.remote)
-            refusal = _error(401, "send the header `Authorization: Bearer TOKEN`, from admin.token or read.token")
+            refusal = _error(error.status, str(error))
             refusal.headers["WWW-Authenticate"] = "Bearer"
             refusal.force_close()
             return refusal
-        limiter.release(request.protocol)
-        if request.method != "GET" and not may_write:
-            return _error(403, "this token can only read")
-        return await _answer(request, handler)
 
     async def describe(request: web.Request) -> web.Response:
         _require_no_query(request)
@@ -55,18 +55,25 @@ async def protocol_factory(
     app = web.Application(middlewares=[guard])
     app.router.add_route("GET", "/openapi.json", describe)
     for endpoint in ENDPOINTS.values():
-        app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint))
+        app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint, tokens))
     return await http.protocol_factory("admin", app, origins)
 
 
-def _shows(request: web.Request, token: str) -> bool:
+def _caller(request: web.Request, tokens: Tokens) -> Caller:
     scheme, _, shown = request.headers.get("Authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(shown.encode(errors="replace"), token.encode())
+    if scheme.lower() != "bearer" or (caller := tokens.caller(shown)) is None:
+        raise UnauthorizedError(
+            "send the header `Authorization: Bearer TOKEN`, with admin.token, read.token "
+            "or a staff token that is not revoked"
+        )
+    return caller
 
 
 async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except UnauthorizedError:
+        raise
     except Refusal as refusal:
         return _error(status_of(refusal), str(refusal))
     except web.HTTPRequestEntityTooLarge:
@@ -80,13 +87,19 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         return _error(500, "the request failed; the engine's log has the cause")
 
 
-def _handler(run: Runner, endpoint: Endpoint) -> Handler:
+def _handler(run: Runner, endpoint: Endpoint, tokens: Tokens) -> Handler:
     takes = endpoint.handler.__annotations__
+    if (call := f"{endpoint.method} {endpoint.path}") not in rights.CALLS:
+        raise LookupError(f"{call} has no right in {rights.__name__}")
 
     async def handle(request: web.Request) -> web.Response:
+        caller = _caller(request, tokens)
+        rights.require_for_call(caller.rights, call)
         arguments: dict[str, Any] = dict(request.match_info)
         if "actor" in takes:
-            arguments["actor"] = _actor(request)
+            arguments["actor"] = caller.name or tokens.actor(_actor(request))
+        if "held" in takes:
+            arguments["held"] = caller.rights
         if "query" in takes:
             arguments["query"] = checked(_each_once(request.query.items()), takes["query"], from_text=True)
         else:
@@ -97,7 +110,12 @@ def _handler(run: Runner, endpoint: Endpoint) -> Handler:
             arguments["body"] = checked(await _read_json(request), takes["body"])
         elif await _read_json(request):
             raise InvalidError("this call takes no body")
-        return _json(await run(endpoint, arguments))
+        rights.require_for_arguments(caller.rights, call, arguments, tokens.ledger)
+        _caller(request, tokens)  # it may have been revoked while the body was on its way
+        answer = await run(endpoint, arguments)
+        if endpoint.method == "GET":
+            _caller(request, tokens)  # or while it waited for news
+        return _json(answer)
 
     return handle
 

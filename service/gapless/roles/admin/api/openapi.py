@@ -7,13 +7,14 @@ from typing import Any
 
 import msgspec
 
+from gapless.roles.admin import rights
 from gapless.roles.admin.api import responses
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.client import ACTOR_HEADER
 
 TEXT = {"type": "string"}
 ERRORS = (
-    "400 malformed, 401 no valid token, 403 the token can only read, 404 unknown name, 409 refused, 410 pruned, "
+    "400 malformed, 401 no valid token, 403 the token lacks the right, 404 unknown name, 409 refused, 410 pruned, "
     "413 too large, 502 made but a partition lags, 503 a role is down, 504 the outcome is unknown"
 )
 
@@ -49,10 +50,13 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Any], components: dict[str
         fields = components[takes["query"].__name__]["properties"]
         parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
     if "actor" in takes:
-        parameters.append({"name": ACTOR_HEADER, "in": "header", "description": "who makes the change", "schema": TEXT})
+        parameters.append(
+            {"name": ACTOR_HEADER, "in": "header", "description": "who holds admin.token", "schema": TEXT}
+        )
     operation: dict[str, Any] = {
         "operationId": endpoint.handler.__name__,
         "summary": inspect.getdoc(endpoint.handler),
+        "description": f"Needs the right {' or '.join(rights.CALLS[f'{endpoint.method} {endpoint.path}'])}.",
         "parameters": parameters,
         "responses": {
             "200": {"description": "Done", "content": _json(schemas[takes["return"]])},

@@ -9,9 +9,10 @@ from msgspec import UNSET, structs
 from gapless.domain import changes, limits
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
+from gapless.roles.admin import rights
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
-from gapless.roles.admin.context import AdminContext, account_or_none
+from gapless.roles.admin.context import AdminContext, account_or_none, stated
 from gapless.roles.admin.endpoints import accounts
 from gapless.roles.admin.endpoints.bulk_file import BulkFile, Row
 from gapless.roles.admin.errors import InvalidError
@@ -28,13 +29,19 @@ route = Routes()
 
 
 @route("POST", "/v1/load", Routing.REPLICATED)
-async def load(context: AdminContext, actor: str, query: requests.LoadQuery, body: bytes) -> responses.Loaded:
+async def load(
+    context: AdminContext, actor: str, held: rights.Rights, query: requests.LoadQuery, body: bytes
+) -> responses.Loaded:
     """Load accounts and balances from CSV, all or nothing. A repeat adds only what is missing."""
     async with context.adding_accounts:
         ledger = await context.engine.settled_ledger()
         file = BulkFile(body, {name: asset.spec for name, asset in ledger.asset_names.items() if asset.spec.listed})
         plan = _Plan(ledger, query.batch, actor, file.has_passwords)
         async for row in paced(file.rows()):
+            if row.amounts:
+                rights.require(held, ["money"], f"line {row.line}: an amount")
+            for field in stated(row.settings).keys() - rights.HARMLESS_SETTINGS:
+                rights.require(held, [rights.right_for_setting(field)], f"line {row.line}: {field}")
             try:
                 plan.take(row)
             except Refusal as refusal:
@@ -47,6 +54,8 @@ async def load(context: AdminContext, actor: str, query: requests.LoadQuery, bod
                 problem = f"there is no account {spec.name}, and a top-up creates none without --create-accounts"
                 file.problems.add(plan.lines[spec.name.upper()], problem)
         file.problems.raise_any()
+        if plan.accounts:
+            rights.require(held, ["accounts"], f"the new account {plan.accounts[0].name}")
         if not plan.lines:
             raise InvalidError("the file has no rows below its header")
         full_cost = context.settings.accounts.hash_cost
