@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{_disk(now.disk)}\n")
         _print_connections(now.connections, arguments.sort, arguments.top)
     is_exposed = any(partition.cluster and partition.cluster.problem for partition in now.partitions)
-    return 1 if is_exposed or any(row.state != "ready" for row in now.roles) else 0
+    return 1 if is_exposed or now.disk.is_full or any(row.state != "ready" for row in now.roles) else 0
 
 
 def _partition(partition: status.PartitionStatus) -> str:
@@ -58,6 +58,10 @@ def _partition(partition: status.PartitionStatus) -> str:
 
 def _disk(disk: status.DiskStatus) -> str:
     free = f"disk: {units.size(disk.free_bytes)} free"
+    if disk.is_full:
+        return f"{free}; nearly full, so the venue takes only cancels and operators' commands until there is room"
+    if disk.pace:
+        free += f"; low, so each account is slowed to {disk.pace:,} reports/s"
     if disk.bytes_per_s is None or disk.full_in_s is None:
         return f"{free}; the journal is not growing"
     return f"{free}; at the journal's {units.size(disk.bytes_per_s)}/s it is full in {units.duration(disk.full_in_s)}"
@@ -82,6 +86,9 @@ def _print_connections(connections: list[status.ConnectionStatus] | None, order:
     ]
     if rows:
         _print_table(("peer", "account", "messages/s", "messages", "rejections", "in flight", "unsent bytes"), rows)
+    for row in connections:
+        if row.throttled:
+            print(f"throttled: {row.account} at {row.peer}, for {row.throttled}")
 
 
 def _cell(value: str | int | None) -> str:

@@ -17,6 +17,7 @@ CHECKSUM_BYTES: Final = 8
 PAGE_BYTES: Final = 4_096
 LARGE_PART_BYTES: Final = 131_072  # a call of its own costs less than joining it to the others
 TOUCH_MARGIN_BYTES: Final = 512
+SMALLEST_SEGMENT_BYTES: Final = 16_384
 NEW_SEGMENT: Final = "segment.draft"
 
 
@@ -137,13 +138,22 @@ class Writer:
         )
         return Refusal(self.failure)
 
+    def _allocate(self, size: i64, least: i64) -> None:
+        """A nearly full disk gets a shorter segment, so that the engine can still start and take cancels."""
+        try:
+            self.disk.allocate(NEW_SEGMENT, size, self.durable and self.file is None)
+        except OSError as error:
+            if error.errno != errno.ENOSPC or size <= least:
+                raise
+            self._allocate(max(size // 4, least), least)
+
     def _roll(self, needed: i64) -> File:
         first_seq = self.committed_seq + 1
         size = max(self.segment_bytes, journal.SEGMENT_SIZE + needed)
         if size == self.segment_bytes and files.SPARE in self.disk.names():
             self.disk.rename(files.SPARE, NEW_SEGMENT)
         else:
-            self.disk.allocate(NEW_SEGMENT, size, self.durable and self.file is None)
+            self._allocate(size, max(journal.SEGMENT_SIZE + needed, SMALLEST_SEGMENT_BYTES))
             self.inline_segments += 0 if self.file is None else 1
         name = files.name(first_seq, files.SEGMENT)
         self.disk.rename(NEW_SEGMENT, name)

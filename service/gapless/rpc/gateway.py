@@ -38,6 +38,7 @@ class ConnectionInfo(Struct):
     rejections: int
     in_flight: int
     unsent_bytes: int
+    throttled: str = ""  # why it is not being read
 
 
 class ListConnections(Call[list[ConnectionInfo]]):

@@ -38,6 +38,11 @@ class Log:
     def error(self, event: str, **fields: object) -> None:
         self._add("error", event, fields)
 
+    def record(self, event: str, **fields: object) -> None:
+        """Never thinned, so the caller must bound its rate."""
+        self._written.pop(event, None)
+        self._add("info", event, fields)
+
     def flush(self) -> None:
         if self._writer is not None:
             done = threading.Event()

@@ -1,21 +1,21 @@
-"""Checks and sets passwords. Hashing runs on one thread of its own."""
+"""Checks and sets passwords."""
 
 import asyncio
 import hmac
 import secrets
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from gapless.errors import Refusal
 from gapless.journal.account_database import Database
+from gapless.roles.accounts.hasher import Hasher
 from gapless.roles.accounts.throttle import Throttle
 from gapless.rpc.accounts import Credential
 from gapless.runtime import passwords
 from gapless.runtime.log import log
 
-MAX_QUEUED_HASHES = 2_048
 WRONG = "wrong user name or password"
+UNKNOWN = Credential(0, "")
 THROTTLED = "too many failed logins; wait two seconds"
 
 
@@ -28,11 +28,8 @@ class Credentials:
         self.all = database.credentials()
         self.revision = secrets.token_hex(8)  # changes with `all`
         self._throttle = Throttle()
-        self._hasher = ThreadPoolExecutor(1)
-        self._queued = 0
+        self.hasher = Hasher(cost)
         self._storing = asyncio.Lock()
-        # An unknown name takes as long to refuse as a wrong password.
-        self._decoy = Credential(0, f"scrypt${cost}${secrets.token_hex(16)}${secrets.token_hex(32)}")
         # Passwords seen to be right, under a key that lives in memory only: a storm of reconnects needs no scrypt.
         self._key = secrets.token_bytes(32)
         self._proven: dict[str, bytes] = {}
@@ -44,10 +41,11 @@ class Credentials:
         if not self._throttle.admit(name, peer, time.monotonic_ns()):
             self.throttled += 1
             return THROTTLED
-        stored = self.all.get(name, self._decoy).hash
+        stored = self.all.get(name, UNKNOWN).hash
         proof = self._proof(stored, password)
         if not hmac.compare_digest(self._proven.get(name, b""), proof):
-            if not await self._matches(password, stored) or not await self._still_holds(name, password, stored):
+            is_right = await self.hasher.matches(password, stored or None, peer)
+            if not is_right or not await self._still_holds(name, password, stored, peer):
                 self.failures += 1
                 return WRONG
             self._proven[name] = proof
@@ -66,14 +64,11 @@ class Credentials:
             if not passwords.HASH.fullmatch(stored):
                 raise Refusal(f"the password hash of {name} is not one that gapless made")
         hashes = {name.upper(): stored for name, stored in hashed.items()}
-        loop = asyncio.get_running_loop()
         for name, password in plain.items():
-            hashes[name.upper()] = await loop.run_in_executor(
-                self._hasher, passwords.hash_password, password, self._cost
-            )
+            hashes[name.upper()] = await self.hasher.hash(password)
         now_ns = time.time_ns()
         fresh = {
-            name: Credential(max(now_ns, recorded(name) + 1, self.all.get(name, self._decoy).changed_ns + 1), stored)
+            name: Credential(max(now_ns, recorded(name) + 1, self.all.get(name, UNKNOWN).changed_ns + 1), stored)
             for name, stored in hashes.items()
         }
         await self.merge(fresh)
@@ -91,32 +86,19 @@ class Credentials:
 
     async def strengthen(self) -> None:
         """Gives a bulk load's cheap hashes the full cost, each after its first login."""
-        loop = asyncio.get_running_loop()
         while True:
             name, weak, password = await self._weak.get()
-            strong = await loop.run_in_executor(self._hasher, passwords.hash_password, password, self._cost)
+            strong = await self.hasher.hash(password)
             try:
                 # Only just newer, so that it loses to a password that was set meanwhile.
                 await self.merge({name: Credential(weak.changed_ns + 1, strong)})
             except Refusal as refusal:
                 log.error("cannot store a stronger hash", cause=str(refusal))
 
-    def close(self) -> None:
-        self._hasher.shutdown(cancel_futures=True)
-
     def _proof(self, stored: str, password: str) -> bytes:
         return hmac.digest(self._key, stored.encode() + password.encode().upper(), "sha256")
 
-    async def _still_holds(self, name: str, password: str, checked: str) -> bool:
+    async def _still_holds(self, name: str, password: str, checked: str, peer: str) -> bool:
         """The hash may have been replaced during the check, by another password's or by a stronger one of this."""
-        stored = self.all.get(name, self._decoy).hash
-        return name in self.all and (stored == checked or await self._matches(password, stored))
-
-    async def _matches(self, password: str, stored: str) -> bool:
-        if self._queued >= MAX_QUEUED_HASHES:
-            raise Refusal(f"{MAX_QUEUED_HASHES} logins are waiting already")
-        self._queued += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._hasher, passwords.matches, password, stored)
-        finally:
-            self._queued -= 1
+        stored = self.all.get(name, UNKNOWN).hash
+        return name in self.all and (stored == checked or await self.hasher.matches(password, stored, peer))

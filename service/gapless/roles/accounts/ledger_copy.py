@@ -10,7 +10,9 @@ from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import continuity
 from gapless.journal.account_database import Database
+from gapless.journal.state_size import items_in
 from gapless.rpc.archiver import archiver_client
+from gapless.runtime import forked
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
@@ -97,7 +99,9 @@ async def _keep_checkpoint(database: Database, partition: int, ledger: Ledger) -
         if ledger.seq != stored_seq:
             started_s, seq = time.monotonic(), ledger.seq
             try:
-                await asyncio.to_thread(database.store_checkpoint, partition, snapshot.dump(ledger))
+                state = await forked.serialize(lambda: snapshot.dump(ledger), items_in(ledger))
+                await asyncio.to_thread(database.store_checkpoint, partition, state)
+                del state
                 stored_seq = seq
             except Refusal as refusal:
                 log.error("cannot write a checkpoint", cause=str(refusal))

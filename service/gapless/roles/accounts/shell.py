@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from functools import partial
 
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
+from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.journal.account_database import Database
 from gapless.roles.accounts.copies import Copies
@@ -21,11 +23,13 @@ from gapless.rpc.accounts import (
     StorePasswords,
 )
 from gapless.rpc.server import Handlers, serve
+from gapless.runtime import forked
 from gapless.runtime.log import log
 from gapless.runtime.role import Role
 
 NEW_ACCOUNT_POLL_S = 0.01
 NEW_ACCOUNT_WAIT_S = 3.0
+LARGE_SNAPSHOTS_AT_ONCE = 2
 OUTDATED = "this account's password was lost with the account database; ask the operator to set it again"
 
 
@@ -37,6 +41,7 @@ class AccountService:
         self.copies = Copies(role.home, self.credentials)
         self.snapshots = 0
         self._outdated: list[str] = []
+        self._forks = asyncio.Semaphore(LARGE_SNAPSHOTS_AT_ONCE)
 
     async def login(self, call: Login) -> LoginResult:
         denied = await self.credentials.denial(call.username, call.password, call.peer)
@@ -57,9 +62,9 @@ class AccountService:
             if time.monotonic() > deadline_s:
                 raise Refusal(f"the journal has no account {call.username!r}")
             await asyncio.sleep(NEW_ACCOUNT_POLL_S)
-        states = [snapshot.dump_account(ledger.account_names[name]) for ledger in self.ledgers]
-        first, *further = [(ledger.position(), len(state)) for ledger, state in zip(self.ledgers, states, strict=True)]
-        return LoginResult(position=first[0], further=tuple(further), blob=b"".join(states))
+        taken = [await self._snapshot(ledger, name) for ledger in self.ledgers]
+        further = tuple((position, len(state)) for position, state in taken[1:])
+        return LoginResult(position=taken[0][0], further=further, blob=b"".join(state for _, state in taken))
 
     async def set_passwords(self, call: SetPasswords) -> None:
         await self.store_passwords(call)
@@ -87,6 +92,15 @@ class AccountService:
             f"such as {names[0]}. Put the right accounts/ back, or set those passwords again, or suspend the accounts"
         )
 
+    async def _snapshot(self, ledger: Ledger, name: str) -> tuple[Position, bytes]:
+        account = ledger.account_names[name]
+        if account.orders.count <= forked.INLINE_ITEMS:
+            return ledger.position(), snapshot.dump_account(account)
+        async with self._forks:
+            return ledger.position(), await forked.serialize(
+                partial(snapshot.dump_account, account), account.orders.count
+            )
+
     def _recorded_version(self, name: str) -> int:
         account = self.ledgers[0].account_names.get(name)
         return 0 if account is None else account.spec.password_version or 0
@@ -103,10 +117,11 @@ async def start(role: Role) -> None:
     database = Database(role.home.accounts_database)
     service = AccountService(role, database)
     credentials = service.credentials
-    role.on_stop.callback(credentials.close)
+    role.on_stop.callback(credentials.hasher.close)
     metrics.counter("snapshots", "Snapshots given for logins", lambda: service.snapshots)
     metrics.counter("failed_logins", "Wrong names or passwords", lambda: credentials.failures)
     metrics.counter("throttled_logins", "Logins refused unchecked, after failures", lambda: credentials.throttled)
+    metrics.gauge("queued_hashes", "Logins that wait for their password's hash", lambda: credentials.hasher.queued)
     await service.copies.pull()
     role.spawn(service.copies.keep_pulling())
     service.ledgers = [await follow_ledger(view, database, served) for view, served in views]

@@ -5,6 +5,7 @@ from gapless.errors import Refusal
 from gapless.journal import continuity, storage
 from gapless.journal.files import PrunedError
 from gapless.journal.history import PAGE_BYTES, History
+from gapless.journal.state_size import items_in
 from gapless.rpc.archiver import (
     AccountPage,
     AccountSnapshot,
@@ -17,6 +18,7 @@ from gapless.rpc.archiver import (
     Page,
 )
 from gapless.rpc.call import WithBlob
+from gapless.runtime import forked
 from gapless.stream import names
 from gapless.stream.seals import RequestAuthenticator, Seal
 from gapless_protocol import mold
@@ -82,12 +84,23 @@ class Archive:
             raise Refusal(f"session {call.session} has ended")
         return Location(*self.history.locate(call.account, call.message))
 
-    def account(self, call: GetAccountSnapshot) -> AccountSnapshot:
+    async def account(self, call: GetAccountSnapshot) -> AccountSnapshot:
         self.history.catch_up()
         if (account := self.ledger.account_names.get(call.username.upper())) is None:
             raise Refusal(f"the journal has no account {call.username!r}")
-        return AccountSnapshot(self.ledger.position(), blob=snapshot.dump_account(account))
+        position = self.ledger.position()
+        state = await forked.serialize(lambda: snapshot.dump_account(account), account.orders.count)
+        return AccountSnapshot(position, blob=state)
+
+    async def snapshot_aside(self, call: GetSnapshot) -> WithBlob:
+        """Like `snapshot`, but a large one holds up no other call."""
+        self.history.catch_up()
+        items = 0 if call.partial else items_in(self.ledger)
+        return WithBlob(blob=await forked.serialize(lambda: self._dump(call), items))
 
     def snapshot(self, call: GetSnapshot) -> WithBlob:
         self.history.catch_up()
-        return WithBlob(blob=snapshot.dump_venue(self.ledger) if call.partial else snapshot.dump(self.ledger))
+        return WithBlob(blob=self._dump(call))
+
+    def _dump(self, call: GetSnapshot) -> bytes:
+        return snapshot.dump_venue(self.ledger) if call.partial else snapshot.dump(self.ledger)

@@ -7,14 +7,18 @@ import socket
 import time
 from collections.abc import Callable
 
+from gapless.errors import Refusal
 from gapless.journal import files, maintenance, page_cache, storage
 from gapless.journal.disk import Directory
 from gapless.journal.history import History
 from gapless.journal.history_loading import load_history
+from gapless.journal.state_size import items_in
+from gapless.journal.writer import SMALLEST_SEGMENT_BYTES
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.service import Archive
 from gapless.rpc.archiver import ARCHIVER, GetAccountPage, GetAccountSnapshot, GetPage, GetSnapshot, Locate
 from gapless.rpc.server import Handlers, serve
+from gapless.runtime import forked
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
@@ -28,6 +32,7 @@ MAINTENANCE_S = 0.05
 PRUNE_POLL_S = 0.2
 RETRY_S = 5.0
 ZERO_FILL_AFTER_S = 5.0
+FREE_SHARE = 3  # no new file takes more than one part in this many of the free space
 
 
 class Archiver:
@@ -56,12 +61,14 @@ class Archiver:
                 await self._try("cannot free the journal's cached pages", page_cache.evict, self.disk, *due)
 
     async def keep_spare(self) -> None:
-        size = self.role.home.settings.engine.segment_kb * 1024
+        segment_bytes = self.role.home.settings.engine.segment_kb * 1024
         syncs_each_batch = self.role.home.settings.ack != "memory"
         made_s = 0.0
         while True:
             await asyncio.sleep(MAINTENANCE_S)
             if not (self.disk.root / files.SPARE).exists():
+                share = shutil.disk_usage(self.disk.root).free // FREE_SHARE
+                size = min(segment_bytes, max(share, SMALLEST_SEGMENT_BYTES))
                 # Written zeros make each small sync quicker, but double the writing when segments fill fast.
                 zero_fill = syncs_each_batch and time.monotonic() - made_s > ZERO_FILL_AFTER_S
                 await self._try(
@@ -75,8 +82,17 @@ class Archiver:
         while True:
             await asyncio.sleep(MAINTENANCE_S)
             if ledger.seq - self.checkpoint_seq >= interval or ledger.day != self._checkpoint_day:
-                seq, day, data = ledger.seq, ledger.day, self.history.checkpoint()
-                if await self._try("cannot write a checkpoint", maintenance.store_checkpoint, self.disk, seq, data):
+                seq, day = ledger.seq, ledger.day
+                try:
+                    data = await forked.serialize(self.history.checkpoint, items_in(ledger))
+                except Refusal as refusal:
+                    log.error("cannot write a checkpoint", cause=str(refusal))
+                    await asyncio.sleep(RETRY_S)
+                    continue
+                if len(data) > shutil.disk_usage(self.disk.root).free // FREE_SHARE:
+                    log.warning("checkpoint skipped", cause="the journal needs what is left of the disk")
+                    await asyncio.sleep(RETRY_S)
+                elif await self._try("cannot write a checkpoint", maintenance.store_checkpoint, self.disk, seq, data):
                     self.checkpoint_seq, self._checkpoint_day = seq, day
                 del data
 
@@ -139,7 +155,7 @@ async def start(role: Role) -> None:
         GetAccountPage: archive.account_page,
         GetAccountSnapshot: archive.account,
         Locate: archive.locate,
-        GetSnapshot: archive.snapshot,
+        GetSnapshot: archive.snapshot_aside,
     }
     await serve(role, settings.archiver.listen, ARCHIVER, handlers)
     role.every(FOLLOW_S, history.catch_up)

@@ -20,6 +20,7 @@ from gapless.errors import Refusal
 from gapless.journal import backup_manifest, continuity, files, storage
 from gapless.journal.disk import Directory
 from gapless.journal.syncer import ThreadSyncer
+from gapless.roles.engine.disk_watch import DiskWatch
 from gapless.runtime import histogram, host
 from gapless.runtime.child import Child
 from gapless.runtime.log import log
@@ -33,6 +34,8 @@ LINKS_OF_ONE_GATEWAY = 2  # the other is the admin API's
 ENGINE_LOCK_PATIENCE_S = 1.0
 ARCHIVER_LOCK_PATIENCE_S = 20.0
 QUARTER_HOUR = timedelta(minutes=15)
+# Orders that waited in a socket meanwhile are sent again, marked as stale.
+STALLED = "the engine stood still for too long"
 OWN_WORK = {
     kinds.CHANGE: "retiring gateways",
     kinds.TICK: "timed auctions",
@@ -105,6 +108,9 @@ class Engine:
         self._release = release
         self._after_timer = after_timer
         self._commit_scheduled = False
+        self._disk_watch = DiskWatch(role.home.journal, sequencer, metrics)
+        self._stale_ns = role.home.settings.gateway.stale_order_ms * 1_000_000
+        self.stalled_after_ns = time.monotonic_ns() + self._stale_ns  # if the timer has not run again by then
         self._add_metrics(metrics)
 
     async def open(self) -> None:
@@ -117,6 +123,7 @@ class Engine:
             role.checks.append(lambda: f"suspended after crashing the engine: {suspended}")
         if sequencer.clock.steps:
             self._log_clock_step()
+        self._disk_watch.on_timer(time.monotonic_ns())  # before any command is sent again
         await role.listen_for_roles(role.home.settings.engine.listen, lambda: _EngineLink(self))
         role.every(TIMER_S, self._on_timer)
         role.every(1, self._follow_zone)
@@ -145,8 +152,13 @@ class Engine:
         self.commit()
 
     def _on_timer(self) -> None:
+        now_ns = time.monotonic_ns()
+        if now_ns > self.stalled_after_ns:
+            for link in self.links:
+                link.close(STALLED)
+        self.stalled_after_ns = now_ns + self._stale_ns
         if self.takes_commands:
-            now_ns = time.monotonic_ns()
+            self._disk_watch.on_timer(now_ns)
             if self.sequencer.follow_clock(now_ns, time.time_ns()):
                 self._log_clock_step()
             self.sequencer.on_timer(now_ns)
@@ -204,7 +216,10 @@ class _EngineLink(PulsingLink):
 
     def on_frame(self, frame: bytes) -> None:
         self.silent_pulses = 0
-        if not self._receiver.take(frame, time.monotonic_ns()):
+        now_ns = time.monotonic_ns()
+        if now_ns > self._engine.stalled_after_ns:
+            self.close(STALLED)
+        elif not self._receiver.take(frame, now_ns):
             if cause := self._receiver.last_frame:
                 log.warning("source fenced", cause=cause.decode())
                 self.send(cause)

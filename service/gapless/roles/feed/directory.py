@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -11,8 +12,10 @@ from gapless.domain.states import Position
 from gapless.journal import checkpoints, files
 from gapless.journal.disk import Directory
 from gapless.journal.maintenance import KEPT_CHECKPOINTS
+from gapless.journal.state_size import items_in
 from gapless.roles.feed.market import Market, Progress
 from gapless.roles.feed.message_store import StoreError
+from gapless.runtime import forked
 from gapless.runtime.log import log
 
 LOCK_PATIENCE_S = 2.0
@@ -58,8 +61,9 @@ class FeedDirectory:
         async with self._saving:
             progress, seq = market.progress(), market.ledger.seq
             market.ledger.transfers.clear()  # of no use here, and there can be a million
-            data = checkpoints.encode(market.ledger, msgspec.json.encode(progress))
             stores = [path for store in market.stores.values() for path in store.paths]
+            dump = partial(checkpoints.encode, market.ledger, msgspec.json.encode(progress))
+            data = await forked.serialize(dump, items_in(market.ledger))
             await asyncio.to_thread(self._write, seq, data, stores)
             self.saved_seq, self.saved_session = seq, progress.session
 

@@ -73,6 +73,7 @@ class Control:
                 rejections=connection.rejections,
                 in_flight=connection.in_flight,
                 unsent_bytes=connection.soup.transport.get_write_buffer_size() + len(connection.out),
+                throttled=self._port.partition.throttle.cause(connection) if connection.state == states.OPEN else "",
             )
             for connection in self._port.connections.all
             if connection.state != states.CLOSED

@@ -5,6 +5,7 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 from gapless.domain.ledger import Ledger
@@ -18,6 +19,7 @@ from gapless.ports.ouch.connection import Connection
 from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.control import Control
 from gapless.roles.gateway.faults import Faults
+from gapless.roles.gateway.logins import LoginQueue
 from gapless.roles.gateway.metrics import add_metrics
 from gapless.rpc.accounts import AccountsClient, Login
 from gapless.rpc.archiver import GetAccountPage, Locate, archiver_client
@@ -40,6 +42,7 @@ class Server(ABC):
         source = names.new_source(secrets.randbelow)
         self.core = Partition(ledger, source, self, settings.gateway, lambda answer: self._joined.set())
         self._accounts = AccountsClient(role.home)
+        self.logins = LoginQueue()
         self._archiver = archiver_client(role.home)
         self._send_scheduled = False
         self.metrics = role.serve_metrics(settings.gateway.metrics)
@@ -58,7 +61,7 @@ class Server(ABC):
     async def serve(self, gateway: Gateway, follower: Follower | None) -> None:
         role, settings = self.role, self.role.home.settings
         port = OuchPort(gateway, self.core, settings.partition_port_step)
-        add_metrics(self.metrics, port)
+        add_metrics(self.metrics, port, self.logins)
         tls = role.tls(settings.gateway.tls_certificate, settings.gateway.tls_key)
         control = Control(gateway, port, self._accounts, follower)
         await control.serve(role)
@@ -85,11 +88,14 @@ class Server(ABC):
         async def ask() -> None:
             settings = self.role.home.settings
             login = Login(session.username, password, session.peer.rpartition(":")[0])
+            call = partial(self._accounts.call, login, settings.gateway.login_timeout_ms / 1000)
             try:
-                result = await self._accounts.call(login, settings.gateway.login_timeout_ms / 1000)
+                if (result := await self.logins.ask(session, login.peer, call)) is None:
+                    return
                 if result.denied:
                     refuse(Ending.DENIED, result.denied)
                 else:
+                    log.record("login", peer=session.peer, account=session.username)
                     admit(result.snapshots(settings.partitions))
             except BadReplyError as error:
                 refuse(Ending.UNAVAILABLE, bad_reply(error))

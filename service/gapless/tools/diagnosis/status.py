@@ -34,6 +34,8 @@ class DiskStatus(Struct):
     free_bytes: int
     bytes_per_s: float | None  # None while the engine is down
     full_in_s: float | None
+    is_full: bool = False  # the venue takes only cancels and operators' commands
+    pace: int = 0  # if the disk is low: reports a second for each account
 
 
 class ConnectionStatus(Struct):
@@ -45,6 +47,7 @@ class ConnectionStatus(Struct):
     rejections: int
     in_flight: int
     unsent_bytes: int
+    throttled: str
 
 
 class PartitionStatus(Struct):
@@ -75,11 +78,14 @@ async def take(home: Home, interval_s: float) -> Status:
     parts = await asyncio.gather(*(_take_partition(each, interval_s) for each in home.each_partition()))
     rates = [part.disk.bytes_per_s for part in parts if part.disk.bytes_per_s is not None]
     connections = [part.connections for part in parts if part.connections is not None]
+    disk = _disk(min(part.disk.free_bytes for part in parts), sum(rates) if rates else None)
+    disk.is_full = any(part.disk.is_full for part in parts)
+    disk.pace = min((part.disk.pace for part in parts if part.disk.pace), default=0)
     return Status(
         parts[0].sequence,
         [partition for part in parts for partition in part.partitions],
         [role for part in parts for role in part.roles],
-        _disk(min(part.disk.free_bytes for part in parts), sum(rates) if rates else None),
+        disk,
         [row for rows in connections for row in rows] if connections else None,
     )
 
@@ -117,6 +123,8 @@ async def _take_partition(home: Home, interval_s: float) -> Status:
         rows.append(RoleStatus(role, home.partition, state, note, sequence, lag))
     free = int(figures["archiver"].get("gapless_disk_free_bytes", shutil.disk_usage(home.path).free))
     disk = _disk(free, _written_per_s(engine_before, engine))
+    disk.is_full = bool(engine.figures.get("gapless_disk_full"))
+    disk.pace = int(engine.figures.get("gapless_disk_pace", 0))
     return Status(head, [PartitionStatus(head, cluster)], rows, disk, _connections(clients_before, clients))
 
 

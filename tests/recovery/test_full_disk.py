@@ -1,0 +1,75 @@
+"""A disk that runs low slows its heaviest writers, and a nearly full one leaves a venue that takes cancels."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from gapless.domain.changes import DiskSpace
+from gapless.engine import disk_space
+from gapless_protocol import codes, rejections
+from tests.exchange import eventually
+from tests.journal.venue import audited
+from tests.wire import cancel, enter, tag
+
+MB = 1 << 20
+
+
+def test_the_pace_falls_with_the_room_and_the_venue_does_not_flap():
+    def assess(now, free_mb, open_orders=0):
+        return disk_space.assess(now, free_mb * MB, 0, 10**12, open_orders)
+
+    roomy = assess(DiskSpace(), 2_000)
+    low = assess(roomy, 500)
+    lower = assess(low, 100)
+    full = assess(lower, 31)
+    assert (roomy.pace, roomy.is_full, full.is_full) == (0, False, True)
+    assert low.pace > lower.pace > 0
+    assert (assess(low, 450), assess(full, 40), assess(full, 2_000)) == (low, full, roomy)
+    assert assess(lower, 100, open_orders=1_000_000).is_full
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    path = tmp_path / "small"
+    path.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", path]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    yield path
+    subprocess.run(["umount", "--lazy", path], check=True)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("topology", "ack"), [("split", "disk"), ("colocated", "memory")])
+def test_a_sweep_stops_short_of_a_full_disk_and_the_venue_reopens(small_disk, make_exchange, topology, ack):
+    exchange = make_exchange(topology=topology, ack=ack, engine={"segment_kb": 65_536})
+    exchange.home.journal.symlink_to(small_disk)
+    (small_disk / "ballast").write_bytes(bytes(11 * MB))
+    exchange.up()
+    maker, taker = exchange.trader("maker", AAPL=10**6), exchange.trader("taker", USD=10**6)
+    bob = exchange.trader("bob", USD=100)
+    bob.send(enter(1, "B", 1, "1", "MSFT"))
+    maker.send(*(enter(ref, "S", 1_000, "1", appendage=tag(codes.TAG_MAX_FLOOR, 1, 4)) for ref in range(1, 26)))
+    assert (bob.read().kind, len(maker.drain())) == ("A", 25)
+    assert exchange.metric("engine", "gapless_disk_pace") > 0
+    taker.send(enter(1, "B", 25_000, "1"))
+    eventually(lambda: exchange.metric("engine", "gapless_disk_full"))
+
+    bob.send(enter(2, "B", 1, "1", "MSFT"), cancel(1))
+    assert (bob.read().reason, bob.read().kind) == (rejections.DISK_FULL, "C")
+    exchange.add_account("carol", USD=1)
+    status = exchange.cli("status", "--interval", "0.1")
+    assert (status.returncode, "takes only cancels" in status.stdout) == (1, True)
+    assert "Nothing after report" not in exchange.log()
+    exchange.down()
+    assert exchange.up().metric("engine", "gapless_disk_full")
+
+    (small_disk / "ballast").unlink()
+    eventually(lambda: not exchange.metric("engine", "gapless_disk_full"))
+    assert 0 < int(exchange.balances("taker")["AAPL"]["total"]) < 25_000
+    bob = exchange.login("bob", sequence=0)
+    bob.send(enter(3, "B", 1, "1", "MSFT"))
+    assert bob.read().kind == "A"
+    exchange.down()
+    assert audited(exchange.path, rematch=True).open_orders == 26
