@@ -15,7 +15,7 @@ from gapless.config.fields import split_address
 from gapless.config.ports import on_free_ports
 from tests.exchange import GAPLESS, ONLY_LOOPBACK, descendants, eventually, is_running
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 MARK = "<!-- test"
 MARKED_BLOCK = re.compile(r"^<!-- test(?: (output)| after (\S+))? -->\n+```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 TIMEOUT_S = 150
@@ -34,24 +34,41 @@ def _marks(text):
     return sum(line.startswith(MARK) for line in text.splitlines())
 
 
-def read(page):
+def _blocks(page):
     text = page.read_text()
     blocks = MARKED_BLOCK.findall(text)
     assert len(blocks) == _marks(text), f"{page.name} has a mark that is misspelt, or that no code block follows"
+    return blocks
+
+
+def _lineage(page):
+    """The pages that this one goes on from, and then itself."""
+    earlier = [(page.parent / name).resolve() for _, name, _, _ in _blocks(page) if name]
+    return [*(each for other in earlier for each in _lineage(other)), page]
+
+
+def groups():
+    """Pages that go on from the same page share its shell, and so its exchange."""
+    by_first = {}
+    for page in marked_pages():
+        by_first.setdefault(_lineage(page)[0], []).append(page)
+    return list(by_first.values())
+
+
+def read(*pages):
     script, shown_lines = "", []
-    for is_output, earlier_page, language, code in blocks:
-        if earlier_page:
-            script += read(page.parent / earlier_page).script
-        if is_output:
-            shown_lines += filter(str.strip, code.splitlines())
-        else:
-            script += {"sh": code, "python": f"python -c {shlex.quote(code)}\n"}[language]
+    for page in dict.fromkeys(each for page in pages for each in _lineage(page)):
+        for is_output, _, language, code in _blocks(page):
+            if is_output:
+                shown_lines += filter(str.strip, code.splitlines())
+            else:
+                script += {"sh": code, "python": f"python -c {shlex.quote(code)}\n"}[language]
     return Example(script, shown_lines)
 
 
-def check(page, directory):
-    """Fails if a command does, or if a line that the page shows is not printed, in its order."""
-    example = read(page)
+def check(pages, directory):
+    """Fails if a command does, or if a line that the pages show is not printed, in its order."""
+    example = read(*pages)
     environment, moved = _free_addresses()
 
     def on_free_addresses(text):

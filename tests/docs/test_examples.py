@@ -15,9 +15,9 @@ print("it's", open("note").read())
 """
 
 
-@pytest.mark.parametrize("page", examples.marked_pages(), ids=lambda page: str(page.relative_to(examples.ROOT)))
-def test_a_pages_examples_run_as_printed(page, tmp_path):
-    examples.check(page, tmp_path)
+@pytest.mark.parametrize("pages", examples.groups(), ids=lambda pages: "+".join(page.stem for page in pages))
+def test_the_examples_run_as_printed(pages, tmp_path):
+    examples.check(pages, tmp_path)
 
 
 def test_the_readme_ends_in_a_trade():
@@ -27,7 +27,7 @@ def test_the_readme_ends_in_a_trade():
 def check(folder, command, shown):
     (folder / "first.md").write_text(f"<!-- test -->\n```sh\n{command}\n```\n")
     (folder / "second.md").write_text(PAGE.format(shown=shown))
-    examples.check(folder / "second.md", folder)
+    examples.check([folder / "second.md"], folder)
 
 
 def test_a_page_goes_on_from_another(tmp_path):
