@@ -57,7 +57,7 @@ def groups():
 
 def read(*pages):
     script, shown_lines = "", []
-    for page in dict.fromkeys(each for page in pages for each in _lineage(page)):
+    for page in dict.fromkeys(each for last in pages for each in _lineage(last)):
         for is_output, _, language, code in _blocks(page):
             if is_output:
                 shown_lines += filter(str.strip, code.splitlines())
