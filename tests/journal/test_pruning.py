@@ -1,10 +1,19 @@
+import re
+
 import pytest
 
-from gapless.domain import snapshot
+from gapless.domain import kinds, snapshot
+from gapless.domain.codecs import reports
 from gapless.errors import Refusal
-from gapless.journal import files
+from gapless.journal import checkpoints, files
+from gapless.journal.history import History
 from gapless.journal.pruning import prune
-from tests.journal.venue import Journaled, contents, flip, gapless, trade_days
+from tests.exchange import eventually
+from tests.journal.venue import ALICE, BOB, Journaled, audited, contents, flip, gapless, trade_days
+from tests.simulation.witness import split
+from tests.wire import cancel, enter
+
+HOUR_NS = 3_600 * 10**9
 
 
 @pytest.fixture
@@ -94,3 +103,83 @@ def test_a_prune_that_was_interrupted_is_harmless_and_can_be_finished(venue):
         path.write_bytes(saved[path])
     assert gapless("audit", venue.path).returncode == 0
     assert prune(venue.disk.root, 1, None).segments == count - 2
+
+
+def trade_hours(venue, hours):
+    """All in one day. Returns the first report of each hour."""
+    starts = []
+    for _ in range(hours):
+        venue.now_ns += HOUR_NS
+        starts.append(venue.ledger.seq + 1)
+        for _ in range(2):
+            venue.trade_at_random(150, events=False)
+            venue.checkpoint()
+    return starts
+
+
+def test_a_day_that_never_ends_is_pruned_by_age_and_audit_export_and_backup_go_on(tmp_path):
+    venue, archive = Journaled(tmp_path / "live", now_ns=10**18), tmp_path / "cold"
+    starts = trade_hours(venue, 4)
+    whole = gapless("export", venue.path, "trades").stdout
+    assert prune(venue.disk.root, 1, archive).segments == 0
+    pruned = prune(venue.disk.root, 1, archive, keep_from_ns=venue.now_ns - HOUR_NS * 3 // 2)
+    first, second, *_ = files.numbers(venue.disk, files.SEGMENT)
+    assert (first < starts[-2] <= second, pruned.kept_for) == (True, "the hours that are kept")
+    assert gapless("export", venue.path, "trades", "--archive", archive).stdout == whole
+    venue.stop()
+    assert gapless("backup", venue.path, tmp_path / "copy").returncode == 0
+    assert audited(tmp_path / "copy", rematch=True).ledger.seq == venue.ledger.seq
+
+    for hours in ("0", "-1", "nan", "inf"):
+        assert "--keep-hours above 0" in gapless("prune", venue.path, "--keep-hours", hours, "--delete").stderr
+    assert "for the oldest checkpoint" in gapless("prune", venue.path, "--keep-hours", 1, "--delete").stdout
+    assert audited(venue.path, rematch=True).first_seq > first
+
+
+def messages_from(history, account, message):
+    """The number of the first that is there, and the reports from it on."""
+    seq, sent = history.locate(account, message)
+    found = []
+    while seq < history.ledger.seq:
+        blocks, seq = history.account_page(account, seq, history.ledger.seq)
+        found += [report for report in split(blocks) if kinds.is_for_client(reports.header_kind(report, 0))]
+    return max(message, sent + 1), found[max(message - sent - 1, 0) :]
+
+
+def test_a_replay_after_pruning_has_the_same_numbers_and_starts_at_the_oldest_kept_message(venue):
+    trade_hours(venue, 4)
+    live = History(venue.disk, checkpoints.origin(venue.disk), b"")
+    live.catch_up()
+    before = {account: messages_from(live, account, 1)[1] for account in (ALICE, BOB)}
+    prune(venue.disk.root, 0, None, keep_from_ns=venue.now_ns - HOUR_NS * 3 // 2)
+    base = checkpoints.read(venue.disk, files.numbers(venue.disk, files.BASE)[0], files.BASE)
+    oldest = {account: base.ledger.account(account).sent + 1 for account in before}
+    from_base = History(venue.disk, *base)
+    from_base.catch_up()
+    for history in (live, from_base):
+        for account, whole in before.items():
+            assert 1 < oldest[account] < len(whole)
+            for message in (1, oldest[account] - 1, oldest[account], len(whole)):
+                first = max(message, oldest[account])
+                assert messages_from(history, account, message) == (first, whole[first - 1 :])
+
+
+@pytest.mark.long
+def test_the_archiver_prunes_by_age_and_a_client_is_told_where_its_messages_start(make_exchange):
+    archiver = {"keep_hours": 0.0003}
+    exchange = make_exchange(engine={"segment_kb": 16}, archiver=archiver, feed={"enabled": True}).up()
+    client, heard = exchange.trader("alice", USD=1000), []
+
+    def trade_until_pruned():
+        for ref in range(len(heard) // 2 + 1, len(heard) // 2 + 5):
+            client.send(enter(ref, "B", 1, "1"), cancel(ref))
+            heard.extend((client.payload(), client.payload()))
+        return any(exchange.home.journal.glob("*.base"))
+
+    eventually(trade_until_pruned, 60)
+    exchange.down()
+    exchange.up(GAPLESS_ARCHIVER__KEEP_HOURS="0")
+    told = re.search(rb"messages before (\d+) were pruned", exchange.login("alice", sequence=1)._stream.read())
+    again = exchange.login("alice", sequence=int(told[1]))
+    assert [again.payload() for _ in heard[int(told[1]) - 1 :]] == heard[int(told[1]) - 1 :]
+    assert exchange.cli("audit", "--rematch").returncode == 0

@@ -12,6 +12,7 @@ from gapless_protocol.marketdata.addresses import split_address
 from gapless_protocol.soup_client import SoupClient
 
 SILENCE_S = 5.0
+PRUNED = "were pruned"  # in the explanation of a login that asked for too old a message
 MAX_UNREAD = 16  # runs and packets, past which the socket is not read
 
 
@@ -95,6 +96,8 @@ async def connect(address: str, session: str = "", seq: int = 1) -> AsyncIterato
             raise FeedError(f"cannot connect to {address}: {cause(error)}") from None
         kind, payload = await connection.receive()
         if kind == codes.LOGIN_REJECTED and payload == bytes([codes.SESSION_UNAVAILABLE]):
+            if PRUNED in connection.client.debug_text:
+                raise SessionGoneError(f"{address} says: {connection.client.debug_text}")
             raise SessionGoneError(f"{address} does not have session {session}")
         if kind == codes.LOGIN_REJECTED:
             raise FeedError(f"{address} wants a password, so it is not a port of the public feed")

@@ -14,7 +14,7 @@ from gapless_protocol.marketdata import glimpse, kinds
 from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
 from gapless_protocol.marketdata.book import DEPTH
 from gapless_protocol.marketdata.books import Books, Observer
-from gapless_protocol.marketdata.connection import FeedError, SessionGoneError, connect
+from gapless_protocol.marketdata.connection import PRUNED, FeedError, SessionGoneError, connect
 from gapless_protocol.marketdata.group import Membership
 from gapless_protocol.reorder import Reorderer
 
@@ -137,6 +137,8 @@ class FeedReader(Background):
             self._current = self._current and bool(self.addresses.group) and not self._group_is_silent()
             if session and session == self.session and (self._other_session or isinstance(error, SessionGoneError)):
                 self._leave_session(complete=False)
+            elif not self.session and self._may_glimpse and isinstance(error, SessionGoneError):
+                self._first_seq = None
             await asyncio.sleep(RETRY_S)
 
     def _needs_tcp(self) -> bool:
@@ -267,6 +269,11 @@ class FeedReader(Background):
                 return
             self._enter_session(session, self._first_seq or seq)
             self.books.start(session, self.order.next_seq)
+        if not is_group and count == 0 and seq > self.order.next_seq:
+            self._error = f"{self.addresses.requests} says: messages before {seq} {PRUNED}"
+            if self._may_glimpse:
+                self._leave_session(complete=False)
+            return
         if count == mold.END_OF_SESSION:
             self._ended, count = True, 0
         self._offer(datagram, mold_codec.HEADER_SIZE, seq, count, is_latest=True)

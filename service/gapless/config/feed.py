@@ -24,6 +24,9 @@ class FeedSettings(Section, frozen=True):
     requests_per_s: Annotated[int, doc("re-requests answered for one address", ge=10, le=1_000_000)] = 2_000
     max_readers: Annotated[int, doc("TCP connections at once; another host gets a quarter", ge=4, le=20_000)] = 1_024
     kept_sessions: Annotated[int, doc("how many sessions' ITCH files stay in feed/", ge=2, le=100_000)] = 7
+    file_kb: Annotated[
+        int, doc("a session goes on in a new ITCH file at this size, and keeps two", ge=16, le=1 << 32)
+    ] = 1_048_576
     checkpoint_reports: Annotated[int, doc("reports between checkpoints", ge=1, le=10**10)] = 2_000_000
     lookup_delay_ms: Annotated[int, doc("for tests: holds each reply back after taking it", ge=0, le=600_000)] = 0
 

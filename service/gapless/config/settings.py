@@ -1,5 +1,6 @@
 """Every setting, with its default and its bounds."""
 
+import math
 from typing import Annotated, Literal
 
 from gapless.config.admin import AdminSettings, AssetSettings, InstrumentSettings, ScheduleSettings
@@ -9,6 +10,8 @@ from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
 from gapless.config.view import ViewSettings
 
 MAX_RING = 1 << 24
+HOUR_S = 3_600
+MAX_KEEP_HOURS = 1_000_000
 
 
 def _require_power_of_two(name: str, size: int) -> None:
@@ -37,7 +40,14 @@ class ArchiverSettings(Section, frozen=True):
     keep_days: Annotated[
         int, doc("trading days to keep in the journal, today included; 0 keeps all", ge=0, le=100_000)
     ] = 0
+    keep_hours: Annotated[
+        float, doc("older reports are pruned, even those of today; 0 sets no age", ge=0, le=MAX_KEEP_HOURS)
+    ] = 0.0
     archive: Annotated[str, doc("a directory to which pruned segments move; if empty they are deleted")] = ""
+
+    def pruning_interval_s(self) -> float:
+        """How often to prune by age, and so to write checkpoints, since nothing after the older one can go."""
+        return min(max(self.keep_hours * HOUR_S / 4, 1), HOUR_S) if self.keep_hours else math.inf
 
 
 class StreamSettings(Section, frozen=True):

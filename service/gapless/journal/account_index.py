@@ -7,6 +7,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain.codecs import journal
+from gapless.domain.ledger import Ledger
 
 FIRST_MAX_GAP: Final = 256
 MAX_SPANS: Final = 2_048  # for one account
@@ -87,6 +88,13 @@ class AccountIndex:
                 found = span
         return found
 
+    def span_from(self, account: i64, seq: i64) -> Span | None:
+        """The first span that starts at `seq` or later."""
+        for span in self.spans_of(account).spans:
+            if span.first_seq >= seq:
+                return span
+        return None
+
     def dump(self) -> bytes:
         out = BytesWriter()
         for account in range(len(self.by_account)):
@@ -95,3 +103,12 @@ class AccountIndex:
                 for span in entry.spans:
                     journal.write_span(out, account, span.first_seq, span.last_seq, span.sent_before)
         return out.getvalue()
+
+
+def coarse_index(ledger: Ledger) -> bytes:
+    """For a base: any account may have reports anywhere in the day so far, and its count of messages goes on."""
+    out = BytesWriter()
+    for account in ledger.all_accounts():
+        journal.write_span(out, account.number, ledger.day_first_seq + 1, ledger.seq, 0)
+        journal.write_span(out, account.number, ledger.seq + 1, ledger.seq + 1, account.sent)
+    return out.getvalue()

@@ -46,6 +46,13 @@ def read(disk: Disk, seq: int, suffix: str = files.CHECKPOINT) -> Checkpoint | N
     return _load(disk, seq, files.name(seq, suffix))
 
 
+def base_index(disk: Disk, seq: int) -> bytes:
+    """The account index of that base, without the cost of its ledger. Empty if it is missing or damaged."""
+    name = files.name(seq, files.BASE)
+    data = disk.read(name) if name in disk.names() else b""
+    return data[_index_at(data) : -CHECKSUM_BYTES] if is_whole(data) else b""
+
+
 def each(
     disk: Disk, entries: Iterable[tuple[int, str]], on_damaged: Callable[[str], None] = lambda path: None
 ) -> Iterator[Checkpoint]:
@@ -82,11 +89,15 @@ def origin(disk: Disk) -> Ledger:
     )
 
 
+def _index_at(data: bytes) -> int:
+    return journal.CHECKPOINT_SIZE + journal.checkpoint_ledger_size(data, 0)
+
+
 def _load(disk: Disk, seq: int, name: str) -> Checkpoint | None:
     data = disk.read(name)
     if not is_whole(data):
         return None
     files.require_version(disk.path(name), journal.checkpoint_version(data, 0))
-    index_at = journal.CHECKPOINT_SIZE + journal.checkpoint_ledger_size(data, 0)
+    index_at = _index_at(data)
     ledger = snapshot.load(data[journal.CHECKPOINT_SIZE : index_at])
     return Checkpoint(ledger, data[index_at:-CHECKSUM_BYTES]) if ledger.seq == seq else None

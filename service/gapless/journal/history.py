@@ -7,7 +7,7 @@ from mypy_extensions import i64
 
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, concerning
-from gapless.journal import checkpoints, storage
+from gapless.journal import checkpoints, files, storage
 from gapless.journal.account_index import AccountIndex
 from gapless.journal.reader import Reader, Record
 from gapless.journal.storage import Disk
@@ -31,6 +31,8 @@ class History:
         self.browsed: Record | None = None  # kept, because one record can be many pages
         self.browsed_seq: i64 = 0
         self.browsed_at: i64 = 0
+        self.base_index = AccountIndex()
+        self.base_seq: i64 = 0  # of the base that holds that index
         self.watched_source: i64 = 0
         self.answers: list[bytes] = []  # to the commands of `watched_source`; its owner takes them
 
@@ -84,9 +86,23 @@ class History:
         return out.getvalue(), after_seq
 
     def locate(self, account: i64, message: i64) -> tuple[i64, i64]:
-        """A report at or before which the account had not been sent `message`, and how many it had been sent."""
+        """A report at or before which the account had not been sent `message`, and how many it had been sent.
+
+        If that message was pruned: the same for the oldest one that was not.
+        """
         span = self.index.span_of_message(account, message)
-        return (self.ledger.day_first_seq, 0) if span is None else (span.first_seq - 1, span.sent_before)
+        after_seq = self.ledger.day_first_seq if span is None else span.first_seq - 1
+        pruned_seq: i64 = files.numbers(self.disk, files.SEGMENT)[0] - 1
+        if after_seq >= pruned_seq:
+            return after_seq, i64(0) if span is None else span.sent_before
+        if self.base_seq != pruned_seq:
+            self.base_index, self.base_seq = AccountIndex(checkpoints.base_index(self.disk, pruned_seq)), pruned_seq
+        # A standby that copied its journal has no base there.
+        span = self.base_index.span_from(account, pruned_seq + 1) or self.index.span_from(account, pruned_seq + 1)
+        if span is not None:
+            return span.first_seq - 1, span.sent_before
+        held = self.ledger.account(account)
+        return self.ledger.seq, i64(0) if held is None else held.sent
 
     def _fold(self, data: bytes, at: i64) -> None:
         ledger = self.ledger

@@ -73,5 +73,8 @@ class Replay:
             self.done("")
 
     def _on_located(self, after_seq: int, sent: int) -> None:
-        self.message = sent
-        self.on_page(b"", after_seq)
+        if sent < self.first_message:
+            self.message = sent
+            self.on_page(b"", after_seq)
+        elif self.is_waiting():
+            self.done(f"messages before {sent + 1} were pruned; log in at that number or a later one, or at 0")

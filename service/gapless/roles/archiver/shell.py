@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import shutil
 import socket
 import time
@@ -79,9 +80,12 @@ class Archiver:
     async def keep_checkpoints(self) -> None:
         ledger = self.history.ledger
         interval = self.role.home.settings.archiver.checkpoint_reports
+        longest_s, written_s = self.role.home.settings.archiver.pruning_interval_s(), time.monotonic()
         while True:
             await asyncio.sleep(MAINTENANCE_S)
-            if ledger.seq - self.checkpoint_seq >= interval or ledger.day != self._checkpoint_day:
+            is_old = ledger.seq > self.checkpoint_seq and time.monotonic() - written_s >= longest_s
+            if is_old or ledger.seq - self.checkpoint_seq >= interval or ledger.day != self._checkpoint_day:
+                written_s = time.monotonic()
                 seq, day = ledger.seq, ledger.day
                 try:
                     data = await forked.serialize(self.history.checkpoint, items_in(ledger))
@@ -97,15 +101,19 @@ class Archiver:
                 del data
 
     async def keep_pruning(self) -> None:
-        """After the checkpoints that follow a start or a new day, until nothing but the kept days stays."""
+        """After the checkpoints that follow a start or a new day, until nothing but the kept days stays.
+
+        With `keep_hours`, also on a timer.
+        """
         home = self.role.home
-        keep_days = home.settings.archiver.keep_days
-        done_day, tried_seq = 0, -1
+        settings = home.settings.archiver
+        done_day, tried_seq, tried_s = 0, -1, -math.inf
         while True:
             await asyncio.sleep(PRUNE_POLL_S)
             day, seq = self._checkpoint_day, self.checkpoint_seq
-            if day > keep_days and day != done_day and seq != tried_seq:
-                tried_seq = seq
+            is_aged = settings.keep_hours and time.monotonic() - tried_s >= settings.pruning_interval_s()
+            if is_aged or (0 < settings.keep_days < day and day != done_day and seq != tried_seq):
+                tried_seq, tried_s = seq, time.monotonic()
                 if await pruner.run(home):
                     done_day = day
 
@@ -163,7 +171,7 @@ async def start(role: Role) -> None:
     role.spawn(archiver.evict_pages())
     role.spawn(archiver.keep_spare())
     role.spawn(archiver.keep_checkpoints())
-    if settings.archiver.keep_days:
+    if settings.archiver.keep_days or settings.archiver.keep_hours:
         role.spawn(archiver.keep_pruning())
     if settings.ack == "memory":
         role.spawn(archiver.sync_behind())

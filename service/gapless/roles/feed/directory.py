@@ -1,6 +1,7 @@
 """The feed's directory: its checkpoints, and the stores of its last sessions. All of it derives from the journal."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from gapless.journal.disk import Directory
 from gapless.journal.maintenance import KEPT_CHECKPOINTS
 from gapless.journal.state_size import items_in
 from gapless.roles.feed.market import Market, Progress
-from gapless.roles.feed.message_store import StoreError
+from gapless.roles.feed.message_store import FILE_NAME, StoreError
 from gapless.runtime import forked
 from gapless.runtime.log import log
 
@@ -77,9 +78,16 @@ class FeedDirectory:
         self.disk.replace(files.name(seq, files.CHECKPOINT), data)
         for old in files.numbers(self.disk, files.CHECKPOINT)[:-KEPT_CHECKPOINTS]:
             self.disk.remove(files.name(old, files.CHECKPOINT))
-        recorded = sorted(
-            self.path.glob("?" * 10 + ".itch"), key=lambda path: (path in stores, path.stat().st_mtime_ns)
+        self._remove_old_sessions(stores)
+
+    def _remove_old_sessions(self, stores: list[Path]) -> None:
+        sessions: defaultdict[str, list[Path]] = defaultdict(list)
+        for path in self.path.iterdir():
+            if found := FILE_NAME.fullmatch(path.name):
+                sessions[found["session"]].append(path)
+        in_order = sorted(
+            sessions.values(), key=lambda paths: max((path in stores, path.stat().st_mtime_ns) for path in paths)
         )
-        for expired in recorded[: -self.kept_sessions]:
-            for path in self.path.glob(f"{expired.stem}.i*"):
+        for paths in in_order[: -self.kept_sessions]:
+            for path in paths:
                 path.unlink()

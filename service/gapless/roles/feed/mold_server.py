@@ -97,5 +97,7 @@ class Rewinder:
         store = self.stores.get(session.decode("latin-1"))
         if store is None or wanted == 0 or not 0 < seq <= store.count:
             return b""
+        if seq < store.oldest.seq:
+            return mold.header(session, store.oldest.seq, 0)  # no messages, and the first that can be had
         blocks, count = store.read(store.offset(seq), PAYLOAD_BYTES, wanted)
         return mold.header(session, seq, count) + blocks

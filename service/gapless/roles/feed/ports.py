@@ -39,6 +39,10 @@ class LiveReaders(set["ItchConnection"]):
             self.pop().finish(END_OF_SESSION)
 
 
+def _pruned(store: MessageStore) -> str:
+    return f"messages before {store.oldest.seq} were pruned; start from a GLIMPSE snapshot"
+
+
 class ItchConnection(FeedConnection):
     """Heartbeats come only when it has everything, the first of them at once, so that it knows when it is level."""
 
@@ -56,12 +60,18 @@ class ItchConnection(FeedConnection):
             self.reject_session(self.market.session)
             return
         seq = login.sequence if 0 < login.sequence <= store.count else store.count + 1
+        if seq < store.oldest.seq:
+            self.finish(soup.login_rejected(codes.SESSION_UNAVAILABLE, _pruned(store)))
+            return
         self.store, self.offset = store, store.offset(seq)
         self.accept(store.session, seq)
 
     def take_turn(self) -> bool:
         if self.market.stores.get(self.store.session) is not self.store:
             self.dismiss(f"session {self.store.session} is no longer served")
+        elif self.offset < self.store.oldest.offset:
+            self.finish(soup.debug(_pruned(self.store)))
+            return False
         elif self.offset < self.store.size:
             blocks, _ = self.store.read(self.offset, TURN_BYTES)
             self.offset += len(blocks)
@@ -102,7 +112,7 @@ class Snapshots:
 
     def get(self) -> Snapshot:
         store, newest, started_s = self.market.store, self._newest, time.monotonic()
-        if newest is not None and newest.session == store.session:
+        if newest is not None and newest.session == store.session and newest.seq + 1 >= store.oldest.seq:
             is_cheap = len(newest.packets) <= TURN_BYTES
             is_recent = started_s < newest.reusable_until_s or len(self._held) >= SNAPSHOTS_HELD
             if newest.seq == store.count or (is_recent and not is_cheap):

@@ -8,6 +8,7 @@ import time
 from msgspec.structs import replace
 
 from gapless.config.fields import split_address
+from gapless.config.settings import Settings
 from gapless.errors import Refusal
 from gapless.roles.feed import connections, ports
 from gapless.roles.feed.addresses import mold_group
@@ -36,7 +37,7 @@ async def start(role: Role) -> None:
     translator = market.translator
     follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)
     follower.add_metrics(metrics)
-    role.spawn(_keep_checkpoints(directory, market))
+    role.spawn(_keep_files(role.home.settings, directory, market))
     # What was made while catching up may have been sent before. Readers ask for whatever of it they lack.
     await follower.caught_up.wait()
     while not market.session:
@@ -58,10 +59,16 @@ async def _open_market(role: Role, directory: FeedDirectory) -> Market:
     return market
 
 
-async def _keep_checkpoints(directory: FeedDirectory, market: Market) -> None:
+async def _keep_files(settings: Settings, directory: FeedDirectory, market: Market) -> None:
+    saved_s = time.monotonic()
     while True:
         await asyncio.sleep(CHECKPOINT_POLL_S)
-        if directory.is_due(market):
+        if not market.session:
+            continue
+        market.store.bound(settings.feed.file_kb * 1024)
+        is_old = time.monotonic() - saved_s >= settings.archiver.pruning_interval_s()
+        if directory.is_due(market) or (is_old and market.ledger.seq > directory.saved_seq):
+            saved_s = time.monotonic()
             try:
                 await directory.save(market)
             except OSError as error:
