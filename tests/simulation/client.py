@@ -55,6 +55,11 @@ class Client(Process):
             self.logged_in = False
             self._send(soup.packet(codes.LOGOUT))
 
+    def flood(self, make):
+        """`make` takes a function that gives the next UserRefNum, and yields packets."""
+        if self.logged_in:
+            self._send(b"".join(make(self._next_ref)))
+
     def awaits_answer(self):
         return any(style for _, style in self.unanswered.values())
 
@@ -74,6 +79,10 @@ class Client(Process):
             if self.logged_in:
                 self._send(b"".join(self._next_packet() for _ in range(self.world.random.randint(1, 7))))
 
+    def _next_ref(self):
+        self.last_refs[self.day] = self.last_refs.get(self.day, 0) + 1
+        return self.last_refs[self.day]
+
     def _next_packet(self):
         random = self.world.random
         roll = random.random()
@@ -81,7 +90,7 @@ class Client(Process):
             return orders.query(random)
         if roll < 0.22 and self.recent:
             return orders.resize(random, random.choice(self.recent)[0])
-        ref = self.last_refs[self.day] = self.last_refs.get(self.day, 0) + 1
+        ref = self._next_ref()
         style = ""
         if roll > 0.96:
             packet = orders.control(random, ref)

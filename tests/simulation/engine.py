@@ -183,6 +183,9 @@ class Engine(DiskUser):
     def _on_timer(self):
         if self.takes_commands:
             self.sequencer.follow_clock(self.world.now_ns, self.world.wall_ns())
+            space, backlog = self.world.disk_space, self.ledger.backlog
+            if (space.pace, space.is_full) != (backlog.disk_pace, backlog.is_disk_full):
+                self.sequencer.make(space, self.world.now_ns)
             self.sequencer.on_timer(self.world.now_ns)
         self.commit()
         if self.local_gateway:

@@ -1,10 +1,11 @@
 """What goes wrong. Each seed draws a few kinds, so that a rare pair of them meets often in some seeds."""
 
-from gapless.domain import commands, kinds
+from gapless.domain import changes, commands, kinds
 from gapless.domain.ledger import change_in
 from gapless.engine import startup
 from gapless.errors import Refusal
 from gapless.journal import files
+from tests.simulation import orders
 from tests.simulation.disk import Disk
 from tests.simulation.world import MS, Process, require
 
@@ -52,6 +53,16 @@ def crash_in_recovery(world, venue):
 def fill_disk(world, venue):
     venue.disk.full = True
     world.schedule(world.span_ns(20, 120), setattr, venue.disk, "full", False)
+
+
+def run_low_on_disk(world, venue):
+    world.disk_space = world.random.choice((changes.DiskSpace(pace=100), changes.DiskSpace(is_full=True)))
+    world.schedule(world.span_ns(20, 200), setattr, world, "disk_space", changes.DiskSpace())
+
+
+def turn_hostile(world, venue):
+    client = world.random.choice(venue.clients)
+    client.run(client.flood, (world.random.choice(orders.FLOODS),))
 
 
 def fail_sync(world, venue):
@@ -149,6 +160,8 @@ FAULTS = (
     crash_in_disk_operation,
     crash_in_recovery,
     fill_disk,
+    run_low_on_disk,
+    turn_hostile,
     fail_sync,
     damage_checkpoint,
     start_on_a_wrong_journal,

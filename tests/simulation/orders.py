@@ -91,3 +91,24 @@ def control(random, ref):
 
 def query(random):
     return soup.packet(codes.UNSEQUENCED, random.choice((b"Q", b"b", b"d")))
+
+
+def void_requests(next_ref):
+    """More than the burst that a full disk leaves."""
+    yield message(ouch.write_cancel, 0, 0) * 250
+
+
+def mass_cancels(next_ref):
+    for _ in range(30):
+        yield message(ouch.write_mass_cancel, next_ref(), BLANK_FIRM, BLANK_SYMBOL, tag(codes.TAG_SIDE, "S"))
+
+
+def iceberg_sweep(next_ref):
+    trade = tag(codes.TAG_SELF_TRADE, "N")
+    iceberg = codes.SELL, 10, trade + tag(codes.TAG_MAX_FLOOR, 1, 4)
+    for side, quantity, appendage in (iceberg, iceberg, iceberg, (codes.BUY, 30, trade)):
+        order = next_ref(), side, quantity, PACKED_SYMBOLS[0], MIDDLE, codes.DAY, codes.VISIBLE, codes.AGENCY
+        yield message(ouch.write_enter, *order, codes.NO, codes.CONTINUOUS, CLIENT_ID, appendage)
+
+
+FLOODS = (void_requests, mass_cancels, iceberg_sweep)

@@ -56,6 +56,8 @@ class Plan(NamedTuple):
             control=str(index),
             update_buffer=self.update_buffer,
             login_timeout_ms=250,
+            void_requests_per_s=2_000,
+            stale_order_ms=150,
             max_unsent_kb=self.max_unsent_kb,
             start_of_day_event=self.start_of_day_event,
         )

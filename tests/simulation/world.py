@@ -5,6 +5,8 @@ import itertools
 import random
 from collections import Counter
 
+from gapless.domain.changes import DiskSpace
+
 MS = 1_000_000
 EPOCH_NS = 1_800_000_000 * 10**9
 
@@ -27,6 +29,7 @@ class World:
         self.now_ns = MS
         self.wall_offset_ns = EPOCH_NS
         self.reached = Counter()
+        self.disk_space = DiskSpace()  # as each engine's watch would find it
         self.loss = 0.0  # also the share of datagrams that are doubled, and of those that are late
         self.pipes = []
         self._events = []

@@ -1,0 +1,181 @@
+"""A bystander's wait for each acknowledgement, and the kill switch's delay, while another client does its worst."""
+
+import contextlib
+import itertools
+import multiprocessing
+import struct
+import threading
+import time
+
+from bench import Row
+from bench.rig import running
+from gapless_protocol import codes, soup
+from tests.exchange import PASSWORD
+from tests.wire import cancel, enter, mass_cancel, query, tag
+
+EXTRA_WAIT_MS = 50
+KILL_SWITCH_MS = 100
+PAUSE_S = 0.001
+REF_AT = soup.LENGTH_BYTES + 2  # after the packet's type and the message's
+
+
+def numbered(packet, refs):
+    """Far quicker than building each anew."""
+    return b"".join(packet[:REF_AT] + struct.pack(">I", ref) + packet[REF_AT + 4 :] for ref in refs)
+
+
+def discard_replies(client):
+    def read():
+        with contextlib.suppress(OSError):
+            while client.socket.recv(1 << 20):
+                pass
+
+    threading.Thread(target=read, daemon=True).start()
+    return client
+
+
+def rest_orders(client, count):
+    for first in range(1, count + 1, 10_000):
+        client.send(numbered(enter(0, "B", 1, "0.01"), range(first, min(first + 10_000, count + 1))), query())
+        while client.payload()[:1] != b"Q":
+            pass
+
+
+# Each flow prepares, yields, and then runs until its process is ended.
+
+
+def quiet(exchange, name, size):
+    yield
+    threading.Event().wait()
+
+
+def void_requests(exchange, name, size):
+    client = discard_replies(exchange.login(name))
+    yield
+    while True:
+        client.send((query() + cancel(7)) * 50_000)
+
+
+def full_speed(exchange, name, size):
+    client = discard_replies(exchange.login(name))
+    order = enter(0, "B", 1, "0.01", time_in_force=codes.IMMEDIATE)
+    batches = [numbered(order, range(first, first + size)) for first in range(1, 10 * size, size)]
+    yield
+    client.send(*batches)
+    for first in itertools.count(10 * size + 1, size):
+        client.send(numbered(order, range(first, first + size)))
+
+
+def mass_cancels(exchange, name, size):
+    client = exchange.login(name)
+    rest_orders(client, size)
+    discard_replies(client)
+    packet = mass_cancel(0, appendage=tag(codes.TAG_SIDE, "S"))
+    yield
+    for first in itertools.count(size + 1, 600):
+        client.send(numbered(packet, range(first, first + 600)))
+
+
+def iceberg_sweeps(exchange, name, size):
+    client = discard_replies(exchange.login(name))
+    count = size // 1_000
+    iceberg = enter(0, "S", 1_000, "0.02", appendage=tag(codes.TAG_MAX_FLOOR, 1, 4))
+    yield
+    for first in itertools.count(1, count + 1):
+        sweep = enter(first + count, "B", count * 1_000, "0.02", appendage=tag(codes.TAG_SELF_TRADE, "N"))
+        client.send(numbered(iceberg, range(first, first + count)), sweep)
+        time.sleep(0.5)
+
+
+def reconnects(exchange, name, size):
+    rest_orders(exchange.login(name), size)
+    yield
+    while True:
+        with contextlib.closing(exchange.connect()) as client:
+            client.send(soup.login_request(name, PASSWORD, "", 0))
+            time.sleep(0.05)
+
+
+def unknown_logins(exchange, name, size):
+    yield
+    for turn in itertools.count():
+        clients = [exchange.connect() for _ in range(min(size // 100, 900))]
+        for number, client in enumerate(clients):
+            client.send(soup.login_request(f"X{turn % 100}{number}", PASSWORD, "", 0))
+        time.sleep(0.2)
+        for client in clients:
+            client.close()
+
+
+FLOWS = (quiet, void_requests, full_speed, mass_cancels, iceberg_sweeps, reconnects, unknown_logins)
+
+
+def misbehave(flow, exchange, name, size, prepared):
+    with contextlib.suppress(OSError):  # the kill switch may cut it off
+        for _ in flow(exchange, name, size):
+            prepared.set()
+
+
+def waits_ms(client, refs, seconds):
+    waits, end_s = [], time.perf_counter() + seconds
+    order = enter(0, "B", 1, "0.01", "MSFT", time_in_force=codes.IMMEDIATE)
+    while time.perf_counter() < end_s:
+        packet = numbered(order, [next(refs)])
+        sent_s = time.perf_counter()
+        client.send(packet)
+        while (kind := client.payload()[:1]) != b"A":
+            if kind == b"J":
+                raise RuntimeError("the bystander's order was rejected")
+        waits.append((time.perf_counter() - sent_s) * 1e3)
+        time.sleep(PAUSE_S)
+    return sorted(waits)
+
+
+def timed_ms(work, *arguments):
+    started_s = time.perf_counter()
+    work(*arguments)
+    return (time.perf_counter() - started_s) * 1e3
+
+
+def measure(run, exchange, flow, refs):
+    """The bystander's p99 and worst wait, another account's login, and the halt."""
+    name = f"eve{FLOWS.index(flow)}"
+    exchange.add_account(name, USD=10**8, AAPL=10**9)
+    context = multiprocessing.get_context("fork")
+    prepared = context.Event()
+    size = 10_000 if run.quick else 200_000
+    hostile = context.Process(target=misbehave, args=(flow, exchange, name, size, prepared))
+    hostile.start()
+    try:
+        if not prepared.wait(60):
+            raise RuntimeError(f"{flow.__name__} did not start")
+        bystander, before = exchange.login("bob", sequence=0), exchange.metric("engine", "gapless_sequence")
+        waits = waits_ms(bystander, refs, 0.3 if run.quick else 2.5)
+        login_ms = timed_ms(lambda: exchange.login("carol", sequence=0).close())
+        halt_ms = timed_ms(exchange.api, "PATCH", "/v1/venue", {"mode": "halted"})
+        reports = exchange.metric("engine", "gapless_sequence") - before
+        if flow in FLOWS[1:5] and reports < 2 * len(waits) + size // 20:
+            raise RuntimeError(f"{flow.__name__} did not reach the engine")
+    finally:
+        hostile.kill()
+        hostile.join()
+    exchange.api("PATCH", "/v1/venue", {"mode": "open"})
+    return waits[len(waits) * 99 // 100], waits[-1], login_ms, halt_ms
+
+
+def rows(run):
+    for topology in ("split", "colocated"):
+        refs, quiet_figures = itertools.count(1), None
+        with running(run, {"topology": topology}) as exchange:
+            for name in ("bob", "carol"):
+                exchange.add_account(name, USD=100)
+            for flow in FLOWS:
+                figures = p99, worst, login, halt = measure(run, exchange, flow, refs)
+                quiet_figures = quiet_figures or figures
+                what = f"{topology}, {flow.__name__.replace('_', ' ')}"
+                yield Row(f"{what}: bystander's p99", p99, "ms", "quiet", quiet_figures[0])
+                yield Row(
+                    f"{what}: bystander's worst wait", worst, "ms", at_most=round(quiet_figures[1]) + EXTRA_WAIT_MS
+                )
+                yield Row(f"{what}: another account's login", login, "ms", "quiet", quiet_figures[2])
+                yield Row(f"{what}: kill switch", halt, "ms", at_most=KILL_SWITCH_MS)
