@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import http.client
+import shutil
 import socket
 import ssl
 import subprocess
@@ -111,6 +112,17 @@ def test_the_admin_api_still_takes_plain_http_and_the_token_goes_to_no_impostor(
     other = Exchange(tmp_path / "other")
     with pytest.raises(Refusal, match=r"not trusted.*secret"):
         AdminClient(Home(other.path, {"GAPLESS_ADMIN__LISTEN": venue.settings.admin.listen})).call("GET", "/v1/venue")
+
+
+def test_an_operator_without_the_secret_needs_only_the_public_certificate(venue, tmp_path):
+    for name in ("gapless.toml", "admin.token"):
+        shutil.copy(venue.path / name, tmp_path)
+    with pytest.raises(Refusal, match="only inside TLS"):
+        AdminClient(Home(tmp_path, {})).call("GET", "/v1/venue")
+    assert venue.cli("certificate").returncode == 0
+    assert b"PRIVATE" not in (venue.path / "link.crt").read_bytes()
+    trust = {"GAPLESS_ADMIN__TLS_AUTHORITY": str(venue.path / "link.crt"), "GAPLESS_ADMIN__TLS_NAME": "gapless"}
+    assert AdminClient(Home(tmp_path, trust)).call("GET", "/v1/venue")["mode"] == "open"
 
 
 def test_bind_widens_no_clear_link(tmp_path):

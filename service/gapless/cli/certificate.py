@@ -11,7 +11,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     home = Home(arguments.directory)
-    path = home.path / "link.pem"
-    path.unlink(missing_ok=True)
-    create_file(path, b"".join(derive(home.secret)).decode(), 0o600)
-    print(f"wrote {path}; it holds a private key, so keep it as you keep the secret")
+    certificate, key = derive(home.secret)
+    for name, content, mode, what in (
+        ("link.crt", certificate, 0o644, "the certificate, which is public"),
+        ("link.pem", certificate + key, 0o600, "the certificate and its key; keep it as you keep the secret"),
+    ):
+        (home.path / name).unlink(missing_ok=True)
+        create_file(home.path / name, content.decode(), mode)
+        print(f"{home.path / name}: {what}")

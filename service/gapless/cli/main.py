@@ -30,14 +30,14 @@ COMMANDS = {
     "order": ("order", "place or cancel an order, or list an account's orders and balances"),
     "sandbox": ("sandbox", "run a throw-away exchange with funded accounts, for tests"),
     "conform": ("conform", "check an account service of your own"),
-    "certificate": ("certificate", "write the TLS key and certificate that your own account service needs"),
+    "certificate": ("certificate", "write the roles' TLS certificate and key, for programs of your own"),
     "archiver": ("role", ""),
     "admin-api": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),
     "export": ("export", "write trades, transfers, orders or balances as CSV or JSON Lines"),
     "trace": ("trace", "tell one order's story"),
     "backup": ("backup", "copy an exchange, running or not"),
-    "prune": ("prune", "archive or delete the segments of past days"),
+    "prune": ("prune", "archive or delete the journal's old segments"),
     "repair": ("repair", "mend a damaged journal from a backup, or cut it"),
 }
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 
 @functools.cache
-def context(secret: bytes, is_server: bool) -> ssl.SSLContext:
+def context(secret: bytes, is_server: bool, is_mutual: bool = True) -> ssl.SSLContext:
     from gapless.runtime.certificate import derive  # slow to import, and of no use on loopback
 
     certificate, key = derive(secret)
     made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if is_server else ssl.PROTOCOL_TLS_CLIENT)
     made.minimum_version = ssl.TLSVersion.TLSv1_3
-    made.verify_mode = ssl.CERT_REQUIRED
+    made.verify_mode = ssl.CERT_NONE if is_server and not is_mutual else ssl.CERT_REQUIRED
     made.check_hostname = False  # all hosts share the one certificate
     made.load_verify_locations(cadata=certificate.decode())
     with _as_path(certificate) as certificate_path, _as_path(key) as key_path:

@@ -69,13 +69,22 @@ class AdminClient:
     def _tls(self) -> ssl.SSLContext:
         return trusting(self._home.path / (self._settings.tls_authority or self._settings.tls_certificate))
 
+    def _tls_of_roles(self) -> ssl.SSLContext:
+        try:
+            return link_tls.context(self._home.secret, is_server=False)
+        except Refusal as refusal:
+            raise Refusal(
+                f"the token goes to {self.address} only inside TLS. Without the secret, set admin.tls_authority to "
+                f'the link.crt that `gapless certificate` writes, and admin.tls_name = "gapless" ({refusal})'
+            ) from None
+
     def _connect(self) -> socket.socket:
         settings = self._settings
         host, port = reach(self.address)
         has_certificate = settings.tls_certificate or settings.tls_authority
         tls = self._tls if has_certificate else None
         if tls is None and is_encrypted(self.address):
-            tls = link_tls.context(self._home.secret, is_server=False)
+            tls = self._tls_of_roles()
         try:
             plain = socket.create_connection((host, port), self.connect_timeout_s)
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -61,9 +61,9 @@ async def _start_api(role: Role, context: AdminContext) -> None:
     tokens = role.home.credential(ADMIN_TOKEN_FILE), role.home.credential(READ_TOKEN_FILE)
     if tokens[0] == tokens[1]:
         raise Refusal(f"{READ_TOKEN_FILE} is the same as {ADMIN_TOKEN_FILE}; fill it with other random characters")
-    # With no certificate of its own it takes plain HTTP, and from `gapless admin` the TLS that roles use.
+    # With no certificate of its own it takes plain HTTP, and TLS with the roles' one. The token names the caller.
     tls = role.tls(settings.tls_certificate, settings.tls_key) or functools.partial(
-        link_tls.context, role.home.secret, is_server=True
+        link_tls.context, role.home.secret, is_server=True, is_mutual=False
     )
     origins = OriginPolicy(role.home.settings, settings.listen, settings.tls_name)
     limiter = ConnectionLimiter("admin", settings.max_anonymous, settings.auth_timeout_ms / 1000)
