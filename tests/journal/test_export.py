@@ -26,12 +26,12 @@ def rows(venue, *arguments):
 
 def test_the_tables_add_up_to_the_balances_as_of_any_report(tmp_path):
     venue = Journaled(tmp_path)
-    venue.trade_at_random(300)
+    venue.trade_at_random(300, events=False)
     early = venue.ledger.seq
-    venue.trade_at_random(100)
+    venue.trade_at_random(100, events=False)
     venue.checkpoint()
     venue.deposit(ALICE, USD, 12_345)
-    venue.trade_at_random(100)
+    venue.trade_at_random(100, events=False)
     for seq in (early, venue.ledger.seq):
         totals, holds = {}, {}
         for row in rows(venue, "transfers", "--seq", seq):

@@ -11,6 +11,7 @@ from gapless_protocol.codecs import soup as framing
 from tests.simulation import orders
 from tests.simulation.operations import CANCELS_ON_DISCONNECT, NAMES
 from tests.simulation.partitions import Exchange, simulate_partitions
+from tests.simulation.venue import Venue
 from tests.simulation.world import MS, Pipe, Process, ViolationError, World
 
 NAME = NAMES[CANCELS_ON_DISCONNECT]
@@ -211,6 +212,25 @@ def test_overlapping_logins_do_not_all_wait_for_one_snapshot_from_the_future(exc
         vars(second.accounts).pop("account", None)
     assert b"did not answer" in heard[0]
     assert framing.header_type(bytes(heard[-1]), 0) == codes.LOGIN_ACCEPTED
+
+
+def test_a_lagging_gateway_opens_no_login_at_a_point_before_that_login_began():
+    world = World(0)
+    venue = Venue(world, gateways=2, colocated=False)
+    venue.operator.meddling = False
+    venue.gateway_for = lambda client: venue.gateways[0]
+    for client in venue.clients:
+        client.trading = False
+    world.run_for(400 * MS)
+    stale, lagging = venue.accounts.account(NAME), venue.gateways[1]
+    venue.accounts.account = lambda name: stale
+    lagging.deafen(150 * MS)
+    log_in(lagging)
+    world.run_for(70 * MS)
+    rest_order(venue, 1)  # the displaced client is back at gateway 0
+    second = log_in(lagging)
+    world.run_for(600 * MS)
+    assert framing.header_type(bytes(second), 0) == codes.LOGIN_REJECTED
 
 
 def test_the_seeds_catch_a_gateway_that_does_not_ask_again(monkeypatch):

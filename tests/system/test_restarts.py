@@ -55,7 +55,7 @@ def test_up_restarts_a_dead_role_and_the_replay_is_the_same(exchange, role):
 
 def test_a_killed_supervisor_leaves_no_orphan(exchange):
     children = descendants(exchange.pid("up"))
-    assert len(children) == 4
+    assert len(children) == 5
     exchange.kill("up")
     eventually(lambda: not any(map(is_running, children)))
 

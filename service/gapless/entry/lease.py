@@ -52,6 +52,7 @@ class Lease:
         self._attachments = [Attachment() for _ in partitions]
         self._on_ended = on_ended
         self._answers = 0
+        self._before_attach: set[Session] = set()  # the attach's answer is later than all that their clients heard
         self._is_taken = False  # by another gateway, on some partition
         self._ends_as_disconnect = not if_unowned
         self._superseded_until_ns: dict[Session, int] = {}  # those whose fellow on another partition was displaced
@@ -124,6 +125,7 @@ class Lease:
         elif attachment.account.spec.suspended and not self.if_unowned:
             self.end(Ending.DENIED, SUSPENDED)
         else:
+            self._before_attach = set(self.sessions)
             partition.attach(attachment, self, self.if_unowned, partial(self._on_attached, attachment))
 
     def _on_attached(self, attachment: Attachment, answer: bytes) -> None:
@@ -154,7 +156,8 @@ class Lease:
         self.is_ready, self.if_unowned = True, False
         for session in list(self.sessions):
             if session.state == states.WAITING:
-                self._admit(session, is_confirmed=is_alone)
+                self._admit(session, is_confirmed=is_alone and session in self._before_attach)
+        self._before_attach.clear()
 
     def _admit(self, session: Session, is_confirmed: bool = False) -> None:
         attachment = self._attachments[session.partition_index]
