@@ -76,16 +76,37 @@ def newest(
     return next(each(disk, entries, on_damaged), Checkpoint(Ledger(), b""))
 
 
+def first_stored(disk: Disk) -> int:
+    """The first report in a segment, or with no segments the one that comes next."""
+    return min(files.numbers(disk, files.SEGMENT), default=max(files.numbers(disk, files.BASE), default=0) + 1)
+
+
 def origin(disk: Disk) -> Ledger:
     """The state from which all of the stored history can be folded."""
-    first_seq = min(files.numbers(disk, files.SEGMENT), default=max(files.numbers(disk, files.BASE), default=0) + 1)
-    if first_seq == 1:
+    if first_stored(disk) == 1:
         return Ledger()
-    for base in each(disk, [entry for entry in stored(disk, (files.BASE,)) if entry[0] >= first_seq - 1]):
+    for base in each(disk, _usable_bases(disk)):
         return base.ledger
-    raise files.PrunedError(
-        f"{disk.path('')} starts at report {first_seq}, and no whole {files.BASE} file stands for the reports "
-        f"before it; {files.REPAIR_HINT}"
+    raise _no_base(disk)
+
+
+def whole_base(disk: Disk) -> tuple[int, bytes]:
+    """The last report and the file of `origin`, for a journal that does not start at report 1."""
+    for seq, name in _usable_bases(disk):
+        if is_whole(data := disk.read(name)):
+            return seq, data
+    raise _no_base(disk)
+
+
+def _usable_bases(disk: Disk) -> list[tuple[int, str]]:
+    first_seq = first_stored(disk)
+    return [entry for entry in stored(disk, (files.BASE,)) if entry[0] >= first_seq - 1]
+
+
+def _no_base(disk: Disk) -> files.PrunedError:
+    return files.PrunedError(
+        f"{disk.path('')} starts at report {first_stored(disk)}, and no whole {files.BASE} file stands for the "
+        f"reports before it; {files.REPAIR_HINT}"
     )
 
 

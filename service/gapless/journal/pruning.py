@@ -11,10 +11,10 @@ from msgspec import Struct
 from gapless.domain.ledger import Ledger, concerning
 from gapless.errors import Refusal
 from gapless.journal import archive as archives
-from gapless.journal import checkpoints, files, read_only
+from gapless.journal import checkpoints, files, read_only, transfer_ids
 from gapless.journal.account_index import coarse_index
 from gapless.journal.disk import Directory, locked
-from gapless.journal.scan import Progress, Scan, Visitor, fold, quietly
+from gapless.journal.scan import Progress, Scan, quietly
 from gapless.journal.storage import Disk
 from gapless_protocol import mold
 
@@ -63,7 +63,7 @@ def prune(
         size_bytes = sum((journal / name).stat().st_size for name in names)
         destination = ""
         if names and not dry_run:
-            fold(view, Visitor(ledger), first_kept - 1, progress)
+            transfer_ids.fold_and_keep(view, ledger, first_kept - 1, disk, progress)
             if archive is not None:
                 directory = archives.claim(archive, view.last_state())
                 _store(disk, [name for _, name in _bases_before(disk, ledger)] + names, directory)

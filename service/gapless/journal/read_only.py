@@ -29,9 +29,11 @@ class ReadOnlyJournal:
         self.is_replicated = False
         self._archived: dict[str, Path] = {}
 
-    def add_archive(self, archive: Path) -> None:
+    def add_archive(self, archive: Path, ledger: Ledger | None = None) -> None:
         """Takes only what precedes the history so far, since the archive's owner may have gone on without us."""
-        directories = archives.directories_of(archive, self.last_state()) if archives.is_shared(archive) else [archive]
+        directories = [archive]
+        if archives.is_shared(archive):
+            directories = archives.directories_of(archive, ledger or self.last_state())
         for directory in filter(Path.is_dir, directories):
             first_seq = self.first_seq()
             for suffix in (files.SEGMENT, files.BASE):

@@ -72,6 +72,14 @@ class Reader:
         if self.offset and index >= 0:
             self.next_seq, self.offset = i64(landmarks[index][0]), i64(landmarks[index][1])
 
+    def jump(self, segment: i64, offset: i64, first_seq: i64, size: i64) -> None:
+        """Moves to a record whose place is known, and reads `size` bytes ahead."""
+        if self.file is None or self.segment != segment:
+            self._open(segment)
+        assert self.file is not None
+        self.offset, self.next_seq = offset, first_seq
+        self.buffer, self.buffer_offset = self.file.read(offset, size), offset
+
     def resume(self, last_seq: i64) -> None:
         """Moves to where a state as of `last_seq` goes on: to its own last record, unless that was pruned.
 

@@ -20,6 +20,7 @@ from gapless.journal import (
     recovery,
     run_state,
     storage,
+    transfer_ids,
 )
 from gapless.journal.account_database import Database
 from gapless.journal.disk import Directory, locked
@@ -145,13 +146,14 @@ def _record_of(disk: Disk, seq: int) -> Record:
 
 def _begin(source: read_only.ReadOnlyJournal, copy: Directory) -> int:
     """A first backup leaves the archive out. Returns the report after which it starts."""
-    for suffix in (files.CHECKPOINT, files.BASE, files.SEGMENT):
+    for suffix in (files.CHECKPOINT, files.BASE, files.SEGMENT, transfer_ids.SUFFIX):
         for seq in files.numbers(copy, suffix):
             copy.remove(files.name(seq, suffix))
     ledger = checkpoints.origin(read_only.ReadOnlyJournal(source.journal))
     if ledger.seq:
         name = files.name(ledger.seq, files.BASE)
         copy.replace(name, source.read(name))
+        transfer_ids.copy(source, copy)
     copy.marks()[storage.MARKS_VERSION] = files.FORMAT_VERSION  # so that a torn copy is not taken for damage
     copy.sync_marks()
     return ledger.seq

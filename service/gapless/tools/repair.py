@@ -15,7 +15,7 @@ from gapless.config.home import SECRET_FILE, Home
 from gapless.domain.codecs import journal
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, continuity, files, read_only, recovery, run_state, storage
+from gapless.journal import checkpoints, continuity, files, read_only, recovery, run_state, storage, transfer_ids
 from gapless.journal.disk import MARKS_FILE, Directory
 from gapless.journal.reader import find_record
 from gapless.journal.scan import Progress, Scan, Visitor, fold
@@ -111,6 +111,7 @@ class Repair:
             segments = files.numbers(source, files.SEGMENT)
             left: Gap | None = gap
             if gap.segment == 0 and (base_seq := checkpoints.origin(source).seq) >= gap.seq:
+                transfer_ids.copy(source, self.disk)
                 self.disk.replace(files.name(base_seq, files.BASE), source.read(files.name(base_seq, files.BASE)))
                 left = gap._replace(seq=base_seq + 1)
             while left is not None and source.first_seq() <= left.seq <= source.last_seq:

@@ -39,6 +39,7 @@ class Seed(Message):
     first_seq: int
     checkpoint_seq: int
     checkpoint: bytes
+    transfer_ids: dict[int, bytes] = {}  # the files of gapless.journal.transfer_ids, by number
 
 
 class Cut(Message):

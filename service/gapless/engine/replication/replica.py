@@ -6,7 +6,7 @@ from gapless.domain.ledger import Ledger
 from gapless.engine.replication import messages
 from gapless.engine.replication.records import InSyncSet, Journal, why_not_eligible
 from gapless.errors import Refusal
-from gapless.journal import checkpoints, files, recovery, run_state, storage
+from gapless.journal import checkpoints, files, recovery, run_state, storage, transfer_ids
 from gapless.journal.reader import Reader
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
@@ -113,6 +113,8 @@ class Replica:
                 self.ledger.deliver(record.data, record.reports_at, len(record.data), record.first_seq)
 
     def _finish_seeding(self, seed: messages.Seed) -> None:
+        for seq, data in seed.transfer_ids.items():
+            self.disk.replace(files.name(seq, transfer_ids.SUFFIX), data)
         if seed.checkpoint:
             self.disk.replace(files.name(seed.checkpoint_seq, files.BASE), seed.checkpoint)
             checkpoint = checkpoints.read(self.disk, seed.checkpoint_seq, files.BASE)
@@ -131,7 +133,7 @@ def _empty(disk: Disk) -> None:
     disk.marks()[storage.DOUBTED] = 0
     recovery.set_marks(disk, 0)
     for name in disk.names():
-        if name.endswith((files.SEGMENT, files.CHECKPOINT, files.BASE)):
+        if name.endswith((files.SEGMENT, files.CHECKPOINT, files.BASE, transfer_ids.SUFFIX)):
             disk.remove(name)
     disk.sync()
     disk.remove(SEEDING)

@@ -8,8 +8,9 @@ from xxhash import xxh3_64_digest
 from gapless.domain.states import Position
 from gapless.engine.replication import messages, records
 from gapless.engine.sequencer import Sequencer
-from gapless.journal import checkpoints, files, storage
+from gapless.journal import checkpoints, files, storage, transfer_ids
 from gapless.journal.reader import Reader
+from gapless.journal.storage import Disk
 
 PAGE_BYTES = 1 << 20
 
@@ -121,6 +122,8 @@ class Replicator:
         """The newest checkpoint, and records from the start of the day, which clients may ask for again."""
         disk = self._writer.disk
         segments = files.numbers(disk, files.SEGMENT)
+        if transfer_ids.has_forgotten(self._sequencer.ledger):
+            return whole_seed(disk)
         for seq, name in reversed(checkpoints.stored(disk)):
             if checkpoints.is_whole(data := disk.read(name)):
                 needed_seq = min(seq, self._sequencer.ledger.day_first_seq)
@@ -144,3 +147,13 @@ class Replicator:
         if self._reader is not None:
             self._reader.close()
             self._reader = None
+
+
+def whole_seed(disk: Disk) -> messages.Seed:
+    """All that is stored. A later checkpoint would leave the standby without the ids of the oldest transfers."""
+    first_seq = files.numbers(disk, files.SEGMENT)[0]
+    if first_seq == 1:
+        return messages.Seed(1, 0, b"")
+    seq, base = checkpoints.whole_base(disk)
+    numbers = files.numbers(disk, transfer_ids.SUFFIX)
+    return messages.Seed(first_seq, seq, base, {n: disk.read(files.name(n, transfer_ids.SUFFIX)) for n in numbers})
