@@ -13,7 +13,7 @@ LINKS = {
 
 
 def encrypted(**settings):
-    ports = on_free_ports({})
+    ports = on_free_ports({"partitions": settings.get("partitions", 1)})
     for section, name in LINKS.items():
         settings[section] = settings.get(section, {}) | {name: ports[section][name].replace("127.0.0.1", "0.0.0.0")}
     return settings | {"bind": "127.0.0.1", "stream": settings.get("stream", {}) | {"mode": "unicast"}}
