@@ -107,7 +107,22 @@ def unknown_logins(exchange, name, size):
             client.close()
 
 
-FLOWS = (quiet, void_requests, full_speed, mass_cancels, iceberg_sweeps, reconnects, unknown_logins)
+def order_listings(exchange, name, size):
+    rest_orders(exchange.login(name), size)
+    yield
+    while True:
+        exchange.api("GET", f"/v1/orders?account={name}&limit=10000")
+
+
+def bulk_load(exchange, name, size):
+    sheet = "name,password,USD\n" + "".join(f"A{number:05X},pw{number},1\n" for number in range(size // 2))
+    yield
+    while True:
+        exchange.api("POST", "/v1/load?hash_cost=4", sheet.encode())
+
+
+ORDER_FLOWS = (void_requests, full_speed, mass_cancels, iceberg_sweeps)
+FLOWS = (quiet, *ORDER_FLOWS, reconnects, unknown_logins, order_listings, bulk_load)
 
 
 def misbehave(flow, exchange, name, size, prepared):
@@ -154,7 +169,7 @@ def measure(run, exchange, flow, refs):
         login_ms = timed_ms(lambda: exchange.login("carol", sequence=0).close())
         halt_ms = timed_ms(exchange.api, "PATCH", "/v1/venue", {"mode": "halted"})
         reports = exchange.metric("engine", "gapless_sequence") - before
-        if flow in FLOWS[1:5] and reports < 2 * len(waits) + size // 20:
+        if flow in ORDER_FLOWS and reports < 2 * len(waits) + size // 20:
             raise RuntimeError(f"{flow.__name__} did not reach the engine")
     finally:
         hostile.kill()

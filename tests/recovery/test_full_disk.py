@@ -73,3 +73,21 @@ def test_a_sweep_stops_short_of_a_full_disk_and_the_venue_reopens(small_disk, ma
     assert bob.read().kind == "A"
     exchange.down()
     assert audited(exchange.path, rematch=True).open_orders == 26
+
+
+@pytest.mark.long
+def test_the_engine_lives_on_when_another_program_fills_the_disk(small_disk, make_exchange):
+    exchange = make_exchange(engine={"segment_kb": 256})
+    exchange.home.journal.symlink_to(small_disk)
+    alice = exchange.up().trader("alice", USD=100)
+    alice.send(enter(1, "B", 1, "1"))
+    assert alice.read().kind == "A"
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "ballast").write_bytes(bytes(16 * MB))
+    eventually(lambda: exchange.metric("engine", "gapless_disk_full"))
+    alice.send(enter(2, "B", 1, "1"), cancel(1))
+    assert (alice.read().reason, alice.read().kind) == (rejections.DISK_FULL, "C")
+    (small_disk / "ballast").unlink()
+    eventually(lambda: not exchange.metric("engine", "gapless_disk_full"))
+    alice.send(enter(3, "B", 1, "1"))
+    assert alice.read().kind == "A"

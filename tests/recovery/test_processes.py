@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import resource
-import shutil
 import signal
 import subprocess
 import sys
@@ -61,35 +60,6 @@ def test_a_write_that_stops_in_the_middle_of_a_record_confirms_nothing_and_needs
     assert (still_full.returncode, "free some space" in still_full.stderr) == (1, True)
     assert exchange.up().balances("alice")["USD"]["held"] == "100.00"
     assert audited(exchange.path).open_orders == 1
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    path = tmp_path / "small"
-    path.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", path]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
-    yield path
-    subprocess.run(["umount", "--lazy", path], check=True)
-
-
-@pytest.mark.parametrize("ack", ["disk", "memory"])
-@pytest.mark.long
-def test_trading_pauses_on_a_full_disk_and_goes_on_by_itself_once_there_is_room(small_disk, make_exchange, ack):
-    exchange = make_exchange(ack=ack, engine={"segment_kb": 32}, archiver={"checkpoint_reports": 50})
-    exchange.home.journal.symlink_to(small_disk)
-    client = exchange.up().trader("alice", USD=10**6, AAPL=10**6)
-    with pytest.raises(OSError, match="No space"):
-        (small_disk / "ballast").write_bytes(bytes(4 << 20))
-    with busy_market(client) as heard:
-        eventually(lambda: exchange.log().count("No space left on device. Nothing after report") > 1)
-        count = len(heard)
-        (small_disk / "ballast").unlink()
-        eventually(lambda: len(heard) > count + 10)
-    accepted = [message.ref for message in heard if message.kind == "A"]
-    assert accepted == list(range(1, len(accepted) + 1))
-    assert audited(exchange.path, rematch=True).ledger.last_order_id == len(accepted)
 
 
 def test_a_command_that_crashes_the_engine_does_so_once_and_those_around_it_take_effect(exchange):

@@ -1,8 +1,10 @@
 """The real disk."""
 
 import contextlib
+import errno
 import mmap
 import os
+import shutil
 import time
 import weakref
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ MARKS_FILE = "marks"
 ZEROS_BYTES = 16_384
 ZEROS_SYNC_BYTES = 1 << 20
 MAPPED_WRITE_BYTES = 8_192
+LARGE_FILE_BYTES = 4 << 20
 COPY_BYTES = 1 << 20
 LOCK_POLL_S = 0.02
 
@@ -85,6 +88,9 @@ class Directory:
         return PlainFile(self.root / name, os.O_RDWR if writable else os.O_RDONLY)
 
     def allocate(self, name: str, size: int, zero_fill: bool) -> None:
+        # A large file must leave as much as it takes, or the other roles could not write theirs.
+        if size > LARGE_FILE_BYTES and 0 < shutil.disk_usage(self.root).free < 2 * size:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         file = PlainFile(self.root / name, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
         try:
             if not host.reserve(file.descriptor, size) or zero_fill:
