@@ -276,3 +276,15 @@ tests:
           - exp_labels: {job: gapless, exchange: main, role: engine, severity: warning}
             exp_annotations: {summary: "The clock of the engine's host jumped"}
       - {alertname: GaplessClockJumped, eval_time: 19m, exp_alerts: []}
+
+  - interval: 10s
+    input_series:
+      - series: 'gapless_disk_full{job="gapless", exchange="main", role="engine"}'
+        values: 0x30 1x30
+    alert_rule_test:
+      - {alertname: GaplessDiskFull, eval_time: 4m, exp_alerts: []}
+      - alertname: GaplessDiskFull
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: gapless, exchange: main, role: engine, severity: critical}
+            exp_annotations: {summary: "The journal's disk is nearly full, so the venue takes only cancels"}

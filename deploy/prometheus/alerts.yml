@@ -67,6 +67,11 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "The journal's disk will be full within four hours"}
 
+      - alert: GaplessDiskFull
+        expr: gapless_disk_full{job="gapless"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "The journal's disk is nearly full, so the venue takes only cancels"}
+
       - alert: GaplessSlowClients
         expr: increase(gapless_disconnects_total{job="gapless", reason="slow"}[10m]) > 0
         labels: {severity: warning}
