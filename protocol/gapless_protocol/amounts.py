@@ -19,7 +19,7 @@ def to_units(amount: str | int | Decimal, decimals: int) -> int:
 
 
 def to_text(units: int, decimals: int) -> str:
-    """Drops trailing zeros down to two decimals; zero is "0"."""
+    """Drops trailing zeros, but keeps two decimals. Zero is "0"."""
     if units == 0 or decimals == 0:
         return str(units)
     whole, fraction = divmod(abs(units), 10**decimals)

@@ -8,7 +8,7 @@ from gapless_protocol.watched import Watched
 
 
 class Background(Watched):
-    """Use it with `async with`, or run `run` as a task. `until` also looks a few times a second."""
+    """Use it with `async with`, or run `run` as a task. `until` also checks its condition a few times a second."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Integers by integer in one flat array: a dict would box both, and an object per order costs a cache miss more."""
+"""A map of integers in one flat array. A dict would box keys and values, and cost an extra cache miss."""
 
 from typing import Final, final
 
@@ -16,7 +16,7 @@ class IntMap:
 
     def __init__(self) -> None:
         self.count: i64 = 0
-        self.seen: i64 = 0  # without it the compiler would drop the reads of `touch`
+        self.seen: i64 = 0  # `touch` stores what it reads here, or the compiler would drop the reads
         self.shift: i64 = 63 - FIRST_BITS
         self.mask: i64 = (2 << FIRST_BITS) - 2
         self.cells = vec[i64]([0] * (2 << FIRST_BITS))
@@ -30,7 +30,7 @@ class IntMap:
         return slot
 
     def touch(self, keys: vec[i64], count: i64) -> None:
-        """Reads where each key would be. In so short a loop the processor waits for many cache misses at once."""
+        """Prefetches each key's slot. The loop is short, so the processor overlaps the cache misses."""
         cells = self.cells
         seen: i64 = 0
         for index in range(count):

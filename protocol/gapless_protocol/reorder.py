@@ -80,14 +80,14 @@ class Reorderer:
         elif self.request_due_ns == NEVER:
             self.request_due_ns = now_ns + REORDER_DELAY_NS
         elif 0 < self.requested_seq < self.next_seq:
-            # A reply came. The next hole has waited behind that one for long enough.
+            # A reply filled one hole. The next hole has already waited, so request it now.
             self.request_due_ns = now_ns
 
     def take_request(self, now_ns: i64) -> i64:
         """How many messages to ask for now, from `next_seq` on; 0 if nothing is due."""
         if now_ns < self.request_due_ns:
             return 0
-        # Every packet behind a hole reveals the same hole, so only time may repeat a request.
+        # Every packet after a hole reveals the same hole, so a request is repeated only after a delay.
         repeated = self.requested_seq == self.next_seq
         self.retry_ns = min(2 * self.retry_ns, LAST_RETRY_NS) if repeated else FIRST_RETRY_NS
         self.request_due_ns = now_ns + self.retry_ns

@@ -89,7 +89,7 @@ def parse_login_accepted(payload: bytes) -> tuple[str, int]:
 
 
 def login_rejected(reason: i64, explanation: str) -> bytes:
-    # The explanation comes last: some clients fail on any packet before the verdict.
+    # The Debug packet comes last, because some clients fail on any packet before the Login Rejected.
     return packet(codes.LOGIN_REJECTED, bytes([reason])) + debug(explanation)
 
 

@@ -36,7 +36,7 @@ class SoupServer:
         self.transport = transport
         self.heard_ns = now_ns
         self.sent_ns = now_ns
-        self.has_login = False  # one was asked for
+        self.has_login = False  # the client has sent a Login Request
         self.inbox = b""
         self.at: i64 = 0  # where the next packet starts
         self.end: i64 = 0  # where it ends, once `peek` has found it whole

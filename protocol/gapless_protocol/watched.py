@@ -10,7 +10,7 @@ class Watched:
         self._failure: BaseException | None = None
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """Looks again after each change. Raises what ended the updates, if anything did."""
+        """Checks the condition after each change. If the updates have failed, raises their error."""
         while not condition():
             if self._failure is not None:
                 raise self._failure

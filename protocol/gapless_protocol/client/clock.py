@@ -15,11 +15,11 @@ DAY_NS: Final = 86_400_000_000_000
 class VenueClock:
     def __init__(self) -> None:
         self.now_ns: i64 = 0  # since 1970 by our own clock, at the last read
-        self._midnight_ns: i64 = 0  # any of the venue's
-        self._skew_ns: i64 = 0  # by which our clock is ahead
+        self._midnight_ns: i64 = 0  # a midnight in the venue's time zone, on any date
+        self._skew_ns: i64 = 0  # how far our clock is ahead of the venue's
 
     def learn(self, time_ns: i64, tolerance_ns: i64) -> None:
-        """Takes the time zone from a message that was made just now, unless it fits no zone within the tolerance."""
+        """Works out the time zone from a fresh timestamp. One that fits no zone within the tolerance is ignored."""
         midnight_ns = self.now_ns - time_ns
         nearest_ns = (midnight_ns + MAX_SKEW_NS) // QUARTER_HOUR_NS * QUARTER_HOUR_NS
         if -tolerance_ns <= midnight_ns - nearest_ns <= tolerance_ns:

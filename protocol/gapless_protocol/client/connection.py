@@ -92,7 +92,7 @@ class Connection(Watched):
 
     @property
     def address(self) -> str:
-        """Of the gateway in use."""
+        """The address of the gateway in use."""
         return self._first.address
 
     @property
@@ -132,7 +132,7 @@ class Connection(Watched):
             raise
 
     async def close(self) -> None:
-        """Logs out, behind the answers to what was sent. Open orders stay in the book; unsent ones are rejected."""
+        """Logs out once all that was sent is answered. Open orders stay in the book; unsent ones are rejected."""
         if not self._tasks or (self._failure is not None and all(task.done() for task in self._tasks)):
             return
         self._require_own_loop()
@@ -189,7 +189,7 @@ class Connection(Watched):
             await link.ended.wait()
 
     async def _wait(self, subject: Request | Order) -> None:
-        """Until a request is answered, or an order done."""
+        """Waits until a request is answered, or an order is done."""
         while not (subject.done if isinstance(subject, Order) else subject.answered):
             if self._failure is not None:
                 raise self._failure

@@ -21,7 +21,7 @@ MAX_SHORT_LOGINS = 100  # in a row
 
 
 class Gateways:
-    """An account is logged in at one gateway at a time, so all its lines use the same one."""
+    """The gateway in use. An account is logged in at one gateway at a time, so all its lines share this."""
 
     def __init__(self, addresses: list[str]) -> None:
         if not addresses:
@@ -36,7 +36,7 @@ class Gateways:
         return self.addresses[self.moves % len(self.addresses)]
 
     def give_up(self, moves: int) -> None:
-        """Moves all lines to the next gateway, unless one is still served: then only a partition is down."""
+        """Moves all lines to the next gateway, unless one still gets answers, which means only a partition is down."""
         if len(self.addresses) > 1 and moves == self.moves and not any(line.is_served() for line in self.lines):
             self.moves += 1
             for line in self.lines:
@@ -49,7 +49,7 @@ class Gateways:
             self._abandoned_login, self._late_login_until_s = False, time.monotonic() + STABLE_S
 
     def is_displaced(self, cause: str) -> bool:
-        """By another program. A login that we abandoned at the last gateway can also displace us, if it ends late."""
+        """Whether another program took the account, and not our own abandoned login at the last gateway."""
         if cause == notices.LOGGED_IN_ELSEWHERE:
             return time.monotonic() >= self._late_login_until_s
         return cause == notices.LOGGED_IN_AGAIN
@@ -81,8 +81,8 @@ class Line:
         self._settings = settings
         self._port_offset = port_offset
         self._received = (0, 0)  # the session's counts of messages and replies at the last tick
-        self._quiet_s = 0.0  # for which only heartbeats have come
-        self._unanswered_s = 0.0  # the same, while a query was out
+        self._quiet_s = 0.0  # how long only heartbeats have come
+        self._unanswered_s = 0.0  # how long a query has gone unanswered
         self._was_asking = False
         self._dialing: asyncio.Timeout | None = None
         self._directory = self.session.directory
@@ -183,7 +183,7 @@ class Line:
         return "the session has ended" if session.state == ENDED else link.debug_text or link.cause
 
     def _on_tick(self, interval_s: float) -> None:
-        """A gateway that is cut off from its engine still sends heartbeats, so only an answered query shows life."""
+        """A gateway that has lost its engine still sends heartbeats, so only an answered query proves that it works."""
         gateways, timeout_s = self._settings.gateways, self._settings.timeout_s
         before, self._received = self._received, (self.session.next_seq, self.session.replies)
         is_quiet = before == self._received

@@ -34,13 +34,13 @@ class Requests:
         self.by_ref: dict[int, Request] = {}
         self.unsent: dict[Order, Request] = {}  # orders made while offline, which a cancel can still hold back
         self.queries: list[Request] = []  # written on this connection; replies come in the same order
-        self.settled: list[object] = []  # the watched requests and orders whose wait is over
+        self.settled: list[object] = []  # requests and orders whose waiters can now be woken
         self.out = BytesWriter()
         self.live = False
         self.now_s = 0.0  # on the monotonic clock; the shell sets it before it adds requests
         self.max_queue_s = math.inf
-        self.confirmed_ref: i64 = 0  # the highest in the exchange's messages
-        self.used_ref: i64 = 0  # the same, or the highest sent on this connection
+        self.confirmed_ref: i64 = 0  # the highest UserRefNum that the exchange has sent us
+        self.used_ref: i64 = 0  # the highest that is confirmed, or was sent on this connection
 
     def add(self, request: Request) -> None:
         self.pending[request] = None
@@ -57,7 +57,7 @@ class Requests:
             self.unsent[order] = request
 
     def probe(self, kind: i64 = BALANCES) -> None:
-        """A query that nobody awaits, unless one is out already. Only the engine can answer it."""
+        """Sends a query that nobody awaits, unless one is pending. Its answer shows that the engine is there."""
         if self.live and not any(query.kind == kind for query in self.queries):
             self._write(Request(kind, None))
 
@@ -89,7 +89,7 @@ class Requests:
         self.out.truncate(0)
 
     def requeue(self) -> None:
-        """The session has ended, so what it did not answer had no effect, and can wait for the next."""
+        """Keeps the unanswered requests for the next session. The one that ended did not act on them."""
         self.go_offline()
         for request in self.pending:
             self.release_ref(request)
@@ -110,7 +110,7 @@ class Requests:
             self._write(request)
 
     def retarget(self, order: Order) -> None:
-        """A replace was rejected, so the changes behind it named an order that never was. They are made again."""
+        """After a rejected replace, resends the later changes, which named the replacement that was never made."""
         order.newest_ref = order.ref
         for request in order.changes or []:
             self.release_ref(request)
@@ -122,7 +122,7 @@ class Requests:
                     query.overtaken = True
 
     def answer_query(self) -> None:
-        """A query's answer means that every earlier request is answered. If one was resent behind it, ask again."""
+        """An answered query shows that all earlier requests are answered. If one was resent after it, asks again."""
         query = self.queries.pop(0)
         if query not in self.pending:  # a probe
             return

@@ -66,7 +66,7 @@ LISTING = Struct(
     "base_decimals" / Int8ub,
     "quote_decimals" / Int8ub,
 )
-# These two stand in for what the two above cannot say, so a client that does not know them misreads nothing.
+# Sent where the two above cannot hold the values. They have their own types, so older clients misread nothing.
 WIDE_BALANCE = Struct(typed("w"), "asset" / Name, "decimals" / Int8ub, "total" / Wide, "held" / Wide)
 WIDE_LISTING = Struct(
     typed("i"),

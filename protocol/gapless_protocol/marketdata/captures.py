@@ -14,7 +14,7 @@ from gapless_protocol.codecs import mold as layout
 from gapless_protocol.marketdata import framing, kinds, messages
 
 MAX_RECORD_BYTES = 1 << 24
-REORDER_BYTES = 1 << 24  # of later packets that may overtake one
+REORDER_BYTES = 1 << 24  # how many bytes of later packets may arrive before a late one
 PCAPNG = bytes.fromhex("0a0d0d0a")
 PCAP_BYTE_ORDERS = {
     bytes.fromhex(magic): order
@@ -96,7 +96,7 @@ class Capture:
             if blocks:
                 self._skipped[f"of another session, {session.decode('latin-1').strip()!a}"] += 1
             return
-        end, count = framing.sound_blocks(blocks, messages.LENGTHS)
+        end, count = framing.valid_blocks(blocks, messages.LENGTHS)
         if end < len(blocks):
             raise ValueError(f"in this packet, {messages.objection(blocks, end)}")
         if seq:
@@ -108,7 +108,7 @@ class Capture:
             yield 0, blocks
 
     def _release(self, kept_bytes: int) -> Iterator[tuple[int, bytes]]:
-        """Gives what is next in sequence, and goes past a gap while more than `kept_bytes` wait behind it."""
+        """Yields what is next in sequence. It skips a gap once more than `kept_bytes` are waiting behind it."""
         while self._early and (self._early[0][0] <= max(self._next_seq, 1) or self._early_bytes > kept_bytes):
             seq, count, blocks = heapq.heappop(self._early)
             self._early_bytes -= layout.HEADER_SIZE + len(blocks)
@@ -124,7 +124,7 @@ class Capture:
                 self._skipped["too far out of order"] += 1
 
     def _frames(self) -> Iterator[tuple[int, bytes]]:
-        """Each with its link type. dpkt's readers know only a capture's first interface, and overlook a cut."""
+        """Each frame, with its link type. dpkt's readers see only the first interface, and miss a truncation."""
         magic = self._read(4)
         if magic == PCAPNG:
             yield from self._pcapng_frames()
@@ -168,7 +168,7 @@ def _ends_session(blocks: bytes, count: int) -> bool:
 
 
 def _datagram(link: int, frame: bytes) -> bytes | str:
-    """The frame's MoldUDP64 datagram, or in words why it has none."""
+    """The frame's MoldUDP64 datagram, or the reason why it has none."""
     if link not in LINK_HEADERS:
         return f"of link type {link}"
     type_at, start = LINK_HEADERS[link]

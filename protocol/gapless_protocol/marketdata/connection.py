@@ -13,7 +13,7 @@ from gapless_protocol.soup_client import SoupClient
 
 SILENCE_S = 5.0
 PRUNED = "were pruned"  # in the explanation of a login that asked for too old a message
-MAX_UNREAD = 16  # runs and packets, past which the socket is not read
+MAX_UNREAD = 16  # with more unread entries than this, we stop reading the socket
 
 
 class FeedError(ConnectionError):

@@ -77,7 +77,7 @@ def _binary_file(path: str | PathLike[str], file: BufferedIOBase) -> Iterator[tu
         lacks_lengths = lacks_lengths or (offset == 0 and data.startswith(NO_LENGTH))
         if lacks_lengths:
             data = framing.with_lengths(data, messages.LENGTHS)
-        end, count = framing.sound_blocks(data, messages.LENGTHS)
+        end, count = framing.valid_blocks(data, messages.LENGTHS)
         if count:
             yield seq, data[:end]
         offset, seq, data = offset + end, seq + count, data[end:]

@@ -34,7 +34,7 @@ def from_packets(data: bytes, at: i64) -> tuple[bytes, i64, i64]:
         at = end
 
 
-def sound_blocks(data: bytes, lengths: bytes) -> tuple[i64, i64]:
+def valid_blocks(data: bytes, lengths: bytes) -> tuple[i64, i64]:
     """The end and count of the leading whole blocks whose length is `lengths[type]`."""
     size: i64 = len(data)
     at: i64 = 0

@@ -20,14 +20,14 @@ class Listener(Protocol):
     session: str
 
     def on_datagram(self, datagram: bytes, is_group: bool) -> None:
-        """It is well formed. Unless it is the group's, it answers a re-request."""
+        """The datagram is well formed. It comes from the group, or answers a re-request."""
 
     def on_failure(self, error: Exception) -> None:
-        """`on_datagram` raised. The loop would only log that, and go on with damaged books."""
+        """Called if `on_datagram` raised. The loop would only log that, and go on with damaged books."""
 
 
 class Membership:
-    """It lasts until `sockets` is closed."""
+    """Membership of the multicast group, which lasts until `sockets` is closed."""
 
     def __init__(self, listener: Listener, drain_s: float, sockets: ExitStack) -> None:
         self._listener = listener
@@ -69,7 +69,7 @@ class Membership:
             for _ in range(DATAGRAMS_PER_TURN):
                 try:
                     datagram = source.recv(65536)
-                except OSError:  # nothing more, or the echo of a refused re-request
+                except OSError:  # nothing more to read, or an ICMP error for a refused re-request
                     break
                 taken += 1
                 if mold.is_well_formed(datagram, len(datagram)):
@@ -85,7 +85,7 @@ class Membership:
             return
         now_ns = time.monotonic_ns()
         if count := order.take_request(now_ns):
-            with suppress(OSError):  # it is asked again
+            with suppress(OSError):  # a lost re-request is repeated
                 self._asker.send(mold.header(self._listener.session.encode("latin-1").ljust(10), order.next_seq, count))
         if self._request_timer is not None:
             self._request_timer.cancel()

@@ -1,4 +1,4 @@
-"""Keeps a board from live feeds."""
+"""Keeps a `QuoteBoard` up to date from live feeds."""
 
 import asyncio
 import time

@@ -32,7 +32,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.stamp: i64 = 0  # of the last message
-        self.now_s: i64 = 0  # places trades in bars, and decides no order
+        self.now_s: i64 = 0  # only places trades in bars; stamps decide their order
 
 
 @final
@@ -63,7 +63,7 @@ class Bars:
 
 @final
 class Tape:
-    """One symbol at one venue."""
+    """The recorded trades and bars of one symbol at one venue."""
 
     def __init__(self) -> None:
         self.trade_stamp: i64 = 0

@@ -89,7 +89,7 @@ async def _run_sandbox(plan: Plan, arguments: argparse.Namespace) -> None:
 
 
 async def _until_first_call(venue: Venue) -> None:
-    """Importing the web server is slow, and most tests never call it."""
+    """Waits for the first call, because importing the web server is slow and most tests never use it."""
     loop, called = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(venue.listener, called.set)
     try:
@@ -138,7 +138,7 @@ def _market(arguments: argparse.Namespace) -> str:
 
 
 def _settings(texts: list[str]) -> dict[str, Any]:
-    """They are checked together, since some need each other."""
+    """The settings are checked together, since some need each other."""
     given: dict[str, Any] = {}
     for text in texts:
         name, value = _pair("--set", text)

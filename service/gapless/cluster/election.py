@@ -42,7 +42,7 @@ class Election:
         return state.in_sync is not None and state.in_sync.election_id == self._id
 
     async def campaign(self, seen: ClusterState, position: Position) -> None:
-        """Takes the lead, if `seen` still holds. The next look tells."""
+        """Tries to take the lead, if etcd still holds `seen`. The next read shows whether it worked."""
         state, revisions, lease = await self._read()
         if state != seen or self._trust.is_in_doubt():
             return
@@ -63,7 +63,7 @@ class Election:
             await self._etcd.keep_alive(lease)
 
     async def record(self, standby: str, holds: Position) -> None:
-        """Writes even if nothing changes, which voids any earlier write of ours that is still under way."""
+        """Records the in-sync set. It writes even if nothing changes, to void any delayed earlier write of ours."""
         in_sync = msgspec.json.encode(InSyncSet(self._id, self.me.name, standby, holds))
         while True:
             revision = (await self._read_as_leader()).revisions[IN_SYNC]

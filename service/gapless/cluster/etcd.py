@@ -62,7 +62,7 @@ class Etcd:
         await self._http.close()
 
     async def read(self, *keys: str) -> list[Stored]:
-        """All as of one revision."""
+        """Reads all the keys at one revision."""
         answer = await self._post("kv/txn", {"success": [{"request_range": {"key": self._key(key)}} for key in keys]})
         found = [response["response_range"].get("kvs", [{}])[0] for response in answer["responses"]]
         return [

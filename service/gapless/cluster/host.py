@@ -12,7 +12,7 @@ class Timing(NamedTuple):
     lease_s: int
     standby_timeout_s: float
     long_pause_s: float  # a process that stood still for longer may have been replaced meanwhile
-    long_outage_s: float  # etcd elects its own leader sooner; after longer it may have been restored
+    long_outage_s: float  # longer than etcd's own elections; after such an outage it may have been restored
     look_s: float = 0.05
     watch_s: float = 0.02
     answer_s: float = 1.0

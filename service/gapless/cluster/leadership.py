@@ -34,7 +34,7 @@ class Leadership:
         self._stop_taking_commands = stop_taking_commands
         self._timing = timing
         self._link: PeerLink | None = None
-        self._unanswered_watches = 0
+        self._unanswered_ticks = 0
         self._last_standby = ""
         self._standby_doubts = self._vouched_doubts = 0
         self._resigned = False
@@ -44,7 +44,7 @@ class Leadership:
     def on_request(self, link: PeerLink, message: messages.Message) -> None:
         try:
             if isinstance(message, messages.Stored) and link is self._link:
-                self._unanswered_watches, self._standby_doubts = 0, message.doubts
+                self._unanswered_ticks, self._standby_doubts = 0, message.doubts
                 self.replicator.on_stored(message.last_seq)
             elif isinstance(message, messages.Follow):
                 self._take_standby(link, message)
@@ -111,7 +111,7 @@ class Leadership:
         except EtcdError as error:
             log.error("cannot record the standby", cause=str(error))
             return
-        if not trust.is_in_doubt():  # or the write may have met an etcd that has forgotten our successor
+        if not trust.is_in_doubt():  # in doubt, the write may have reached a restored etcd
             trust.remember({standby})
             self.recorded = standby
             self._pulse()
@@ -119,7 +119,7 @@ class Leadership:
 
     async def _settle_doubt(self) -> None:
         trust = self._trust
-        # A standby that is in doubt needs us to vouch for it, or to answer its survey, before it can be elected.
+        # A standby that doubts etcd cannot be elected until it hears from us, so we must still be the leader.
         if self._standby_doubts > self._vouched_doubts and trust.peers == {self._last_standby}:
             trust.settle(trust.doubts)
             return
@@ -131,15 +131,15 @@ class Leadership:
             await self._host.sleep(self._timing.retry_s)
 
     async def _watch_standby(self) -> None:
-        """Counts watches rather than seconds, so that a leader that was paused does not blame its standby."""
+        """Counts ticks rather than seconds, so that a leader that was paused does not blame its standby."""
         timing = self._timing
         while True:
             await self._host.sleep(timing.watch_s)
             if self._has_standby() and self._link is not None:
                 self._pulse()
-                self._unanswered_watches += 1
+                self._unanswered_ticks += 1
                 patience_s = timing.standby_timeout_s * (1 if self.replicator.is_live else CATCH_UP_PATIENCE)
-                if self._unanswered_watches * timing.watch_s > patience_s:
+                if self._unanswered_ticks * timing.watch_s > patience_s:
                     self._host.log.warning("standby too slow", standby=self.replicator.standby)
                     self._link.abort()
 
@@ -159,7 +159,7 @@ class Leadership:
             link.close("declined")
             return
         self._link, self._last_standby = link, follow.name
-        self._unanswered_watches = self._standby_doubts = self._vouched_doubts = 0
+        self._unanswered_ticks = self._standby_doubts = self._vouched_doubts = 0
 
     def _has_standby(self) -> bool:
         if self._link is not None and self._link.is_closed():

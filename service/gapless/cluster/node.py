@@ -13,7 +13,7 @@ from gapless.engine.replication.replica import Replica
 from gapless.engine.replication.replicator import Replicator
 from gapless.journal import storage
 
-SILENT_LOOKS = 600  # before a link on which the leader says nothing is given up
+MAX_SILENT_POLLS = 600  # how often we check a silent link to the leader before we close it
 
 
 class Node:
@@ -30,7 +30,7 @@ class Node:
         self._link: PeerLink | None = None
         self._followed = ""
         self._doubts_when_linked = 0
-        self._silent_looks = 0
+        self._silent_polls = 0
         self._retry_s = 0.0
 
     async def stand_by(self) -> None:
@@ -93,17 +93,17 @@ class Node:
             await self._host.sleep(self._timing.retry_s)
 
     async def _follow(self, leader: str) -> None:
-        self._silent_looks += 1
+        self._silent_polls += 1
         if self._link is not None and not self._link.is_closed():
-            if leader == self._followed and self._silent_looks < SILENT_LOOKS:
+            if leader == self._followed and self._silent_polls < MAX_SILENT_POLLS:
                 return
             self._link.abort()
         if self._host.now_s() >= self._retry_s:
-            self._followed, self._silent_looks, self._doubts_when_linked = leader, 0, self._trust.doubts
+            self._followed, self._silent_polls, self._doubts_when_linked = leader, 0, self._trust.doubts
             self._link = await self._host.connect(leader, self._on_leader_message, self.replica.follow(self._name))
 
     def _on_leader_message(self, link: PeerLink, message: messages.Message) -> None:
-        self._silent_looks = 0
+        self._silent_polls = 0
         if isinstance(message, messages.Records):
             self._on_records(link, message)
         elif isinstance(message, messages.Seed):
@@ -126,7 +126,7 @@ class Node:
         trust = self._trust
         self.why_idle = "the standby is not in sync"
         if not self._election.is_reachable:
-            trust.doubt()  # the leader hears of it, and so knows that we cannot be elected behind its back
+            trust.doubt()  # we tell the leader, which then knows that we cannot be elected without it
         stored_seq = self.replica.on_records(records)
         if not records.data and stored_seq >= records.released_seq and records.vouched != messages.NOT_VOUCHED:
             trust.settle(self._doubts_when_linked + records.vouched)

@@ -49,7 +49,7 @@ async def _watch(home: Home, pick: Callable[[records.ClusterState], T], waits_fo
 
 
 async def find_leader(home: Home, waits_for_etcd: bool = False) -> records.Leader:
-    """Waits out an election, and if asked one of etcd's own."""
+    """Waits for an election to end. With `waits_for_etcd`, also waits while etcd elects its own leader."""
     leader = await _watch(home, lambda state: state.leader, waits_for_etcd)
     if leader is None:
         raise Refusal("the cluster has no leader; the engines' logs say why")
@@ -84,7 +84,7 @@ async def fail_over(home: Home) -> records.Leader:
 
 
 async def find_standby(home: Home) -> str:
-    """Waits for one to be in sync. Empty if none is in time."""
+    """Waits for a standby to be in sync, and returns its name; empty after a time-out."""
     try:
         return await _watch(home, lambda state: state.in_sync.standby if state.in_sync else "", waits_for_etcd=True)
     except EtcdError:
@@ -92,7 +92,7 @@ async def find_standby(home: Home) -> str:
 
 
 async def promote(home: Home, accept_loss: bool) -> str:
-    """Names this stopped engine as the one that holds everything, and says what follows."""
+    """Records in etcd that this stopped engine has every report. Returns a message for the operator."""
     name = home.settings.cluster.listen
     async with _etcd(home) as etcd:
         disk = Directory(home.journal)
@@ -122,7 +122,7 @@ async def promote(home: Home, accept_loss: bool) -> str:
 
 async def _why_unsafe(trust: Trust, ledger: Ledger, is_shortened: bool, in_sync: records.InSyncSet | None) -> str:
     if in_sync is not None:
-        # A journal with a later term than etcd knows shows that etcd has gone back, so its record decides nothing.
+        # A journal with a later term than etcd knows shows that etcd was restored, so its record is ignored.
         is_outdated = ledger.includes(in_sync.holds) and ledger.position().term > in_sync.holds.term
         why = records.why_not_eligible(trust.name, ledger, is_shortened, in_sync)
         if why and (is_shortened or not is_outdated):

@@ -13,7 +13,7 @@ URGENT_POLL_S = 0.015
 
 
 async def look_up(etcd: Etcd, secret: bytes) -> records.ClusterState:
-    """An unsigned leader is of release 0.1.0. Only links that prove the secret may be opened to it."""
+    """Finds the leader. Release 0.1.0 does not sign its address, so open only links that prove the secret to it."""
     leader, in_sync = await etcd.read(records.LEADER, records.IN_SYNC)
     state = records.decode(leader.value, in_sync.value)
     if state.leader is not None and state.leader.signature and not state.leader.is_signed(secret):

@@ -1,4 +1,4 @@
-"""Whether etcd's record can be taken at its word.
+"""Whether etcd's record can be trusted.
 
 An etcd that was restored from a snapshot names engines that have since fallen behind, and nothing in it says so.
 So an engine trusts the record only while it watches it without a break. After a start, a pause or a long outage it
@@ -46,7 +46,7 @@ class Trust:
     def __init__(self, name: str, disk: Disk, network: Network, timing: Timing) -> None:
         self.name = name
         self.peers = _load_peers(disk)  # the engines that may have led after this one, or beside it
-        self.doubts = 1  # how often doubt has arisen
+        self.doubts = 1  # how many times we have had cause to doubt etcd
         self.rollbacks = 0  # how often the record was seen to go back
         self._settled_doubts = 0
         self._disk = disk
@@ -65,7 +65,7 @@ class Trust:
         self.doubts += 1
 
     def settle(self, doubts: int) -> None:
-        """`doubts` is the count from before the evidence was asked for, so that later doubt remains."""
+        """Ends the doubts up to that count. Take the count before asking the peers, so that newer doubts remain."""
         self._settled_doubts = max(self._settled_doubts, doubts)
 
     def on_read(self, has_gone_back: bool) -> None:

@@ -30,7 +30,7 @@ WHERE (excluded.changed_ns, excluded.hash) > (changed_ns, hash)
 
 
 class Database:
-    """Each call has its own connection, so any thread may make it."""
+    """Each call opens its own connection, so any thread may call."""
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
         self._path = path
@@ -52,7 +52,7 @@ class Database:
             return {name: Credential(changed_ns, stored) for name, changed_ns, stored in rows}
 
     def store_credentials(self, credentials: Mapping[str, Credential]) -> None:
-        """A newer one that is there already stays."""
+        """Stores each credential, unless a newer one is already there."""
         rows = [(name, credential.hash, credential.changed_ns) for name, credential in credentials.items()]
         with self._transaction() as connection:
             connection.executemany(STORE_IF_NEWER, rows)

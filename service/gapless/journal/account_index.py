@@ -26,7 +26,7 @@ class Span:
 @final
 @mypyc_attr(acyclic=True)
 class AccountSpans:
-    """One account's spans. When there are too many they get coarser, which costs scanning but not memory."""
+    """One account's spans. When there are too many they are merged, so memory stays bounded and scans get longer."""
 
     def __init__(self) -> None:
         self.spans = vec[Span]()

@@ -46,7 +46,7 @@ def claim(archive: Path, ledger: Ledger) -> Directory:
 
 
 def is_shared(archive: Path) -> bool:
-    """Whether any history has had to go beside it."""
+    """Whether another history has had to use a directory beside this archive."""
     return bool(glob.glob(glob.escape(str(_beside(archive, "\n"))).replace("\n", "????")))
 
 

@@ -1,4 +1,4 @@
-"""Where the journals of a backup with several partitions end. One file, so that they all move on at once."""
+"""Where each journal ends in a backup of several partitions. It is one file, so all ends change atomically."""
 
 import contextlib
 from pathlib import Path
@@ -38,7 +38,7 @@ def load(home: Home) -> int | None:
 
 
 def trim(home: Home, disk: Directory) -> None:
-    """Drops what an interrupted backup copied for this partition, and perhaps not for the others."""
+    """Drops this partition's records from an interrupted backup, since other partitions may lack theirs."""
     if last_seq := load(home):
         with contextlib.closing(Scan(disk, last_seq - 1)) as scan:
             ((segment, end),) = scan.extents(last_seq).items()

@@ -56,7 +56,7 @@ def base_index(disk: Disk, seq: int) -> bytes:
 def each(
     disk: Disk, entries: Iterable[tuple[int, str]], on_damaged: Callable[[str], None] = lambda path: None
 ) -> Iterator[Checkpoint]:
-    """The whole ones among those that `stored` listed."""
+    """Yields the undamaged checkpoints among those that `stored` listed."""
     for seq, name in entries:
         try:
             checkpoint = _load(disk, seq, name)
@@ -82,7 +82,7 @@ def first_stored(disk: Disk) -> int:
 
 
 def origin(disk: Disk) -> Ledger:
-    """The state from which all of the stored history can be folded."""
+    """The ledger just before the oldest stored report."""
     if first_stored(disk) == 1:
         return Ledger()
     for base in each(disk, _usable_bases(disk)):

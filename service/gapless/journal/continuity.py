@@ -52,7 +52,7 @@ def is_accounted_for(ledger: Ledger, seen: Position) -> bool:
 
 
 def require_current(ledger: Ledger, state: run_state.RunState, boot_id: str, sightings: Iterable[Sighting]) -> None:
-    """A backup or a journal that was cut may be behind, since it starts frozen."""
+    """Refuses a journal that lacks what another store has seen. A backup or a cut one passes, as it starts frozen."""
     for seen in sightings:
         is_excused = state.shortened or (state.lost_power(boot_id) and not seen.was_synced)
         if not is_excused and not is_accounted_for(ledger, seen.position):
@@ -71,7 +71,7 @@ def require_present(home: Home) -> None:
     ):
         return
     paths = [seen.path for seen in sightings(home)]
-    if not paths and home.partition == 0:  # any other may be new
+    if not paths and home.partition == 0:  # any other partition may be new
         with contextlib.suppress(Refusal):
             if Database(home.accounts_database, read_only=True).credentials():
                 paths = [str(home.accounts_database)]
@@ -83,7 +83,7 @@ def require_present(home: Home) -> None:
 
 
 def sightings(home: Home) -> list[Sighting]:
-    """None in a cluster: an engine that is behind copies the leader's journal, and etcd keeps it from leading."""
+    """The positions that other stores have seen. Empty in a cluster, where etcd keeps a stale engine from leading."""
     if home.settings.cluster.etcd:
         return []
     own, accounts = engine_file(home), accounts_file(home)
@@ -99,7 +99,7 @@ def sightings(home: Home) -> list[Sighting]:
 
 
 def engine_file(home: Home) -> Path:
-    """Outside the partition's directory, which may be the volume that goes missing."""
+    """The engine's position file. It is outside the partition's directory, which may be the volume that is lost."""
     return home.path / f"position-{home.partition}.json"
 
 

@@ -15,7 +15,7 @@ from gapless_protocol import mold
 
 PAGE_BYTES: Final = 1 << 20
 SCANNED_PAGES: Final = 4  # for one filtered range, so that no caller holds up the others
-READ_ON_REPORTS: Final = 1_024  # nearer than this, reading on beats seeking
+READ_ON_REPORTS: Final = 1_024  # for a report nearer than this, reading on is quicker than seeking
 
 
 @final
@@ -28,13 +28,13 @@ class History:
         self.tail = Reader(disk)
         self.tail.resume(ledger.seq)
         self.browser = Reader(disk, self.tail.landmarks)
-        self.browsed: Record | None = None  # kept, because one record can be many pages
+        self.browsed: Record | None = None  # the record last read for a page; one record can fill many pages
         self.browsed_seq: i64 = 0
         self.browsed_at: i64 = 0
         self.base_index = AccountIndex()
         self.base_seq: i64 = 0  # of the base that holds that index
         self.watched_source: i64 = 0
-        self.answers: list[bytes] = []  # to the commands of `watched_source`; its owner takes them
+        self.answers: list[bytes] = []  # answers to `watched_source`'s commands, until its owner takes them
 
     def catch_up(self) -> None:
         self.fold_to(self.marks[storage.COMMITTED])

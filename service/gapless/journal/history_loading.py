@@ -12,7 +12,7 @@ RECOVERY_POLL_S = 0.005
 
 
 async def load_history(disk: Directory) -> tuple[History, int, int]:
-    """Also returns its checkpoint's report and day. An engine that is still recovering changes nothing synced."""
+    """Also returns the checkpoint's report and day. Safe while the engine recovers, which changes nothing synced."""
     ledger, index = checkpoints.newest(disk, lambda path: None)
     checkpoint_seq, checkpoint_day = ledger.seq, ledger.day
     history = None

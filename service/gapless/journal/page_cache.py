@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 class Evictor:
-    """It stays behind a reader that follows the engine."""
+    """Drops pages from the cache, some way behind a reader that follows the engine."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -33,7 +33,7 @@ class Evictor:
         self._evicted_segment: int = reader.segment
 
     def due(self, synced_seq: int) -> tuple[int, Place] | None:
-        """The first segment to evict, and where to stop. Only the cache may have what is not synced."""
+        """The first segment to evict, and where to stop. Unsynced pages must stay."""
         reader, places = self._reader, self._places
         last = places[-1]
         if reader.segment != last.segment or reader.offset - last.offset >= STEP_BYTES:

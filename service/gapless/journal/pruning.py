@@ -20,7 +20,7 @@ from gapless_protocol import mold
 
 KEPT_DAYS = "the days that are kept"
 KEPT_HOURS = "the hours that are kept"
-NO_ACCOUNT = -1  # which only the start of a day concerns
+NO_ACCOUNT = -1  # a filter that matches only the starts of days
 
 
 class Pruned(Struct):
@@ -78,7 +78,7 @@ def prune(
 
 
 def _needs(view: Disk, feed: Path | None) -> dict[str, int]:
-    """The first report that each thing needs. A checkpoint needs its own last record."""
+    """The first report that each user of the journal needs. A checkpoint needs its own last record."""
     needs = {"the oldest checkpoint": min(files.numbers(view, files.CHECKPOINT), default=0)}
     if feed is not None and feed.is_dir() and (stored := files.numbers(Directory(feed), files.CHECKPOINT)):
         needs["the feed's oldest checkpoint"] = stored[0]

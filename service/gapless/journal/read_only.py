@@ -30,7 +30,7 @@ class ReadOnlyJournal:
         self._archived: dict[str, Path] = {}
 
     def add_archive(self, archive: Path, ledger: Ledger | None = None) -> None:
-        """Takes only what precedes the history so far, since the archive's owner may have gone on without us."""
+        """Adds only the segments before our own, since the archive's later ones may be another history's."""
         directories = [archive]
         if archives.is_shared(archive):
             directories = archives.directories_of(archive, ledger or self.last_state())
@@ -73,7 +73,7 @@ class ReadOnlyJournal:
 
 @contextlib.contextmanager
 def reading(journal: Path, archive: Path | None = None, is_replicated: bool = False) -> Iterator[ReadOnlyJournal]:
-    """Up to the commit mark. Pruning waits meanwhile.
+    """Opens the journal up to the commit mark. Pruning waits meanwhile.
 
     If no engine runs, up to the last whole record, which the next start will keep. A cluster's may drop it.
     """
@@ -99,7 +99,7 @@ def reading_home(home: Home, archive: Path | None) -> Iterator[ReadOnlyJournal]:
 
 
 def require_current(view: ReadOnlyJournal, ledger: Ledger, sightings: list[continuity.Sighting]) -> None:
-    """Take the sightings before opening the journal, or a running exchange's may be past its end."""
+    """Get `sightings` before opening the journal, or those of a running exchange may be past its end."""
     continuity.require_current(ledger, run_state.load(view), host.boot_id(), sightings)
 
 
@@ -117,7 +117,7 @@ def released_seq(view: ReadOnlyJournal) -> int:
 
 @contextlib.contextmanager
 def holding(journal: Path, how: int) -> Iterator[None]:
-    """Readers share this lock on the directory itself, and whoever removes segments takes it alone."""
+    """Locks the directory. Readers share the lock, and whoever removes segments takes it exclusively."""
     with contextlib.closing(PlainFile(journal, os.O_RDONLY)) as directory:
         fcntl.flock(directory.descriptor, how)
         yield

@@ -81,7 +81,7 @@ class Reader:
         self.buffer, self.buffer_offset = self.file.read(offset, size), offset
 
     def resume(self, last_seq: i64) -> None:
-        """Moves to where a state as of `last_seq` goes on: to its own last record, unless that was pruned.
+        """Moves to the record that holds `last_seq`, or to the next one if that was pruned.
 
         So a journal that ends before that state is noticed.
         """
@@ -89,7 +89,7 @@ class Reader:
         self.seek(last_seq + 1 if last_seq == 0 or segments[:1] == [int(last_seq) + 1] else last_seq)
 
     def next(self) -> Record | None:
-        """The next record; None at the journal's end, or at damage. Only the marks tell which."""
+        """The next record; None at the journal's end, or at damage. Compare with the marks to tell which."""
         record = self._parse()
         if record is None and self.offset:
             # The buffer may be short, or older than the record.
@@ -143,7 +143,7 @@ class Reader:
     def _fill(self) -> None:
         if self.file is None:
             return
-        # Twice what was last used: little when following the engine, much when scanning.
+        # Read twice what was last used: little when following the engine, and much when scanning.
         used = min(self.offset - self.buffer_offset, i64(len(self.buffer)))
         self.buffer = self.file.read(self.offset, min(max(2 * used, MIN_READ_BYTES), MAX_READ_BYTES))
         self.buffer_offset = self.offset

@@ -8,7 +8,7 @@ from gapless.journal import files
 from gapless.journal.storage import Disk
 
 NAME = "run.json"
-LOST = "lost"  # in place of a boot: acknowledged reports are known to be missing
+LOST = "lost"  # stored in place of a boot id when acknowledged reports are known to be missing
 
 
 class StateError(Refusal):
@@ -27,7 +27,7 @@ class RunState(Struct):
     suspect: tuple[int, int] | None = None  # the command that was running when the last run was killed
 
     def lost_power(self, boot_id: str) -> bool:
-        """Whether acknowledged reports may have gone with the host's memory."""
+        """Whether a power failure may have lost acknowledged reports that were only in memory."""
         return self.unsynced_in_boot not in ("", boot_id)
 
 

@@ -6,11 +6,11 @@ from typing import Final, Protocol
 MARKS_VERSION: Final = 0
 COMMITTED: Final = 1  # the last report that is as safe as `ack` says; nothing may read past it
 SYNCED: Final = 2  # the last report known to be on the disk; after power loss it may understate
-SYNC_FAILED: Final = 3  # set when a sync behind the engine fails; no later one can be trusted until recovery
+SYNC_FAILED: Final = 3  # set when a background sync fails; no later one can be trusted until recovery
 LEADING: Final = 4  # set once an engine of a cluster has been elected
-RUNNING_SOURCE: Final = 5  # for a while after each start: the command that is running, so that a death names it
+RUNNING_SOURCE: Final = 5  # for a while after each start: the running command, so that a crash can be blamed on it
 RUNNING_NUMBER: Final = 6  # 0 between batches
-DOUBTED: Final = 7  # in a cluster, if not 0: recovery moved the commit mark over this report, unconfirmed so far
+DOUBTED: Final = 7  # in a cluster, if not 0: the first report that recovery committed and no leader has confirmed
 CONTRADICTED: Final = 8  # set by the archiver: another role has seen reports that this journal lacks for no reason
 MARK_COUNT: Final = 64  # with room for more
 

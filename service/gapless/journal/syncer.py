@@ -13,12 +13,12 @@ class ThreadSyncer:
         """`on_done` is called in the thread, with the nanoseconds that the sync took."""
         self._on_done = on_done
         self._files: SimpleQueue[File] = SimpleQueue()
-        self._news: SimpleQueue[OSError | None] = SimpleQueue()  # of each sync: its start, then its end
+        self._news: SimpleQueue[OSError | None] = SimpleQueue()  # each sync puts two entries: its start, then its end
         threading.Thread(target=self._run, name="syncer", daemon=True).start()
 
     def start(self, file: File) -> None:
         self._files.put(file)
-        # Compiled code never gives up the interpreter, so without this wait the sync would begin only after it.
+        # Compiled code never releases the GIL, so without this wait the sync would start only after the next batch.
         self._news.get()
 
     def is_done(self) -> bool:

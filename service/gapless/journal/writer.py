@@ -15,7 +15,7 @@ from gapless.journal.storage import Disk, File, Syncer
 SEGMENT_MAGIC: Final = b"GAPLSEGM"
 CHECKSUM_BYTES: Final = 8
 PAGE_BYTES: Final = 4_096
-LARGE_PART_BYTES: Final = 131_072  # a call of its own costs less than joining it to the others
+LARGE_PART_BYTES: Final = 131_072  # from this size, a separate write costs less than a copy
 TOUCH_MARGIN_BYTES: Final = 512
 SMALLEST_SEGMENT_BYTES: Final = 16_384
 NEW_SEGMENT: Final = "segment.draft"
@@ -89,7 +89,7 @@ class Writer:
         self._confirm(True)
 
     def touch_ahead(self) -> None:
-        """Takes the mapped segment's next page fault now, between orders, rather than inside one."""
+        """Takes the mapped segment's next page fault now, between orders, so that no order waits for it."""
         page = (self.offset + TOUCH_MARGIN_BYTES) // PAGE_BYTES * PAGE_BYTES
         if not self.durable and self.file is not None and self.offset <= page < self.capacity:
             self.file.write(page, b"\0")

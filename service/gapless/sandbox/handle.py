@@ -95,18 +95,18 @@ class Sandbox:
 
     @property
     def directory(self) -> Path:
-        """For `gapless admin`, `gapless tail` and the other commands that take one."""
+        """The exchange's directory, for `gapless admin`, `gapless tail` and other commands."""
         return Path(self.addresses["directory"])
 
     def log(self) -> str:
-        """After `stop`, it is the log as it was then."""
+        """The exchange's log. It can still be read after `stop`."""
         if self.addresses:
             with suppress(FileNotFoundError):
                 self._log = (self.directory / LOG_FILE).read_text(errors="replace")
         return self._log
 
     def client(self, account: str, **options: Any) -> Client:
-        """Not connected yet: use it with `async with`."""
+        """A client that is not connected yet: use it with `async with`."""
         from gapless_protocol.client import Client
 
         return Client(self.addresses["orders"], account, self.addresses["password"], **options)
@@ -131,7 +131,7 @@ class Sandbox:
         return int(self._control("drop-connection", account=account)["dropped"])
 
     def delay_replies(self, ms: int, account: str = "") -> None:
-        """From now on, until it is set to 0."""
+        """Delays the gateway's replies from now on, until it is called with 0."""
         self._control("delay-replies", ms=ms, account=account)
 
     def open_gap(self, messages: int) -> int:
@@ -146,7 +146,7 @@ class Sandbox:
         return dict(self._control("replay-status", wait=wait))
 
     def stop_replay(self) -> dict[str, Any]:
-        """Its open orders stay in the book."""
+        """Stops the replay. Its open orders stay in the book."""
         return dict(self._control("stop-replay"))
 
     def _control(self, call: str, **body: object) -> Any:

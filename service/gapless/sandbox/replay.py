@@ -118,7 +118,7 @@ class Replayer:
             await self._play(client, steps, speed)
             await client.sync()
             self._state = "finished"
-        except Exception as error:  # told by `status`
+        except Exception as error:  # `status` reports it
             self._state, self._error = "failed", str(error)
 
     async def _play(self, client: Client, steps: Iterator[Step | None], speed: float) -> None:

@@ -21,7 +21,7 @@ class Broadcast:
         size = sockets.datagram_bytes(settings.stream, settings.engine.listen)
         secret, encrypts = role.home.secret, sockets.encrypts(settings.stream, role.home.leader)
         self._publisher = Publisher(secret, names.stream_session(position), position.seq + 1, size, encrypts)
-        self._targets: dict[tuple[str, int], float] = {}  # with the time at which each lapses
+        self._targets: dict[tuple[str, int], float] = {}  # each subscriber, and when its subscription lapses
         self._sent = 0
         self._errors = 0
         if settings.stream.mode == "multicast":

@@ -20,7 +20,7 @@ SILENT_PULSES = 10
 
 
 class PulsingLink(Link):
-    """Silence is counted in pulses, not seconds, so that a process that was paused does not blame its peer."""
+    """Counts silence in heartbeats sent, not in seconds, so that a process that was paused does not blame its peer."""
 
     def __init__(self, secret: bytes, is_server: bool) -> None:
         super().__init__(secret, ENGINE, is_server)

@@ -10,7 +10,7 @@ from gapless.stream.outbox import Outbox
 
 
 class Hello(Struct):
-    """The first frame; batches follow. An empty frame is a heartbeat. Any other from the engine fences the source."""
+    """The first frame; batches follow. An empty frame is a heartbeat. Any other from the engine is a final refusal."""
 
     source: int
     position: Position

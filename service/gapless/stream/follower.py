@@ -77,12 +77,12 @@ class Follower:
     ) -> None:
         self.role = role
         self.archiver = archiver_client(role.home)
-        self.caught_up = asyncio.Event()  # it has been level with the archiver at least once
+        self.caught_up = asyncio.Event()  # set once it has caught up with the archiver
         self.discard: Callable[[], bool] | None = None  # a sandbox's way to lose datagrams on purpose
         self._stream = stream = role.home.settings.stream
         self._after_burst = after_burst
         self._urgent = urgent
-        self._shortcuts = itertools.cycle([True] * 7 + [False])  # not always, or a queue could stand
+        self._shortcuts = itertools.cycle([True] * 7 + [False])  # sometimes read on, or a backlog could stay for ever
         self._timer_armed = False
         self._addresses: dict[str, tuple[str, int]] = {}
         self._leader = role.home.leader
@@ -110,7 +110,7 @@ class Follower:
         self._drain(self._main)
 
     def seek_engine(self) -> None:
-        """An engine has just started or moved, and knows nothing of a unicast subscriber yet."""
+        """Subscribes at once, since an engine that has just started or moved knows no unicast subscribers."""
         self.subscriber.subscribe_soon()
         self.subscriber.poll(time.monotonic_ns())
 
@@ -155,9 +155,9 @@ class Follower:
             elif self.discard is None or not self.discard():
                 self.subscriber.on_datagram(datagram, now_ns)
             if self._urgent and count == 1 and len(datagram) < SHORT_DATAGRAM_BYTES and next(self._shortcuts):
-                break  # mostly the only one; if not, the loop calls again
+                break  # there is seldom a second datagram; if there is, the loop calls us again
             if self._urgent and len(datagram) > LONG_DATAGRAM_BYTES:
-                self._after_burst()  # clients hear before we read on
+                self._after_burst()  # answer clients before reading more
         if count == sockets.BURST:
             self.role.loop.call_soon(self._drain, receiver)
         self._settle(now_ns)

@@ -43,7 +43,7 @@ class Outbox:
         return self.last_number
 
     def take(self) -> bytes:
-        """Like `hand_over`, for a link that may lose the batch."""
+        """Like `hand_over`, but keeps the batch so that it can be sent again."""
         batch = self.hand_over()
         if len(batch):
             self._forget_answered()

@@ -20,10 +20,10 @@ SUBSCRIBE_INTERVAL_NS: Final = 1_000_000_000
 
 class Port(Protocol):
     def request(self, datagram: bytes) -> None:
-        """Sends it to the archiver."""
+        """Sends the datagram to the archiver."""
 
     def subscribe(self, datagram: bytes) -> None:
-        """Sends it to the engine."""
+        """Sends the datagram to the engine."""
 
     def fetch(self, position: Position) -> None:
         """Asks the archiver what follows. Ends in `on_page` or `on_fetch_failed`, unless history has diverged."""
@@ -49,7 +49,7 @@ class Subscriber:
         self.subscribe_due_ns: i64 = 0 if unicast else NEVER
         self.heard_ns = now_ns
         self.wants_page = True
-        self.fetch_allowed_ns: i64 = 0  # NEVER while one is under way
+        self.fetch_allowed_ns: i64 = 0  # NEVER while a fetch is under way
         self.datagrams: i64 = 0
         self.malformed: i64 = 0  # stray, truncated, forged, or sealed with another secret
         self.foreign: i64 = 0  # sealed with our secret, but of another exchange or term
@@ -76,7 +76,7 @@ class Subscriber:
             return
         body = self.reports.open(datagram)
         size: i64 = len(body)
-        # The report stream has no end of session, whose mark would pass for a count.
+        # The report stream has no End of Session, so its special count must not be read as a real one.
         if not mold.is_well_formed(body, size) or layout.header_count(body, 0) == mold.END_OF_SESSION:
             self.malformed += 1
         elif len(self.session) and body.startswith(self.session):

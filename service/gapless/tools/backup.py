@@ -40,7 +40,7 @@ class Copied(NamedTuple):
 
 
 def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copied]:
-    """Tells of each partition. An interrupted backup leaves the last one usable, and the next goes on from there."""
+    """Returns what was copied of each partition. If interrupted, the last backup stays usable."""
     homes = home.each_partition()
     copies = [Directory(journal_in(target, each)) for each in homes]
     with contextlib.ExitStack() as stack:
@@ -116,7 +116,7 @@ def _require_ours(home: Home, target: Path, copies: list[Directory]) -> None:
 
 
 def _shared_end(source: read_only.ReadOnlyJournal, copy: Directory, ledger: Ledger) -> int:
-    """The copy's last report, provided that the source has the very same record, to the nanosecond."""
+    """The copy's last report. The source must have the very same record, or the two are different histories."""
     segments = files.numbers(copy, files.SEGMENT)
     last_seq = recovery.stored_end(copy, copy.marks()) if segments else 0
     if not segments or last_seq < segments[0]:
@@ -190,13 +190,13 @@ def _newest_checkpoint(source: read_only.ReadOnlyJournal, copy: Directory) -> tu
 
 
 def _copy_credentials(source: Path, target: Path) -> None:
-    """The service's own checkpoint stays behind: it may be ahead of the copied journal."""
+    """Copies only the credentials. The account service's checkpoint may be ahead of the copied journal."""
     if source.exists():
         Database(target).store_credentials(Database(source).credentials())
 
 
 def _claim_archives(homes: list[Home], ledgers: list[Ledger]) -> None:
-    """Before a restored copy, which has the same settings, can. The archive may not be mounted where we run."""
+    """Marks the archives as ours, before a restored copy with the same settings can. They may not be mounted."""
     for home, ledger in zip(homes, ledgers, strict=True):
         if home.archive is not None and ledger.seq:
             with contextlib.suppress(OSError):

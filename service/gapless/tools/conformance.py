@@ -65,7 +65,7 @@ class ConformanceCheck:
         self._archiver = archiver_client(home)
 
     async def run(self, sets_passwords: bool) -> AsyncIterator[tuple[str, str]]:
-        """Each claim, with what is wrong; nothing if it holds."""
+        """Each check, with what is wrong; that is empty if the check passed."""
         checks = {
             "it proves the secret, and takes the right password": self._takes_the_password,
             "its snapshot, fast-forwarded, is the journal's account": self._gives_a_true_snapshot,
@@ -109,7 +109,7 @@ class ConformanceCheck:
         await self._require_taken(self._name.swapcase(), self._password.swapcase())
 
     async def _answers_at_once(self) -> None:
-        # Each from its own peer, so that a throttle has no cause to step in.
+        # Each comes from another address, so that the service does not throttle them.
         calls = [
             self._require_taken(self._name, self._password, f"127.0.1.{number}")
             if number % 2

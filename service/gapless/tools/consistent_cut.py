@@ -1,4 +1,4 @@
-"""Where to end each partition's journal, so that together they show a state that could have been.
+"""Where to end each partition's journal, so that together they show a consistent state.
 
 Each partition conserves its assets. But one may have spent what another earned later than that one's end.
 """
@@ -48,7 +48,7 @@ def ahead_of_first(ledgers: list[Ledger]) -> str:
 def extend(
     disks: list[read_only.ReadOnlyJournal], ledgers: list[Ledger], objection: Objection, progress: Progress = quietly
 ) -> str:
-    """Moves the disks' ends on, and the ledgers with them, until nothing is wrong. Else returns what still is.
+    """Reads further in the journals until the ledgers agree. Returns what is still wrong, if anything.
 
     The earliest moves alone, since moving all would chase a busy market for ever.
     """
@@ -68,7 +68,7 @@ def extend(
 
 
 def doubt(homes: list[Home]) -> str:
-    """Why what `extend` left may be no fault of the exchange; nothing if it must be."""
+    """A note that this host's copies may be behind, which could explain a disagreement; else empty."""
     behind = [
         str(home.partition)
         for home in homes
@@ -84,6 +84,6 @@ def doubt(homes: list[Home]) -> str:
 
 
 def _growing(disks: list[read_only.ReadOnlyJournal]) -> dict[int, int]:
-    """The new end of each partition that has one."""
+    """The new end of each partition whose journal has grown."""
     ends = {partition: read_only.released_seq(disk) for partition, disk in enumerate(disks)}
     return {partition: end for partition, end in ends.items() if end > disks[partition].last_seq}

@@ -55,7 +55,7 @@ class Repair:
         gap = self._first_gap()
         if gap is not None and backup is not None:
             gap = self._mend(gap, backup)
-        if gap is not None and self.home.settings.cluster.etcd and not (accept_loss or self._cover(gap)):
+        if gap is not None and self.home.settings.cluster.etcd and not (accept_loss or self._checkpoint_past(gap)):
             raise Refusal(
                 f"{gap.cause}. If another host is in sync, move {self.disk.root} away and start this engine: it copies "
                 f"the leader's. If not: {BACKUP_HINT}, and `--cut --accept-loss` would {self._loss(gap)}"
@@ -143,13 +143,13 @@ class Repair:
         if not is_same:
             raise Refusal(f"{backup} holds another history; nothing was mended")
 
-    def _cover(self, gap: Gap) -> int:
+    def _checkpoint_past(self, gap: Gap) -> int:
         """The oldest checkpoint that has the state beyond the gap; 0 if there is none."""
         first_seq = max(gap.seq, min(files.numbers(self.disk, files.SEGMENT), default=0) - 1)
         return min((seq for seq in files.numbers(self.disk, files.CHECKPOINT) if seq >= first_seq), default=0)
 
     def _loss(self, gap: Gap) -> str:
-        if cover := self._cover(gap):
+        if cover := self._checkpoint_past(gap):
             return (
                 f"keep every order and balance, but give up the history to report {cover}: no export or trace of it, "
                 "and no client's replay that reaches into it"
@@ -164,7 +164,7 @@ class Repair:
 
     def _give_up(self, gap: Gap) -> None:
         self.tell(f"cutting, to {self._loss(gap)}")
-        if cover := self._cover(gap):
+        if cover := self._checkpoint_past(gap):
             self._forget_through(cover)
             return
         run_state.save(self.disk, replace(run_state.load(self.disk), shortened=True))

@@ -111,7 +111,7 @@ def history(call: Call, arguments: Namespace) -> None:
     else:
         calls = [call._replace(values=call.values | {"partition": number}) for number in range(call.partitions)]
         readers = [_read(one, arguments, TURN_WAIT_MS) for one in calls]
-    # Followers take turns, since none ever ends.
+    # Partitions take turns, since following one never ends.
     for _ in zip(*readers, strict=True) if arguments.follow else itertools.chain(*readers):
         sys.stdout.flush()
 

@@ -1,4 +1,4 @@
-"""`gapless admin DIR failover` is no call of the API, whose process a hand-over ends before it could answer."""
+"""`gapless admin DIR failover`. It does not use the API, because a hand-over ends the process that would answer."""
 
 import argparse
 import sys
@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     home = Home(arguments.directory, partition=arguments.partition)
     leader = asyncio.run(fail_over(home))
-    # The operator's next step is often to stop a host, and until now the new leader has had the only whole journal.
+    # Wait for a standby: the operator may stop a host next, and only the new leader has the whole journal.
     standby = asyncio.run(find_standby(home))
     if arguments.json:
         output.print_json({"partition": arguments.partition, "leader": leader.name, "standby": standby})

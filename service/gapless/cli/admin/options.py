@@ -14,7 +14,7 @@ PATH_NAME = re.compile(r"{(\w+)}")
 
 
 class _Once(argparse.Action):
-    """argparse would keep the last of two values in silence."""
+    """Refuses an option that is given twice. argparse would silently keep the last value."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, _: Any = None

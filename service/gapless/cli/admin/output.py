@@ -69,7 +69,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return line(value)
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    # A trader chooses an order's client id, and must not get to steer the operator's terminal with it.
+    # A trader chooses an order's client id, so it must not carry escape codes to the operator's terminal.
     return text if text.isprintable() else ascii(text)
 
 

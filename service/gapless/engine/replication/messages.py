@@ -13,7 +13,7 @@ class Message(Struct, tag=True, array_like=True):
 
 
 class Ask(Message):
-    """What does your journal hold? An engine that does not lead answers with a Follow."""
+    """Asks what an engine's journal holds. One that does not lead answers with a Follow."""
 
 
 class Follow(Message):
@@ -27,14 +27,14 @@ class Follow(Message):
 
 
 class Stored(Message):
-    """The standby has synced this much."""
+    """The standby has synced up to this report."""
 
     last_seq: int
     doubts: int = 0  # how often it has come to doubt etcd since this link opened
 
 
 class Seed(Message):
-    """The standby starts afresh with the record at `first_seq`, and from the checkpoint once it has passed it."""
+    """Tells the standby to start afresh: records come from `first_seq`, and the checkpoint gives its state."""
 
     first_seq: int
     checkpoint_seq: int
@@ -54,7 +54,7 @@ class Records(Message):
     data: bytes
     last_seq: int
     released_seq: int
-    vouched: int = 0  # in a heartbeat: the standby is in the in-sync set, which settles this many of its doubts
+    vouched: int = 0  # in a heartbeat: the standby is in the in-sync set, and may clear this many doubts
 
 
 class HandOver(Message):

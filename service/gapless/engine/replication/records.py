@@ -42,7 +42,7 @@ class InSyncSet(Struct, frozen=True):
     election_id: str = msgspec.field(name="reign")  # new at each election, so a leader can tell that it was deposed
     leader: str
     standby: str = ""
-    holds: Position = Position()  # both have at least this, which shows up a journal that was wiped
+    holds: Position = Position()  # both engines have at least this much, so a wiped journal is noticed
     version: int = VERSION
 
 
@@ -75,7 +75,7 @@ def is_ahead(theirs: Follow, ours: Journal) -> bool:
     if not ours.terms:
         return True
     if ours.terms[-1].identity not in {start.identity for start in theirs.terms}:
-        return False  # we were restored, which is an operator's decision to give them up
+        return False  # an operator restored this journal, and so chose to give those reports up
     return shared < theirs.released_seq or theirs.terms[-1].term >= ours.terms[-1].term
 
 

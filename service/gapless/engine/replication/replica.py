@@ -48,7 +48,7 @@ class Replica:
         return why_not_eligible(name, self.ledger, run_state.load(self.disk).shortened, in_sync)
 
     def on_cut(self, cut: messages.Cut) -> None:
-        """What is dropped is kept beside the journal."""
+        """Drops the reports that are not part of history, and keeps them in a file beside the journal."""
         if max(files.numbers(self.disk, files.BASE), default=0) > cut.last_seq:
             raise Refusal(f"the leader's history ends before this journal begins; move {self.disk.path('')} away")
         for seq, name in checkpoints.stored(self.disk):
@@ -94,7 +94,7 @@ class Replica:
             self._reader.close()
 
     def _confirm(self) -> None:
-        """The journal is the leader's history now, even if it was a backup or was cut: leading is no restore."""
+        """The journal now matches the leader's. So even if it was a backup or was cut, it need not start frozen."""
         self.is_confirmed = True
         self.disk.marks()[storage.DOUBTED] = 0
         if (run := run_state.load(self.disk)).shortened:

@@ -18,7 +18,7 @@ Send = Callable[[messages.Message], None]
 
 
 class Replicator:
-    """Reports wait from the moment that a standby has caught up, until etcd is known not to name it."""
+    """Once a standby has caught up, reports wait for it, until etcd is known to have dropped it."""
 
     def __init__(self, sequencer: Sequencer, release: Callable[[bytes, int], None], may_go_alone: bool) -> None:
         self.released_seq: int = sequencer.writer.committed_seq
@@ -32,7 +32,7 @@ class Replicator:
         self._may_go_alone = may_go_alone
         self._send: Send = lambda message: None
         self._reader: Reader | None = None
-        self._electable: set[str] = set()  # the standbys that etcd names, or may yet
+        self._electable: set[str] = set()  # the standbys that etcd names, or that a delayed write may yet name
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._writer.marks[storage.COMMITTED] = self.released_seq  # a new leader has no standby to wait for
 
@@ -74,7 +74,7 @@ class Replicator:
         if shared_seq < follow.last_seq:
             send(messages.Cut(shared_seq))
             return False
-        # Its journal was wiped or put back. Half copied again, it would look whole enough to be elected.
+        # Its journal was wiped or restored. While etcd still names it, a partial copy could get it elected.
         if follow.name in self._electable and shared_seq < self.released_seq:
             send(messages.Declined("etcd has yet to record that this engine is behind"))
             return False
@@ -98,7 +98,7 @@ class Replicator:
         self._release_safe()
 
     def on_standby_lost(self) -> None:
-        """Reports go on waiting: the standby may be taking over."""
+        """Reports keep waiting, because the standby may be taking over."""
         self.standby, self.is_live, self._send = "", False, lambda message: None
         self._close_reader()
 

@@ -15,8 +15,8 @@ from gapless_protocol.soup_server import ProtocolError, SoupServer
 TICK_S = 0.25
 LOGIN_S = 10.0
 IDLE_S = 30.0
-FAREWELL_S = 60.0  # to read what was sent before the end
-CHATTER_PER_TICK = 256  # packets that ask for nothing
+LINGER_S = 60.0  # how long a reader has to read the last messages before we close
+MAX_IDLE_PACKETS_PER_TICK = 256  # the most packets that ask for nothing, such as heartbeats
 UNSENT_BYTES = 256 << 10
 WORK_S = 0.002
 REST_PER_WORK = 2
@@ -24,7 +24,7 @@ LONGEST_REST_S = 0.02
 
 
 class ReaderRegistry:
-    """Whatever is not live (a replay, a snapshot, a lookup) is done in small turns, in a third of the time at most."""
+    """Replays, snapshots and lookups take short turns, and together use at most a third of the time."""
 
     def __init__(self, max_readers: int) -> None:
         self.max_readers = max_readers
@@ -36,7 +36,7 @@ class ReaderRegistry:
         self._worked_s = 0.0
 
     def admit(self, reader: "FeedConnection") -> str:
-        """Returns the objection, if there is one."""
+        """Returns the reason to refuse the connection, if there is one."""
         if len(self.readers) >= self.max_readers:
             return f"the feed has its {self.max_readers} readers (feed.max_readers)"
         if not reader.host.startswith("127.") and self._hosts[reader.host] >= self.max_readers // 4:
@@ -80,7 +80,7 @@ class ReaderRegistry:
 
 
 class FeedConnection(asyncio.Protocol):
-    """Any user name and password will do. One that stops reading is simply sent no more until it reads again."""
+    """Any user name and password will do. A reader that stops reading is sent no more until it reads again."""
 
     transport: asyncio.Transport
 
@@ -91,7 +91,7 @@ class FeedConnection(asyncio.Protocol):
         self.deadline_s = time.monotonic() + LOGIN_S
         self._full = False
         self._finished = False
-        self._chatter = 0
+        self._idle_packets = 0
 
     @cached_property
     def soup(self) -> SoupServer:
@@ -157,11 +157,11 @@ class FeedConnection(asyncio.Protocol):
         self.finish(soup.login_rejected(codes.SESSION_UNAVAILABLE, f"the current session is {current}"))
 
     def finish(self, packets: bytes) -> None:
-        # Only half closed: a heartbeat that met a closed socket would reset it, and the reader lose the end.
+        # Close only our side. A heartbeat to a closed socket would reset it, and the reader would lose the end.
         if not self._finished and not self.transport.is_closing():
             self.send(packets)
             self._finished = True
-            self.deadline_s = min(self.deadline_s, time.monotonic() + FAREWELL_S)
+            self.deadline_s = min(self.deadline_s, time.monotonic() + LINGER_S)
             self.transport.write_eof()
 
     def dismiss(self, reason: str) -> None:
@@ -171,7 +171,7 @@ class FeedConnection(asyncio.Protocol):
         self.transport.abort()
 
     def tick(self, now_s: float) -> None:
-        self._chatter = 0
+        self._idle_packets = 0
         if now_s > self.deadline_s:
             self.dismiss("it took too long to read to the end" if self.logged_in else f"no login in {LOGIN_S:g} s")
         elif now_s - int(self.soup.heard_ns) / 1e9 > IDLE_S:
@@ -187,6 +187,6 @@ class FeedConnection(asyncio.Protocol):
         elif kind == codes.LOGOUT:
             self.transport.abort()
         else:
-            self._chatter += 1
-            if self._chatter > CHATTER_PER_TICK:
+            self._idle_packets += 1
+            if self._idle_packets > MAX_IDLE_PACKETS_PER_TICK:
                 self.dismiss("too many heartbeats or debug packets")

@@ -20,7 +20,7 @@ from gapless.runtime import forked
 from gapless.runtime.log import log
 
 LOCK_PATIENCE_S = 2.0
-REPORTS_PER_ORDER = 10  # a checkpoint costs by the order, so a large book makes them rarer
+REPORTS_PER_ORDER = 10  # a checkpoint's cost grows with the open orders, so a large book makes them rarer
 
 
 class FeedDirectory:

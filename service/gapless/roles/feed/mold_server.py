@@ -12,7 +12,7 @@ HEARTBEAT_S = 1.0
 FIRST_HEARTBEAT_S = 0.1  # soon after a burst, in case its last datagram was lost
 WINDOW_S = 0.1
 ASKERS_PER_WINDOW = 1_024
-LOOPBACK_FACTOR = 10  # its source cannot be forged from outside
+LOOPBACK_FACTOR = 10  # loopback gets a higher rate, since its address cannot be forged from outside
 MAX_DELAYED = 2_048
 MAX_DELAYED_PER_ASKER = 256
 END_REPEATS = 3
@@ -44,7 +44,7 @@ class Sender:
 
 
 class Rewinder:
-    """A request's source can be forged, and the answer is 70 times its size. So both who and how often are limited.
+    """Answers re-requests, with limits on who and how often: an address can be forged, and answers are 70 times larger.
 
     A request past the rate waits for the next window, since some clients wait a second before they ask again.
     """

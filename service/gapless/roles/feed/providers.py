@@ -45,7 +45,7 @@ class Providers:
         return self.shares.value(self.shares.find(_key(instrument, side, price)))
 
     def apply(self, data: bytes, at: i64) -> None:
-        """Applies the report to the ledger, and counts its order out before and in again after."""
+        """Applies the report to the ledger. Its order is subtracted from the totals before, and added again after."""
         number = reports.header_account(data, at)
         if len(self.ever_designated) == 0 or number not in self.ever_designated:
             self.ledger.apply(data, at)

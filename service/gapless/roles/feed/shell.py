@@ -1,4 +1,4 @@
-"""The feed role: follows the reports, and serves the public once it is level with them."""
+"""The feed role: follows the reports, and opens its ports once it has caught up."""
 
 import asyncio
 import secrets
@@ -38,7 +38,7 @@ async def start(role: Role) -> None:
     follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)
     follower.add_metrics(metrics)
     role.spawn(_keep_files(role.home.settings, directory, market))
-    # What was made while catching up may have been sent before. Readers ask for whatever of it they lack.
+    # Messages made while catching up may have been sent before, so they are not sent. Readers can request them.
     await follower.caught_up.wait()
     while not market.session:
         await asyncio.sleep(RETRY_S)
@@ -50,7 +50,7 @@ async def _open_market(role: Role, directory: FeedDirectory) -> Market:
 
     market = await directory.resume(lambda position: can_follow(archiver, position))
     if market is None:
-        # The day's messages cannot be made again, so what follows must not go by their session's name.
+        # The day's messages cannot be rebuilt, so what follows needs a new session name.
         market = Market(directory.disk, await fetch_ledger(archiver, partial=False), Progress())
         market.translator.open_session(names.new_session(secrets.randbelow), False)
         await directory.save(market)

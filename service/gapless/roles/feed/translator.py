@@ -188,7 +188,7 @@ class Translator(Sink):
             if change.phase == "closed" and self.itch.hours != ALL_DAY and not self._is_any_trading():
                 self.itch.set_hours(OUTSIDE_HOURS)
         elif isinstance(change, changes.MemoSet) and known:
-            # An instrument is listed as trading, and may then get another phase. Its memo comes after both.
+            # A new instrument starts as trading and may then get another phase, so wait for its memo, which comes last.
             self._open_market_if_trading(ledger.instrument(known))
         elif ledger.venue.mode != mode or isinstance(change, changes.DayEnded):
             for instrument in self.itch.listed():
@@ -205,7 +205,7 @@ class Translator(Sink):
             self.itch.set_hours(IN_HOURS)
 
     def _is_any_trading(self) -> bool:
-        # The schedule closes them from the first to the last, so from the end this stops soonest.
+        # The schedule closes instruments from first to last, so a search from the end finishes soonest.
         index: i64 = len(self.ledger.instruments)
         while index and not _is_trading(self.ledger.instrument(index)):
             index -= 1

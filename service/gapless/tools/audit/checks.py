@@ -29,7 +29,7 @@ class Checker(Visitor):
         self.seq = ledger.seq  # of the report being checked
         self.commands: i64 = 0
         self.trades: i64 = 0
-        self.created = vec[Balance]()  # by asset: its total is what the current command has made out of nothing so far
+        self.created = vec[Balance]()  # by asset: the net amount that the current command has created so far
         self.unbalanced_assets: i64 = 0
         self.half_trade: tuple[i64, i64, i64, i64] = (0, 0, 0, 0)  # instrument, price, quantity, whether it buys
 
@@ -237,7 +237,7 @@ def check_state(ledger: Ledger) -> i64:
 
 
 def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
-    """One partition's share of a balance may be negative."""
+    """With partitions, one partition's share of a balance may rightly be negative."""
     held = balance.held_amount
     return money.is_negative(held) or (money.exceeds(held, balance.total_amount) and ledger.partitions == 1)
 

@@ -31,7 +31,7 @@ class Findings(NamedTuple):
     commands: int
     trades: int
     open_orders: int
-    checkpoints: int  # that equal the fold
+    checkpoints: int  # how many were compared and found right
     damaged_checkpoints: list[str]
     older_commands: int  # that could not be matched again, because an earlier release ran them
 

@@ -35,7 +35,7 @@ STEP_S = 0.5
 
 
 async def run() -> None:
-    """Until it is cancelled."""
+    """Runs until it is cancelled."""
     print("Starting two exchanges...", flush=True)
     async with contextlib.AsyncExitStack() as stack:
         ats = await stack.enter_async_context(running(_plan({})))
@@ -62,7 +62,7 @@ async def run() -> None:
                     tasks.create_task(bots.take(taker, feed, symbol, max_lots=lots, interval_s=STEP_S))
             while True:
                 await asyncio.sleep(STEP_S)
-                _wander(fair)
+                _random_walk(fair)
 
 
 def _plan(view: Mapping[str, Any]) -> Plan:
@@ -102,7 +102,7 @@ async def _quote(client: Client, symbol: str, fair: dict[str, Decimal], lots: in
     await bots.make_market(client, symbol, lambda: fair[symbol], lots=lots, levels=10, interval_s=STEP_S)
 
 
-def _wander(fair: dict[str, Decimal]) -> None:
+def _random_walk(fair: dict[str, Decimal]) -> None:
     """A random walk with a pull to where it began, so that it stays within the price limits for ever."""
     for symbol, price in fair.items():
         pull_ticks = float(Decimal(PRICES[symbol]) - price) / 20

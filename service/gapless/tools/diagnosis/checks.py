@@ -235,12 +235,12 @@ def examine(home: Home) -> dict[str, Finding]:
 
 
 def _is_led(engine: dict[str, float]) -> bool:
-    """Whether this engine's figures show that it, or another host's, is sending reports."""
+    """Whether this engine's metrics show that a leader, here or on another host, is sending reports."""
     return "gapless_sequence" in engine or any(engine.get(f"gapless_cluster_{name}") for name in ("in_sync", "spare"))
 
 
 def _loopback_addresses(home: Home) -> list[str]:
-    """Those that this host's engine and gateway would tell the others, if etcd is elsewhere."""
+    """The loopback addresses that our engine and gateway would give to other hosts, which cannot reach them."""
     settings = home.settings
     is_one_host = all(is_loopback(urlsplit(url).hostname or "") for url in settings.cluster.etcd.split(","))
     if is_one_host:

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 class Leadership(Struct):
     leader: str = ""
     standby: str = ""  # if one is in sync
-    problem: str = ""  # why the exchange would not outlive its leader
+    problem: str = ""  # why the exchange would not survive the loss of its leader
 
 
 async def leadership(home: Home) -> Leadership | None:
-    """None for one machine."""
+    """None if the exchange is not a cluster."""
     if not home.settings.cluster.etcd:
         return None
     try:
@@ -41,7 +41,7 @@ async def silent_members(home: Home) -> list[str]:
 
 
 async def _look_up(home: Home, member: str = "") -> "ClusterState":
-    # Here, so that one machine does not wait for aiohttp to load.
+    # Imported here, so that an exchange without a cluster does not wait for aiohttp to load.
     from gapless.cluster.etcd import Etcd
     from gapless.cluster.tracking import look_up
 

@@ -14,7 +14,7 @@ class DownError(Exception):
 
 
 def expected_roles(settings: Settings) -> list[str]:
-    """Those with a metrics port, wherever they run."""
+    """The roles that should answer on a metrics port."""
     return list(dict.fromkeys(["engine", "archiver", "gateway", *roles_to_run(settings)]))
 
 

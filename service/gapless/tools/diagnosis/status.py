@@ -63,7 +63,7 @@ class Status(Struct):
     connections: list[ConnectionStatus] | None  # None if the gateway does not answer
 
 
-class _Look(NamedTuple):
+class _Sample(NamedTuple):
     time_s: float
     figures: dict[str, float]
 
@@ -94,9 +94,9 @@ async def _take_partition(home: Home, interval_s: float) -> Status:
     settings = home.settings
     roles = [role for each, role in probe.places(home, probe.expected_roles(settings)) if each is home]
 
-    def look(role: str) -> _Look:
+    def look(role: str) -> _Sample:
         figures = probe.figures(settings, role)
-        return _Look(time.monotonic(), figures)
+        return _Sample(time.monotonic(), figures)
 
     engine_before, clients_before = await asyncio.gather(asyncio.to_thread(look, "engine"), _clients(home))
     await asyncio.sleep(interval_s)
@@ -132,7 +132,7 @@ def _part_in_cluster(figures: dict[str, float]) -> str:
     return next((part for name, part in CLUSTER_PARTS.items() if figures.get(f"gapless_cluster_{name}")), "")
 
 
-def _written_per_s(before: _Look, after: _Look) -> float | None:
+def _written_per_s(before: _Sample, after: _Sample) -> float | None:
     for name in WRITTEN:
         if name in before.figures and name in after.figures:
             return max(0, after.figures[name] - before.figures[name]) / (after.time_s - before.time_s)

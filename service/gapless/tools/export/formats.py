@@ -11,12 +11,12 @@ REMEMBERED_TEXTS: Final = 65_536
 ROWS_PER_WRITE: Final = 256  # few enough to stay in the cache
 # Where a spreadsheet would start a formula: at a cell's start, which in many locales follows a semicolon too.
 _FORMULA_START: Final = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@'])""")
-# What it would turn into a number or a date, and so change.
+# Text that a spreadsheet would turn into a number or a date.
 _MONTH: Final = "(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEPT?|OCT|NOV|DEC)"
 _CONVERTED: Final = re.compile(
     rf"0\d+|\d{{12,}}|\d+E[+-]?\d+|\d+([-/:.,]\d+)+|{_MONTH}[-/]?\d+|\d+[-/]?{_MONTH}[-/]?\d*", re.IGNORECASE
 )
-# Text that is neither a formula nor in need of quotes. This is much quicker to match than those.
+# Text that needs neither escaping nor quotes. Matching this first is much quicker.
 _PLAIN: Final = re.compile(r"""[^\s,;"=+\-@'][^,;"\t\r\n]*""")
 _NEEDS_QUOTES: Final = re.compile(r'[,"\r\n]')
 
@@ -50,7 +50,7 @@ class Output:
 
 @final
 class CsvOutput(Output):
-    """Only `text` can need quotes. The csv module would search every cell, which takes longer than all else."""
+    """Only `text` can need quotes. The csv module is not used, because it searches every cell and is slow."""
 
     def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
         super().__init__(file, columns)

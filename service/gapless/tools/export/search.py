@@ -15,7 +15,7 @@ STAGE_REPORTS = 65_536
 
 
 def search(disk: ReadOnlyJournal, origin: Ledger, new_tracer: Callable[[Ledger], Tracer], progress: Progress) -> Tracer:
-    """An order's number rises with time, so a recent one is sought from the last checkpoint first."""
+    """Order numbers rise with time, so a recent order is looked for from the last checkpoint first."""
     whole = new_tracer(origin)
     if whole.order_id:
         recent = new_tracer(latest_state(disk, disk.last_seq))
@@ -36,6 +36,6 @@ def _read(disk: ReadOnlyJournal, tracer: Tracer, progress: Progress) -> None:
 
 
 def _is_finished(tracer: Tracer) -> bool:
-    """Only one order has a given number, and no more are found after the day that was asked for."""
+    """Whether the search can stop: the numbered order has ended, or the day that was asked for has."""
     has_all = tracer.order_id or 0 < tracer.day < tracer.ledger.day
     return bool(has_all and tracer.found) and not any(story.is_open for story in tracer.found)

@@ -27,7 +27,7 @@ class Story:
 
 @final
 class Tracer(Visitor):
-    """Looks for what is not 0, "" or None. It remembers only the orders that are open, and those that it found."""
+    """A criterion of 0, "" or None is ignored. It remembers only the open orders, and those that it found."""
 
     def __init__(
         self, ledger: Ledger, name: str, ref: i64, order_id: i64, client_id: tuple[i64, i64] | None, day: i64

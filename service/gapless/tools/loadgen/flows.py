@@ -42,7 +42,7 @@ class Flow:
 
 @final
 class Synthetic(Flow):
-    """Passive orders, cancels and marketable orders. The size of the last keeps the book at its depth.
+    """Passive orders, cancels and marketable orders. The marketable ones are sized to keep the book's depth steady.
 
     `markets` has each partition's listings. The sessions trade them in turn: the first the first, and so on around.
     """
@@ -101,7 +101,7 @@ class Synthetic(Flow):
 
 @final
 class Recorded(Flow):
-    """Connections race each other, so a step on another one waits until all before it are answered."""
+    """Keeps the recording's order: before a step on another connection, all earlier steps must be answered."""
 
     def __init__(self, run_state: RunState, sessions: list[Session], listing: Listing, steps: list[int]) -> None:
         super().__init__()

@@ -45,7 +45,7 @@ class Run:
         self.traders = [Trader(settings, account.password) for account in accounts]
         for trader, account in zip(self.traders, accounts, strict=True):
             for partition in venue.markets:
-                # Only the sum is compared, so the funds may as well be the first session's.
+                # Only the sum over an account's sessions is compared, so the first one is given all the funds.
                 totals = [0] * len(venue.assets) if trader.links else account.totals
                 session = Session(self.run_state, account.name, totals)
                 trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
@@ -104,7 +104,7 @@ class Run:
             trader.reconcile(await self._ledger_balances(trader.links[0].session), "the admin API")
 
     async def reconcile_with_gateway(self) -> None:
-        """An account's links race each other. So its balances count only if a second round brings no news."""
+        """An account's connections race each other, so balances count only once a round brings no new message."""
         await self._ask_balances(self.traders)
         unsure, started_ns = [trader for trader in self.traders if len(trader.links) > 1], time.monotonic_ns()
         while unsure:

@@ -44,7 +44,7 @@ class Session:
         self.balances = vec[Balance]([Balance(asset) for asset in range(len(totals))])
         for asset, total in enumerate(totals):
             self.balances[asset].total_amount = money.of(total)
-        self.next_ref: i64 = 0  # 0 until the exchange has told it
+        self.next_ref: i64 = 0  # 0 until the exchange has told us
         self.next_message: i64 = 0
         self.candidates = Refs()  # for the flow: orders that it may cancel,
         self.chosen = Refs()  # and those that it cancels next
@@ -93,7 +93,7 @@ class Session:
         return output
 
     def unanswered(self) -> bytes:
-        """What a new connection sends first. The exchange drops those that it has had."""
+        """The requests to resend on a new connection. The exchange drops those that it has already seen."""
         self._out.truncate(0)
         requests = self._requests
         for index in range(requests.count):
