@@ -15,7 +15,7 @@ from gapless.journal.storage import MARK_COUNT, File, Marks
 from gapless.runtime import host
 
 MARKS_FILE = "marks"
-# Linux caches a file in units as large as the writes that made it, and a small write walks all of its unit.
+# Linux caches a file in units as large as the writes that made it, and a small write is slow in a large unit.
 ZEROS_BYTES = 16_384
 ZEROS_SYNC_BYTES = 1 << 20
 MAPPED_WRITE_BYTES = 8_192
@@ -95,7 +95,7 @@ class Directory:
         try:
             if not host.reserve(file.descriptor, size) or zero_fill:
                 zeros = bytes(ZEROS_BYTES)
-                # Synced piece by piece, so that the engine's own syncs never queue behind much.
+                # Synced in pieces, so that the engine's own syncs never wait behind a large one.
                 for offset in range(0, size, ZEROS_BYTES):
                     file.write(offset, zeros[: size - offset])
                     if (offset + ZEROS_BYTES) % ZEROS_SYNC_BYTES == 0:
