@@ -41,7 +41,9 @@ def rows(run):
     parity = rig.parity(run, "parity_orders_per_s")
     with rig.running(run, rig.fastest()) as exchange:
         figures = rig.throughput(run, exchange)
+        wide = rig.throughput(run, exchange, instruments=1, wide=True, prefix="LW")
     yield Row("colocated, memory, busy-poll", figures.orders_per_s, UNIT, *parity, at_least=15)
+    yield Row("the same, with 18 decimals", wide.orders_per_s, UNIT, "4 decimals", figures.orders_per_s, at_least=0.75)
     own_rate = figures.sent / figures.own_cpu_s
     yield Row("the load generator, by its CPU time", own_rate, UNIT, "that server", figures.orders_per_s, at_least=1)
 

@@ -106,5 +106,6 @@ MAX_PRICE: Final = 1_999_999_900  # below every price that OUCH reads as "market
 MARKET_PRICE: Final = 0x7FFFFFFF
 MAX_QUANTITY: Final = 999_999  # OUCH's own limit, unless the directory gives an instrument another
 MAX_LOTS: Final = 1_999_999_999
+LOT_DECIMALS: Final = 18  # no lot has more
 MAX_APPENDAGE_BYTES: Final = 128
 FIRST_CARRIED_REF: Final = 0xF0000000  # from here up, UserRefNums name orders of earlier days

@@ -6,7 +6,7 @@ from typing import Literal, SupportsIndex, TypedDict, TypeVar
 
 from gapless_protocol import codes
 from gapless_protocol.appendage import element
-from gapless_protocol.client.orders import Amount, Handling, Instrument, price_units
+from gapless_protocol.client.orders import Amount, Handling, Instrument
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ def handling(
     if min_quantity is not None:
         appendage += _number(codes.TAG_MIN_QUANTITY, "min_quantity", instrument.lots(min_quantity), 4)
     if stop is not None:
-        appendage += _number(codes.TAG_STOP_PRICE, "stop", price_units(stop), 8)
+        appendage += _number(codes.TAG_STOP_PRICE, "stop", instrument.price_units(stop), 8)
     if show is not None:
         appendage += _number(codes.TAG_MAX_FLOOR, "show", instrument.lots(show), 4)
     if post_only:

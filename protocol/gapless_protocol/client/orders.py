@@ -8,7 +8,7 @@ from typing import Final, NamedTuple, SupportsIndex, TypeAlias, final
 from mypy_extensions import i64
 
 from gapless_protocol import codes
-from gapless_protocol.amounts import to_decimal, to_text, to_units
+from gapless_protocol.amounts import to_decimal, to_units
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.text import unpack_client_id, unpack_symbol
 
@@ -27,8 +27,6 @@ ENABLE: Final = 6
 BALANCES: Final = 7
 DIRECTORY: Final = 8
 
-_prices: Final[dict[object, int]] = {}
-
 
 def _exact(amount: Amount) -> Decimal | str | int:
     # Called before a cache is asked, where the float 1.5 would find Decimal("1.5").
@@ -39,18 +37,8 @@ def _exact(amount: Amount) -> Decimal | str | int:
     return operator.index(amount)
 
 
-def price_units(amount: Amount) -> i64:
-    price = _exact(amount)
-    units = _prices.get(price)
-    if units is None:
-        units = to_units(price, codes.PRICE_DECIMALS)
-        if not 0 < units <= codes.MAX_PRICE:
-            highest = to_text(codes.MAX_PRICE, codes.PRICE_DECIMALS)
-            raise ValueError(f"the price is {price}; allowed: above 0, up to {highest}")
-        if len(_prices) >= CACHED_AMOUNTS:
-            _prices.clear()
-        _prices[price] = units
-    return units
+def price_text(price: Decimal | None) -> str:
+    return "market" if price is None else f"{price:f}"
 
 
 class Balance(NamedTuple):
@@ -71,15 +59,39 @@ class Instrument:
         self.lot_units = 1
         self.base_decimals = 0
         self.quote_decimals = 0
+        self.price_decimals: int = codes.PRICE_DECIMALS
+        self.max_lots: int = codes.MAX_QUANTITY
         self.known_lots: dict[object, int] = {}
+        self.known_prices: dict[object, int] = {}
 
     @property
     def tick(self) -> Decimal:
-        return to_decimal(self.tick_units, codes.PRICE_DECIMALS)
+        return self.price(self.tick_units)
+
+    @property
+    def code(self) -> str:
+        """What OUCH and ITCH call it: its symbol, if that has at most 8 characters."""
+        return unpack_symbol(self.word)
 
     @property
     def lot(self) -> Decimal:
         return self.quantity(1)
+
+    def price(self, units: int) -> Decimal:
+        return to_decimal(units, self.price_decimals)
+
+    def price_units(self, amount: Amount) -> i64:
+        """Raises ValueError rather than round."""
+        price = _exact(amount)
+        units = self.known_prices.get(price)
+        if units is None:
+            units = to_units(price, self.price_decimals)
+            if not 0 < units <= codes.MAX_PRICE:
+                raise ValueError(f"the price is {price}; allowed: above 0, up to {self.price(codes.MAX_PRICE):f}")
+            if len(self.known_prices) >= CACHED_AMOUNTS:
+                self.known_prices.clear()
+            self.known_prices[price] = units
+        return units
 
     def quantity(self, lots: int) -> Decimal:
         """In the base asset."""
@@ -91,10 +103,10 @@ class Instrument:
         lots = self.known_lots.get(quantity)
         if lots is None:
             lots, rest = divmod(to_units(quantity, self.base_decimals), self.lot_units)
-            if rest or not 0 < lots <= codes.MAX_QUANTITY:
+            if rest or not 0 < lots <= self.max_lots:
                 raise ValueError(
                     f"the quantity is {quantity}; allowed for {self.symbol}: "
-                    f"multiples of {self.lot:f}, up to {self.quantity(codes.MAX_QUANTITY):f}"
+                    f"multiples of {self.lot:f}, up to {self.quantity(self.max_lots):f}"
                 )
             if len(self.known_lots) >= CACHED_AMOUNTS:
                 self.known_lots.clear()
@@ -173,7 +185,7 @@ class Order:
     @property
     def price(self) -> Decimal | None:
         """None for a market order."""
-        return None if self.price_units == codes.MARKET_PRICE else to_decimal(self.price_units, codes.PRICE_DECIMALS)
+        return None if self.price_units == codes.MARKET_PRICE else self.instrument.price(self.price_units)
 
     @property
     def quantity(self) -> Decimal:
@@ -192,7 +204,7 @@ class Order:
     def average_price(self) -> Decimal | None:
         if self.filled_lots == 0:
             return None
-        return to_decimal(self.filled_value, codes.PRICE_DECIMALS) / int(self.filled_lots)
+        return self.instrument.price(self.filled_value) / int(self.filled_lots)
 
     @property
     def fee(self) -> Decimal:
@@ -209,7 +221,7 @@ class Order:
         return codes.TAG_STOP_PRICE in elements(self.handling.appendage)
 
     def __repr__(self) -> str:
-        terms = f"{self.side} {self.quantity:f} {self.symbol} at {self.price or 'market'}"
+        terms = f"{self.side} {self.quantity:f} {self.symbol} at {price_text(self.price)}"
         reason = f" ({self.reason})" if self.reason else ""
         return f"<Order {self.ref}: {terms}, {self.status}{reason}, {self.filled:f} filled>"
 
@@ -252,7 +264,7 @@ class Event:
         self.epoch_ns: i64 = 0  # since 1970
         self.match: i64 = 0
         self.liquidity = ""
-        self.fee_units: i64 = 0
+        self.fee_units = 0
 
     @property
     def time(self) -> datetime:
@@ -265,12 +277,12 @@ class Event:
 
     @property
     def price(self) -> Decimal | None:
-        return None if self.price_units == codes.MARKET_PRICE else to_decimal(self.price_units, codes.PRICE_DECIMALS)
+        return None if self.price_units == codes.MARKET_PRICE else self.order.instrument.price(self.price_units)
 
     @property
     def fee(self) -> Decimal:
         return to_decimal(self.fee_units, self.order.instrument.quote_decimals)
 
     def __repr__(self) -> str:
-        terms = f"{self.order.side} {self.quantity:f} {self.order.symbol} at {self.price or 'market'}"
+        terms = f"{self.order.side} {self.quantity:f} {self.order.symbol} at {price_text(self.price)}"
         return f"<Event {self.kind}: {terms}{f' ({self.reason})' if self.reason else ''}>"

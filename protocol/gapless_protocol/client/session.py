@@ -18,13 +18,13 @@ from gapless_protocol.client.orders import (
     Instrument,
     Order,
     Request,
-    price_units,
 )
 from gapless_protocol.client.requests import Requests
 from gapless_protocol.client.tracker import Tracker
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as framing
-from gapless_protocol.text import pack_client_id, unpack_symbol
+from gapless_protocol.query_replies import Listing, read_balance, read_listing
+from gapless_protocol.text import pack_client_id
 
 # A connection's states
 LOGGING_IN: Final = 0
@@ -77,7 +77,7 @@ class Session:
     def enter(
         self, instrument: Instrument, side: str, lots: i64, price: Amount | None, client_id: str, handling: Handling
     ) -> Request:
-        units: i64 = codes.MARKET_PRICE if price is None else price_units(price)
+        units: i64 = codes.MARKET_PRICE if price is None else instrument.price_units(price)
         words = pack_client_id(client_id) if client_id else self._no_client_id
         request = Request(ENTER, Order(instrument, side_code(side), lots, units, words, handling))
         self.requests.add(request)
@@ -170,14 +170,13 @@ class Session:
     def _on_reply(self, payload: bytes) -> None:
         kind: i64 = payload[0]
         self.replies += 1
-        if kind == ouch.BALANCE:
-            total, held = int(ouch.balance_total(payload, 0)), int(ouch.balance_held(payload, 0))
-            decimals = ouch.balance_decimals(payload, 0)
-            self._held[unpack_symbol(ouch.balance_asset(payload, 0))] = Balance(
+        if kind == ouch.BALANCE or kind == ouch.WIDE_BALANCE:
+            asset, decimals, total, held = read_balance(payload)
+            self._held[asset] = Balance(
                 to_decimal(total, decimals), to_decimal(held, decimals), to_decimal(total - held, decimals)
             )
-        elif kind == ouch.LISTING:
-            self._on_listing(payload)
+        elif kind == ouch.LISTING or kind == ouch.WIDE_LISTING:
+            self._on_listing(read_listing(payload))
         elif kind == ouch.PARTITIONS:
             self._listed_partition = ouch.partitions_partition(payload, 0)
             self.partitions = int(ouch.partitions_count(payload, 0))
@@ -195,23 +194,30 @@ class Session:
             else:
                 self.requests.answer_query()
 
-    def _on_listing(self, payload: bytes) -> None:
-        word = ouch.listing_symbol(payload, 0)
-        instrument = self.tracker.instrument(word)
-        if instrument.base and (
-            instrument.lot_units != ouch.listing_lot(payload, 0)
-            or instrument.base != unpack_symbol(ouch.listing_base(payload, 0))
-            or instrument.quote != unpack_symbol(ouch.listing_quote(payload, 0))
+    def _on_listing(self, listing: Listing) -> None:
+        instrument = self.tracker.instrument(listing.code)
+        known = instrument.symbol, instrument.base, instrument.quote, instrument.lot_units, instrument.price_decimals
+        if instrument.base and known != (
+            listing.symbol,
+            listing.base,
+            listing.quote,
+            listing.lot,
+            listing.price_decimals,
         ):
             # It was listed anew. Earlier orders keep the instrument in whose lots they count.
-            del self.tracker.instruments[word]
-            instrument = self.tracker.instrument(word)
-        instrument.base = unpack_symbol(ouch.listing_base(payload, 0))
-        instrument.quote = unpack_symbol(ouch.listing_quote(payload, 0))
-        instrument.tick_units = ouch.listing_tick(payload, 0)
-        instrument.lot_units = ouch.listing_lot(payload, 0)
-        instrument.base_decimals = ouch.listing_base_decimals(payload, 0)
-        instrument.quote_decimals = ouch.listing_quote_decimals(payload, 0)
+            del self.tracker.instruments[listing.code]
+            instrument = self.tracker.instrument(listing.code)
+        instrument.symbol = listing.symbol
+        instrument.base = listing.base
+        instrument.quote = listing.quote
+        instrument.tick_units = listing.tick
+        instrument.lot_units = listing.lot
+        instrument.base_decimals = listing.base_decimals
+        instrument.quote_decimals = listing.quote_decimals
+        instrument.price_decimals = listing.price_decimals
+        if listing.max_quantity not in (0, instrument.max_lots):
+            instrument.max_lots = listing.max_quantity
+            instrument.known_lots.clear()
         queries = self.requests.queries
         if self.state == LIVE and not (queries and queries[0].kind == DIRECTORY):  # a change, sent unasked
             self.directory = {**self.directory, instrument.symbol: instrument}

@@ -228,11 +228,11 @@ class Tracker:
         if order is None:
             return
         lots, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
-        fee: i64 = 0
+        fee = 0
         if ouch.executed_appendage_length(data, at):
             raw = elements(ouch.executed_appendage(data, at)).get(codes.TAG_FEE, b"")
             fee = int.from_bytes(raw, "big", signed=True)
-            order.fee_units += int(fee)
+            order.fee_units += fee
         order.open_lots -= lots
         order.filled_lots += lots
         order.filled_value += int(lots * price)

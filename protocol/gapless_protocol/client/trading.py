@@ -11,7 +11,7 @@ from gapless_protocol.client.connection import Connection
 from gapless_protocol.client.errors import BacklogError, OutcomeUnknownError, RejectedError
 from gapless_protocol.client.line import Line
 from gapless_protocol.client.options import Options, group_element, handling
-from gapless_protocol.client.orders import PLAIN, Amount, Balance, Handling, Instrument, Order, Request, price_units
+from gapless_protocol.client.orders import PLAIN, Amount, Balance, Handling, Instrument, Order, Request
 from gapless_protocol.client.session import side_code
 from gapless_protocol.client.tracker import NOT_SENT, TOO_LATE
 from gapless_protocol.text import BLANK_SYMBOL
@@ -70,10 +70,10 @@ class Client(Connection):
     ) -> None:
         """The quantity includes what has been filled. What is not given stays; options, if given, replace all."""
         began_s, line, instrument = time.monotonic(), self._line(order.instrument), order.instrument
-        if price is not None and price_units(price) % instrument.tick_units:
+        if price is not None and instrument.price_units(price) % instrument.tick_units:
             await self._ask([line], orders.DIRECTORY)  # the tick may have become finer
-            if price_units(price) % instrument.tick_units:
-                raise ValueError(f"the price {price} is not a multiple of the tick, {instrument.tick}")
+            if instrument.price_units(price) % instrument.tick_units:
+                raise ValueError(f"the price {price} is not a multiple of the tick, {instrument.tick:f}")
         await self._room(line)
         self._require_fresh(began_s)
         request = self._replace(order, quantity, price, options)
@@ -166,7 +166,7 @@ class Client(Connection):
         if quantity is not None:
             request.lots = order.instrument.lots(quantity)
         if price is not None:
-            request.price_units = price_units(price)
+            request.price_units = order.instrument.price_units(price)
         if options:
             request.handling = _handling(order.instrument, request.lots, options)
         elif request.handling.appendage:

@@ -443,6 +443,39 @@ def write_imbalance(
     out.append(u8(variation))
 
 
+PARTICIPANT_SIZE: Final = 28
+
+
+def participant_participant(data: bytes, at: i64) -> bytes:
+    return data[at + 13 : at + 13 + 4]
+
+
+def participant_stock(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 17)
+
+
+def participant_primary(data: bytes, at: i64) -> i64:
+    return i64(data[at + 25])
+
+
+def participant_mode(data: bytes, at: i64) -> i64:
+    return i64(data[at + 26])
+
+
+def participant_state(data: bytes, at: i64) -> i64:
+    return i64(data[at + 27])
+
+
+def write_participant(out: BytesWriter, participant: bytes, stock: i64, primary: i64, mode: i64, state: i64) -> None:
+    if len(participant) != 4:
+        raise ValueError("participant takes 4 bytes")
+    out.write(participant)
+    write_i64_be(out, stock)
+    out.append(u8(primary))
+    out.append(u8(mode))
+    out.append(u8(state))
+
+
 SNAPSHOT_END_SIZE: Final = 23
 
 

@@ -31,6 +31,26 @@ def write_request(out: BytesWriter, id: i64, symbol: i64) -> None:
     write_i64_be(out, symbol)
 
 
+LONG_REQUEST: Final = 108
+LONG_REQUEST_SIZE: Final = 25
+
+
+def long_request_id(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 1))
+
+
+def long_request_symbol(data: bytes, at: i64) -> bytes:
+    return data[at + 5 : at + 5 + 20]
+
+
+def write_long_request(out: BytesWriter, id: i64, symbol: bytes) -> None:
+    out.append(u8(LONG_REQUEST))
+    write_u32_be(out, u32(id))
+    if len(symbol) != 20:
+        raise ValueError("symbol takes 20 bytes")
+    out.write(symbol)
+
+
 HEAD: Final = 68
 HEAD_SIZE: Final = 39
 
@@ -276,6 +296,47 @@ def write_spare(out: BytesWriter, zeros: bytes) -> None:
     if len(zeros) != 507:
         raise ValueError("zeros takes 507 bytes")
     out.write(zeros)
+
+
+WIDE_TERMS_SIZE: Final = 77
+
+
+def wide_terms_symbol(data: bytes, at: i64) -> bytes:
+    return data[at : at + 20]
+
+
+def wide_terms_base(data: bytes, at: i64) -> bytes:
+    return data[at + 20 : at + 20 + 20]
+
+
+def wide_terms_quote(data: bytes, at: i64) -> bytes:
+    return data[at + 40 : at + 40 + 20]
+
+
+def wide_terms_lot(data: bytes, at: i64) -> bytes:
+    return data[at + 60 : at + 60 + 16]
+
+
+def wide_terms_price_decimals(data: bytes, at: i64) -> i64:
+    return i64(data[at + 76])
+
+
+def write_wide_terms(
+    out: BytesWriter, symbol: bytes, base: bytes, quote: bytes, lot: bytes, price_decimals: i64
+) -> None:
+    if len(symbol) != 20:
+        raise ValueError("symbol takes 20 bytes")
+    out.write(symbol)
+    if len(base) != 20:
+        raise ValueError("base takes 20 bytes")
+    out.write(base)
+    if len(quote) != 20:
+        raise ValueError("quote takes 20 bytes")
+    out.write(quote)
+    if len(lot) != 16:
+        raise ValueError("lot takes 16 bytes")
+    out.write(lot)
+    out.append(u8(price_decimals))
 
 
 PROVIDERS_SIZE: Final = 50

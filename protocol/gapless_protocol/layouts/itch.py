@@ -56,6 +56,7 @@ IMBALANCE = _message(
     *_prices("far", "near", "reference"),
     *_chars("cross", "variation"),
 )
+PARTICIPANT = _message("participant" / Bytes(4), _STOCK, *_chars("primary", "mode", "state"))
 SNAPSHOT_END = Struct("length" / Int16ub, "type" / Char, "sequence" / Bytes(20))
 
 # Every type, with its name. Those declared here are only printed, so they get no codec.
@@ -88,7 +89,7 @@ MESSAGES: dict[str, tuple[str, Any]] = {
     ),
     "h": ("venue-halt", _message(_STOCK, *_chars("market", "action"))),
     "Y": ("short-sale", _message(_STOCK, "action" / Char)),
-    "L": ("participant", _message("participant" / Bytes(4), _STOCK, *_chars("primary", "mode", "state"))),
+    "L": ("participant", PARTICIPANT),
     "V": ("breakers", _message("level_1" / Int64sb, "level_2" / Int64sb, "level_3" / Int64sb)),
     "W": ("breaker", _message("level" / Char)),
     "N": ("retail", _message(_STOCK, "interest" / Char)),

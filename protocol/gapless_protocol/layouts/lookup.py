@@ -2,11 +2,12 @@
 
 from construct import Array, Bytes, Int8ub, Int16ub, Int32ub, Int64sb, Sequence, Struct
 
-from gapless_protocol.layouts.fields import Char, Session, Symbol, typed
+from gapless_protocol.layouts.fields import Char, Name, Session, Symbol, Wide, typed
 
 _ID = "id" / Int32ub  # the client's, echoed
 
 REQUEST = Struct(typed("L"), _ID, "symbol" / Symbol)
+LONG_REQUEST = Struct(typed("l"), _ID, "symbol" / Name)
 
 HEAD = Struct(
     typed("D"),
@@ -45,6 +46,8 @@ TRADING = Struct(
 AUCTION = Struct("price" / Int32ub, "paired" / Int64sb, "imbalance" / Int64sb)
 LEVEL = Struct("price" / Int32ub, "shares" / Int64sb, "orders" / Int32ub)
 SPARE = Struct("zeros" / Bytes(507))
+# In version 2 it starts the spare bytes, and REFERENCE has no assets and no lot.
+WIDE_TERMS = Struct("symbol" / Name, "base" / Name, "quote" / Name, "lot" / Wide, "price_decimals" / Int8ub)
 
 PROVIDERS = Struct("count" / Int16ub, "zeros" / Bytes(48))
 PROVIDED = Struct("shares" / Int64sb)

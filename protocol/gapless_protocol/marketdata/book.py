@@ -1,4 +1,4 @@
-"""One stock as the public sees it. Prices are in units of 0.0001, and times in nanoseconds from midnight."""
+"""One stock as the public sees it. Prices count its last price decimal, and times nanoseconds from midnight."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Final, final
 from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
+from gapless_protocol import codes
 from gapless_protocol.intmap import IntMap
 from gapless_protocol.marketdata import kinds
 
@@ -146,6 +147,8 @@ class Book:
     def __init__(self, locate: i64, levels: Levels) -> None:
         self.locate = locate
         self.symbol = ""
+        self.price_decimals: i64 = codes.PRICE_DECIMALS
+        self.missing_characters: i64 = 0  # of a long symbol that is being announced
         self.seq: i64 = 0  # of the last message that changed anything here
         self.depth_seq: i64 = 0  # of the last that changed the levels
         self.changed = False

@@ -11,7 +11,7 @@ from gapless_protocol.intmap import IntMap
 from gapless_protocol.marketdata import kinds
 from gapless_protocol.marketdata.book import Book, Level, Levels, Side
 from gapless_protocol.reorder import Sink
-from gapless_protocol.text import unpack_symbol
+from gapless_protocol.text import NAME_LENGTH, unpack_symbol
 
 SHARES_MASK: Final = 0xFFFFFFFF
 LOOK_AHEAD: Final = 64
@@ -54,6 +54,7 @@ class Books(Sink):
         self.changed: list[Book] = []
         self.orders = IntMap()  # reference number: its level's number << 32 | shares
         self.levels = Levels()
+        self.directory: dict[int, tuple[str, int]] = {}  # see `learn_directory`
         self.refs = vec[i64]([0] * LOOK_AHEAD)
 
     def start(self, session: str, seq: i64) -> None:
@@ -78,6 +79,12 @@ class Books(Sink):
             at = self._apply(snapshot, at)
         self.loading = False
 
+    def learn_directory(self, snapshot: bytes) -> None:
+        """For a reader that starts after the session's directory: takes a snapshot's symbols and price decimals."""
+        described = Books()
+        described.load("", snapshot, 0)
+        self.directory = {book.locate: (book.symbol, book.price_decimals) for book in described.located if book.symbol}
+
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         self.seq = first_seq - 1
         while start < end:
@@ -99,7 +106,10 @@ class Books(Sink):
 
     def book(self, locate: i64) -> Book:
         while len(self.located) <= locate:
-            self.located = append(self.located, Book(len(self.located), self.levels))
+            book = Book(len(self.located), self.levels)
+            if book.locate in self.directory:
+                book.price_decimals = self.directory[book.locate][1]
+            self.located = append(self.located, book)
         return self.located[locate]
 
     def _look_ahead(self, data: bytes, at: i64, end: i64) -> i64:
@@ -174,11 +184,34 @@ class Books(Sink):
             book.auction = (0, 0, 0)
             self.observer.announced(book, self.seq)
         elif kind == kinds.DIRECTORY and size >= itch.DIRECTORY_SIZE:
-            self.observer.announced(self._named(data, at, itch.directory_stock(data, at)), self.seq)
+            self._list(data, at)
+        elif kind == kinds.PARTICIPANT and size >= itch.PARTICIPANT_SIZE:
+            self._spell(self.book(itch.header_locate(data, at)), itch.participant_participant(data, at))
         elif kind == kinds.EVENT and size >= itch.EVENT_SIZE:
             self.event = itch.event_code(data, at)
         elif kind == 0 or int(kind) in b"AFDUEXCPQIHRS":
             self.anomalies += 1  # too short for its type
+
+    def _list(self, data: bytes, at: i64) -> None:
+        book = self.book(itch.header_locate(data, at))
+        scale = itch.directory_leverage(data, at) - kinds.SCALE_MARK
+        if 0 <= scale < 100 * (NAME_LENGTH + 1):
+            book.price_decimals = scale % 100
+            book.missing_characters = scale // 100
+        if book.missing_characters:
+            book.symbol = ""
+        else:
+            self.observer.announced(self._named(data, at, itch.directory_stock(data, at)), self.seq)
+
+    def _spell(self, book: Book, part: bytes) -> None:
+        if book.missing_characters:
+            characters = part[: book.missing_characters].decode("latin-1")
+            book.symbol += characters
+            book.missing_characters -= len(characters)
+            if book.missing_characters == 0:
+                self.symbols[book.symbol] = book
+                self._touch(book)
+                self.observer.announced(book, self.seq)
 
     def _add(self, ref: i64, side: Side, price: i64, shares: i64) -> None:
         slot = self.orders.find(ref)
@@ -232,7 +265,7 @@ class Books(Sink):
         return book
 
     def _name(self, book: Book, stock: i64) -> None:
-        book.symbol = unpack_symbol(stock)
+        book.symbol = self.directory[book.locate][0] if book.locate in self.directory else unpack_symbol(stock)
         self.symbols[book.symbol] = book
 
     def _touch_depth(self, book: Book) -> None:

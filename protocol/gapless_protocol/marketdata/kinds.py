@@ -15,7 +15,15 @@ REPLACE: Final = 0x55  # U
 TRADE: Final = 0x50  # P
 CROSS: Final = 0x51  # Q
 IMBALANCE: Final = 0x49  # I
+PARTICIPANT: Final = 0x4C  # L
 SNAPSHOT_END: Final = 0x47  # G
+
+# ITCH has no field for a price's decimals or a long symbol, and some parsers stop at a type that they do not know.
+# So a directory's leverage factor may be SCALE_MARK + 100 * the long symbol's length + the decimals. That symbol then
+# follows, four characters at a time, as the names of deleted participants.
+SCALE_MARK: Final = 10_000
+SYMBOL_PART: Final = 4
+DELETED: Final = 0x44  # D
 
 # System events, in the day's order
 FIRST_MESSAGE: Final = 0x4F  # O

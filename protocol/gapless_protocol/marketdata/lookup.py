@@ -9,7 +9,7 @@ from gapless_protocol import codes, soup
 from gapless_protocol.codecs import lookup
 from gapless_protocol.marketdata import depth
 from gapless_protocol.marketdata.connection import FeedError, connect
-from gapless_protocol.text import pack_symbol
+from gapless_protocol.text import CODE_LENGTH, pack_name, pack_symbol
 
 MAX_IN_FLIGHT = 1024  # the feed closes a connection that has more
 
@@ -37,14 +37,17 @@ class LookupClient:
 
     async def lookup(self, symbol: str) -> depth.Depth:
         """Raises UnknownSymbolError, or FeedError if the venue cannot be reached or falls silent."""
-        packed = pack_symbol(symbol)
+        name = pack_name(symbol)
         if self._task is not None and self._task.done():  # it was cancelled with an earlier event loop
             self._fail("the lookup's event loop was closed")
             self._room = asyncio.Semaphore(MAX_IN_FLIGHT)
         async with self._room:
             request_id = self._last_id = (self._last_id + 1) % 2**32
             request = BytesWriter()
-            lookup.write_request(request, request_id, packed)
+            if len(symbol) <= CODE_LENGTH:
+                lookup.write_request(request, request_id, pack_symbol(symbol))
+            else:
+                lookup.write_long_request(request, request_id, name)
             self._requests.put_nowait(soup.packet(codes.UNSEQUENCED, request.getvalue()))
             answer = self._waiting[request_id] = asyncio.Future[depth.Depth]()
             self._task = self._task or asyncio.create_task(self._converse())

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from construct import Bytes
@@ -43,12 +43,12 @@ def objection(data: bytes, at: int) -> str:
     return f"it ends {missing} bytes short of a whole message of type {chr(kind)!a}" if missing > 0 else ""
 
 
-def decode(data: bytes, at: int = 0) -> dict[str, Value]:
+def decode(data: bytes, at: int = 0, price_decimals: int = codes.PRICE_DECIMALS) -> dict[str, Value]:
     """The message whose length is at data[at]. Raises ValueError if it is none."""
     if reason := objection(data, at):
         raise ValueError(reason)
     kind = chr(itch.header_type(data, at))
-    unpack, readers = _body(kind)
+    unpack, readers = _body(kind, price_decimals)
     fields: dict[str, Value] = {
         "type": kind,
         "name": MESSAGES[kind][0],
@@ -61,7 +61,7 @@ def decode(data: bytes, at: int = 0) -> dict[str, Value]:
 
 
 @cache
-def _body(kind: str) -> tuple[Callable[[bytes, int], tuple[Any, ...]], list[tuple[str, Reader]]]:
+def _body(kind: str, price_decimals: int) -> tuple[Callable[[bytes, int], tuple[Any, ...]], list[tuple[str, Reader]]]:
     """The layout as a struct format, since construct's own parser would take most of the time."""
     formats = ">"
     readers: list[tuple[str, Reader]] = []
@@ -74,7 +74,10 @@ def _body(kind: str) -> tuple[Callable[[bytes, int], tuple[Any, ...]], list[tupl
         elif kind == "V":
             code, read = "q", _breaker_level
         else:
-            code, read = field.subcon.fmtstr[1:], _price if field.name.endswith("price") else int
+            code, read = (
+                field.subcon.fmtstr[1:],
+                partial(_price, price_decimals) if field.name.endswith("price") else int,
+            )
         formats += code
         readers.append((field.name, read))
     return struct.Struct(formats).unpack_from, readers
@@ -93,5 +96,5 @@ def _breaker_level(units: int) -> Value:
 
 
 @lru_cache(maxsize=1 << 14)
-def _price(units: int) -> Value:
-    return to_decimal(units, codes.PRICE_DECIMALS)
+def _price(decimals: int, units: int) -> Value:
+    return to_decimal(units, decimals)

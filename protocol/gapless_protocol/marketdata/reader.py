@@ -83,7 +83,7 @@ class FeedReader(Background):
         """Bids and asks as price and shares, best first. Raises KeyError for a symbol that the feed has not named."""
         book = self.books.symbols[symbol]
         bids, asks = (
-            [(to_decimal(price, codes.PRICE_DECIMALS), shares) for price, shares, _ in side.top(levels)]
+            [(to_decimal(price, book.price_decimals), shares) for price, shares, _ in side.top(levels)]
             for side in (book.bids, book.asks)
         )
         return bids, asks
@@ -98,6 +98,7 @@ class FeedReader(Background):
         """Ends only if cancelled, if the group cannot be joined, or if the observer raises."""
         ticker = asyncio.create_task(self._tick())
         try:
+            await self._learn_directory()
             with ExitStack() as sockets:
                 if self.addresses.group:
                     Membership(self, self._drain_s, sockets)
@@ -113,6 +114,12 @@ class FeedReader(Background):
             self._current = False
             self._failure = self._failure or FeedError("the reader was stopped")
             self._activity.set()
+
+    async def _learn_directory(self) -> None:
+        """Only the session's first messages, or a snapshot, tell a market's price decimals and long symbol."""
+        if self._first_seq not in (None, 1) and self.addresses.glimpse:
+            with suppress(FeedError):
+                self.books.learn_directory((await glimpse.fetch(self.addresses.glimpse))[1])
 
     async def _tick(self) -> None:
         while True:

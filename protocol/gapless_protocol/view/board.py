@@ -202,7 +202,8 @@ class QuoteBoard:
             images = overlay(answer, images)
         pending = source.has_lookups and reply is None
         venue = source.venue
-        return Snapshot(entry.book.symbol, venue, images, reply, lot_of(reply), source.stale, pending, (venue,))
+        symbol, decimals = entry.book.symbol, entry.book.price_decimals
+        return Snapshot(symbol, venue, images, reply, lot_of(reply), source.stale, pending, (venue,), decimals)
 
     def _read_images(self, entry: Subscription, source: FeedState) -> Images:
         book, tape, images = entry.book, entry.tape, entry.images

@@ -10,7 +10,7 @@ from gapless_protocol.view.snapshot import CONSOLIDATED
 class Print(NamedTuple):
     stamp: int
     price: int
-    shares: int  # in the lots of its venue
+    shares: int  # like the price, in the units of its venue
     time: int
     venue: str
 
@@ -23,7 +23,7 @@ class Bar(NamedTuple):
     high: int
     low: int
     close: int
-    shares: int  # in the lots of the slot
+    shares: int  # like the prices, in the units of the slot
 
 
 def prints(board: QuoteBoard, symbol: str, after_stamp: int, most: int) -> tuple[list[Print], bool]:
@@ -44,7 +44,9 @@ def bars(
     merged: dict[int, Bar] = {}
     for name, tape in board.tapes(symbol).items():
         for bar in _bars_of(tape, width_s, since_s) if venue in slots and name in slots[venue].sources else ():
-            bar = bar._replace(shares=bar.shares * slots[name].lot // slots[venue].lot)
+            finer = 10 ** (slots[venue].price_decimals - slots[name].price_decimals)
+            prices = {field: getattr(bar, field) * finer for field in ("open", "high", "low", "close")}
+            bar = bar._replace(shares=bar.shares * slots[name].lot // slots[venue].lot, **prices)
             merged[bar.start_s] = _joined(merged[bar.start_s], bar) if bar.start_s in merged else bar
     return sorted(merged.values())[-KEPT_BARS:]
 

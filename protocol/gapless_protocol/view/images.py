@@ -1,6 +1,6 @@
 """Raw images of a symbol at one venue, each with the stamp of the update that made it.
 
-Prices are in units of 0.0001, and 0 is none. Shares count the venue's lots.
+Prices count the venue's last price decimal, and 0 is none. Shares count the venue's lots.
 """
 
 from msgspec import Struct

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gapless_protocol.codes import LOT_DECIMALS, PRICE_DECIMALS
 from gapless_protocol.marketdata.depth import Depth, Reference
 from gapless_protocol.view.images import Images, Ladder, Levels, Trade
 from gapless_protocol.view.ladders import merge
 
 PRIMARY, ATS, CONSOLIDATED = VENUES = "primary", "ats", "consolidated"
-LOT_DECIMALS = 18
+REFERENCE_PRICES = "tick", "par_value", "reference_price", "lower_limit", "upper_limit", "previous_close"
 WHOLE_LOT: int = 10**LOT_DECIMALS
 
 
@@ -44,6 +45,7 @@ class Snapshot(Struct, frozen=True):
     stale: bool = False
     pending: bool = False  # the first reply is awaited, so the lot is a guess and the totals may be short
     sources: tuple[str, ...] = ()
+    price_decimals: int = PRICE_DECIMALS
 
     @property
     def bids(self) -> Ladder:
@@ -60,7 +62,16 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def reference(self) -> Reference:
-        return NO_REFERENCE if self.reply is None else self.reply.reference
+        """The reply's, with its prices in this slot's decimals."""
+        if self.reply is None:
+            return NO_REFERENCE
+        told = self.reply.reference
+        if told.price_decimals == self.price_decimals:
+            return told
+        prices = {
+            name: getattr(told, name) * 10**self.price_decimals // 10**told.price_decimals for name in REFERENCE_PRICES
+        }
+        return told._replace(price_decimals=self.price_decimals, **prices)
 
     @property
     def previous_volume(self) -> int:
@@ -101,15 +112,17 @@ def consolidate(slots: Sequence[Snapshot]) -> Snapshot:
     """The venues' slots, primary first, as one. Its lot is the largest that divides all of theirs."""
     reply = next((slot.reply for slot in slots if slot.reply is not None), None)
     parts = [slot for slot in slots if not slot.stale and _same_assets(slot.reply, reply)]
+    decimals = max(slot.price_decimals for slot in slots)
     if not parts:
         status = Images(status=slots[0].images.status)
-        return Snapshot(slots[0].symbol, CONSOLIDATED, status, reply, slots[0].lot, stale=True)
+        return Snapshot(slots[0].symbol, CONSOLIDATED, status, reply, slots[0].lot, stale=True, price_decimals=decimals)
     lot = math.gcd(*[part.lot for part in parts])
-    images = _in_smaller_lots(parts[0].images, parts[0].lot // lot)
+    images = _rescaled(parts[0], lot, decimals)
     for part in parts[1:]:
-        images = _joined(images, _in_smaller_lots(part.images, part.lot // lot))
+        images = _joined(images, _rescaled(part, lot, decimals))
     pending = any(part.pending for part in parts)
-    return Snapshot(slots[0].symbol, CONSOLIDATED, images, reply, lot, False, pending, tuple(p.venue for p in parts))
+    sources = tuple(part.venue for part in parts)
+    return Snapshot(slots[0].symbol, CONSOLIDATED, images, reply, lot, False, pending, sources, decimals)
 
 
 def _same_assets(one: Depth | None, other: Depth | None) -> bool:
@@ -117,16 +130,21 @@ def _same_assets(one: Depth | None, other: Depth | None) -> bool:
     return one is None or other is None or one.reference.quote == other.reference.quote
 
 
-def _in_smaller_lots(images: Images, times: int) -> Images:
-    if times == 1:
+def _rescaled(slot: Snapshot, lot: int, price_decimals: int) -> Images:
+    images, times, finer = slot.images, slot.lot // lot, 10 ** (price_decimals - slot.price_decimals)
+    if times == finer == 1:
         return images
     trade, expected, levels = images.trade, images.expected, images.levels
     bids, asks = (
-        tuple((price, shares * times, orders) for price, shares, orders in side) for side in (levels.bids, levels.asks)
+        tuple((price * finer, shares * times, orders) for price, shares, orders in side)
+        for side in (levels.bids, levels.asks)
     )
+    prices = {name: getattr(trade, name) * finer for name in ("price", "open", "high", "low")}
     return Images(
-        replace(trade, shares=trade.shares * times, volume=trade.volume * times),
-        replace(expected, paired=expected.paired * times, imbalance=expected.imbalance * times),
+        replace(trade, shares=trade.shares * times, volume=trade.volume * times, **prices),
+        replace(
+            expected, price=expected.price * finer, paired=expected.paired * times, imbalance=expected.imbalance * times
+        ),
         Levels(levels.stamp, bids, asks),
         images.status,
     )

@@ -12,6 +12,7 @@ from gapless.config.fields import reach
 from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless_protocol.client import Client, ClientError, Options, Order, RejectedError, options
+from gapless_protocol.client.orders import price_text
 
 PASSWORD_VARIABLE = "GAPLESS_PASSWORD"
 ORDER_FIELDS = (
@@ -141,10 +142,10 @@ def _print(order: Order, as_json: bool) -> None:
         return
     state = [f"{order.status} ({order.reason})" if order.reason else order.status]
     if order.average_price is not None:
-        state.append(f"{order.filled:f} traded at {order.average_price:.10g}")
+        state.append(f"{order.filled:f} traded at {Decimal(f'{order.average_price:.10g}'):f}")
     if order.fee:
         state.append(f"fee {order.fee:f} {order.instrument.quote}")
-    terms = f"{order.side} {order.quantity:f} {order.symbol} at {order.price or 'market'}"
+    terms = f"{order.side} {order.quantity:f} {order.symbol} at {price_text(order.price)}"
     print(f"order {_name(order)}: {terms}: {', '.join(state)}")
 
 

@@ -5,6 +5,8 @@ from msgspec import UNSET, Meta, UnsetType
 
 from gapless.config.fields import Section, address, doc
 from gapless.domain import limits
+from gapless_protocol.codes import MAX_LOTS
+from gapless_protocol.text import CODE_LENGTH, NAME_LENGTH
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
@@ -63,8 +65,9 @@ class ScheduleSettings(Section, frozen=True):
         return offsets
 
 
-def _name(text: str, marks: str) -> Meta:
-    return doc(f"{text}: up to 8 capitals, digits and {marks}", pattern=rf"^[A-Z0-9][A-Z0-9{marks}]{{0,7}}\Z")
+def _name(text: str, marks: str, most: int = NAME_LENGTH) -> Meta:
+    pattern = rf"^[A-Z0-9][A-Z0-9{marks}]{{0,{most - 1}}}\Z"
+    return doc(f"{text}: up to {most} capitals, digits and {marks}", pattern=pattern)
 
 
 def decimal(text: str) -> Meta:
@@ -91,12 +94,15 @@ class InstrumentControls(Section, frozen=True, kw_only=True):
     pause_s: Annotated[int, doc("the length of that pause", ge=1, le=limits.MAX_LIFETIME_S)] | UnsetType = UNSET
     collar: Annotated[str, decimal('how far a market order may move the price, such as "10%"')] | UnsetType = UNSET
     par_value: Annotated[str, decimal('a price for market data, such as "0.01"')] | UnsetType = UNSET
+    max_quantity: Annotated[int, doc("lots in one order", ge=1, le=MAX_LOTS)] | UnsetType = UNSET
 
 
 class InstrumentSettings(InstrumentControls, frozen=True, kw_only=True):
     symbol: Annotated[str, _name("its symbol", "./_-")]
-    base: Annotated[str, doc("the asset that is bought and sold", max_length=8)]
-    quote: Annotated[str, doc("the asset that pays for it", max_length=8)]
+    base: Annotated[str, doc("the asset that is bought and sold", max_length=NAME_LENGTH)]
+    quote: Annotated[str, doc("the asset that pays for it", max_length=NAME_LENGTH)]
     tick: Annotated[str, decimal('the price step, as a decimal in quotes such as "0.01"')] = "0.01"
     lot: Annotated[str, decimal('how much of the base asset a quantity of 1 is, such as "1" or "0.0001"')] = "1"
+    max_price: Annotated[str, decimal("how high prices must reach, if past 199999.99")] | UnsetType = UNSET
+    code: Annotated[str, _name("what OUCH and ITCH call a longer symbol", "./_-", CODE_LENGTH)] | UnsetType = UNSET
     partition: Annotated[int, doc("which one lists it, if not the emptiest", ge=0, le=15)] | UnsetType = UNSET

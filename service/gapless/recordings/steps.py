@@ -11,7 +11,7 @@ from gapless_protocol import codes
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import files, kinds, messages
 from gapless_protocol.marketdata.captures import GapWarning
-from gapless_protocol.text import pack_symbol, unpack_symbol
+from gapless_protocol.text import CODE_LENGTH, pack_symbol, unpack_symbol
 
 
 class Action(enum.Enum):
@@ -84,7 +84,7 @@ def _raise_at_gap(warning: Warning) -> None:
 
 
 def _itch(path: Path, symbols: list[str]) -> Iterator[Step | None]:
-    wanted = {pack_symbol(symbol) for symbol in symbols}
+    wanted = {pack_symbol(symbol) for symbol in symbols if len(symbol) <= CODE_LENGTH}
     locates: set[int] = set()
     for _, blocks in files.read_blocks(path, _raise_at_gap):
         yield None

@@ -26,7 +26,8 @@ from gapless_protocol.amounts import to_text
 ATTEMPTS = 5
 START_TIMEOUT_S = 60
 DEFAULT_FUNDS = 1_000_000_000  # whole units of each asset
-LARGEST_DEFAULT_UNITS = 10**14  # so that thousands of accounts fit in the supply of an asset with many decimals
+# In an asset's smallest unit, so that thousands of accounts fit in 64 bits, or with more decimals in the supply.
+LARGEST_DEFAULT_UNITS, LARGEST_WIDE_UNITS, NARROW_DECIMALS = 10**14, 10**30, 12
 PASSWORD_CHARACTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 SETTINGS: dict[str, Any] = {
     "sandbox": True,
@@ -82,7 +83,7 @@ class Venue:
 
     def default_funds(self, times: int = 1) -> dict[str, str]:
         return {
-            asset.name: to_text(times * min(DEFAULT_FUNDS * 10**asset.decimals, LARGEST_DEFAULT_UNITS), asset.decimals)
+            asset.name: to_text(times * _default_units(asset.decimals), asset.decimals)
             for asset in self.home.settings.assets
         }
 
@@ -108,6 +109,11 @@ class Venue:
                 "pid": os.getpid(),
             }
         )
+
+
+def _default_units(decimals: int) -> int:
+    units: int = DEFAULT_FUNDS * 10**decimals
+    return min(units, LARGEST_DEFAULT_UNITS if decimals <= NARROW_DECIMALS else LARGEST_WIDE_UNITS)
 
 
 @contextlib.asynccontextmanager

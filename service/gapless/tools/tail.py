@@ -5,10 +5,11 @@ import json
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import BinaryIO
 
-from gapless_protocol import codes, mold
+from gapless_protocol import mold
 from gapless_protocol.amounts import to_text
 from gapless_protocol.codecs import itch
 from gapless_protocol.marketdata import files, kinds, messages
@@ -16,9 +17,17 @@ from gapless_protocol.marketdata.addresses import FeedAddresses
 from gapless_protocol.marketdata.books import Books, Observer
 from gapless_protocol.marketdata.connection import FeedError
 from gapless_protocol.marketdata.reader import FeedReader
+from gapless_protocol.text import CODE_LENGTH, NAME_LENGTH
 
 CONNECT_S = 5.0
-_json = json.JSONEncoder(default=str).encode
+
+
+def _text(value: messages.Value) -> str:
+    """Python would write a small price with an exponent."""
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+_json = json.JSONEncoder(default=_text).encode
 
 
 @dataclass
@@ -41,6 +50,7 @@ class Printer(Observer):
         self.recording = recording
         self.books = Books(self)
         self.taken = 0
+        self._unnamed: list[tuple[bytes, int]] = []  # the messages that announce a long symbol, until it is whole
 
     def read_file(self, path: Path) -> None:
         if not files.read_into(self.books, path, lambda warning: print(f"gapless tail: {warning}", file=sys.stderr)):
@@ -81,6 +91,16 @@ class Printer(Observer):
             self.options.first = 1
 
     def message(self, data: bytes, at: int, seq: int) -> None:
+        locate = 0 if messages.objection(data, at) else itch.header_locate(data, at)
+        if self.books.book(locate).missing_characters and len(self._unnamed) < NAME_LENGTH:
+            self._unnamed.append((data[at : mold.block_end(data, at)], seq))
+            return
+        while self._unnamed:
+            earlier, earlier_seq = self._unnamed.pop(0)
+            self._take(earlier, 0, earlier_seq)
+        self._take(data, at, seq)
+
+    def _take(self, data: bytes, at: int, seq: int) -> None:
         options = self.options
         if self.taken == options.count:
             raise EnoughError
@@ -88,7 +108,8 @@ class Printer(Observer):
             return
         objection = messages.objection(data, at)
         locate = 0 if objection else itch.header_locate(data, at)
-        symbol = self.books.book(locate).symbol if locate else ""
+        book = self.books.book(locate)
+        symbol = book.symbol if locate else ""
         if options.symbol and locate and symbol not in options.symbol:
             return
         if self.recording:
@@ -97,7 +118,9 @@ class Printer(Observer):
             print(f"gapless tail: message {seq} is passed over: {objection}", file=sys.stderr)
         elif not options.book:
             fields: dict[str, messages.Value] = {"seq": seq, "stock": symbol} if symbol else {"seq": seq}
-            fields |= messages.decode(data, at)
+            fields |= messages.decode(data, at, book.price_decimals)
+            if len(symbol) > CODE_LENGTH:
+                fields["stock"] = symbol
             sys.stdout.write(f"{_json(fields) if options.json else _line(fields)}\n")
         self.taken += 1
         if self.taken == options.count or (self.recording and self.books.event == kinds.LAST_MESSAGE):
@@ -110,7 +133,7 @@ def _line(fields: dict[str, messages.Value]) -> str:
     locate = fields.pop("locate")
     stock = fields.pop("stock", f"#{locate}" if locate else "-")
     head = f"{fields.pop('seq'):>9} {clock} {fields.pop('type')} {fields.pop('name'):<11} {stock:<8}"
-    return _printable(" ".join([head, *[f"{name}={value}" for name, value in fields.items() if value != ""]]))
+    return _printable(" ".join([head, *[f"{name}={_text(value)}" for name, value in fields.items() if value != ""]]))
 
 
 def _printable(text: str) -> str:
@@ -123,4 +146,4 @@ def print_books(books: Books, symbols: list[str] | None) -> None:
             print(_printable(symbol), book.phase)
             for name, levels in (("ask", book.asks.top()[::-1]), ("bid", book.bids.top())):
                 for price, shares, orders in levels:
-                    print(f"  {name} {to_text(price, codes.PRICE_DECIMALS):>12} {shares:>10} in {orders}")
+                    print(f"  {name} {to_text(price, book.price_decimals):>12} {shares:>10} in {orders}")

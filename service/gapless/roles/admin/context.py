@@ -19,7 +19,6 @@ from gapless.roles.admin.errors import UnavailableError, UnknownNameError
 from gapless.rpc.accounts import AccountsClient, SetPasswords, StorePasswords
 from gapless.rpc.call import UnreachableError
 from gapless.runtime.role import Role
-from gapless_protocol.text import pack_symbol
 
 PASSWORDS_TIMEOUT_S = 20.0
 
@@ -85,10 +84,9 @@ def find_asset(ledger: Ledger, name: str) -> Asset:
 
 
 def find_instrument(ledger: Ledger, symbol: str) -> Instrument:
-    try:
-        return ledger.symbols[pack_symbol(symbol.upper())]
-    except (KeyError, ValueError):
-        raise UnknownNameError(f"no instrument {symbol[:64]!r} is listed") from None
+    if (instrument := ledger.instrument_names.get(symbol.upper())) is None:
+        raise UnknownNameError(f"no instrument {symbol[:64]!r} is listed")
+    return instrument
 
 
 def account_at(ledger: Ledger, number: int) -> Account:

@@ -19,7 +19,6 @@ from gapless.roles.admin.endpoints import market
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions.placement import Placement
 from gapless.runtime.log import log
-from gapless_protocol.text import pack_symbol
 
 ACTOR = "(gapless.toml)"
 INSTRUMENT_MEMO = "instrument "
@@ -115,7 +114,7 @@ class Plan:
         kind, _, name = key.partition(" ")
         if kind == "asset":
             return self._draft.asset_names[name].spec.listed
-        return key.startswith(INSTRUMENT_MEMO) and pack_symbol(name) in self._draft.symbols
+        return key.startswith(INSTRUMENT_MEMO) and name in self._draft.instrument_names
 
     def _take_asset(self, key: str, entry: AssetSettings) -> None:
         known = self._draft.asset_names.get(entry.name)
@@ -170,7 +169,7 @@ class Plan:
     ) -> list[changes.Change]:
         values = stated(entry)
         written = self._as_written(spec, entry)
-        if any(values[name] != before.get(name) for name in ("base", "quote", "lot")) and (
+        if any(values.get(name) != before.get(name) for name in ("base", "quote", "lot", "code")) and (
             reason := refusal_reason(self._draft, written)
         ):
             raise Refusal(reason)
@@ -180,5 +179,5 @@ class Plan:
         return market.editing(self._draft, spec, edited, ACTOR)
 
     def _as_written(self, spec: changes.InstrumentSet, entry: InstrumentSettings) -> changes.InstrumentSet:
-        plain = market.plain_spec(self._draft, spec.instrument, entry)
-        return msgspec.structs.replace(plain, **market.stored_fields(self._draft, stated(entry)))
+        plain = market.plain_spec(self._draft, entry, spec)
+        return msgspec.structs.replace(plain, **market.stored_fields(self._draft, plain, stated(entry)))

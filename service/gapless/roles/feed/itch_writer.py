@@ -99,9 +99,18 @@ class ItchWriter:
     def directory(self, instrument: Instrument) -> None:
         self._begin(kinds.DIRECTORY, instrument.number, itch.DIRECTORY_SIZE)
         no: i64 = codes.NO
+        spec, code = instrument.spec, instrument.symbol
+        long_symbol = spec.symbol.encode() if spec.code else b""
+        scale: i64 = 0
+        if long_symbol or spec.price_decimals != codes.PRICE_DECIMALS:
+            scale = kinds.SCALE_MARK + 100 * len(long_symbol) + spec.price_decimals
         itch.write_directory(
-            self.out, instrument.symbol, BLANK, no, 1, no, OTHER_ISSUE, b"Z ", PRODUCTION, no, no, BLANK, no, 0, no
+            self.out, code, BLANK, no, 1, no, OTHER_ISSUE, b"Z ", PRODUCTION, no, no, BLANK, no, scale, no
         )
+        for at in range(0, len(long_symbol), kinds.SYMBOL_PART):
+            self._begin(kinds.PARTICIPANT, instrument.number, itch.PARTICIPANT_SIZE)
+            part = long_symbol[at : at + kinds.SYMBOL_PART].ljust(kinds.SYMBOL_PART)
+            itch.write_participant(self.out, part, code, no, no, kinds.DELETED)
 
     def action(self, instrument: Instrument) -> None:
         state, reason = public_state(self.ledger, instrument)

@@ -15,7 +15,7 @@ from gapless_protocol.marketdata import kinds
 from gapless_protocol.marketdata.book import Side
 from gapless_protocol.marketdata.books import Books
 from gapless_protocol.marketdata.depth import Auction, Depth, PriceLevel, Reference, Trades
-from gapless_protocol.text import unpack_symbol
+from gapless_protocol.text import BLANK_SYMBOL, unpack_symbol
 
 BACKLOG_BYTES = 1 << 19  # about a millisecond of work
 
@@ -100,6 +100,10 @@ class Market(ItchSink):
         writer.end_snapshot(self.store.count + 1)
         return writer.take()[0]
 
+    def code_of(self, symbol: str) -> int:
+        instrument = self.ledger.instrument_names.get(symbol)
+        return BLANK_SYMBOL if instrument is None else instrument.symbol
+
     def depth(self, symbol: int) -> Depth:
         self.translator.flush()
         instrument = self.ledger.symbols.get(symbol)
@@ -122,6 +126,7 @@ class Market(ItchSink):
             self._levels(book.bids, codes.BUY, providers),
             self._levels(book.asks, codes.SELL, providers),
             providers,
+            instrument.spec.code,
         )
 
     def close(self) -> None:
@@ -136,20 +141,20 @@ class Market(ItchSink):
     def _reference(self, instrument: Instrument) -> Reference:
         base, quote = self.ledger.asset(instrument.base).spec, self.ledger.asset(instrument.quote).spec
         has_band = instrument.spec.band and instrument.reference
-        tick = instrument.tick
         return Reference(
             base.name,
             quote.name,
             base.decimals,
             quote.decimals,
             instrument.spec.lot,
-            tick,
+            instrument.tick,
             instrument.spec.par_value,
             instrument.reference,
-            -(-instrument.band_low // tick) * tick if has_band else 0,
-            instrument.band_high // tick * tick if has_band else 0,
+            instrument.round_up(instrument.band_low) if has_band else 0,
+            instrument.round_down(instrument.band_high) if has_band else 0,
             instrument.previous_close,
             instrument.previous_volume,
+            instrument.spec.price_decimals,
         )
 
     def _levels(self, side: Side, code: int, providers: int) -> tuple[PriceLevel, ...]:

@@ -15,11 +15,13 @@ from gapless_protocol.marketdata import depth
 from gapless_protocol.marketdata.framing import to_packets
 from gapless_protocol.marketdata.lookup import MAX_IN_FLIGHT
 from gapless_protocol.soup_server import END_OF_SESSION, HEARTBEAT
+from gapless_protocol.text import unpack_name
 
 TURN_BYTES = 64 << 10
 SNAPSHOT_S = 120.0  # to read one
 SNAPSHOTS_HELD = 4
 REUSE_PER_COST = 20
+LOOKUP_SHAPES = (lookup.REQUEST_SIZE, b"L"), (lookup.LONG_REQUEST_SIZE, b"l")
 
 
 class LiveReaders(set["ItchConnection"]):
@@ -166,8 +168,10 @@ class LookupConnection(FeedConnection):
         self.accept(self.market.session, 1)
 
     def on_request(self, payload: bytes) -> None:
-        if len(payload) != lookup.REQUEST_SIZE or payload[0] != lookup.REQUEST:
-            self.dismiss(f"a lookup is {lookup.REQUEST_SIZE} bytes that start with L")
+        if (len(payload), payload[:1]) not in LOOKUP_SHAPES:
+            self.dismiss(
+                f"a lookup is {lookup.REQUEST_SIZE} bytes that start with L, or {lookup.LONG_REQUEST_SIZE} with l"
+            )
         elif len(self.requests) + self.delayed >= MAX_IN_FLIGHT:
             self.dismiss(f"more than {MAX_IN_FLIGHT} lookups await their replies")
         else:
@@ -177,7 +181,10 @@ class LookupConnection(FeedConnection):
     def take_turn(self) -> bool:
         if self.requests:
             request = self.requests.popleft()
-            found = self.market.depth(lookup.request_symbol(request, 0))
+            code = lookup.request_symbol(request, 0)
+            if request[0] == lookup.LONG_REQUEST:
+                code = self.market.code_of(unpack_name(lookup.long_request_symbol(request, 0)))
+            found = self.market.depth(code)
             reply = soup.packet(codes.UNSEQUENCED, depth.encode(found, lookup.request_id(request, 0)))
             self.delayed += 1
             asyncio.get_running_loop().call_later(self.delay_s, self._reply, reply)

@@ -100,7 +100,7 @@ class Api:
         query = _query(request, BarsQuery)
         slot = await self._slot(request, query.venue)
         found = history.bars(self.market.board, slot.symbol, query.venue, query.seconds, query.since)
-        return _json({"lot": payloads.lot(slot), "bars": list(map(payloads.bar, found))})
+        return _json({"lot": payloads.lot(slot), "bars": [payloads.bar(slot, bar) for bar in found]})
 
     async def stream(self, request: web.Request) -> web.WebSocketResponse:
         if len(self.publisher.viewers) >= self.max_viewers:

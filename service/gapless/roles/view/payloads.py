@@ -4,20 +4,20 @@ from functools import lru_cache
 from typing import Any
 
 from gapless_protocol.amounts import to_text
-from gapless_protocol.codes import PRICE_DECIMALS
+from gapless_protocol.codes import LOT_DECIMALS
 from gapless_protocol.view.history import Bar, Print
-from gapless_protocol.view.snapshot import CONSOLIDATED, LOT_DECIMALS, Snapshot
+from gapless_protocol.view.snapshot import CONSOLIDATED, Snapshot
 
 Json = dict[str, Any]
 
 
 @lru_cache(maxsize=1 << 16)
-def amount(units: int) -> str:
-    return to_text(units, PRICE_DECIMALS) if units else "0.00"
+def amount(units: int, decimals: int) -> str:
+    return to_text(units, decimals) if units else "0.00"
 
 
-def price(units: int) -> str | None:
-    return amount(units) if units else None
+def price(units: int, decimals: int) -> str | None:
+    return amount(units, decimals) if units else None
 
 
 def lot(slot: Snapshot) -> str:
@@ -32,16 +32,17 @@ def time_of_day(time_ns: int) -> str:
 def row(slot: Snapshot) -> Json:
     """A line of a watchlist."""
     move, levels = slot.move, slot.images.levels
+    decimals = slot.price_decimals
     has_change = move.direction != "none"
     return {
         "symbol": slot.symbol,
         "shows": slot.shows,
-        "price": price(move.price),
-        "change": amount(move.change) if has_change else None,
-        "percent": amount(move.change_bp * 10 ** (PRICE_DECIMALS - 2)) if has_change else None,
+        "price": price(move.price, decimals),
+        "change": amount(move.change, decimals) if has_change else None,
+        "percent": amount(move.change_bp, 2) if has_change else None,
         "direction": move.direction,
-        "bid": amount(levels.bids[0][0]) if levels.bids else None,
-        "ask": amount(levels.asks[0][0]) if levels.asks else None,
+        "bid": amount(levels.bids[0][0], decimals) if levels.bids else None,
+        "ask": amount(levels.asks[0][0], decimals) if levels.asks else None,
         "phase": slot.images.status.phase,
         "stale": slot.stale,
     }
@@ -49,6 +50,7 @@ def row(slot: Snapshot) -> Json:
 
 def quote(slot: Snapshot) -> Json:
     trade, expected, reference, spread = slot.images.trade, slot.images.expected, slot.reference, slot.spread
+    decimals = slot.price_decimals
     return row(slot) | {
         "venue": slot.venue,
         "sources": slot.sources,
@@ -56,28 +58,28 @@ def quote(slot: Snapshot) -> Json:
         "pending": slot.pending,
         "reason": slot.images.status.reason,
         "lot": lot(slot),
-        "bids": [(amount(level[0]), level[1]) for level in slot.bids],
-        "asks": [(amount(level[0]), level[1]) for level in slot.asks],
-        "spread": None if spread is None else amount(spread),
+        "bids": [(amount(level[0], decimals), level[1]) for level in slot.bids],
+        "asks": [(amount(level[0], decimals), level[1]) for level in slot.asks],
+        "spread": None if spread is None else amount(spread, decimals),
         "crossed": spread is not None and spread < 0,
         "locked": spread == 0,
-        "last": price(trade.price),
+        "last": price(trade.price, decimals),
         "last_quantity": trade.shares,
         "last_time": time_of_day(trade.time) if trade.price else None,
         "volume": trade.volume,
-        "open": price(trade.open),
-        "high": price(trade.high),
-        "low": price(trade.low),
-        "expected": price(expected.price) if slot.shows == "expected" else None,
+        "open": price(trade.open, decimals),
+        "high": price(trade.high, decimals),
+        "low": price(trade.low, decimals),
+        "expected": price(expected.price, decimals) if slot.shows == "expected" else None,
         "paired": expected.paired if slot.shows == "expected" else 0,
         "imbalance": expected.imbalance if slot.shows == "expected" else 0,
         "currency": reference.quote or None,
-        "tick": price(reference.tick),
-        "reference_price": price(reference.reference_price),
-        "lower_limit": price(reference.lower_limit),
-        "upper_limit": price(reference.upper_limit),
-        "par_value": price(reference.par_value),
-        "previous_close": price(reference.previous_close),
+        "tick": price(reference.tick, decimals),
+        "reference_price": price(reference.reference_price, decimals),
+        "lower_limit": price(reference.lower_limit, decimals),
+        "upper_limit": price(reference.upper_limit, decimals),
+        "par_value": price(reference.par_value, decimals),
+        "previous_close": price(reference.previous_close, decimals),
         "previous_volume": slot.previous_volume,
         "providers": _providers(slot),
     }
@@ -88,14 +90,15 @@ def trade(slots: dict[str, Snapshot], sale: Print) -> Json:
         "stamp": sale.stamp,
         "venue": sale.venue,
         "time": time_of_day(sale.time),
-        "price": amount(sale.price),
+        "price": amount(sale.price, slots[sale.venue].price_decimals),
         "quantity": sale.shares,
         "lot": lot(slots[sale.venue]),
     }
 
 
-def bar(found: Bar) -> tuple[object, ...]:
-    return found.start_s, amount(found.open), amount(found.high), amount(found.low), amount(found.close), found.shares
+def bar(slot: Snapshot, found: Bar) -> tuple[object, ...]:
+    prices = (amount(units, slot.price_decimals) for units in (found.open, found.high, found.low, found.close))
+    return found.start_s, *prices, found.shares
 
 
 def _providers(slot: Snapshot) -> Json | None:
@@ -104,6 +107,7 @@ def _providers(slot: Snapshot) -> Json | None:
     if reply is None or not reply.providers or (slot.venue == CONSOLIDATED and slot.sources != (CONSOLIDATED,)):
         return None
     bids, asks = (
-        [(amount(level.price), level.provided) for level in side if level.provided] for side in (reply.bids, reply.asks)
+        [(amount(level.price, slot.price_decimals), level.provided) for level in side if level.provided]
+        for side in (reply.bids, reply.asks)
     )
     return {"count": reply.providers, "bids": bids, "asks": asks}

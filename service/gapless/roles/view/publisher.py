@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from gapless.roles.view import payloads
+from gapless_protocol.text import NAME_LENGTH
 from gapless_protocol.view import history
 from gapless_protocol.view.market import MarketView
 from gapless_protocol.view.snapshot import CONSOLIDATED
@@ -20,7 +21,7 @@ FRAME_TRADES = 4_096  # for all of a viewer's symbols together, though each may 
 LINGER_S = 10.0
 PULSE_S = 2.0  # the venues are sent again, so that a viewer can tell a quiet market from a dead link
 
-Symbol = Annotated[str, Meta(max_length=8)]
+Symbol = Annotated[str, Meta(max_length=NAME_LENGTH)]
 encode = msgspec.json.Encoder().encode
 
 

@@ -8,7 +8,7 @@ from gapless.domain.order import Order
 from gapless.tools.export.trace import Story
 from gapless.tools.export.words import CANCEL_REASONS, SIDES, Words
 from gapless_protocol import codes, rejections
-from gapless_protocol.text import unpack_client_id, unpack_symbol
+from gapless_protocol.text import unpack_client_id
 
 LIQUIDITY = {codes.ADDED: "as maker", codes.ADDED_HIDDEN: "as hidden maker", codes.REMOVED: "as taker"}
 
@@ -30,9 +30,10 @@ def _event(report: bytes, words: Words) -> str:
         name = rejections.NAMES.get(reason, "").replace("_", " ")
         return f"rejected ref {reports.rejected_ref(report, 0)}: {name} ({reason:#x})"
     if kind == kinds.EXECUTED:
-        quote = words.ledger.instrument(reports.executed_instrument(report, 0)).quote
+        instrument = words.ledger.instrument(reports.executed_instrument(report, 0))
+        quote, price = instrument.quote, words.price(instrument.number, reports.executed_price(report, 0))
         return (
-            f"executed {reports.executed_quantity(report, 0)} at {words.price(reports.executed_price(report, 0))} "
+            f"executed {reports.executed_quantity(report, 0)} at {price} "
             f"{LIQUIDITY.get(reports.executed_liquidity(report, 0), 'in an auction')}, "
             f"trade {reports.executed_match(report, 0)}, "
             f"fee {words.amount(quote, money.to_int(reports.executed_fee(report, 0)))}; "
@@ -67,10 +68,10 @@ def _placed(kind: int, report: bytes, words: Words) -> str:
         f"for {options.lifetime_s} s": options.lifetime_s,
         f"showing {options.max_floor}": options.max_floor,
         f"at least {options.min_quantity}": options.min_quantity,
-        f"stop {words.price(options.stop_price)}": options.stop_price,
+        f"stop {words.price(order.instrument, options.stop_price)}": options.stop_price,
         f"client id {client_id!a}": client_id,
     }
     return (
         f"{what[kind]} ref {order.key}, order {reports.placed_order_id(report, 0)}: {SIDES[order.side]} {order.open} "
-        f"{unpack_symbol(reports.placed_symbol(report, 0))} at {words.price(order.price)}"
+        f"{words.ledger.instrument(order.instrument).spec.symbol} at {words.price(order.instrument, order.price)}"
     ) + "".join(f", {trait}" for trait, applies in traits.items() if applies)

@@ -51,8 +51,8 @@ class Words:
             self.second_text = datetime.fromtimestamp(int(second), UTC).strftime("%Y-%m-%dT%H:%M:%S.")
         return self.second_text + str(time_ns % 1_000_000_000 + 1_000_000_000)[1:] + "Z"
 
-    def price(self, price: i64) -> str:
-        return self._decimal(price, codes.PRICE_DECIMALS)
+    def price(self, instrument: i64, price: i64) -> str:
+        return self._decimal(price, self.ledger.instrument(instrument).spec.price_decimals)
 
     def amount(self, asset: i64, units: int) -> str:
         return self._decimal(units, self.ledger.asset(asset).spec.decimals) if units else "0"

@@ -13,8 +13,8 @@ from gapless.tools.loadgen.provision import Asset
 from gapless.tools.loadgen.session import CheckError, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
+from gapless_protocol.query_replies import read_balance
 from gapless_protocol.soup_client import SoupClient, SoupError
-from gapless_protocol.text import unpack_symbol
 
 RETRY_S = 0.05
 CONNECT_TIMEOUT_S = 5
@@ -131,9 +131,9 @@ class Link:
             raise CheckError(f"{self.session.name} may not log in; if the admin token changed, give another --prefix")
         if kind == codes.END_OF_SESSION:
             raise CheckError("the trading day ended")
-        if kind == codes.UNSEQUENCED and payload[0] == ouch.BALANCE:
-            amounts = ouch.balance_total(payload, 0), ouch.balance_held(payload, 0)
-            self._balances[unpack_symbol(ouch.balance_asset(payload, 0))] = amounts
+        if kind == codes.UNSEQUENCED and payload[0] in (ouch.BALANCE, ouch.WIDE_BALANCE):
+            name, _, total, held = read_balance(payload)
+            self._balances[name] = total, held
         elif kind == codes.UNSEQUENCED and payload[0] == ouch.END_OF_REPLY:
             trader = self._trader
             trader.balances = [self._balances.pop(asset.name, (0, 0)) for asset in self._settings.assets]

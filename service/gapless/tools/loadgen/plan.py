@@ -22,6 +22,7 @@ class Plan(Section, frozen=True, kw_only=True):
     instruments: Annotated[
         int, doc("trade this many instruments of its own, listing them if need be", ge=0, le=limits.MAX_INSTRUMENTS)
     ] = 0
+    wide: Annotated[bool, doc("give those instruments assets with 18 decimals")] = False
     resting: Annotated[int, doc("orders kept in the books", ge=0, le=limits.MAX_OPEN_ORDERS)] = 5_000
     seed: Annotated[int, doc("of the synthetic flow", ge=0, le=10**18)] = 1
     lobster: Annotated[str, doc("a LOBSTER message file, to send in place of synthetic flow")] = ""
@@ -40,6 +41,8 @@ class Plan(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.instruments and self.symbols:
             raise ValueError("give --symbols or --instruments, not both")
+        if self.wide and not self.instruments:
+            raise ValueError("--wide is for its own instruments; give --instruments too")
         if self.lobster and (self.instruments > 1 or "," in self.symbols):
             raise ValueError("a LOBSTER file is for one instrument")
         if 0 < self.rate < 0.001:

@@ -15,8 +15,8 @@ from gapless_protocol import codes
 from gapless_protocol.amounts import to_text, to_units
 
 ACTOR = "loadgen"
-OWN_BASE, OWN_QUOTE = "LOAD", "LOADCASH"  # shared by all instruments of its own
-OWN_DECIMALS = {OWN_BASE: 0, OWN_QUOTE: 4}
+# The base and the quote asset that all instruments of its own share, with their decimals.
+OWN_ASSETS, WIDE_ASSETS = {"LOAD": 0, "LOADCASH": 4}, {"WIDE": 18, "WIDECASH": 18}
 MIDDLE_TICKS = 10_000  # where an instrument has no price yet
 FUNDED_LOTS = 10**9  # that the accounts together can buy, and sell
 MAX_FUNDS = limits.MAX_SUPPLY // 20
@@ -99,23 +99,25 @@ class Venue:
 
     def _own_instruments(self) -> list[Any]:
         listed, assets = self._instruments(), {asset["name"] for asset in self._call("GET", "/v1/assets")}
-        for name, decimals in OWN_DECIMALS.items():
+        own = WIDE_ASSETS if self._plan.wide else OWN_ASSETS
+        base, quote = own
+        for name, decimals in own.items():
             if name not in assets:
                 self._call("POST", "/v1/assets", {"name": name, "decimals": decimals})
         return [
             listed.get(symbol)
-            or self._call("POST", "/v1/instruments", {"symbol": symbol, "base": OWN_BASE, "quote": OWN_QUOTE})
-            for symbol in own_symbols(self._plan.instruments)
+            or self._call("POST", "/v1/instruments", {"symbol": symbol, "base": base, "quote": quote})
+            for symbol in own_symbols(self._plan.instruments, self._plan.wide)
         ]
 
     def _listing(self, instrument: Any) -> Listing:
         base, quote = self._numbers[instrument["base"]], self._numbers[instrument["quote"]]
-        tick, reference = (to_units(instrument[name], codes.PRICE_DECIMALS) for name in ("tick", "reference"))
+        tick, reference = (to_units(instrument[name], instrument["price_decimals"]) for name in ("tick", "reference"))
         lot = to_units(instrument["lot"], self.assets[base].decimals)
-        scale = 10 ** (self.assets[base].decimals + codes.PRICE_DECIMALS)
+        scale = 10 ** (self.assets[base].decimals + instrument["price_decimals"])
         tick_value = tick * lot * 10 ** self.assets[quote].decimals // scale
         ticks = max(min(reference // tick or MIDDLE_TICKS, codes.MAX_PRICE // tick - LEVELS), LEVELS + 1)
-        listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, ticks * tick)
+        listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, ticks * tick, instrument["code"])
         listing.maker_rate = to_units(instrument["maker_fee"], RATE_DECIMALS)
         listing.taker_rate = to_units(instrument["taker_fee"], RATE_DECIMALS)
         return listing
@@ -138,5 +140,5 @@ class Venue:
         return [min(units * FUNDED_LOTS, MAX_FUNDS) // self._plan.connections for units in per_lot]
 
 
-def own_symbols(count: int) -> list[str]:
-    return [f"LG{number}" for number in range(1, count + 1)]
+def own_symbols(count: int, wide: bool = False) -> list[str]:
+    return [f"{'LW' if wide else 'LG'}{number}" for number in range(1, count + 1)]

@@ -19,9 +19,11 @@ CELLS: Final = 4  # of one request; a power of two
 class Listing:
     """Assets are numbered by the run. Rates are in parts per million."""
 
-    def __init__(self, name: str, base: i64, quote: i64, tick: i64, lot: int, tick_value: int, middle: i64) -> None:
+    def __init__(
+        self, name: str, base: i64, quote: i64, tick: i64, lot: int, tick_value: int, middle: i64, code: str = ""
+    ) -> None:
         self.name = name
-        self.symbol = pack_symbol(name)
+        self.symbol = pack_symbol(code or name)
         self.base = base
         self.quote = quote
         self.tick = tick

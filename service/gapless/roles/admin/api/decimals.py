@@ -1,8 +1,8 @@
 """People's decimals as the ledger's integers and back, with errors in the units that were typed."""
 
+from gapless.domain.changes import InstrumentSet
 from gapless.roles.admin.errors import InvalidError
 from gapless_protocol.amounts import to_text, to_units
-from gapless_protocol.codes import PRICE_DECIMALS
 
 RATE_DECIMALS = 6
 
@@ -28,5 +28,5 @@ def rate_text(parts: int) -> str:
     return to_text(parts, RATE_DECIMALS)
 
 
-def price_text(price: int) -> str:
-    return to_text(price, PRICE_DECIMALS)
+def price_text(spec: InstrumentSet, price: int) -> str:
+    return to_text(price, spec.price_decimals)

@@ -37,9 +37,7 @@ class AccountEdit(Section, frozen=True, kw_only=True):
     """What is left out stays as it is."""
 
     id: LongId | UnsetType = UNSET
-    max_quantity: Annotated[int, doc("lots in one order; 0 for no limit", ge=0, le=codes.MAX_QUANTITY)] | UnsetType = (
-        UNSET
-    )
+    max_quantity: Annotated[int, doc("lots in one order; 0 for no limit", ge=0, le=codes.MAX_LOTS)] | UnsetType = UNSET
     max_value: (
         Annotated[str, doc("of one order: [ASSET=]AMOUNT, with commas between assets; 0 for no limit", max_length=800)]
         | UnsetType

@@ -43,7 +43,7 @@ class Indicative(Struct):
 
 
 class Instrument(Struct):
-    """`partition` is there if the exchange has several."""
+    """`code` is its name in OUCH and ITCH. `partition` is there if the exchange has several."""
 
     symbol: str
     base: str
@@ -63,6 +63,10 @@ class Instrument(Struct):
     collar: str
     par_value: str
     providers: list[str]
+    code: str
+    price_decimals: int
+    max_price: str
+    max_quantity: int
     indicative: Indicative | None
     partition: int | UnsetType = UNSET
 

@@ -119,7 +119,7 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         reports.executed_ref(data, at),
         reports.executed_order_id(data, at),
         reports.executed_quantity(data, at),
-        price_text(reports.executed_price(data, at)),
+        price_text(instrument.spec, reports.executed_price(data, at)),
         chr(reports.executed_liquidity(data, at)),
         *_leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE),
         *first_leg,
@@ -163,7 +163,8 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
         case changes.InstrumentSet():
             return "instrument", change.symbol, market.shown_fields(ledger, change) | {"listed": change.listed}
         case changes.ReferenceSet():
-            return "reference", symbol(change.instrument), {"price": price_text(change.price)}
+            spec = ledger.instrument(change.instrument).spec
+            return "reference", spec.symbol, {"price": price_text(spec, change.price)}
         case changes.PhaseSet():
             until = _time_text(change.until_ns) if change.until_ns else None
             return "phase", symbol(change.instrument), {"phase": change.phase, "reason": change.reason, "until": until}

@@ -12,8 +12,9 @@ from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
 from gapless.engine.edits import edit
 from gapless.engine.scheduler import AUCTIONS, SCHEDULE
-from gapless.engine.validation import refusal_reason
+from gapless.engine.validation import fixed_terms, refusal_reason
 from gapless.errors import Refusal
+from gapless.roles.admin import listing_terms
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, find_account, find_asset, find_instrument, stated
@@ -21,7 +22,8 @@ from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions.placement import require_partition
 from gapless_protocol.amounts import to_text
-from gapless_protocol.codes import MAX_PRICE, MAX_QUANTITY, PRICE_DECIMALS
+from gapless_protocol.codes import LOT_DECIMALS, MAX_PRICE
+from gapless_protocol.text import pack_symbol
 
 # The API's name: the ledger's name, and the bounds
 RATES = {
@@ -140,8 +142,8 @@ def listing(ledger: Ledger, entry: InstrumentSettings, phase: changes.Phase, act
     """The changes that list an instrument."""
     require_partition(entry.partition or 0, ledger.partitions)
     values = stated(entry)
-    plain = plain_spec(ledger, len(ledger.instruments) + 1, entry)
-    spec = structs.replace(plain, actor=actor, **stored_fields(ledger, values))
+    plain = plain_spec(ledger, entry)
+    spec = structs.replace(plain, actor=actor, **stored_fields(ledger, plain, values))
     made = [spec, *_reference_changes(ledger, spec, values)]
     if phase != "trading":
         made.append(changes.PhaseSet(spec.instrument, phase, by_operator=False, actor=SCHEDULE))
@@ -150,7 +152,7 @@ def listing(ledger: Ledger, entry: InstrumentSettings, phase: changes.Phase, act
 
 def editing(ledger: Ledger, spec: changes.InstrumentSet, values: Mapping[str, Any], actor: str) -> list[changes.Change]:
     """The changes that give an instrument these values, and leave its others alone."""
-    change = edit(spec, actor, **stored_fields(ledger, values))
+    change = edit(spec, actor, **stored_fields(ledger, spec, values))
     assert isinstance(change.record, changes.InstrumentSet)
     return [change, *_reference_changes(ledger, change.record, values)]
 
@@ -161,21 +163,34 @@ def _reference_changes(ledger: Ledger, spec: changes.InstrumentSet, values: Mapp
         raise Refusal(reason)
     if "reference" not in values:
         return []
-    price = decimals.units("reference", values["reference"], PRICE_DECIMALS, 0, MAX_PRICE)
+    price = decimals.units("reference", values["reference"], spec.price_decimals, 0, MAX_PRICE)
     return [changes.ReferenceSet(spec.instrument, price, actor=spec.actor)]
 
 
-def plain_spec(ledger: Ledger, number: int, entry: InstrumentSettings) -> changes.InstrumentSet:
-    """With the entry's assets and lot, and nothing else of it."""
+def plain_spec(
+    ledger: Ledger, entry: InstrumentSettings, listed: changes.InstrumentSet | None = None
+) -> changes.InstrumentSet:
+    """With the entry's assets, lot and scale, and nothing else of it. What was chosen for `listed` stays."""
     base, quote = find_asset(ledger, entry.base).spec, find_asset(ledger, entry.quote).spec
     for asset in (base, quote):
         if not asset.listed:
             raise Refusal(f"the asset {asset.name} is delisted")
-    lot = decimals.units("lot", entry.lot, base.decimals, 1, limits.MAX_SUPPLY // MAX_QUANTITY)
-    return changes.InstrumentSet(number, entry.symbol, base.asset, quote.asset, 1, lot)
+    lot_decimals = min(base.decimals, LOT_DECIMALS)
+    unit = 10 ** (base.decimals - lot_decimals)
+    lot = unit * decimals.units("lot", entry.lot, lot_decimals, 1, limits.MAX_LOT // unit)
+    if listed is None:
+        number, price_decimals = len(ledger.instruments) + 1, listing_terms.price_decimals(stated(entry))
+        code = listing_terms.code(ledger, entry.symbol, number)
+    else:
+        number, price_decimals, code = listed.instrument, listed.price_decimals, listed.code
+    if entry.code is not UNSET and entry.code != entry.symbol:
+        code = entry.code
+    spec = changes.InstrumentSet(number, entry.symbol, base.asset, quote.asset, 1, lot, code=code)
+    most = listing_terms.max_quantity(base, price_decimals)
+    return structs.replace(spec, price_decimals=price_decimals, max_quantity=most)
 
 
-def stored_fields(ledger: Ledger, values: Mapping[str, Any]) -> dict[str, Any]:
+def stored_fields(ledger: Ledger, spec: changes.InstrumentSet, values: Mapping[str, Any]) -> dict[str, Any]:
     """The API's values under the names and in the units of InstrumentSet."""
     fields: dict[str, Any] = {}
     for name, value in values.items():
@@ -183,10 +198,12 @@ def stored_fields(ledger: Ledger, values: Mapping[str, Any]) -> dict[str, Any]:
             field, least, most = RATES[name]
             fields[field] = decimals.rate(name, value, least, most)
         elif name in LEAST_PRICES:
-            fields[name] = decimals.units(name, value, PRICE_DECIMALS, LEAST_PRICES[name], MAX_PRICE)
+            fields[name] = decimals.units(name, value, spec.price_decimals, LEAST_PRICES[name], MAX_PRICE)
         elif name == "providers":
             fields[name] = tuple(dict.fromkeys(find_account(ledger, provider).number for provider in value))
-        elif name == "pause_s":
+        elif name == "max_price":
+            listing_terms.require_reach(value, spec.price_decimals)
+        elif name in ("pause_s", "max_quantity"):
             fields[name] = value
     return fields
 
@@ -198,9 +215,13 @@ def shown_fields(ledger: Ledger, spec: changes.InstrumentSet) -> dict[str, Any]:
         "base": base.name,
         "quote": ledger.asset(spec.quote).spec.name,
         "lot": to_text(spec.lot, base.decimals),
-        **{name: decimals.price_text(getattr(spec, name)) for name in LEAST_PRICES},
+        **{name: decimals.price_text(spec, getattr(spec, name)) for name in LEAST_PRICES},
         **{name: decimals.rate_text(getattr(spec, field)) for name, (field, _, _) in RATES.items()},
         "pause_s": spec.pause_s,
+        "code": spec.code or spec.symbol,
+        "price_decimals": spec.price_decimals,
+        "max_price": decimals.price_text(spec, MAX_PRICE),
+        "max_quantity": spec.max_quantity,
         "providers": [account_at(ledger, number).spec.name for number in spec.providers],
     }
 
@@ -209,12 +230,13 @@ def require_same_meaning(ledger: Ledger, entry: InstrumentSettings) -> None:
     """Orders count lots, and a client learns what a lot is when it logs in, as all do when a day starts."""
     if not ledger.day_open or len(ledger.symbols) == len(ledger.instruments):
         return
-    new = plain_spec(ledger, 0, entry)
-    earlier = [instrument.spec for instrument in ledger.instruments if instrument.spec.symbol == new.symbol]
-    differs = earlier and (earlier[-1].base, earlier[-1].quote, earlier[-1].lot) != (new.base, new.quote, new.lot)
+    new = plain_spec(ledger, entry)
+    code = pack_symbol(new.code or new.symbol)
+    earlier = [instrument.spec for instrument in ledger.instruments if instrument.symbol == code]
+    differs = earlier and fixed_terms(earlier[-1]) != fixed_terms(new)
     if differs and any(account.owner for account in ledger.all_accounts()):
         raise Refusal(
-            f"{new.symbol} had another lot or other assets, which connected clients would go on using; "
+            f"{new.symbol} had another lot or other assets or decimals, which connected clients would go on using; "
             "list it between `day end` and `day start`, or under another symbol"
         )
 
@@ -240,10 +262,12 @@ def _view(ledger: Ledger, instrument: Instrument) -> responses.Instrument:
         symbol=instrument.spec.symbol,
         phase=instrument.phase_spec.phase,
         reason=instrument.phase_spec.reason,
-        reference=decimals.price_text(instrument.reference),
-        last_price=decimals.price_text(instrument.last_price),
+        reference=decimals.price_text(instrument.spec, instrument.reference),
+        last_price=decimals.price_text(instrument.spec, instrument.last_price),
         volume=instrument.volume,
-        indicative=responses.Indicative(decimals.price_text(price), paired, imbalance) if price else None,
+        indicative=responses.Indicative(decimals.price_text(instrument.spec, price), paired, imbalance)
+        if price
+        else None,
         partition=ledger.position().partition if ledger.partitions > 1 else UNSET,
         **shown_fields(ledger, instrument.spec),
     )

@@ -120,17 +120,18 @@ def _is_operators_cancel(data: bytes, at: int, account: int, instrument: int) ->
 
 
 def _view(ledger: Ledger, account: Account, order: Order) -> responses.Order:
+    spec = ledger.instrument(order.instrument).spec
     return responses.Order(
         account=account.spec.name,
         ref=order.key,
         order_id=order.id,
         client_id=unpack_client_id(order.client_id),
-        symbol=ledger.instrument(order.instrument).spec.symbol,
+        symbol=spec.symbol,
         side="sell" if is_sell(order.side) else "buy",
-        price=price_text(order.price),
+        price=price_text(spec, order.price),
         open=order.open,
         shown=order.shown,
         done=order.done,
-        stop_price=price_text(order.options.stop_price) if order.place == kinds.WAITING else None,
+        stop_price=price_text(spec, order.options.stop_price) if order.place == kinds.WAITING else None,
         until_canceled=order.options.until_canceled,
     )

@@ -14,7 +14,7 @@ from gapless_protocol.codes import PRICE_DECIMALS
 def stored_fields(ledger: Ledger, text: str, earlier: changes.AccountSet | None) -> dict[str, Any]:
     """A named amount changes that asset's limit alone. A bare one takes the place of them all."""
     if "=" not in text:
-        return _bare(ledger, decimals.units("max_value", text, PRICE_DECIMALS, 0, limits.MAX_SUPPLY))
+        return _bare(ledger, decimals.units("max_value", text, PRICE_DECIMALS, 0, limits.MAX_COUNT))
     named: dict[int, int] = {}
     for item in text.split(","):
         name, equals, amount = (part.strip() for part in item.partition("="))
@@ -34,7 +34,7 @@ def stored_fields(ledger: Ledger, text: str, earlier: changes.AccountSet | None)
 
 
 def shown(ledger: Ledger, spec: changes.AccountSet) -> str:
-    bare = decimals.price_text(spec.max_value)
+    bare = to_text(spec.max_value, PRICE_DECIMALS)
     if not spec.max_values:
         return bare
     assets = [(ledger.asset(number).spec, amount) for number, amount in spec.max_values]

@@ -11,7 +11,6 @@ from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.roles.admin.context import AdminContext
 from gapless.roles.admin.errors import InvalidError
-from gapless_protocol.text import pack_symbol
 
 MEMO = "partition of "
 
@@ -61,5 +60,5 @@ async def release(context: AdminContext, actor: str, symbol: str) -> None:
         # A listing that the engine did not answer in time comes before this change.
         await context.engine.make(changes.MemoSet("released", symbol, actor=actor))
         ledger = context.engine.ledger()
-        if pack_symbol(symbol) in ledger.symbols:
+        if symbol in ledger.instrument_names:
             raise Refusal(f"{symbol} is listed already, on partition {ledger.position().partition}; delist it first")

@@ -83,7 +83,7 @@ function draw() {
       ...axis, type: "date", anchor: "y2", range: [localTime(start), localTime(end + seconds)],
       rangeslider: { visible: false }, tickformat: seconds < 60 ? "%H:%M:%S" : "%H:%M", hoverformat: "%H:%M:%S",
     },
-    yaxis: { ...axis, side: "right", domain: [0.24, 1], tickformat: `,.${decimals}f` },
+    yaxis: { ...axis, side: "right", automargin: true, domain: [0.24, 1], tickformat: `,.${decimals}f` },
     yaxis2: { ...axis, side: "right", domain: [0, 0.19], range: [tallest / 1000, tallest * 1.05], nticks: 3, tickformat: "~s" },
     shapes: [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: Number(last), y1: Number(last), line: { color: lastTint, width: 1, dash: "dot" } }],
   }, { displayModeBar: false });

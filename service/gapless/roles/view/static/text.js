@@ -1,6 +1,7 @@
 // Prices arrive as decimal text and stay text. Arithmetic on them uses BigInt.
 
 export const VENUES = { primary: "Primary", ats: "ATS", consolidated: "Consolidated" };
+const MOST_DECIMALS = 30;
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, text = "", className = "") {
@@ -34,5 +35,5 @@ export function size(lots, lot) {
 
 export function unitsOf(price) {
   const [whole, fraction = ""] = price.split(".");
-  return BigInt(whole + fraction.padEnd(4, "0"));
+  return BigInt(whole + fraction.padEnd(MOST_DECIMALS, "0"));
 }
