@@ -12,6 +12,7 @@ from gapless_protocol.codecs import soup as framing
 HEARTBEAT_S = 1.0
 HEARTBEAT = soup.packet(codes.CLIENT_HEARTBEAT)
 MAX_DEBUG_CHARACTERS = 300
+PRUNED = "were pruned"  # in the server's answer to a login at too old a message
 
 
 class SoupError(Exception):

@@ -11,7 +11,7 @@ from gapless_protocol import codes, notices
 from gapless_protocol.client.errors import ClientError, DisplacedError, LoginError
 from gapless_protocol.client.session import ENDED, LOGGING_IN, REFUSED, WRONG_START, Session
 from gapless_protocol.marketdata.addresses import split_address
-from gapless_protocol.soup_client import SoupClient
+from gapless_protocol.soup_client import PRUNED, SoupClient
 
 FIRST_PAUSE_S = 0.02
 LAST_PAUSE_S = 1.0
@@ -180,6 +180,9 @@ class Line:
             link.abort()
         if session.state == REFUSED and session.refusal == codes.NOT_AUTHORIZED:
             raise LoginError(f"{self.address} refused {settings.username}: {link.debug_text or 'not authorized'}")
+        if PRUNED in link.debug_text:
+            cause = link.debug_text.partition(";")[0]
+            raise LoginError(f"{self.address} says that {cause}; a new client with history=False needs none of them")
         return "the session has ended" if session.state == ENDED else link.debug_text or link.cause
 
     def _on_tick(self, interval_s: float) -> None:

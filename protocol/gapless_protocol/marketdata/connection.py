@@ -9,10 +9,9 @@ from contextlib import asynccontextmanager
 from gapless_protocol import codes, soup
 from gapless_protocol.marketdata import framing
 from gapless_protocol.marketdata.addresses import split_address
-from gapless_protocol.soup_client import SoupClient
+from gapless_protocol.soup_client import PRUNED, SoupClient
 
 SILENCE_S = 5.0
-PRUNED = "were pruned"  # in the explanation of a login that asked for too old a message
 MAX_UNREAD = 16  # with more unread entries than this, we stop reading the socket
 
 

@@ -14,9 +14,10 @@ from gapless_protocol.marketdata import glimpse, kinds
 from gapless_protocol.marketdata.addresses import LOCAL, FeedAddresses
 from gapless_protocol.marketdata.book import DEPTH
 from gapless_protocol.marketdata.books import Books, Observer
-from gapless_protocol.marketdata.connection import PRUNED, FeedError, SessionGoneError, connect
+from gapless_protocol.marketdata.connection import FeedError, SessionGoneError, connect
 from gapless_protocol.marketdata.group import Membership
 from gapless_protocol.reorder import Reorderer
+from gapless_protocol.soup_client import PRUNED
 
 RING_MESSAGES = 1 << 16
 FAR_BEHIND = 20_000  # messages; beyond it a re-request's one datagram at a time is too slow
