@@ -125,10 +125,11 @@ ORDER_FLOWS = (void_requests, full_speed, mass_cancels, iceberg_sweeps)
 FLOWS = (quiet, *ORDER_FLOWS, reconnects, unknown_logins, order_listings, bulk_load)
 
 
-def misbehave(flow, exchange, name, size, prepared):
+def misbehave(flow, exchange, name, size, prepared, measuring):
     with contextlib.suppress(OSError):  # the kill switch may cut it off
         for _ in flow(exchange, name, size):
             prepared.set()
+            measuring.wait()
 
 
 def waits_ms(client, refs, seconds):
@@ -157,14 +158,15 @@ def measure(run, exchange, flow, refs):
     name = f"eve{FLOWS.index(flow)}"
     exchange.add_account(name, USD=10**8, AAPL=10**9)
     context = multiprocessing.get_context("fork")
-    prepared = context.Event()
+    prepared, measuring = context.Event(), context.Event()
     size = 10_000 if run.quick else 200_000
-    hostile = context.Process(target=misbehave, args=(flow, exchange, name, size, prepared))
+    hostile = context.Process(target=misbehave, args=(flow, exchange, name, size, prepared, measuring))
     hostile.start()
     try:
         if not prepared.wait(60):
             raise RuntimeError(f"{flow.__name__} did not start")
         bystander, before = exchange.login("bob", sequence=0), exchange.metric("engine", "gapless_sequence")
+        measuring.set()
         waits = waits_ms(bystander, refs, 0.3 if run.quick else 2.5)
         login_ms = timed_ms(lambda: exchange.login("carol", sequence=0).close())
         halt_ms = timed_ms(exchange.api, "PATCH", "/v1/venue", {"mode": "halted"})
