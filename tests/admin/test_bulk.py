@@ -80,7 +80,7 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
         ("cy,Old,pw,,,", "Old is taken"),
         ("cy,,,,1,", "has no password"),
         ("old,other,,,1,", "exists with id 'c-0'"),
-        ("cy,,pw,,100000000000000,", "holds at most"),
+        (f"cy,,pw,,{10**32},", "holds at most"),
     ]:
         with pytest.raises(InvalidError, match=f"line 4: .*{cause}"):
             load(CLEAN + row)

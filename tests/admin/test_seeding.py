@@ -1,5 +1,28 @@
 import pytest
 
+from gapless.config.admin import AssetSettings, InstrumentSettings
+from gapless.roles.admin.seeding import Plan
+from tests.engine.venue import Venue
+
+
+def test_the_file_chooses_price_decimals_once_and_explains_an_edit_beyond_them():
+    venue = Venue()
+
+    def seed(**terms):
+        plan = Plan(venue.ledger, "trading")
+        entry = InstrumentSettings(symbol="BITCOIN-USD", base="BTC", quote="USD", **terms)
+        plan.take((AssetSettings("BTC", 8),), (entry,))
+        for change in plan.made:
+            venue.change(change)
+        spec = venue.instrument("BITCOIN-USD").spec
+        return spec.code, spec.price_decimals, spec.tick, plan.problems
+
+    assert seed(tick="0.01", max_price="1000000.5", reference="2000000") == ("BITCOI.3", 2, 1, [])
+    assert seed(tick="0.5") == ("BITCOI.3", 2, 50, [])
+    assert "end at 19999999.00" in seed(tick="0.5", max_price="20000000")[-1][0]
+    assert "more than 2 decimals" in seed(tick="0.001")[-1][0]
+    assert "cannot change" in seed(tick="0.5", code="XBTUSD")[-1][0]
+
 
 def edit(exchange, old, new):
     file = exchange.path / "gapless.toml"

@@ -141,7 +141,7 @@ def test_history_has_each_markets_price(exchange):
     expected = [(market.symbol, Fraction(market.price), market.fee) for market in MARKETS]
     fills = exchange.api("GET", "/v1/events?account=buyer&type=fill")["events"]
     assert [(fill["symbol"], Fraction(fill["price"]), Fraction(fill["fee"])) for fill in fills] == expected
-    rows = list(csv.DictReader(output(exchange.cli("export", "trades")).splitlines()))
+    rows = list(map(json.loads, output(exchange.cli("export", "trades", "--format", "jsonl")).splitlines()))
     assert [(row["symbol"], Fraction(row["price"]), Fraction(row["buy_fee"])) for row in rows] == expected
     assert [Fraction(row["value"]) for row in rows] == [market.value for market in MARKETS]
     story = output(exchange.cli("trace", "--client-id", "SHIBUSDT"))
@@ -183,7 +183,7 @@ def test_the_feed_reader_and_lookups_show_them(exchange, first_seq):
                 found = await lookups.lookup(market.symbol)
                 told = found.reference
                 assert (found.symbol, told.base, told.quote) == market[:3]
-                assert Fraction(found.asks[0].price, 10**told.price_decimals) == Fraction(market.price)
+                assert Fraction(found.asks[0].price, 10**found.price_decimals) == Fraction(market.price)
                 assert Fraction(told.lot, 10**told.base_decimals) == Fraction(market.lot)
             with pytest.raises(UnknownSymbolError):
                 await lookups.lookup("NO-SUCH-SYMBOL")

@@ -85,6 +85,14 @@ def test_the_consolidated_slot_equals_a_naive_merge():
             assert found == sorted(amounts.items(), reverse=are_bids)[:10]
 
 
+def test_venues_with_other_price_decimals_are_consolidated_in_the_finer():
+    told = Depth("X", 1, "S", 1, reference=Reference(quote="USD", lot=1, tick=1), price_decimals=2)
+    coarse = Snapshot("X", "primary", Images(levels=Levels(1, ((1_050, 3, 1),), ())), told, price_decimals=2)
+    merged = consolidate([coarse, slot("ats", bids=((105_000, 4, 1), (104_999, 5, 1)))])
+    assert (merged.price_decimals, merged.reference.tick) == (4, 100)
+    assert merged.bids == ((105_000, 7, 2), (104_999, 5, 1))
+
+
 def test_a_crossed_market_stays_crossed():
     assert consolidate([slot("primary", bids=((101, 1, 1),)), slot("ats", asks=((100, 1, 1),))]).spread == -1
 

@@ -35,7 +35,6 @@ class Reference(NamedTuple):
     upper_limit: int = 0
     previous_close: int = 0
     previous_volume: int = 0
-    price_decimals: int = codes.PRICE_DECIMALS
 
 
 class Trades(NamedTuple):
@@ -77,6 +76,7 @@ class Depth(NamedTuple):
     asks: tuple[PriceLevel, ...] = ()
     providers: int = 0  # how many are designated
     code: str = ""  # what ITCH calls it, if its symbol is too long
+    price_decimals: int = codes.PRICE_DECIMALS
 
     @property
     def phase(self) -> str:
@@ -88,13 +88,13 @@ def encode(depth: Depth, request_id: int) -> bytes:
     session, reason = depth.session.encode().ljust(10), depth.reason.encode().ljust(4)
     reference, spare = depth.reference, BytesWriter()
     names, version = (depth.symbol, reference.base, reference.quote), VERSION
-    if not has_narrow_terms(names, reference.lot, reference.price_decimals):
+    if not has_narrow_terms(names, reference.lot, depth.price_decimals):
         symbol, base, quote = map(pack_name, names)
-        lookup.write_wide_terms(spare, symbol, base, quote, pack_wide(reference.lot), reference.price_decimals)
+        lookup.write_wide_terms(spare, symbol, base, quote, pack_wide(reference.lot), depth.price_decimals)
         reference, version = reference._replace(base="", quote="", lot=0), WIDE_VERSION
     code = pack_symbol(depth.code or depth.symbol)
     lookup.write_head(out, version, request_id, code, depth.locate, session, depth.seq, depth.state, reason)
-    lookup.write_reference(out, pack_symbol(reference.base), pack_symbol(reference.quote), *reference[2:-1])
+    lookup.write_reference(out, pack_symbol(reference.base), pack_symbol(reference.quote), *reference[2:])
     lookup.write_trading(out, *depth.trades)
     lookup.write_auction(out, *depth.auction)
     levels = [
@@ -117,16 +117,17 @@ def decode(reply: bytes) -> Depth:
     if reply[0] != lookup.HEAD or lookup.head_version(reply, 0) not in (VERSION, WIDE_VERSION):
         raise ValueError(f"this is not a depth reply of version {VERSION} or {WIDE_VERSION}")
     reply = reply.ljust(LONG_REPLY_BYTES, b"\0")
-    base, quote, *numbers = _fields("reference", Reference._fields[:-1], reply, REFERENCE_AT)
+    base, quote, *numbers = _fields("reference", Reference._fields, reply, REFERENCE_AT)
     reference = Reference(unpack_symbol(base), unpack_symbol(quote), *numbers)
     symbol = code = unpack_symbol(lookup.head_symbol(reply, 0))
+    price_decimals = codes.PRICE_DECIMALS
     if lookup.head_version(reply, 0) == WIDE_VERSION:
+        price_decimals = lookup.wide_terms_price_decimals(reply, SPARE_AT)
         symbol = unpack_name(lookup.wide_terms_symbol(reply, SPARE_AT))
         reference = reference._replace(
             base=unpack_name(lookup.wide_terms_base(reply, SPARE_AT)),
             quote=unpack_name(lookup.wide_terms_quote(reply, SPARE_AT)),
             lot=unpack_wide(lookup.wide_terms_lot(reply, SPARE_AT)),
-            price_decimals=lookup.wide_terms_price_decimals(reply, SPARE_AT),
         )
     levels = [
         PriceLevel(
@@ -149,6 +150,7 @@ def decode(reply: bytes) -> Depth:
         tuple(level for level in levels[DEPTH:] if level.shares),
         lookup.providers_count(reply, REPLY_BYTES),
         "" if code == symbol else code,
+        price_decimals,
     )
 
 

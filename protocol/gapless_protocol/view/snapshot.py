@@ -65,13 +65,11 @@ class Snapshot(Struct, frozen=True):
         """The reply's, with its prices in this slot's decimals."""
         if self.reply is None:
             return NO_REFERENCE
-        told = self.reply.reference
-        if told.price_decimals == self.price_decimals:
+        told, decimals = self.reply.reference, self.reply.price_decimals
+        if decimals == self.price_decimals:
             return told
-        prices = {
-            name: getattr(told, name) * 10**self.price_decimals // 10**told.price_decimals for name in REFERENCE_PRICES
-        }
-        return told._replace(price_decimals=self.price_decimals, **prices)
+        prices = {name: getattr(told, name) * 10**self.price_decimals // 10**decimals for name in REFERENCE_PRICES}
+        return told._replace(**prices)
 
     @property
     def previous_volume(self) -> int:

@@ -127,6 +127,7 @@ class Market(ItchSink):
             self._levels(book.asks, codes.SELL, providers),
             providers,
             instrument.spec.code,
+            instrument.spec.price_decimals,
         )
 
     def close(self) -> None:
@@ -154,7 +155,6 @@ class Market(ItchSink):
             instrument.round_down(instrument.band_high) if has_band else 0,
             instrument.previous_close,
             instrument.previous_volume,
-            instrument.spec.price_decimals,
         )
 
     def _levels(self, side: Side, code: int, providers: int) -> tuple[PriceLevel, ...]:
