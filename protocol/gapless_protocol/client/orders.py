@@ -29,7 +29,7 @@ DIRECTORY: Final = 8
 
 
 def _exact(amount: Amount) -> Decimal | str | int:
-    # Called before a cache is asked, where the float 1.5 would find Decimal("1.5").
+    # Called before a cache lookup, because the float 1.5 would match a cached Decimal("1.5").
     if isinstance(amount, str) or type(amount) is int or isinstance(amount, Decimal):
         return amount
     if isinstance(amount, bool) or not hasattr(amount, "__index__"):
@@ -94,7 +94,7 @@ class Instrument:
         return units
 
     def quantity(self, lots: int) -> Decimal:
-        """In the base asset."""
+        """Converts lots to an amount of the base asset."""
         return to_decimal(lots * self.lot_units, self.base_decimals)
 
     def lots(self, amount: Amount) -> i64:
@@ -160,7 +160,7 @@ class Order:
         self.lots = lots
         self.open_lots = lots
         self.filled_lots: i64 = 0
-        # Our size less the exchange's, which leaves out earlier days' fills and includes prevented self-trades.
+        # Our size minus the exchange's, which omits earlier days' fills and counts self-trade decrements.
         self.uncounted_lots: i64 = 0
         self.filled_value = 0  # lots times price units
         self.fee_units = 0

@@ -44,8 +44,8 @@ class Session:
         self.next_seq: i64 = 1 if history else 0
         self.state: i64 = LOGGING_IN
         self.refusal: i64 = 0
-        self.logins: i64 = 0  # that got as far as LIVE
-        self.replies: i64 = 0  # unsequenced
+        self.logins: i64 = 0  # how many logins reached LIVE
+        self.replies: i64 = 0  # how many unsequenced packets have come
         self.directory: dict[str, Instrument] = {}
         self.balances: dict[str, Balance] = {}
         self.partitions = 1
@@ -56,7 +56,7 @@ class Session:
         self._held: dict[str, Balance] = {}
 
     def begin(self, username: str, password: str) -> soup.Login:
-        """The login of a new connection. It names no session, since a refusal would not say if that was the cause."""
+        """The login for a new connection. It names no session, since a refusal would not say that it had ended."""
         self.requests.go_offline()
         self.state = LOGGING_IN
         self._listed = {}
@@ -65,7 +65,7 @@ class Session:
         return soup.Login(username, password, "", self.next_seq)
 
     def expect_partition(self, partition: i64) -> None:
-        """The first call settles it. Orders must not be sent again to another partition."""
+        """The first call fixes this session's partition, so that orders are never resent to another."""
         tracker = self.tracker
         if tracker.partition < 0:
             tracker.partition = partition
@@ -100,7 +100,7 @@ class Session:
         return request
 
     def cancel(self, order: Order, keep_lots: i64) -> Request | None:
-        """None if there is nothing to wait for."""
+        """Returns None if there is no answer to wait for."""
         self._require_own(order)
         if order.done:
             return None
@@ -159,7 +159,7 @@ class Session:
         if self.logins == 0:  # its answer has the next UserRefNum, and the venue's time of day
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.QUERY_SIZE)
             ouch.write_query(out)
-        # Its reply comes behind every message that was missed.
+        # The reply to this comes after every message that we missed.
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.DIRECTORY_QUERY_SIZE)
         ouch.write_directory_query(out)
 

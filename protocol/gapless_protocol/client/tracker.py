@@ -1,4 +1,4 @@
-"""The account's open orders: a fold over OUCH's sequenced messages, which also answers the requests."""
+"""The account's open orders, built from OUCH's sequenced messages. Those messages also answer the requests."""
 
 import time
 from typing import Final, final
@@ -102,7 +102,7 @@ class Tracker:
                 self._give_up(order, "unknown", SESSION_ENDED)
 
     def on_caught_up(self) -> None:
-        """All missed messages are read. So a new session has announced every order that it carried."""
+        """Called once all missed messages are read. By then a new session has announced every order that it carried."""
         for order in self.left_over.values():
             self._give_up(order, "unknown", SESSION_ENDED)
         self.left_over = {}
@@ -111,7 +111,7 @@ class Tracker:
         self.requests.go_live()
 
     def expire(self, now_s: float, is_caught_up: bool) -> None:
-        """Rejects stale orders and replaces. One that was sent is known to have had no effect only once caught up."""
+        """Rejects orders and replaces that waited too long. Sent ones go only once missed messages are read."""
         requests = self.requests
         for request in list(requests.pending):
             order = request.order
@@ -130,7 +130,7 @@ class Tracker:
                 self._give_up(order, "rejected", NOT_SENT)
 
     def on_stopped(self) -> None:
-        """Ends the orders that have no answer. Their requests stay unanswered, so that waiters raise the cause."""
+        """Ends the unanswered orders. Their requests stay pending, so that callers raise the reason for stopping."""
         for request in list(self.requests.pending):
             order = request.order
             if order is not None and request.kind == ENTER and not order.done:
@@ -141,7 +141,7 @@ class Tracker:
                     self._give_up(order, "rejected", NOT_SENT)
 
     def settle(self, order: Order) -> None:
-        """OUCH is silent about a change that comes too late or changes nothing, so the order's state answers those."""
+        """OUCH does not answer a change that is too late or has no effect, so we answer it from the order's state."""
         changes = order.changes
         while changes:
             first = changes[0]

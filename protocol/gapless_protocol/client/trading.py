@@ -1,4 +1,4 @@
-"""What a user calls."""
+"""The client's public calls."""
 
 import time
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ class Client(Connection):
 
     @property
     def open_orders(self) -> list[Order]:
-        """Those that the exchange has accepted."""
+        """The open orders that the exchange has accepted."""
         trackers = [line.session.tracker for line in self._lines]
         return [order for each in trackers for order in (*each.left_over.values(), *each.orders.values())]
 
@@ -55,7 +55,7 @@ class Client(Connection):
         client_id: str = "",
         **options: Unpack[Options],
     ) -> Order:
-        """A price of None is the market's. Returns once it is accepted or, if it cannot rest, done."""
+        """A price of None makes a market order. Returns once it is accepted or, if it cannot rest, done."""
         began_s = time.monotonic()
         await self.room(1, symbol)
         self._require_fresh(began_s)
@@ -93,7 +93,7 @@ class Client(Connection):
         word = BLANK_SYMBOL if symbol is None else self._instrument(symbol).word
         wanted = group_element(group) + (b"" if side is None else element(codes.TAG_SIDE, bytes([side_code(side)])))
         await self._ask(lines, orders.MASS_CANCEL, word, Handling(0, 0, 0, 0, wanted))
-        await self._ask(lines, orders.BALANCES)  # the cancels come behind the answer
+        await self._ask(lines, orders.BALANCES)  # the Canceled messages come after the Mass Cancel's answer
 
     async def set_entry(self, enabled: bool) -> None:
         """The account's own switch: while it is off, new orders are rejected."""
@@ -119,7 +119,7 @@ class Client(Connection):
         return order
 
     async def room(self, requests: int = 1, symbol: str | None = None) -> None:
-        """Waits until this many more can be submitted. With a symbol, it waits for no other's partition."""
+        """Waits until this many more can be submitted. With a symbol, only its partition counts."""
         if requests > self._max_pending:
             raise ValueError(f"there is never room for {requests} requests, as max_pending is {self._max_pending}")
         for line in await self._lines_of(symbol):
@@ -182,7 +182,7 @@ class Client(Connection):
         return line.session.cancel(order, 0 if keep is None else order.instrument.lots(keep))
 
     def _require_fresh(self, began_s: float) -> None:
-        """An outage may have held the call up before its request was queued."""
+        """Rejects a call that an outage held up for longer than `max_queue_s` before it was queued."""
         if self._offline_s > began_s and time.monotonic() - began_s > self._max_queue_s:
             raise RejectedError(NOT_SENT)
 
@@ -245,7 +245,7 @@ def _handling(instrument: Instrument, lots: int, options: Options) -> Handling:
 
 
 def _age_s(line: Line, order: Order) -> float:
-    """Since the exchange took the order's present terms; 0 while they are on their way."""
+    """Seconds since the exchange accepted the order's present terms; 0 while they are unanswered."""
     if not order.opened_ns or any(change.kind == orders.REPLACE for change in order.changes or ()):
         return 0
     return line.session.tracker.clock.age_s(order.opened_ns)

@@ -34,7 +34,7 @@ class Levels:
 
     def __init__(self) -> None:
         self.numbered = vec[Level]()
-        self.priced = IntMap()  # side and price: the level's number + 1
+        self.priced = IntMap()  # maps side and price to the level's number + 1
         self.spare = vec[Level]()
 
     def at(self, side: Side, price: i64) -> Level:
@@ -154,7 +154,7 @@ class Book:
         self.changed = False
         self.state: i64 = kinds.NO_ACTION_YET
         self.reason = ""
-        self.auction: tuple[i64, i64, i64] = (0, 0, 0)  # expected price, shares paired, and left over to buy
+        self.auction: tuple[i64, i64, i64] = (0, 0, 0)  # expected price, paired shares, and imbalance to buy
         self.trading = Trading()
         self.bids = Side(self, levels, True)
         self.asks = Side(self, levels, False)

@@ -15,7 +15,7 @@ from gapless_protocol.text import NAME_LENGTH, unpack_symbol
 
 SHARES_MASK: Final = 0xFFFFFFFF
 LOOK_AHEAD: Final = 64
-CACHED_ORDERS: Final = 2_048  # fewer stay in the cache by themselves
+CACHED_ORDERS: Final = 2_048  # with fewer orders than this, prefetching gains nothing
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -48,17 +48,17 @@ class Books(Sink):
         self.seq: i64 = 0  # of the last message applied
         self.event: i64 = 0  # the last system event's code
         self.anomalies: i64 = 0
-        self.loading = False  # a snapshot
+        self.loading = False  # a snapshot is being loaded
         self.symbols: dict[str, Book] = {}
         self.located = vec[Book]()
         self.changed: list[Book] = []
-        self.orders = IntMap()  # reference number: its level's number << 32 | shares
+        self.orders = IntMap()  # maps a reference number to its level's number << 32 | shares
         self.levels = Levels()
         self.directory: dict[int, tuple[str, int]] = {}  # see `learn_directory`
         self.refs = vec[i64]([0] * LOOK_AHEAD)
 
     def start(self, session: str, seq: i64) -> None:
-        """Forgets everything: books taken from here before are no longer kept up."""
+        """Forgets everything. Any `Book` that a caller still holds is no longer updated."""
         self.session = session
         self.seq = max(seq - 1, 0)
         self.event = 0

@@ -38,7 +38,7 @@ class Reference(NamedTuple):
 
 
 class Trades(NamedTuple):
-    """Today's."""
+    """Today's trades."""
 
     last_price: int = 0
     last_shares: int = 0

@@ -20,7 +20,7 @@ from gapless_protocol.reorder import Reorderer
 from gapless_protocol.soup_client import PRUNED
 
 RING_MESSAGES = 1 << 16
-FAR_BEHIND = 20_000  # messages; beyond it a re-request's one datagram at a time is too slow
+FAR_BEHIND = 20_000  # messages; past this, re-requesting one datagram at a time is too slow
 STUCK_S = 1.0
 SILENCE_S = 3.0
 RETRY_S = 0.2
@@ -186,13 +186,13 @@ class FeedReader(Background):
             raise FeedError(f"{connection.address} has ended session {session}, and has no new one")
         self._error = ""
         self._offer(b"", 0, self.order.next_seq, 0, is_latest=True)
-        if other_session:  # another venue's, on the same group
+        if other_session:  # another venue's session, on the same group
             self._past_sessions.append(other_session)
             self._other_session = ""
         await asyncio.sleep(NEXT_SESSION_POLL_S)
 
     async def _read_tcp(self) -> None:
-        """Reads until the feed's heartbeat says that nothing is missing, and beyond if the group cannot take over."""
+        """Reads over TCP until a heartbeat shows that we have caught up. If multicast is not heard, it reads on."""
         session = self.session
         wanted = self.order.next_seq if session else self._first_seq or 0
         async with connect(self.addresses.soup, session, wanted) as connection:
@@ -214,7 +214,7 @@ class FeedReader(Background):
                     self._offer(blocks, 0, seq, connection.next_seq - seq, is_latest=False)
                 elif kind == codes.SERVER_HEARTBEAT:
                     self._offer(b"", 0, seq, 0, is_latest=True)
-                    if self._other_session:  # ours goes on, so that one is another venue's on the same group
+                    if self._other_session:  # our session goes on, so the other belongs to another venue
                         self._past_sessions.append(self._other_session)
                         self._other_session = ""
                 if self._current and self.order.behind() == 0 and not self._needs_tcp():

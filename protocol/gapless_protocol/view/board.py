@@ -19,7 +19,7 @@ from gapless_protocol.view.recorder import IDLE_PRINTS, Clock, Recorder, Tape
 from gapless_protocol.view.snapshot import CONSOLIDATED, VENUES, Snapshot, consolidate, lot_of
 
 SELECTED_PRINTS = 4096
-LOOKUP_PRINTS = 1 << 17  # kept while a reply is awaited, to tell the trades that it counts from the later ones
+LOOKUP_PRINTS = 1 << 17  # trades kept during a lookup, to tell those that its reply counts from later ones
 
 
 @dataclass(eq=False, slots=True)
@@ -31,9 +31,9 @@ class Subscription:
     tape: Tape
     images: Images
     depth_seq: int = -1
-    noted: int | None = None  # while a reply is awaited
+    noted: int | None = None  # the stamp at which a lookup was sent, while its reply is awaited
     answer: Answer | None = None
-    is_reply_ahead: bool = False  # of the books
+    is_reply_ahead: bool = False  # the reply reflects messages that the books do not have yet
     slot: Snapshot | None = None
 
 
@@ -72,7 +72,7 @@ class QuoteBoard:
         return any(symbol in source.books.symbols for source in self.sources.values())
 
     def tapes(self, symbol: str) -> dict[str, Tape]:
-        """A selected symbol's, by venue."""
+        """A selected symbol's recorded trades, by venue."""
         return {venue: entry.tape for venue, entry in self._entries(symbol).items()}
 
     def select(self, symbol: str) -> None:
@@ -115,10 +115,10 @@ class QuoteBoard:
         return changed & self.selected.keys()
 
     def take_due_lookups(self) -> list[Subscription]:
-        """Notes the stamp for each lookup that is now to be sent. Each ends in a call of `answer`."""
+        """Returns the lookups to send now, and notes the stamp in each. Call `answer` once for each."""
         if not self._due_lookups:
             return []
-        self.refresh()  # so that no update from before the stamp gets an image with a later one
+        self.refresh()  # so that updates from before the lookup keep their earlier stamps
         asked = [entry for entry in self._due_lookups if entry.noted is None and not self.sources[entry.feed].stale]
         for entry in asked:
             del self._due_lookups[entry]
@@ -127,7 +127,7 @@ class QuoteBoard:
         return asked
 
     def answer(self, entry: Subscription, reply: Depth | None) -> None:
-        """Without a reply, or with another session's, the lookup is sent again."""
+        """Takes a lookup's reply. If there is none, or it is from another session, the lookup is sent again."""
         self._notice_sessions()
         source, symbol = self.sources[entry.feed], entry.book.symbol
         noted, entry.noted = entry.noted, None
@@ -136,7 +136,7 @@ class QuoteBoard:
         if reply is None or reply.session != source.books.session:
             self._due_lookups[entry] = None
             return
-        if reply.seq < entry.tape.forgotten_seq:  # its volume cannot be joined exactly
+        if reply.seq < entry.tape.forgotten_seq:  # too many trades came since to combine the volumes exactly
             self._due_lookups[entry] = None
         entry.answer, entry.is_reply_ahead = Answer(noted, reply, 0), True
         self._publish(symbol, (entry.feed,))
@@ -171,7 +171,7 @@ class QuoteBoard:
         self._changed.add(symbol)
 
     def _entries(self, symbol: str) -> dict[str, Subscription]:
-        """By venue. A symbol that has moved is still in its old partition's feed, as closed."""
+        """The symbol's subscription at each venue. One that has moved also stays in its old partition's feed."""
         found: dict[str, Subscription] = {}
         for source in self.sources.values():
             entry = source.entries.get(symbol)

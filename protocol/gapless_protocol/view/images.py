@@ -1,4 +1,4 @@
-"""Raw images of a symbol at one venue, each with the stamp of the update that made it.
+"""A symbol's last trade, expected price, depth and status at one venue: its images. Each has its update's stamp.
 
 Prices count the venue's last price decimal, and 0 is none. Shares count the venue's lots.
 """
@@ -12,7 +12,7 @@ Ladder = tuple[tuple[int, int, int], ...]  # price, shares and orders, best firs
 
 
 class Trade(Struct, frozen=True):
-    """The last one, and the totals up to it."""
+    """The last trade, and the day's totals up to it."""
 
     stamp: int = 0
     price: int = 0
@@ -54,7 +54,7 @@ class Images(Struct, frozen=True):
     status: Status = Status()
 
     def taking(self, image: Image) -> "Images":
-        """The newest of each kind stays, so the order of taking does not matter."""
+        """Keeps the newer image of each kind, so the order of the calls does not matter."""
         field = FIELDS[type(image)]
         return replace(self, **{field: image}) if image.stamp > getattr(self, field).stamp else self
 
@@ -68,7 +68,7 @@ class Answer(Struct, frozen=True):
 
 
 def overlay(answer: Answer, images: Images) -> Images:
-    """The reply, under those images that are newer than the lookup."""
+    """Combines a lookup's reply with the images that arrived after the lookup was sent."""
     noted, reply = answer.noted, answer.reply
     trade, expected, levels, status = images.trade, images.expected, images.levels, images.status
     told = reply.trades
@@ -81,10 +81,10 @@ def overlay(answer: Answer, images: Images) -> Images:
             low=min(told.low_price or trade.low, trade.low),
         )
     else:
-        # Under a new stamp, an old trade would pass for the latest of all the venues.
+        # Keep the old stamp, or this trade would look newer than other venues' trades.
         trade = Trade(trade.stamp, *told)
     if expected.stamp <= noted:
-        # A reply that repeats what is shown is no news, and must not outrank another venue's later trade.
+        # If the reply repeats the price that is shown, keep its stamp, so that a later trade elsewhere wins.
         is_repeat = expected.price == reply.auction.price and expected.stamp > trade.stamp
         expected = Expected(expected.stamp if is_repeat else noted, *reply.auction)
     if levels.stamp <= noted:

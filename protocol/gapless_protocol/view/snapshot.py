@@ -40,7 +40,7 @@ class Snapshot(Struct, frozen=True):
     symbol: str
     venue: str
     images: Images = Images()
-    reply: Depth | None = None  # the venue's last; only it has the reference data and the providers' shares
+    reply: Depth | None = None  # the venue's last lookup, with the reference data and the providers' shares
     lot: int = WHOLE_LOT  # what one share is, in 10**-18 of the base asset
     stale: bool = False
     pending: bool = False  # the first reply is awaited, so the lot is a guess and the totals may be short
@@ -73,7 +73,7 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def previous_volume(self) -> int:
-        """The reply's, in this slot's lots."""
+        """The previous day's volume from the lookup, in this slot's lots."""
         return self.reference.previous_volume * lot_of(self.reply) // self.lot
 
     @property
@@ -124,7 +124,7 @@ def consolidate(slots: Sequence[Snapshot]) -> Snapshot:
 
 
 def _same_assets(one: Depth | None, other: Depth | None) -> bool:
-    """Prices in two currencies do not compare."""
+    """Whether the slots can be merged. Prices in two currencies cannot."""
     return one is None or other is None or one.reference.quote == other.reference.quote
 
 

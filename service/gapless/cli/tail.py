@@ -11,7 +11,7 @@ from pathlib import Path
 from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.roles.feed.addresses import reader_addresses
-from gapless.tools.tail import EnoughError, Options, Printer, print_books
+from gapless.tools.tail import CountReachedError, Options, Printer, print_books
 from gapless_protocol import mold
 from gapless_protocol.marketdata import files
 from gapless_protocol.marketdata.addresses import FeedAddresses
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     with ExitStack() as opened:
         printer = Printer(options, arguments.record and opened.enter_context(arguments.record.open("xb")))
         try:
-            with suppress(EnoughError):
+            with suppress(CountReachedError):
                 if addresses is None:
                     printer.read_file(path)
                 else:

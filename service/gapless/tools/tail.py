@@ -40,7 +40,7 @@ class Options:
     book: bool
 
 
-class EnoughError(Exception):
+class CountReachedError(Exception):
     pass
 
 
@@ -78,7 +78,7 @@ class Printer(Observer):
             await reader.until(is_done)
 
     def _first_seq(self, addresses: FeedAddresses) -> int | None:
-        """None for a snapshot. Most messages give their symbol as a number, which a snapshot or message 1 explains."""
+        """None means a snapshot. Messages name symbols by number, so we need a snapshot or the day's opening."""
         options = self.options
         if addresses.glimpse and (options.first == 0 or (options.book and options.count is None)):
             return None
@@ -103,7 +103,7 @@ class Printer(Observer):
     def _take(self, data: bytes, at: int, seq: int) -> None:
         options = self.options
         if self.taken == options.count:
-            raise EnoughError
+            raise CountReachedError
         if self.books.loading or 0 < seq < options.first:
             return
         objection = messages.objection(data, at)
@@ -124,7 +124,7 @@ class Printer(Observer):
             sys.stdout.write(f"{_json(fields) if options.json else _line(fields)}\n")
         self.taken += 1
         if self.taken == options.count or (self.recording and self.books.event == kinds.LAST_MESSAGE):
-            raise EnoughError
+            raise CountReachedError
 
 
 def _line(fields: dict[str, messages.Value]) -> str:

@@ -20,10 +20,10 @@ OTHER_ISSUE: Final = 0x51  # Q
 PRODUCTION: Final = 0x50  # P
 WITHIN_ONE_PERCENT: Final = 0x4C  # L
 
-# Where a session stands between its Q and its M
+# Whether market hours are open: between the System Events Q and M
 OUTSIDE_HOURS: Final = 0
 IN_HOURS: Final = 1
-ALL_DAY: Final = 2  # version 0.1.0 began it, so its only M comes when the day ends
+ALL_DAY: Final = 2  # release 0.1.0 began this session, so its only M comes when the day ends
 
 
 def public_state(ledger: Ledger, instrument: Instrument) -> tuple[i64, str]:

@@ -55,7 +55,7 @@ class Market(ItchSink):
         return self.stores[self.session]
 
     def update_books(self) -> Books:
-        """Only lookups and checkpoints read the books, so messages wait, and are applied faster in long runs."""
+        """Applies the waiting messages. Only lookups and checkpoints read the books, and long runs are faster."""
         if self._backlog:
             self._books.deliver(bytes(self._backlog), 0, len(self._backlog), self._books.seq + 1)
             self._backlog.clear()
@@ -66,7 +66,7 @@ class Market(ItchSink):
         if self.session in self.stores:
             self.end_session()
         for name in list(self.stores):
-            # A session that ends within the day does so because history changed, and its store with it.
+            # A session ends within the day only if history changed, so its stored messages are no longer valid.
             if name != self.session or not new_day:
                 self.stores.pop(name).close()
         self.session = session

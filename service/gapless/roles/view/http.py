@@ -107,7 +107,7 @@ class Api:
             raise _error(web.HTTPServiceUnavailable, f"the view has its {self.max_viewers} viewers (view.max_viewers)")
         link = web.WebSocketResponse(heartbeat=HEARTBEAT_S, compress=False, max_msg_size=REQUEST_BYTES)
         if (transport := request.transport) is not None:
-            # What waits in a buffer grows old, so little may wait there.
+            # Keep the buffers small, so that a slow viewer does not get stale frames.
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, UNSENT_BYTES)
         viewer = Viewer()
         self.publisher.viewers.add(viewer)
@@ -118,7 +118,7 @@ class Api:
             async for message in link:
                 if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                     self.publisher.take(viewer, msgspec.json.decode(message.data, type=Request))
-                    await asyncio.sleep(0)  # a talkative viewer takes turns with the feeds
+                    await asyncio.sleep(0)  # let the feeds be read between one viewer's messages
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             await link.close(code=WSCloseCode.POLICY_VIOLATION, message=str(error).encode("ascii", "replace")[:120])
         finally:

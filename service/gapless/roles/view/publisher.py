@@ -19,7 +19,7 @@ MAX_QUOTES = 500
 FIRST_TRADES = 100
 FRAME_TRADES = 4_096  # for all of a viewer's symbols together, though each may have FIRST_TRADES
 LINGER_S = 10.0
-PULSE_S = 2.0  # the venues are sent again, so that a viewer can tell a quiet market from a dead link
+PULSE_S = 2.0  # the venues are resent this often, so that a viewer can tell a quiet market from a dead link
 
 Symbol = Annotated[str, Meta(max_length=NAME_LENGTH)]
 encode = msgspec.json.Encoder().encode
@@ -62,7 +62,7 @@ class Publisher:
         market.on_refresh = self._on_refresh
 
     def venues(self) -> payloads.Json:
-        """The readers' own words name addresses, so they go to the log and not to the public."""
+        """Only says which venues are stale. The reasons name addresses, so they go to the log."""
         sources = self.market.board.sources.values()
         stale = {source.venue for source in sources if source.stale}
         return {source.venue: {"stale": source.venue in stale} for source in sources}
@@ -123,7 +123,7 @@ class Publisher:
         board, after = self.market.board, viewer.quotes[symbol]
         slots = board.slots[symbol]
         if not self.market.lookup_problems and any(slot.pending and not slot.stale for slot in slots.values()):
-            return None  # they wait for the lot size
+            return None  # trades cannot be sent until the lot size is known
         sales, is_cut = history.prints(board, symbol, max(after, 0), FIRST_TRADES if after < 0 else most)
         viewer.quotes[symbol] = sales[-1].stamp if sales else max(after, 0)
         if not sales:

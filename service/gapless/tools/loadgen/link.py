@@ -137,7 +137,7 @@ class Link:
         elif kind == codes.UNSEQUENCED and payload[0] == ouch.END_OF_REPLY:
             trader = self._trader
             trader.balances = [self._balances.pop(asset.name, (0, 0)) for asset in self._settings.assets]
-            if len(trader.links) == 1:  # compared here and now, since the next message may be somebody's fill
+            if len(trader.links) == 1:  # compare now, since the next message may be a fill
                 trader.reconcile(trader.balances, "the gateway")
             self.awaits_balances = False
 

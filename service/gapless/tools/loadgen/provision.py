@@ -18,7 +18,7 @@ ACTOR = "loadgen"
 # The base and the quote asset that all instruments of its own share, with their decimals.
 OWN_ASSETS, WIDE_ASSETS = {"LOAD": 0, "LOADCASH": 4}, {"WIDE": 18, "WIDECASH": 18}
 MIDDLE_TICKS = 10_000  # where an instrument has no price yet
-FUNDED_LOTS = 10**9  # that the accounts together can buy, and sell
+FUNDED_LOTS = 10**9  # how many lots the accounts together can buy, and sell
 MAX_FUNDS = limits.MAX_SUPPLY // 20
 RATE_DECIMALS = 6
 
@@ -67,7 +67,7 @@ class Venue:
                     self._call("POST", "/v1/orders/cancel", {"account": name})
                 totals = [total for total, _ in self.balances(name)]
             funded = [total if 2 * total >= full else full for total, full in zip(totals, wanted, strict=True)]
-            # Nothing is stored, yet the next run knows the password, and nobody without the token does.
+            # Derived from the admin token, so the next run knows the password without storing it.
             password = hmac.digest(self._token, long_id.encode(), "sha256").hex()[:10]
             deposits = [to_text(funded[at] - totals[at], asset.decimals) for at, asset in enumerate(self.assets)]
             lines.append(",".join([name, long_id, password, *deposits]))
