@@ -7,7 +7,7 @@ from pathlib import Path
 
 import construct as c
 
-from gapless_protocol.layouts.fields import Amount, Framing, Words
+from gapless_protocol.layouts.fields import Amount, Bits, Framing, Words
 
 ROOT = Path(__file__).parent.parent
 HEAD = '''"""Generated from {module} by `make codecs`. Do not edit."""
@@ -85,6 +85,12 @@ def layout_code(name, layout):
         kind, size, read, write = field_code(field, at, member.name)
         returns = ("Amount", f"read_amount(data, at, {offset})") if isinstance(field, Amount) else (kind, read)
         readers.append(reader(f"{lower}_{member.name}", *returns))
+        if isinstance(field, Bits):
+            for part, (low, width) in field.parts.items():
+                shifted = f"{read} >> {low}" if low else read
+                readers.append(reader(f"{lower}_{part}", "i64", f"{shifted} & {(1 << width) - 1:#x}"))
+        if isinstance(field, Words):
+            constants.append(f"{name}_{member.name.upper()}_AT: Final = {offset}")
         if isinstance(field, c.Prefixed):
             length = integer_code(field.lengthfield, at, "")[0]
             readers.append(reader(f"{lower}_{member.name}_length", "i64", length))

@@ -109,3 +109,5 @@ MAX_LOTS: Final = 1_999_999_999
 LOT_DECIMALS: Final = 18  # no lot has more
 MAX_APPENDAGE_BYTES: Final = 128
 FIRST_CARRIED_REF: Final = 0xF0000000  # from here up, UserRefNums name orders of earlier days
+MAX_CLIENT_ID_BYTES: Final = 64
+PARTITION_IDS: Final = 10**16  # an order's lifelong id is its first reference number, plus this for each partition

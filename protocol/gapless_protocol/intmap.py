@@ -14,12 +14,12 @@ GOLDEN: Final = 0x61C8864680B583EB
 class IntMap:
     """Open addressing; a value is followed by its key. A value of 0 marks a free slot, so none may be stored."""
 
-    def __init__(self) -> None:
+    def __init__(self, bits: i64 = FIRST_BITS) -> None:
         self.count: i64 = 0
         self.seen: i64 = 0  # `touch` stores what it reads here, or the compiler would drop the reads
-        self.shift: i64 = 63 - FIRST_BITS
-        self.mask: i64 = (2 << FIRST_BITS) - 2
-        self.cells = vec[i64]([0] * (2 << FIRST_BITS))
+        self.shift: i64 = 63 - bits
+        self.mask: i64 = (2 << bits) - 2
+        self.cells = vec[i64]([0] * (2 << bits))
 
     def find(self, key: i64) -> i64:
         """The key's slot, or the free one that it would take. A slot is good until the next `put` or `drop`."""
@@ -42,6 +42,13 @@ class IntMap:
 
     def update(self, slot: i64, value: i64) -> None:
         self.cells[slot] = value
+
+    def set(self, key: i64, value: i64) -> None:
+        slot = self.find(key)
+        if self.cells[slot]:
+            self.update(slot, value)
+        else:
+            self.put(slot, key, value)
 
     def put(self, free_slot: i64, key: i64, value: i64) -> None:
         cells = self.cells

@@ -43,6 +43,11 @@ RESERVED_REF: Final = 0x110
 CROSS_CONFLICT: Final = 0x111
 DISK_FULL: Final = 0x120
 STALE: Final = 0x121
+INVALID_CLIENT_ID: Final = 0x130
+REPEATED_CLIENT_ID: Final = 0x131
+READ_ONLY_KEY: Final = 0x132
+UNKNOWN_ORDER: Final = 0x133  # this and the next say why a cancel or a replace was refused, which OUCH never tells
+NO_CHANGE: Final = 0x134
 
 NAMES: Final[dict[int, str]] = {
     code: name.lower() for name, code in list(globals().items()) if name.isupper() and isinstance(code, int)

@@ -93,6 +93,7 @@ def test_an_order_that_crashed_the_engine_is_rejected(venue, a):
 
 def test_every_reason_has_a_test():
     elsewhere = {r.PROCESSING_ERROR, r.DISK_FULL, r.STALE}
+    elsewhere |= {r.INVALID_CLIENT_ID, r.REPEATED_CLIENT_ID, r.READ_ONLY_KEY, r.UNKNOWN_ORDER, r.NO_CHANGE}
     assert {case[0] for case in CASES} | elsewhere == set(r.NAMES)
 
 

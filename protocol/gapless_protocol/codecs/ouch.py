@@ -16,6 +16,7 @@ from librt.strings import (
 from mypy_extensions import i32, i64, u8, u16, u32
 
 ENTER: Final = 79
+ENTER_CLIENT_ID_AT: Final = 31
 ENTER_SIZE: Final = 47
 
 
@@ -109,6 +110,7 @@ def write_enter(
 
 
 REPLACE: Final = 85
+REPLACE_CLIENT_ID_AT: Final = 24
 REPLACE_SIZE: Final = 40
 
 
@@ -373,6 +375,7 @@ def write_replaced(out: BytesWriter, timestamp: i64, old_ref: i64) -> None:
     write_u32_be(out, u32(old_ref))
 
 
+ORDER_CLIENT_ID_AT: Final = 39
 ORDER_SIZE: Final = 55
 
 
@@ -614,6 +617,7 @@ def write_executed(
 
 
 REJECTED: Final = 74
+REJECTED_CLIENT_ID_AT: Final = 15
 REJECTED_SIZE: Final = 29
 
 

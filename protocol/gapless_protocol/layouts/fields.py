@@ -32,6 +32,14 @@ class Amount(FormatField):  # type: ignore[misc]
         super().__init__("<", "q")
 
 
+class Bits(FormatField):  # type: ignore[misc]
+    """32 bits that are written as one number. Each part, given as its lowest bit and its width, has a reader too."""
+
+    def __init__(self, **parts: tuple[int, int]) -> None:
+        super().__init__("<", "L")
+        self.parts = parts
+
+
 class Framing(Padded):  # type: ignore[misc]
     """Leading bytes that another layout declares and writes."""
 

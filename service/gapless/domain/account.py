@@ -1,17 +1,23 @@
-"""An account's balances and open orders."""
+"""An account's balances, keys and open orders."""
 
 from __future__ import annotations
 
-from typing import cast, final
+from typing import Final, cast, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from gapless.domain import money
-from gapless.domain.changes import SELF_TRADE, AccountSet
+from gapless.domain import keys, money
+from gapless.domain.changes import SELF_TRADE, AccountSet, KeySet
+from gapless.domain.client_ids import fingerprint
+from gapless.domain.keys import Stream
 from gapless.domain.money import Amount
-from gapless.domain.order import Order
+from gapless.domain.order import Order, order_key
 from gapless.domain.table import Entry, Table
 from gapless_protocol import codes
+from gapless_protocol.intmap import IntMap
+
+CARRIED_REFS: Final = 0x10000000  # from FIRST_CARRIED_REF to the last UserRefNum
 
 
 @final
@@ -64,15 +70,21 @@ class Balance(Entry):
 
 @final
 @mypyc_attr(acyclic=True)
-class Account:
+class Account(Stream):
+    """It is also the stream of its own login, so that a plain order reads no further object."""
+
     def __init__(self, number: i64) -> None:
+        super().__init__(keys.OWN_LOGIN)
         self.number = number
         self.balances = Table()
         self.orders = Table()
-        self.last_ref: i64 = 0
-        self.sent: i64 = 0  # sequenced OUCH messages of this day
         self.owner: i64 = 0  # the source that is attached to it
-        self.disabled = False  # by its own Disable Order Entry
+        self.wants_terms = False  # each report about an order must make sense alone, as FIX and the web API need
+        self.is_indexed = False  # by client id or by first id
+        self.streams = vec[Stream]()  # key n's is at index n - 1
+        self.last_key: i64 = keys.SIDE_SESSION
+        self.carried_refs: i64 = 0  # how many it has been given
+        self.by_first_id: IntMap | None = None  # made when it is first needed
         # The order path reads these copies of `spec`, because they are native.
         self.blocked = False
         self.max_quantity: i64 = 0
@@ -91,6 +103,7 @@ class Account:
         self.max_open_orders = spec.max_open_orders
         self.max_rate = spec.max_rate
         self.self_trade = SELF_TRADE[spec.self_trade]
+        self.cancels_on_disconnect = spec.cancel_on_disconnect
 
     def balance(self, asset: i64) -> Balance:
         found = self.balances.get(asset)
@@ -106,20 +119,105 @@ class Account:
         balance.total_amount = money.add(balance.total_amount, total)
         balance.held_amount = money.add(balance.held_amount, held)
 
-    def use_ref(self, ref: i64) -> None:
-        if self.last_ref < ref < codes.FIRST_CARRIED_REF:
-            self.last_ref = ref
+    def configure_key(self, key: KeySet) -> None:
+        self.stream(key.key).set_key(key)
+        self.last_key = max(self.last_key, i64(key.key))
+        if key.kind != "ouch":
+            self.wants_terms = self.is_indexed = True
+
+    def stream(self, key_number: i64) -> Stream:
+        if key_number == keys.OWN_LOGIN:
+            return self
+        while len(self.streams) < key_number:
+            self.streams = append(self.streams, Stream(len(self.streams) + 1))
+        return self.streams[key_number - 1]
+
+    def all_streams(self) -> list[Stream]:
+        found: list[Stream] = [self]
+        for stream in self.streams:
+            found.append(stream)
+        return found
+
+    def key_specs(self) -> list[KeySet]:
+        """The revoked ones too."""
+        return [stream.key for stream in self.all_streams() if stream.key is not None]
+
+    def detach(self) -> None:
+        self.owner = 0
+        for stream in self.all_streams():
+            stream.is_connected = False
 
     def start_day(self) -> None:
-        self.last_ref = 0
-        self.sent = 0
+        self.start_numbering()
+        for stream in self.streams:
+            stream.start_numbering()
 
-    def order(self, ref: i64) -> Order | None:
-        return cast("Order | None", self.orders.get(ref))
+    def order(self, key: i64) -> Order | None:
+        return cast("Order | None", self.orders.get(key))
+
+    def order_by_first_id(self, first_id: i64) -> Order | None:
+        index = self.by_first_id
+        if index is None:
+            index = self.by_first_id = IntMap(2)
+            self.is_indexed = True
+            for order in cast("list[Order]", self.orders.entries()):
+                index.set(order.first_id, order.key)
+        return self.order(index.value(index.find(first_id)))
+
+    def add_order(self, order: Order) -> None:
+        self.orders.add(order)
+        if self.is_indexed:
+            self._index(order)
+
+    def remove_order(self, order: Order) -> None:
+        self.orders.remove(order)
+        if self.is_indexed:
+            self._unindex(order)
+
+    def next_order_key(self, stream: Stream) -> i64:
+        """For a key whose orders the engine numbers. In a day without end those numbers wrap around."""
+        ref = stream.last_ref
+        while True:
+            ref = ref % (codes.FIRST_CARRIED_REF - 1) + 1
+            if self.order(order_key(stream.key_number, ref)) is None:
+                return order_key(stream.key_number, ref)
+
+    def next_carried_ref(self, owner: i64) -> i64:
+        count = self.carried_refs
+        while self.order(order_key(owner, codes.FIRST_CARRIED_REF + count % CARRIED_REFS)) is not None:
+            count += 1
+        return codes.FIRST_CARRIED_REF + count % CARRIED_REFS
+
+    def count_carried_ref(self, old_ref: i64, ref: i64) -> None:
+        index = ref - codes.FIRST_CARRIED_REF
+        if ref == old_ref:  # version 1 of the journal may have given it, and did not count
+            self.carried_refs = max(self.carried_refs, index + 1)
+        else:
+            self.carried_refs += (index - self.carried_refs) % CARRIED_REFS + 1
+
+    def carry(self, order: Order, ref: i64) -> None:
+        self.orders.remove(order)
+        order.key = order_key(order.owner(), ref)
+        order.done = 0
+        self.add_order(order)
 
     def open_orders(self) -> list[Order]:
-        """By UserRefNum."""
+        """By key and UserRefNum."""
         return cast("list[Order]", self.orders.sorted())
+
+    def _index(self, order: Order) -> None:
+        if self.by_first_id is not None:
+            self.by_first_id.set(order.first_id, order.key)
+        stream = self.stream(order.owner())
+        if len(order.long_id) and not stream.is_ouch:
+            stream.used_ids().open(order.long_id, order.key)
+
+    def _unindex(self, order: Order) -> None:
+        if self.by_first_id is not None:
+            self.by_first_id.drop(self.by_first_id.find(order.first_id))
+        stream = self.stream(order.owner())
+        if len(order.long_id) and not stream.is_ouch:
+            stream.used_ids().finish(fingerprint(order.long_id))
 
     def holdings(self) -> list[Balance]:
         """The balances that are not zero, by asset."""

@@ -24,6 +24,7 @@ class CancelFilter:
         self.group: i64 = spec.group
         self.side: i64 = spec.side
         self.firm: i64 = spec.firm
+        self.key: i64 = spec.key
         self.only_day = spec.only == "day"
         self.only_cross = spec.only == "cross"
         self.only_immediate = spec.only == "immediate"
@@ -32,6 +33,8 @@ class CancelFilter:
         """The caller has checked the account."""
         options = order.options
         if order.id > self.last_order_id or (self.instrument != 0 and self.instrument != order.instrument):
+            return False
+        if self.key >= 0 and self.key != order.owner():
             return False
         if self.only_day:
             return not options.until_canceled
@@ -110,7 +113,7 @@ class Backlog:
     def _add(self, new: CancelFilter) -> None:
         similar = self.cancels.setdefault(new.spec.account, {}).setdefault(_key(new.instrument, new.group), [])
         # A repeat covers all that the last one did. The first stays, or constant repeats would keep it from finishing.
-        same = [old for old in similar if (old.side, old.firm, old.spec.only) == (new.side, new.firm, new.spec.only)]
+        same = [old for old in similar if _narrowing(old) == _narrowing(new)]
         if len(same) > 1:
             similar.remove(same[-1])
         similar.append(new)
@@ -122,6 +125,10 @@ class Backlog:
                 left[key] = later
         if left:
             self.cancels[account] = left
+
+
+def _narrowing(cancel: CancelFilter) -> tuple[int, int, int, str]:
+    return cancel.key, cancel.side, cancel.firm, cancel.spec.only
 
 
 def _key(instrument: i64, group: i64) -> i64:

@@ -24,6 +24,7 @@ Session = Annotated[str, Meta(pattern=r"^[0-9A-Z]{10}\Z")]
 Phase = Literal["trading", "halted", "opening", "closing", "reopening", "closed"]
 Mode = Literal["open", "cancel-only", "halted"]
 DayStage = Literal["", "closing", "ending", "carrying"]
+KeyKind = Literal["ouch", "fix", "web"]
 SelfTrade = Literal["allow", "cancel-newest", "cancel-oldest", "cancel-both", "decrement"]
 
 PHASES: dict[Phase, int] = {
@@ -98,6 +99,21 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     password_version: int | UnsetType = UNSET  # of the built-in account service's credential; no older one is valid
 
 
+class KeySet(Change, tag="KeySet", frozen=True):
+    """One more way into an account. Its secret is kept elsewhere. An account's keys are numbered from 2."""
+
+    account: Number
+    key: Annotated[int, Meta(ge=2, le=limits.LAST_KEY)]
+    # No other key or account has it, in any letter case.
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+    kind: KeyKind
+    read_only: bool = False
+    # From which it may log in, such as 10.0.0.0/8; none means any.
+    networks: Annotated[tuple[Annotated[str, Meta(max_length=43)], ...], Meta(max_length=limits.MAX_NETWORKS)] = ()
+    cancel_on_disconnect: bool = False
+    revoked: bool = False  # it ends the key's sessions, and is final
+
+
 class Transfer(Change, tag="Transfer", frozen=True):
     """A deposit, or with a negative amount a withdrawal."""
 
@@ -139,7 +155,7 @@ class VenueSet(Change, tag="VenueSet", frozen=True):
         return self.after_loss
 
 
-Record = AssetSet | InstrumentSet | AccountSet | VenueSet
+Record = AssetSet | InstrumentSet | AccountSet | KeySet | VenueSet
 
 
 class Edit(Change, tag="Edit", frozen=True):
@@ -170,6 +186,7 @@ class OrdersCanceled(Change, tag="OrdersCanceled", frozen=True):
     account: Number = 0
     instrument: Number = 0
     ref: Number = 0
+    key: Annotated[int, Meta(ge=0, le=limits.LAST_KEY)] = 0  # whose `ref` it is
 
 
 class Noted(Change, tag="Noted", frozen=True):
@@ -233,6 +250,7 @@ class CancelDeferred(Deferral, tag="CancelDeferred", frozen=True):
     side: int = 0
     firm: int = BLANK_FIRM
     only: Literal["", "day", "cross", "immediate"] = ""
+    key: int = -1  # of the account; -1 matches all
 
 
 class CancelsFinished(Deferral, tag="CancelsFinished", frozen=True):
@@ -288,6 +306,7 @@ AnyChange = (
     AssetSet
     | InstrumentSet
     | AccountSet
+    | KeySet
     | Transfer
     | ReferenceSet
     | PhaseSet

@@ -9,13 +9,21 @@ from gapless.domain.limits import MAX_CHANGE_BYTES
 from gapless_protocol import mold
 
 
-def begin(out: BytesWriter, kind: i64, account: i64, size: i64) -> None:
-    commands.write_header(out, size - 2, kind, account)
+def begin(out: BytesWriter, kind: i64, route: i64, size: i64) -> None:
+    commands.write_header(out, size - 2, kind, route)
 
 
-def bare(kind: i64, account: i64 = 0) -> bytes:
+def bare(kind: i64, route: i64 = 0) -> bytes:
     out = BytesWriter()
-    begin(out, kind, account, commands.HEADER_SIZE)
+    begin(out, kind, route, commands.HEADER_SIZE)
+    return out.getvalue()
+
+
+def opening(kind: i64, route: i64, greet: bool, if_unowned: bool) -> bytes:
+    """An attach, or the opening of a session."""
+    out = BytesWriter()
+    begin(out, kind, route, commands.ATTACH_SIZE)
+    commands.write_attach(out, int(greet), int(if_unowned))
     return out.getvalue()
 
 
@@ -57,5 +65,5 @@ def marked_header(data: bytes, at: i64, mark: i64) -> bytes:
     """The header of the command at `at`, marked so that the engine refuses it."""
     out = BytesWriter()
     kind = commands.header_kind(data, at) | mark
-    commands.write_header(out, commands.header_length(data, at), kind, commands.header_account(data, at))
+    commands.write_header(out, commands.header_length(data, at), kind, commands.header_route(data, at))
     return out.getvalue()

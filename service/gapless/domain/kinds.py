@@ -11,11 +11,14 @@ CANCEL: Final = 3
 MODIFY: Final = 4
 REJECT: Final = 5
 QUERY: Final = 6
-MASS_CANCEL: Final = 7
+MASS_CANCEL: Final = 7  # of the key's own orders; the account's own login and side session cancel all
 DISABLE: Final = 8
 ENABLE: Final = 9
 DETACH: Final = 10
 RELEASE: Final = 11  # a detach that no client's disconnect caused
+OPEN_SESSION: Final = 12  # of a further key; an attach opens the first
+CLOSE_SESSION: Final = 13  # the key's last connection has gone
+MASS_CANCEL_ACCOUNT: Final = 14
 # Other commands
 ATTACH: Final = 32
 CHANGE: Final = 33
@@ -44,6 +47,9 @@ MASS_CANCELED: Final = 11
 DISABLED: Final = 12
 ENABLED: Final = 13
 DAY_EVENT: Final = 14
+# Reports that a session hears, but that are not in OUCH's sequence
+REFUSED: Final = 24  # a cancel or a replace that changed nothing
+ECHOED: Final = 25  # to a key that changed another's order: the request's names, then a copy of that order's report
 # Reports that no client hears
 IGNORED: Final = 32
 MOVED: Final = 33  # an order changed its place, such as a stop that was triggered
@@ -53,10 +59,14 @@ DETACHED: Final = 36
 INDICATIVE: Final = 37
 CROSSED: Final = 38
 CHANGED: Final = 39  # JSON after the legs; see gapless.domain.changes
+SESSION_OPENED: Final = 44
+SESSION_CLOSED: Final = 45
 # Records of a snapshot
 STATE: Final = 64
 BALANCE: Final = 65
 OPEN_ORDER: Final = 66
+KEY_STATE: Final = 67
+FINISHED_IDS: Final = 68  # fingerprints of client ids, oldest first
 
 # An order's place
 RESTING: Final = 0
@@ -87,7 +97,8 @@ def _table(*members: int) -> bytes:
 
 
 _ACCOUNT_COMMANDS: Final = _table(
-    ENTER, REPLACE, CANCEL, MODIFY, REJECT, QUERY, MASS_CANCEL, DISABLE, ENABLE, DETACH, RELEASE
+    *(ENTER, REPLACE, CANCEL, MODIFY, REJECT, QUERY, MASS_CANCEL, MASS_CANCEL_ACCOUNT, DISABLE, ENABLE),
+    *(DETACH, RELEASE, OPEN_SESSION, CLOSE_SESSION),
 )
 _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
@@ -111,6 +122,11 @@ def carries_order(command: i64) -> bool:
 
 def is_for_client(report: i64) -> bool:
     return _CLIENT_REPORTS[report] != 0
+
+
+def is_aside(report: i64) -> bool:
+    """Whether a session hears it, although OUCH does not number it."""
+    return report == REFUSED or report == ECHOED
 
 
 def changes_order(answer: i64) -> bool:

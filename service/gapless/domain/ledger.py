@@ -8,14 +8,16 @@ from librt.vecs import append, vec
 from msgspec import structs
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, slots
+from gapless.domain import changes, details, keys, kinds, slots
 from gapless.domain.account import Account
 from gapless.domain.backlog import Backlog
+from gapless.domain.codecs import details as detail_fields
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Asset, Instrument
+from gapless.domain.keys import Stream
 from gapless.domain.limits import JOURNAL_VERSION, REMEMBERED_TRANSFERS, TURN_REPORTS
 from gapless.domain.lookahead import Lookahead
-from gapless.domain.order import Order
+from gapless.domain.order import KEY_BITS, KEY_MASK, Order, order_key
 from gapless.domain.states import Position
 from gapless.domain.table import Pool
 from gapless.errors import Refusal
@@ -54,12 +56,14 @@ def starts_day(data: bytes, at: i64) -> bool:
     )
 
 
-def concerning(account: i64, data: bytes, start: i64, end: i64) -> bytes:
-    """The reports in data[start:end] that change the account."""
+def concerning(stream: i64, data: bytes, start: i64, end: i64) -> bytes:
+    """The reports in data[start:end] that change an account, or only those of one of its further keys."""
     out = BytesWriter()
+    is_account = stream == keys.account_in(stream)
     while start < end:
         after = mold.block_end(data, start)
-        if reports.header_account(data, start) == account or starts_day(data, start):
+        named = reports.header_account(data, start) if is_account else reports.header_stream(data, start)
+        if named == stream or starts_day(data, start):
             out.write(data[start:after])
         start = after
     return out.getvalue()
@@ -86,6 +90,7 @@ class Ledger(Sink):
         self.day_first_seq: i64 = 1
         self.venue = changes.VenueSet()
         self.last_order_id: i64 = 0
+        self.id_base: i64 = 0  # of this partition's lifelong ids
         self.last_match: i64 = 0
         self.assets = vec[Asset]()  # number n is at index n - 1, here and in the next two
         self.instruments = vec[Instrument]()
@@ -94,6 +99,7 @@ class Ledger(Sink):
         self.symbols: dict[int, Instrument] = {}  # listed ones, by their packed symbol or code
         self.instrument_names: dict[str, Instrument] = {}  # listed ones, by symbol
         self.account_names: dict[str, Account] = {}  # in upper case
+        self.key_names: dict[str, changes.KeySet] = {}  # in upper case; the revoked too
         self.external_ids: dict[str, Account] = {}
         self.transfers: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
         self.memos: dict[str, str] = {}
@@ -128,8 +134,22 @@ class Ledger(Sink):
         return self.accounts[number - 1] if 0 < number <= len(self.accounts) else None
 
     def order_at(self, address: i64) -> Order | None:
-        account = self.account(address >> 32)
-        return None if account is None else account.order(address & 0xFFFFFFFF)
+        account = self.account(address >> KEY_BITS)
+        return None if account is None else account.order(address & KEY_MASK)
+
+    def lifelong_id(self, order: Order) -> i64:
+        return self.id_base + order.first_id
+
+    def named_order(self, account: Account, stream: Stream, order_id: i64, client_id: bytes) -> Order | None:
+        """Any of the account's open orders by its lifelong id; or with 0, the stream's own by its client id."""
+        if order_id:
+            return account.order_by_first_id(order_id - self.id_base) if order_id > self.id_base else None
+        order = account.order(max(stream.used_ids().find(client_id), 0))
+        return order if order is not None and order.long_id == client_id else None
+
+    def start_term(self, start: Position) -> None:
+        self.terms.append(start)
+        self.id_base = start.partition * codes.PARTITION_IDS
 
     def bare_limit_asset(self, spec: changes.AccountSet) -> i64:
         """The asset in which the account's `max_value` counts; 0 until an instrument is listed."""
@@ -143,11 +163,15 @@ class Ledger(Sink):
             self.accounts = append(self.accounts, None)
         self.accounts[number - 1] = account
 
-    def new_order(self, account: Account, data: bytes, fields_at: i64) -> Order:
+    def new_order(self, account: Account, owner: i64, data: bytes, fields_at: i64) -> Order:
         order = cast(Order, self.order_pool.take()) if self.order_pool.count else Order()
         order.account = account.number
         order.done = 0
         order.read_fields(data, fields_at)
+        order.key = order_key(owner, order.key)
+        if order.entered_ns:
+            order.entered_ns = 0
+            order.long_id = b""
         return order
 
     def recycle(self, order: Order) -> None:
@@ -159,7 +183,7 @@ class Ledger(Sink):
             self.recycle(Order())
 
     def close_order(self, account: Account, order: Order) -> None:
-        account.orders.remove(order)
+        account.remove_order(order)
         self.recycle(order)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
@@ -207,27 +231,32 @@ class Ledger(Sink):
             account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
             leg += reports.LEG_SIZE
         kind = reports.header_kind(data, at)
-        if kinds.is_for_client(kind):
-            account.sent += 1
+        stream = account.stream(reports.header_key(data, at))
+        stream.count(kind)
         if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
-            self._place(account, data, at)
+            self._place(account, stream, data, at)
         elif kinds.reduces_order(kind):
-            order = _open_order(account, reports.reduced_ref(data, at))
+            order = _open_order(account, stream, reports.reduced_ref(data, at))
             order.side = reports.reduced_side(data, at)
             if kind == kinds.PREVENTED:
                 order.done += reports.reduced_quantity(data, at)
+                _follow_progress(order, data, at, at + reports.REDUCED_SIZE)
+            if reports.header_has_details(data, at):
+                stream.use_ref(details.cancel_ref(data, at + reports.REDUCED_SIZE))
             self._leave(account, order, reports.reduced_open(data, at), reports.reduced_shown(data, at))
         elif kind == kinds.EXECUTED:
-            order = _open_order(account, reports.executed_ref(data, at))
+            order = _open_order(account, stream, reports.executed_ref(data, at))
             order.done += reports.executed_quantity(data, at)
+            _follow_progress(order, data, at, at + reports.EXECUTED_SIZE)
             self._leave(account, order, reports.executed_open(data, at), reports.executed_shown(data, at))
         elif kind == kinds.MOVED or kind == kinds.REFILLED:
-            order = _open_order(account, reports.moved_ref(data, at))
+            order = _open_order(account, stream, reports.moved_ref(data, at))
             order.id = reports.moved_order_id(data, at)
             order.place = reports.moved_place(data, at)
             order.shown = reports.moved_shown(data, at)
+            _follow_progress(order, data, at, at + reports.MOVED_SIZE)
         else:
-            self._apply_rare_to_account(account, kind, data, at)
+            self._apply_rare_to_account(account, stream, kind, data, at)
 
     def configure_account(self, spec: changes.AccountSet) -> Account:
         account = self.account(spec.account)
@@ -262,25 +291,30 @@ class Ledger(Sink):
             self.instrument_names.pop(spec.symbol, None)
         return instrument
 
-    def _place(self, account: Account, data: bytes, at: i64) -> None:
-        order = self.new_order(account, data, at + reports.PLACED_SIZE)
+    def _place(self, account: Account, stream: Stream, data: bytes, at: i64) -> None:
+        order = self.new_order(account, stream.key_number, data, at + reports.PLACED_SIZE)
         order.id = reports.placed_order_id(data, at)
         order.settle(reports.placed_place(data, at))
         order.start_life(reports.header_time(data, at))
-        if order.expires_ns:
-            expiry_at = at + reports.PLACED_SIZE + order.fields_size()
-            if expiry_at < mold.block_end(data, at):  # version 1 of the journal did not store it
-                order.expires_ns = read_i64_le(data, expiry_at)
-        account.use_ref(order.key)
         old_ref = reports.placed_old_ref(data, at)
-        if old_ref:
-            old = _open_order(account, old_ref)
+        old = _open_order(account, stream, old_ref) if old_ref else None
+        if old is not None:
             order.done = old.done
+        order.assume_progress()
+        if order.expires_ns or reports.header_has_details(data, at):
+            rest = at + reports.PLACED_SIZE + order.fields_size()
+            if reports.header_has_details(data, at):
+                rest = details.read(order, data, rest)
+            if order.expires_ns and rest < mold.block_end(data, at):  # version 1 of the journal did not store it
+                order.expires_ns = read_i64_le(data, rest)
+        if order.ref() != old_ref:
+            stream.use_ref(order.ref())
+        if old is not None:
+            old.pass_client_id(order)
             self.close_order(account, old)
-        if order.open:
-            account.orders.add(order)
-        else:
-            self.recycle(order)
+        account.add_order(order)
+        if order.open == 0:
+            self.close_order(account, order)
 
     def _leave(self, account: Account, order: Order, still_open: i64, shown: i64) -> None:
         order.open = still_open
@@ -288,27 +322,33 @@ class Ledger(Sink):
         if still_open == 0:
             self.close_order(account, order)
 
-    def _apply_rare_to_account(self, account: Account, kind: i64, data: bytes, at: i64) -> None:
+    def _apply_rare_to_account(self, account: Account, stream: Stream, kind: i64, data: bytes, at: i64) -> None:
         if kind == kinds.REJECTED:
-            account.use_ref(reports.rejected_ref(data, at))
+            stream.use_ref(reports.rejected_ref(data, at))
+        elif kind == kinds.REFUSED:
+            if not stream.is_ouch:
+                stream.use_ref(detail_fields.names_ref(data, at + reports.REFUSED_SIZE))
+        elif kind == kinds.ECHOED:
+            stream.use_ref(detail_fields.names_ref(data, at + reports.HEADER_SIZE))
         elif kind == kinds.MASS_CANCELED or kind == kinds.DISABLED or kind == kinds.ENABLED:
-            account.use_ref(reports.controlled_ref(data, at))
+            stream.use_ref(reports.controlled_ref(data, at))
             if kind != kinds.MASS_CANCELED:
-                account.disabled = kind == kinds.DISABLED
+                stream.disabled = kind == kinds.DISABLED
         elif kind == kinds.CARRIED:
-            order = _open_order(account, reports.placed_old_ref(data, at))
-            account.orders.remove(order)
-            order.key = order_fields.order_ref(data, at + reports.PLACED_SIZE)
-            order.done = 0
-            account.orders.add(order)
+            _carry(account, stream, data, at)
         elif kind == kinds.ATTACHED:
             account.owner = reports.header_source(data, at)
+            stream.is_connected = True
         elif kind == kinds.DETACHED:
-            account.owner = 0
+            account.detach()
+        elif kind == kinds.SESSION_OPENED or kind == kinds.SESSION_CLOSED:
+            stream.is_connected = kind == kinds.SESSION_OPENED
         elif kind == kinds.CHANGED and self.partial:
             change = change_in(data, at)
             if isinstance(change, changes.AccountSet):
                 account.configure(change)
+            elif isinstance(change, changes.KeySet):
+                account.configure_key(change)
 
     def _apply_to_venue(self, kind: i64, data: bytes, at: i64) -> None:
         if kind == kinds.CHANGED:
@@ -333,6 +373,10 @@ class Ledger(Sink):
         elif isinstance(change, changes.AccountSet):
             if not self.partial:
                 self.configure_account(change)
+        elif isinstance(change, changes.KeySet):
+            if not self.partial:
+                cast(Account, self.account(change.account)).configure_key(change)
+                self.key_names[change.name.upper()] = change
         elif isinstance(change, changes.AssetSet):
             self.configure_asset(change)
         elif isinstance(change, changes.InstrumentSet):
@@ -364,7 +408,7 @@ class Ledger(Sink):
                 raise Refusal(f"a later release wrote this journal, in version {change.version}; upgrade gapless")
             self.version = change.version
             self.turn_reports = change.turn_reports
-            self.terms.append(Position(change.identity, change.partition, change.term, self.seq))
+            self.start_term(Position(change.identity, change.partition, change.term, self.seq))
             self.partitions = change.partitions
             self.session = change.session or self.session
             self.last_order_id = max(self.last_order_id, i64(change.id_floor))
@@ -388,8 +432,25 @@ class Ledger(Sink):
             account.start_day()
 
 
-def _open_order(account: Account, ref: i64) -> Order:
-    order = account.order(ref)
+def _follow_progress(order: Order, data: bytes, at: i64, details_at: i64) -> None:
+    if reports.header_has_details(data, at):
+        details.read_progress(order, data, details_at)
+    else:
+        order.assume_progress()
+
+
+def _carry(account: Account, stream: Stream, data: bytes, at: i64) -> None:
+    old_ref, ref = reports.placed_old_ref(data, at), order_fields.order_ref(data, at + reports.PLACED_SIZE)
+    order = _open_order(account, stream, old_ref)
+    account.carry(order, ref)
+    if reports.header_has_details(data, at):
+        account.count_carried_ref(old_ref, ref)
+    else:
+        order.assume_progress()
+
+
+def _open_order(account: Account, stream: Stream, ref: i64) -> Order:
+    order = account.order(order_key(stream.key_number, ref))
     if order is None:
         raise InvariantError(f"account {account.number} has no open order {ref}")
     return order

@@ -12,7 +12,7 @@ from mypy_extensions import i64
 from gapless.domain import kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import commands, order_fields, reports
-from gapless.domain.order import Order
+from gapless.domain.order import Order, order_key
 from gapless_protocol import mold
 
 MESSAGES: Final = 128  # at a time
@@ -25,7 +25,7 @@ class Lookahead:
     """Each `over` method returns the offset at which to call it again."""
 
     def __init__(self) -> None:
-        self.account: i64 = NOBODY  # whose UserRefNums have been noted
+        self.account: i64 = NOBODY  # whose orders have been noted
         self.entering = vec[i64]([0] * MESSAGES)
         self.entering_count: i64 = 0
         self.leaving = vec[i64]([0] * MESSAGES)
@@ -40,10 +40,11 @@ class Lookahead:
             kind = reports.header_kind(data, at)
             if kind == kinds.ACCEPTED:
                 self._turn_to(accounts, reports.header_account(data, at), False)
-                self._note_entering(order_fields.order_ref(data, at + reports.PLACED_SIZE))
+                ref = order_fields.order_ref(data, at + reports.PLACED_SIZE)
+                self._note_entering(order_key(reports.header_key(data, at), ref))
             elif kind == kinds.CANCELED:
                 self._turn_to(accounts, reports.header_account(data, at), False)
-                self._note_leaving(reports.reduced_ref(data, at))
+                self._note_leaving(order_key(reports.header_key(data, at), reports.reduced_ref(data, at)))
             at = mold.block_end(data, at)
             left -= 1
         self._turn_to(accounts, NOBODY, False)
@@ -59,21 +60,22 @@ class Lookahead:
             kind = commands.header_kind(batch, at)
             if kind == kinds.ENTER:
                 self._turn_to(accounts, commands.header_account(batch, at), True)
-                self._note_entering(order_fields.order_ref(batch, at + commands.HEADER_SIZE))
+                ref = order_fields.order_ref(batch, at + commands.HEADER_SIZE)
+                self._note_entering(order_key(commands.header_key(batch, at), ref))
             elif kind == kinds.CANCEL:
                 self._turn_to(accounts, commands.header_account(batch, at), True)
-                self._note_leaving(commands.resize_ref(batch, at))
+                self._note_leaving(order_key(commands.header_key(batch, at), commands.resize_ref(batch, at)))
             at = mold.block_end(batch, at)
             left -= 1
         self._turn_to(accounts, NOBODY, True)
         return at
 
-    def _note_entering(self, ref: i64) -> None:
-        self.entering[self.entering_count] = ref
+    def _note_entering(self, key: i64) -> None:
+        self.entering[self.entering_count] = key
         self.entering_count += 1
 
-    def _note_leaving(self, ref: i64) -> None:
-        self.leaving[self.leaving_count] = ref
+    def _note_leaving(self, key: i64) -> None:
+        self.leaving[self.leaving_count] = key
         self.leaving_count += 1
 
     def _turn_to(self, accounts: vec[Account | None], number: i64, in_book: bool) -> None:

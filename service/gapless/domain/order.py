@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i32, i64, mypyc_attr, u8
@@ -13,6 +13,21 @@ from gapless.domain.money import Amount
 from gapless.domain.options import PLAIN, Options, parse_options
 from gapless.domain.table import Entry
 from gapless_protocol import codes
+from gapless_protocol.text import unpack_client_id
+
+REF_MASK: Final = 0xFFFFFFFF
+KEY_BITS: Final = 43
+KEY_MASK: Final = 0x7FFFFFFFFFF
+
+
+def order_key(owner: i64, ref: i64) -> i64:
+    """Names an order within its account. `owner` is the number of the account's key that entered it."""
+    return owner << 32 | ref
+
+
+def address(account: i64, key: i64) -> i64:
+    """Names an order within its partition; see Ledger.order_at."""
+    return account << KEY_BITS | key
 
 
 def is_sell(side: i64) -> bool:
@@ -28,7 +43,7 @@ def fields_end(data: bytes, at: i64) -> i64:
 @final
 @mypyc_attr(acyclic=True)
 class Order(Entry):
-    """Its key is its UserRefNum. Its id is public, and grows with each loss of priority."""
+    """Its key is an `order_key`. Its id is public, and grows with each loss of priority."""
 
     def __init__(self) -> None:
         super().__init__(0)
@@ -43,7 +58,10 @@ class Order(Entry):
         self.price: i64 = 0
         self.open: i64 = 0
         self.shown: i64 = 0  # the part of `open` that the public book displays
-        self.done: i64 = 0  # executed or prevented, over the whole chain of replaces
+        self.done: i64 = 0  # executed or prevented, over this day's chain of replaces
+        self.first_id: i64 = 0  # for life; see Ledger.lifelong_id
+        self.filled: i64 = 0  # over its whole life
+        self.entered_ns: i64 = 0  # 0 unless its reports give its terms
         self.place: i64 = kinds.RESTING
         self.lot_hold: Amount = (0, 0)  # in the quote asset for a buy, in the base asset for a sell
         self.options: Options = PLAIN
@@ -58,6 +76,8 @@ class Order(Entry):
         self.capacity: u8 = 0
         self.sweep: u8 = 0
         self.cross: u8 = 0
+        self.value: i64 = 0  # the sum of price times lots over its fills
+        self.long_id = b""  # a client id in place of the 14 characters; it needs `entered_ns`
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines, and in the next entry of its bucket."""
@@ -113,8 +133,41 @@ class Order(Entry):
         return self.open
 
     def address(self) -> i64:
-        """Its account and its key in one number; see Ledger.order_at."""
-        return self.account << 32 | self.key
+        return address(self.account, self.key)
+
+    def ref(self) -> i64:
+        return self.key & REF_MASK
+
+    def owner(self) -> i64:
+        return self.key >> 32
+
+    def client_text(self) -> str:
+        return self.long_id.decode("latin-1") or unpack_client_id(self.client_id)
+
+    def has_history(self) -> bool:
+        return self.first_id != self.id or self.done != 0 or self.filled != 0
+
+    def assume_progress(self) -> None:
+        """What holds if a report or a snapshot gives no details."""
+        self.first_id = self.id
+        self.filled = self.done
+        self.value = self.done * self.price
+
+    def is_as_assumed(self) -> bool:
+        return self.first_id == self.id and self.filled == self.done and self.value == self.done * self.price
+
+    def succeed(self, old: Order) -> None:
+        """Takes over the life of the order that it replaces."""
+        self.done = old.done
+        self.first_id = old.first_id
+        self.filled = old.filled
+        self.value = old.value
+        self.entered_ns = old.entered_ns or self.entered_ns
+
+    def pass_client_id(self, successor: Order) -> None:
+        """If the successor keeps the id, the end of this order must not count as the end of that id."""
+        if self.entered_ns and self.long_id == successor.long_id:
+            self.long_id = b""
 
     def start_life(self, now_ns: i64) -> None:
         lifetime_s = self.options.lifetime_s
@@ -147,7 +200,7 @@ class Order(Entry):
     def write_fields(self, out: BytesWriter) -> None:
         order_fields.write_order(
             out,
-            self.key,
+            self.ref(),
             self.instrument,
             self.side,
             self.open,

@@ -4,17 +4,20 @@ from itertools import islice
 from typing import Final, cast
 
 import msgspec
-from librt.strings import BytesWriter
+from librt.strings import BytesWriter, read_i64_le, write_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, money, slots, states
+from gapless.domain import changes, details, keys, kinds, money, slots, states
 from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import reports
+from gapless.domain.keys import Stream
 from gapless.domain.ledger import Ledger, Source
 from gapless.domain.limits import JOURNAL_VERSION, MAX_ACCOUNTS
+from gapless.domain.order import Order
 from gapless_protocol import mold
 
 TRANSFERS_PER_RECORD: Final = 100
+IDS_PER_RECORD: Final = 1_000
 MALFORMED: Final = (msgspec.DecodeError, ValueError, IndexError, OverflowError)
 
 
@@ -84,6 +87,7 @@ def _load(data: bytes, partial: bool) -> Ledger:
             account = ledger.configure_account(state.spec)
             _restore_account(account, state)
             at = _read_holdings(ledger, account, data, at, size)
+            ledger.key_names.update({key.name.upper(): key for key in account.key_specs()})
         else:
             _restore(ledger, state)
     return ledger
@@ -104,13 +108,13 @@ def _load_account_part(ledger: Ledger, account: Account, data: bytes, at: i64, s
     return at
 
 
-def _begin(out: BytesWriter, kind: i64, legs: i64, size: i64) -> None:
-    reports.write_header(out, size - 2, kind, legs, 0, 0, 0, 0, 0)
+def _begin(out: BytesWriter, kind: i64, legs: i64, size: i64, route: i64 = 0) -> None:
+    reports.write_header(out, size - 2, kind, legs, route, 0, 0, 0, 0)
 
 
-def _write_state(out: BytesWriter, state: states.State) -> None:
+def _write_state(out: BytesWriter, state: states.State, kind: i64 = kinds.STATE) -> None:
     json = states.encode(state)
-    _begin(out, kinds.STATE, 0, reports.HEADER_SIZE + len(json))
+    _begin(out, kind, 0, reports.HEADER_SIZE + len(json))
     out.write(json)
 
 
@@ -167,15 +171,49 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
 
 
 def _write_account(out: BytesWriter, account: Account) -> None:
-    _write_state(
-        out, states.AccountState(account.spec, account.last_ref, account.sent, account.owner, account.disabled)
+    state = states.AccountState(
+        account.spec,
+        account.last_ref,
+        account.sent,
+        account.owner,
+        account.disabled,
+        account.is_connected,
+        account.carried_refs,
     )
+    _write_state(out, state)
+    for stream in account.streams:
+        _write_stream(out, stream)
     for balance in account.holdings():
         _write_balance(out, balance)
     for order in account.open_orders():
-        _begin(out, kinds.OPEN_ORDER, 0, reports.OPEN_ORDER_SIZE + order.fields_size())
-        reports.write_open_order(out, order.id, order.place, order.shown, order.done, order.expires_ns)
-        order.write_fields(out)
+        _write_order(out, order)
+
+
+def _write_stream(out: BytesWriter, stream: Stream) -> None:
+    number = stream.key_number
+    state = states.KeyState(number, stream.key, stream.last_ref, stream.sent, stream.disabled, stream.is_connected)
+    if state != states.KeyState(number, None, 0, 0, False, False):  # merely looking at a stream makes it
+        _write_state(out, state, kinds.KEY_STATE)
+    marks = [] if stream.client_ids is None else stream.client_ids.oldest_first()
+    for first in range(0, len(marks), IDS_PER_RECORD):
+        some = marks[first : first + IDS_PER_RECORD]
+        _begin(out, kinds.FINISHED_IDS, 0, reports.HEADER_SIZE + 8 * len(some), keys.route(0, number))
+        for mark in some:
+            write_i64_le(out, mark)
+
+
+def _write_order(out: BytesWriter, order: Order) -> None:
+    with_terms = order.entered_ns != 0
+    size, route = reports.OPEN_ORDER_SIZE + order.fields_size(), keys.route(0, order.owner())
+    has_details = with_terms or not order.is_as_assumed()
+    if has_details:
+        size += details.size(order, with_terms, b"")
+        route |= keys.WITH_DETAILS
+    _begin(out, kinds.OPEN_ORDER, 0, size, route)
+    reports.write_open_order(out, order.id, order.place, order.shown, order.done, order.expires_ns)
+    order.write_fields(out)
+    if has_details:
+        details.write(out, order, with_terms, b"", 0)
 
 
 def _write_balance(out: BytesWriter, balance: Balance) -> None:
@@ -194,10 +232,42 @@ def _restore_account(account: Account, state: states.AccountState) -> None:
     account.sent = state.sent
     account.owner = state.owner
     account.disabled = state.disabled
+    account.is_connected = state.owner != 0 if state.is_connected is None else state.is_connected
+    account.carried_refs = state.carried_refs
+
+
+def _restore_stream(account: Account, state: states.State) -> None:
+    if not isinstance(state, states.KeyState):
+        raise SnapshotError("a key's record holds something else")
+    if state.key_number != (keys.SIDE_SESSION if state.key is None else state.key.key):
+        raise SnapshotError(f"key {state.key_number} has the settings of another")
+    if state.key is not None:
+        account.configure_key(state.key)
+    stream = account.stream(state.key_number)
+    stream.last_ref = state.last_ref
+    stream.sent = state.sent
+    stream.disabled = state.disabled
+    stream.is_connected = state.is_connected
+
+
+def _read_order(ledger: Ledger, account: Account, data: bytes, at: i64) -> None:
+    order = ledger.new_order(account, reports.header_key(data, at), data, at + reports.OPEN_ORDER_SIZE)
+    order.id = reports.open_order_order_id(data, at)
+    order.place = reports.open_order_place(data, at)
+    order.shown = reports.open_order_shown(data, at)
+    order.done = reports.open_order_done(data, at)
+    order.expires_ns = reports.open_order_expires(data, at)
+    order.assume_progress()
+    end = at + reports.OPEN_ORDER_SIZE + order.fields_size()
+    if reports.header_has_details(data, at):
+        end = details.read(order, data, end)
+    if end != mold.block_end(data, at) or account.order(order.key) is not None or order.owner() > account.last_key:
+        raise SnapshotError(f"the order at byte {at} has a wrong length or key, or comes twice")
+    account.add_order(order)
 
 
 def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop: i64) -> i64:
-    """Reads the balances and orders that start from `at` and before `stop`, and returns where they end."""
+    """Reads the keys, balances and orders that start from `at` and before `stop`, and returns where they end."""
     size: i64 = len(data)
     while at < stop:
         kind = reports.header_kind(data, at)
@@ -205,15 +275,13 @@ def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop:
         if end > size:
             raise SnapshotError(f"the record at byte {at} is cut short")
         if kind == kinds.OPEN_ORDER:
-            order = ledger.new_order(account, data, at + reports.OPEN_ORDER_SIZE)
-            if at + reports.OPEN_ORDER_SIZE + order.fields_size() != end or account.order(order.key) is not None:
-                raise SnapshotError(f"the order at byte {at} has a wrong length, or comes twice")
-            order.id = reports.open_order_order_id(data, at)
-            order.place = reports.open_order_place(data, at)
-            order.shown = reports.open_order_shown(data, at)
-            order.done = reports.open_order_done(data, at)
-            order.expires_ns = reports.open_order_expires(data, at)
-            account.orders.add(order)
+            _read_order(ledger, account, data, at)
+        elif kind == kinds.KEY_STATE:
+            _restore_stream(account, states.decode(data[at + reports.HEADER_SIZE : end]))
+        elif kind == kinds.FINISHED_IDS:
+            used_ids = account.stream(reports.header_key(data, at)).used_ids()
+            for mark_at in range(at + reports.HEADER_SIZE, end, 8):
+                used_ids.finish(read_i64_le(data, mark_at))
         elif kind == kinds.BALANCE:
             leg = at + reports.HEADER_SIZE
             total, held = reports.leg_total(data, leg), reports.leg_held(data, leg)
@@ -230,7 +298,7 @@ def _restore(ledger: Ledger, state: states.State) -> None:
     if isinstance(state, states.VenueState):
         _restore_venue(ledger, state)
     elif isinstance(state, states.TermState):
-        ledger.terms.append(state.start)
+        ledger.start_term(state.start)
     elif isinstance(state, states.SourceState):
         source = ledger.sources.setdefault(state.source, Source(state.source, state.role, state.address))
         source.last_number = state.last_number

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from gapless.domain.changes import AccountSet, AnyDeferral, AssetSet, InstrumentSet, PhaseSet, VenueSet
+from gapless.domain.changes import AccountSet, AnyDeferral, AssetSet, InstrumentSet, KeySet, PhaseSet, VenueSet
 from gapless.domain.limits import TURN_REPORTS
 
 
@@ -71,6 +71,17 @@ class AccountState(State, tag="AccountState"):
     sent: int
     owner: int
     disabled: bool
+    is_connected: bool | None = None  # its own login; in version 1, whenever it had an owner
+    carried_refs: int = 0
+
+
+class KeyState(State, tag="KeyState"):
+    key_number: int
+    key: KeySet | None
+    last_ref: int
+    sent: int
+    disabled: bool
+    is_connected: bool
 
 
 class TransfersState(State, tag="TransfersState"):
@@ -95,6 +106,7 @@ AnyState = (
     | AssetState
     | InstrumentState
     | AccountState
+    | KeyState
     | TransfersState
     | MemoState
 )

@@ -25,7 +25,7 @@ class Entry:
 @final
 @mypyc_attr(acyclic=True)
 class Table:
-    """Keys are not negative, and below 2**33."""
+    """Keys are not negative, and below 2**43."""
 
     def __init__(self) -> None:
         self.count: i64 = 0

@@ -4,7 +4,7 @@
 |----------|---------------------------------------------------------------------|
 | closing  | new orders are rejected, and sweeps and crosses in progress finish  |
 | ending   | day orders are cancelled, then each account's session ends          |
-| carrying | the new day has begun, and orders until cancelled get their numbers |
+| carrying | the new day has begun, and orders until cancelled are announced     |
 """
 
 from typing import final
@@ -13,7 +13,7 @@ from mypy_extensions import i64
 
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account
-from gapless.domain.order import Order
+from gapless.domain.order import KEY_BITS, Order
 from gapless.engine.budget import LOOKS_PER_REPORT
 from gapless.engine.cancels import cancel_all
 from gapless.engine.order_entry import OrderEntry
@@ -21,8 +21,8 @@ from gapless_protocol import codes
 
 
 def carry_rank(order: Order) -> int:
-    """Orders carried before go first: their numbers can only fall, so none is taken twice."""
-    return (order.key - codes.FIRST_CARRIED_REF) & 0xFFFFFFFF
+    """Orders that were carried before go first, so one that has just got its number ranks among those dealt with."""
+    return order.key if order.ref() >= codes.FIRST_CARRIED_REF else order.key | 1 << KEY_BITS
 
 
 @final
@@ -38,7 +38,7 @@ class Days:
         self.ended = roll.ended
         self.started = roll.started
         self.account: i64 = roll.account  # the next one to deal with
-        self.carried: i64 = roll.carried  # of that account's orders
+        self.carried: i64 = roll.carried  # the lowest rank left among that account's orders
 
     def end(self, change: changes.DayEnded) -> None:
         self.stage, self.ended = "closing", change
@@ -88,10 +88,7 @@ class Days:
         while (account := self.ledger.account(self.account)) is not None:
             if self.budget.is_spent():
                 return
-            if account.owner or account.sent:
-                self.reporter.told(kinds.DAY_EVENT, account, codes.END_OF_DAY)
-            if account.owner:
-                self.entry.detach(account, disconnected=False)
+            self.entry.sessions.end_day(account)
             self._next_account()
         self.stage, self.account = "", 0
         if self.started is not None:
@@ -100,7 +97,7 @@ class Days:
     def _start(self, change: changes.DayStarted) -> None:
         for account in self.ledger.all_accounts():
             if account.owner:
-                self.entry.detach(account, disconnected=False)
+                self.entry.sessions.detach(account, disconnected=False)
         self.reporter.changed(change)
         self.stage, self.started, self.account = "carrying", None, 1
 
@@ -118,13 +115,12 @@ class Days:
     def _carry(self, order: Order) -> None:
         if self.ledger.backlog.has_cancels and self.market.cancel_if_due(order):
             return
-        account, old_ref = self.reporter.owner(order), order.key
-        account.orders.remove(order)
-        order.key = codes.FIRST_CARRIED_REF + self.carried
-        order.done = 0
-        account.orders.add(order)
+        account, old_ref = self.reporter.owner(order), order.ref()
+        self.carried = carry_rank(order) + 1
+        ref = old_ref if old_ref >= codes.FIRST_CARRIED_REF else account.next_carried_ref(order.owner())
+        account.count_carried_ref(old_ref, ref)
+        account.carry(order, ref)
         self.reporter.placed(kinds.CARRIED, account, order, old_ref, (0, 0))
-        self.carried += 1
 
     def _next_account(self) -> None:
         self.account += 1

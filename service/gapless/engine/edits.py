@@ -34,6 +34,8 @@ def _present(ledger: Ledger, record: changes.Record) -> changes.Record | None:
             return ledger.venue
         case changes.AccountSet() if (account := ledger.account(record.account)) is not None:
             return account.spec
+        case changes.KeySet():
+            return ledger.key_names.get(record.name.upper())
         case changes.AssetSet() if 0 < record.asset <= len(ledger.assets):
             return ledger.asset(record.asset).spec
         case changes.InstrumentSet() if 0 < record.instrument <= len(ledger.instruments):

@@ -86,12 +86,13 @@ class Executor:
     def _run(self, source: i64, batch: bytes, at: i64) -> None:
         kind = commands.header_kind(batch, at)
         account = self.ledger.account(commands.header_account(batch, at))
+        key_number = commands.header_key(batch, at)
         if kinds.needs_owner(kind):
-            if account is not None and account.owner == source:
-                self.entry.execute(kind, account, batch, at)
+            if account is not None and account.owner == source and key_number <= account.last_key:
+                self.entry.execute(kind, account, account.stream(key_number), batch, at)
         elif kind == kinds.ATTACH:
             greet, if_unowned = commands.attach_greet(batch, at) != 0, commands.attach_if_unowned(batch, at) != 0
-            self.operations.attach(account, source, greet, if_unowned)
+            self.operations.attach(account, key_number, source, greet, if_unowned)
         elif kind == kinds.CHANGE:
             funds_checked = commands.change_funds_checked(batch, at) != 0
             self.operations.change(commands.change_json(batch, at), source, funds_checked)
@@ -103,8 +104,8 @@ class Executor:
             kind &= ~(kinds.POISONED | kinds.STALE)
             if not kinds.needs_owner(kind):
                 self.operations.refuse("this command crashed the engine, and was set aside")
-            elif account is not None and account.owner == source:
-                self.entry.refuse_marked(kind, reason, account, batch, at)
+            elif account is not None and account.owner == source and key_number <= account.last_key:
+                self.entry.refuse_marked(kind, reason, account, account.stream(key_number), batch, at)
 
 
 def _is_join(batch: bytes) -> bool:

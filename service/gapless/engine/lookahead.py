@@ -11,7 +11,7 @@ from mypy_extensions import i64
 from gapless.domain import kinds
 from gapless.domain.codecs import commands, order_fields
 from gapless.domain.lookahead import MESSAGES
-from gapless.domain.order import Level
+from gapless.domain.order import Level, order_key
 from gapless.domain.table import Entry
 from gapless.engine.book import Side
 from gapless.engine.market import Market
@@ -52,7 +52,8 @@ class BookLookahead:
                 self._note(instrument, order_fields.order_side(batch, body), order_fields.order_price(batch, body))
             elif kind == kinds.CANCEL:
                 account = self.ledger.account(commands.header_account(batch, at))
-                order = None if account is None else account.order(commands.resize_ref(batch, at))
+                key = order_key(commands.header_key(batch, at), commands.resize_ref(batch, at))
+                order = None if account is None else account.order(key)
                 if order is not None:
                     self._note(order.instrument, order.side, order.price)
             at = mold.block_end(batch, at)

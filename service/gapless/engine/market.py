@@ -81,17 +81,21 @@ class Market:
         self.renumber(order)
         order.start_life(self.reporter.steady_ns())
         order.settle(place)
-        account.use_ref(order.key)
+        if old is None or order.key != old.key:
+            account.stream(order.owner()).use_ref(order.ref())
         if old is None:
+            order.assume_progress()
             self.reporter.placed(kinds.ACCEPTED, account, order, 0, order.hold())
         else:
-            self.reporter.placed(kinds.REPLACED, account, order, old.key, money.subtract(order.hold(), old.hold()))
+            old.pass_client_id(order)
+            self.reporter.other_id = old.long_id
+            self.reporter.placed(kinds.REPLACED, account, order, old.ref(), money.subtract(order.hold(), old.hold()))
             self._close(old)
+        account.add_order(order)
         if order.open:
-            account.orders.add(order)
             self._add(order)
         else:
-            self.ledger.recycle(order)
+            self.ledger.close_order(account, order)
 
     def move(self, book: Book, order: Order, place: i64) -> None:
         book.remove(order)
@@ -203,6 +207,8 @@ class Market:
     def _fill(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, charge: Amount) -> None:
         order.set_size(order.open - quantity, max(order.shown - quantity, 0))
         order.done += quantity
+        order.filled += quantity
+        order.value += quantity * price
         self.reporter.executed(instrument, order, quantity, price, flag, charge)
 
     def _shrink(self, order: Order, quantity: i64) -> None:

@@ -1,13 +1,14 @@
 """Commands that are not orders: attachments, the operator's changes, and the engine's own slices."""
 
-from typing import Final, final
+from typing import Final, cast, final
 
 import msgspec
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds
+from gapless.domain import changes, keys, kinds
 from gapless.domain.account import Account
 from gapless.domain.limits import MAX_PENDING_PHASES
+from gapless.domain.order import address, order_key
 from gapless.engine import edits, phases
 from gapless.engine.days import Days
 from gapless.engine.order_entry import OrderEntry
@@ -15,6 +16,7 @@ from gapless.engine.validation import refusal_reason
 from gapless_protocol import codes
 
 ENGINE_CHANGES: Final = (changes.TermStarted, changes.Retired, changes.ClockStepped, changes.Deferral)
+ACCOUNT_CHANGES: Final = (changes.Transfer, changes.AccountSet, changes.KeySet, changes.Noted, changes.OrdersCanceled)
 
 
 @final
@@ -26,18 +28,16 @@ class Operations:
         self.reporter = entry.reporter
         self.days = Days(entry)
 
-    def attach(self, account: Account | None, source: i64, greet: bool, if_unowned: bool) -> None:
-        """An attach `if_unowned` is for a withdrawal, which a suspended account may make too."""
+    def attach(self, account: Account | None, key_number: i64, source: i64, greet: bool, if_unowned: bool) -> None:
+        """An attach `if_unowned` may be for a withdrawal, which a suspended account may make too."""
         if account is not None and if_unowned and account.owner != 0 and account.owner != source:
             self.refuse("another gateway owns the account")
             return
         if account is None or (account.spec.suspended and not if_unowned):
             self.refuse("the account is suspended or unknown")
             return
-        account.owner = source
-        self.reporter.bare(kinds.ATTACHED, account)
-        if greet and account.sent == 0 and self.ledger.day_open:
-            self.reporter.told(kinds.DAY_EVENT, account, codes.START_OF_DAY)
+        stream = account.stream(key_number if key_number <= account.last_key else keys.SIDE_SESSION)
+        self.entry.sessions.attach(account, stream, source, greet)
 
     def refuse(self, reason: str) -> None:
         self.reporter.changed(changes.Refused(reason[:200]))
@@ -126,7 +126,7 @@ class Operations:
             self.days.end(change)
         elif isinstance(change, changes.DayStarted):
             self.days.start(change)
-        elif isinstance(change, changes.Transfer | changes.AccountSet | changes.Noted | changes.OrdersCanceled):
+        elif isinstance(change, ACCOUNT_CHANGES):
             self.reporter.changed(change, change.account)
             self._follow_up(change)
         else:
@@ -149,19 +149,22 @@ class Operations:
             if account is not None and account.blocked:
                 self.entry.cancel_all(codes.CANCELED_BY_OPERATOR, account.number, 0)
                 if change.suspended and account.owner:
-                    self.entry.detach(account, disconnected=False)
+                    self.entry.sessions.detach(account, disconnected=False)
+        elif isinstance(change, changes.KeySet) and change.revoked:
+            account = cast(Account, self.ledger.account(change.account))
+            self.entry.sessions.close(account, account.stream(change.key))
         elif isinstance(change, changes.OrdersCanceled):
             self._cancel(change)
         elif isinstance(change, changes.Retired):
             source: i64 = change.source
             for account in self.ledger.all_accounts():
                 if account.owner == source:
-                    self.entry.detach(account, disconnected=True)
+                    self.entry.sessions.detach(account, disconnected=True)
 
     def _cancel(self, wanted: changes.OrdersCanceled) -> None:
         if not wanted.ref:
             self.entry.cancel_all(codes.CANCELED_BY_OPERATOR, wanted.account, wanted.instrument)
             return
-        order = self.ledger.order_at(wanted.account << 32 | wanted.ref)
+        order = self.ledger.order_at(address(wanted.account, order_key(wanted.key, wanted.ref)))
         if order is not None and wanted.instrument in (0, order.instrument):
             self.market.cancel(order, codes.CANCELED_BY_OPERATOR)

@@ -1,20 +1,23 @@
-"""An account's commands: OUCH's UserRefNum rules, and the checks that need the engine's state."""
+"""An account's commands: the rules of their numbers, and the checks that need the engine's state."""
 
 from typing import final
 
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, money
+from gapless.domain import changes, keys, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import commands, order_fields
 from gapless.domain.instrument import Instrument
-from gapless.domain.limits import MAX_OPEN_ORDERS
+from gapless.domain.keys import Stream
+from gapless.domain.limits import MAX_LOTS_IN_LIFE, MAX_OPEN_ORDERS
 from gapless.domain.money import Amount
 from gapless.domain.options import parse_options
-from gapless.domain.order import Order, is_sell
+from gapless.domain.order import Order, fields_end, is_sell, order_key
 from gapless.engine import matching
 from gapless.engine.cancels import cancel_all
 from gapless.engine.market import Market
+from gapless.engine.refusals import Refusals
+from gapless.engine.sessions import Sessions
 from gapless.engine.value_limits import exceeds_value_limit
 from gapless_protocol import codes, rejections
 from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
@@ -28,6 +31,9 @@ class OrderEntry:
         self.market = market
         self.ledger = market.ledger
         self.reporter = market.reporter
+        self.sessions = Sessions(market)
+        self.refusals = Refusals(market.reporter)
+        self.request = self.refusals.request
         self.venue_rejection: i64 = 0
 
     def note_venue(self) -> None:
@@ -42,55 +48,93 @@ class OrderEntry:
         else:
             self.venue_rejection = rejections.HALTED if mode == "halted" else rejections.CANCEL_ONLY
 
-    def execute(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+    def execute(self, kind: i64, account: Account, stream: Stream, data: bytes, at: i64) -> None:
         if kind == kinds.ENTER:
-            self._submit(account, data, at + commands.HEADER_SIZE, None)
+            self._enter(account, stream, data, at)
         elif kind == kinds.CANCEL or kind == kinds.MODIFY:
-            self._resize(kind, account, data, at)
+            self._resize(kind, account, stream, data, at)
         elif kind == kinds.REPLACE:
-            old = account.order(commands.replace_old_ref(data, at))
-            if old is not None and not self.market.cancel_if_due(old):
-                self._submit(account, data, at + commands.REPLACE_SIZE, old)
+            self._replace(account, stream, data, at)
         elif kind == kinds.REJECT:
-            self._reject(account, data, at)
+            self._reject(account, stream, data, at)
         elif kind == kinds.QUERY:
-            self.reporter.told(kinds.QUERIED, account, account.last_ref + 1)
+            self.reporter.told(kinds.QUERIED, account, stream, stream.last_ref + 1)
         elif kind == kinds.DETACH or kind == kinds.RELEASE:
-            self.detach(account, disconnected=kind == kinds.DETACH)
+            self.sessions.detach(account, disconnected=kind == kinds.DETACH)
+        elif kind == kinds.OPEN_SESSION:
+            self.sessions.open(account, stream, commands.attach_greet(data, at) != 0)
+        elif kind == kinds.CLOSE_SESSION:
+            self.sessions.close(account, stream)
         else:
-            self._control(kind, account, data, at)
+            self._control(kind, account, stream, data, at)
 
-    def refuse_marked(self, kind: i64, reason: i64, account: Account, data: bytes, at: i64) -> None:
+    def refuse_marked(self, kind: i64, reason: i64, account: Account, stream: Stream, data: bytes, at: i64) -> None:
         if kinds.carries_order(kind):
-            at += commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
-            ref = order_fields.order_ref(data, at)
-            if ref > account.last_ref:
-                self.reporter.rejected(account, ref, reason, order_fields.order_client_id(data, at))
-
-    def detach(self, account: Account, disconnected: bool) -> None:
-        account.owner = 0
-        self.reporter.bare(kinds.DETACHED, account)
-        if disconnected and account.spec.cancel_on_disconnect:
-            self.cancel_all(codes.CANCELED_BY_SYSTEM, account.number, 0)
+            fields_at = at + (commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE)
+            if not stream.is_resend(order_fields.order_ref(data, fields_at)):
+                old = self._replaced(account, stream, data, at) if kind == kinds.REPLACE else None
+                self.refusals.order(account, stream, reason, old, data, at, fields_at)
 
     def cancel_all(self, reason: i64, account: i64, instrument: i64) -> None:
         """0 stands for every account, or every instrument."""
         cancel_all(self.market, changes.CancelDeferred(reason, self.ledger.last_order_id, account, instrument))
 
-    def _submit(self, account: Account, data: bytes, fields_at: i64, old: Order | None) -> None:
-        if order_fields.order_ref(data, fields_at) <= account.last_ref:
+    def _enter(self, account: Account, stream: Stream, data: bytes, at: i64) -> None:
+        fields_at = at + commands.HEADER_SIZE
+        if stream.is_resend(order_fields.order_ref(data, fields_at)):
             return
-        order = self.ledger.new_order(account, data, fields_at)
-        reason = self._rejection(account, order, old)
+        order = self._read_order(account, stream, data, at, fields_at)
+        reason = self._rejection(account, stream, order, None)
         if reason:
-            self.reporter.rejected(account, order.key, reason, order.client_id)
+            self.refusals.order(account, stream, reason, None, data, at, fields_at)
             self.ledger.recycle(order)
         else:
-            matching.place(self.market, account, order, old)
+            matching.place(self.market, account, order, None)
 
-    def _rejection(self, account: Account, order: Order, old: Order | None) -> i64:
+    def _replace(self, account: Account, stream: Stream, data: bytes, at: i64) -> None:
+        fields_at = at + commands.REPLACE_SIZE
+        if stream.is_resend(order_fields.order_ref(data, fields_at)):
+            return
+        old = self._replaced(account, stream, data, at)
+        if old is None or self.market.cancel_if_due(old):
+            self.refusals.order(account, stream, rejections.UNKNOWN_ORDER, None, data, at, fields_at)
+            return
+        order = self._read_order(account, stream, data, at, fields_at)
+        reason = self._rejection(account, stream, order, old)
+        if reason:
+            self.refusals.order(account, stream, reason, old, data, at, fields_at)
+            self.ledger.recycle(order)
+        elif old.owner() == stream.key_number:
+            if len(order.long_id) == 0 and not stream.is_ouch:
+                order.long_id = old.long_id
+            matching.place(self.market, account, order, old)
+        else:
+            # The order stays with the key that entered it, under the names that this key knows.
+            order.key, order.client_id, order.long_id = old.key, old.client_id, old.long_id
+            start: i64 = len(self.reporter.out)
+            matching.place(self.market, account, order, old)
+            self.reporter.echoed(account, stream, self.request, start)
+
+    def _replaced(self, account: Account, stream: Stream, data: bytes, at: i64) -> Order | None:
+        owner = stream.key_number
+        if commands.header_has_details(data, at):
+            self.request.read_names(data, fields_end(data, at + commands.REPLACE_SIZE))
+            owner = self.request.owner
+        return account.order(order_key(owner, commands.replace_old_ref(data, at)))
+
+    def _read_order(self, account: Account, stream: Stream, data: bytes, at: i64, fields_at: i64) -> Order:
+        order = self.ledger.new_order(account, stream.key_number, data, fields_at)
+        if account.wants_terms or commands.header_has_details(data, at):
+            order.long_id = self.refusals.read_names(stream, data, at, fields_end(data, fields_at), 0).client_id
+            if account.wants_terms or len(order.long_id):
+                order.entered_ns = max(self.reporter.time_ns, 1)
+            if stream.is_web:
+                order.key = account.next_order_key(stream)
+        return order
+
+    def _rejection(self, account: Account, stream: Stream, order: Order, old: Order | None) -> i64:
         instrument = self.ledger.instrument(order.instrument)
-        reason = self.venue_rejection or _account_rejection(account, order)
+        reason = self.venue_rejection or _account_rejection(account, stream, order)
         reason = reason or _market_rejection(instrument, order)
         if reason == 0 and order.pricing == kinds.MARKET_UNCOLLARED:
             reason = self._collar_from_book(instrument, order)
@@ -103,8 +147,10 @@ class OrderEntry:
         freed: Amount = (0, 0)
         if old is not None:
             order.side = order.options.side or old.side  # a Modify may have been in flight before it
-            order.done = old.done
+            order.succeed(old)
             order.open = max(order.open - old.done, 0)
+            if order.open + order.filled > MAX_LOTS_IN_LIFE:
+                return rejections.INVALID_QUANTITY
             freed = old.hold()
         elif account.orders.count >= account.max_open_orders or self.market.open_orders >= MAX_OPEN_ORDERS:
             return rejections.TOO_MANY_OPEN_ORDERS
@@ -141,52 +187,69 @@ class OrderEntry:
         order.price = min(order.price, collar) if order.side == codes.BUY else collar
         return 0
 
-    def _resize(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
-        order = account.order(commands.resize_ref(data, at))
+    def _resize(self, kind: i64, account: Account, stream: Stream, data: bytes, at: i64) -> None:
+        request = self.request
+        is_named = commands.header_has_details(data, at) != 0
+        if is_named:
+            request.read_names(data, at + commands.RESIZE_SIZE)
+            if request.ref and stream.is_resend(request.ref):
+                return
+            order = self.ledger.named_order(account, stream, request.order_id, request.old_client_id)
+        else:
+            order = account.order(order_key(stream.key_number, commands.resize_ref(data, at)))
         if order is None or self.market.cancel_if_due(order):
+            self.refusals.resize(account, stream, rejections.UNKNOWN_ORDER, None, data, at)
             return
         cut = order.open - max(commands.resize_quantity(data, at) - order.done, 0)
-        if kind == kinds.CANCEL:
-            if cut > 0:
-                self.market.reduce(kinds.CANCELED, order, cut, codes.CANCELED_BY_USER)
+        side = order.side if kind == kinds.CANCEL else commands.resize_side(data, at)
+        has_effect = cut > 0 if side == order.side else cut >= 0 and is_sell(side) and is_sell(order.side)
+        if stream.is_read_only or not has_effect:
+            reason: i64 = rejections.READ_ONLY_KEY if stream.is_read_only else rejections.NO_CHANGE
+            self.refusals.resize(account, stream, reason, order, data, at)
             return
-        side = commands.resize_side(data, at)
-        if side == order.side:
-            allowed = cut > 0
-        else:
-            allowed = cut >= 0 and is_sell(side) and is_sell(order.side)
-        if allowed:
-            order.side = side
-            self.market.reduce(kinds.MODIFIED, order, cut, codes.CANCELED_BY_USER)
+        order.side = side
+        report: i64 = kinds.CANCELED if kind == kinds.CANCEL else kinds.MODIFIED
+        if order.owner() != stream.key_number:
+            start: i64 = len(self.reporter.out)
+            self.market.reduce(report, order, cut, codes.CANCELED_BY_USER)
+            self.reporter.echoed(account, stream, request, start)
+            return
+        if is_named and account.wants_terms:
+            stream.use_ref(request.ref)
+            self.reporter.other_id, self.reporter.cancel_ref = request.client_id, request.ref
+        self.market.reduce(report, order, cut, codes.CANCELED_BY_USER)
 
-    def _reject(self, account: Account, data: bytes, at: i64) -> None:
-        ref = commands.reject_ref(data, at)
-        old_ref = commands.reject_old_ref(data, at)
-        reason = commands.reject_reason(data, at)
-        old = account.order(old_ref)
-        if ref <= account.last_ref or (old_ref != 0 and old is None):
+    def _reject(self, account: Account, stream: Stream, data: bytes, at: i64) -> None:
+        if stream.is_resend(commands.reject_ref(data, at)):
             return
-        if old is not None and not _is_risk(reason):
+        self.request.read(data, at + commands.REJECT_SIZE)
+        old_ref, reason = commands.reject_old_ref(data, at), commands.reject_reason(data, at)
+        old = None if reason == rejections.UNKNOWN_ORDER else account.order(order_key(self.request.owner, old_ref))
+        if old is None:
+            reason = i64(rejections.UNKNOWN_ORDER) if old_ref else reason
+        elif stream.is_ouch and old.owner() == stream.key_number and not stream.is_read_only and not _is_risk(reason):
             # OUCH: a replace with invalid details cancels the order, and leaves its number unused.
             self.market.cancel(old, codes.CANCELED_BY_SYSTEM)
-        else:
-            self.reporter.rejected(account, ref, reason, commands.reject_client_id(data, at))
+            return
+        self.refusals.turn_down(account, stream, reason, old_ref, old, commands.reject_client_id(data, at))
 
-    def _control(self, kind: i64, account: Account, data: bytes, at: i64) -> None:
+    def _control(self, kind: i64, account: Account, stream: Stream, data: bytes, at: i64) -> None:
         ref = commands.control_ref(data, at)
-        if ref <= account.last_ref:
+        if stream.is_resend(ref):
             return
         firm = commands.control_firm(data, at)
         symbol = commands.control_symbol(data, at)
         appendage = commands.control_appendage(data, at)
-        if kind != kinds.MASS_CANCEL:
-            account.disabled = kind == kinds.DISABLE
-            answer: i64 = kinds.DISABLED if account.disabled else kinds.ENABLED
-            self.reporter.controlled(answer, account, ref, firm, symbol, appendage)
+        request = self.refusals.read_names(stream, data, at, at + commands.CONTROL_SIZE + len(appendage), ref)
+        if kind == kinds.DISABLE or kind == kinds.ENABLE:
+            stream.disabled = kind == kinds.DISABLE
+            answer: i64 = kinds.DISABLED if stream.disabled else kinds.ENABLED
+            self.reporter.controlled(answer, account, stream, request, firm, symbol, appendage)
             return
         options = parse_options(appendage)
         listed = self.ledger.symbols.get(symbol)
         instrument = 0 if listed is None else int(listed.number)
+        is_of_account = kind == kinds.MASS_CANCEL_ACCOUNT or stream.key_number < keys.FIRST_KEY
         wanted = changes.CancelDeferred(
             codes.CANCELED_BY_USER,
             self.ledger.last_order_id,
@@ -195,11 +258,14 @@ class OrderEntry:
             options.group,
             options.side,
             firm,
+            key=-1 if is_of_account else int(stream.key_number),
         )
-        if not self.ledger.backlog.has_room_for(wanted):
-            self.reporter.rejected(account, ref, rejections.MESSAGE_RATE, pack_client_id(""))
+        if stream.is_read_only or not self.ledger.backlog.has_room_for(wanted):
+            request.ask(kind, instrument, b"", options.side, 0)
+            reason: i64 = rejections.READ_ONLY_KEY if stream.is_read_only else rejections.MESSAGE_RATE
+            self.reporter.rejected(account, stream, reason, pack_client_id(""), request)
             return
-        self.reporter.controlled(kinds.MASS_CANCELED, account, ref, firm, symbol, appendage)
+        self.reporter.controlled(kinds.MASS_CANCELED, account, stream, request, firm, symbol, appendage)
         if listed is not None or symbol == BLANK_SYMBOL:
             cancel_all(self.market, wanted)
 
@@ -214,11 +280,15 @@ def _is_risk(reason: i64) -> bool:
     )
 
 
-def _account_rejection(account: Account, order: Order) -> i64:
+def _account_rejection(account: Account, stream: Stream, order: Order) -> i64:
     if account.blocked:
         return rejections.ACCOUNT_BLOCKED
-    if account.disabled:
+    if stream.disabled:
         return rejections.ENTRY_DISABLED
+    if stream.is_read_only:
+        return rejections.READ_ONLY_KEY
+    if order.entered_ns and stream.has_used(order.long_id):
+        return rejections.REPEATED_CLIENT_ID
     return rejections.ACCOUNT_QUANTITY_LIMIT if order.open > account.max_quantity else 0
 
 

@@ -5,13 +5,15 @@ from typing import cast, final
 from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, money
+from gapless.domain import changes, details, keys, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
+from gapless.domain.keys import Stream
 from gapless.domain.ledger import Ledger
 from gapless.domain.money import Amount
 from gapless.domain.order import Order
+from gapless.domain.request import Request
 from gapless.domain.slots import Slots
 from gapless_protocol import codes
 
@@ -28,6 +30,9 @@ class Reporter:
         self.zone: i64 = 0
         self.source: i64 = 0  # 0 once the command has its answer
         self.number: i64 = 0
+        # For the terms in the next report about an order
+        self.other_id = b""
+        self.cancel_ref: i64 = 0
 
     def take(self) -> bytes:
         blocks = self.out.getvalue()
@@ -40,8 +45,8 @@ class Reporter:
     def owner(self, order: Order) -> Account:
         return cast(Account, self.ledger.account(order.account))
 
-    def bare(self, kind: i64, account: Account) -> None:
-        self._begin(kind, account, 0, reports.HEADER_SIZE)
+    def bare(self, kind: i64, account: Account, stream: Stream) -> None:
+        self._begin(kind, account, stream, 0, reports.HEADER_SIZE, 0)
 
     def ignored(self) -> None:
         self._header(self.out, kinds.IGNORED, 0, 0, reports.HEADER_SIZE)
@@ -55,10 +60,13 @@ class Reporter:
     def placed(self, kind: i64, account: Account, order: Order, old_ref: i64, held: Amount) -> None:
         instrument = self.ledger.instrument(order.instrument)
         expiry_size: i64 = 8 if order.expires_ns else 0
-        self._begin(kind, account, 1, reports.PLACED_SIZE + order.fields_size() + expiry_size)
+        size = reports.PLACED_SIZE + order.fields_size() + expiry_size
+        has_details = self._begin_order(kind, account, order, 1, size, kind != kinds.ACCEPTED)
         self._leg(account, instrument.hold_asset(order.side), (0, 0), held)
         reports.write_placed(self.out, old_ref, order.id, instrument.symbol, order.place)
         order.write_fields(self.out)
+        if has_details:
+            self._write_details(account, order)
         if expiry_size:
             write_i64_le(self.out, order.expires_ns)
         self.slots.finish(self.out)
@@ -67,11 +75,11 @@ class Reporter:
         """`trade` is the quantity, price and liquidity flag of a prevented trade."""
         account = self.owner(order)
         asset = self.ledger.instrument(order.instrument).hold_asset(order.side)
-        self._begin(kind, account, 1, reports.REDUCED_SIZE)
+        has_details = self._begin_order(kind, account, order, 1, reports.REDUCED_SIZE, order.has_history())
         self._leg(account, asset, (0, 0), money.times(order.lot_hold, -quantity))
         reports.write_reduced(
             self.out,
-            order.key,
+            order.ref(),
             order.id,
             order.instrument,
             order.side,
@@ -83,13 +91,17 @@ class Reporter:
             trade[1],
             trade[2],
         )
+        if has_details:
+            self._write_details(account, order)
         self.slots.finish(self.out)
 
     def executed(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: Amount) -> None:
         account = self.owner(order)
         value = money.times(instrument.lot_value(price), quantity)
         released = money.times(order.lot_hold, -quantity)
-        self._begin(kinds.EXECUTED, account, 2, reports.EXECUTED_SIZE)
+        is_first = order.first_id == order.id and order.done == quantity and order.filled == quantity
+        has_history = not is_first or (order.open != 0 and price != order.price)
+        has_details = self._begin_order(kinds.EXECUTED, account, order, 2, reports.EXECUTED_SIZE, has_history)
         if order.side == codes.BUY:
             self._leg(account, instrument.quote, money.negate(money.add(value, fee)), released)
             self._leg(account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
@@ -98,7 +110,7 @@ class Reporter:
             self._leg(account, instrument.base, released, released)
         reports.write_executed(
             self.out,
-            order.key,
+            order.ref(),
             order.id,
             order.instrument,
             order.side,
@@ -110,20 +122,23 @@ class Reporter:
             self.ledger.last_match,
             self.slots.word(fee, self.slots.start),
         )
+        if has_details:
+            self._write_details(account, order)
         self.slots.finish(self.out)
 
     def fee(self, instrument: Instrument, amount: Amount) -> None:
         account = cast(Account, self.ledger.account(kinds.FEE_ACCOUNT))
-        self._begin(kinds.FEE, account, 1, reports.FEE_SIZE)
+        self._begin(kinds.FEE, account, account, 1, reports.FEE_SIZE, 0)
         self._leg(account, instrument.quote, amount, (0, 0))
         reports.write_fee(self.out, instrument.number, self.ledger.last_match)
         self.slots.finish(self.out)
 
     def moved(self, kind: i64, order: Order) -> None:
-        self._begin(kind, self.owner(order), 0, reports.MOVED_SIZE)
+        account = self.owner(order)
+        has_details = self._begin_order(kind, account, order, 0, reports.MOVED_SIZE, order.has_history())
         reports.write_moved(
             self.out,
-            order.key,
+            order.ref(),
             order.id,
             order.instrument,
             order.side,
@@ -132,19 +147,52 @@ class Reporter:
             order.price,
             order.place,
         )
+        if has_details:
+            self._write_details(account, order)
 
-    def rejected(self, account: Account, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
-        account.use_ref(ref)
-        self._begin(kinds.REJECTED, account, 0, reports.REJECTED_SIZE)
-        reports.write_rejected(self.out, ref, reason, client_id)
+    def rejected(
+        self, account: Account, stream: Stream, reason: i64, client_id: tuple[i64, i64], request: Request
+    ) -> None:
+        stream.use_ref(request.ref)
+        self._begin(kinds.REJECTED, account, stream, 0, reports.REJECTED_SIZE + request.size(), keys.WITH_DETAILS)
+        reports.write_rejected(self.out, request.ref, reason, client_id)
+        request.write(self.out)
 
-    def controlled(self, kind: i64, account: Account, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
-        account.use_ref(ref)
-        self._begin(kind, account, 0, reports.CONTROLLED_SIZE + len(appendage))
-        reports.write_controlled(self.out, ref, firm, symbol, appendage)
+    def refused(
+        self, account: Account, stream: Stream, reason: i64, old_ref: i64, order: Order | None, request: Request
+    ) -> None:
+        """OUCH leaves the number of a void replace unused."""
+        if not stream.is_ouch:
+            stream.use_ref(request.ref)
+        self._begin(kinds.REFUSED, account, stream, 0, reports.REFUSED_SIZE + request.size(), keys.WITH_DETAILS)
+        if order is None:
+            reports.write_refused(self.out, reason, old_ref, 0, 0)
+        else:
+            reports.write_refused(self.out, reason, old_ref, order.open, order.filled)
+        request.write(self.out)
 
-    def told(self, kind: i64, account: Account, value: i64) -> None:
-        self._begin(kind, account, 0, reports.TOLD_SIZE)
+    def echoed(self, account: Account, stream: Stream, request: Request, start: i64) -> None:
+        """Copies the report that begins at that offset of `out`."""
+        out = self.out
+        size = (i64(out[start]) << 8 | i64(out[start + 1])) + 2
+        stream.use_ref(request.ref)
+        own_size = reports.HEADER_SIZE + request.names_size()
+        self._begin(kinds.ECHOED, account, stream, 0, own_size + size, keys.WITH_DETAILS)
+        request.write_names(out)
+        for at in range(start, start + size):
+            out.append(out[at])
+
+    def controlled(
+        self, kind: i64, account: Account, stream: Stream, request: Request, firm: i64, symbol: i64, appendage: bytes
+    ) -> None:
+        stream.use_ref(request.ref)
+        size = reports.CONTROLLED_SIZE + len(appendage) + request.names_size()
+        self._begin(kind, account, stream, 0, size, keys.WITH_DETAILS)
+        reports.write_controlled(self.out, request.ref, firm, symbol, appendage)
+        request.write_names(self.out)
+
+    def told(self, kind: i64, account: Account, stream: Stream, value: i64) -> None:
+        self._begin(kind, account, stream, 0, reports.TOLD_SIZE, 0)
         reports.write_told(self.out, value)
 
     def auction(self, kind: i64, instrument: i64, cross: i64, outcome: tuple[i64, i64, i64], match: i64) -> None:
@@ -171,16 +219,31 @@ class Reporter:
         self.out.write(block)
         self.ledger.apply(block, 0)
 
-    def _begin(self, kind: i64, account: Account, legs: i64, size: i64) -> None:
+    def _begin_order(self, kind: i64, account: Account, order: Order, legs: i64, size: i64, has_history: bool) -> bool:
+        """Returns whether the order's details must follow the body."""
+        stream = account.stream(order.owner())
+        with_terms = account.wants_terms or order.entered_ns != 0
+        if not with_terms and not has_history:
+            self._begin(kind, account, stream, legs, size, 0)
+            return False
+        size += details.size(order, with_terms, self.other_id)
+        self._begin(kind, account, stream, legs, size, keys.WITH_DETAILS)
+        return True
+
+    def _write_details(self, account: Account, order: Order) -> None:
+        details.write(self.out, order, account.wants_terms or order.entered_ns != 0, self.other_id, self.cancel_ref)
+        self.other_id = b""
+        self.cancel_ref = 0
+
+    def _begin(self, kind: i64, account: Account, stream: Stream, legs: i64, size: i64, flag: i64) -> None:
         """A report with legs must end with `slots.finish`."""
         self.slots.begin(len(self.out), size)
-        self._header(self.out, kind, account.number, legs, size)
+        self._header(self.out, kind, keys.route(account.number, stream.key_number) | flag, legs, size)
         self.ledger.seq += 1
-        if kinds.is_for_client(kind):
-            account.sent += 1
+        stream.count(kind)
 
-    def _header(self, out: BytesWriter, kind: i64, account: i64, legs: i64, size: i64) -> None:
-        reports.write_header(out, size - 2, kind, legs, account, self.time_ns, self.zone, self.source, self.number)
+    def _header(self, out: BytesWriter, kind: i64, route: i64, legs: i64, size: i64) -> None:
+        reports.write_header(out, size - 2, kind, legs, route, self.time_ns, self.zone, self.source, self.number)
         self.ledger.time_ns = self.time_ns
         self.source = 0
         self.number = 0

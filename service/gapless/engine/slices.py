@@ -14,7 +14,7 @@ from mypy_extensions import i64
 from gapless.domain import changes, commands, kinds
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
-from gapless.domain.order import Order
+from gapless.domain.order import KEY_MASK, Order, address
 from gapless.engine import phases
 from gapless.engine.budget import slice_reports
 from gapless.engine.days import carry_rank
@@ -122,13 +122,13 @@ class Slicer:
                 room -= SCAN_REPORTS
                 for order in scan.step():
                     if carry_rank(order) >= self.days.carried:
-                        heapq.heappush(scan.found, carry_rank(order) << 32 | int(order.key))
+                        heapq.heappush(scan.found, carry_rank(order))
             return b""
         listed: list[int] = []
-        while scan.found and (len(listed) < room or listed[-1] & 0xFFFFFFFF == scan.found[0] & 0xFFFFFFFF):
-            address = int(account.number) << 32 | heapq.heappop(scan.found) & 0xFFFFFFFF
-            if address not in listed[-1:]:
-                listed.append(address)
+        while scan.found and (len(listed) < room or listed[-1] & KEY_MASK == scan.found[0] & KEY_MASK):
+            due = int(address(account.number, heapq.heappop(scan.found) & KEY_MASK))
+            if due not in listed[-1:]:
+                listed.append(due)
         if not scan.found:
             listed.append(0)
             self.carry_scan = None

@@ -1,5 +1,6 @@
 """Whether an operator's change fits the ledger. Each function returns the reason to refuse it, or an empty string."""
 
+import ipaddress
 from math import gcd
 
 from gapless.domain import changes, limits
@@ -14,6 +15,8 @@ def refusal_reason(ledger: Ledger, change: changes.Change) -> str:
         return _check_transfer(ledger, change)
     if isinstance(change, changes.AccountSet):
         return _check_account(ledger, change)
+    if isinstance(change, changes.KeySet):
+        return _check_key(ledger, change)
     if isinstance(change, changes.AssetSet):
         return _check_asset(ledger, change)
     if isinstance(change, changes.InstrumentSet):
@@ -82,7 +85,7 @@ def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
 
 def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
     account = ledger.account(spec.account)
-    if ledger.account_names.get(spec.name.upper(), account) is not account:
+    if ledger.account_names.get(spec.name.upper(), account) is not account or spec.name.upper() in ledger.key_names:
         return f"the name {spec.name} is taken"
     if ledger.external_ids.get(spec.external_id, account) is not account:
         return f"the id {spec.external_id} is taken"
@@ -93,6 +96,26 @@ def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
     if account is None:
         return _check_next_number("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
     return "" if account.spec.name == spec.name else f"account {spec.account} is {account.spec.name}, for good"
+
+
+def _check_key(ledger: Ledger, key: changes.KeySet) -> str:
+    account, known = ledger.account(key.account), ledger.key_names.get(key.name.upper())
+    if account is None:
+        return f"there is no account {key.account}"
+    for network in key.networks:
+        try:
+            ipaddress.ip_network(network)
+        except ValueError as error:
+            return f"networks: {error}; write one as 10.1.0.0/16"
+    if known is not None and (known.account, known.key) == (key.account, key.key):
+        if (known.name, known.kind) != (key.name, key.kind):
+            return f"the name and kind of key {known.name} cannot change"
+        return f"key {known.name} is revoked, for good" if known.revoked and not key.revoked else ""
+    if known is not None or key.name.upper() in ledger.account_names:
+        return f"the name {key.name} is taken"
+    if not key.revoked and sum(not each.revoked for each in account.key_specs()) >= limits.MAX_KEYS:
+        return f"{account.spec.name} is at its limit of {limits.MAX_KEYS} keys; revoke one first"
+    return _check_next_number("key", key.key, account.last_key, limits.LAST_KEY)
 
 
 def _check_asset(ledger: Ledger, spec: changes.AssetSet) -> str:

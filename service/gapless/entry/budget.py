@@ -18,6 +18,7 @@ class Budget:
         self.burst = burst
         self.credit = burst
         self.refilled_ns = now_ns
+        self.sent: i64 = 0  # an account's reports, over all its keys
         self.sent_limit: i64 = NEVER  # while the disk is low, an account waits once it was sent this many messages
 
     def reward(self) -> None:

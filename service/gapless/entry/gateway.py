@@ -105,12 +105,12 @@ class Gateway:
         number = session.account_number
         lease = self.leases.get(number)
         # A withdrawal that is pushed aside is tried again, whereas a login would be refused with it.
-        if lease and session.is_client and (lease.if_unowned or lease.day_ended_ns is not None):
+        if lease and (session.takes_over if lease.if_unowned else session.is_client and lease.day_ended_ns is not None):
             lease.end()
         if number in self.leases:
             self.leases[number].add(session)
         else:
-            lease = self.leases[number] = Lease(self.partitions, number, not session.is_client, self._on_lease_ended)
+            lease = self.leases[number] = Lease(self.partitions, session, self._on_lease_ended)
             lease.add(session)
             lease.acquire(snapshots)
 
@@ -122,7 +122,7 @@ class Gateway:
             return cause
         lease = self.leases.get(session.account_number)
         if lease is None:
-            if not session.is_client and any(each.attachment(session.account_number) for each in self.partitions):
+            if not session.takes_over and any(each.attachment(session.account_number) for each in self.partitions):
                 return "its release would skip a cancel-on-disconnect that is yet to come"
         elif lease.day_ended_ns is not None and session.login_ns - lease.day_ended_ns < DAY_END_NS:
             return "the day is ending"

@@ -8,7 +8,7 @@ from librt.strings import BytesWriter
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds, money
+from gapless.domain import keys, kinds, money
 from gapless.domain.account import Balance
 from gapless.domain.codecs import reports
 from gapless.domain.money import Amount
@@ -46,9 +46,15 @@ class InFlight:
         return number > self.outbox.answered_number
 
     def begin(self, session: Session, kind: i64, size: i64) -> BytesWriter:
-        """Starts a command for the session's account. The caller writes its body."""
+        """Starts a command of the session's key. The caller writes its body."""
+        return self._begin(session, kind, session.route(), size)
+
+    def begin_with_details(self, session: Session, kind: i64, size: i64) -> BytesWriter:
+        return self._begin(session, kind, session.route() | keys.WITH_DETAILS, size)
+
+    def _begin(self, session: Session, kind: i64, route: i64, size: i64) -> BytesWriter:
         attachment = session.attachment
-        attachment.last_number = self.outbox.begin(kind, session.account_number, size)
+        attachment.last_number = self.outbox.begin(kind, route, size)
         slot = attachment.last_number & (RING - 1)
         self.sessions[slot] = session
         self.read_ns[slot] = session.read_ns

@@ -8,13 +8,15 @@ client is owed its own partition's last reports. A rival needs that partition to
 
 A takeover is no disconnect, but it too reaches the partitions one by one. So under cancel-on-disconnect, what is left
 of the earlier login cancels nothing for as long as a login may take.
+
+Every partition is told which keys are connected, since a disconnect cancels a key's orders on all of them.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gapless.domain import kinds
-from gapless.domain.account import share_balances, unshare_balances
+from gapless.domain import keys, kinds
+from gapless.domain.account import Account, share_balances, unshare_balances
 from gapless.domain.codecs import reports
 from gapless.entry import session as states
 from gapless.entry.fast_forward import FastForward
@@ -28,24 +30,27 @@ SUSPENDED = "the account is suspended"
 PASSWORD_RESET = "the account's password has changed"
 ACCESS_ENDED = "the day or the account's access has ended"
 LOST = "the account was closed, taken or refused on another partition"
+REVOKED = "the key is revoked"
+IN_USE = "the session is in use"
+OWNED = "another gateway has the account"
+NOT_ANSWERING = "the engine of a partition is not answering"
 
 
 def login_refusal(first_partition: Partition, session: Session) -> str:
     """A login that began before a reset may have passed with the old password."""
-    if first_partition.password_reset_seqs.get(session.account_number, 0) > session.login_seq:
+    reset_seq = first_partition.password_reset_seqs.get(session.account_number, 0)
+    if reset_seq > session.login_seq and session.key_number < keys.FIRST_KEY:
         return PASSWORD_RESET
     return session.objection()
 
 
 class Lease:
-    def __init__(
-        self, partitions: Sequence[Partition], number: int, if_unowned: bool, on_ended: Callable[["Lease"], None]
-    ) -> None:
-        self.number = number
+    def __init__(self, partitions: Sequence[Partition], first: Session, on_ended: Callable[["Lease"], None]) -> None:
+        self.number: int = first.account_number
         self.sessions: dict[Session, None] = {}  # a dict, for its order
         self.is_ready = False
         self.has_ended = False
-        self.if_unowned = if_unowned  # it yields to any gateway that has the account; until it is ready
+        self.if_unowned = not first.takes_over  # it yields to any gateway that has the account; until it is ready
         self.day_ended_ns: int | None = None  # on the first partition to do so
         self.detach_due_ns = 0  # once it has ended
         self._partitions = partitions
@@ -54,13 +59,14 @@ class Lease:
         self._answers = 0
         self._before_attach: set[Session] = set()  # the attach's answer is later than all that their clients heard
         self._is_taken = False  # by another gateway, on some partition
-        self._ends_as_disconnect = not if_unowned
+        self._ends_as_disconnect = first.takes_over
+        self._first_key: int = first.key_number
+        self._open_keys = {self._first_key}  # as the engines have it
         self._superseded_until_ns: dict[Session, int] = {}  # those whose fellow on another partition was displaced
 
     def acquire(self, snapshots: Snapshots) -> None:
-        # A stalled partition keeps each attempt's attach and detach in flight, and there is room for only so many.
-        if any(partition.outbox.in_flight() >= MAX_BEFORE_LOGIN for partition in self._partitions):
-            self.end(Ending.UNAVAILABLE, "the engine of a partition is not answering")
+        if self._is_stalled():
+            self.end(Ending.UNAVAILABLE, NOT_ANSWERING)
         for partition, attachment, (position, state) in zip(
             self._partitions, self._attachments, snapshots, strict=True
         ):
@@ -77,10 +83,10 @@ class Lease:
         is_disconnect = session.is_client and session.state >= states.CONFIRMING
         superseded_until_ns = self._superseded_until_ns.get(session, 0)
         self._remove(session, ending, cause)
-        if is_disconnect and session.attachment.account.spec.cancel_on_disconnect:
+        if is_disconnect and session.stream.cancels_on_disconnect:
             self._ends_as_disconnect = True
-            if self._now_ns() >= superseded_until_ns:
-                self.end()
+            if self._now_ns() >= superseded_until_ns and session.channel:
+                self._end_keys({session.key_number}, Ending.DISPLACED, LOST)
         self._end_if_unused()
 
     def end(self, ending: Ending = Ending.DISPLACED, cause: str = LOST) -> None:
@@ -91,7 +97,8 @@ class Lease:
         for session in list(self.sessions):
             self._remove(session, ending, notices.LOGGED_IN_ELSEWHERE if self._is_taken else cause)
         for partition, attachment in zip(self._partitions, self._attachments, strict=True):
-            would_cancel = self._ends_as_disconnect and attachment.account.spec.cancel_on_disconnect
+            streams = [attachment.account.stream(number) for number in self._open_keys]
+            would_cancel = self._ends_as_disconnect and any(stream.cancels_on_disconnect for stream in streams)
             # The rival's login may yet fail. A release would then have skipped the cancel, so the attachment stays.
             if self._is_taken and would_cancel and partition.attachment(self.number) is attachment:
                 self.detach_due_ns = self._login_deadline_ns()
@@ -117,7 +124,19 @@ class Lease:
         self._end_if_unused()
 
     def on_password_reset(self) -> None:
-        self.end(Ending.UNAVAILABLE, PASSWORD_RESET)
+        self._end_keys({keys.OWN_LOGIN, keys.SIDE_SESSION}, Ending.UNAVAILABLE, PASSWORD_RESET)
+
+    def on_revoked(self, key_number: int) -> None:
+        self._end_keys({key_number}, Ending.DENIED, REVOKED)
+
+    def _end_keys(self, numbers: set[int], ending: Ending, cause: str) -> None:
+        ended = [session for session in self.sessions if session.key_number in numbers]
+        if len(ended) == len(self.sessions):
+            self.end(ending, cause)
+            return
+        for session in ended:
+            self._remove(session, ending, cause)
+        self._end_if_unused()
 
     def _on_loaded(self, partition: Partition, attachment: Attachment, failure: str) -> None:
         if failure:
@@ -126,11 +145,15 @@ class Lease:
             self.end(Ending.DENIED, SUSPENDED)
         else:
             self._before_attach = set(self.sessions)
-            partition.attach(attachment, self, self.if_unowned, partial(self._on_attached, attachment))
+            for session in list(self.sessions):  # so that a login that must fail takes the account from nobody
+                self._refuse_if_unusable(session, [attachment.account])
+            if not self.has_ended:
+                then = partial(self._on_attached, attachment)
+                partition.attach(attachment, self, self._first_key, self.if_unowned, then)
 
     def _on_attached(self, attachment: Attachment, answer: bytes) -> None:
         if reports.header_kind(answer, 0) != kinds.ATTACHED:
-            self.end(Ending.DENIED, SUSPENDED)
+            self.end(*((Ending.UNAVAILABLE, OWNED) if self.if_unowned else (Ending.DENIED, SUSPENDED)))
             return
         attachment.is_confirmed = True
         if self.has_ended or not all(each.is_confirmed for each in self._attachments):
@@ -158,30 +181,59 @@ class Lease:
             if session.state == states.WAITING:
                 self._admit(session, is_confirmed=is_alone and session in self._before_attach)
         self._before_attach.clear()
+        self._close_unused_keys()
 
     def _admit(self, session: Session, is_confirmed: bool = False) -> None:
         attachment = self._attachments[session.partition_index]
         if session.is_client:
-            if attachment.account.spec.suspended:
-                self.close(session, Ending.DENIED, SUSPENDED)
+            if self._refuse_if_unusable(session, [each.account for each in self._attachments]):
+                return
+            if refusal := self._refusal(session):
+                self.close(session, *refusal)
                 return
             self._ends_as_disconnect = True
             self._displace_for(session)
+            if session.key_number not in self._open_keys:
+                self._open_keys.add(session.key_number)
+                is_confirmed = False
+                for partition in self._partitions:
+                    partition.open_session(session.route())
         session.state, session.attachment = states.CONFIRMING, attachment
+        session.stream = attachment.account.stream(session.key_number)
         if is_confirmed or not session.is_client:
             self._open(session)
         else:
             self._partitions[session.partition_index].confirm(attachment, lambda answer: self._open(session))
 
-    def _displace_for(self, session: Session) -> None:
-        fellows = [
+    def _refuse_if_unusable(self, session: Session, accounts: list[Account]) -> bool:
+        if any(session.key_number > account.last_key for account in accounts):
+            self.close(session, Ending.UNAVAILABLE, "the key has not reached every partition yet")
+        elif any(account.stream(session.key_number).is_revoked() for account in accounts):
+            self.close(session, Ending.DENIED, REVOKED)
+        return session.state == states.CLOSED
+
+    def _refusal(self, session: Session) -> tuple[Ending, str] | None:
+        if self._attachments[session.partition_index].account.spec.suspended:
+            return Ending.DENIED, SUSPENDED
+        if session.key_number not in self._open_keys and self._is_stalled():
+            return Ending.UNAVAILABLE, NOT_ANSWERING
+        is_in_use = any(other.partition_index == session.partition_index for other in self._fellows(session))
+        return (Ending.UNAVAILABLE, IN_USE) if is_in_use and not session.displaces else None
+
+    def _fellows(self, session: Session) -> list[Session]:
+        """The sessions of its key and named channel, on any partition."""
+        name = session.key_number, session.channel
+        return [
             other
             for other in self.sessions
-            if session.channel and other.channel == session.channel and other.state >= states.CONFIRMING
+            if session.channel and (other.key_number, other.channel) == name and other.state >= states.CONFIRMING
         ]
+
+    def _displace_for(self, session: Session) -> None:
+        fellows = self._fellows(session)
         for earlier in [other for other in fellows if other.partition_index == session.partition_index]:
             if earlier not in self._superseded_until_ns:
-                self._superseded_until_ns = dict.fromkeys(fellows, self._login_deadline_ns())
+                self._superseded_until_ns |= dict.fromkeys(fellows, self._login_deadline_ns())
             self._remove(earlier, Ending.DISPLACED, notices.LOGGED_IN_AGAIN)
 
     def _open(self, session: Session) -> None:
@@ -208,6 +260,18 @@ class Lease:
     def _end_if_unused(self) -> None:
         if not any(session.is_client or self.day_ended_ns is None for session in self.sessions):
             self.end()
+        self._close_unused_keys()
+
+    def _close_unused_keys(self) -> None:
+        if self.is_ready:
+            for number in sorted(self._open_keys - {session.key_number for session in self.sessions}):
+                self._open_keys.remove(number)
+                for partition in self._partitions:
+                    partition.close_session(keys.route(self.number, number))
+
+    def _is_stalled(self) -> bool:
+        """A stalled partition keeps the commands of each attempt in flight, and there is room for only so many."""
+        return any(partition.outbox.in_flight() >= MAX_BEFORE_LOGIN for partition in self._partitions)
 
     def _is_first_to_end_day(self, partition: Partition) -> bool:
         ledger = partition.ledger

@@ -6,19 +6,18 @@ After any call the shell calls `flush`, then sends what the outbox holds.
 from collections.abc import Callable
 from typing import Protocol, cast, final
 
-from librt.strings import BytesWriter
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from gapless.config.settings import GatewaySettings
-from gapless.domain import changes, commands, kinds
-from gapless.domain.codecs import commands as layout
+from gapless.domain import changes, commands, keys, kinds
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger, change_in
 from gapless.entry.fast_forward import UpdateBuffer
 from gapless.entry.in_flight import InFlight
 from gapless.entry.pretrade import SECOND_NS, PreTrade
+from gapless.entry.sender import Sender
 from gapless.entry.services import Services
 from gapless.entry.session import Attachment
 from gapless.entry.throttle import Throttle
@@ -44,6 +43,7 @@ class Holder(Protocol):
 
     def on_lost(self, attachment: Attachment) -> None: ...
     def on_password_reset(self) -> None: ...
+    def on_revoked(self, key_number: int) -> None: ...
 
 
 @final
@@ -62,7 +62,8 @@ class Partition(Sink):
         self.settings = settings
         self.in_flight = InFlight(source)
         self.outbox = self.in_flight.outbox
-        self.pretrade = PreTrade(self.in_flight, ledger.backlog)
+        self.sender = Sender(self.in_flight, ledger)
+        self.pretrade = PreTrade(self.sender, ledger.backlog)
         self.throttle = Throttle(ledger, self.in_flight, services, settings.void_requests_per_s)
         self.updates = UpdateBuffer(ledger, services, settings.update_buffer)
         self.ports: list[Port] = []
@@ -119,8 +120,10 @@ class Partition(Sink):
     def attachment(self, account: i64) -> Attachment | None:
         return self.attachments[account] if account < len(self.attachments) else None
 
-    def attach(self, attachment: Attachment, holder: Holder, if_unowned: bool, then: Callable[[bytes], None]) -> None:
-        """From here on the ledger follows the account."""
+    def attach(
+        self, attachment: Attachment, holder: Holder, key_number: i64, if_unowned: bool, then: Callable[[bytes], None]
+    ) -> None:
+        """From here on the ledger follows the account. It opens that key's session too."""
         number = attachment.account.number
         earlier = self.attachment(number)
         if earlier is not None:
@@ -131,11 +134,15 @@ class Partition(Sink):
         self.holders[number] = holder
         self.ledger.put_account(number, attachment.account)
         attachment.rate_credit_ns = self.rate_credits_ns.get(number, self.now_ns - SECOND_NS)
-        out = BytesWriter()
-        commands.begin(out, kinds.ATTACH, number, layout.ATTACH_SIZE)
-        layout.write_attach(out, int(self.settings.start_of_day_event), int(if_unowned))
-        self._send(out.getvalue())
+        greet = self.settings.start_of_day_event
+        self._send(commands.opening(kinds.ATTACH, keys.route(number, key_number), greet, if_unowned))
         self.in_flight.when_answered(then)
+
+    def open_session(self, route: i64) -> None:
+        self._send(commands.opening(kinds.OPEN_SESSION, route, self.settings.start_of_day_event, False))
+
+    def close_session(self, route: i64) -> None:
+        self._send(commands.bare(kinds.CLOSE_SESSION, route))
 
     def confirm(self, attachment: Attachment, then: Callable[[bytes], None]) -> None:
         """By the time of the answer, an earlier loss of the account has been heard."""
@@ -163,9 +170,12 @@ class Partition(Sink):
         return self.holders.pop(number)
 
     def _tell(self, attachment: Attachment, kind: i64, data: bytes, at: i64) -> None:
-        if kinds.is_for_client(kind):
+        if kinds.is_for_client(kind) or kinds.is_aside(kind):
+            attachment.budget.sent += 1
+            key_number = reports.header_key(data, at)
             for session in attachment.sessions:
-                session.on_report(kind, data, at)
+                if session.key_number == key_number or (session.hears_account and kind != kinds.ECHOED):
+                    session.on_report(kind, data, at)
             if kind == kinds.REJECTED and len(attachment.sessions):
                 reason = int(reports.rejected_reason(data, at))
                 self.rejections[reason] = self.rejections.get(reason, 0) + 1
@@ -176,6 +186,8 @@ class Partition(Sink):
         if isinstance(change, changes.InstrumentSet) and change.listed:
             for port in self.ports:
                 port.on_listing(self.ledger.instrument(change.instrument))
+        elif isinstance(change, changes.KeySet) and change.revoked and change.account in self.holders:
+            self.holders[change.account].on_revoked(change.key)
         elif isinstance(change, changes.Noted) and change.ends_sessions is True:
             self.password_reset_seqs[change.account] = self.ledger.seq
             if change.account in self.holders:

@@ -7,13 +7,12 @@ from mypy_extensions import i32, i64
 from gapless.domain import kinds, money
 from gapless.domain.backlog import Backlog
 from gapless.domain.changes import Transfer
-from gapless.domain.codecs import commands
 from gapless.domain.commands import change
 from gapless.domain.instrument import Instrument
 from gapless.domain.limits import PARTS
 from gapless.domain.money import Amount
 from gapless.domain.order import Order
-from gapless.entry.in_flight import InFlight
+from gapless.entry.sender import Sender
 from gapless.entry.session import Session
 from gapless.entry.validation import invalidity, is_off_tick
 from gapless_protocol import codes, rejections
@@ -26,18 +25,18 @@ WAIT: Final = -1  # in place of a rejection: the verdict depends on commands in 
 class PreTrade:
     """Sends an order on, or its rejection. Returns False if it must be offered again once answers have come."""
 
-    def __init__(self, in_flight: InFlight, backlog: Backlog) -> None:
-        self.in_flight = in_flight
+    def __init__(self, sender: Sender, backlog: Backlog) -> None:
+        self.sender = sender
+        self.in_flight = sender.in_flight
         self.backlog = backlog
 
     def enter(self, session: Session, order: Order, instrument: Instrument) -> bool:
-        reason = invalidity(order, instrument) or _over_rate(session) or self._bind(session, order, instrument)
+        reason = self._check(session, order, instrument)
         if reason == 0:
             balance = session.attachment.account.balance(instrument.hold_asset(order.side))
             hold = order.hold()
             if balance.covers(hold):
-                size = commands.HEADER_SIZE + order.fields_size()
-                order.write_fields(self.in_flight.begin(session, kinds.ENTER, size))
+                self.sender.enter(session, order)
                 self.in_flight.reserve(balance, hold)
                 if order.pricing == kinds.MARKET_UNCOLLARED:
                     self._note_overreserving(session)
@@ -46,16 +45,18 @@ class PreTrade:
             freeing = self.in_flight.is_unanswered(session.attachment.freeing_number)
             freeing = freeing or self.backlog.is_canceling(session.attachment.account.number)
             reason = WAIT if freeing else rejections.INSUFFICIENT_FUNDS
-        return self.reject(session, order.key, 0, reason, order.client_id)
+        if reason != WAIT:
+            self.sender.reject(session, order, reason, instrument.number)
+        return reason != WAIT
 
     def replace(self, session: Session, order: Order, old: Order, instrument: Instrument) -> bool:
-        reason = invalidity(order, instrument) or _over_rate(session) or self._bind(session, order, instrument)
+        reason = self._check(session, order, instrument)
         if reason == 0 and order.pricing == kinds.MARKET_UNCOLLARED:
             reason = rejections.NO_REFERENCE_PRICE
         if reason:
-            # An invalid replace cancels its order. The tick may have changed unseen, so that one names no order.
-            old_ref = i64(0) if is_off_tick(order, reason) else old.key
-            return self.reject(session, order.key, old_ref, reason, order.client_id)
+            if reason != WAIT:  # the tick may have changed unseen, so that fault leaves the order alone
+                self.sender.reject_replace(session, order, old, reason, is_off_tick(order, reason))
+            return reason != WAIT
         balance = session.attachment.account.balance(instrument.hold_asset(order.side))
         # The whole new hold is enough however the replace races with fills and with commands before it.
         amount = money.times(order.lot_hold, max(order.open - old.done, 0))
@@ -67,12 +68,10 @@ class PreTrade:
             if not balance.covers(amount):
                 if self.backlog.is_canceling(session.attachment.account.number):
                     return False
-                return self.reject(session, order.key, old.key, rejections.INSUFFICIENT_FUNDS, order.client_id)
-        out = self.in_flight.begin(session, kinds.REPLACE, commands.REPLACE_SIZE + order.fields_size())
-        commands.write_replace(out, old.key)
-        order.write_fields(out)
+                self.sender.reject_replace(session, order, old, rejections.INSUFFICIENT_FUNDS, False)
+                return True
+        self.sender.replace(session, order, old)
         self.in_flight.reserve(balance, amount)
-        self.note_freeing(session)
         if is_whole:
             self._note_overreserving(session)
         _use_rate(session)
@@ -93,20 +92,14 @@ class PreTrade:
         """Whether any session of the account has a command in flight."""
         return self.in_flight.is_unanswered(session.attachment.last_number)
 
-    def note_freeing(self, session: Session) -> None:
-        """The latest command may free funds, so an order that lacks them waits for its answer."""
-        session.attachment.freeing_number = session.attachment.last_number
-
-    def reject(self, session: Session, ref: i64, old_ref: i64, reason: i64, client_id: tuple[i64, i64]) -> bool:
-        """A rejection passes through the engine too, so that it has its place in the replay."""
-        if reason == WAIT:
-            return False
-        out = self.in_flight.begin(session, kinds.REJECT, commands.REJECT_SIZE)
-        commands.write_reject(out, ref, old_ref, reason, client_id)
-        return True
+    def _check(self, session: Session, order: Order, instrument: Instrument) -> i64:
+        reason = invalidity(order, instrument) or _over_rate(session)
+        if reason == 0 and len(order.long_id) and _is_used_on_any_partition(session, order.long_id):
+            return rejections.REPEATED_CLIENT_ID
+        return reason or self._bind(session, order, instrument)
 
     def _note_overreserving(self, session: Session) -> None:
-        self.note_freeing(session)
+        self.sender.note_freeing(session)
         session.attachment.overreserving_number = session.attachment.last_number
 
     def _bind(self, session: Session, order: Order, instrument: Instrument) -> i64:
@@ -156,6 +149,12 @@ def _extra_hold(order: Order, old: Order) -> Amount:
     untouched = money.subtract(money.times(order.lot_hold, max(wanted, 0)), old.hold())
     nearly_filled = money.subtract(money.times(order.lot_hold, max(wanted - (old.open - 1), 0)), old.lot_hold)
     return money.larger(money.larger(untouched, nearly_filled), (0, 0))
+
+
+def _is_used_on_any_partition(session: Session, client_id: bytes) -> bool:
+    """Each engine knows only its own orders."""
+    shares = session.attachment.account.shares
+    return shares is not None and any(share.stream(session.key_number).has_used(client_id) for share in shares)
 
 
 def _over_rate(session: Session) -> i64:

@@ -7,7 +7,9 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from gapless.domain import keys
 from gapless.domain.account import Account
+from gapless.domain.keys import Stream
 from gapless.entry.budget import Budget
 
 # A session's states, in order
@@ -51,17 +53,23 @@ UNATTACHED: Final = Attachment()
 
 
 class Session:
-    """A port subclasses this. An account has many sessions, but only one for each partition and named `channel`."""
+    """A port subclasses this. An account has many, but one for each partition, key and named `channel`."""
 
     def __init__(self, channel: str, peer: str) -> None:
         self.channel = channel
         self.peer = peer
         self.username = ""
-        self.is_client = True  # a client takes its account from another gateway, and its end is a disconnect
+        # The port sets these before the login.
+        self.key_number: i64 = keys.OWN_LOGIN
+        self.hears_account = False  # every key's reports, and not only its own
+        self.takes_over = True  # the account from another gateway; else such a login is refused
+        self.displaces = True  # an earlier session of its key and channel; likewise
+        self.is_client = True  # its end is a disconnect
         self.state: i64 = NEW
         self.partition_index: i64 = 0
         self.account_number: i64 = 0
         self.attachment = UNATTACHED
+        self.stream: Stream = UNATTACHED.account
         self.login_ns: i64 = 0
         self.login_seq: i64 = 0  # partition 0's last report when the login began
         self.read_ns: i64 = 0  # when its latest requests arrived
@@ -72,6 +80,9 @@ class Session:
     def start_turn(self) -> None:
         self.turn_left = TURN_PACKETS
 
+    def route(self) -> i64:
+        return keys.route(self.account_number, self.key_number)
+
     def objection(self) -> str:
         """The port's own reason to refuse the login. Asked before any takeover, and again at the end."""
         return ""
@@ -80,7 +91,7 @@ class Session:
         """The ledger is at the report that confirmed the login, and the account's earlier commands are answered."""
 
     def on_report(self, kind: i64, data: bytes, at: i64) -> None:
-        """Each of the account's reports that a client hears, whichever session caused it."""
+        """Each report of its key's stream, or of all the account's streams, whichever session caused it."""
 
     def on_ended(self, ending: Ending, cause: str) -> None:
         """The gateway has closed the session."""

@@ -33,7 +33,7 @@ class Throttle:
         self.services = services
         self.void_per_s = void_per_s
         self.of_accounts: dict[int, Budget] = {}
-        self.of_sessions: dict[tuple[int, str], Budget] = {}  # by account and channel
+        self.of_sessions: dict[tuple[int, str], Budget] = {}  # by account with key, and channel
 
     def take_turn(self, session: Session) -> bool:
         """For each packet, even one that makes no command. The next turn comes once the other sockets were read."""
@@ -47,7 +47,7 @@ class Throttle:
         return (
             session.budget.credit > 0
             and shared.credit > 0
-            and session.attachment.account.sent < shared.sent_limit
+            and shared.sent < shared.sent_limit
             and self.in_flight.has_room(session)
         )
 
@@ -58,7 +58,7 @@ class Throttle:
     def cause(self, session: Session) -> str:
         """Why the session is throttled, if it is. Its requests in flight may yet prove useful."""
         shared = session.attachment.budget
-        if session.attachment.account.sent >= shared.sent_limit:
+        if shared.sent >= shared.sent_limit:
             return "low disk"
         # Of a budget that is spent, only what the last moment refilled is ever left.
         left = min(session.budget.credit, shared.credit) + session.in_flight
@@ -72,7 +72,8 @@ class Throttle:
     def on_opened(self, session: Session, now_ns: i64) -> None:
         number, attachment = int(session.account_number), session.attachment
         attachment.budget = self.of_accounts.setdefault(number, Budget(ACCOUNT_BURST, now_ns))
-        session.budget = self.of_sessions.setdefault((number, session.channel), Budget(MAX_PER_SESSION, now_ns))
+        name = (int(session.route()), session.channel)
+        session.budget = self.of_sessions.setdefault(name, Budget(MAX_PER_SESSION, now_ns))
         self.refill(attachment, now_ns, 0)
 
     def refill(self, attachment: Attachment, now_ns: i64, elapsed_ns: i64) -> None:
@@ -84,7 +85,7 @@ class Throttle:
         shared.refill(burst, per_s, now_ns)
         for session in attachment.sessions:
             session.budget.refill(burst * 3 // 4, max(per_s * 3 // 4, 1), now_ns)
-        pace, sent = backlog.disk_pace, attachment.account.sent
+        pace, sent = backlog.disk_pace, shared.sent
         if pace == 0:
             shared.sent_limit = NEVER
         else:

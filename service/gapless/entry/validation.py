@@ -13,6 +13,8 @@ from gapless_protocol import codes, rejections
 def invalidity(order: Order, instrument: Instrument) -> i64:
     if order.key >= codes.FIRST_CARRIED_REF:
         return rejections.RESERVED_REF
+    if len(order.long_id) > codes.MAX_CLIENT_ID_BYTES:
+        return rejections.INVALID_CLIENT_ID
     if order.side != codes.BUY and not is_sell(order.side):
         return rejections.INVALID_SIDE
     if not 0 < order.open <= instrument.max_quantity:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import final
 
+from gapless.domain import keys
 from gapless.domain.changes import Transfer
 from gapless.entry.pretrade import PreTrade
 from gapless.entry.session import Ending, Session
@@ -16,7 +17,8 @@ class Withdrawal(Session):
         self, transfer: Transfer, pretrade: PreTrade, then: Callable[[bytes], None], close: Callable[[Session], None]
     ) -> None:
         super().__init__("", "")
-        self.is_client = False
+        self.is_client = self.takes_over = False
+        self.key_number = keys.SIDE_SESSION
         self.account_number = transfer.account
         self.transfer = transfer
         self.pretrade = pretrade

@@ -1,4 +1,9 @@
-"""Where in the day each account's reports lie, so that a client's replay does not scan the day."""
+"""Where in the day each account's reports lie, so that a client's replay does not scan the day.
+
+An account's spans cover all its keys, and count the messages of its own login. Each further key has its own too.
+"""
+
+from __future__ import annotations
 
 from typing import Final, final
 
@@ -6,6 +11,7 @@ from librt.strings import BytesWriter
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
+from gapless.domain import keys
 from gapless.domain.codecs import journal
 from gapless.domain.ledger import Ledger
 
@@ -30,6 +36,7 @@ class AccountSpans:
 
     def __init__(self) -> None:
         self.spans = vec[Span]()
+        self.of_keys: list[AccountSpans] = []  # key n's are at index n - 1
         self.max_gap: i64 = FIRST_MAX_GAP  # a report this near the last span extends it
 
     def note(self, seq: i64, sent_before: i64) -> None:
@@ -65,14 +72,19 @@ class AccountIndex:
             first_seq, last_seq = journal.span_first_seq(stored, at), journal.span_last_seq(stored, at)
             entry.spans = append(entry.spans, Span(first_seq, last_seq, journal.span_sent_before(stored, at)))
 
-    def spans_of(self, account: i64) -> AccountSpans:
+    def spans_of(self, stream: i64) -> AccountSpans:
+        account, key_number = keys.account_in(stream), keys.key_in(stream)
         while len(self.by_account) <= account:
             self.by_account = append(self.by_account, None)
         entry = self.by_account[account]
         if entry is None:
             entry = AccountSpans()
             self.by_account[account] = entry
-        return entry
+        if key_number == keys.OWN_LOGIN:
+            return entry
+        while len(entry.of_keys) < key_number:
+            entry.of_keys.append(AccountSpans())
+        return entry.of_keys[key_number - 1]
 
     def span_after(self, account: i64, seq: i64) -> Span | None:
         """The first span that reaches past `seq`."""
@@ -100,8 +112,10 @@ class AccountIndex:
         for account in range(len(self.by_account)):
             entry = self.by_account[account]
             if entry is not None:
-                for span in entry.spans:
-                    journal.write_span(out, account, span.first_seq, span.last_seq, span.sent_before)
+                for key_number, spans in enumerate([entry, *entry.of_keys]):
+                    stream = keys.route(account, key_number)
+                    for span in spans.spans:
+                        journal.write_span(out, stream, span.first_seq, span.last_seq, span.sent_before)
         return out.getvalue()
 
 
@@ -109,6 +123,8 @@ def coarse_index(ledger: Ledger) -> bytes:
     """For a base: any account may have reports anywhere in the day so far, and its count of messages goes on."""
     out = BytesWriter()
     for account in ledger.all_accounts():
-        journal.write_span(out, account.number, ledger.day_first_seq + 1, ledger.seq, 0)
-        journal.write_span(out, account.number, ledger.seq + 1, ledger.seq + 1, account.sent)
+        for stream in account.all_streams():
+            route = keys.route(account.number, stream.key_number)
+            journal.write_span(out, route, ledger.day_first_seq + 1, ledger.seq, 0)
+            journal.write_span(out, route, ledger.seq + 1, ledger.seq + 1, stream.sent)
     return out.getvalue()

@@ -5,6 +5,7 @@ from typing import Final, final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
+from gapless.domain import keys
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, concerning
 from gapless.journal import checkpoints, files, storage
@@ -101,8 +102,8 @@ class History:
         span = self.base_index.span_from(account, pruned_seq + 1) or self.index.span_from(account, pruned_seq + 1)
         if span is not None:
             return span.first_seq - 1, span.sent_before
-        held = self.ledger.account(account)
-        return self.ledger.seq, i64(0) if held is None else held.sent
+        held = self.ledger.account(keys.account_in(account))
+        return self.ledger.seq, i64(0) if held is None else held.stream(keys.key_in(account)).sent
 
     def _fold(self, data: bytes, at: i64) -> None:
         ledger = self.ledger
@@ -115,6 +116,10 @@ class History:
             if number:
                 account = ledger.account(number)
                 self.index.spans_of(number).note(ledger.seq + 1, i64(0) if account is None else account.sent)
+                key_number = reports.header_key(data, at)
+                if key_number and account is not None:
+                    spans = self.index.spans_of(reports.header_stream(data, at))
+                    spans.note(ledger.seq + 1, account.stream(key_number).sent)
             ledger.apply(data, at)
             if ledger.day_first_seq == ledger.seq:
                 self.index = AccountIndex()

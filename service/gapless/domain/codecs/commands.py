@@ -48,14 +48,30 @@ def header_kind(data: bytes, at: i64) -> i64:
     return i64(data[at + 2])
 
 
-def header_account(data: bytes, at: i64) -> i64:
+def header_route(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 3))
 
 
-def write_header(out: BytesWriter, length: i64, kind: i64, account: i64) -> None:
+def header_account(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 3)) & 0xFFFFF
+
+
+def header_key(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 3)) >> 20 & 0x7FF
+
+
+def header_stream(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 3)) & 0x7FFFFFFF
+
+
+def header_has_details(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 3)) >> 31 & 0x1
+
+
+def write_header(out: BytesWriter, length: i64, kind: i64, route: i64) -> None:
     write_u16_be(out, u16(length))
     out.append(u8(kind))
-    write_u32_le(out, u32(account))
+    write_u32_le(out, u32(route))
 
 
 REPLACE_SIZE: Final = 11
@@ -90,6 +106,7 @@ def write_resize(out: BytesWriter, ref: i64, quantity: i64, side: i64) -> None:
     out.append(u8(side))
 
 
+REJECT_CLIENT_ID_AT: Final = 17
 REJECT_SIZE: Final = 31
 
 

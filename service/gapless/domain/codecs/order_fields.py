@@ -23,6 +23,7 @@ from mypy_extensions import i32, i64, u8, u16, u32
 from gapless.domain.money import Amount
 from gapless.domain.slots import read_amount
 
+ORDER_CLIENT_ID_AT: Final = 21
 ORDER_SIZE: Final = 53
 
 

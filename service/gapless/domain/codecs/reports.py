@@ -41,8 +41,24 @@ def header_legs(data: bytes, at: i64) -> i64:
     return i64(data[at + 3])
 
 
-def header_account(data: bytes, at: i64) -> i64:
+def header_route(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 4))
+
+
+def header_account(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 4)) & 0xFFFFF
+
+
+def header_key(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 4)) >> 20 & 0x7FF
+
+
+def header_stream(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 4)) & 0x7FFFFFFF
+
+
+def header_has_details(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 4)) >> 31 & 0x1
 
 
 def header_time(data: bytes, at: i64) -> i64:
@@ -62,12 +78,12 @@ def header_number(data: bytes, at: i64) -> i64:
 
 
 def write_header(
-    out: BytesWriter, length: i64, kind: i64, legs: i64, account: i64, time: i64, zone: i64, source: i64, number: i64
+    out: BytesWriter, length: i64, kind: i64, legs: i64, route: i64, time: i64, zone: i64, source: i64, number: i64
 ) -> None:
     write_u16_be(out, u16(length))
     out.append(u8(kind))
     out.append(u8(legs))
-    write_u32_le(out, u32(account))
+    write_u32_le(out, u32(route))
     write_i64_le(out, time)
     write_i8(out, i8(zone))
     write_u32_le(out, u32(source))
@@ -317,6 +333,33 @@ def write_moved(
     out.append(u8(place))
 
 
+REFUSED_SIZE: Final = 43
+
+
+def refused_reason(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 29))
+
+
+def refused_old_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 31))
+
+
+def refused_open(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 35))
+
+
+def refused_filled(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 39))
+
+
+def write_refused(out: BytesWriter, reason: i64, old_ref: i64, open: i64, filled: i64) -> None:
+    write_u16_le(out, u16(reason))
+    write_u32_le(out, u32(old_ref))
+    write_u32_le(out, u32(open))
+    write_u32_le(out, u32(filled))
+
+
+REJECTED_CLIENT_ID_AT: Final = 35
 REJECTED_SIZE: Final = 49
 
 

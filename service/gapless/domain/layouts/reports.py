@@ -4,13 +4,14 @@ from typing import Any
 
 from construct import Int8sl, Int8ul, Int16ub, Int16ul, Int32sl, Int32ul, Int64sl, Struct
 
+from gapless.domain.layouts.commands import ROUTE
 from gapless_protocol.layouts.fields import Amount, Char, Framing, Symbol, Tail, Words
 
 HEADER = Struct(
     "length" / Int16ub,  # which makes a report a MoldUDP64 block
     "kind" / Int8ul,
     "legs" / Int8ul,
-    "account" / Int32ul,  # 0 for the venue
+    "route" / ROUTE,  # 0 for the venue
     "time" / Int64sl,  # nanoseconds since 1970, UTC
     "zone" / Int8sl,  # the venue's offset from UTC, in quarters of an hour
     "source" / Int32ul,  # with `number`, the command that this report answers; else 0
@@ -30,7 +31,7 @@ _PRICE = "price" / Int32ul
 _PLACE = "place" / Int8ul
 _ORDER = (_REF, _ORDER_ID, _INSTRUMENT, "side" / Char, "open" / Int32ul, "shown" / Int32ul)  # as left afterwards
 
-# Accepted, Replaced and Carried. The order's fields follow, and if it has a lifetime, its expiry as an Int64sl.
+# Accepted, Replaced and Carried. The order's fields follow, then any details, then any expiry as an Int64sl.
 PLACED = _report(1, "old_ref" / Int32ul, _ORDER_ID, "symbol" / Symbol, _PLACE)
 # Canceled, Modified and Prevented. The last three fields describe a prevented trade.
 REDUCED = _report(1, *_ORDER, "quantity" / Int32ul, "reason" / Char, "crossed" / Int32ul, _PRICE, "liquidity" / Char)
@@ -38,8 +39,10 @@ REDUCED = _report(1, *_ORDER, "quantity" / Int32ul, "reason" / Char, "crossed" /
 EXECUTED = _report(2, *_ORDER, "quantity" / Int32ul, _PRICE, "liquidity" / Char, "match" / Int64sl, "fee" / Amount())
 # Moved and Refilled.
 MOVED = _report(0, *_ORDER, _PRICE, _PLACE)
+# The details of these two are the request's names, and what it asked for.
+REFUSED = _report(0, "reason" / Int16ul, "old_ref" / Int32ul, "open" / Int32ul, "filled" / Int32ul)
 REJECTED = _report(0, _REF, "reason" / Int16ul, "client_id" / Words())
-# Mass-canceled, Disabled and Enabled.
+# Mass-canceled, Disabled and Enabled. Their details are the request's names.
 CONTROLLED = _report(0, _REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)
 # Queried (the next UserRefNum) and Day event (its code).
 TOLD = _report(0, "value" / Int32ul)
@@ -47,5 +50,5 @@ FEE = _report(1, _INSTRUMENT, "match" / Int64sl)
 # Indicative and Crossed. A positive imbalance is on the buy side.
 AUCTION = _report(0, _INSTRUMENT, "cross" / Char, _PRICE, "paired" / Int64sl, "imbalance" / Int64sl, "match" / Int64sl)
 
-# In snapshots only. The order's fields follow.
+# In snapshots only. The order's fields follow, then any details.
 OPEN_ORDER = _report(0, _ORDER_ID, _PLACE, "shown" / Int32ul, "done" / Int32ul, "expires" / Int64sl)

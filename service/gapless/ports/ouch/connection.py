@@ -10,6 +10,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.codecs import commands
+from gapless.domain.order import order_key
 from gapless.entry import session as states
 from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
@@ -94,14 +95,16 @@ class Connection(OuchSession):
         self.shared.logins += 1
         self.is_logged_in = True
         self.read_ns = self.soup.heard_ns = self.partition.now_ns
-        if 0 < self.wanted_message <= self.attachment.account.sent:
+        if 0 < self.wanted_message <= self.stream.sent:
             self.replay = Replay(self.partition, self, self.soup, self.wanted_message, self._on_replayed)
             self.replay.start()
         else:
-            self.wanted_message = self.attachment.account.sent + 1
+            self.wanted_message = self.stream.sent + 1
         self.soup.send(soup.login_accepted(self.partition.ledger.session, self.wanted_message), self.partition.now_ns)
 
     def on_report(self, kind: i64, data: bytes, at: i64) -> None:
+        if kinds.is_aside(kind):
+            return
         replies.write_reply(self.out, data, at)
         self.note_output()
         if kind == kinds.REJECTED:
@@ -188,7 +191,7 @@ class Connection(OuchSession):
         data, at = self.soup.inbox, self.soup.payload_at()
         if data[at] != ouch.CANCEL or self.soup.end - at < ouch.CANCEL_SIZE or ouch.cancel_quantity(data, at):
             return False
-        return self.attachment.account.order(ouch.cancel_ref(data, at)) is not None
+        return self.attachment.account.order(order_key(self.key_number, ouch.cancel_ref(data, at))) is not None
 
     def _take(self, data: bytes, at: i64, end: i64) -> bool:
         kind: i64 = data[at]

@@ -36,8 +36,10 @@ class Replay:
         self.is_fetching = True
 
     def start(self) -> None:
-        partition, account = self.partition, self.session.account_number
-        partition.services.locate(self, account, partition.ledger.session, self.first_message, self._on_located)
+        partition = self.partition
+        partition.services.locate(
+            self, self.session.route(), partition.ledger.session, self.first_message, self._on_located
+        )
 
     def is_waiting(self) -> bool:
         return self.session.state == OPEN
@@ -48,7 +50,8 @@ class Replay:
         out = BytesWriter()
         at: i64 = 0
         while at < len(blocks):
-            if kinds.is_for_client(reports.header_kind(blocks, at)):
+            is_own = reports.header_key(blocks, at) == self.session.key_number
+            if is_own and kinds.is_for_client(reports.header_kind(blocks, at)):
                 self.message += 1
                 if self.message >= self.first_message:
                     write_reply(out, blocks, at)
@@ -68,7 +71,7 @@ class Replay:
             return
         if self.seq < self.last_seq:
             self.is_fetching = True
-            self.partition.services.fetch_account_page(self, self.session.account_number, self.seq, self.last_seq)
+            self.partition.services.fetch_account_page(self, self.session.route(), self.seq, self.last_seq)
         else:
             self.done("")
 

@@ -8,7 +8,7 @@ from gapless.domain import kinds
 from gapless.domain.codecs import commands
 from gapless.domain.instrument import Instrument
 from gapless.domain.options import ONLY_AS_DEFAULT, PLAIN, Options, parse_options
-from gapless.domain.order import Order, is_sell
+from gapless.domain.order import Order, is_sell, order_key
 from gapless.entry.partition import Partition
 from gapless.entry.session import Session
 from gapless_protocol import codes, rejections
@@ -16,7 +16,7 @@ from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
 from gapless_protocol.intmap import IntMap
 from gapless_protocol.soup_server import ProtocolError
-from gapless_protocol.text import BLANK_SYMBOL, pack_client_id
+from gapless_protocol.text import BLANK_SYMBOL, unpack_symbol
 
 CHAIN_TAGS: Final = (codes.TAG_FIRM, codes.TAG_GROUP)  # they carry over to a replacement
 CONTROL_TAGS: Final = (codes.TAG_SIDE, codes.TAG_GROUP)
@@ -41,6 +41,7 @@ class Requests:
         self.ledger = partition.ledger
         self.in_flight = partition.in_flight
         self.pretrade = partition.pretrade
+        self.sender = partition.sender
         self.order = Order()  # filled anew for each message
         self.known = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
 
@@ -51,13 +52,13 @@ class Requests:
             return self._enter(session, data, at, end)
         if kind == ouch.CANCEL:
             check_short(data, at, end, ouch.CANCEL_SIZE)
-            self._resize(session, kinds.CANCEL, ouch.cancel_ref(data, at), ouch.cancel_quantity(data, at), 0)
+            self.sender.resize(session, kinds.CANCEL, ouch.cancel_ref(data, at), ouch.cancel_quantity(data, at), 0)
         elif kind == ouch.REPLACE:
             return self._replace(session, data, at, end)
         elif kind == ouch.MODIFY:
             check_short(data, at, end, ouch.MODIFY_SIZE)
             ref, quantity = ouch.modify_ref(data, at), ouch.modify_quantity(data, at)
-            self._resize(session, kinds.MODIFY, ref, quantity, ouch.modify_side(data, at))
+            self.sender.resize(session, kinds.MODIFY, ref, quantity, ouch.modify_side(data, at))
         elif kind == ouch.QUERY:
             check_short(data, at, end, ouch.QUERY_SIZE)
             self.in_flight.begin(session, kinds.QUERY, commands.HEADER_SIZE)
@@ -92,7 +93,7 @@ class Requests:
         order.client_id = ouch.enter_client_id(data, at)
         instrument = self._instrument(ouch.enter_symbol(data, at))
         if instrument is None:
-            self.pretrade.reject(session, order.key, 0, rejections.INVALID_SYMBOL, order.client_id)
+            self.sender.reject(session, order, rejections.INVALID_SYMBOL, 0, _text(ouch.enter_symbol(data, at)))
         elif not self.pretrade.enter(session, order, instrument):
             return False
         _use_ref(session, order.key)
@@ -103,30 +104,30 @@ class Requests:
         options = _options(data, at, end, ouch.REPLACE_SIZE)
         _refuse_other_index(options)
         order.key = ouch.replace_ref(data, at)
-        old_ref = ouch.replace_old_ref(data, at)
-        old = session.attachment.account.order(old_ref)
         if _is_resend(session, order.key):
             return True
-        if old is None:
-            # A replace names no symbol or side, so one for an order that is still in flight waits for it.
-            return old_ref <= session.attachment.account.last_ref or not self.pretrade.is_busy(session)
-        order.options = options if old.options is PLAIN else _with_chain_tags(options, old.options)
-        order.side = old.side
+        old_ref = ouch.replace_old_ref(data, at)
+        old = session.attachment.account.order(order_key(session.key_number, old_ref))
         order.open = ouch.replace_quantity(data, at)
         _set_price(order, ouch.replace_price(data, at))
+        order.client_id = ouch.replace_client_id(data, at)
+        if old is None:
+            # A replace names no symbol or side, so one for an order that is still in flight waits for it.
+            if old_ref > session.stream.last_ref and self.pretrade.is_busy(session):
+                return False
+            order.side = 0
+            self.sender.refuse_replace(session, order, old_ref, 0, b"")
+            return True
+        order.options = options if old.options is PLAIN else _with_chain_tags(options, old.options)
+        order.side = old.side
         order.time_in_force = u8(ouch.replace_time_in_force(data, at))
         order.display = u8(ouch.replace_display(data, at))
         order.capacity = old.capacity
         order.sweep = u8(ouch.replace_sweep(data, at))
         order.cross = old.cross
-        order.client_id = ouch.replace_client_id(data, at)
         if is_sell(order.options.side) and is_sell(old.side):
             order.side = order.options.side
         return self.pretrade.replace(session, order, old, self.ledger.instrument(old.instrument))
-
-    def _resize(self, session: OuchSession, kind: i64, ref: i64, quantity: i64, side: i64) -> None:
-        commands.write_resize(self.in_flight.begin(session, kind, commands.RESIZE_SIZE), ref, quantity, side)
-        self.pretrade.note_freeing(session)
 
     def _control(self, session: OuchSession, kind: i64, ref: i64, firm: i64, symbol: i64, options: Options) -> None:
         if _is_resend(session, ref):
@@ -140,11 +141,9 @@ class Requests:
         if reason == 0 and options.side != 0 and options.side != codes.BUY and not is_sell(options.side):
             reason = rejections.INVALID_SIDE
         if reason:
-            self.pretrade.reject(session, ref, 0, reason, pack_client_id(""))
+            self.sender.reject_control(session, kind, ref, b"", reason, _text(symbol))
         else:
-            out = self.in_flight.begin(session, kind, commands.CONTROL_SIZE + len(options.appendage))
-            commands.write_control(out, ref, firm, symbol, options.appendage)
-            self.pretrade.note_freeing(session)
+            self.sender.control(session, kind, ref, b"", firm, symbol, options.appendage)
         _use_ref(session, ref)
 
     def _instrument(self, symbol: i64) -> Instrument | None:
@@ -160,8 +159,12 @@ class Requests:
         return listed
 
 
+def _text(symbol: i64) -> bytes:
+    return unpack_symbol(symbol).encode("latin-1")
+
+
 def _is_resend(session: OuchSession, ref: i64) -> bool:
-    return ref <= session.highest_ref or ref <= session.attachment.account.last_ref
+    return ref <= session.highest_ref or ref <= session.stream.last_ref
 
 
 def _use_ref(session: OuchSession, ref: i64) -> None:

@@ -4,9 +4,9 @@ from typing import cast, final
 
 from mypy_extensions import i64
 
-from gapless.domain import kinds
 from gapless.domain.account import Account
-from gapless.domain.codecs import order_fields, reports
+from gapless.domain.codecs import reports
+from gapless.domain.details import order_keys
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
@@ -51,7 +51,7 @@ class Providers:
             self.ledger.apply(data, at)
             return
         account = cast(Account, self.ledger.account(number))
-        before, after = _refs(data, at)
+        before, after = order_keys(data, at)
         self._count(account.order(before), -1)
         self.ledger.apply(data, at)
         self._count(account.order(after), 1)
@@ -76,18 +76,3 @@ class Providers:
 
 def _key(instrument: i64, side: i64, price: i64) -> i64:
     return (2 * instrument + (1 if side == codes.BUY else 0)) << 32 | price
-
-
-def _refs(data: bytes, at: i64) -> tuple[i64, i64]:
-    """The UserRefNum of the report's order before and after it; 0 for none."""
-    kind = reports.header_kind(data, at)
-    ref: i64 = 0
-    if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
-        return reports.placed_old_ref(data, at), order_fields.order_ref(data, at + reports.PLACED_SIZE)
-    if kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
-        ref = reports.reduced_ref(data, at)
-    elif kind == kinds.EXECUTED:
-        ref = reports.executed_ref(data, at)
-    elif kind == kinds.MOVED or kind == kinds.REFILLED:
-        ref = reports.moved_ref(data, at)
-    return ref, ref

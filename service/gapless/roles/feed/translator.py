@@ -9,7 +9,7 @@ from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import InvariantError, Ledger, change_in
-from gapless.domain.order import Order
+from gapless.domain.order import Order, order_key
 from gapless.roles.feed.itch_writer import ALL_DAY, IN_HOURS, OUTSIDE_HOURS, ItchWriter
 from gapless.roles.feed.providers import Providers
 from gapless_protocol import codes, mold
@@ -109,7 +109,8 @@ class Translator(Sink):
                 self._end_session_if_due()
 
     def _order(self, data: bytes, at: i64, ref: i64) -> Order | None:
-        return cast(Account, self.ledger.account(reports.header_account(data, at))).order(ref)
+        account = cast(Account, self.ledger.account(reports.header_account(data, at)))
+        return account.order(order_key(reports.header_key(data, at), ref))
 
     def _placed(self, data: bytes, at: i64) -> None:
         fields_at = at + reports.PLACED_SIZE

@@ -8,9 +8,12 @@ from mypy_extensions import i64
 from gapless.domain import changes, kinds, money, snapshot
 from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import order_fields, reports
+from gapless.domain.details import order_keys
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.domain.limits import JOURNAL_VERSION
 from gapless.domain.money import Amount
+from gapless.domain.order import Order, order_key
+from gapless.domain.order_report import OrderReport
 from gapless.engine.executor import Executor
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
@@ -27,6 +30,7 @@ class Checker(Visitor):
         self.executor: Executor | None = None
         self.older_commands: i64 = 0  # run under the rules of an earlier release, so not matched again
         self.seq = ledger.seq  # of the report being checked
+        self.told = OrderReport(0)
         self.commands: i64 = 0
         self.trades: i64 = 0
         self.created = vec[Balance]()  # by asset: the net amount that the current command has created so far
@@ -74,10 +78,12 @@ class Checker(Visitor):
             return
         if kind == kinds.EXECUTED:
             self._check_fill(account, data, at)
-        old_ref, ref = order_refs(data, at)
-        held_before = _hold(account, old_ref)
+        old_key, key = order_keys(data, at)
+        held_before = _hold(account, old_key)
+        if key and ledger.version > 1:
+            self._check_progress(account.order(old_key), data, at)
         ledger.apply(data, at)
-        self._check_legs(account, data, at, money.subtract(_hold(account, ref), held_before))
+        self._check_legs(account, data, at, money.subtract(_hold(account, key), held_before))
         if kind == kinds.CHANGED:
             change = change_in(data, at)
             if isinstance(change, changes.Transfer):
@@ -100,8 +106,25 @@ class Checker(Visitor):
             account = ledger.account(reports.header_account(data, at))
             if reports.placed_order_id(data, at) <= ledger.last_order_id:
                 raise InvariantError(f"order number {reports.placed_order_id(data, at)} was used before")
-            if account is not None and order_fields.order_ref(data, at + reports.PLACED_SIZE) <= account.last_ref:
+            ref = order_fields.order_ref(data, at + reports.PLACED_SIZE)
+            is_new = ref != reports.placed_old_ref(data, at)  # another key's replace leaves the number as it is
+            if account is not None and is_new and account.stream(reports.header_key(data, at)).is_resend(ref):
                 raise InvariantError(f"account {account.spec.name} has used its UserRefNum before")
+
+    def _check_progress(self, before: Order | None, data: bytes, at: i64) -> None:
+        """A report's lifelong id and sums must be those of the order before it, plus its own fill."""
+        told = self.told
+        told.read(data, at)
+        first_id = told.reference if before is None else before.first_id
+        filled = i64(0) if before is None else before.filled
+        value = i64(0) if before is None else before.value
+        if told.kind == kinds.EXECUTED:
+            filled += told.last_quantity
+            value += told.last_quantity * told.last_price
+        if told.order_id != first_id:
+            raise InvariantError(f"order {self.ledger.id_base + first_id} changes its lifelong id")
+        if told.filled != filled or told.value != value:
+            raise InvariantError(f"the fills of order {self.ledger.id_base + first_id} do not add up")
 
     def _check_fill(self, account: Account, data: bytes, at: i64) -> None:
         price = reports.executed_price(data, at)
@@ -109,7 +132,7 @@ class Checker(Visitor):
         instrument = reports.executed_instrument(data, at)
         match = reports.executed_match(data, at)
         buys: i64 = 1 if reports.executed_side(data, at) == codes.BUY else 0
-        order = account.order(reports.executed_ref(data, at))
+        order = account.order(order_key(reports.header_key(data, at), reports.executed_ref(data, at)))
         if order is None or quantity == 0 or order.open - quantity != reports.executed_open(data, at):
             raise InvariantError("its fill does not fit an open order")
         if price > order.price if buys else price < order.price:
@@ -197,21 +220,6 @@ def _steps_clock(data: bytes, at: i64) -> bool:
     return isinstance(_change_at(data, at), changes.ClockStepped)
 
 
-def order_refs(data: bytes, at: i64) -> tuple[i64, i64]:
-    """The UserRefNum of the report's order before it and after it; 0 where there is none."""
-    kind = reports.header_kind(data, at)
-    if kinds.places_order(kind):
-        return reports.placed_old_ref(data, at), order_fields.order_ref(data, at + reports.PLACED_SIZE)
-    ref: i64 = 0
-    if kinds.reduces_order(kind):
-        ref = reports.reduced_ref(data, at)
-    elif kind == kinds.EXECUTED:
-        ref = reports.executed_ref(data, at)
-    elif kind == kinds.REFILLED or kind == kinds.MOVED:
-        ref = reports.moved_ref(data, at)
-    return ref, ref
-
-
 def check_state(ledger: Ledger) -> i64:
     """Adds the books up from scratch, and returns the number of open orders."""
     sums = [0] * len(ledger.assets)
@@ -242,8 +250,8 @@ def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
     return money.is_negative(held) or (money.exceeds(held, balance.total_amount) and ledger.partitions == 1)
 
 
-def _hold(account: Account, ref: i64) -> Amount:
-    order = account.order(ref) if ref else None
+def _hold(account: Account, key: i64) -> Amount:
+    order = account.order(key) if key else None
     if order is None:
         return 0, 0
     return order.hold()

@@ -8,6 +8,7 @@ from gapless.domain import changes, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
+from gapless.domain.order import order_key
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
 from gapless.tools.export.formats import Output
@@ -65,7 +66,7 @@ class Trades(Events):
         number = reports.header_account(data, at)
         ref = reports.executed_ref(data, at)
         account = self.ledger.account(number)
-        order = None if account is None else account.order(ref)
+        order = None if account is None else account.order(order_key(reports.header_key(data, at), ref))
         client_id: tuple[i64, i64] = (0, 0)
         if order is not None:
             client_id = order.client_id
@@ -135,7 +136,7 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
         out.add(
             (
                 out.text(account.spec.name),
-                order.key,
+                order.ref(),
                 order.id,
                 out.text(unpack_client_id(order.client_id)),
                 out.text(instrument.spec.symbol),

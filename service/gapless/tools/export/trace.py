@@ -7,10 +7,11 @@ from mypy_extensions import i64
 from gapless.domain import kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import commands, journal, order_fields, reports
+from gapless.domain.details import order_keys
 from gapless.domain.ledger import Ledger
+from gapless.domain.order import REF_MASK, address
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
-from gapless.tools.audit.checks import order_refs
 from gapless_protocol import mold
 
 MAX_STORIES: Final = 1_000
@@ -55,7 +56,7 @@ class Tracer(Visitor):
         account = self.ledger.account(reports.header_account(data, at))
         if account is None or (self.name and account.number != self.account):
             return
-        old_ref, ref = order_refs(data, at)
+        old_ref, ref = order_keys(data, at)
         if kind == kinds.REJECTED:
             old_ref = ref = _replaced_by_rejected(record, at)
         elif ref == 0:
@@ -75,7 +76,7 @@ class Tracer(Visitor):
     def _is_sought(self, data: bytes, at: i64, ref: i64) -> bool:
         kind = reports.header_kind(data, at)
         if self.ref:
-            return self.ref == (reports.rejected_ref(data, at) if kind == kinds.REJECTED else ref)
+            return self.ref == (reports.rejected_ref(data, at) if kind == kinds.REJECTED else ref & REF_MASK)
         if kind == kinds.REJECTED:
             return self._has_client_id(reports.rejected_client_id(data, at))
         if kinds.places_order(kind):
@@ -92,7 +93,7 @@ class Tracer(Visitor):
 
 
 def _key(account: Account, ref: i64) -> int:
-    return account.number << 32 | ref
+    return address(account.number, ref)
 
 
 def _replaced_by_rejected(record: Record, at: i64) -> i64:
