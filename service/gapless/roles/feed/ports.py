@@ -1,14 +1,19 @@
 """The feed's TCP services: ITCH from any sequence number, GLIMPSE snapshots, and lookups."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from dataclasses import dataclass
 from weakref import WeakSet
 
+from gapless.errors import Refusal
+from gapless.journal.state_size import items_in
 from gapless.roles.feed.connections import FeedConnection, ReaderRegistry
 from gapless.roles.feed.market import Market
 from gapless.roles.feed.message_store import MessageStore
+from gapless.runtime import forked
+from gapless.runtime.log import log
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import lookup
 from gapless_protocol.marketdata import depth
@@ -95,12 +100,13 @@ class ItchConnection(FeedConnection):
         super().connection_lost(exc)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Snapshot:
     session: str
     seq: int
-    packets: bytes
-    reusable_until_s: float
+    packets: bytes = b""  # stays empty if it cannot be built
+    reusable_until_s: float = math.inf
+    building: asyncio.Task[None] | None = None
 
 
 class Snapshots:
@@ -117,14 +123,27 @@ class Snapshots:
         if newest is not None and newest.session == store.session and newest.seq + 1 >= store.oldest.seq:
             is_cheap = len(newest.packets) <= TURN_BYTES
             is_recent = started_s < newest.reusable_until_s or len(self._held) >= SNAPSHOTS_HELD
-            if newest.seq == store.count or (is_recent and not is_cheap):
+            if newest.building or (newest.packets and (newest.seq == store.count or (is_recent and not is_cheap))):
                 return newest
-        packets = to_packets(self.market.snapshot())
-        now_s = time.monotonic()
-        self._newest = Snapshot(store.session, store.count, packets, now_s + REUSE_PER_COST * (now_s - started_s))
-        self._held.add(self._newest)
+        self._newest = newest = Snapshot(store.session, store.count)
+        newest.building = asyncio.create_task(self._build(newest))
+        self._held.add(newest)
         self.built += 1
-        return self._newest
+        return newest
+
+    async def _build(self, snapshot: Snapshot) -> None:
+        market, started_s = self.market, time.monotonic()
+        try:
+            market.translator.flush()  # here, since a child process must write to no file
+            if market.session == snapshot.session:
+                snapshot.packets = await forked.serialize(
+                    lambda: to_packets(market.snapshot()), items_in(market.ledger)
+                )
+        except Refusal as refusal:
+            log.error("cannot build a snapshot", cause=str(refusal))
+        finally:
+            now_s = time.monotonic()
+            snapshot.building, snapshot.reusable_until_s = None, now_s + REUSE_PER_COST * (now_s - started_s)
 
 
 class GlimpseConnection(FeedConnection):
@@ -138,13 +157,20 @@ class GlimpseConnection(FeedConnection):
         session = self.snapshots.market.session
         if login.session in ("", session):
             self.snapshot = self.snapshots.get()
+            if self.snapshot.building:
+                self.snapshot.building.add_done_callback(lambda _: self.registry.enqueue(self))
             self.accept(session, 1)
             self.deadline_s = time.monotonic() + SNAPSHOT_S
         else:
             self.reject_session(session)
 
     def take_turn(self) -> bool:
-        if self.snapshot is not None:
+        if self.snapshot is None or self.snapshot.building:
+            return False
+        if not self.snapshot.packets:
+            self.snapshot = None
+            self.dismiss("the snapshot could not be built; ask again")
+        else:
             self.send(self.snapshot.packets[self.offset : self.offset + TURN_BYTES])
             self.offset += TURN_BYTES
             if self.offset >= len(self.snapshot.packets):

@@ -1,7 +1,9 @@
 """Open orders, as the operator sees and cancels them."""
 
 import bisect
-from collections.abc import Iterator
+import heapq
+import itertools
+from collections.abc import AsyncIterator
 
 from msgspec import UNSET
 
@@ -21,6 +23,7 @@ from gapless_protocol import codes
 from gapless_protocol.text import unpack_client_id
 
 REFS = 2**32  # a place in the list is the account's number times this, plus the UserRefNum
+SORTED_AT_ONCE = 4_096
 
 route = Routes()
 
@@ -34,7 +37,7 @@ async def list_orders(context: AdminContext, query: requests.OrdersQuery) -> res
     page: list[responses.Order] = []
     async for number in paced(range(max(first, query.after // REFS), last + 1)):
         account = account_at(ledger, number)
-        async for order in paced(_orders_after(account, query.after - number * REFS)):
+        async for order in _orders_after(account, query.after - number * REFS):
             if instrument in (0, order.instrument):
                 page.append(_view(ledger, account, order))
                 if len(page) == query.limit:
@@ -82,9 +85,14 @@ def _scope(ledger: Ledger, asked: requests.OrdersQuery | requests.Cancellation) 
     )
 
 
-def _orders_after(account: Account, after_ref: int) -> Iterator[Order]:
+async def _orders_after(account: Account, after_ref: int) -> AsyncIterator[Order]:
     # By number, because the ledger reuses an order's object once it has closed.
-    for ref in sorted(entry.key for entry in account.orders.entries() if entry.key > after_ref):
+    entries = account.orders.entries()
+    runs = [
+        sorted(entry.key for entry in entries[at : at + SORTED_AT_ONCE] if entry.key > after_ref)
+        async for at in paced(range(0, len(entries), SORTED_AT_ONCE))
+    ]
+    async for ref, _ in paced(itertools.groupby(heapq.merge(*runs))):
         if (order := account.order(ref)) is not None:
             yield order
 
