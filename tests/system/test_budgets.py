@@ -8,8 +8,8 @@ import signal
 import pytest
 
 from gapless.entry.budget import SECOND_NS, Budget
-from gapless.entry.in_flight import MAX_PER_SESSION
 from gapless.entry.session import AUTHENTICATING, CLOSED, Session
+from gapless.entry.throttle import ACCOUNT_BURST
 from gapless.errors import Refusal
 from gapless.roles.accounts.hasher import Hasher
 from gapless.roles.gateway import logins
@@ -18,6 +18,8 @@ from gapless.runtime import forked, passwords
 from gapless_protocol import rejections
 from tests.exchange import eventually
 from tests.wire import cancel, enter
+
+SESSION_BURST = ACCOUNT_BURST * 3 // 4
 
 
 def test_a_budget_refills_at_its_rate_however_often_it_is_asked():
@@ -33,14 +35,14 @@ def test_a_budget_refills_at_its_rate_however_often_it_is_asked():
 def test_void_requests_are_throttled_across_logins_and_nobody_else_is(make_exchange):
     exchange = make_exchange(topology="colocated", gateway={"void_requests_per_s": 2}).up()
     bob, eve = exchange.trader("bob", USD=100), exchange.trader("eve", USD=100)
-    eve.send(enter(1, "B", 1, "1"), cancel(99) * MAX_PER_SESSION, cancel(1), cancel(99) * 1_000)
+    eve.send(enter(1, "B", 1, "1"), cancel(99) * SESSION_BURST, cancel(1), cancel(99) * 1_000)
     assert [eve.read().kind, eve.read().kind] == ["A", "C"]
     eventually(lambda: exchange.metric("gateway", "gapless_throttled_connections") == 1)
     assert "throttled: eve at 127.0.0.1" in exchange.cli("status", "--interval", "0.1").stdout
     exchange.login("eve", sequence=0).send(cancel(99) * 1_000)
     bob.send(enter(1, "B", 1, "1"))
     assert bob.read().kind == "A"
-    assert exchange.metric("gateway", "gapless_client_messages_total") < MAX_PER_SESSION + 500
+    assert exchange.metric("gateway", "gapless_client_messages_total") < SESSION_BURST + 500
     lines = [json.loads(line) for line in exchange.log().splitlines() if '"event":"login"' in line]
     assert [(line["account"], line["peer"][:10]) for line in lines] == [
         (name, "127.0.0.1:") for name in ("bob", "eve", "eve")

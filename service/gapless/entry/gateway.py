@@ -31,7 +31,6 @@ class Gateway:
         if partition.outbox.in_flight() >= MAX_BEFORE_LOGIN:
             self.close(session, Ending.UNAVAILABLE, "the engine is not answering")
         else:
-            partition.snapshot_requests += 1
             admit, refuse = partial(self._on_snapshots, session), partial(self.close, session)
             partition.services.authenticate(session, password, admit, refuse)
 

@@ -70,7 +70,6 @@ class Partition(Sink):
         self.now_ns: i64 = 0
         self.timer_ns: i64 = 0
         self.rejections: dict[int, int] = {}  # by reason
-        self.snapshot_requests: i64 = 0
         self.replayed_messages: i64 = 0  # to clients that resumed
         # By account number
         self.attachments = vec[Attachment | None]()
@@ -111,8 +110,8 @@ class Partition(Sink):
         self.now_ns = now_ns
         last_ns, self.timer_ns = self.timer_ns or now_ns, now_ns
         self.in_flight.note_stale(last_ns, now_ns - self.settings.stale_order_ms * 1_000_000)
-        for number in self.holders:
-            self.throttle.refill(cast(Attachment, self.attachments[number]), now_ns, now_ns - last_ns)
+        attachments = [cast(Attachment, self.attachments[number]) for number in self.holders]
+        self.throttle.on_timer(attachments, now_ns, now_ns - last_ns)
         self.updates.forget_closed()
         for port in self.ports:
             port.on_timer()

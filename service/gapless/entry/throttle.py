@@ -16,7 +16,8 @@ from gapless.entry.session import Attachment, Session
 from gapless_protocol.reorder import NEVER
 
 # A session gets three quarters of its account's budget, so that a faulty one leaves some to the others.
-ACCOUNT_BURST: Final = MAX_PER_SESSION * 4 // 3 + 1
+ACCOUNT_BURST: Final = 48_000
+SHARED_WINDOW: Final = 4_096  # requests in flight, once another session could wait behind them
 FULL_DISK_BURST: Final = 256
 FULL_DISK_SLOWDOWN: Final = 8
 REPLY_BYTES_PER_CREDIT: Final = 16_384
@@ -32,6 +33,7 @@ class Throttle:
         self.in_flight = in_flight
         self.services = services
         self.void_per_s = void_per_s
+        self.window: i64 = MAX_PER_SESSION
         self.of_accounts: dict[int, Budget] = {}
         self.of_sessions: dict[tuple[int, str], Budget] = {}  # by account with key, and channel
 
@@ -46,6 +48,7 @@ class Throttle:
         shared = session.attachment.budget
         return (
             session.budget.credit > 0
+            and session.in_flight < self.window
             and shared.credit > 0
             and shared.sent < shared.sent_limit
             and self.in_flight.has_room(session)
@@ -73,10 +76,17 @@ class Throttle:
         number, attachment = int(session.account_number), session.attachment
         attachment.budget = self.of_accounts.setdefault(number, Budget(ACCOUNT_BURST, now_ns))
         name = (int(session.route()), session.channel)
-        session.budget = self.of_sessions.setdefault(name, Budget(MAX_PER_SESSION, now_ns))
-        self.refill(attachment, now_ns, 0)
+        session.budget = self.of_sessions.setdefault(name, Budget(ACCOUNT_BURST, now_ns))
+        self._refill(attachment, now_ns, 0)
 
-    def refill(self, attachment: Attachment, now_ns: i64, elapsed_ns: i64) -> None:
+    def on_timer(self, attachments: list[Attachment], now_ns: i64, elapsed_ns: i64) -> None:
+        sessions: i64 = 0
+        for attachment in attachments:
+            sessions += len(attachment.sessions)
+            self._refill(attachment, now_ns, elapsed_ns)
+        self.window = SHARED_WINDOW if sessions > 1 else MAX_PER_SESSION
+
+    def _refill(self, attachment: Attachment, now_ns: i64, elapsed_ns: i64) -> None:
         if len(attachment.sessions) == 0:
             return
         backlog, shared = self.ledger.backlog, attachment.budget

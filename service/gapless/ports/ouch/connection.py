@@ -24,7 +24,7 @@ from gapless_protocol.reorder import NEVER
 from gapless_protocol.soup_server import END_OF_SESSION, ProtocolError, SoupServer, Transport
 
 CHANNEL: Final = "ouch"
-SMALL_READ_BYTES: Final = 16_384  # the loop reads a socket on and on only while it fills a far larger buffer
+PARTIAL_READ_BYTES: Final = 250_000  # uvloop reads a socket on and on only while each read fills its buffer
 
 
 @final
@@ -71,7 +71,7 @@ class Connection(OuchSession):
         self.partition.now_ns = now_ns
         self.read_ns = now_ns
         self.soup.receive(data, now_ns)
-        if len(data) < SMALL_READ_BYTES and self.turn_left > 0:
+        if len(data) < PARTIAL_READ_BYTES and self.turn_left > 0:
             self.start_turn()
         if not self.stalled and not self.work():
             self.stalled = True
