@@ -202,3 +202,17 @@ def test_a_network_that_drops_multicast_is_diagnosed_and_still_trades(bridge, ma
     trader = exchange.trader("alice", USD=FUNDS)
     trader.send(enter(1, "B", 1, "10"))
     assert trader.read().kind == "A"
+
+
+@pytest.mark.parametrize(("mode", "mtu"), [("multicast", 1500), ("unicast", 1500), ("unicast", 1400)])
+def test_a_burst_of_encrypted_datagrams_arrives_whole_also_on_a_narrow_route(bridge, make_exchange, mode, mtu):
+    subprocess.run([*bridge.inside("engine"), "ip", "link", "set", "eth0", "mtu", str(mtu)], check=True)
+    exchange = start(make_exchange, bridge, mode)
+    trader = exchange.trader("alice", USD=FUNDS)
+    trader.send(*(enter(ref, "B", 1, "10") for ref in range(1, 701)))
+    assert [message.ref for message in trader.drain()] == list(range(1, 701))
+    eventually(lambda: is_level(exchange))
+    for role in CONSUMERS:
+        for counted in ("malformed_datagrams", "rerequests"):
+            assert exchange.metric(role, f"gapless_stream_{counted}_total") == 0
+    assert ("datagrams are sent one at a time" in exchange.log()) == (mtu < 1500)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
 import resource
@@ -16,12 +17,23 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MCL_CURRENT, MCL_FUTURE, MCL_ONFAULT = 1, 2, 4
 HEAP_PIECE_BYTES, HEAP_PIECES = 4 << 20, 6
 SO_MEMINFO = 55
+UDP_SEGMENT, UDP_GRO = 103, 104
 MEMINFO_FIELDS = 9  # the last one counts drops
 OPEN_FILES = 65_536
 UDP_BUFFER_BYTES = 4 << 20  # the system may grant less
 
 if sys.platform == "linux":
     LOOPBACK_DATAGRAM_BYTES = 60_000
+
+    def send_run(udp: socket.socket, datagrams: list[bytes], target: tuple[str, int]) -> None:
+        """Sends them in one call. All but the last must have one size. Not every route allows it."""
+        size = len(datagrams[0]).to_bytes(2, sys.byteorder)
+        udp.sendmsg(datagrams, [(socket.SOL_UDP, UDP_SEGMENT, size)], 0, target)
+
+    def receive_runs(udp: socket.socket, is_on: bool) -> None:
+        """Lets one read give several datagrams, with their size as its only ancillary data."""
+        with contextlib.suppress(OSError):
+            udp.setsockopt(socket.SOL_UDP, UDP_GRO, is_on)
 
     def sync_data(descriptor: int) -> None:
         os.fdatasync(descriptor)
@@ -107,6 +119,12 @@ if sys.platform == "linux":
 
 else:
     LOOPBACK_DATAGRAM_BYTES = 8_192
+
+    def send_run(udp: socket.socket, datagrams: list[bytes], target: tuple[str, int]) -> None:
+        raise OSError(errno.ENOPROTOOPT, "only Linux sends several datagrams in one call")
+
+    def receive_runs(udp: socket.socket, is_on: bool) -> None:
+        pass
 
     def sync_data(descriptor: int) -> None:
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)

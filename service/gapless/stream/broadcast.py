@@ -1,9 +1,11 @@
 """The publisher's socket: to the multicast group, or to each unicast subscriber."""
 
+import errno
 import time
 
 from gapless.config.fields import split_address
 from gapless.domain.states import Position
+from gapless.runtime import host
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
@@ -13,6 +15,8 @@ from gapless.stream.seals import RequestAuthenticator
 
 MAX_SUBSCRIBERS = 64
 SUBSCRIPTION_S = 5.0
+RUN_BYTES = 65_000  # of the datagrams that go in one call
+NO_RUNS = errno.EINVAL, errno.EIO, errno.EMSGSIZE, errno.ENOPROTOOPT  # the route or the system cannot send them
 
 
 class Broadcast:
@@ -22,6 +26,7 @@ class Broadcast:
         secret, encrypts = role.home.secret, sockets.encrypts(settings.stream, role.home.leader)
         self._publisher = Publisher(secret, names.stream_session(position), position.seq + 1, size, encrypts)
         self._targets: dict[tuple[str, int], float] = {}  # each subscriber, and when its subscription lapses
+        self._run_length = RUN_BYTES // size if encrypts else 1
         self._sent = 0
         self._errors = 0
         if settings.stream.mode == "multicast":
@@ -38,13 +43,30 @@ class Broadcast:
         metrics.gauge("stream_targets", "Groups or unicast subscribers sent to", lambda: len(self._targets))
 
     def publish(self, reports: bytes, last_seq: int, now_ns: int) -> None:
-        for datagram in self._publisher.publish(reports, last_seq, now_ns):
+        datagrams, length = self._publisher.publish(reports, last_seq, now_ns), self._run_length
+        if length > 1 and len(datagrams) > 1:
+            for at in range(0, len(datagrams), length):
+                for target in self._targets:
+                    self._send_run(datagrams[at : at + length], target)
+            return
+        for datagram in datagrams:
             for target in self._targets:
                 self._send(datagram, target)
 
     def on_timer(self, now_ns: int) -> None:
         for datagram in self._publisher.heartbeats(now_ns):
             for target in self._targets:
+                self._send(datagram, target)
+
+    def _send_run(self, datagrams: list[bytes], target: tuple[str, int]) -> None:
+        try:
+            host.send_run(self._socket, datagrams, target)
+            self._sent += len(datagrams)
+        except OSError as error:
+            if error.errno in NO_RUNS and self._run_length > 1:
+                self._run_length = 1
+                log.info("datagrams are sent one at a time", target=target, cause=error.strerror)
+            for datagram in datagrams:
                 self._send(datagram, target)
 
     def _send(self, datagram: bytes, target: tuple[str, int]) -> None:

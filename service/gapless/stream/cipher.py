@@ -1,7 +1,8 @@
-"""AES-256-GCM for datagrams: a sender's id, its count of datagrams, the encrypted body, and the tag.
+"""AES-256-GCM for datagrams: a sender's id, the nonce, the encrypted body and padding, and the tag.
 
-Each `Cipher` draws a random id, and encrypts under a key derived from it, with the count as the nonce. So no key
-meets a nonce twice, whatever restarts, is sent again, or shares the secret.
+Each `Cipher` draws a random id, and encrypts under a key derived from it, and the nonce holds its count of
+datagrams. So no key meets a nonce twice, whatever restarts, is sent again, or shares the secret. The nonce's last two
+bytes are the size of the body.
 """
 
 import secrets
@@ -24,13 +25,13 @@ class Cipher:
         self._known: dict[bytes, AESGCM] = {}
         self._count = 0
 
-    def encrypt(self, body: bytes) -> bytes:
+    def encrypt(self, body: bytes, padded_bytes: int = 0) -> bytes:
         if self._count % DATAGRAMS_PER_KEY == 0:
             self._sender = secrets.token_bytes(SENDER_BYTES)
             self._key = self._key_of(self._sender)
         self._count += 1
-        nonce = self._count.to_bytes(NONCE_BYTES)
-        return self._sender + nonce + self._key.encrypt(nonce, body, None)
+        nonce = (self._count << 16 | len(body)).to_bytes(NONCE_BYTES)
+        return self._sender + nonce + self._key.encrypt(nonce, body.ljust(padded_bytes, b"\0"), None)
 
     def decrypt(self, datagram: bytes) -> bytes:
         """Empty unless it is genuine."""
@@ -47,7 +48,7 @@ class Cipher:
             if len(self._known) >= KNOWN_SENDERS:
                 self._known.clear()
             self._known[sender] = key
-        return body
+        return body[: datagram[HEAD_BYTES - 2] << 8 | datagram[HEAD_BYTES - 1]]
 
     def _key_of(self, sender: bytes) -> AESGCM:
         return AESGCM(blake3(sender, key=self._root_key).digest())

@@ -93,10 +93,10 @@ class Follower:
         self.subscriber = Subscriber(
             role.home.secret, sink, self, start, stream.reorder_ring, unicast, time.monotonic_ns()
         )
-        self.subscriber.set_encrypted(sockets.encrypts(stream, self._leader))
         local = is_loopback(reach(self._leader.archiver)[0]) and not role.home.settings.cluster.etcd
         self._direct = sockets.bound_socket(("127.0.0.1" if local else "", 0))
         self._main = self._direct if unicast else sockets.multicast_receiver(stream.group, stream)
+        self._choose_encryption()
         for receiver in {self._direct, self._main}:
             if urgent or receiver is not self._main:
                 role.loop.add_reader(receiver, self._drain, receiver)
@@ -138,8 +138,14 @@ class Follower:
         self.role.spawn(self._fetch(position))
 
     def _on_move(self) -> None:
-        self.subscriber.set_encrypted(sockets.encrypts(self._stream, self._leader))
+        self._choose_encryption()
         self.role.spawn(self._resolve())
+
+    def _choose_encryption(self) -> None:
+        encrypts = sockets.encrypts(self._stream, self._leader)
+        self.subscriber.set_encrypted(encrypts)
+        host.receive_runs(self._main, encrypts)
+        self._read = self._read_encrypted if encrypts else self._read_clear
 
     def _send(self, datagram: bytes, address: str) -> None:
         # Whatever is lost here is asked for again.
@@ -148,9 +154,14 @@ class Follower:
 
     def _drain(self, receiver: socket.socket) -> None:
         now_ns = time.monotonic_ns()
+        if self._read(receiver, now_ns) == sockets.BURST:
+            self.role.loop.call_soon(self._drain, receiver)
+        self._settle(now_ns)
+
+    def _read_clear(self, receiver: socket.socket, now_ns: int) -> int:
         count = 0
         for count, (datagram, sender) in enumerate(sockets.waiting_datagrams(receiver), 1):
-            if not self.subscriber.is_encrypted and not sender[0].startswith("127."):
+            if not sender[0].startswith("127."):
                 self.subscriber.malformed += 1
             elif self.discard is None or not self.discard():
                 self.subscriber.on_datagram(datagram, now_ns)
@@ -158,9 +169,18 @@ class Follower:
                 break  # there is seldom a second datagram; if there is, the loop calls us again
             if self._urgent and len(datagram) > LONG_DATAGRAM_BYTES:
                 self._after_burst()  # answer clients before reading more
-        if count == sockets.BURST:
-            self.role.loop.call_soon(self._drain, receiver)
-        self._settle(now_ns)
+        return count
+
+    def _read_encrypted(self, receiver: socket.socket, now_ns: int) -> int:
+        count, on_datagram = 0, self.subscriber.on_datagram
+        for run in sockets.waiting_runs(receiver):
+            count += 1
+            for datagram in run:
+                if self.discard is None or not self.discard():
+                    on_datagram(datagram, now_ns)
+            if self._urgent and len(run) * len(run[0]) > LONG_DATAGRAM_BYTES:
+                self._after_burst()
+        return count
 
     def _settle(self, now_ns: int) -> None:
         self._after_burst()

@@ -29,7 +29,9 @@ class Publisher:
         # Heartbeats come quickly after a report, because only they reveal that the last datagram was lost.
         self.heartbeat_pause_ns = FIRST_HEARTBEAT_NS
         self.heartbeat_due_ns = now_ns + FIRST_HEARTBEAT_NS
-        return [self.seal.close(body) for body in bodies]
+        # Datagrams of one size can be sent and received many at a time.
+        last = len(bodies) - 1
+        return [self.seal.close(body, int(self.body_bytes) if at < last else 0) for at, body in enumerate(bodies)]
 
     def heartbeats(self, now_ns: i64) -> list[bytes]:
         if now_ns < self.heartbeat_due_ns:

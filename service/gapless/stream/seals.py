@@ -23,7 +23,7 @@ class Seal:
     def __init__(self, secret: bytes, purpose: str, is_encrypted: bool = False) -> None:
         self.key = blake3(secret, derive_key_context=f"gapless 1 {purpose}").digest()
         self.overhead_bytes: i64 = TAG_BYTES
-        self.encrypt: Callable[[bytes], bytes] | None = None
+        self.encrypt: Callable[[bytes, int], bytes] | None = None
         self.decrypt: Callable[[bytes], bytes] | None = None
         if is_encrypted:
             from gapless.stream.cipher import OVERHEAD_BYTES, Cipher  # slow to import, and of no use on loopback
@@ -34,8 +34,9 @@ class Seal:
     def tag(self, body: bytes) -> bytes:
         return blake3(body, key=self.key).digest(TAG_BYTES)
 
-    def close(self, body: bytes) -> bytes:
-        return body + self.tag(body) if self.encrypt is None else self.encrypt(body)
+    def close(self, body: bytes, padded_bytes: int = 0) -> bytes:
+        """Only an encrypted body is padded."""
+        return body + self.tag(body) if self.encrypt is None else self.encrypt(body, padded_bytes)
 
     def open(self, datagram: bytes) -> bytes:
         """The body; empty if the tag is wrong."""

@@ -1,6 +1,7 @@
 """UDP sockets, none of which ever blocks."""
 
 import socket
+import sys
 from collections.abc import Iterator
 
 from gapless.config.fields import is_encrypted, is_loopback, split_address
@@ -11,6 +12,7 @@ from gapless.runtime import host
 from gapless_protocol.mold import ETHERNET_DATAGRAM_BYTES
 
 MAX_DATAGRAM_BYTES = 65_536
+CONTROL_BYTES = socket.CMSG_SPACE(4)
 BURST = 256  # datagrams read before the loop gets a turn
 
 
@@ -73,6 +75,17 @@ def waiting_datagrams(receiver: socket.socket) -> Iterator[tuple[bytes, tuple[st
             yield receiver.recvfrom(MAX_DATAGRAM_BYTES)
         except BlockingIOError:
             return
+
+
+def waiting_runs(receiver: socket.socket) -> Iterator[list[bytes]]:
+    """The datagrams of each read, after `host.receive_runs`."""
+    for _ in range(BURST):
+        try:
+            data, control, _, _ = receiver.recvmsg(MAX_DATAGRAM_BYTES, CONTROL_BYTES)
+        except BlockingIOError:
+            return
+        size = int.from_bytes(control[0][2], sys.byteorder) if control else 0
+        yield [data[at : at + size] for at in range(0, len(data), size)] if size else [data]
 
 
 def _interface(stream: StreamSettings) -> bytes:
