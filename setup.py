@@ -32,7 +32,7 @@ COMPILED = {
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {
     "service/gapless/domain": "changes limits states",
-    "service/gapless/engine": "edits scheduler startup timetable validation",
+    "service/gapless/engine": "calendar edits scheduler startup timetable validation",
     "service/gapless/entry": "gateway lease services",
 }
 # Every error path of mypyc's code calls one of these. Told that they are rare, the compiler moves those paths aside.

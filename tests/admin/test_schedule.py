@@ -4,12 +4,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gapless.config.admin import ScheduleSettings
+from gapless.config.admin import DateHours, InstrumentSchedule, ScheduleSettings
 from gapless.domain import changes, commands, kinds, snapshot
 from gapless.domain.ledger import Ledger
+from gapless.engine import calendar
 from gapless.engine.executor import Executor
 from gapless.engine.scheduler import Scheduler
 from gapless.engine.timetable import Timetable
+from gapless.errors import Refusal
 from tests.exchange import eventually
 from tests.wire import enter
 
@@ -33,7 +35,8 @@ def moment(text):
 class Venue:
     """The real engine's core with one instrument, under a schedule and a clock set by hand."""
 
-    def __init__(self, **hours):
+    def __init__(self, others=(), **hours):
+        self.others = others
         self.settings = ScheduleSettings(**hours)
         self.ledger = Ledger()
         self.executor = Executor(self.ledger)
@@ -46,7 +49,10 @@ class Venue:
         )
 
     def scheduler(self):
-        return Scheduler(self.settings, ZONE, random.Random(1).randrange)
+        return Scheduler(self.settings, ZONE, random.Random(1).randrange, others=self.others)
+
+    def set_date(self, day, hours, schedule="venue"):
+        self.make(*calendar.date_set(schedule, datetime(2030, 3, day).date(), hours, str(self.ledger.seq), "ann"))
 
     def at(self, text):
         """What a freshly restarted scheduler does then."""
@@ -138,6 +144,76 @@ def test_a_halt_that_the_schedule_had_not_seen_holds():
 def test_a_venue_that_never_closes_rolls_its_day():
     venue = Venue(day_start="00:00", day_end="00:00")
     assert [venue.at(time) for time in ("04 12:00", "04 23:59:59", "05 00:00")] == [[], [], ["DayEnded", "DayStarted"]]
+    venue.set_date(5, DateHours())
+    assert venue.at("05 12:00") == ["DayEnded"]
+    venue.set_date(5, None)
+    assert venue.at("05 12:01") == ["DayStarted"]
+
+
+def test_holidays_and_special_hours_take_effect_at_once_and_undo_nothing_else():
+    venue = Venue(**HOURS)
+    venue.at("04 10:00")
+    venue.make(changes.PhaseSet(1, "closed", by_operator=True))
+    venue.set_date(5, DateHours())
+    venue.set_date(9, DateHours("08:00", "", "10:00", "", "12:00", "12:30"))
+    assert [venue.at(time) for time in ("04 10:01", "04 17:00", "05 10:00")] == [[], ["DayEnded"], []]
+    venue.set_date(5, None)
+    assert venue.at("05 10:01") == ["DayStarted", "trading"]
+    venue.set_date(5, DateHours("07:00", "", "09:30", "", "13:00", "17:00"))
+    assert [venue.at(time) for time in ("05 12:59", "05 13:00")] == [[], ["closed"]]
+    venue.set_date(5, None)
+    assert venue.at("05 13:01") == ["trading"]
+    venue.set_date(5, DateHours())
+    assert venue.at("05 13:02") == ["closed", "DayEnded"]
+    assert [venue.at(time) for time in ("09 10:00", "09 12:30")] == [["DayStarted", "trading"], ["closed", "DayEnded"]]
+
+
+def test_each_instrument_follows_its_own_schedule():
+    venue = Venue([InstrumentSchedule(name="late", symbols=("B*",), trading="12:00", closed="16:30")], **HOURS)
+    venue.make(changes.InstrumentSet(2, "B1", 2, 1, 1, 1))
+
+    def phases(time):
+        venue.at(time)
+        return [instrument.phase_spec.phase for instrument in venue.ledger.instruments]
+
+    assert phases("04 09:00") == ["opening", "closed"]
+    assert phases("04 12:00") == ["trading", "trading"]
+    assert phases("04 16:10") == ["closed", "trading"]
+    venue.set_date(5, DateHours(), "late")
+    assert phases("05 13:00") == ["trading", "closed"]
+    venue.others = [InstrumentSchedule(name="always", symbols=("B1",))]
+    assert phases("05 16:10") == ["closed", "trading"]
+
+
+def test_the_calendar_reaches_every_partition_and_refuses_what_cannot_work(make_exchange):
+    exchange = make_exchange(partitions=2).up(GAPLESS_SCHEDULE__TRADING="00:00", GAPLESS_SCHEDULE__CLOSED="00:00")
+    today = datetime.now(ZoneInfo("UTC")).date()
+    tomorrow = today + timedelta(days=1)
+
+    def phases():
+        return {instrument["phase"] for instrument in exchange.api("GET", "/v1/instruments")}
+
+    for day in (tomorrow, today):
+        assert not exchange.api("POST", f"/v1/calendar/{day}/holiday", {})["open"]
+    eventually(lambda: phases() == {"closed"})
+    for day in (tomorrow, today):
+        exchange.api("POST", f"/v1/calendar/{day}/reset", {})
+    eventually(lambda: phases() == {"trading"})
+    later = today + timedelta(days=9)
+    exchange.api("POST", f"/v1/calendar/{later}/hours", {"closed": "13:00"})
+    assert [entry["hours"] for entry in exchange.api("GET", "/v1/calendar")] == [
+        {"trading": "00:00:00", "closed": "13:00:00"}
+    ]
+    assert exchange.api("GET", "/v1/changes?partition=0")["changes"][-1]["action"] == "special_hours"
+    for path, body, cause in [
+        ("2020-01-01/holiday", {}, "is over"),
+        ("25.12.2030/holiday", {}, "a date such as"),
+        (f"{later}/holiday", {"schedule": "night"}, "allowed: venue"),
+        (f"{later}/hours", {"trading": "20:00", "closed": "04:00"}, "would come after"),
+        (f"{later}/hours", {"trading": "", "closed": ""}, "if its schedule has them"),
+    ]:
+        with pytest.raises(Refusal, match=cause):
+            exchange.api("POST", f"/v1/calendar/{path}", body)
 
 
 def test_nights_holidays_and_summer_time():

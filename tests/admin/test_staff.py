@@ -18,7 +18,7 @@ ALLOWED = {
     "accounts": "add_account edit_account set_password load cancel_orders",
     "money": "deposit withdraw load edit_venue edit_account",
     "market": "edit_venue end_day start_day add_asset edit_asset add_instrument edit_instrument delist_instrument "
-    "set_phase resume cancel_orders",
+    "set_holiday set_hours reset_date set_phase resume cancel_orders",
     "read": "",
 }
 

@@ -12,6 +12,7 @@ Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 STEPS = ("day_start", "opening", "trading", "closing", "closed", "day_end")
 DAY = timedelta(days=1)
+VENUE_SCHEDULE = "venue"
 
 
 class AdminSettings(Section, frozen=True):
@@ -26,21 +27,19 @@ class AdminSettings(Section, frozen=True):
     auth_timeout_ms: Annotated[int, doc("how long a connection has to show a token", ge=10, le=600_000)] = 10_000
 
 
-def _clock(text: str) -> Meta:
+def clock(text: str) -> Meta:
     return doc(f'{text}, as "HH:MM" or "HH:MM:SS"', pattern=r"^(([01][0-9]|2[0-3])(:[0-5][0-9]){1,2})?\Z")
 
 
-class ScheduleSettings(Section, frozen=True):
-    """Trading days and phases by the clock, in the venue's time zone. What is empty is left to the operator."""
+class DateHours(Section, frozen=True):
+    """The times of one date's steps. A holiday has none."""
 
-    day_start: Annotated[str, _clock("when a new day and its session start")] = ""
-    opening: Annotated[str, _clock("when orders start to collect for the opening cross")] = ""
-    trading: Annotated[str, _clock("when continuous trading starts")] = ""
-    closing: Annotated[str, _clock("when orders start to collect for the closing cross")] = ""
-    closed: Annotated[str, _clock("when trading ends")] = ""
-    day_end: Annotated[str, _clock("when day orders expire and the session ends")] = ""
-    weekdays: Annotated[tuple[Weekday, ...], doc("the days on which the first step is taken", min_length=1)] = WEEKDAYS
-    holidays: Annotated[tuple[date, ...], doc('dates left out, such as "2030-12-25"', max_length=1_000)] = ()
+    day_start: Annotated[str, clock("when a new day and its session start")] = ""
+    opening: Annotated[str, clock("when orders start to collect for the opening cross")] = ""
+    trading: Annotated[str, clock("when continuous trading starts")] = ""
+    closing: Annotated[str, clock("when orders start to collect for the closing cross")] = ""
+    closed: Annotated[str, clock("when trading ends")] = ""
+    day_end: Annotated[str, clock("when day orders expire and the session ends")] = ""
 
     def __post_init__(self) -> None:
         if bool(self.day_start) != bool(self.day_end):
@@ -56,13 +55,34 @@ class ScheduleSettings(Section, frozen=True):
         offsets: dict[str, timedelta] = {}
         last = timedelta()
         for step in filter(lambda step: getattr(self, step), STEPS):
-            clock = time.fromisoformat(getattr(self, step))
-            offset = timedelta(hours=clock.hour, minutes=clock.minute, seconds=clock.second)
+            given = time.fromisoformat(getattr(self, step))
+            offset = timedelta(hours=given.hour, minutes=given.minute, seconds=given.second)
             start = offsets.get({"day_end": "day_start", "closed": "trading"}.get(step, ""))
             while offset < last or offset == start:
                 offset += DAY
             offsets[step] = last = offset
         return offsets
+
+
+class ScheduleSettings(DateHours, frozen=True):
+    """Trading days and phases by the clock, in the venue's time zone. What is empty is left to the operator."""
+
+    weekdays: Annotated[tuple[Weekday, ...], doc("the days on which the first step is taken", min_length=1)] = WEEKDAYS
+    holidays: Annotated[tuple[date, ...], doc('dates left out, such as "2030-12-25"', max_length=1_000)] = ()
+
+
+class InstrumentSchedule(ScheduleSettings, frozen=True, kw_only=True):
+    """Phases for some instruments, in place of the venue's. With no times they trade whenever the day is open."""
+
+    name: Annotated[str, doc("up to 20 small letters, digits and -_", pattern=r"^[a-z0-9][a-z0-9_-]{0,19}\Z")]
+    symbols: Annotated[tuple[str, ...], doc('such as "AAPL" or "*-USDT"', min_length=1, max_length=1_000)]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.day_start:
+            raise ValueError("all instruments share one day; allowed: day_start and day_end in [schedule] only")
+        if any(symbol != symbol.upper() for symbol in self.symbols):
+            raise ValueError("symbols has small letters; allowed: symbols as they are listed, in capitals")
 
 
 def _name(text: str, marks: str, most: int = NAME_LENGTH) -> Meta:

@@ -3,7 +3,14 @@
 import math
 from typing import Annotated, Literal
 
-from gapless.config.admin import AdminSettings, AssetSettings, InstrumentSettings, ScheduleSettings
+from gapless.config.admin import (
+    VENUE_SCHEDULE,
+    AdminSettings,
+    AssetSettings,
+    InstrumentSchedule,
+    InstrumentSettings,
+    ScheduleSettings,
+)
 from gapless.config.cluster import ClusterSettings
 from gapless.config.feed import FeedSettings
 from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
@@ -141,6 +148,12 @@ class Settings(Section, frozen=True):
     cluster: ClusterSettings = ClusterSettings()
     assets: tuple[AssetSettings, ...] = ()
     instruments: tuple[InstrumentSettings, ...] = ()
+    schedules: tuple[InstrumentSchedule, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [VENUE_SCHEDULE, *(schedule.name for schedule in self.schedules)]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two schedules have one name; allowed: each name once, and not {VENUE_SCHEDULE!r}")
 
 
 def roles_to_run(settings: Settings) -> list[str]:

@@ -5,14 +5,16 @@ taken, so what an operator does by hand holds until the next one, across restart
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
-from gapless.config.admin import ScheduleSettings
+from gapless.config.admin import VENUE_SCHEDULE, InstrumentSchedule, ScheduleSettings
 from gapless.domain import changes
+from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
-from gapless.engine.timetable import DAY_STEPS, PHASE_STEPS, Step, Timetable
+from gapless.engine.calendar import Calendar
+from gapless.engine.timetable import DAY_STEPS, PHASE_STEPS, Step
 from gapless.stream import names
 
 SCHEDULE = "(schedule)"  # as an actor
@@ -31,11 +33,15 @@ class Scheduler:
         timezone: str,
         random_below: Callable[[int], int],
         jump_confirmed_s: float = 5.0,
+        others: Sequence[InstrumentSchedule] = (),
     ) -> None:
-        self.timetable = Timetable(settings, timezone)
+        self.calendar = Calendar(settings, others, timezone)
         self._random_below = random_below
         self._jump_confirmed_s = jump_confirmed_s
-        self._digest = f"{zlib.crc32(msgspec.json.encode([settings, timezone])):08x}"
+        self._digests = {
+            name: f"{zlib.crc32(msgspec.json.encode([hours, timezone])):08x}"
+            for name, hours in self.calendar.settings.items()
+        }
         self._attempt: object = None
         self._refused: object = None
         self._offset_s: float | None = None  # of the wall clock from the monotonic one
@@ -70,18 +76,37 @@ class Scheduler:
 
     def with_phases(self, turn: list[changes.Change], ledger: Ledger, now_s: float) -> list[changes.Change]:
         """In order: the old day's close, the turn of the day, the new phase."""
-        step = self.timetable.latest(now_s, PHASE_STEPS)
-        taken_s, is_edited = self._last_taken(ledger, PHASE_MEMO, now_s)
-        if step is None or (step.at_s < taken_s and not is_edited):
-            return turn
-        wanted = self.timetable.phase(now_s)
-        is_new = step.at_s > taken_s or is_edited
+        members: dict[str, list[Instrument]] = {name: [] for name in self.calendar.settings}
+        for instrument in ledger.symbols.values():
+            members[self.calendar.schedule_of(instrument.spec.symbol)].append(instrument)
         day_ends = any(isinstance(change, changes.DayEnded) for change in turn)
-        last_close = self.timetable.latest(now_s, ["closed"])
+        due = [self._phases(ledger, name, instruments, day_ends, now_s) for name, instruments in members.items()]
+        return [step for before, _ in due for step in before] + turn + [step for _, after in due for step in after]
+
+    def _phases(
+        self, ledger: Ledger, schedule: str, instruments: list[Instrument], day_ends: bool, now_s: float
+    ) -> tuple[list[changes.Change], list[changes.Change]]:
+        """One schedule's changes before the turn of the day, and after it."""
+        timetable = self.calendar.timetable(ledger, schedule)
+        key = PHASE_MEMO if schedule == VENUE_SCHEDULE else f"{PHASE_MEMO} {schedule}"
+        step = timetable.latest(now_s, PHASE_STEPS)
+        if step is None:
+            # An instrument that has come from a schedule with hours would stay where that one left it.
+            specs = [
+                instrument.phase_spec for instrument in instruments if instrument.number not in ledger.backlog.books
+            ]
+            left = [spec for spec in specs if spec.by_operator is False and spec.phase != "trading"]
+            return [], [_next_phase(spec, [spec.phase], "trading") for spec in left]
+        taken_s, is_edited = self._last_taken(ledger, key, schedule, PHASE_STEPS, now_s)
+        if step.at_s < taken_s and not is_edited:
+            return [], []
+        wanted = timetable.phase(now_s)
+        is_new = step.at_s > taken_s or is_edited
+        last_close = timetable.latest(now_s, ["closed"])
         missed_close = last_close is not None and 0 < taken_s < last_close.at_s
         before: list[changes.Change] = []
         after: list[changes.Change] = []
-        for instrument in ledger.symbols.values():
+        for instrument in instruments:
             deferred = ledger.backlog.books.get(instrument.number)  # a long cross delays the phases after it
             specs = [instrument.phase_spec, *(deferred.next_phases if deferred else ())]
             spec, path = specs[-1], [each.phase for each in specs]
@@ -98,12 +123,13 @@ class Scheduler:
                 before.append(_next_phase(spec, path, "closed"))
             if path[-1] != wanted:
                 after.append(_next_phase(spec, path, wanted))
-        return before + turn + after + ([self._memo(PHASE_MEMO, step)] if is_new else [])
+        return before, after + ([self._memo(key, schedule, step)] if is_new else [])
 
     def _turn_of_day(self, ledger: Ledger, now_s: float) -> list[changes.Change]:
-        step = self.timetable.latest(now_s, DAY_STEPS)
-        last_end = self.timetable.latest(now_s, ["day_end"])
-        taken_s, is_edited = self._last_taken(ledger, DAY_MEMO, now_s)
+        timetable = self.calendar.timetable(ledger)
+        step = timetable.latest(now_s, DAY_STEPS)
+        last_end = timetable.latest(now_s, ["day_end"])
+        taken_s, is_edited = self._last_taken(ledger, DAY_MEMO, VENUE_SCHEDULE, DAY_STEPS, now_s)
         if step is None or last_end is None or (step.at_s <= taken_s and not is_edited):
             return []
         missed_end = 0 < taken_s < last_end.at_s
@@ -114,15 +140,21 @@ class Scheduler:
             made.append(changes.DayEnded(actor=SCHEDULE))
         if step.name == "day_start" and (made or not ledger.day_open):
             made.append(self.new_day(SCHEDULE))
-        return [*made, self._memo(DAY_MEMO, step)]
+        return [*made, self._memo(DAY_MEMO, VENUE_SCHEDULE, step)]
 
-    def _last_taken(self, ledger: Ledger, key: str, now_s: float) -> tuple[int, bool]:
+    def _last_taken(
+        self, ledger: Ledger, key: str, schedule: str, steps: Collection[str], now_s: float
+    ) -> tuple[int, bool]:
         """The time of the last step taken, or 0, and whether the schedule has been edited since."""
-        at_s, _, digest = ledger.memos.get(key, "0").partition(" ")
-        return int(at_s) if int(at_s) <= now_s + MAX_EARLY_S else 0, digest != self._digest
+        at_s, digest, *name = ledger.memos.get(key, "0 0").split()  # 0.1.0 stored no name
+        taken_s = int(at_s) if int(at_s) <= now_s + MAX_EARLY_S else 0
+        # A change to the calendar counts only if it takes that step away, so that one to a later date undoes nothing.
+        still = self.calendar.timetable(ledger, schedule).latest(taken_s, steps) if taken_s else None
+        is_gone = still is not None and (still.at_s != taken_s or name not in ([], [still.name]))
+        return taken_s, is_gone or digest != self._digests[schedule]
 
-    def _memo(self, key: str, step: Step) -> changes.MemoSet:
-        return changes.MemoSet(key, f"{step.at_s} {self._digest}", actor=SCHEDULE)
+    def _memo(self, key: str, schedule: str, step: Step) -> changes.MemoSet:
+        return changes.MemoSet(key, f"{step.at_s} {self._digests[schedule]} {step.name}", actor=SCHEDULE)
 
 
 def _next_phase(spec: changes.PhaseSet, path: list[changes.Phase], phase: changes.Phase) -> changes.PhaseStep:

@@ -1,11 +1,11 @@
 """Where a time falls in the schedule. It reads no clock."""
 
-from collections.abc import Collection, Iterator
-from datetime import datetime, time
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date, datetime, time
 from typing import NamedTuple, cast
 from zoneinfo import ZoneInfo
 
-from gapless.config.admin import DAY, STEPS, WEEKDAYS, ScheduleSettings
+from gapless.config.admin import DAY, STEPS, WEEKDAYS, DateHours, ScheduleSettings
 from gapless.domain.changes import Phase
 
 PHASE_STEPS = ("opening", "trading", "closing", "closed")
@@ -18,11 +18,18 @@ class Step(NamedTuple):
 
 
 class Timetable:
-    def __init__(self, settings: ScheduleSettings, timezone: str) -> None:
+    def __init__(self, settings: ScheduleSettings, timezone: str, dates: Mapping[date, DateHours] = {}) -> None:
         self.zone = ZoneInfo(timezone)
         self.offsets = settings.offsets()
         self._weekdays = {WEEKDAYS.index(name) for name in settings.weekdays}
-        self._holidays = set(settings.holidays)
+        self._dates = dict.fromkeys(settings.holidays, DateHours()) | dict(dates)
+
+    def steps_on(self, day: date) -> list[Step]:
+        usual = self.offsets if day.weekday() in self._weekdays else {}
+        offsets = self._dates[day].offsets() if day in self._dates else usual
+        # Sums within one zone are in wall-clock time, so 09:30 stays 09:30 when the clocks change.
+        midnight = datetime.combine(day, time(), self.zone)
+        return [Step(int((midnight + offset).timestamp()), step) for step, offset in offsets.items()]
 
     def latest(self, now_s: float, steps: Collection[str]) -> Step | None:
         """None if the schedule has none of these steps."""
@@ -46,9 +53,5 @@ class Timetable:
         """Every step, forward or backward from two days on the other side of now."""
         day = datetime.fromtimestamp(now_s, self.zone).date() - 2 * direction * DAY
         while True:
-            if day.weekday() in self._weekdays and day not in self._holidays:
-                # Sums within one zone are in wall-clock time, so 09:30 stays 09:30 when the clocks change.
-                midnight = datetime.combine(day, time(), self.zone)
-                for step, offset in list(self.offsets.items())[::direction]:
-                    yield Step(int((midnight + offset).timestamp()), step)
+            yield from self.steps_on(day)[::direction]
             day += direction * DAY

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
 from gapless.config.admin import AssetSettings
-from gapless.roles.admin.api import requests, staff
+from gapless.roles.admin.api import calendar, requests, staff
 
 
 class Command(NamedTuple):
@@ -38,6 +38,7 @@ GROUPS = {
     "instrument": "what they can trade, its fees and its bands",
     "venue": "the whole venue: halt all, cancel-only, frozen withdrawals",
     "day": "trading days",
+    "calendar": "holidays and special hours",
     "staff": "your colleagues' tokens and rights",
 }
 _ACCOUNT = "/v1/accounts/{name}"
@@ -167,6 +168,10 @@ COMMANDS = [
     _mode("halt", "halt every instrument", "halted"),
     _mode("cancel-only", "take only cancels", "cancel-only"),
     _mode("open", "end either", "open"),
+    Command("calendar list", "list the dates", "GET /v1/calendar", show=table("date", "schedule", "open", "hours")),
+    Command("calendar holiday", "stay closed on a date", "POST /v1/calendar/{date}/holiday", calendar.DateEdit),
+    Command("calendar hours", "give a date its own hours", "POST /v1/calendar/{date}/hours", calendar.NewHours),
+    Command("calendar reset", "undo either", "POST /v1/calendar/{date}/reset", calendar.DateEdit),
     Command("day end", "expire day orders and end the session", "POST /v1/day/end", show=sentence("day {day} ended")),
     Command("day start", "start the next day", "POST /v1/day/start", show=sentence("day {day} is session {session}")),
     Command(

@@ -33,7 +33,9 @@ class AdminContext:
         self.settings = role.home.settings
         self.history = history
         self.engine = EngineLink(role, history)
-        self.scheduler = Scheduler(self.settings.schedule, self.settings.timezone, secrets.randbelow)
+        self.scheduler = Scheduler(
+            self.settings.schedule, self.settings.timezone, secrets.randbelow, others=self.settings.schedules
+        )
         self.notes: list[str] = []
         self.adding_accounts = asyncio.Lock()
         self.editing_accounts = asyncio.Lock()
@@ -47,8 +49,9 @@ class AdminContext:
     def now_s(self) -> float:
         return self.scheduler.now_s(time.time(), time.monotonic())
 
-    def scheduled_phase(self) -> Phase:
-        return self.scheduler.timetable.phase(self.now_s())
+    def scheduled_phase(self, symbol: str) -> Phase:
+        calendar = self.scheduler.calendar
+        return calendar.timetable(self.history.ledger, calendar.schedule_of(symbol)).phase(self.now_s())
 
     async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> dict[str, int]:
         """Returns each login's new password version, for the journal. Only the built-in service has versions."""

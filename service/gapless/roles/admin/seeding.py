@@ -4,6 +4,7 @@ The journal remembers each entry as it last took it, so an edit of the file can 
 the API. Only the edit is applied, and whatever still differs is explained.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -49,7 +50,7 @@ async def seed_instruments(context: AdminContext, instruments: tuple[InstrumentS
 def _planned(
     context: AdminContext, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]
 ) -> "Plan":
-    plan = Plan(context.engine.ledger(), context.scheduled_phase())
+    plan = Plan(context.engine.ledger(), context.scheduled_phase)
     plan.take(assets, instruments)
     return plan
 
@@ -76,14 +77,14 @@ async def explain(context: AdminContext, plan: "Plan") -> None:
 class Plan:
     """Works on a copy of the ledger's market, so that each entry is validated against those before it."""
 
-    def __init__(self, ledger: Ledger, phase: changes.Phase) -> None:
+    def __init__(self, ledger: Ledger, phase_of: Callable[[str], changes.Phase]) -> None:
         self.made: list[changes.Change] = []
         self.problems: list[str] = []
         self.differences: list[str] = []
         self.taken: list[InstrumentSettings] = []
         self._memos = ledger.memos
         self._partition = ledger.position().partition
-        self._phase = phase
+        self._phase_of = phase_of
         self._draft = snapshot.load(snapshot.dump_venue(ledger))
         for instrument in ledger.symbols.values():
             for number in instrument.spec.providers:
@@ -138,7 +139,7 @@ class Plan:
             self.differences.append(f"{key} was delisted, and stays so; `gapless admin` can list it again")
             return
         else:
-            made = market.listing(self._draft, entry, self._phase, ACTOR)
+            made = market.listing(self._draft, entry, self._phase_of(entry.symbol), ACTOR)
         if made:
             result = edits.resolve(self._draft, made[0])
             assert isinstance(result, changes.InstrumentSet)

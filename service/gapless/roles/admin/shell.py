@@ -95,7 +95,7 @@ async def _start_schedule(role: Role, context: AdminContext) -> None:
             await asyncio.sleep(SCHEDULE_POLL_S - context.now_s() % SCHEDULE_POLL_S + 0.001)
             await _follow_schedule(context)
 
-    if context.scheduler.timetable.offsets:
+    if context.scheduler.calendar.is_used():
         await _follow_schedule(context)
         role.spawn(keep_schedule())
 

@@ -14,13 +14,14 @@ from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import is_sell
 from gapless.domain.states import Position
+from gapless.engine.calendar import DATE_MEMO
 from gapless.errors import Refusal
 from gapless.journal import files
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.decimals import price_text
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, find_account
-from gapless.roles.admin.endpoints import accounts, market
+from gapless.roles.admin.endpoints import accounts, calendar, market
 from gapless.roles.admin.endpoints.journal_scan import Report, scan_pages
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions.placement import require_partition
@@ -176,6 +177,8 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
             return "day_start", "", {"session": change.session}
         case changes.OrdersCanceled():
             return "cancel", name(change.account), {"symbol": symbol(change.instrument), "ref": change.ref or None}
+        case changes.MemoSet() if change.key.startswith(DATE_MEMO):
+            return calendar.described(change.key, change.text)
         case changes.Noted():
             return "note", name(change.account), {"text": change.text}
     return None

@@ -76,7 +76,7 @@ async def add_instrument(context: AdminContext, actor: str, body: requests.NewIn
     """List an instrument. It starts in the schedule's phase; without a schedule, it trades at once."""
     async with context.editing_market:
         ledger = await context.engine.settled_ledger()
-        made = listing(ledger, body, context.scheduled_phase(), actor)
+        made = listing(ledger, body, context.scheduled_phase(body.symbol), actor)
         require_same_meaning(ledger, body)
         await context.engine.make(*made)
     return _view(ledger, find_instrument(ledger, body.symbol))
@@ -130,7 +130,7 @@ async def resume(context: AdminContext, actor: str, symbol: str, body: requests.
     async with context.editing_market:
         ledger = context.engine.ledger()
         instrument = find_instrument(ledger, symbol)
-        wanted = requests.NewPhase(context.scheduled_phase())
+        wanted = requests.NewPhase(context.scheduled_phase(instrument.spec.symbol))
         if body.seconds and wanted.phase == "trading":
             wanted = requests.NewPhase("reopening", seconds=body.seconds)
         await context.engine.make(_phase_change(instrument, wanted, actor))

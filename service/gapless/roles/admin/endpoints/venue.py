@@ -12,7 +12,8 @@ route = Routes()
 @route("GET", "/v1/venue")
 async def show_venue(context: AdminContext) -> responses.Venue:
     """Show the venue's state."""
-    ledger, timetable = context.engine.ledger(), context.scheduler.timetable
+    ledger = context.engine.ledger()
+    timetable = context.scheduler.calendar.timetable(ledger)
     upcoming = timetable.upcoming(context.now_s())
     return responses.Venue(
         sandbox=context.settings.sandbox,

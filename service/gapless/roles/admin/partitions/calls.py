@@ -108,6 +108,7 @@ class Update(PartitionCall[bool]):
     specs: list[Spec]
     venue: changes.VenueSet
     day: Day
+    calendar: dict[str, str]  # its memos, if they may differ
 
 
 class Seed(PartitionCall[list[str]]):

@@ -10,6 +10,7 @@ import msgspec
 
 from gapless.config.admin import InstrumentSettings
 from gapless.domain import changes
+from gapless.engine import calendar
 from gapless.errors import Refusal
 from gapless.roles.admin.context import AdminContext
 from gapless.roles.admin.errors import DivergedError, UnavailableError, UnknownOutcomeError, refusal_with
@@ -44,6 +45,7 @@ class PartitionClient:
         self._logged = ""
         self._run_id = ""
         self._seeded_run_id = ""
+        self._sent_calendar = ("", "")  # the run that has it, and its revision
         self._stale: dict[Kind, list[int]] = {kind: [] for kind in KINDS}  # heaps of the numbers that may differ
         self._whole_seq = 0  # it has all that partition 0 had at this report
         self._reachable = asyncio.Event()
@@ -129,12 +131,14 @@ class PartitionClient:
         seq = ledger.seq
         taken = {kind: _take(self._stale[kind], follower.SPECS_PER_CALL) for kind in KINDS}
         is_whole = not any(self._stale.values())
+        revision = self._run_id, calendar.revision_of(ledger)
         update = calls.Update(
             self._run_id,
             follower.version_of(ledger),
             [follower.spec_at(ledger, kind, number) for kind in KINDS for number in taken[kind]],
             ledger.venue,
             follower.day_of(ledger),
+            {} if revision == self._sent_calendar else calendar.memos(ledger),
         )
         try:
             if not await self._call(update):
@@ -147,6 +151,7 @@ class PartitionClient:
             for spec in update.specs:
                 self.mark_stale(spec)
             raise
+        self._sent_calendar = revision
         if is_whole and self._seeded_run_id != self._run_id:
             self.notes = await self._call(calls.Seed(self._instruments()))
             self._seeded_run_id = self._run_id

@@ -94,6 +94,8 @@ class Follower:
                 raise diverged(reason)
             venue = structs.replace(update.venue, after_loss=False)
             made: list[changes.Change] = [] if venue == ledger.venue else [venue]
+            dates = update.calendar.items()
+            made += [changes.MemoSet(key, text, actor=ACTOR) for key, text in dates if ledger.memos.get(key) != text]
             if turn := turn_of_day(ledger, update.day, scheduler, ACTOR):
                 made += scheduler.with_phases(turn, ledger, self._context.now_s())
             made += [spec for spec in update.specs if _is_due(ledger, spec)]
