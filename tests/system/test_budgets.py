@@ -1,12 +1,14 @@
 """One client against the rest: requests that change nothing, logins in a loop, and orders that have gone stale."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
 
 import pytest
 
+from gapless.config.fields import split_address
 from gapless.entry.budget import SECOND_NS, Budget
 from gapless.entry.session import AUTHENTICATING, CLOSED, Session
 from gapless.entry.throttle import ACCOUNT_BURST
@@ -15,9 +17,9 @@ from gapless.roles.accounts.hasher import Hasher
 from gapless.roles.gateway import logins
 from gapless.rpc.accounts import LoginResult
 from gapless.runtime import forked, passwords
-from gapless_protocol import rejections
+from gapless_protocol import codes, rejections, soup
 from tests.exchange import eventually
-from tests.wire import cancel, enter
+from tests.wire import Client, cancel, enter
 
 SESSION_BURST = ACCOUNT_BURST * 3 // 4
 
@@ -130,3 +132,29 @@ def test_a_large_state_is_written_by_a_child_as_it_was_at_the_call():
             await forked.serialize(lambda: 1 / 0, 10**6)
 
     asyncio.run(story())
+
+
+@pytest.mark.long
+def test_a_large_state_gives_whole_logins_checkpoints_and_market_snapshots(make_exchange):
+    count = forked.INLINE_ITEMS + 1_000
+    often = {"checkpoint_reports": count}
+    exchange = make_exchange(feed={"enabled": True} | often, archiver=often).up()
+    alice = exchange.trader("alice", USD=count)
+    alice.send(*(enter(ref, "B", 1, "1") for ref in range(1, count + 1)))
+    assert {alice.payload()[:1] for _ in range(count)} == {b"A"}
+    alice.send(soup.packet(codes.LOGOUT))
+    alice.last_words()
+    for role, name in (("accounts", "sequence"), ("feed", "sequence"), ("archiver", "checkpoint_sequence")):
+        eventually(lambda role=role, name=name: exchange.metric(role, f"gapless_{name}") >= count)
+
+    alice = exchange.login("alice", sequence=0)
+    alice.send(enter(count + 1, "B", 1, "1"))
+    assert alice.read().reason == rejections.INSUFFICIENT_FUNDS
+    with contextlib.closing(Client(split_address(exchange.settings.feed.glimpse))) as reader:
+        messages = [payload[:1] for kind, payload in reader.login("any", "any").last_words() if kind == "S"]
+    assert (messages.count(b"A"), messages[-1]) == (count, b"G")
+    page = exchange.api("GET", "/v1/orders?account=alice&limit=10000")["orders"]
+    assert [order["ref"] for order in page] == list(range(1, 10_001))
+    exchange.down()
+    assert exchange.up().metric("engine", "gapless_open_orders") == count
+    assert "damaged" not in exchange.log()
