@@ -62,6 +62,9 @@ function draw() {
   const volumes = column(5).map((lots) => lots * lot);
   const tallest = Math.max(...volumes);
   const lastTint = Number(last) < Number(lastOpen) ? DOWN : UP;
+  // Left to itself, the library would draw one price on an axis of plus and minus 1.
+  const isFlat = Math.max(...column(2)) === Math.min(...column(3));
+  const range = isFlat ? [-5, 5].map((ticks) => Number(last) + ticks * Number(source.tick ?? 0.01)) : undefined;
   const axis = { gridcolor: RAISED, zeroline: false, fixedrange: true };
   Plotly.react(chart, [
     {
@@ -83,7 +86,7 @@ function draw() {
       ...axis, type: "date", anchor: "y2", range: [localTime(start), localTime(end + seconds)],
       rangeslider: { visible: false }, tickformat: seconds < 60 ? "%H:%M:%S" : "%H:%M", hoverformat: "%H:%M:%S",
     },
-    yaxis: { ...axis, side: "right", automargin: true, domain: [0.24, 1], tickformat: `,.${decimals}f` },
+    yaxis: { ...axis, side: "right", automargin: true, range, autorange: !isFlat, domain: [0.24, 1], tickformat: `,.${decimals}f` },
     yaxis2: { ...axis, side: "right", domain: [0, 0.19], range: [tallest / 1000, tallest * 1.05], nticks: 3, tickformat: "~s" },
     shapes: [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: Number(last), y1: Number(last), line: { color: lastTint, width: 1, dash: "dot" } }],
   }, { displayModeBar: false });
