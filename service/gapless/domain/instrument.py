@@ -10,7 +10,7 @@ from gapless.domain.changes import PHASES, AssetSet, InstrumentSet, PhaseSet
 from gapless.domain.limits import MAX_SUPPLY, PARTS
 from gapless.domain.money import Amount
 from gapless_protocol import codes
-from gapless_protocol.text import CODE_LENGTH, pack_symbol
+from gapless_protocol.text import pack_symbol
 
 MAX_VOLUME: Final = 4 * 10**18  # lots; counting stops here, since a day need never end
 
@@ -18,12 +18,6 @@ MAX_VOLUME: Final = 4 * 10**18  # lots; counting stops here, since a day need ne
 def lot_value_per_price_unit(spec: InstrumentSet, base: AssetSet, quote: AssetSet) -> Fraction:
     """What a lot costs, in the quote asset's smallest unit, at a price of 1 in the last decimal."""
     return Fraction(spec.lot * 10**quote.decimals, 10 ** (base.decimals + spec.price_decimals))
-
-
-def has_narrow_terms(spec: InstrumentSet, base: AssetSet, quote: AssetSet) -> bool:
-    """Whether four price decimals, 8-character names and a 64-bit lot describe it."""
-    fits_names = max(len(spec.symbol), len(base.name), len(quote.name)) <= CODE_LENGTH
-    return fits_names and spec.price_decimals == codes.PRICE_DECIMALS and spec.lot.bit_length() < 64
 
 
 @final

@@ -81,7 +81,7 @@ class Order(Entry):
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines, and in the next entry of its bucket."""
-        seen = self.account + self.lot_hold[1] + i64(self.cross)
+        seen = self.account + self.done + self.lot_hold[1] + i64(self.cross)
         following = self.chain
         if following is not None:
             seen += following.key
@@ -198,6 +198,8 @@ class Order(Entry):
         return order_fields.ORDER_SIZE + len(self.options.appendage) + slots.slot_size(self.lot_hold)
 
     def write_fields(self, out: BytesWriter) -> None:
+        hold = self.lot_hold
+        is_narrow = money.fits_word(hold)
         order_fields.write_order(
             out,
             self.ref(),
@@ -212,13 +214,13 @@ class Order(Entry):
             i64(self.sweep),
             i64(self.cross),
             self.client_id,
-            slots.word_for(self.lot_hold, order_fields.ORDER_SIZE + len(self.options.appendage)),
+            money.to_word(hold) if is_narrow else slots.word_for(hold, self.fields_size() - slots.SLOT_SIZE),
             i64(self.maker_rate),
             i64(self.taker_rate),
             self.options.appendage,
         )
-        if not money.fits_word(self.lot_hold):
-            slots.write_slot(out, self.lot_hold)
+        if not is_narrow:
+            slots.write_slot(out, hold)
 
 
 @final

@@ -12,6 +12,7 @@ from mypy_extensions import i64, u8
 
 from gapless.domain import money
 from gapless.domain.money import Amount
+from gapless_protocol.codecs.mold import BLOCK_SIZE
 
 SLOT_SIZE: Final = 16
 SLOTS_FOLLOW: Final = 0  # the byte before a report's slots; nothing else that follows its body starts so
@@ -44,35 +45,37 @@ def write_slot(out: BytesWriter, amount: Amount) -> None:
 class Slots:
     """Collects the wide amounts of the report that is being written, and puts them at its end."""
 
-    def __init__(self) -> None:
-        self.start: i64 = 0
-        self.end: i64 = 0
+    def __init__(self, out: BytesWriter) -> None:
+        self.out = out
+        self.start: i64 = 0  # of the report
         self.count: i64 = 0
         self.words = vec[i64]([0] * (2 * MOST_SLOTS))
 
-    def begin(self, start: i64, size: i64) -> None:
-        """The report starts at that offset of its writer, and has `size` bytes before its slots."""
-        self.start = start
-        self.end = start + size
+    def word(self, amount: Amount, written: i64, layout_at: i64) -> i64:
+        """`written` bytes of the report are out so far. The field's layout starts `layout_at` bytes into it."""
+        return money.to_word(amount) if money.fits_word(amount) else self._pointer(amount, written) - layout_at
 
-    def word(self, amount: Amount, layout_at: i64) -> i64:
-        if money.fits_word(amount):
-            return money.to_word(amount)
+    def finish(self) -> None:
+        if self.count:
+            self._append()
+
+    def _pointer(self, amount: Amount, written: i64) -> i64:
+        self.start = len(self.out) - written
         index = self.count
         self.count = index + 1
         self.words[2 * index] = amount[0]
         self.words[2 * index + 1] = amount[1]
-        return POINTER + self.end + 1 + index * SLOT_SIZE - layout_at
+        return POINTER + BLOCK_SIZE + self._length() + 1 + index * SLOT_SIZE
 
-    def finish(self, out: BytesWriter) -> None:
-        if self.count:
-            self._append(out)
+    def _length(self) -> i64:
+        return i64(self.out[self.start]) << 8 | i64(self.out[self.start + 1])
 
-    def _append(self, out: BytesWriter) -> None:
+    def _append(self) -> None:
+        out = self.out
         out.append(SLOTS_FOLLOW)
         for index in range(2 * self.count):
             write_i64_le(out, self.words[index])
-        length = (i64(out[self.start]) << 8 | i64(out[self.start + 1])) + 1 + self.count * SLOT_SIZE
+        length = self._length() + 1 + self.count * SLOT_SIZE
         out[self.start] = u8(length >> 8)
         out[self.start + 1] = u8(length & 0xFF)
         self.count = 0

@@ -1,11 +1,11 @@
 """Numbers and writes reports, and keeps the engine's own ledger in step with them."""
 
-from typing import cast, final
+from typing import Final, cast, final
 
 from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import changes, details, keys, kinds, money
+from gapless.domain import changes, details, keys, kinds, money, slots
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
@@ -17,6 +17,9 @@ from gapless.domain.request import Request
 from gapless.domain.slots import Slots
 from gapless_protocol import codes
 
+FIRST_LEG: Final = reports.HEADER_SIZE
+SECOND_LEG: Final = reports.HEADER_SIZE + reports.LEG_SIZE
+
 
 @final
 class Reporter:
@@ -25,7 +28,7 @@ class Reporter:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.out = BytesWriter()
-        self.slots = Slots()
+        self.slots = Slots(self.out)
         self.time_ns: i64 = 0
         self.zone: i64 = 0
         self.source: i64 = 0  # 0 once the command has its answer
@@ -62,21 +65,21 @@ class Reporter:
         expiry_size: i64 = 8 if order.expires_ns else 0
         size = reports.PLACED_SIZE + order.fields_size() + expiry_size
         has_details = self._begin_order(kind, account, order, 1, size, kind != kinds.ACCEPTED)
-        self._leg(account, instrument.hold_asset(order.side), (0, 0), held)
+        self._hold(account, instrument.hold_asset(order.side), held)
         reports.write_placed(self.out, old_ref, order.id, instrument.symbol, order.place)
         order.write_fields(self.out)
         if has_details:
             self._write_details(account, order)
         if expiry_size:
             write_i64_le(self.out, order.expires_ns)
-        self.slots.finish(self.out)
+        self.slots.finish()
 
     def reduced(self, kind: i64, order: Order, quantity: i64, reason: i64, trade: tuple[i64, i64, i64]) -> None:
         """`trade` is the quantity, price and liquidity flag of a prevented trade."""
         account = self.owner(order)
         asset = self.ledger.instrument(order.instrument).hold_asset(order.side)
         has_details = self._begin_order(kind, account, order, 1, reports.REDUCED_SIZE, order.has_history())
-        self._leg(account, asset, (0, 0), money.times(order.lot_hold, -quantity))
+        self._hold(account, asset, money.times(order.lot_hold, -quantity))
         reports.write_reduced(
             self.out,
             order.ref(),
@@ -93,7 +96,7 @@ class Reporter:
         )
         if has_details:
             self._write_details(account, order)
-        self.slots.finish(self.out)
+        self.slots.finish()
 
     def executed(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: Amount) -> None:
         account = self.owner(order)
@@ -103,11 +106,11 @@ class Reporter:
         has_history = not is_first or (order.open != 0 and price != order.price)
         has_details = self._begin_order(kinds.EXECUTED, account, order, 2, reports.EXECUTED_SIZE, has_history)
         if order.side == codes.BUY:
-            self._leg(account, instrument.quote, money.negate(money.add(value, fee)), released)
-            self._leg(account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
+            self._leg(FIRST_LEG, account, instrument.quote, money.negate(money.add(value, fee)), released)
+            self._leg(SECOND_LEG, account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
         else:
-            self._leg(account, instrument.quote, money.subtract(value, fee), (0, 0))
-            self._leg(account, instrument.base, released, released)
+            self._leg(FIRST_LEG, account, instrument.quote, money.subtract(value, fee), (0, 0))
+            self._leg(SECOND_LEG, account, instrument.base, released, released)
         reports.write_executed(
             self.out,
             order.ref(),
@@ -120,18 +123,18 @@ class Reporter:
             price,
             flag,
             self.ledger.last_match,
-            self.slots.word(fee, self.slots.start),
+            self.slots.word(fee, SECOND_LEG + reports.LEG_SIZE, 0),
         )
         if has_details:
             self._write_details(account, order)
-        self.slots.finish(self.out)
+        self.slots.finish()
 
     def fee(self, instrument: Instrument, amount: Amount) -> None:
         account = cast(Account, self.ledger.account(kinds.FEE_ACCOUNT))
         self._begin(kinds.FEE, account, account, 1, reports.FEE_SIZE, 0)
-        self._leg(account, instrument.quote, amount, (0, 0))
+        self._leg(FIRST_LEG, account, instrument.quote, amount, (0, 0))
         reports.write_fee(self.out, instrument.number, self.ledger.last_match)
-        self.slots.finish(self.out)
+        self.slots.finish()
 
     def moved(self, kind: i64, order: Order) -> None:
         account = self.owner(order)
@@ -204,12 +207,16 @@ class Reporter:
     def changed(self, change: changes.Change, account: i64 = 0) -> None:
         json = changes.encode(change)
         report = BytesWriter()
-        legs: i64 = 1 if isinstance(change, changes.Transfer) else 0
-        self._header(report, kinds.CHANGED, account, legs, reports.HEADER_SIZE + legs * reports.LEG_SIZE + len(json))
         if isinstance(change, changes.Transfer):
-            self.slots.begin(0, reports.HEADER_SIZE + reports.LEG_SIZE)
-            reports.write_leg(report, change.asset, self.slots.word(money.of(change.amount), reports.HEADER_SIZE), 0)
-            self.slots.finish(report)
+            amount = money.of(change.amount)
+            slot_size = slots.slot_size(amount)
+            self._header(report, kinds.CHANGED, account, 1, SECOND_LEG + min(slot_size, 1) + slot_size + len(json))
+            reports.write_leg(report, change.asset, slots.word_for(amount, reports.LEG_SIZE + 1), 0)
+            if slot_size:  # before the JSON, which runs to the report's end
+                report.append(slots.SLOTS_FOLLOW)
+                slots.write_slot(report, amount)
+        else:
+            self._header(report, kinds.CHANGED, account, 0, reports.HEADER_SIZE + len(json))
         report.write(json)
         self._fold(report)
 
@@ -237,7 +244,6 @@ class Reporter:
 
     def _begin(self, kind: i64, account: Account, stream: Stream, legs: i64, size: i64, flag: i64) -> None:
         """A report with legs must end with `slots.finish`."""
-        self.slots.begin(len(self.out), size)
         self._header(self.out, kind, keys.route(account.number, stream.key_number) | flag, legs, size)
         self.ledger.seq += 1
         stream.count(kind)
@@ -248,7 +254,12 @@ class Reporter:
         self.source = 0
         self.number = 0
 
-    def _leg(self, account: Account, asset: i64, total: Amount, held: Amount) -> None:
-        at: i64 = len(self.out)
-        reports.write_leg(self.out, asset, self.slots.word(total, at), self.slots.word(held, at))
+    def _hold(self, account: Account, asset: i64, held: Amount) -> None:
+        """A report's only leg, which leaves the total as it is."""
+        reports.write_leg(self.out, asset, 0, self.slots.word(held, FIRST_LEG, FIRST_LEG))
+        balance = account.balance(asset)
+        balance.held_amount = money.add(balance.held_amount, held)
+
+    def _leg(self, at: i64, account: Account, asset: i64, total: Amount, held: Amount) -> None:
+        reports.write_leg(self.out, asset, self.slots.word(total, at, at), self.slots.word(held, at, at))
         account.move(asset, total, held)

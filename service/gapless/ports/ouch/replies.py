@@ -8,11 +8,12 @@ from mypy_extensions import i64
 from gapless.domain import kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
-from gapless.domain.instrument import Instrument, has_narrow_terms
+from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch
+from gapless_protocol.query_replies import has_narrow_terms
 from gapless_protocol.text import CODE_LENGTH, pack_name, pack_symbol, pack_wide
 
 QUARTER_HOUR_NS: Final = 900_000_000_000
@@ -71,7 +72,7 @@ def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
 def write_listing(out: BytesWriter, ledger: Ledger, instrument: Instrument) -> None:
     base, quote = ledger.asset(instrument.base).spec, ledger.asset(instrument.quote).spec
     spec = instrument.spec
-    is_narrow = has_narrow_terms(spec, base, quote)
+    is_narrow = has_narrow_terms((spec.symbol, base.name, quote.name), spec.lot, spec.price_decimals)
     if is_narrow:
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.LISTING_SIZE)
         assets = pack_symbol(base.name), pack_symbol(quote.name)
