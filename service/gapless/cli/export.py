@@ -3,7 +3,7 @@ import contextlib
 import gc
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -29,6 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--from-seq", type=int, default=0, metavar="N", help="the first report, for trades or transfers"
     )
     parser.add_argument("--account", default="", metavar="NAME", help="only this account, by login or id")
+    configure_output(parser)
+
+
+def configure_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, help="default: jsonl for a FILE that ends so, else csv")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
 
@@ -37,14 +41,20 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.from_seq and arguments.table in STATES:
         raise Refusal(f"{arguments.table} are as of one report; use --seq without --from-seq")
     gc.disable()  # an export makes no cycles, and a collection would walk every open order
-    path = arguments.output
-    kind = arguments.format or ("jsonl" if path and path.suffix.lower() == ".jsonl" else "csv")
-    with reading.journal(arguments) as disk, _opened(path) as file, reading.progress() as progress:
-        out = FORMATS[kind](file, COLUMNS[arguments.table].split())
+    columns = COLUMNS[arguments.table].split()
+    with reading.journal(arguments) as disk, output(arguments, columns) as out, reading.progress() as progress:
         last_seq = disk.last_seq if arguments.seq is None else arguments.seq
         last_seq = export(disk, arguments.table, out, arguments.from_seq, last_seq, arguments.account, progress)
         pruned = "" if disk.first_seq() == 1 else f"; those before {disk.first_seq()} were pruned"
     print(f"{out.count} rows, as of report {last_seq}{pruned}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def output(arguments: argparse.Namespace, columns: Sequence[str]) -> Iterator[Output]:
+    path = arguments.output
+    kind = arguments.format or ("jsonl" if path and path.suffix.lower() == ".jsonl" else "csv")
+    with _opened(path) as file:
+        yield FORMATS[kind](file, columns)
 
 
 @contextlib.contextmanager

@@ -35,6 +35,8 @@ COMMANDS = {
     "admin-api": ("role", ""),
     "audit": ("audit", "check that the journal is whole and the books balance"),
     "export": ("export", "write trades, transfers, orders or balances as CSV or JSON Lines"),
+    "statement": ("statement", "write an account's opening balances, movements and closing balances"),
+    "order-log": ("statement", "write every order event of a day, for a regulator"),
     "trace": ("trace", "tell one order's story"),
     "backup": ("backup", "copy an exchange, running or not"),
     "prune": ("prune", "archive or delete the journal's old segments"),

@@ -80,6 +80,7 @@ class Ledger(Sink):
         # The sum of the clock's jumps. A report's time less this is steady time, in which lifetimes are counted.
         self.clock_steps_ns: i64 = 0
         self.version: i64 = 1  # of the journal, in the present term
+        self.upgrade_seq: i64 = 0  # where version 1 ended, once it has
         self.turn_reports: i64 = TURN_REPORTS
         self.backlog = Backlog()
         self.terms: list[Position] = []  # where each term starts
@@ -406,6 +407,8 @@ class Ledger(Sink):
         elif isinstance(change, changes.TermStarted):
             if change.version > JOURNAL_VERSION:
                 raise Refusal(f"a later release wrote this journal, in version {change.version}; upgrade gapless")
+            if self.version == 1 and change.version > 1:
+                self.upgrade_seq = self.seq
             self.version = change.version
             self.turn_reports = change.turn_reports
             self.start_term(Position(change.identity, change.partition, change.term, self.seq))

@@ -144,6 +144,7 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
         ledger.version,
         ledger.clock_steps_ns,
         ledger.turn_reports,
+        ledger.upgrade_seq,
     )
     _write_state(out, venue)
     for start in ledger.terms:
@@ -346,3 +347,4 @@ def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
     ledger.version = state.term_version
     ledger.clock_steps_ns = state.clock_steps_ns
     ledger.turn_reports = state.turn_reports
+    ledger.upgrade_seq = state.upgrade_seq

@@ -35,6 +35,7 @@ class VenueState(State, tag="VenueState"):
     term_version: int = 1
     clock_steps_ns: int = 0
     turn_reports: int = TURN_REPORTS
+    upgrade_seq: int = 0
 
 
 class TermState(State, tag="TermState"):

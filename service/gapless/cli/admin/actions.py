@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 from gapless.cli.admin import output
 from gapless.cli.password import read_password
 from gapless.errors import Refusal
+from gapless.roles.admin.api import past
 from gapless.roles.admin.api.requests import MAX_FILE_BYTES, MAX_PAGE
 from gapless.roles.admin.client import AdminClient
 from gapless.roles.admin.errors import UnavailableError, UnknownOutcomeError
@@ -96,6 +97,27 @@ def every_page(call: Call, _: Namespace) -> Any:
         page = call.make(limit=MAX_PAGE, after=page["next"])
         items += page[key]
     return items
+
+
+def search_options(parser: ArgumentParser) -> None:
+    how_many = parser.add_mutually_exclusive_group()
+    how_many.add_argument("--limit", type=int, default=past.DEFAULT_PAGE, metavar="N", help="default: %(default)s")
+    how_many.add_argument("--all", action="store_true", help="however many there are")
+
+
+def search(call: Call, arguments: Namespace) -> Any:
+    items: list[Any] = []
+    while True:
+        page = call.make(limit=past.MAX_PAGE if arguments.all else min(arguments.limit - len(items), past.MAX_PAGE))
+        items += page["items"]
+        if page["next"] is None:
+            if page["pruned"]:
+                print("earlier history was pruned, and is in no archive here", file=sys.stderr)
+            return items
+        if len(items) >= arguments.limit and not arguments.all:
+            print(f"there may be more: add --before {page['next']}", file=sys.stderr)
+            return items
+        call.values["before"] = page["next"]
 
 
 def history_options(parser: ArgumentParser) -> None:

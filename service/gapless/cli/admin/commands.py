@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
 from gapless.config.admin import AssetSettings
-from gapless.roles.admin.api import calendar, requests, staff
+from gapless.roles.admin.api import calendar, past, requests, staff
 
 
 class Command(NamedTuple):
@@ -39,6 +39,7 @@ GROUPS = {
     "venue": "the whole venue: halt all, cancel-only, frozen withdrawals",
     "day": "trading days",
     "calendar": "holidays and special hours",
+    "history": "search past orders, fills and transfers, newest first",
     "staff": "your colleagues' tokens and rights",
 }
 _ACCOUNT = "/v1/accounts/{name}"
@@ -62,6 +63,11 @@ def _mode(word: str, summary: str, mode: str) -> Command:
 
 def _listing(word: str, summary: str, listed: bool) -> Command:
     return Command(f"asset {word}", summary, "PATCH /v1/assets/{name}", fixed={"listed": listed})
+
+
+def _search(word: str, summary: str, takes: type, columns: str) -> Command:
+    show, call = table("time", "account", *columns.split()), f"GET /v1/history/{word}"
+    return Command(f"history {word}", summary, call, takes, show, actions.search, add_options=actions.search_options)
 
 
 COMMANDS = [
@@ -190,6 +196,14 @@ COMMANDS = [
         action=actions.history,
         add_options=actions.history_options,
     ),
+    _search(
+        "orders",
+        "orders, with what became of them",
+        past.OrderSearch,
+        "id client_id symbol side price quantity filled status reason",
+    ),
+    _search("fills", "fills", past.FillSearch, "trade order symbol side quantity price fee"),
+    _search("transfers", "deposits and withdrawals", past.TransferSearch, "type asset amount id actor"),
     Command(
         "staff add",
         "make a token, which is printed this once",

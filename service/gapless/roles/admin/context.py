@@ -12,6 +12,7 @@ from gapless.domain.changes import Phase
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
 from gapless.engine.scheduler import Scheduler
+from gapless.history.worker import Worker
 from gapless.journal.history import History
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.engine_link import EngineLink
@@ -29,9 +30,10 @@ class AdminContext:
     There are several, so that a halt or a kill switch never waits for a bulk load or for the account service.
     """
 
-    def __init__(self, role: Role, history: History) -> None:
+    def __init__(self, role: Role, history: History, indexer: Worker) -> None:
         self.settings = role.home.settings
         self.history = history
+        self.indexer = indexer
         self.engine = EngineLink(role, history)
         self.scheduler = Scheduler(
             self.settings.schedule, self.settings.timezone, secrets.randbelow, others=self.settings.schedules

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from gapless.domain import changes, commands
 from gapless.domain.backlog import Backlog
@@ -89,11 +89,13 @@ class EngineLink:
                 raise UnknownOutcomeError("the engine has taken the change, and is still carrying it out")
             await asyncio.sleep(OWNER_RETRY_S)
 
-    async def transfer(self, transfer: changes.Transfer, name: str) -> bool:
-        """Returns False if it was applied before."""
+    async def transfer(self, transfer: changes.Transfer, name: str, was_applied: Callable[[], Awaitable[bool]]) -> bool:
+        """Returns False if it was applied before. The engine knows only recent transfers, so `was_applied` is asked."""
         routing = TransferRouting(transfer, secrets.randbelow)
         deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
         while time.monotonic() < deadline_s:
+            if await was_applied():
+                return False
             if (gateway := routing.gateway(self.ledger())) is None:
                 refused = next(iter(await self.submit([transfer])), None)
             else:

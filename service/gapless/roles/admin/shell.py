@@ -7,6 +7,7 @@ import socket
 
 from gapless.config.home import ADMIN_TOKEN_FILE, READ_TOKEN_FILE
 from gapless.errors import Refusal
+from gapless.history.worker import Worker
 from gapless.journal import storage
 from gapless.journal.disk import Directory
 from gapless.journal.history import History
@@ -32,20 +33,22 @@ async def start(role: Role) -> None:
     history = (await load_history(disk))[0]
     history.catch_up()
     role.every(FOLLOW_S, history.catch_up)
+    indexer = Worker(role.home, history.ledger)
+    role.spawn(indexer.follow())
     if role.home.settings.ack == "standby":
-        role.spawn(_start_once_leading(role, history))
+        role.spawn(_start_once_leading(role, history, indexer))
     else:
-        await _start_serving(role, history)
+        await _start_serving(role, history, indexer)
 
 
-async def _start_once_leading(role: Role, history: History) -> None:
+async def _start_once_leading(role: Role, history: History, indexer: Worker) -> None:
     while not history.marks[storage.LEADING]:
         await asyncio.sleep(ELECTION_POLL_S)
-    await _start_serving(role, history)
+    await _start_serving(role, history, indexer)
 
 
-async def _start_serving(role: Role, history: History) -> None:
-    context = AdminContext(role, history)
+async def _start_serving(role: Role, history: History, indexer: Worker) -> None:
+    context = AdminContext(role, history, indexer)
     if role.home.partition == 0:
         await _start_api(role, context)
         return

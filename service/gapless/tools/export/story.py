@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from gapless.domain import kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.order import Order
+from gapless.domain.wording import CANCEL_REASONS, SIDES
 from gapless.tools.export.trace import Story
-from gapless.tools.export.words import CANCEL_REASONS, SIDES, Words
+from gapless.tools.export.words import Words
 from gapless_protocol import codes, rejections
 from gapless_protocol.text import unpack_client_id
 

@@ -9,10 +9,11 @@ from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import order_key
+from gapless.domain.wording import PLACES, SIDES
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
 from gapless.tools.export.formats import Output
-from gapless.tools.export.words import PLACES, SIDES, Words
+from gapless.tools.export.words import Words
 from gapless_protocol import codes
 from gapless_protocol.text import unpack_client_id
 

@@ -1,38 +1,14 @@
 """Codes and numbers as people read them."""
 
 from datetime import UTC, datetime
-from typing import Final, final
+from typing import final
 
 from mypy_extensions import i64
 
-from gapless.domain import kinds, limits
+from gapless.domain import limits
 from gapless.domain.ledger import Ledger
 from gapless.tools.export.formats import REMEMBERED_TEXTS
-from gapless_protocol import codes
 from gapless_protocol.amounts import to_text
-
-SIDES: Final[dict[int, str]] = {
-    codes.BUY: "buy",
-    codes.SELL: "sell",
-    codes.SELL_SHORT: "sell-short",
-    codes.SELL_SHORT_EXEMPT: "sell-short-exempt",
-}
-PLACES: Final[dict[int, str]] = {
-    kinds.RESTING: "resting",
-    kinds.TAKING: "taking",
-    kinds.WAITING: "waiting",
-    kinds.QUEUED: "queued",
-}
-CANCEL_REASONS: Final[dict[int, str]] = {
-    codes.CANCELED_BY_USER: "by its owner",
-    codes.CANCELED_IMMEDIATE: "as immediate-or-cancel",
-    codes.CANCELED_EXPIRED: "on expiry",
-    codes.CANCELED_BY_OPERATOR: "by the operator",
-    codes.CANCELED_BY_SYSTEM: "after a disconnect or an invalid replace",
-    codes.CANCELED_SELF_TRADE: "to prevent a self-trade",
-    codes.CANCELED_COLLAR: "at the price collar",
-    codes.CANCELED_POST_ONLY: "as post-only",
-}
 
 
 @final

@@ -17,6 +17,7 @@ class Routing(Enum):
     REPLICATED = "on partition 0, then the others follow"
     BY_SYMBOL = "on the partition that lists the symbol"
     BY_PARTITION = "on the partition that the query names"
+    PAST = "merged from all, newest first"
     ACCOUNT = "on partition 0, with the open orders of all"
     ACCOUNT_EDIT = "replicated, with the open orders of all"
     BALANCES = "summed over all"

@@ -16,7 +16,7 @@ from gapless.errors import Refusal
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, find_asset, stated
-from gapless.roles.admin.endpoints import value_limits
+from gapless.roles.admin.endpoints import past, value_limits
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
 from gapless.runtime.passwords import check_password
@@ -204,7 +204,8 @@ async def _transfer(
     )
     if isinstance(body, requests.NewWithdrawal) and not body.even_if_suspended:
         transfer = structs.replace(transfer, unless_suspended=True)
-    return responses.Transferred(transfer.id, repeated=not await context.engine.transfer(transfer, account.spec.name))
+    is_new = await context.engine.transfer(transfer, account.spec.name, lambda: past.was_applied(context, transfer))
+    return responses.Transferred(transfer.id, repeated=not is_new)
 
 
 def _view(ledger: Ledger, account: Account) -> responses.Account:

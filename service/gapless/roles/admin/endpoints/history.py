@@ -3,8 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Container
-from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec import UNSET
@@ -20,6 +18,7 @@ from gapless.journal import files
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.decimals import price_text
 from gapless.roles.admin.api.routes import Routes, Routing
+from gapless.roles.admin.api.times import time_text
 from gapless.roles.admin.context import AdminContext, account_at, find_account
 from gapless.roles.admin.endpoints import accounts, calendar, market
 from gapless.roles.admin.endpoints.journal_scan import Report, scan_pages
@@ -101,7 +100,7 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
     if not reports.header_legs(data, at):
         return None
     account = account_at(ledger, reports.header_account(data, at)).spec
-    head = (seq, _time_text(reports.header_time(data, at)), account.name, account.external_id)
+    head = (seq, time_text(reports.header_time(data, at)), account.name, account.external_id)
     first_leg = _leg(ledger, data, at + reports.HEADER_SIZE)
     kind = reports.header_kind(data, at)
     if kind == kinds.FEE:
@@ -139,7 +138,7 @@ def _change(ledger: Ledger, report: Report) -> responses.Change | None:
     if described is None:
         return None
     return responses.Change(
-        report.seq, _time_text(reports.header_time(report.data, report.at)), change.actor, *described
+        report.seq, time_text(reports.header_time(report.data, report.at)), change.actor, *described
     )
 
 
@@ -167,7 +166,7 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
             spec = ledger.instrument(change.instrument).spec
             return "reference", spec.symbol, {"price": price_text(spec, change.price)}
         case changes.PhaseSet():
-            until = _time_text(change.until_ns) if change.until_ns else None
+            until = time_text(change.until_ns) if change.until_ns else None
             return "phase", symbol(change.instrument), {"phase": change.phase, "reason": change.reason, "until": until}
         case changes.VenueSet():
             return "venue", "", {"mode": change.mode, "withdrawals": change.withdrawals}
@@ -182,9 +181,3 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
         case changes.Noted():
             return "note", name(change.account), {"text": change.text}
     return None
-
-
-@lru_cache(maxsize=1)  # the reports of one batch share their time
-def _time_text(time_ns: int) -> str:
-    seconds, nanoseconds = divmod(time_ns, 10**9)
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z"

@@ -14,7 +14,7 @@ from gapless.roles.admin.api.routes import Endpoint, Routing
 from gapless.roles.admin.context import AdminContext, find_account, find_asset
 from gapless.roles.admin.endpoints import accounts, market, orders
 from gapless.roles.admin.errors import InvalidError, LaggingError, UnavailableError, UnknownOutcomeError
-from gapless.roles.admin.partitions import calls, placement, server
+from gapless.roles.admin.partitions import calls, merging, placement, server
 from gapless.roles.admin.partitions.calls import ApiRequest, PartitionCall, Result
 from gapless.roles.admin.partitions.client import PartitionClient
 from gapless.runtime.role import Role
@@ -39,6 +39,7 @@ class PartitionRouter:
             Routing.REPLICATED: self._replicated,
             Routing.BY_SYMBOL: lambda request: self._at_symbol(request.arguments["symbol"], request),
             Routing.BY_PARTITION: self._by_partition,
+            Routing.PAST: self._past,
             Routing.ACCOUNT: partial(self._with_orders, partial(self._at, 0)),
             Routing.ACCOUNT_EDIT: partial(self._with_orders, self._replicated),
             Routing.BALANCES: self._balances,
@@ -74,6 +75,9 @@ class PartitionRouter:
             raise InvalidError(f"each partition has its own history; give partition, from 0 to {len(self._others)}")
         placement.require_partition(partition, len(self._partitions))
         return await self._at(partition, request)
+
+    async def _past(self, request: ApiRequest) -> Any:
+        return merging.merged(await self._at_each(request), request.arguments["query"].limit)
 
     async def _replicated(self, request: ApiRequest) -> Any:
         # Partition 0 would give out numbers that mean something else there.
