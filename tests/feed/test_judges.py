@@ -64,3 +64,20 @@ def test_itch_book_finds_the_engines_levels_and_nothing_amiss(day):
                 found = [[batch.depth[f"{name}_{what}_{n:02}"][row] for what in ("px", "sz")] for n in range(30)]
                 assert [level for level in found if level[1]] == [[p, sum(n for _, n in queue)] for p, queue in side]
     assert feed.stats["last_event"] == "C"
+
+
+def test_all_three_read_a_long_symbol_and_its_price_decimals(tmp_path):
+    parser, itch50, itch_book = map(pytest.importorskip, ("itch.parser", "meatpy.itch50", "itch_book"))
+    venue = Venue(tmp_path, 1)
+    listing = changes.InstrumentSet(3, "SHIB-USDT", 2, 1, 1, 10**4, code="SHIBUSDT", price_decimals=8)
+    venue.change(listing)
+    venue.next_day("SESSION002")
+    path = tmp_path / "SESSION001.itch"
+    books = files.read_books(path)
+    assert books.get("SHIB-USDT").price_decimals == 8
+    parsed = [message.to_bytes() for message in parser.MessageParser().parse_stream(path.read_bytes())]
+    assert b"".join(message[11:15] for message in parsed if message[:1] == b"L") == b"SHIB-USDT   "
+    assert len(list(itch50.ITCH50MessageReader().read_file(str(path)))) == len(parsed) == books.seq
+    feed = itch_book.open(str(path), date=DATE.date(), price_type="fixed")
+    list(feed.batches(tables=("depth",)))
+    assert (feed.stats["messages"], feed.stats["unknown"], feed.stats["malformed"]) == (books.seq, 0, 0)

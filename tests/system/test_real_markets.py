@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import json
+from decimal import Decimal
 from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import pytest
 
 from gapless.errors import Refusal
 from gapless.roles.feed.addresses import reader_addresses
+from gapless.sandbox import Sandbox, bots
 from gapless_protocol.client import Client
 from gapless_protocol.marketdata.lookup import LookupClient, UnknownSymbolError
 from gapless_protocol.marketdata.reader import FeedReader
@@ -237,3 +239,22 @@ def test_the_load_generator_reconciles_18_decimals(exchange):
         assert json.loads(output(exchange.cli("loadgen", "--orders", 2_000, "--resting", 100, "--json", *market)))[
             "fills"
         ]
+
+
+def test_the_sandboxs_default_funds_let_its_bots_trade_18_decimals(tmp_path):
+    assets = "".join(f'[[assets]]\nname = "{name}"\ndecimals = 18\n' for name in ("SHIB", "USDT"))
+    listing = '[[instruments]]\nsymbol = "SHIB-USDT"\nbase = "SHIB"\nquote = "USDT"\nlot = "1000"\ntick = "0.00000001"'
+    (tmp_path / "market.toml").write_text(assets + listing)
+
+    async def first_trade(box):
+        async with box.client("MAKER") as maker, box.client("TAKER") as taker, box.feed() as feed:
+            making = bots.make_market(maker, "SHIB-USDT", lambda: Decimal("0.00001234"))
+            tasks = [asyncio.create_task(bot) for bot in (making, bots.take(taker, feed, "SHIB-USDT", interval_s=0.01))]
+            await feed.until_live(30)
+            await asyncio.wait_for(feed.until(lambda: feed.books.get("SHIB-USDT").trading.volume), 30)
+            for task in tasks:
+                task.cancel()
+            return feed.books.get("SHIB-USDT").trading.open_price
+
+    with Sandbox(accounts=["MAKER", "TAKER"], market=tmp_path / "market.toml") as box:
+        assert asyncio.run(first_trade(box)) in (1_233, 1_235)

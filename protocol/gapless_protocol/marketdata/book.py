@@ -14,6 +14,7 @@ from gapless_protocol.marketdata import kinds
 DEPTH: Final = 10
 KEPT_EMPTY_LEVELS: Final = 64
 SKIPPED_EMPTY_LEVELS: Final = 8
+MAX_VOLUME: Final = 4 * 10**18  # as at the exchange, counting stops here
 
 
 @final
@@ -137,7 +138,7 @@ class Trading:
         self.last_price = price
         self.last_shares = shares
         self.last_time = time
-        self.volume += shares
+        self.volume = min(self.volume + min(shares, MAX_VOLUME), MAX_VOLUME)
         self.high_price = max(self.high_price, price)
         self.low_price = min(self.low_price, price)
 
