@@ -86,10 +86,10 @@ async def was_applied(context: AdminContext, transfer: changes.Transfer) -> bool
     """However long ago. Refuses an id that another transfer had."""
     ledger = context.engine.ledger()
     earlier = None
-    if transfer.id not in ledger.transfers and transfer_ids.has_forgotten(ledger):
-        earlier = await _ask(context, lambda index: index.transfer_content(transfer.id))
-    if (recent := context.engine.ledger().transfers.get(transfer.id)) is not None:
+    if (recent := ledger.transfers.get(transfer.id)) is not None:
         earlier = transfer_ids.content(*recent)
+    elif transfer_ids.has_forgotten(ledger):
+        earlier = await _ask(context, lambda index: index.transfer_content(transfer.id))
     if earlier not in (None, transfer_ids.content(transfer.account, transfer.asset, transfer.amount)):
         raise Refusal("another transfer has this id")
     return earlier is not None
