@@ -476,6 +476,17 @@ def write_participant(out: BytesWriter, participant: bytes, stock: i64, primary:
     out.append(u8(state))
 
 
+BROKEN_SIZE: Final = 21
+
+
+def broken_match(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 13)
+
+
+def write_broken(out: BytesWriter, match: i64) -> None:
+    write_i64_be(out, match)
+
+
 SNAPSHOT_END_SIZE: Final = 23
 
 

@@ -57,6 +57,7 @@ IMBALANCE = _message(
     *_chars("cross", "variation"),
 )
 PARTICIPANT = _message("participant" / Bytes(4), _STOCK, *_chars("primary", "mode", "state"))
+BROKEN = _message(_MATCH)
 SNAPSHOT_END = Struct("length" / Int16ub, "type" / Char, "sequence" / Bytes(20))
 
 # Every type, with its name. Those declared here are only printed, so they get no codec.
@@ -74,7 +75,7 @@ MESSAGES: dict[str, tuple[str, Any]] = {
     "P": ("trade", TRADE),
     "Q": ("cross", CROSS),
     "I": ("imbalance", IMBALANCE),
-    "B": ("broken", _message(_MATCH)),
+    "B": ("broken", BROKEN),
     "J": ("collar", _message(_STOCK, *_prices("reference", "upper", "lower"), "extensions" / Int32ub)),
     "K": ("ipo", _message(_STOCK, "release_s" / Int32ub, "qualifier" / Char, _PRICE)),
     "O": (

@@ -14,6 +14,17 @@ from gapless_protocol.marketdata import kinds
 DEPTH: Final = 10
 KEPT_EMPTY_LEVELS: Final = 64
 SKIPPED_EMPTY_LEVELS: Final = 8
+KEPT_TRADES: Final = (
+    1_024  # at least, of each stock. A Broken Trade gives only a number, so no older one can be undone.
+)
+
+# The columns of a kept trade. A fill within a cross has no price, and counts only in its cross's row.
+MATCH: Final = 0
+SEQ: Final = 1
+PRICE: Final = 2
+SHARES: Final = 3
+TIME: Final = 4
+COLUMNS: Final = 5
 MAX_VOLUME: Final = 4 * 10**18  # as at the exchange, counting stops here
 
 
@@ -142,6 +153,75 @@ class Trading:
         self.high_price = max(self.high_price, price)
         self.low_price = min(self.low_price, price)
 
+    def copy(self, other: Trading) -> None:
+        self.last_price = other.last_price
+        self.last_shares = other.last_shares
+        self.last_time = other.last_time
+        self.volume = other.volume
+        self.open_price = other.open_price
+        self.high_price = other.high_price
+        self.low_price = other.low_price
+
+
+@final
+class RecentTrades:
+    """Keeps `trading`, and enough of its trades to take one out again."""
+
+    def __init__(self, trading: Trading) -> None:
+        self.trading = trading
+        self.earlier = Trading()  # what came before the kept ones
+        self.cells = vec[i64]()
+
+    def add(self, match: i64, seq: i64, price: i64, shares: i64, time: i64) -> None:
+        cells = self.cells
+        if len(cells) == 0:
+            self.earlier.copy(self.trading)
+        elif len(cells) >= 2 * KEPT_TRADES * COLUMNS:
+            self._count(self.earlier, 0, KEPT_TRADES * COLUMNS)
+            cells = cells[KEPT_TRADES * COLUMNS :]
+        self.cells = append(append(append(append(append(cells, match), seq), price), shares), time)
+        if price:
+            self.trading.record(price, shares, time)
+
+    def undo(self, match: i64) -> tuple[i64, i64]:
+        """Returns the number of the message that counted the trade, and its shares; zeros if it is not kept."""
+        cells = self.cells
+        found: i64 = -1
+        shares: i64 = 0
+        for at in range(0, len(cells), COLUMNS):
+            if cells[at + MATCH] == match:  # each side of a fill within a cross may show a part of it
+                found, shares = at, max(shares, cells[at + SHARES])
+                cells[at + SHARES] = 0
+        if shares == 0:
+            return 0, 0
+        while found < len(cells) and cells[found + PRICE] == 0:
+            found += COLUMNS
+        if found == len(cells):
+            return 0, 0
+        cells[found + SHARES] = max(cells[found + SHARES] - shares, 0)
+        self.trading.copy(self.earlier)
+        self._count(self.trading, 0, len(cells))
+        return cells[found + SEQ], shares
+
+    def restart(self, known: Trading, later_shares: i64) -> None:
+        """From figures that are known to be right but for the newest trades, which add up to `later_shares`."""
+        volume, start = known.volume + later_shares, i64(len(self.cells))
+        while start > 0 and later_shares > 0:
+            start -= COLUMNS
+            if self.cells[start + PRICE]:
+                later_shares -= self.cells[start + SHARES]
+        self.cells = self.cells[start:]
+        self.earlier.copy(known)
+        self.trading.copy(known)
+        self._count(self.trading, 0, len(self.cells))
+        self.trading.volume = volume
+
+    def _count(self, trading: Trading, start: i64, end: i64) -> None:
+        cells = self.cells
+        for at in range(start, end, COLUMNS):
+            if cells[at + PRICE] and cells[at + SHARES]:
+                trading.record(cells[at + PRICE], cells[at + SHARES], cells[at + TIME])
+
 
 @final
 class Book:
@@ -157,6 +237,7 @@ class Book:
         self.reason = ""
         self.auction: tuple[i64, i64, i64] = (0, 0, 0)  # expected price, paired shares, and imbalance to buy
         self.trading = Trading()
+        self.recent = RecentTrades(self.trading)
         self.bids = Side(self, levels, True)
         self.asks = Side(self, levels, False)
 

@@ -31,6 +31,12 @@ class Observer:
     def traded(self, book: Book, price: i64, shares: i64, time: i64, seq: i64) -> None:
         """A trade that counts as volume. A cross is one trade."""
 
+    def broken(self, book: Book, trade_seq: i64, shares: i64, seq: i64) -> None:
+        """A trade was busted, and `book.trading` is now without these shares of message `trade_seq`.
+
+        Both are 0 if the trade is too old, or from before this reader joined. A lookup then has the right figures.
+        """
+
     def expected(self, book: Book, seq: i64) -> None:
         """`book.auction` changed."""
 
@@ -148,7 +154,7 @@ class Books(Sink):
             shares = itch.executed_shares(data, at)
             level = self._reduce(itch.executed_ref(data, at), shares)
             if level is not None:
-                self._trade(data, at, level.price, shares)
+                self._trade(data, at, itch.executed_match(data, at), level.price, shares)
         elif kind == kinds.CANCEL and size >= itch.CANCEL_SIZE:
             self._reduce(itch.cancel_ref(data, at), itch.cancel_shares(data, at))
         else:
@@ -161,13 +167,20 @@ class Books(Sink):
             shares = itch.executed_at_shares(data, at)
             self._reduce(itch.executed_at_ref(data, at), shares)
             if itch.executed_at_printable(data, at) == codes.YES:
-                self._trade(data, at, itch.executed_at_price(data, at), shares)
+                self._trade(data, at, itch.executed_at_match(data, at), itch.executed_at_price(data, at), shares)
+            else:
+                self.book(itch.header_locate(data, at)).recent.add(itch.executed_at_match(data, at), 0, 0, shares, 0)
+        elif kind == kinds.BROKEN and size >= itch.BROKEN_SIZE:
+            book = self.book(itch.header_locate(data, at))
+            trade_seq, shares = book.recent.undo(itch.broken_match(data, at))
+            self._touch(book)
+            self.observer.broken(book, trade_seq, shares, self.seq)
         elif kind == kinds.TRADE and size >= itch.TRADE_SIZE:
             self._named(data, at, itch.trade_stock(data, at))
-            self._trade(data, at, itch.trade_price(data, at), itch.trade_shares(data, at))
+            self._trade(data, at, itch.trade_match(data, at), itch.trade_price(data, at), itch.trade_shares(data, at))
         elif kind == kinds.CROSS and size >= itch.CROSS_SIZE:
             self._named(data, at, itch.cross_stock(data, at)).auction = (0, 0, 0)
-            self._trade(data, at, itch.cross_price(data, at), itch.cross_shares(data, at))
+            self._trade(data, at, itch.cross_match(data, at), itch.cross_price(data, at), itch.cross_shares(data, at))
         elif kind == kinds.IMBALANCE and size >= itch.IMBALANCE_SIZE:
             book = self._named(data, at, itch.imbalance_stock(data, at))
             left = itch.imbalance_imbalance(data, at)
@@ -249,11 +262,11 @@ class Books(Sink):
         self._touch_depth(level.side.book)
         return level
 
-    def _trade(self, data: bytes, at: i64, price: i64, shares: i64) -> None:
+    def _trade(self, data: bytes, at: i64, match: i64, price: i64, shares: i64) -> None:
         if shares > 0:
             book = self.book(itch.header_locate(data, at))
             time = itch.header_time(data, at)
-            book.trading.record(price, shares, time)
+            book.recent.add(match, self.seq, price, shares, time)
             self._touch(book)
             self.observer.traded(book, price, shares, time, self.seq)
 

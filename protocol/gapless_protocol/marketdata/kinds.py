@@ -14,6 +14,7 @@ DELETE: Final = 0x44  # D
 REPLACE: Final = 0x55  # U
 TRADE: Final = 0x50  # P
 CROSS: Final = 0x51  # Q
+BROKEN: Final = 0x42  # B
 IMBALANCE: Final = 0x49  # I
 PARTICIPANT: Final = 0x4C  # L
 SNAPSHOT_END: Final = 0x47  # G

@@ -31,6 +31,7 @@ class Subscription:
     tape: Tape
     images: Images
     depth_seq: int = -1
+    busts: int = 0
     noted: int | None = None  # the stamp at which a lookup was sent, while its reply is awaited
     answer: Answer | None = None
     is_reply_ahead: bool = False  # the reply reflects messages that the books do not have yet
@@ -211,6 +212,9 @@ class QuoteBoard:
             entry.depth_seq = book.depth_seq
             images = images.taking(Levels(self.clock.stamp, ladder_of(book.bids), ladder_of(book.asks)))
         if tape.trade_stamp > images.trade.stamp:
+            if source.has_lookups and tape.busts != entry.busts:  # the last reply counts the busted trade
+                self._due_lookups[entry] = None
+            entry.busts = tape.busts
             if source.has_lookups and not images.trade.price:  # a first trade may set the reference price
                 self._due_lookups[entry] = None
             seen = book.trading

@@ -8,16 +8,20 @@ from mypy_extensions import i64
 from gapless_protocol.marketdata.book import Book
 from gapless_protocol.marketdata.books import Observer
 
-IDLE_PRINTS: Final = 100
+IDLE_PRINTS: Final = 1_024  # as many as a book can undo
 KEPT_BARS: Final = 240
 SHORT_BAR_S: Final = 5
 LONG_BAR_S: Final = 60
 
 # The columns of a print, and of a bar
 STAMP: Final = 0
+PRICE: Final = 1
+PRINT_SHARES: Final = 2
 SEQ: Final = 4
 VOLUME_BEFORE: Final = 5
 PRINT_COLUMNS: Final = 6
+FIRST_STAMP: Final = 1
+OPEN: Final = 3
 HIGH: Final = 4
 LOW: Final = 5
 LAST_STAMP: Final = 2
@@ -56,6 +60,25 @@ class Bars:
             cells = append(cells, cell)
         self.cells = cells
 
+    def undo(self, stamp: i64, shares: i64, tape: "Tape") -> None:
+        """Takes shares of the print with that stamp out of its bar. The tape is already without them."""
+        cells = self.cells
+        at: i64 = len(cells) - BAR_COLUMNS
+        while at >= 0 and cells[at + FIRST_STAMP] > stamp:
+            at -= BAR_COLUMNS
+        if at < 0:
+            return
+        cells[at + SHARES] -= shares
+        if cells[at + SHARES] <= 0:
+            self.cells = _without_row(cells, at, BAR_COLUMNS)
+        elif cells[at + FIRST_STAMP] > tape.forgotten_stamp:  # or else its prices cannot be worked out again
+            prints = _rows(tape.cells, PRINT_COLUMNS, cells[at + FIRST_STAMP], len(tape.cells))
+            prices = [row[PRICE] for row in prints if row[STAMP] <= cells[at + LAST_STAMP]]
+            cells[at + OPEN] = prices[0]
+            cells[at + HIGH] = max(prices)
+            cells[at + LOW] = min(prices)
+            cells[at + CLOSE] = prices[-1]
+
     def since(self, start_s: i64) -> list[list[int]]:
         """Start, first and last stamp, open, high, low, close and shares."""
         return _rows(self.cells, BAR_COLUMNS, start_s, KEPT_BARS)
@@ -69,6 +92,7 @@ class Tape:
         self.trade_stamp: i64 = 0
         self.expected_stamp: i64 = 0
         self.status_stamp: i64 = 0
+        self.busts: i64 = 0
         self.keep: i64 = IDLE_PRINTS
         self.forgotten_stamp: i64 = 0  # of the newest print that is no longer kept
         self.forgotten_seq: i64 = 0
@@ -89,6 +113,21 @@ class Tape:
         self.cells = append(append(append(cells, time), seq), self.volume)
         self.volume += shares
         self.trade_stamp = stamp
+
+    def undo(self, seq: i64, shares: i64) -> None:
+        cells = self.cells
+        self.volume -= shares
+        at: i64 = len(cells) - PRINT_COLUMNS
+        while at >= 0 and cells[at + SEQ] > seq:
+            cells[at + VOLUME_BEFORE] -= shares
+            at -= PRINT_COLUMNS
+        if at >= 0 and cells[at + SEQ] == seq:
+            stamp = cells[at + STAMP]
+            cells[at + PRINT_SHARES] -= shares
+            if cells[at + PRINT_SHARES] <= 0:
+                self.cells = _without_row(cells, at, PRINT_COLUMNS)
+            self.short_bars.undo(stamp, shares, self)
+            self.long_bars.undo(stamp, shares, self)
 
     def prints(self, after_stamp: i64, most: i64) -> list[list[int]]:
         """The newest, oldest first. Each starts with stamp, price, shares and time."""
@@ -131,6 +170,13 @@ class Recorder(Observer):
         tape.short_bars.record(self.clock.now_s, stamp, price, shares)
         tape.long_bars.record(self.clock.now_s, stamp, price, shares)
 
+    def broken(self, book: Book, trade_seq: i64, shares: i64, seq: i64) -> None:
+        tape = self.tape(book.locate)
+        tape.busts += 1
+        tape.trade_stamp = self.clock.stamp + 1
+        if shares:
+            tape.undo(trade_seq, shares)
+
     def expected(self, book: Book, seq: i64) -> None:
         self.tape(book.locate).expected_stamp = self.clock.stamp + 1
 
@@ -144,6 +190,13 @@ def _trimmed(cells: vec[i64], kept: i64) -> vec[i64]:
     """Trims only at twice the size, so that a row is copied once."""
     size: i64 = len(cells)
     return cells[size - kept :] if size >= 2 * kept else cells
+
+
+def _without_row(cells: vec[i64], at: i64, columns: i64) -> vec[i64]:
+    kept = cells[:at]
+    for index in range(at + columns, len(cells)):
+        kept = append(kept, cells[index])
+    return kept
 
 
 def _rows(cells: vec[i64], columns: i64, least: i64, most: i64) -> list[list[int]]:

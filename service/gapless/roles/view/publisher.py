@@ -37,6 +37,7 @@ class Viewer:
     def __init__(self) -> None:
         self.rows: set[str] = set()
         self.quotes: dict[str, int] = {}  # the stamp up to which it has the symbol's trades; -1 before the first frame
+        self.busts: dict[str, int] = {}  # how many each symbol had when its trades were last sent
         self.selected: set[str] = set()
         self.due_rows: set[str] = set()
         self.due_quotes: set[str] = set()
@@ -81,6 +82,7 @@ class Publisher:
         if request.quotes is not None:
             viewer.due_quotes |= set(request.quotes) - viewer.quotes.keys()
             viewer.quotes = {symbol: viewer.quotes.get(symbol, -1) for symbol in request.quotes}
+            viewer.busts = {symbol: count for symbol, count in viewer.busts.items() if symbol in viewer.quotes}
             viewer.due_quotes &= viewer.quotes.keys()
         if request.rows is not None or request.quotes is not None:
             self._select(viewer, viewer.rows | viewer.quotes.keys())
@@ -124,11 +126,17 @@ class Publisher:
         slots = board.slots[symbol]
         if not self.market.lookup_problems and any(slot.pending and not slot.stale for slot in slots.values()):
             return None  # trades cannot be sent until the lot size is known
+        busts = sum(tape.busts for tape in board.tapes(symbol).values())
+        is_restated = after >= 0 and busts != viewer.busts.get(symbol)
+        viewer.busts[symbol] = busts
+        if is_restated:
+            after = -1
         sales, is_cut = history.prints(board, symbol, max(after, 0), FIRST_TRADES if after < 0 else most)
         viewer.quotes[symbol] = sales[-1].stamp if sales else max(after, 0)
-        if not sales:
+        if not sales and not is_restated:
             return None
-        return {"skipped": is_cut and after >= 0, "list": [payloads.trade(slots, sale) for sale in sales]}
+        listed = {"skipped": is_cut and after >= 0, "list": [payloads.trade(slots, sale) for sale in sales]}
+        return listed | {"restated": True} if is_restated else listed
 
     def _select(self, viewer: Viewer, symbols: Iterable[str]) -> None:
         wanted = set(filter(self.market.board.is_listed, symbols))

@@ -69,6 +69,10 @@ function take(frame) {
   if (slots || frame.venues || frame.symbols) showSymbol();
   const trades = frame.trades?.[state.symbol];
   if (trades) {
+    if (trades.restated) {
+      forgetSales();
+      showSymbol();
+    }
     const newest = state.sales.at(-1)?.stamp ?? 0;
     const sales = trades.list.filter((sale) => sale.stamp > newest).slice(-KEPT_SALES);
     if (sales.length) sales[0].afterGap = trades.skipped;
