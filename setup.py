@@ -10,7 +10,7 @@ from setuptools import Extension, setup
 
 # For each folder, the modules to compile. A star is every module of the folder itself, and not of those inside it.
 COMPILED = {
-    "protocol/gapless_protocol": "intmap mold reorder soup soup_server text",
+    "protocol/gapless_protocol": "intmap mold reorder soup soup_server text ticks",
     "protocol/gapless_protocol/client": "clock orders requests session tracker",
     "protocol/gapless_protocol/codecs": "*",
     "protocol/gapless_protocol/marketdata": "book books framing",

@@ -5,6 +5,15 @@ def element(tag: int, value: bytes) -> bytes:
     return bytes((len(value) + 1, tag)) + value
 
 
+def amount_element(tag: int, units: int) -> bytes:
+    return element(tag, units.to_bytes(8 if units.bit_length() < 64 else 16, "big", signed=True))
+
+
+def amount_in(found: dict[int, bytes], tag: int) -> int:
+    """0 if there is no such element."""
+    return int.from_bytes(found.get(tag, b""), "big", signed=True)
+
+
 def elements(appendage: bytes) -> dict[int, bytes]:
     """Raises ValueError on a cut or repeated element."""
     found: dict[int, bytes] = {}

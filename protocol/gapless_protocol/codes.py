@@ -74,6 +74,7 @@ CANCELED_BY_SYSTEM: Final = 0x5A  # Z
 CANCELED_SELF_TRADE: Final = 0x51  # Q
 CANCELED_COLLAR: Final = 0x4B  # K
 CANCELED_POST_ONLY: Final = 0x47  # G
+CANCELED_AMOUNT_REACHED: Final = 0x61  # a, ours: an order for an amount of money has traded all that it can pay for
 
 # Self-trade prevention; the incoming order's strategy rules
 ACCOUNT_DEFAULT: Final = 0x2A  # *
@@ -100,6 +101,8 @@ TAG_SELF_TRADE: Final = 29
 TAG_STOP_PRICE: Final = 100  # ours: p8
 TAG_UNTIL_CANCELED: Final = 101  # ours: Y or N
 TAG_FEE: Final = 102  # ours, on Executed: signed, of 8 bytes or if need be 16, in the quote asset's smallest unit
+TAG_AMOUNT: Final = 103  # ours, written like the fee: the most that a market order may spend, or sell for
+TAG_TAX: Final = 104  # ours, on a seller's Executed, written like the fee
 
 PRICE_DECIMALS: Final = 4  # unless the directory gives an instrument others
 MAX_PRICE: Final = 1_999_999_900  # below every price that OUCH reads as "market"

@@ -62,3 +62,10 @@ def read_listing(payload: bytes) -> Listing:
         ouch.wide_listing_price_decimals(payload, 0),
         ouch.wide_listing_max_quantity(payload, 0),
     )
+
+
+def read_rules(payload: bytes) -> tuple[int, int, tuple[tuple[int, int], ...]]:
+    """The packed code, the minimum order value, and the tick table's rows above the listing's own tick."""
+    starts = [ouch.RULES_SIZE + row * ouch.TICK_ROW_SIZE for row in range(ouch.rules_rows(payload, 0))]
+    rows = tuple((ouch.tick_row_start(payload, at), ouch.tick_row_tick(payload, at)) for at in starts)
+    return ouch.rules_code(payload, 0), unpack_wide(ouch.rules_min_value(payload, 0)), rows

@@ -48,6 +48,9 @@ REPEATED_CLIENT_ID: Final = 0x131
 READ_ONLY_KEY: Final = 0x132
 UNKNOWN_ORDER: Final = 0x133  # this and the next say why a cancel or a replace was refused, which OUCH never tells
 NO_CHANGE: Final = 0x134
+INVALID_AMOUNT: Final = 0x140
+AMOUNT_CONFLICT: Final = 0x141
+VALUE_TOO_SMALL: Final = 0x142
 
 NAMES: Final[dict[int, str]] = {
     code: name.lower() for name, code in list(globals().items()) if name.isupper() and isinstance(code, int)

@@ -1038,6 +1038,47 @@ def write_wide_listing(
     write_u32_be(out, u32(max_quantity))
 
 
+RULES: Final = 114
+RULES_SIZE: Final = 26
+
+
+def rules_code(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def rules_min_value(data: bytes, at: i64) -> bytes:
+    return data[at + 9 : at + 9 + 16]
+
+
+def rules_rows(data: bytes, at: i64) -> i64:
+    return i64(data[at + 25])
+
+
+def write_rules(out: BytesWriter, code: i64, min_value: bytes, rows: i64) -> None:
+    out.append(u8(RULES))
+    write_i64_be(out, code)
+    if len(min_value) != 16:
+        raise ValueError("min_value takes 16 bytes")
+    out.write(min_value)
+    out.append(u8(rows))
+
+
+TICK_ROW_SIZE: Final = 8
+
+
+def tick_row_start(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at))
+
+
+def tick_row_tick(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 4))
+
+
+def write_tick_row(out: BytesWriter, start: i64, tick: i64) -> None:
+    write_u32_be(out, u32(start))
+    write_u32_be(out, u32(tick))
+
+
 PARTITIONS: Final = 112
 PARTITIONS_SIZE: Final = 5
 

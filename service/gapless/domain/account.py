@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Final, cast, final
 
 from librt.vecs import append, vec
+from msgspec import UnsetType
 from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import keys, money
 from gapless.domain.changes import SELF_TRADE, AccountSet, KeySet
 from gapless.domain.client_ids import fingerprint
+from gapless.domain.instrument import Instrument
 from gapless.domain.keys import Stream
 from gapless.domain.money import Amount
 from gapless.domain.order import Order, order_key
@@ -18,6 +20,7 @@ from gapless_protocol import codes
 from gapless_protocol.intmap import IntMap
 
 CARRIED_REFS: Final = 0x10000000  # from FIRST_CARRIED_REF to the last UserRefNum
+NO_RATE: Final = -0x7FFFFFFF  # the instrument's applies
 
 
 @final
@@ -30,6 +33,7 @@ class Balance(Entry):
         self.total_amount: Amount = (0, 0)
         self.held_amount: Amount = (0, 0)
         self.pending_amount: Amount = (0, 0)  # the holds of commands in flight; only a gateway has any
+        self.credit_amount: Amount = (0, 0)  # how far below zero orders may take it
         self.shares: list[Balance] | None = None  # at a gateway with several partitions: each one's, this included
 
     @property
@@ -45,24 +49,29 @@ class Balance(Entry):
         return money.to_int(self.pending_amount)
 
     def available(self) -> int:
-        return money.to_int(self._available())
+        """What is its own to withdraw. It is negative while the account draws on credit."""
+        return sum([money.to_int(share._free()) for share in self.shares or [self]])
+
+    def spendable(self) -> int:
+        """By orders, so with its credit."""
+        return money.to_int(self._spendable())
 
     def covers(self, amount: Amount) -> bool:
-        """Whether an order may hold this much more."""
-        return not money.exceeds(amount, self._available())
+        """Whether an order may hold this much more. Holding no more is allowed even past a credit that was lowered."""
+        return not money.exceeds(amount, self._spendable()) or not money.exceeds(amount, (0, 0))
 
     def combined(self) -> tuple[int, int]:
         """Total and held, over all partitions."""
         shares = self.shares or [self]
         return sum([share.total for share in shares]), sum([share.held for share in shares])
 
-    def _available(self) -> Amount:
+    def _spendable(self) -> Amount:
         if self.shares is None:
-            return self._free()
-        available: Amount = (0, 0)
+            return money.add(self._free(), self.credit_amount)
+        spendable: Amount = (0, 0)
         for share in self.shares:
-            available = money.add(available, share._free())
-        return available
+            spendable = money.add(spendable, money.add(share._free(), share.credit_amount))
+        return spendable
 
     def _free(self) -> Amount:
         return money.subtract(self.total_amount, money.add(self.held_amount, self.pending_amount))
@@ -92,7 +101,10 @@ class Account(Stream):
         self.max_open_orders: i64 = 0
         self.max_rate: i64 = 0
         self.self_trade: i64 = 0
+        self.maker_rate: i64 = NO_RATE
+        self.taker_rate: i64 = NO_RATE
         self.spec = AccountSet(number, "")
+        self.credits: dict[int, tuple[int, int]] = {}  # by asset: the present credit, and the highest that it has had
         self.shares: list[Account] | None = None  # as a balance's
 
     def configure(self, spec: AccountSet) -> None:
@@ -104,6 +116,29 @@ class Account(Stream):
         self.max_rate = spec.max_rate
         self.self_trade = SELF_TRADE[spec.self_trade]
         self.cancels_on_disconnect = spec.cancel_on_disconnect
+        maker_rate, taker_rate = spec.maker_rate, spec.taker_rate
+        self.maker_rate = NO_RATE if isinstance(maker_rate, UnsetType) else maker_rate
+        self.taker_rate = NO_RATE if isinstance(taker_rate, UnsetType) else taker_rate
+
+    def fee_rates(self, instrument: Instrument) -> tuple[i64, i64]:
+        """As a maker, and as a taker."""
+        maker_rate = instrument.maker_rate if self.maker_rate == NO_RATE else self.maker_rate
+        return maker_rate, instrument.taker_rate if self.taker_rate == NO_RATE else self.taker_rate
+
+    def set_credit(self, asset: i64, amount: int) -> None:
+        self.credits[asset] = amount, max(amount, self.highest_credit(asset))
+        self.balance(asset).credit_amount = money.of(amount)
+
+    def highest_credit(self, asset: i64) -> int:
+        """Lowering a credit recalls nothing, so only this bounds the balance at every moment."""
+        return self.credits[asset][1] if asset in self.credits else 0
+
+    def owed_asset(self) -> i64:
+        """One of which it has less than nothing, over all partitions; 0 if there is none."""
+        for asset in sorted(self.credits):
+            if self.balance(asset).combined()[0] < 0:
+                return asset
+        return 0
 
     def balance(self, asset: i64) -> Balance:
         found = self.balances.get(asset)

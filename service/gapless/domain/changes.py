@@ -16,6 +16,8 @@ from gapless_protocol.text import BLANK_FIRM
 
 Price = Annotated[int, Meta(ge=0, le=codes.MAX_PRICE)]
 Share = Annotated[int, Meta(ge=0, le=limits.PARTS)]
+MakerRate = Annotated[int, Meta(ge=-limits.MAX_FEE_RATE, le=limits.MAX_FEE_RATE)]
+Rate = Annotated[int, Meta(ge=0, le=limits.MAX_FEE_RATE)]
 Count = Annotated[int, Meta(ge=0, le=limits.MAX_COUNT)]
 Decimals = Annotated[int, Meta(ge=0, le=limits.MAX_DECIMALS)]
 Number = Annotated[int, Meta(ge=0, lt=2**32)]
@@ -68,8 +70,8 @@ class InstrumentSet(Change, tag="InstrumentSet", frozen=True):
     band: Share = 0
     volatility: Share = 0
     pause_s: Annotated[int, Meta(ge=1, le=limits.MAX_LIFETIME_S)] = 120
-    maker_rate: Annotated[int, Meta(ge=-limits.MAX_FEE_RATE, le=limits.MAX_FEE_RATE)] = 0
-    taker_rate: Annotated[int, Meta(ge=0, le=limits.MAX_FEE_RATE)] = 0
+    maker_rate: MakerRate = 0
+    taker_rate: Rate = 0
     par_value: Price = 0
     providers: Annotated[tuple[Number, ...], Meta(max_length=limits.MAX_PROVIDERS)] = ()
     listed: bool = True  # delisting cancels its orders, is final, and frees the symbol
@@ -77,6 +79,12 @@ class InstrumentSet(Change, tag="InstrumentSet", frozen=True):
     code: Annotated[str, Meta(pattern=r"^([A-Z0-9][A-Z0-9./_-]{0,7})?\Z")] = ""
     price_decimals: Decimals = codes.PRICE_DECIMALS
     max_quantity: Annotated[int, Meta(ge=1, le=codes.MAX_LOTS)] = codes.MAX_QUANTITY  # lots in one order
+    # A price and the tick from there up, in rising order. `tick` holds below the first.
+    tick_table: Annotated[tuple[tuple[Price, Price], ...], Meta(max_length=limits.MAX_TICK_ROWS - 1)] = ()
+    daily_limit: Share = 0
+    min_value: int = 0  # of an order, in the quote asset
+    tax_rate: Rate = 0  # on the value of each sale
+    tax_account: Number = kinds.FEE_ACCOUNT
 
 
 class AccountSet(Change, tag="AccountSet", frozen=True):
@@ -97,6 +105,8 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     # Of an order, for each quote asset that was named: its number, and an amount.
     max_values: Annotated[tuple[tuple[Number, int], ...], Meta(max_length=limits.MAX_VALUE_LIMITS)] = ()
     password_version: int | UnsetType = UNSET  # of the built-in account service's credential; no older one is valid
+    maker_rate: MakerRate | UnsetType = UNSET  # in place of each instrument's
+    taker_rate: Rate | UnsetType = UNSET
 
 
 class KeySet(Change, tag="KeySet", frozen=True):
@@ -122,6 +132,14 @@ class Transfer(Change, tag="Transfer", frozen=True):
     asset: Number
     amount: int
     unless_suspended: bool | UnsetType = UNSET
+
+
+class CreditSet(Change, tag="CreditSet", frozen=True):
+    """How far below zero that balance may go. Like a transfer, it belongs to partition 0."""
+
+    account: Number
+    asset: Number
+    amount: int
 
 
 class ReferenceSet(Change, tag="ReferenceSet", frozen=True):
@@ -202,7 +220,7 @@ class MemoSet(Change, tag="Remembered", frozen=True):
     """What the admin API must still know after a restart, such as the last moment of the schedule that it acted on."""
 
     key: Annotated[str, Meta(max_length=64)]
-    text: Annotated[str, Meta(max_length=600)]
+    text: Annotated[str, Meta(max_length=900)]
 
 
 class Joined(Change, tag="Joined", frozen=True):
@@ -308,6 +326,7 @@ AnyChange = (
     | AccountSet
     | KeySet
     | Transfer
+    | CreditSet
     | ReferenceSet
     | PhaseSet
     | VenueSet

@@ -3,12 +3,19 @@
 A plain order's reports need none, and `Order.assume_progress` stands in for them. Version 1 of the journal had none.
 """
 
-from librt.strings import BytesWriter
+from typing import Final
+
+from librt.strings import BytesWriter, read_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import kinds, money, slots
 from gapless.domain.codecs import details, order_fields, reports
+from gapless.domain.money import Amount
 from gapless.domain.order import Order, fields_end, order_key
+from gapless_protocol import mold
+
+TAX_FOLLOWS: Final = 1  # after a taxed seller's fill and its details; then the tax, written like a slot
+TAX_SIZE: Final = 17
 
 
 def size(order: Order, with_terms: bool, other_id: bytes) -> i64:
@@ -55,7 +62,7 @@ def read(order: Order, data: bytes, at: i64) -> i64:
     end = start + details.terms_long_id_length(data, terms)
     order.entered_ns = details.terms_entered(data, terms)
     order.long_id = data[start:end]
-    return end + details.terms_other_id_length(data, terms) + details.terms_appendage_length(data, terms)
+    return _end(data, at)
 
 
 def cancel_ref(data: bytes, at: i64) -> i64:
@@ -63,6 +70,29 @@ def cancel_ref(data: bytes, at: i64) -> i64:
     if details.progress_has_terms(data, at) == 0:
         return 0
     return details.terms_cancel_ref(data, at + details.PROGRESS_SIZE)
+
+
+def write_tax(out: BytesWriter, amount: Amount) -> None:
+    out.append(TAX_FOLLOWS)
+    slots.write_slot(out, amount)
+
+
+def tax(data: bytes, at: i64) -> Amount:
+    """Of the fill at `at`."""
+    rest = at + reports.EXECUTED_SIZE
+    if reports.header_has_details(data, at):
+        rest = _end(data, rest)
+    if rest == mold.block_end(data, at) or data[rest] != TAX_FOLLOWS:
+        return 0, 0
+    return read_i64_le(data, rest + 1), read_i64_le(data, rest + 9) & money.LOW_62
+
+
+def _end(data: bytes, at: i64) -> i64:
+    terms = at + details.PROGRESS_SIZE
+    if details.progress_has_terms(data, at) == 0:
+        return terms
+    ids = details.terms_long_id_length(data, terms) + details.terms_other_id_length(data, terms)
+    return terms + details.TERMS_SIZE + ids + details.terms_appendage_length(data, terms)
 
 
 def start(kind: i64, data: bytes, at: i64) -> i64:

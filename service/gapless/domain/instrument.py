@@ -11,6 +11,7 @@ from gapless.domain.limits import MAX_SUPPLY, PARTS
 from gapless.domain.money import Amount
 from gapless_protocol import codes
 from gapless_protocol.text import pack_symbol
+from gapless_protocol.ticks import Ticks
 
 MAX_VOLUME: Final = 4 * 10**18  # lots; counting stops here, since a day need never end
 
@@ -43,7 +44,10 @@ class Instrument:
         self.spec = spec
         # The order path reads these copies of `spec`, because they are native.
         self.listed = True
-        self.tick: i64 = 1
+        self.tick: i64 = 1  # at the lowest prices
+        self.has_tick_table = False
+        self.has_min_value = False
+        self.tax_rate: i64 = 0
         self.max_quantity: i64 = 0
         self.collar: i64 = 0
         self.maker_rate: i64 = 0
@@ -57,10 +61,13 @@ class Instrument:
         self.previous_close: i64 = 0
         self.previous_volume: i64 = 0
         self.indicative: tuple[i64, i64, i64] = (0, 0, 0)  # price, paired, imbalance
-        self.band_low: i64 = 0  # no order is accepted outside the band, and nothing trades there
+        self.band_low: i64 = 0  # no order is accepted outside the band or the daily limits, and nothing trades there
         self.band_high: i64 = codes.MAX_PRICE
         self.volatility_low: i64 = 0  # trading pauses rather than trade outside these limits
         self.volatility_high: i64 = codes.MAX_PRICE
+        self.daily_reference: i64 = 0  # anchors the daily limits; set by the operator or a new day, never by a trade
+        self.ticks = Ticks(1)
+        self.min_value: Amount = (0, 0)
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines; see gapless.domain.lookahead."""
@@ -70,6 +77,11 @@ class Instrument:
         self.spec = spec
         self.listed = spec.listed
         self.tick = spec.tick
+        self.ticks = Ticks(spec.tick, spec.tick_table)
+        self.has_tick_table = len(spec.tick_table) > 0
+        self.min_value = money.of(spec.min_value)
+        self.has_min_value = spec.min_value > 0
+        self.tax_rate = spec.tax_rate
         self.max_quantity = spec.max_quantity
         self.collar = spec.collar
         self.maker_rate = spec.maker_rate
@@ -85,6 +97,16 @@ class Instrument:
         self.reference = price
         self.mark = price
         self._place_bands()
+
+    def fix_daily_reference(self, price: i64) -> None:
+        self.daily_reference = price
+        self._place_bands()
+
+    def price_limits(self) -> tuple[i64, i64]:
+        """The lowest and the highest price that may trade; zeros if there is no limit."""
+        if self.band_low == 0 and self.band_high == codes.MAX_PRICE:
+            return 0, 0
+        return self.round_up(self.band_low), self.round_down(self.band_high)
 
     def record_trade(self, price: i64, quantity: i64) -> None:
         self.last_price = price
@@ -112,18 +134,27 @@ class Instrument:
         return self.quote if side == codes.BUY else self.base
 
     def is_on_tick(self, price: i64) -> bool:
-        return price % self.tick == 0
+        return self.ticks.allows(price) if self.has_tick_table else price % self.tick == 0
 
     def round_down(self, price: i64) -> i64:
         """To a price on the tick, or to 0."""
-        return price // self.tick * self.tick
+        return self.ticks.round_down(price)
 
     def round_up(self, price: i64) -> i64:
-        return self.round_down(price + self.tick - 1)
+        return self.ticks.round_up(price)
 
     def is_too_valuable(self, price: i64, quantity: i64) -> bool:
         """Every calculation with an Amount is safe from overflow once this one says no."""
         return self._steps(price) * quantity > self.max_steps
+
+    def is_too_small(self, price: i64, quantity: i64) -> bool:
+        if self.is_too_valuable(price, quantity):
+            return False
+        return money.exceeds(self.min_value, money.times(self.lot_value(price), quantity))
+
+    def tax(self, value: Amount) -> Amount:
+        """Rounded down, so that a sale's fee and tax together never exceed its value."""
+        return money.negate(money.fee(value, -self.tax_rate))
 
     def lot_value(self, price: i64) -> Amount:
         return money.times(self.step_value, self._steps(price))
@@ -163,13 +194,18 @@ class Instrument:
         if reference == self.reference:
             return self.is_in_band(price) and self.volatility_low <= price <= self.volatility_high
         band, volatility = _around(reference, self.spec.band), _around(reference, self.spec.volatility)
-        return band[0] <= price <= band[1] and volatility[0] <= price <= volatility[1]
+        return self.is_in_band(price) and band[0] <= price <= band[1] and volatility[0] <= price <= volatility[1]
 
     def _steps(self, price: i64) -> i64:
         return price if self.price_step == 1 else price // self.price_step
 
     def _place_bands(self) -> None:
         self.band_low, self.band_high = _around(self.reference, self.spec.band)
+        anchor = self.daily_reference or self.previous_close  # version 1 of the journal kept only the latter
+        if anchor and self.spec.daily_limit:
+            low, high = _around(anchor, self.spec.daily_limit)
+            self.band_low = max(self.band_low, self.round_up(low))
+            self.band_high = min(self.band_high, self.round_down(high))
         self.volatility_low, self.volatility_high = _around(self.reference, self.spec.volatility)
 
 

@@ -61,12 +61,14 @@ CROSSED: Final = 38
 CHANGED: Final = 39  # JSON after the legs; see gapless.domain.changes
 SESSION_OPENED: Final = 44
 SESSION_CLOSED: Final = 45
+TAX: Final = 50  # laid out like FEE
 # Records of a snapshot
 STATE: Final = 64
 BALANCE: Final = 65
 OPEN_ORDER: Final = 66
 KEY_STATE: Final = 67
 FINISHED_IDS: Final = 68  # fingerprints of client ids, oldest first
+CREDIT_STATE: Final = 72
 
 # An order's place
 RESTING: Final = 0

@@ -8,7 +8,7 @@ from librt.vecs import append, vec
 from msgspec import structs
 from mypy_extensions import i64
 
-from gapless.domain import changes, details, keys, kinds, slots
+from gapless.domain import changes, details, keys, kinds, money, slots
 from gapless.domain.account import Account
 from gapless.domain.backlog import Backlog
 from gapless.domain.codecs import details as detail_fields
@@ -249,6 +249,8 @@ class Ledger(Sink):
             order = _open_order(account, stream, reports.executed_ref(data, at))
             order.done += reports.executed_quantity(data, at)
             _follow_progress(order, data, at, at + reports.EXECUTED_SIZE)
+            if order.holds_amount():
+                order.lot_hold = money.add(order.lot_hold, reports.leg_held(data, at + reports.HEADER_SIZE))
             self._leave(account, order, reports.executed_open(data, at), reports.executed_shown(data, at))
         elif kind == kinds.MOVED or kind == kinds.REFILLED:
             order = _open_order(account, stream, reports.moved_ref(data, at))
@@ -350,6 +352,8 @@ class Ledger(Sink):
                 account.configure(change)
             elif isinstance(change, changes.KeySet):
                 account.configure_key(change)
+            elif isinstance(change, changes.CreditSet):
+                account.set_credit(change.asset, change.amount)
 
     def _apply_to_venue(self, kind: i64, data: bytes, at: i64) -> None:
         if kind == kinds.CHANGED:
@@ -378,12 +382,16 @@ class Ledger(Sink):
             if not self.partial:
                 cast(Account, self.account(change.account)).configure_key(change)
                 self.key_names[change.name.upper()] = change
+        elif isinstance(change, changes.CreditSet):
+            if not self.partial:
+                cast(Account, self.account(change.account)).set_credit(change.asset, change.amount)
         elif isinstance(change, changes.AssetSet):
             self.configure_asset(change)
         elif isinstance(change, changes.InstrumentSet):
             self.configure_instrument(change)
         elif isinstance(change, changes.ReferenceSet):
             self.instrument(change.instrument).set_reference(change.price)
+            self._anchor_daily_limits(self.instrument(change.instrument))
         elif isinstance(change, changes.PhaseSet):
             self.instrument(change.instrument).set_phase(change)
         elif isinstance(change, changes.VenueSet):
@@ -417,6 +425,10 @@ class Ledger(Sink):
             self.last_order_id = max(self.last_order_id, i64(change.id_floor))
             self.last_match = max(self.last_match, i64(change.id_floor))
 
+    def _anchor_daily_limits(self, instrument: Instrument) -> None:
+        if self.version > 1:  # the checkpoints of version 1 lack it, and the reports must still add up to them
+            instrument.fix_daily_reference(instrument.reference)
+
     def _step_clock(self, step_ns: int) -> None:
         self.clock_steps_ns += step_ns
         for instrument in self.instruments:
@@ -431,6 +443,7 @@ class Ledger(Sink):
         self.day_first_seq = self.seq
         for instrument in self.instruments:
             instrument.start_day()
+            self._anchor_daily_limits(instrument)
         for account in self.all_accounts():
             account.start_day()
 

@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
+from gapless.domain.limits import MAX_SUPPLY
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import elements
 from gapless_protocol.text import BLANK_FIRM
@@ -60,12 +61,16 @@ class Options:
         self.self_trade: i64 = codes.ACCOUNT_DEFAULT
         self.post_only = False
         self.until_canceled = False
+        self.is_for_amount = False
+        self.amount = 0  # of the quote asset
 
     def take(self, tag: int, value: bytes) -> i64:
         """Returns the rejection, if the element calls for one."""
         if tag in ONLY_AS_DEFAULT:
             default, rejection = ONLY_AS_DEFAULT[tag]
             return 0 if value == default else rejection
+        if tag == codes.TAG_AMOUNT:
+            return self._take_amount(value)
         if tag not in VALUE_BYTES:
             return rejections.UNSUPPORTED_OPTION
         if len(value) != VALUE_BYTES[tag]:
@@ -96,6 +101,15 @@ class Options:
         elif tag == codes.TAG_UNTIL_CANCELED:
             self.until_canceled = value == b"Y"
             return 0 if value in b"YN" else rejections.INVALID_APPENDAGE
+        return 0
+
+    def _take_amount(self, value: bytes) -> i64:
+        if len(value) != 8 and len(value) != 16:
+            return rejections.INVALID_APPENDAGE
+        amount = int.from_bytes(value, "big", signed=True)
+        if not 0 < amount <= MAX_SUPPLY:
+            return rejections.INVALID_AMOUNT
+        self.is_for_amount, self.amount = True, amount
         return 0
 
 

@@ -98,7 +98,19 @@ class Order(Entry):
         return seen
 
     def hold(self) -> Amount:
-        return money.times(self.lot_hold, self.open)
+        return money.times(self.lot_hold, min(self.open, 1) if self.holds_amount() else self.open)
+
+    def holds_amount(self) -> bool:
+        """A buy for an amount of money holds what is left of that, in `lot_hold`, however many lots are open."""
+        return self.options.is_for_amount and self.side == codes.BUY
+
+    def release(self, quantity: i64, spent: Amount) -> Amount:
+        """The change in its hold, now that `quantity` has left it and `spent` was paid for that."""
+        if not self.holds_amount():
+            return money.times(self.lot_hold, -quantity)
+        change = money.negate(spent if self.open else self.lot_hold)
+        self.lot_hold = money.add(self.lot_hold, change)
+        return change
 
     def is_immediate(self) -> bool:
         """Whether it never rests outside an auction."""

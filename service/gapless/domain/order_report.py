@@ -10,6 +10,7 @@ from gapless.domain.codecs import order_fields, reports
 from gapless.domain.money import Amount
 from gapless.domain.options import PLAIN, Options, parse_options
 from gapless.domain.request import names_end
+from gapless_protocol import codes
 
 SHORT_ID_BYTES: Final = 14
 Span = tuple[i64, i64]  # where a text starts and ends in the report's data
@@ -53,6 +54,7 @@ class OrderReport:
         self.liquidity: i64 = 0
         self.match: i64 = 0
         self.fee: Amount = (0, 0)
+        self.tax: Amount = (0, 0)
         self.reason: i64 = 0  # of a cancel, a rejection or a refusal
         self.command: i64 = 0  # the kind that was rejected or refused
 
@@ -81,7 +83,7 @@ class OrderReport:
         self.order_id = self.id_base + self.reference
         if reports.header_has_details(data, at):
             self._read_details(data, details.start(kind, data, at))
-        is_ended = self.open == 0 and kinds.reduces_order(kind)
+        is_ended = self.open == 0 and kinds.reduces_order(kind) and self.reason != codes.CANCELED_AMOUNT_REACHED
         self.quantity = self.filled + (self.last_quantity if is_ended else self.open)
         return True
 
@@ -98,6 +100,7 @@ class OrderReport:
         self.old_client_id = (0, 0)
         self.symbol = (0, 0)
         self.fee = (0, 0)
+        self.tax = (0, 0)
         self.has_terms = False
         self.options = PLAIN
         self.order_id = self.reference = self.instrument = self.side = self.entered_ns = 0
@@ -131,6 +134,7 @@ class OrderReport:
         self.liquidity = reports.executed_liquidity(data, at)
         self.match = reports.executed_match(data, at)
         self.fee = reports.executed_fee(data, at)
+        self.tax = details.tax(data, at)
 
     def _read_reduced(self, data: bytes, at: i64) -> None:
         self.reference = reports.reduced_order_id(data, at)

@@ -165,6 +165,7 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
             instrument.previous_close,
             instrument.previous_volume,
             (price, paired, imbalance),
+            instrument.daily_reference,
         )
         _write_state(out, state)
     for seq, change in ledger.backlog.as_changes():
@@ -184,6 +185,8 @@ def _write_account(out: BytesWriter, account: Account) -> None:
     _write_state(out, state)
     for stream in account.streams:
         _write_stream(out, stream)
+    for asset, (amount, highest) in sorted(account.credits.items()):
+        _write_state(out, states.CreditState(asset, amount, highest), kinds.CREDIT_STATE)
     for balance in account.holdings():
         _write_balance(out, balance)
     for order in account.open_orders():
@@ -251,6 +254,13 @@ def _restore_stream(account: Account, state: states.State) -> None:
     stream.is_connected = state.is_connected
 
 
+def _restore_credit(account: Account, state: states.State) -> None:
+    if not isinstance(state, states.CreditState):
+        raise SnapshotError("a credit's record holds something else")
+    account.set_credit(state.asset, state.highest)
+    account.set_credit(state.asset, state.amount)
+
+
 def _read_order(ledger: Ledger, account: Account, data: bytes, at: i64) -> None:
     order = ledger.new_order(account, reports.header_key(data, at), data, at + reports.OPEN_ORDER_SIZE)
     order.id = reports.open_order_order_id(data, at)
@@ -279,6 +289,8 @@ def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop:
             _read_order(ledger, account, data, at)
         elif kind == kinds.KEY_STATE:
             _restore_stream(account, states.decode(data[at + reports.HEADER_SIZE : end]))
+        elif kind == kinds.CREDIT_STATE:
+            _restore_credit(account, states.decode(data[at + reports.HEADER_SIZE : end]))
         elif kind == kinds.FINISHED_IDS:
             used_ids = account.stream(reports.header_key(data, at)).used_ids()
             for mark_at in range(at + reports.HEADER_SIZE, end, 8):
@@ -316,6 +328,7 @@ def _restore(ledger: Ledger, state: states.State) -> None:
         instrument.volume = state.volume
         instrument.previous_close = state.previous_close
         instrument.previous_volume = state.previous_volume
+        instrument.fix_daily_reference(state.daily_reference)
         price, paired, imbalance = state.indicative
         instrument.indicative = (i64(price), i64(paired), i64(imbalance))
     elif isinstance(state, states.TransfersState):

@@ -64,6 +64,7 @@ class InstrumentState(State, tag="InstrumentState"):
     previous_close: int
     previous_volume: int
     indicative: tuple[int, int, int]
+    daily_reference: int = 0
 
 
 class AccountState(State, tag="AccountState"):
@@ -83,6 +84,12 @@ class KeyState(State, tag="KeyState"):
     sent: int
     disabled: bool
     is_connected: bool
+
+
+class CreditState(State, tag="CreditState"):
+    asset: int
+    amount: int
+    highest: int
 
 
 class TransfersState(State, tag="TransfersState"):
@@ -108,6 +115,7 @@ AnyState = (
     | InstrumentState
     | AccountState
     | KeyState
+    | CreditState
     | TransfersState
     | MemoState
 )

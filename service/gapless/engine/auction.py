@@ -9,6 +9,7 @@ from gapless.domain.limits import MAX_INDICATIVE_LEVELS
 from gapless.domain.order import Level
 from gapless.engine.book import Book, Side
 from gapless.engine.budget import Budget
+from gapless_protocol.ticks import Ticks
 
 LEVELS_PAST_THE_CROSS: Final = 8  # the imbalance only grows beyond the first few that would not trade
 
@@ -71,7 +72,7 @@ def clearing(book: Book, budget: Budget, public: bool) -> tuple[i64, i64, i64]:
 
 def _best_price(book: Book, bids: Depth, asks: Depth) -> tuple[i64, i64, i64]:
     low, high = asks.prices[0], bids.prices[0]
-    tick = book.instrument.tick
+    ticks = book.instrument.ticks
     reference = book.instrument.mark or (low + high) // 2
     bid: i64 = len(bids.prices) - 1
     ask: i64 = 0
@@ -91,7 +92,7 @@ def _best_price(book: Book, bids: Depth, asks: Depth) -> tuple[i64, i64, i64]:
         end = bids.prices[bid]
         if ask < len(asks.prices):
             end = min(end, asks.prices[ask] - 1)
-        price = _nearest_tick(reference, tick, start, end)
+        price = _nearest_tick(reference, ticks, start, end)
         if price == 0 and supply > offered:
             price = start  # a limit from before the tick changed
         outcome = (price, min(demand, supply), demand - supply)
@@ -101,12 +102,12 @@ def _best_price(book: Book, bids: Depth, asks: Depth) -> tuple[i64, i64, i64]:
     return best
 
 
-def _nearest_tick(reference: i64, tick: i64, start: i64, end: i64) -> i64:
+def _nearest_tick(reference: i64, ticks: Ticks, start: i64, end: i64) -> i64:
     """The lower of two that are equally near; 0 if there is none from `start` through `end`."""
-    lowest, highest = (start + tick - 1) // tick, end // tick
+    lowest, highest = ticks.round_up(start), ticks.round_down(end)
     if lowest > highest:
         return 0
-    return max(lowest, min((reference + (tick - 1) // 2) // tick, highest)) * tick
+    return max(lowest, min(ticks.nearest(reference), highest))
 
 
 def _is_better(new: tuple[i64, i64, i64], old: tuple[i64, i64, i64], reference: i64) -> bool:

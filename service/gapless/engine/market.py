@@ -138,7 +138,7 @@ class Market:
         account = self.reporter.owner(order)
         if not account.has_value_limit or price <= order.price:
             return False
-        exceeds = exceeds_value_limit(self.ledger, account, book.instrument, price, order.open + order.done)
+        exceeds = exceeds_value_limit(self.ledger, account, book.instrument, order, price)
         if exceeds:
             self.cancel(order, codes.CANCELED_BY_SYSTEM)
         return exceeds
@@ -161,11 +161,14 @@ class Market:
             maker_fee = money.fee(value, i64(maker.taker_rate))
             maker_flag = taker_flag = codes.HALT_CROSS_FILL if cross == codes.HALT_CROSS else cross
         self.ledger.last_match += 1
-        self._fill(instrument, maker, quantity, price, maker_flag, maker_fee)
-        self._fill(instrument, taker, quantity, price, taker_flag, taker_fee)
+        tax = instrument.tax(value)
+        self._fill(instrument, maker, quantity, price, maker_flag, maker_fee, tax)
+        self._fill(instrument, taker, quantity, price, taker_flag, taker_fee, tax)
         fees = money.add(maker_fee, taker_fee)
         if not money.is_zero(fees):
-            self.reporter.fee(instrument, fees)
+            self.reporter.collected(kinds.FEE, kinds.FEE_ACCOUNT, instrument, fees)
+        if not money.is_zero(tax):
+            self.reporter.collected(kinds.TAX, instrument.spec.tax_account, instrument, tax)
         instrument.record_trade(price, quantity)
         self.trades += 1
         book.traded_low = min(book.traded_low, price)
@@ -204,12 +207,16 @@ class Market:
         is_stale = order.place == kinds.RESTING and instrument.is_beyond_band(order.side, order.price)
         return i64(codes.CANCELED_COLLAR) if is_stale else i64(0)
 
-    def _fill(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, charge: Amount) -> None:
+    def _fill(
+        self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: Amount, tax: Amount
+    ) -> None:
         order.set_size(order.open - quantity, max(order.shown - quantity, 0))
         order.done += quantity
         order.filled += quantity
         order.value += quantity * price
-        self.reporter.executed(instrument, order, quantity, price, flag, charge)
+        if order.side == codes.BUY:
+            tax = (0, 0)
+        self.reporter.executed(instrument, order, quantity, price, flag, fee, tax)
 
     def _shrink(self, order: Order, quantity: i64) -> None:
         order.set_size(order.open - quantity, min(order.shown, order.open - quantity))

@@ -10,6 +10,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.account import Account
+from gapless.domain.amount_orders import lots_left
 from gapless.domain.changes import PhaseSet
 from gapless.domain.limits import MAX_STOPS_IN_WAVE
 from gapless.domain.order import Level, Order
@@ -170,10 +171,15 @@ def _match(market: Market, book: Book, order: Order, wanted: i64) -> bool:
             continue
         if not instrument.is_in_band(maker.price):
             break
+        most = order.open
+        if order.options.is_for_amount:
+            most = min(most, lots_left(instrument, order, maker.price))
+            if most == 0:
+                break
         if maker.account == order.account and strategy != codes.ALLOW_SELF_TRADE:
             market.prevent_self_trade(maker, order, strategy)
         elif instrument.volatility_low <= maker.price <= instrument.volatility_high:
-            quantity = min(order.open, maker.shown or maker.open)
+            quantity = min(most, maker.shown or maker.open)
             market.trade(book, maker, order, quantity, maker.price, codes.CONTINUOUS)
         else:
             until_ns = market.reporter.time_ns + instrument.spec.pause_s * 1_000_000_000
@@ -191,6 +197,8 @@ def _finish(market: Market, book: Book, order: Order) -> None:
     opposite = book.opposite(order.side)
     if order.open == 0:
         market.close_if_done(order)
+    elif order.options.is_for_amount and _has_reached_amount(book, order):
+        market.cancel(order, codes.CANCELED_AMOUNT_REACHED)
     elif order.is_immediate():
         collared = order.pricing != kinds.LIMIT and len(opposite.heap) > 0
         collared = collared and not (opposite.reaches(order.price) and instrument.is_in_band(opposite.first().price))
@@ -203,6 +211,16 @@ def _finish(market: Market, book: Book, order: Order) -> None:
         market.move(book, order, kinds.RESTING)
 
 
+def _has_reached_amount(book: Book, order: Order) -> bool:
+    """Whether it has traded, and what is left is less than a lot at the next price, or else at the last."""
+    opposite = book.opposite(order.side)
+    price = opposite.first().price if opposite.reaches(order.price) else book.instrument.last_price
+    return order.filled > 0 and lots_left(book.instrument, order, price) == 0
+
+
 def _self_trade(market: Market, order: Order) -> i64:
     strategy = order.options.self_trade
-    return market.reporter.owner(order).self_trade if strategy == codes.ACCOUNT_DEFAULT else strategy
+    if strategy == codes.ACCOUNT_DEFAULT:
+        strategy = market.reporter.owner(order).self_trade
+    # The quantity of an order for an amount is only a cap, so no other order should shrink by it.
+    return i64(codes.CANCEL_NEWEST) if strategy == codes.DECREMENT_BOTH and order.options.is_for_amount else strategy

@@ -16,7 +16,14 @@ from gapless.engine.validation import refusal_reason
 from gapless_protocol import codes
 
 ENGINE_CHANGES: Final = (changes.TermStarted, changes.Retired, changes.ClockStepped, changes.Deferral)
-ACCOUNT_CHANGES: Final = (changes.Transfer, changes.AccountSet, changes.KeySet, changes.Noted, changes.OrdersCanceled)
+ACCOUNT_CHANGES: Final = (
+    changes.Transfer,
+    changes.CreditSet,
+    changes.AccountSet,
+    changes.KeySet,
+    changes.Noted,
+    changes.OrdersCanceled,
+)
 
 
 @final

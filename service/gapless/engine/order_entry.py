@@ -142,6 +142,8 @@ class OrderEntry:
             return reason
         if instrument.phase != kinds.TRADING and order.pricing != kinds.LIMIT and order.options.stop_price == 0:
             order.price = instrument.into_band(order.side, order.price)  # it will rest until the cross
+        if instrument.has_min_value and self._is_too_small(instrument, order):
+            return rejections.VALUE_TOO_SMALL
         if account.has_value_limit and self._is_over_value_limit(account, instrument, order):
             return rejections.ACCOUNT_VALUE_LIMIT
         freed: Amount = (0, 0)
@@ -160,6 +162,16 @@ class OrderEntry:
             return rejections.INSUFFICIENT_FUNDS if self.ledger.partitions == 1 else 0
         return 0
 
+    def _is_too_small(self, instrument: Instrument, order: Order) -> bool:
+        """A market order is valued at the price around which its collar stands."""
+        if order.options.is_for_amount and order.options.amount < instrument.spec.min_value:
+            return True
+        price = order.price if order.pricing == kinds.LIMIT else order.options.stop_price or instrument.mark
+        opposite = self.market.book(order.instrument).opposite(order.side)
+        if price == 0 and len(opposite.heap) > 0:
+            price = opposite.first().price
+        return price > 0 and instrument.is_too_small(price, order.open)
+
     def _is_over_value_limit(self, account: Account, instrument: Instrument, order: Order) -> bool:
         """A buy trades at its price or below. A sell is valued at the most that it can be expected to get."""
         price = order.price
@@ -171,7 +183,7 @@ class OrderEntry:
                 price = max(price, instrument.mark)
             elif len(bids.heap):
                 price = max(price, bids.first().price)
-        return exceeds_value_limit(self.ledger, account, instrument, price, order.open)
+        return exceeds_value_limit(self.ledger, account, instrument, order, price)
 
     def _collar_from_book(self, instrument: Instrument, order: Order) -> i64:
         """The order's price is the worst that the account can afford."""

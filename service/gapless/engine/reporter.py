@@ -79,7 +79,7 @@ class Reporter:
         account = self.owner(order)
         asset = self.ledger.instrument(order.instrument).hold_asset(order.side)
         has_details = self._begin_order(kind, account, order, 1, reports.REDUCED_SIZE, order.has_history())
-        self._hold(account, asset, money.times(order.lot_hold, -quantity))
+        self._hold(account, asset, order.release(quantity, (0, 0)))
         reports.write_reduced(
             self.out,
             order.ref(),
@@ -98,18 +98,23 @@ class Reporter:
             self._write_details(account, order)
         self.slots.finish()
 
-    def executed(self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: Amount) -> None:
+    def executed(
+        self, instrument: Instrument, order: Order, quantity: i64, price: i64, flag: i64, fee: Amount, tax: Amount
+    ) -> None:
         account = self.owner(order)
         value = money.times(instrument.lot_value(price), quantity)
-        released = money.times(order.lot_hold, -quantity)
+        released = order.release(quantity, money.add(value, fee))
+        tax_size: i64 = 0 if money.is_zero(tax) else details.TAX_SIZE
         is_first = order.first_id == order.id and order.done == quantity and order.filled == quantity
         has_history = not is_first or (order.open != 0 and price != order.price)
-        has_details = self._begin_order(kinds.EXECUTED, account, order, 2, reports.EXECUTED_SIZE, has_history)
+        has_details = self._begin_order(
+            kinds.EXECUTED, account, order, 2, reports.EXECUTED_SIZE + tax_size, has_history
+        )
         if order.side == codes.BUY:
             self._leg(FIRST_LEG, account, instrument.quote, money.negate(money.add(value, fee)), released)
             self._leg(SECOND_LEG, account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
         else:
-            self._leg(FIRST_LEG, account, instrument.quote, money.subtract(value, fee), (0, 0))
+            self._leg(FIRST_LEG, account, instrument.quote, money.subtract(value, money.add(fee, tax)), (0, 0))
             self._leg(SECOND_LEG, account, instrument.base, released, released)
         reports.write_executed(
             self.out,
@@ -127,11 +132,14 @@ class Reporter:
         )
         if has_details:
             self._write_details(account, order)
+        if tax_size:
+            details.write_tax(self.out, tax)
         self.slots.finish()
 
-    def fee(self, instrument: Instrument, amount: Amount) -> None:
-        account = cast(Account, self.ledger.account(kinds.FEE_ACCOUNT))
-        self._begin(kinds.FEE, account, account, 1, reports.FEE_SIZE, 0)
+    def collected(self, kind: i64, payee: i64, instrument: Instrument, amount: Amount) -> None:
+        """The fees or the tax of the last trade."""
+        account = cast(Account, self.ledger.account(payee))
+        self._begin(kind, account, account, 1, reports.FEE_SIZE, 0)
         self._leg(FIRST_LEG, account, instrument.quote, amount, (0, 0))
         reports.write_fee(self.out, instrument.number, self.ledger.last_match)
         self.slots.finish()

@@ -1,9 +1,10 @@
 """Whether an operator's change fits the ledger. Each function returns the reason to refuse it, or an empty string."""
 
 import ipaddress
+from itertools import pairwise
 from math import gcd
 
-from gapless.domain import changes, limits
+from gapless.domain import changes, kinds, limits
 from gapless.domain.instrument import lot_value_per_price_unit
 from gapless.domain.ledger import Ledger
 from gapless_protocol.amounts import to_text
@@ -13,6 +14,8 @@ from gapless_protocol.text import CODE_LENGTH, pack_symbol
 def refusal_reason(ledger: Ledger, change: changes.Change) -> str:
     if isinstance(change, changes.Transfer):
         return _check_transfer(ledger, change)
+    if isinstance(change, changes.CreditSet):
+        return _check_credit(ledger, change)
     if isinstance(change, changes.AccountSet):
         return _check_account(ledger, change)
     if isinstance(change, changes.KeySet):
@@ -79,8 +82,21 @@ def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
         return f"{account.spec.name} is suspended; if this withdrawal is meant, give --even-if-suspended"
     available = account.balance(transfer.asset).available()
     if -transfer.amount > available and ledger.partitions == 1:
-        return f"insufficient funds: {to_text(available, decimals)} {name} is available"
+        return f"insufficient funds: {to_text(max(available, 0), decimals)} {name} is available"
+    if ledger.partitions == 1 and (owed := account.owed_asset()):
+        return f"{account.spec.name} owes {ledger.asset(owed).spec.name}, and can withdraw nothing until that is repaid"
+    if -transfer.amount > asset.supply:  # what was sold on credit has never been deposited
+        return f"insufficient funds: the whole venue holds {to_text(asset.supply, decimals)} {name}"
     return ""
+
+
+def _check_credit(ledger: Ledger, credit: changes.CreditSet) -> str:
+    if ledger.account(credit.account) is None or not 0 < credit.asset <= len(ledger.assets):
+        return "there is no such account or asset"
+    if ledger.position().partition != 0:
+        return "credit belongs to partition 0"
+    most = to_text(limits.MAX_CREDIT, ledger.asset(credit.asset).spec.decimals)
+    return "" if 0 <= credit.amount <= limits.MAX_CREDIT else f"credit is from 0 to {most}"
 
 
 def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
@@ -158,20 +174,36 @@ def _check_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
         return "the maker's rebate exceeds the taker's fee, which pays for it"
     if any(ledger.account(number) is None for number in spec.providers):
         return "a liquidity provider is not an account"
-    return _check_tick(spec, ledger.asset(spec.base).spec, ledger.asset(spec.quote).spec)
+    if spec.tax_account != kinds.FEE_ACCOUNT and ledger.account(spec.tax_account) is None:
+        return "the tax account does not exist"
+    if not 0 <= spec.min_value <= limits.MAX_SUPPLY:
+        return "the minimum order value is negative, or more than the venue can hold"
+    base, quote = ledger.asset(spec.base).spec, ledger.asset(spec.quote).spec
+    ticks = [spec.tick, *(tick for _, tick in spec.tick_table)]
+    return _check_tick_table(spec) or next(filter(None, (_check_tick(spec, tick, base, quote) for tick in ticks)), "")
 
 
-def _check_tick(spec: changes.InstrumentSet, base: changes.AssetSet, quote: changes.AssetSet) -> str:
+def _check_tick_table(spec: changes.InstrumentSet) -> str:
+    for (lower, _), (start, tick) in pairwise([(0, spec.tick), *spec.tick_table]):
+        if start <= lower or tick == 0:
+            return "a tick table's prices rise from row to row, and its ticks are above zero"
+        if start % tick:
+            price, step = (to_text(units, spec.price_decimals) for units in (start, tick))
+            return f"the tick table's row for {price} does not start on its own tick, {step}"
+    return ""
+
+
+def _check_tick(spec: changes.InstrumentSet, tick: int, base: changes.AssetSet, quote: changes.AssetSet) -> str:
     if not 0 < spec.lot <= limits.MAX_LOT:
         return f"a lot is above zero, and at most {to_text(limits.MAX_LOT, base.decimals)} {base.name}"
     ratio = lot_value_per_price_unit(spec, base, quote)
-    if ratio * spec.tick > limits.MAX_SUPPLY:
+    if ratio * tick > limits.MAX_SUPPLY:
         return "one tick of one lot is worth more than the venue can hold"
-    if spec.tick % ratio.denominator == 0:
+    if tick % ratio.denominator == 0:
         return ""
-    factor = ratio.denominator // gcd(spec.tick, ratio.denominator)
+    factor = ratio.denominator // gcd(tick, ratio.denominator)
     return (
         f"tick times lot is no whole number of {to_text(1, quote.decimals)} {quote.name}; a tick of "
-        f"{to_text(spec.tick * factor, spec.price_decimals)} or a lot of "
+        f"{to_text(tick * factor, spec.price_decimals)} or a lot of "
         f"{to_text(spec.lot * factor, base.decimals)} works"
     )

@@ -5,11 +5,14 @@ from mypy_extensions import i64
 from gapless.domain.account import Account
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
+from gapless.domain.order import Order
 
 
-def exceeds_value_limit(ledger: Ledger, account: Account, instrument: Instrument, price: i64, quantity: i64) -> bool:
+def exceeds_value_limit(ledger: Ledger, account: Account, instrument: Instrument, order: Order, price: i64) -> bool:
     spec = account.spec
-    value = instrument.value(price, quantity)
+    value = instrument.value(price, order.open + order.done)
+    if order.options.is_for_amount:
+        value = min(value, order.options.amount)
     for asset, amount in spec.max_values:
         if asset == instrument.quote:
             return value > amount

@@ -1,10 +1,12 @@
-"""The pre-trade check: an order passes if its hold fits in total - held - pending."""
+"""The pre-trade check: an order passes if its hold fits in total + credit - held - pending."""
 
 from typing import Final, final
 
 from mypy_extensions import i32, i64
 
 from gapless.domain import kinds, money
+from gapless.domain.account import Account
+from gapless.domain.amount_orders import lots_for
 from gapless.domain.backlog import Backlog
 from gapless.domain.changes import Transfer
 from gapless.domain.commands import change
@@ -38,7 +40,7 @@ class PreTrade:
             if balance.covers(hold):
                 self.sender.enter(session, order)
                 self.in_flight.reserve(balance, hold)
-                if order.pricing == kinds.MARKET_UNCOLLARED:
+                if order.pricing == kinds.MARKET_UNCOLLARED or order.options.is_for_amount:
                     self._note_overreserving(session)
                 _use_rate(session)
                 return True
@@ -50,7 +52,8 @@ class PreTrade:
         return reason != WAIT
 
     def replace(self, session: Session, order: Order, old: Order, instrument: Instrument) -> bool:
-        reason = self._check(session, order, instrument)
+        is_for_amount = order.options.is_for_amount or old.options.is_for_amount
+        reason = i64(rejections.AMOUNT_CONFLICT) if is_for_amount else self._check(session, order, instrument)
         if reason == 0 and order.pricing == kinds.MARKET_UNCOLLARED:
             reason = rejections.NO_REFERENCE_PRICE
         if reason:
@@ -79,7 +82,8 @@ class PreTrade:
 
     def withdraw(self, session: Session, transfer: Transfer) -> bool:
         balance = session.attachment.account.balance(transfer.asset)
-        fits = -transfer.amount <= balance.available()
+        # What was bought on credit is no more its own than the credit.
+        fits = -transfer.amount <= balance.available() and session.attachment.account.owed_asset() == 0
         if not fits and self.in_flight.is_unanswered(session.attachment.overreserving_number):
             return False
         if not self.in_flight.has_room(session):
@@ -105,7 +109,9 @@ class PreTrade:
     def _bind(self, session: Session, order: Order, instrument: Instrument) -> i64:
         """Fixes the order's worst price, fee rates and hold for life."""
         account = session.attachment.account
-        _set_fee_rates(order, instrument)
+        maker_rate, taker_rate = account.fee_rates(instrument)
+        order.maker_rate, order.taker_rate = i32(maker_rate), i32(taker_rate)
+        order.instrument = instrument.number
         if order.pricing != kinds.LIMIT:
             anchor = order.options.stop_price or instrument.mark
             if anchor:
@@ -115,18 +121,33 @@ class PreTrade:
             else:
                 order.pricing = kinds.MARKET_UNCOLLARED
                 order.price = instrument.round_up(1)
-                if order.side == codes.BUY:
-                    order.price = _affordable(instrument, account.balance(instrument.quote).available(), order)
+                if order.holds_amount():
+                    order.price = instrument.round_down(codes.MAX_PRICE)
+                elif order.side == codes.BUY:
+                    order.price = _affordable(instrument, account.balance(instrument.quote).spendable(), order)
+            if order.options.is_for_amount:
+                return _bind_amount(account, order, instrument)
         if instrument.is_too_valuable(order.price, order.open):
             return rejections.VALUE_TOO_LARGE
-        order.instrument = instrument.number
         order.lot_hold = instrument.lot_hold(order.side, order.price, _highest_rate(order))
         return 0
 
 
-def _set_fee_rates(order: Order, instrument: Instrument) -> None:
-    order.maker_rate = i32(instrument.maker_rate)
-    order.taker_rate = i32(instrument.taker_rate)
+def _bind_amount(account: Account, order: Order, instrument: Instrument) -> i64:
+    """A buy holds its amount. A sell holds the lots that its amount could take at its worst price."""
+    amount, is_buy = order.options.amount, order.side == codes.BUY
+    lots = lots_for(instrument, amount, instrument.round_up(1) if is_buy else order.price, 0)
+    if lots == 0:
+        return rejections.VALUE_TOO_SMALL
+    if not is_buy:
+        owned = max(account.balance(instrument.base).spendable(), 0) // money.to_int(instrument.lot)
+        expected = lots_for(instrument, amount, instrument.mark, 0) if instrument.mark else i64(0)
+        if max(int(expected), 1) <= owned < int(lots):
+            lots = owned
+    order.open = min(min(order.open, account.max_quantity), lots)
+    order.time_in_force = codes.IMMEDIATE
+    order.lot_hold = money.of(amount) if is_buy else instrument.lot
+    return 0
 
 
 def _highest_rate(order: Order) -> i64:

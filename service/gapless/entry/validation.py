@@ -51,6 +51,12 @@ def _invalid_code(order: Order) -> i64:
     return 0 if code == codes.HALT_CROSS else rejections.INVALID_CROSS
 
 
+def _is_plain_market_order(order: Order) -> bool:
+    options = order.options
+    has_conditions = options.stop_price > 0 or options.min_quantity > 0 or options.lifetime_s > 0
+    return order.pricing != kinds.LIMIT and order.cross == codes.CONTINUOUS and not has_conditions
+
+
 def _invalid_options(order: Order, instrument: Instrument) -> i64:
     options = order.options
     is_timed = order.time_in_force == codes.UNTIL_TIME
@@ -58,6 +64,8 @@ def _invalid_options(order: Order, instrument: Instrument) -> i64:
         return rejections.INVALID_EXPIRE_TIME
     if options.side and options.side != order.side:
         return rejections.INVALID_SIDE
+    if options.is_for_amount and not _is_plain_market_order(order):
+        return rejections.AMOUNT_CONFLICT
     if not instrument.is_on_tick(options.stop_price):
         return rejections.INVALID_STOP_PRICE
     if order.cross != codes.CONTINUOUS and (options.stop_price or options.min_quantity):

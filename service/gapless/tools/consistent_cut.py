@@ -24,6 +24,8 @@ def overdraft(ledgers: list[Ledger]) -> str:
         for account in ledger.all_accounts():
             for balance in account.holdings():
                 available[account.spec.name.upper(), ledger.asset(balance.key).spec.name] += balance.available()
+            for number in account.credits:
+                available[account.spec.name.upper(), ledger.asset(number).spec.name] += account.highest_credit(number)
     for (name, asset), units in available.items():
         if units < 0:
             return f"over all partitions, account {name} is overdrawn by {-units} units of {asset}"

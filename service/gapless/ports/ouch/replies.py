@@ -5,13 +5,13 @@ from typing import Final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.domain import kinds, money
+from gapless.domain import details, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless_protocol import codes, soup
-from gapless_protocol.appendage import element
+from gapless_protocol.appendage import amount_element, element
 from gapless_protocol.codecs import ouch
 from gapless_protocol.query_replies import has_narrow_terms
 from gapless_protocol.text import CODE_LENGTH, pack_name, pack_symbol, pack_wide
@@ -32,7 +32,10 @@ def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
         ouch.write_canceled(out, time, ref, quantity, reports.reduced_reason(data, at))
     elif kind == kinds.EXECUTED:
         fee = reports.executed_fee(data, at)
-        appendage = b"" if money.is_zero(fee) else _fee_element(money.to_int(fee))
+        appendage = b"" if money.is_zero(fee) else amount_element(codes.TAG_FEE, money.to_int(fee))
+        tax = details.tax(data, at)
+        if not money.is_zero(tax):
+            appendage += amount_element(codes.TAG_TAX, money.to_int(tax))
         _begin(out, ouch.EXECUTED_SIZE + len(appendage))
         ouch.write_executed(
             out,
@@ -94,6 +97,11 @@ def write_listing(out: BytesWriter, ledger: Ledger, instrument: Instrument) -> N
             spec.price_decimals,
             instrument.max_quantity,
         )
+    if spec.min_value or len(spec.tick_table):
+        soup.begin_packet(out, codes.UNSEQUENCED, ouch.RULES_SIZE + len(spec.tick_table) * ouch.TICK_ROW_SIZE)
+        ouch.write_rules(out, instrument.symbol, pack_wide(spec.min_value), len(spec.tick_table))
+        for start, tick in spec.tick_table:
+            ouch.write_tick_row(out, start, tick)
 
 
 def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
@@ -103,10 +111,6 @@ def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
         ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)
     _end_reply(out, ouch.DIRECTORY_QUERY)
-
-
-def _fee_element(fee: int) -> bytes:
-    return element(codes.TAG_FEE, fee.to_bytes(8 if fee.bit_length() < 64 else 16, "big", signed=True))
 
 
 def _begin(out: BytesWriter, size: i64) -> None:

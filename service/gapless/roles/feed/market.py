@@ -141,18 +141,16 @@ class Market(ItchSink):
 
     def _reference(self, instrument: Instrument) -> Reference:
         base, quote = self.ledger.asset(instrument.base).spec, self.ledger.asset(instrument.quote).spec
-        has_band = instrument.spec.band and instrument.reference
         return Reference(
             base.name,
             quote.name,
             base.decimals,
             quote.decimals,
             instrument.spec.lot,
-            instrument.tick,
+            instrument.ticks.at(instrument.mark),
             instrument.spec.par_value,
             instrument.reference,
-            instrument.round_up(instrument.band_low) if has_band else 0,
-            instrument.round_down(instrument.band_high) if has_band else 0,
+            *instrument.price_limits(),
             instrument.previous_close,
             instrument.previous_volume,
         )

@@ -141,6 +141,8 @@ class Checker(Visitor):
         if half[0] == 0:
             if match <= self.ledger.last_match:
                 raise InvariantError(f"trade number {match} was used before")
+            if self.ledger.version > 1 and not self.ledger.instrument(instrument).is_in_band(price):
+                raise InvariantError(f"trade {match} is outside the instrument's price limits")
             self.half_trade = (instrument, price, quantity, buys)
             return
         same = half[0] == instrument and half[1] == price and half[2] == quantity
@@ -157,7 +159,11 @@ class Checker(Visitor):
             if not 0 < asset <= len(self.ledger.assets):
                 raise InvariantError(f"asset {asset} does not exist")
             balance = account.balance(asset)
-            if _is_overdrawn(self.ledger, balance):
+            # A balance may stand past a credit that was lowered, but nothing may take it further.
+            takes = money.exceeds(reports.leg_held(data, leg), reports.leg_total(data, leg))
+            if _is_overdrawn(self.ledger, balance, balance.credit_amount) and (
+                takes or _is_overdrawn(self.ledger, balance, money.of(account.highest_credit(asset)))
+            ):
                 raise InvariantError(
                     f"account {account.spec.name} is left with {balance.total} units of "
                     f"{self.ledger.asset(asset).spec.name}, of which {balance.held} are held"
@@ -232,7 +238,7 @@ def check_state(ledger: Ledger) -> i64:
             count += 1
         for balance in account.holdings():
             sums[balance.key - 1] += balance.total
-            if _is_overdrawn(ledger, balance):
+            if _is_overdrawn(ledger, balance, money.of(account.highest_credit(balance.key))):
                 raise InvariantError(f"account {account.spec.name} is overdrawn")
             holds[balance.key] = holds.get(balance.key, 0) - balance.held
         if any(holds.values()):
@@ -244,10 +250,11 @@ def check_state(ledger: Ledger) -> i64:
     return count
 
 
-def _is_overdrawn(ledger: Ledger, balance: Balance) -> bool:
+def _is_overdrawn(ledger: Ledger, balance: Balance, credit: Amount) -> bool:
     """With partitions, one partition's share of a balance may rightly be negative."""
     held = balance.held_amount
-    return money.is_negative(held) or (money.exceeds(held, balance.total_amount) and ledger.partitions == 1)
+    is_uncovered = money.exceeds(held, money.add(balance.total_amount, credit))
+    return money.is_negative(held) or (is_uncovered and ledger.partitions == 1)
 
 
 def _hold(account: Account, key: i64) -> Amount:
