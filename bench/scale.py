@@ -12,7 +12,7 @@ import uvloop
 
 from bench import Row, rig
 from gapless.tools.loadgen.plan import Plan
-from gapless.tools.loadgen.provision import OWN_BASE, OWN_DECIMALS, OWN_QUOTE, own_symbols
+from gapless.tools.loadgen.provision import OWN_ASSETS, own_symbols
 from gapless.tools.loadgen.run import Run as Load
 
 ROLES = ("gateway", "engine", "archiver", "accounts")
@@ -77,11 +77,12 @@ def long_run(run):
 
 def list_instruments(exchange, count):
     """In gapless.toml they are listed in one batch."""
+    base, quote = OWN_ASSETS
     with (exchange.path / "gapless.toml").open("a") as file:
-        for name, decimals in OWN_DECIMALS.items():
+        for name, decimals in OWN_ASSETS.items():
             file.write(f'[[assets]]\nname = "{name}"\ndecimals = {decimals}\n')
         for symbol in own_symbols(count):
-            file.write(f'[[instruments]]\nsymbol = "{symbol}"\nbase = "{OWN_BASE}"\nquote = "{OWN_QUOTE}"\n')
+            file.write(f'[[instruments]]\nsymbol = "{symbol}"\nbase = "{base}"\nquote = "{quote}"\n')
 
 
 def wide_venue(run):
