@@ -103,6 +103,8 @@ TAG_UNTIL_CANCELED: Final = 101  # ours: Y or N
 TAG_FEE: Final = 102  # ours, on Executed: signed, of 8 bytes or if need be 16, in the quote asset's smallest unit
 TAG_AMOUNT: Final = 103  # ours, written like the fee: the most that a market order may spend, or sell for
 TAG_TAX: Final = 104  # ours, on a seller's Executed, written like the fee
+TAG_ORDER_ID: Final = 110  # ours: 64 bits, the lifelong id; 0 asks for it
+TAG_CLIENT_ID: Final = 111  # ours: up to 64 characters
 
 PRICE_DECIMALS: Final = 4  # unless the directory gives an instrument others
 MAX_PRICE: Final = 1_999_999_900  # below every price that OUCH reads as "market"
@@ -114,3 +116,4 @@ MAX_APPENDAGE_BYTES: Final = 128
 FIRST_CARRIED_REF: Final = 0xF0000000  # from here up, UserRefNums name orders of earlier days
 MAX_CLIENT_ID_BYTES: Final = 64
 PARTITION_IDS: Final = 10**16  # an order's lifelong id is its first reference number, plus this for each partition
+SIDE_SESSION_NAME: Final = "SIDE"  # in a login, in place of the session's name

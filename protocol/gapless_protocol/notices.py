@@ -2,3 +2,4 @@
 
 LOGGED_IN_AGAIN = "the account logged in again"
 LOGGED_IN_ELSEWHERE = "the account logged in at another gateway"
+OTHER_SESSION = "the session is "  # its name follows

@@ -13,7 +13,6 @@ from gapless_protocol.client import (
     ClientError,
     DisplacedError,
     LoginError,
-    OutcomeUnknownError,
     RejectedError,
     line,
 )
@@ -157,7 +156,7 @@ async def test_a_failed_login_names_its_cause(sandbox):
         await Client(address, "ALICE", "x", timeout_s=0.2).connect()
 
 
-async def test_a_new_day_carries_orders_and_owns_up_to_what_was_missed(make_gapless_sandbox):
+async def test_a_new_day_carries_orders_and_tells_what_was_missed(make_gapless_sandbox):
     sandbox = make_gapless_sandbox(settings={"feed.enabled": False})
     async with sandbox.client("ALICE") as alice, sandbox.client("BOB") as bob:
         kept = await alice.sell("AAPL", 100, "10", time_in_force="gtc", show=10)
@@ -174,15 +173,41 @@ async def test_a_new_day_carries_orders_and_owns_up_to_what_was_missed(make_gapl
         bob._first.link.transport.abort()  # the day's last messages are lost with the connection
         await bob.until(lambda: not bob.connected)
         sandbox.delay_replies(0, "BOB")
-        with pytest.raises(OutcomeUnknownError):
-            await unheard
+        assert (await bob.until_done(await unheard)).reason == "expired"
         await bob.sync()
-        assert (missed.status, bob.open_orders) == ("unknown", [carried])
+        assert (missed.status, bob.open_orders) == ("canceled", [carried])
         await alice.until(lambda: alice.session != first_session and alice.connected)
         assert (day.status, day.reason, alice.open_orders) == ("canceled", "expired", [kept, stop])
         await alice.replace(kept, quantity=60)
         assert (kept.filled, kept.remaining) == (25, 35)
         assert (await alice.balances())["AAPL"].held == 36
+    async with sandbox.client("ALICE") as again:
+        found = again.open_orders[0]
+        assert (found.lifelong_id, found.quantity, found.filled, found.average_price) == (kept.lifelong_id, 60, 25, 10)
+        await again.replace(found, quantity=40)
+        assert found.remaining == 15
+
+
+async def test_a_side_session_and_the_operator_name_a_program_s_orders_by_id(sandbox, alice, symbol):
+    long_id = "x" * 64
+    first, second = await alice.buy(symbol, 5, "10", long_id), await alice.buy(symbol, 5, "9")
+    await alice.replace(first, price="8", post_only=True)
+    async with sandbox.client(alice.username, side_session=True) as side:
+        own = await side.buy(symbol, 1, "1")
+        copies = await side.account_orders()
+        assert [order.lifelong_id for order in copies] == [order.lifelong_id for order in (first, second, own)]
+        assert (copies[0].client_id, copies[0].price, own.ref) == (long_id, 8, 1)
+        with pytest.raises(ValueError, match="another client"):
+            await side.cancel(copies[0])
+        await side.cancel_by_id(first.lifelong_id)
+        with pytest.raises(RejectedError, match="unknown_order"):
+            await side.cancel_by_id(first.lifelong_id)
+    listed = sandbox.admin("GET", f"/v1/orders?account={alice.username}")["orders"]
+    assert [(order["ref"], order["key"]) for order in listed] == [(1, 1), (2, 0)]
+    sandbox.admin("POST", "/v1/orders/cancel", {"account": alice.username, "lifelong_id": second.lifelong_id})
+    sandbox.admin("POST", "/v1/orders/cancel", {"account": alice.username, "ref": 1})
+    await alice.sync()
+    assert (first.reason, second.reason, alice.reconnects) == ("user", "operator", 0)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")

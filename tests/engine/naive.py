@@ -38,6 +38,8 @@ class Order:
     waiting: bool = False
     shown: int = 0
     done: int = 0
+    fills: tuple = ()  # quantity and price, over its whole life
+    birth: int = 0  # its rank among all orders, by when each was first accepted
     arrival: int = 0
     expires: int = 0
     maker_rate: int = 0
@@ -105,6 +107,7 @@ class Matcher:
             self._tell(order, "A", order.open)
         if order.open == 0:
             return
+        order.fills, order.birth = (old.fills, old.birth) if old else ((), next(self.arrivals))
         self.orders.append(order)
         order.expires = order.lifetime and self.now + order.lifetime
         self._queue(order)
@@ -284,6 +287,7 @@ class Matcher:
             self.cash[order.account] -= bought * price + fee
             self.cash[FEES] += fee
             self._tell(order, "E", quantity, price, flag, fee, self.matches)
+            order.fills += ((quantity, price),)
             order.done, order.shown = order.done + quantity, max(order.shown - quantity, 0)
             self._reduce(order, quantity)
         self.last = self.mark = price

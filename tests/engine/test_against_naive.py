@@ -116,12 +116,24 @@ class Flow:
             assert heard == expected
             assert trader.funds() == (model.cash[trader.number], model.held(trader.number, True))
             assert trader.funds(v.AAPL) == (model.shares[trader.number], model.held(trader.number, False))
+            assert self.lives(trader) == self.expected_lives(trader)
             self.seen.update(
                 event[0] + {"C": str(event[-1]), "E": str(event[-3:][0])}.get(event[0], "") for event in heard
             )
         assert self.venue.ledger.account(kinds.FEE_ACCOUNT).balance(v.USD).total == model.cash[naive.FEES]
         assert self.venue.instrument().phase_spec.phase == model.phase
         model.events.clear()
+
+    def lives(self, trader):
+        orders = sorted(self.venue.ledger.account(trader.number).open_orders(), key=lambda order: order.first_id)
+        return [(order.ref(), order.filled, order.value) for order in orders]
+
+    def expected_lives(self, trader):
+        return [
+            (order.ref, sum(lots for lots, _ in order.fills), sum(lots * price for lots, price in order.fills))
+            for order in sorted(self.model.orders, key=lambda order: order.birth)
+            if order.account == trader.number
+        ]
 
 
 def late_cancels(event):

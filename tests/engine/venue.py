@@ -158,7 +158,8 @@ class Venue:
         self.slicer, self.restarts_often = Slicer(self.executor), False
         self.turns, self.idle_slices = [], 0  # how many reports each batch gave; slices since one that gave several
         self.partition, self.traders = None, []
-        self.change(changes.TermStarted(1, "TEST", session="SESSION001", turn_reports=turn_reports))
+        version = limits.JOURNAL_VERSION
+        self.change(changes.TermStarted(1, "TEST", session="SESSION001", version=version, turn_reports=turn_reports))
         self.change(changes.AccountSet(kinds.FEE_ACCOUNT, "FEES"))
         for number, name in enumerate(("USD", "AAPL", "MSFT"), 1):
             self.change(changes.AssetSet(number, name, 4 if number == USD else 0))
@@ -319,7 +320,8 @@ class Venue:
         self.calls.append(work)
 
     def locate(self, reader, account, session, message, then):
-        self.calls.append(lambda: then(self.ledger.day_first_seq - 1, 0))
+        first_seq = self.ledger.day_first_seq if session == self.ledger.session else self.ledger.last_day_first_seq
+        self.calls.append(lambda: then(first_seq - 1, 0))
 
     def fetch_account_page(self, reader, account, after_seq, last_seq):
         start, end = (mold.fit_blocks(self.history, 0, len(self.history), seq)[0] for seq in (after_seq, last_seq))

@@ -147,16 +147,16 @@ def test_a_trace_follows_replaces_and_days_from_any_of_the_orders_numbers(tmp_pa
     venue.cancel(ALICE, 0xF0000000)
     venue.order(ALICE, SELL, 7, PRICE)
     told = [
-        "account ALICE, finished",
+        "account ALICE, finished, lifelong id 1",
         "accepted ref 1, order 1: buy 100 AAPL at 100.00, until canceled",
         "executed 30 at 100.00 as maker, trade 1, fee 0; 70 open",
         "replaced ref 1 by ref 2, order 3: buy 70 AAPL at 99.99, until canceled",
-        "rejected ref 3: cancel only (0x10f)",
+        "rejected ref 3: cancel only (0x10f); it asked to buy 200 AAPL at 100.00",
         "carried ref 2 over as ref 4026531840, order 3: buy 70 AAPL at 99.99, until canceled",
         "canceled 70 by its owner; 0 open",
     ]
     assert story(venue, "--order", 3) == story(venue, "--account", "alice", "--ref", rejected) == told
-    today = ["account ALICE, still open", "accepted ref 1, order 4: sell 7 AAPL at 100.00"]
+    today = ["account ALICE, still open, lifelong id 4", "accepted ref 1, order 4: sell 7 AAPL at 100.00"]
     assert story(venue, "--account", "alice", "--ref", 1) == told + today
     assert story(venue, "--account", "alice", "--ref", 1, "--day", 2) == today
     assert "no such order" in gapless("trace", venue.path, "--order", 99).stderr

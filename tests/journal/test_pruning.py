@@ -9,7 +9,7 @@ from gapless.errors import Refusal
 from gapless.journal import checkpoints, files
 from gapless.journal.history import History
 from gapless.journal.pruning import prune
-from gapless_protocol.client import Client, LoginError
+from gapless_protocol.client import Client
 from tests.exchange import PASSWORD, eventually
 from tests.journal.venue import ALICE, BOB, Journaled, audited, contents, flip, gapless, trade_days
 from tests.simulation.witness import split
@@ -184,6 +184,10 @@ def test_the_archiver_prunes_by_age_and_a_client_is_told_where_its_messages_star
     told = re.search(rb"messages before (\d+) were pruned", exchange.login("alice", sequence=1)._stream.read())
     again = exchange.login("alice", sequence=int(told[1]))
     assert [again.payload() for _ in heard[int(told[1]) - 1 :]] == heard[int(told[1]) - 1 :]
-    with pytest.raises(LoginError, match=r"were pruned.*history=False"):
-        asyncio.run(Client(exchange.settings.gateway.listen, "alice", PASSWORD).connect())
+
+    async def start_client():
+        async with Client(exchange.settings.gateway.listen, "alice", PASSWORD) as client:
+            return len(client.open_orders)
+
+    assert asyncio.run(start_client()) == len(exchange.api("GET", "/v1/orders?account=alice&limit=10000")["orders"])
     assert exchange.cli("audit", "--rematch").returncode == 0

@@ -1,5 +1,6 @@
 """A trader that resumes, resends and moves between gateways, and checks all that it hears."""
 
+from gapless.domain import keys
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as framing
@@ -10,6 +11,8 @@ RECENT_ORDERS = 8
 
 
 class Client(Process):
+    key_number = keys.OWN_LOGIN
+
     def __init__(self, venue, account, name):
         super().__init__(venue.world)
         self.venue = venue
@@ -27,6 +30,7 @@ class Client(Process):
         self.end = None
         self.inbox = b""
         self.logged_in = False
+        self.is_astray = False  # this connection is in a session that it did not ask for
         self.trading = True
         self.after(self.world.span_ns(5, 30), self.connect)
         self.after(30 * MS, self._trade)
@@ -36,7 +40,7 @@ class Client(Process):
         world = self.world
         if self.end:
             self.end.on_data = self.end.on_lost = lambda *_: None
-        self.end, self.inbox, self.logged_in = None, b"", False
+        self.end, self.inbox, self.logged_in, self.is_astray = None, b"", False, False
         gateway = self.venue.gateway_for(self)
         if not (gateway and gateway.alive and gateway.listening):
             self._on_lost()
@@ -48,7 +52,7 @@ class Client(Process):
         if self.wanted_session:
             after_last = len(self.heard[self.session]) + 1
             self.next_message = world.random.randint(1, after_last) if world.chance(0.25) else after_last
-        self._send(soup.login_request(self.name, "password", self.wanted_session, self.next_message))
+        self._send(soup.login_request(self.name, "password", self._session_field(), self.next_message))
 
     def log_out(self):
         if self.logged_in:
@@ -62,6 +66,9 @@ class Client(Process):
 
     def awaits_answer(self):
         return any(style for _, style in self.unanswered.values())
+
+    def _session_field(self):
+        return self.wanted_session
 
     def _on_lost(self):
         self.end, self.logged_in = None, False
@@ -107,7 +114,7 @@ class Client(Process):
 
     def _on_data(self, data):
         data, at = self.inbox + data, 0
-        while end := soup.packet_end(data, at):
+        while not self.is_astray and (end := soup.packet_end(data, at)):
             kind, payload = framing.header_type(data, at), data[at + framing.HEADER_SIZE : end]
             if kind == codes.SEQUENCED:
                 self._on_message(payload)
@@ -117,6 +124,7 @@ class Client(Process):
                 self.wanted_session = ""
             elif kind == codes.END_OF_SESSION:
                 self.world.reached[f"end of session on partition {self.venue.partition}"] += 1
+                self.wanted_session = ""
                 self.end.close()
             at = end
         self.inbox = data[at:]

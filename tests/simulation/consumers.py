@@ -174,7 +174,12 @@ class Doorway:
         self.welcomed = False
 
     def write(self, data):
-        if not self.welcomed and self.connection and self.connection.state == states.OPEN:
+        if (
+            not self.welcomed
+            and self.connection
+            and self.connection.state == states.OPEN
+            and not self.connection.reads_past
+        ):
             self.welcomed = True
             self.gateway.show_released()
             self.gateway.venue.witness.on_login(self.gateway.ledger, self.connection.attachment.account)

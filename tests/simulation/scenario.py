@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from gapless.domain import snapshot
+from gapless.domain import keys, snapshot
 from gapless.tools.audit.run import audit
 from gapless_protocol import codes
 from tests.simulation.faults import Saboteur
 from tests.simulation.operations import CANCELS_ON_DISCONNECT, LOTS
+from tests.simulation.side_client import SideClient
 from tests.simulation.venue import Venue
 from tests.simulation.witness import own_state
 from tests.simulation.world import MS, Process, World, require
@@ -24,6 +25,9 @@ def simulate(seed, verbose=False):
         print(venue.plan)
     world.note("ack = disk" if venue.plan.durable else "ack = memory")
     world.note("colocated" if venue.plan.colocated else "split")
+    if seed % 3 == 2:
+        beside = world.random.choice(venue.clients)
+        venue.clients.append(SideClient(venue, beside.account, beside.name))
     play(world, [venue], [Saboteur(venue)])
     return venue
 
@@ -87,8 +91,9 @@ def _unsettled(venue):
             return f"{client.name} is not logged in, or has an order with no answer"
         if venue.witness.days[client.session] != venue.witness.days[ledger.session] or not account.owner:
             return f"{client.name} is not attached"
-        if client.next_message != account.sent + 1:
-            return f"{client.name} expects message {client.next_message}, and was sent {account.sent}"
+        sent = account.stream(client.key_number).sent
+        if client.next_message != sent + 1:
+            return f"{client.name} expects message {client.next_message}, and was sent {sent}"
     return ""
 
 
@@ -136,7 +141,7 @@ def _check_clients(venue):
     for client in venue.clients:
         for session, heard in client.heard.items():
             if session and session not in witness.lost_sessions:
-                start = owed[witness.days[session], client.account][: len(heard)]
+                start = owed[witness.days[session], keys.route(client.account, client.key_number)][: len(heard)]
                 require(heard == start, "a client's stream is the journal's, with no gap", client.name, session)
 
 
@@ -155,7 +160,7 @@ def _leave(world, venues):
         # The day's end is no disconnect, so an order good till cancelled outlives it if the client stays away.
         ledger = venue.witness.ledger
         has_ended_a_day = ledger.day > 1 or not ledger.day_open
-        left = ledger.account(CANCELS_ON_DISCONNECT).open_orders()
+        left = [order for order in ledger.account(CANCELS_ON_DISCONNECT).open_orders() if not order.owner()]
         require(all(has_ended_a_day and order.options.until_canceled for order in left), "cancel-on-disconnect fires")
 
 

@@ -116,14 +116,14 @@ class Witness:
         return [change.session for change in self.changes() if getattr(change, "session", None)]
 
     def messages(self):
-        """What the journal owes each client, by day and account."""
+        """What the journal owes each client, by day and stream."""
         owed, day = defaultdict(list), ""
         for report in self.stream:
             kind = reports.header_kind(report, 0)
             if kinds.is_for_client(kind):
                 out = BytesWriter()
-                write_reply(out, report, 0)
-                owed[day, reports.header_account(report, 0)].append(out.getvalue()[framing.HEADER_SIZE :])
+                write_reply(out, report, 0, self.ledger.id_base)
+                owed[day, reports.header_stream(report, 0)].append(out.getvalue()[framing.HEADER_SIZE :])
             elif kind == kinds.CHANGED and (session := getattr(change_in(report, 0), "session", None)):
                 day = self.days[session]
         return owed
@@ -159,7 +159,9 @@ class Witness:
         reached = self.world.reached
         for report in self.stream:
             kind = reports.header_kind(report, 0)
-            if kind in KIND_NAMES:
+            if kinds.is_aside(kind):
+                reached["report: refused" if kind == kinds.REFUSED else "report: echoed"] += 1
+            elif kind in KIND_NAMES:
                 reached[f"report: {KIND_NAMES[kind]}"] += 1
             elif kind == kinds.REJECTED:
                 reached[f"rejected: {rejections.NAMES[reports.rejected_reason(report, 0)]}"] += 1

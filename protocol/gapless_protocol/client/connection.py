@@ -35,6 +35,7 @@ class Connection(Watched):
         tls: ssl.SSLContext | bool = False,
         on_event: Callable[[Event], object] | None = None,
         history: bool = True,
+        side_session: bool = False,
         max_pending: int = 20_000,
         timeout_s: float = 15.0,
         patience_s: float | None = None,
@@ -42,7 +43,8 @@ class Connection(Watched):
     ) -> None:
         """`address` is a gateway's, or those of several: in a list, or with commas.
 
-        `history` reads the day's messages at the first login, to learn of the orders that are open already.
+        `history` asks at the first login for the orders that are open already.
+        `side_session` trades beside a program that has the same login, with numbers and orders of its own.
         `timeout_s` bounds the first login at each gateway, and any silence. `patience_s` bounds a later outage.
         An order or replace that an outage holds back for more than `max_queue_s` is rejected as `not_sent`.
         """
@@ -61,6 +63,7 @@ class Connection(Watched):
             password,
             ssl.create_default_context() if tls is True else tls or None,
             history,
+            side_session,
             timeout_s,
             patience_s,
             self._on_directory,

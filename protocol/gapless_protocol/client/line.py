@@ -63,6 +63,7 @@ class LineSettings(NamedTuple):
     password: str
     tls: ssl.SSLContext | None
     history: bool
+    side_session: bool
     timeout_s: float
     patience_s: float | None
     on_directory: Callable[["Line"], None]  # also at each login
@@ -72,7 +73,7 @@ class LineSettings(NamedTuple):
 
 class Line:
     def __init__(self, settings: LineSettings, port_offset: int = 0, partition: int | None = None) -> None:
-        self.session = Session(settings.history)
+        self.session = Session(settings.history, settings.side_session)
         if partition is not None:
             self.session.expect_partition(partition)
         self.requests = self.session.requests
@@ -128,7 +129,9 @@ class Line:
         pause_s, short_logins, lost_s = FIRST_PAUSE_S, 0, time.monotonic()
         while True:
             logins, began_s, moves, address = session.logins, time.monotonic(), settings.gateways.moves, self.address
+            was_over = session.is_over
             self.problem = await self._connect_once()
+            session.is_over = session.is_over or self.problem.startswith(notices.OTHER_SESSION)
             self.requests.go_offline()
             settings.flush()
             if session.logins > logins:
@@ -143,7 +146,8 @@ class Line:
                         f"is another program using {settings.username}?"
                     )
             fell_silent = self.link is not None and self.link.fell_silent
-            if fell_silent or (session.logins == logins and session.state != WRONG_START):
+            has_answered = session.state == WRONG_START or (session.is_over and not was_over)
+            if fell_silent or (session.logins == logins and not has_answered):
                 settings.gateways.give_up(moves)
             patience_s = (
                 settings.patience_s if session.logins else settings.timeout_s * len(settings.gateways.addresses)
@@ -182,7 +186,7 @@ class Line:
             raise LoginError(f"{self.address} refused {settings.username}: {link.debug_text or 'not authorized'}")
         if PRUNED in link.debug_text:
             cause = link.debug_text.partition(";")[0]
-            raise LoginError(f"{self.address} says that {cause}; a new client with history=False needs none of them")
+            raise LoginError(f"{self.address} says that {cause}; a new client needs none of them")
         return "the session has ended" if session.state == ENDED else link.debug_text or link.cause
 
     def _on_tick(self, interval_s: float) -> None:

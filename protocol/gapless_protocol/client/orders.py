@@ -24,8 +24,10 @@ CANCEL: Final = 3
 MASS_CANCEL: Final = 4
 DISABLE: Final = 5
 ENABLE: Final = 6
-BALANCES: Final = 7
-DIRECTORY: Final = 8
+CANCEL_BY_ID: Final = 7
+BALANCES: Final = 8
+DIRECTORY: Final = 9
+ACCOUNT_ORDERS: Final = 10
 
 
 def _exact(amount: Amount) -> Decimal | str | int:
@@ -136,6 +138,14 @@ class Handling:
         return changed
 
 
+def with_client_id(handling: Handling, client_id: str) -> Handling:
+    """For one that is too long for OUCH's own field."""
+    if len(client_id) > codes.MAX_CLIENT_ID_BYTES or not client_id.isascii():
+        raise ValueError(f"{client_id!r} does not fit in {codes.MAX_CLIENT_ID_BYTES} ASCII characters")
+    return handling.with_element(codes.TAG_CLIENT_ID, client_id.encode())
+
+
+SHORT_ID_CHARACTERS: Final = 14
 PLAIN: Final = Handling(codes.DAY, codes.VISIBLE, codes.AGENCY, codes.CONTINUOUS, b"")
 
 
@@ -156,6 +166,9 @@ class Order:
         self.reason = ""  # why it was rejected or canceled
         self.ref: i64 = 0  # OUCH's UserRefNum; 0 until it is sent
         self.order_id: i64 = 0  # the feed's order reference number
+        self.first_id: i64 = 0  # the first such number, if this client knows it
+        self.key = -1  # the number of the key that entered it, if it was read from a list of open orders
+        self.has_unheard_fills = False  # from before this client began, so `fee` leaves them out
         self.opened_ns: i64 = 0  # the timestamp of its Accepted, or of its last Replaced
         self.lots = lots
         self.open_lots = lots
@@ -177,6 +190,11 @@ class Order:
     def partition(self) -> int:
         """Each has its own `ref` and `order_id` numbers."""
         return int(self.instrument.partition)
+
+    @property
+    def lifelong_id(self) -> int:
+        """The same in every interface, and unique across partitions. It is 0 until the order is accepted."""
+        return int(self.first_id + self.instrument.partition * codes.PARTITION_IDS) if self.first_id else 0
 
     @property
     def side(self) -> str:
@@ -213,7 +231,8 @@ class Order:
 
     @property
     def client_id(self) -> str:
-        return unpack_client_id(self.client_id_words)
+        long_id = elements(self.handling.appendage).get(codes.TAG_CLIENT_ID, b"")
+        return long_id.decode("latin-1") or unpack_client_id(self.client_id_words)
 
     def may_wait(self) -> bool:
         if not self.takes_at_once or self.handling.cross != codes.CONTINUOUS:
@@ -237,7 +256,7 @@ class Request:
         self.lots: i64 = 0
         self.price_units: i64 = 0
         self.handling = PLAIN
-        self.symbol: i64 = 0
+        self.symbol: i64 = 0  # or, to cancel by it, a lifelong id
         self.made_s = 0.0  # on the monotonic clock
         self.sent = False
         self.answered = False

@@ -8,13 +8,16 @@ then has had no effect, and is written again.
 import math
 from typing import final
 
-from librt.strings import BytesWriter
-from mypy_extensions import i64
+from librt.strings import BytesWriter, write_u16_be
+from mypy_extensions import i64, u16
 
 from gapless_protocol import codes, soup
+from gapless_protocol.appendage import element
 from gapless_protocol.client.orders import (
+    ACCOUNT_ORDERS,
     BALANCES,
     CANCEL,
+    CANCEL_BY_ID,
     DIRECTORY,
     DISABLE,
     ENTER,
@@ -121,17 +124,17 @@ class Requests:
                 for query in self.queries:
                     query.overtaken = True
 
-    def answer_query(self) -> None:
+    def answer_query(self, rejection: str = "") -> None:
         """An answered query shows that all earlier requests are answered. If one was resent after it, asks again."""
         query = self.queries.pop(0)
         if query not in self.pending:  # a probe
             return
-        if query.overtaken:
+        if query.overtaken and query.kind != CANCEL_BY_ID:
             query.overtaken = False
             del self.pending[query]
             self.add(query)
         else:
-            self.answer(query, "")
+            self.answer(query, rejection)
 
     def _assign_ref(self, request: Request) -> i64:
         self.used_ref += 1
@@ -192,6 +195,17 @@ class Requests:
                 ouch.write_balance_query(out)
             else:
                 ouch.write_directory_query(out)
+        elif request.kind == ACCOUNT_ORDERS:
+            self.queries.append(request)
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.ACCOUNT_ORDERS_QUERY_SIZE)
+            ouch.write_account_orders_query(out)
+        elif request.kind == CANCEL_BY_ID:
+            self.queries.append(request)
+            appendage = element(codes.TAG_ORDER_ID, int(request.symbol).to_bytes(8, "big"))
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.CANCEL_SIZE + soup.LENGTH_BYTES + len(appendage))
+            ouch.write_cancel(out, 0, 0)
+            write_u16_be(out, u16(len(appendage)))
+            out.write(appendage)
         elif request.kind == MASS_CANCEL:
             appendage = request.handling.appendage
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.MASS_CANCEL_SIZE + len(appendage))

@@ -5,19 +5,22 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless_protocol import codes, soup
+from gapless_protocol import codes, rejections, soup
 from gapless_protocol.amounts import to_decimal
 from gapless_protocol.client.orders import (
+    ACCOUNT_ORDERS,
     CANCEL,
     DIRECTORY,
     ENTER,
     REPLACE,
+    SHORT_ID_CHARACTERS,
     Amount,
     Balance,
     Handling,
     Instrument,
     Order,
     Request,
+    with_client_id,
 )
 from gapless_protocol.client.requests import Requests
 from gapless_protocol.client.tracker import Tracker
@@ -37,11 +40,17 @@ ENDED: Final = 5
 
 @final
 class Session:
-    def __init__(self, history: bool) -> None:
+    def __init__(self, history: bool, is_side: bool = False) -> None:
         self.requests = Requests()
         self.tracker = Tracker(self.requests)
         self.name = ""
-        self.next_seq: i64 = 1 if history else 0
+        self.next_seq: i64 = 0
+        self.is_over = False  # nothing more can be read of the named session
+        self.account_orders: list[Order] = []
+        self._history = history
+        self._lacks_orders = history
+        self._is_side = is_side
+        self._listed_orders: list[Order] = []
         self.state: i64 = LOGGING_IN
         self.refusal: i64 = 0
         self.logins: i64 = 0  # how many logins reached LIVE
@@ -56,13 +65,16 @@ class Session:
         self._held: dict[str, Balance] = {}
 
     def begin(self, username: str, password: str) -> soup.Login:
-        """The login for a new connection. It names no session, since a refusal would not say that it had ended."""
+        """The login for a new connection. It names our session, so that we hear the rest if that has ended."""
         self.requests.go_offline()
         self.state = LOGGING_IN
         self._listed = {}
         self._held = {}
         self._listed_partition = 0
-        return soup.Login(username, password, "", self.next_seq)
+        self._listed_orders = []
+        if self._is_side:
+            return soup.Login(username, password, codes.SIDE_SESSION_NAME, self.next_seq)
+        return soup.Login(username, password, "" if self.is_over else self.name, self.next_seq)
 
     def expect_partition(self, partition: i64) -> None:
         """The first call fixes this session's partition, so that orders are never resent to another."""
@@ -78,6 +90,8 @@ class Session:
         self, instrument: Instrument, side: str, lots: i64, price: Amount | None, client_id: str, handling: Handling
     ) -> Request:
         units: i64 = codes.MARKET_PRICE if price is None else instrument.price_units(price)
+        if len(client_id) > SHORT_ID_CHARACTERS:
+            handling, client_id = with_client_id(handling, client_id), ""
         words = pack_client_id(client_id) if client_id else self._no_client_id
         request = Request(ENTER, Order(instrument, side_code(side), lots, units, words, handling))
         self.requests.add(request)
@@ -139,11 +153,14 @@ class Session:
             self._on_reply(payload)
         elif kind == codes.END_OF_SESSION:
             self.state = ENDED
+            self.is_over = True
             self.requests.requeue()
 
     def on_login(self, name: str, seq: int) -> None:
         if self.name and name != self.name:
             self.tracker.leave_session()
+            self._lacks_orders = self._history
+            self.is_over = False
             self.next_seq = 1
             if seq != 1:
                 self.name = name
@@ -159,12 +176,17 @@ class Session:
         if self.logins == 0:  # its answer has the next UserRefNum, and the venue's time of day
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.QUERY_SIZE)
             ouch.write_query(out)
+        if self._lacks_orders:
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.ORDERS_QUERY_SIZE)
+            ouch.write_orders_query(out)
         # The reply to this comes after every message that we missed.
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.DIRECTORY_QUERY_SIZE)
         ouch.write_directory_query(out)
 
     def _require_own(self, order: Order) -> None:
-        if not order.done and self.tracker.instruments.get(order.instrument.word) is not order.instrument:
+        is_copy = order.key >= 0 and not self.tracker.follows(order)
+        is_foreign = self.tracker.instruments.get(order.instrument.word) is not order.instrument
+        if not order.done and (is_copy or is_foreign):
             raise ValueError(f"{order!r} belongs to another client; take it from this one's open_orders")
 
     def _on_reply(self, payload: bytes) -> None:
@@ -181,14 +203,31 @@ class Session:
             self._listed_partition = ouch.partitions_partition(payload, 0)
             self.partitions = int(ouch.partitions_count(payload, 0))
             self.port_step = int(ouch.partitions_port_step(payload, 0))
+        elif kind == ouch.OPEN_ORDER:
+            queries = self.requests.queries
+            if queries and queries[0].kind == ACCOUNT_ORDERS:
+                self._listed_orders.append(self.tracker.read_listed(payload, is_own=False))
+            else:
+                self.tracker.read_listed(payload, is_own=True)
+        elif kind == ouch.OUTCOME:
+            reason = int(ouch.outcome_reason(payload, 0))
+            self.requests.answer_query(rejections.NAMES.get(reason, f"reason_{reason}") if reason else "")
         elif kind == ouch.END_OF_REPLY:
-            if ouch.end_of_reply_query(payload, 0) == ouch.BALANCE_QUERY:
+            query = ouch.end_of_reply_query(payload, 0)
+            if query == ouch.ORDERS_QUERY:
+                self._lacks_orders = False
+                self.tracker.sort_orders()
+                return
+            if query == ouch.BALANCE_QUERY:
                 self.balances, self._held = self._held, {}
+            elif query == ouch.ACCOUNT_ORDERS_QUERY:
+                self.account_orders, self._listed_orders = self._listed_orders, []
             else:
                 self.expect_partition(self._listed_partition)
                 self.directory, self._listed = self._listed, {}
             if self.state == CATCHING_UP:
                 self.state = LIVE
+                self.is_over = False
                 self.logins += 1
                 self.tracker.on_caught_up()
             else:

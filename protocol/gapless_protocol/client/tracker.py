@@ -79,6 +79,37 @@ class Tracker:
         else:
             self._on_rare(kind, data, at, time_ns)
 
+    def read_listed(self, payload: bytes, is_own: bool) -> Order:
+        """From a list of open orders. One of our own is tracked from here on."""
+        at = ouch.OPEN_ORDER_SIZE
+        ref = ouch.order_ref(payload, at)
+        known = self.orders.get(ref) if is_own else None
+        order = self._adopt(payload, at) if known is None else known
+        filled = ouch.open_order_filled(payload, 0)
+        order.has_unheard_fills = order.has_unheard_fills or filled != order.filled_lots
+        order.first_id = ouch.open_order_lifelong_id(payload, 0) % codes.PARTITION_IDS
+        order.key = int(ouch.open_order_key(payload, 0))
+        order.filled_lots = filled
+        order.filled_value = int(ouch.open_order_value(payload, 0))
+        order.uncounted_lots = filled - ouch.open_order_done(payload, 0)
+        order.lots = max(order.lots, filled + order.open_lots)
+        if known is None:
+            order.ref = order.newest_ref = ref
+            order.order_id = ouch.order_order_id(payload, at)
+            order.status = "open"
+            if life_ms := int(ouch.open_order_life_ms(payload, 0)):
+                order.handling.deadline_s = time.monotonic() + life_ms / 1000
+            if is_own:
+                self.orders[ref] = order
+        return order
+
+    def follows(self, order: Order) -> bool:
+        return self.orders.get(order.ref) is order or self.left_over.get(order.order_id) is order
+
+    def sort_orders(self) -> None:
+        """A list of open orders comes in no order."""
+        self.orders = dict(sorted(self.orders.items(), key=_seniority))
+
     def withdraw_unsent(self, order: Order) -> None:
         self.requests.answer(self.requests.unsent.pop(order), "")
         self._reduce(order, order.open_lots, CANCEL_REASONS[codes.CANCELED_BY_USER], 0)
@@ -167,6 +198,8 @@ class Tracker:
                 self.requests.release_ref(request)
             order = self._carried(data, at) if ref >= codes.FIRST_CARRIED_REF else None
             order = self._adopt(data, at) if order is None else order
+        if ref < codes.FIRST_CARRIED_REF:
+            order.first_id = ouch.order_order_id(data, at)
         order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
         self._open(order, "carried" if ref >= codes.FIRST_CARRIED_REF else "accepted", data, at, time_ns)
 
@@ -333,6 +366,10 @@ class Tracker:
         event.epoch_ns = self.clock.epoch_ns(time_ns) if time_ns else i64(time.time_ns())
         self.events.append(event)
         return event
+
+
+def _seniority(entry: tuple[int, Order]) -> int:
+    return entry[1].first_id
 
 
 def _describes(data: bytes, at: i64, order: Order) -> bool:

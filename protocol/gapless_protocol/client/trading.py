@@ -88,6 +88,25 @@ class Client(Connection):
         if (request := self._cancel(order, keep)) is not None:
             await self._outcome(request)
 
+    async def cancel_by_id(self, lifelong_id: int) -> None:
+        """Any order of the account, whichever key entered it. One that is not open is `unknown_order`."""
+        line = self._partitions.get(lifelong_id // codes.PARTITION_IDS) if lifelong_id > 0 else None
+        if line is None:
+            raise self._failure or RejectedError("unknown_order")
+        await self._ask([line], orders.CANCEL_BY_ID, lifelong_id)
+        await self._ask([line], orders.BALANCES)  # if the order is ours, its Canceled comes after that answer
+
+    async def account_orders(self) -> list[Order]:
+        """The open orders of all the account's keys, oldest first. These are copies, which do not change."""
+        await self._ask(self._lines, orders.ACCOUNT_ORDERS)
+        found = [order for line in self._lines for order in line.session.account_orders]
+        return sorted(found, key=lambda order: order.lifelong_id)
+
+    @property
+    def last_refs(self) -> dict[int, int]:
+        """By partition, the highest UserRefNum that this login has used today."""
+        return {number: int(line.requests.confirmed_ref) for number, line in self._partitions.items()}
+
     async def cancel_all(self, symbol: str | None = None, side: Side | None = None, group: int = 0) -> None:
         lines = await self._lines_of(symbol)
         word = BLANK_SYMBOL if symbol is None else self._instrument(symbol).word
@@ -169,6 +188,8 @@ class Client(Connection):
             request.price_units = order.instrument.price_units(price)
         if options:
             request.handling = _handling(order.instrument, request.lots, options)
+            if len(order.client_id) > orders.SHORT_ID_CHARACTERS:
+                request.handling = orders.with_client_id(request.handling, order.client_id)
         elif request.handling.appendage:
             request.handling = _kept(request.handling, old_lots, request.lots, _age_s(line, order))
         if order.done:

@@ -853,6 +853,80 @@ def write_directory_query(out: BytesWriter) -> None:
     out.append(u8(DIRECTORY_QUERY))
 
 
+ORDERS_QUERY: Final = 111
+ORDERS_QUERY_SIZE: Final = 1
+
+
+def write_orders_query(out: BytesWriter) -> None:
+    out.append(u8(ORDERS_QUERY))
+
+
+ACCOUNT_ORDERS_QUERY: Final = 97
+ACCOUNT_ORDERS_QUERY_SIZE: Final = 1
+
+
+def write_account_orders_query(out: BytesWriter) -> None:
+    out.append(u8(ACCOUNT_ORDERS_QUERY))
+
+
+OPEN_ORDER: Final = 111
+OPEN_ORDER_SIZE: Final = 31
+
+
+def open_order_lifelong_id(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def open_order_key(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 9))
+
+
+def open_order_filled(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 11))
+
+
+def open_order_value(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 15)
+
+
+def open_order_done(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 23))
+
+
+def open_order_life_ms(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 27))
+
+
+def write_open_order(
+    out: BytesWriter, lifelong_id: i64, key: i64, filled: i64, value: i64, done: i64, life_ms: i64
+) -> None:
+    out.append(u8(OPEN_ORDER))
+    write_i64_be(out, lifelong_id)
+    write_u16_be(out, u16(key))
+    write_u32_be(out, u32(filled))
+    write_i64_be(out, value)
+    write_u32_be(out, u32(done))
+    write_u32_be(out, u32(life_ms))
+
+
+OUTCOME: Final = 114
+OUTCOME_SIZE: Final = 11
+
+
+def outcome_lifelong_id(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def outcome_reason(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 9))
+
+
+def write_outcome(out: BytesWriter, lifelong_id: i64, reason: i64) -> None:
+    out.append(u8(OUTCOME))
+    write_i64_be(out, lifelong_id)
+    write_u16_be(out, u16(reason))
+
+
 BALANCE: Final = 98
 BALANCE_SIZE: Final = 26
 

@@ -55,6 +55,20 @@ QUERIED = _outbound("Q", "next_ref" / Int32ub)
 # Our own messages, for what OUCH cannot ask. The replies travel in unsequenced packets, and only on request.
 BALANCE_QUERY = Struct(typed("b"))
 DIRECTORY_QUERY = Struct(typed("d"))
+ORDERS_QUERY = Struct(typed("o"))  # those of this login
+ACCOUNT_ORDERS_QUERY = Struct(typed("a"))  # those of all the account's keys
+# An ORDER follows. `done` is what a Cancel's or a Replace's quantity includes besides the open lots.
+OPEN_ORDER = Struct(
+    typed("o"),
+    "lifelong_id" / Int64sb,
+    "key" / Int16ub,
+    "filled" / Int32ub,
+    "value" / Int64sb,
+    "done" / Int32ub,
+    "life_ms" / Int32ub,
+)
+# Of a Cancel or a Replace that named its order by lifelong id. The reason is 0 if it took effect.
+OUTCOME = Struct(typed("r"), "lifelong_id" / Int64sb, "reason" / Int16ub)
 BALANCE = Struct(typed("b"), "asset" / Symbol, "decimals" / Int8ub, "total" / Int64sb, "held" / Int64sb)
 LISTING = Struct(
     typed("d"),

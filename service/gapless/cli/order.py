@@ -10,14 +10,16 @@ from typing import Any, cast
 from gapless.cli.password import read_password
 from gapless.config.fields import reach
 from gapless.config.home import Home
+from gapless.domain import keys
 from gapless.errors import Refusal
+from gapless_protocol import codes
 from gapless_protocol.client import Client, ClientError, Options, Order, RejectedError, options
 from gapless_protocol.client.orders import price_text
 
 PASSWORD_VARIABLE = "GAPLESS_PASSWORD"
 ORDER_FIELDS = (
     *("ref", "partition", "side", "symbol", "quantity", "price", "status", "reason"),
-    *("filled", "remaining", "average_price", "fee", "client_id"),
+    *("filled", "remaining", "average_price", "fee", "client_id", "lifelong_id"),
 )
 
 
@@ -34,9 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     for side in ("buy", "sell"):
         _configure_order(actions.add_parser(side, parents=[common], help="SYMBOL QUANTITY PRICE|market"))
-    cancel = actions.add_parser("cancel", parents=[common], help="REF|all")
-    cancel.add_argument("ref", metavar="REF|all")
-    actions.add_parser("list", parents=[common], help="the open orders")
+    cancel = actions.add_parser("cancel", parents=[common], help="REF|id:N|all")
+    cancel.add_argument("ref", metavar="REF|id:N|all", help="as `list` names it; N is a lifelong id")
+    actions.add_parser("list", parents=[common], help="the open orders of all the account's keys")
     actions.add_parser("balances", parents=[common], help="what the account has")
 
 
@@ -83,7 +85,8 @@ def _client(arguments: argparse.Namespace) -> Client:
         arguments.account,
         _password(arguments),
         tls=tls,
-        history=arguments.action == "list" or (arguments.action == "cancel" and arguments.ref != "all"),
+        history=False,
+        side_session=True,
         timeout_s=arguments.timeout,
         patience_s=arguments.timeout,
         max_queue_s=arguments.timeout,
@@ -103,8 +106,9 @@ async def _act(client: Client, arguments: argparse.Namespace) -> None:
                 text = f"{asset}: {balance.total:f}, of which {balance.held:f} held and {balance.available:f} available"
                 print(_json({"asset": asset, **balance._asdict()}) if arguments.json else text)
         elif arguments.action == "list":
-            for order in client.open_orders:
-                _print(order, arguments.json)
+            last_refs = client.last_refs
+            for order in await client.account_orders():
+                _print(order, _name(order, last_refs), arguments.json)
         elif arguments.action == "cancel":
             await _cancel(client, arguments)
         else:
@@ -115,11 +119,14 @@ async def _cancel(client: Client, arguments: argparse.Namespace) -> None:
     if arguments.ref == "all":
         await client.cancel_all()
         return
-    order = next((order for order in client.open_orders if _name(order) == arguments.ref), None)
+    last_refs = client.last_refs
+    orders = await client.account_orders()
+    order = next((each for each in orders if arguments.ref in (_name(each, last_refs), _id_name(each))), None)
     if order is None:
         raise Refusal(f"{client.username} has no open order {arguments.ref}; `list` shows their numbers")
-    await client.cancel(order)
-    _print(order, arguments.json)
+    await client.cancel_by_id(order.lifelong_id)
+    order.status, order.reason, order.open_lots = "canceled", "user", 0
+    _print(order, _name(order, last_refs), arguments.json)
 
 
 async def _place(client: Client, arguments: argparse.Namespace) -> None:
@@ -133,12 +140,13 @@ async def _place(client: Client, arguments: argparse.Namespace) -> None:
         raise
     except ClientError as error:
         raise Refusal(f"{error}; the order may have been placed, so check with `list` and `balances`") from None
-    _print(order, arguments.json)
+    _print(order, _ref_name(order), arguments.json)
 
 
-def _print(order: Order, as_json: bool) -> None:
+def _print(order: Order, name: str, as_json: bool) -> None:
     if as_json:
-        print(_json({name: getattr(order, name) for name in ORDER_FIELDS}))
+        fields = {field: getattr(order, field) for field in ORDER_FIELDS} | {"name": name}
+        print(_json(fields | {"fee": None} if order.has_unheard_fills else fields))
         return
     state = [f"{order.status} ({order.reason})" if order.reason else order.status]
     if order.average_price is not None:
@@ -146,10 +154,22 @@ def _print(order: Order, as_json: bool) -> None:
     if order.fee:
         state.append(f"fee {order.fee:f} {order.instrument.quote}")
     terms = f"{order.side} {order.quantity:f} {order.symbol} at {price_text(order.price)}"
-    print(f"order {_name(order)}: {terms}: {', '.join(state)}")
+    print(f"order {name}: {terms}: {', '.join(state)}")
 
 
-def _name(order: Order) -> str:
+def _name(order: Order, last_refs: dict[int, int]) -> str:
+    """Each key numbers its own orders. A number that this command has given out never names a program's order."""
+    is_unique = order.ref > last_refs[order.partition] and order.key == keys.OWN_LOGIN
+    if is_unique or order.key == keys.SIDE_SESSION or order.ref >= codes.FIRST_CARRIED_REF:
+        return _ref_name(order)
+    return _id_name(order)
+
+
+def _id_name(order: Order) -> str:
+    return f"id:{order.lifelong_id}"
+
+
+def _ref_name(order: Order) -> str:
     return f"{order.ref}@{order.partition}" if order.partition else str(order.ref)
 
 

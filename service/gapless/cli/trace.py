@@ -8,7 +8,7 @@ from gapless.tools.export.run import login_of
 from gapless.tools.export.search import search
 from gapless.tools.export.trace import Tracer
 from gapless.tools.export.words import Words
-from gapless_protocol.text import pack_client_id
+from gapless_protocol.codes import MAX_CLIENT_ID_BYTES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--account", default="", metavar="NAME", help="its owner, by login or id; needed with --ref")
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--ref", type=number, default=0, metavar="N", help="any UserRefNum that it has had")
-    which.add_argument("--order", type=number, default=0, metavar="N", help="any order number, as in OUCH and ITCH")
+    which.add_argument("--order", type=number, default=0, metavar="N", help="its lifelong id, or any OUCH order number")
     which.add_argument("--client-id", metavar="TEXT", help="any ClOrdID that it has had")
     parser.add_argument("--day", type=number, default=0, metavar="N", help="only on this trading day (default: any)")
 
@@ -30,10 +30,9 @@ def number(text: str) -> int:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.ref and not arguments.account:
         raise Refusal("a UserRefNum belongs to an account; name it with --account")
-    try:
-        client_id = None if arguments.client_id is None else pack_client_id(arguments.client_id)
-    except ValueError as error:
-        raise Refusal(f"the client id {error}") from None
+    if not (arguments.client_id or "").isascii() or len(arguments.client_id or "") > MAX_CLIENT_ID_BYTES:
+        raise Refusal(f"the client id {arguments.client_id!r} does not fit in {MAX_CLIENT_ID_BYTES} ASCII characters")
+    client_id = None if arguments.client_id is None else arguments.client_id.rstrip(" ").encode()
     with reading.journal(arguments) as disk, reading.progress(disk.last_seq - disk.first_seq() + 1) as progress:
         origin = checkpoints.origin(disk)
         searched = f"reports {origin.seq + 1} to {disk.last_seq}"

@@ -205,6 +205,7 @@ class OrdersCanceled(Change, tag="OrdersCanceled", frozen=True):
     instrument: Number = 0
     ref: Number = 0
     key: Annotated[int, Meta(ge=0, le=limits.LAST_KEY)] = 0  # whose `ref` it is
+    lifelong_id: Count = 0  # in place of a ref
 
 
 class Noted(Change, tag="Noted", frozen=True):

@@ -104,6 +104,16 @@ def start(kind: i64, data: bytes, at: i64) -> i64:
     return at + reports.REDUCED_SIZE if kinds.reduces_order(kind) else at + reports.MOVED_SIZE
 
 
+def has_long_id(data: bytes, at: i64) -> bool:
+    """Of a report that places an order."""
+    if reports.header_has_details(data, at) == 0:
+        return False
+    at = fields_end(data, at + reports.PLACED_SIZE)
+    if details.progress_has_terms(data, at) == 0:
+        return False
+    return details.terms_long_id_length(data, at + details.PROGRESS_SIZE) > 0
+
+
 def order_keys(data: bytes, at: i64) -> tuple[i64, i64]:
     """The key of the report's order before it and after it; 0 where there is none."""
     kind, owner = reports.header_kind(data, at), reports.header_key(data, at)

@@ -10,6 +10,7 @@ from gapless.domain.changes import PHASES, AssetSet, InstrumentSet, PhaseSet
 from gapless.domain.limits import MAX_SUPPLY, PARTS
 from gapless.domain.money import Amount
 from gapless_protocol import codes
+from gapless_protocol.amounts import to_text
 from gapless_protocol.text import pack_symbol
 from gapless_protocol.ticks import Ticks
 
@@ -129,6 +130,10 @@ class Instrument:
         if self.phase == kinds.CLOSING:
             return codes.CLOSING_CROSS
         return codes.HALT_CROSS if self.phase == kinds.REOPENING else codes.CONTINUOUS
+
+    def average_price(self, value: int, lots: int) -> str:
+        """Of fills whose prices times lots add up to `value`, to four more decimals than a price; empty for none."""
+        return to_text(round(Fraction(value * 10_000, lots)), self.spec.price_decimals + 4) if lots else ""
 
     def hold_asset(self, side: i64) -> i64:
         return self.quote if side == codes.BUY else self.base

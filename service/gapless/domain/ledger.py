@@ -86,6 +86,8 @@ class Ledger(Sink):
         self.terms: list[Position] = []  # where each term starts
         self.partitions: i64 = 1  # with more, a balance here is only this partition's share, and may be negative
         self.session = ""
+        self.last_session = ""  # of the day before, which clients may still read
+        self.last_day_first_seq: i64 = 0
         self.day: i64 = 1
         self.day_open = True
         self.day_first_seq: i64 = 1
@@ -437,6 +439,8 @@ class Ledger(Sink):
                 instrument.phase_spec = structs.replace(phase, until_ns=max(phase.until_ns + step_ns, 1))
 
     def _start_day(self, session: str) -> None:
+        if self.version > 1:  # older checkpoints lack these, and must equal the fold
+            self.last_session, self.last_day_first_seq = self.session, self.day_first_seq
         self.session = session
         self.day += 1
         self.day_open = True

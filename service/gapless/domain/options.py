@@ -25,6 +25,7 @@ VALUE_BYTES: Final[dict[int, int]] = {
     codes.TAG_SELF_TRADE: 1,
     codes.TAG_STOP_PRICE: 8,
     codes.TAG_UNTIL_CANCELED: 1,
+    codes.TAG_ORDER_ID: 8,
 }
 # Tags that we do not honour: the value that asks for nothing, and the rejection for any other.
 ONLY_AS_DEFAULT: Final[dict[int, tuple[bytes, int]]] = {

@@ -144,6 +144,8 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
         ledger.version,
         ledger.clock_steps_ns,
         ledger.turn_reports,
+        ledger.last_session,
+        ledger.last_day_first_seq,
         ledger.upgrade_seq,
     )
     _write_state(out, venue)
@@ -360,4 +362,6 @@ def _restore_venue(ledger: Ledger, state: states.VenueState) -> None:
     ledger.version = state.term_version
     ledger.clock_steps_ns = state.clock_steps_ns
     ledger.turn_reports = state.turn_reports
+    ledger.last_session = state.last_session
+    ledger.last_day_first_seq = state.last_day_first_seq
     ledger.upgrade_seq = state.upgrade_seq

@@ -35,6 +35,8 @@ class VenueState(State, tag="VenueState"):
     term_version: int = 1
     clock_steps_ns: int = 0
     turn_reports: int = TURN_REPORTS
+    last_session: str = ""
+    last_day_first_seq: int = 0
     upgrade_seq: int = 0
 
 

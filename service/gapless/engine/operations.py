@@ -169,9 +169,13 @@ class Operations:
                     self.entry.sessions.detach(account, disconnected=True)
 
     def _cancel(self, wanted: changes.OrdersCanceled) -> None:
-        if not wanted.ref:
+        if not wanted.ref and not wanted.lifelong_id:
             self.entry.cancel_all(codes.CANCELED_BY_OPERATOR, wanted.account, wanted.instrument)
             return
-        order = self.ledger.order_at(address(wanted.account, order_key(wanted.key, wanted.ref)))
+        account = self.ledger.account(wanted.account)
+        if account is not None and wanted.lifelong_id:
+            order = self.ledger.named_order(account, account, wanted.lifelong_id, b"")
+        else:
+            order = self.ledger.order_at(address(wanted.account, order_key(wanted.key, wanted.ref)))
         if order is not None and wanted.instrument in (0, order.instrument):
             self.market.cancel(order, codes.CANCELED_BY_OPERATOR)

@@ -9,7 +9,7 @@ from gapless.domain.changes import Transfer
 from gapless.entry import session as states
 from gapless.entry.fast_forward import bad_reply
 from gapless.entry.in_flight import MAX_BEFORE_LOGIN
-from gapless.entry.lease import Lease, login_refusal
+from gapless.entry.lease import SUSPENDED, Lease, login_refusal
 from gapless.entry.partition import Partition
 from gapless.entry.services import Snapshots
 from gapless.entry.session import Ending, Session
@@ -88,7 +88,15 @@ class Gateway:
         session.state, session.account_number = states.WAITING, account.number
         for partition, (position, _) in zip(self.partitions, snapshots, strict=True):
             partition.updates.snapshot_ages.observe(max(partition.ledger.seq - position.seq, 0))
-        self._join_lease(session, snapshots)
+        if not session.reads_past:
+            self._join_lease(session, snapshots)
+        elif account.spec.suspended:
+            self.close(session, Ending.DENIED, SUSPENDED)
+        elif cause := login_refusal(self.partitions[0], session):
+            self.close(session, Ending.UNAVAILABLE, cause)
+        else:
+            session.state = states.OPEN
+            session.on_opened()
 
     def _join_lease(self, session: Session, snapshots: Snapshots) -> None:
         if session.state == states.CLOSED:

@@ -31,7 +31,7 @@ PASSWORD_RESET = "the account's password has changed"
 ACCESS_ENDED = "the day or the account's access has ended"
 LOST = "the account was closed, taken or refused on another partition"
 REVOKED = "the key is revoked"
-IN_USE = "the session is in use"
+IN_USE = "another connection has this session"
 OWNED = "another gateway has the account"
 NOT_ANSWERING = "the engine of a partition is not answering"
 

@@ -64,6 +64,7 @@ class Session:
         self.hears_account = False  # every key's reports, and not only its own
         self.takes_over = True  # the account from another gateway; else such a login is refused
         self.displaces = True  # an earlier session of its key and channel; likewise
+        self.reads_past = False  # it needs only its credentials checked, and joins no lease
         self.is_client = True  # its end is a disconnect
         self.state: i64 = NEW
         self.partition_index: i64 = 0

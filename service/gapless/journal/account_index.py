@@ -18,6 +18,7 @@ from gapless.domain.ledger import Ledger
 FIRST_MAX_GAP: Final = 256
 MAX_SPANS: Final = 2_048  # for one account
 MAX_GAPS_PER_SPAN: Final = 256
+LAST_DAY: Final = 1 << 31  # set on the account of a stored span of the day before
 
 
 @final
@@ -67,8 +68,14 @@ class AccountSpans:
 class AccountIndex:
     def __init__(self, stored: bytes = b"") -> None:
         self.by_account = vec[AccountSpans | None]()
+        self.last_day: AccountIndex | None = None
         for at in range(0, len(stored), journal.SPAN_SIZE):
-            entry = self.spans_of(journal.span_account(stored, at))
+            stream = journal.span_account(stored, at)
+            if stream < LAST_DAY:
+                entry = self.spans_of(stream)
+            else:
+                self.last_day = self.last_day or AccountIndex()
+                entry = self.last_day.spans_of(stream - LAST_DAY)
             first_seq, last_seq = journal.span_first_seq(stored, at), journal.span_last_seq(stored, at)
             entry.spans = append(entry.spans, Span(first_seq, last_seq, journal.span_sent_before(stored, at)))
 
@@ -107,13 +114,21 @@ class AccountIndex:
                 return span
         return None
 
+    def next_day(self) -> AccountIndex:
+        following = AccountIndex()
+        following.last_day, self.last_day = self, None
+        return following
+
     def dump(self) -> bytes:
+        return self._dump(0) + (b"" if self.last_day is None else self.last_day._dump(LAST_DAY))
+
+    def _dump(self, flag: i64) -> bytes:
         out = BytesWriter()
         for account in range(len(self.by_account)):
             entry = self.by_account[account]
             if entry is not None:
                 for key_number, spans in enumerate([entry, *entry.of_keys]):
-                    stream = keys.route(account, key_number)
+                    stream = keys.route(account, key_number) | flag
                     for span in spans.spans:
                         journal.write_span(out, stream, span.first_seq, span.last_seq, span.sent_before)
         return out.getvalue()

@@ -73,14 +73,21 @@ class History:
         out = BytesWriter()
         scanned: i64 = 0
         while after_seq < last_seq and scanned < SCANNED_PAGES * PAGE_BYTES and len(out) < PAGE_BYTES // 2:
-            # The index covers only today.
+            # The index covers only today and the day before.
             stop_seq = self.ledger.day_first_seq
+            last_day = self.index.last_day
             if after_seq >= stop_seq:
                 span = self.index.span_after(account, after_seq)
                 if span is None or span.first_seq > last_seq:
                     return out.getvalue(), last_seq
                 after_seq = max(after_seq, span.first_seq - 1)
                 stop_seq = span.last_seq
+            elif last_day is not None and 0 < self.ledger.last_day_first_seq <= after_seq:
+                span = last_day.span_after(account, after_seq)
+                after_seq = max(after_seq, (stop_seq if span is None else span.first_seq) - 1)
+                if after_seq >= last_seq:
+                    return out.getvalue(), last_seq
+                stop_seq = stop_seq if span is None else span.last_seq
             blocks, after_seq = self.page(after_seq + 1, min(stop_seq, last_seq), PAGE_BYTES // 2)
             out.write(concerning(account, blocks, 0, len(blocks)))
             scanned += max(len(blocks), PAGE_BYTES // 16)
@@ -105,6 +112,11 @@ class History:
         held = self.ledger.account(keys.account_in(account))
         return self.ledger.seq, i64(0) if held is None else held.stream(keys.key_in(account)).sent
 
+    def locate_in_last_day(self, account: i64, message: i64) -> tuple[i64, i64]:
+        """Like `locate`. Reading on from there fails if it was pruned."""
+        span = None if self.index.last_day is None else self.index.last_day.span_of_message(account, message)
+        return (self.ledger.last_day_first_seq, 0) if span is None else (span.first_seq - 1, span.sent_before)
+
     def _fold(self, data: bytes, at: i64) -> None:
         ledger = self.ledger
         size: i64 = len(data)
@@ -122,7 +134,7 @@ class History:
                     spans.note(ledger.seq + 1, account.stream(key_number).sent)
             ledger.apply(data, at)
             if ledger.day_first_seq == ledger.seq:
-                self.index = AccountIndex()
+                self.index = self.index.next_day()
             end = mold.block_end(data, at)
             if self.watched_source and reports.header_source(data, at) == self.watched_source:
                 self.answers.append(data[at:end])

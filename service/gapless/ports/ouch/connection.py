@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Final, final
 
 from librt.strings import BytesWriter
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import keys, kinds
 from gapless.domain.codecs import commands
 from gapless.domain.order import order_key
 from gapless.entry import session as states
@@ -16,9 +17,10 @@ from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
 from gapless.entry.session import Ending
 from gapless.ports.ouch import replies
-from gapless.ports.ouch.replay import Replay
+from gapless.ports.ouch.open_orders import OpenOrders
+from gapless.ports.ouch.replay import UNSENT_BYTES, Replay
 from gapless.ports.ouch.requests import OuchSession, Requests, UnanswerableError, check_short
-from gapless_protocol import codes, soup
+from gapless_protocol import codes, notices, soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.reorder import NEVER
 from gapless_protocol.soup_server import END_OF_SESSION, ProtocolError, SoupServer, Transport
@@ -58,6 +60,8 @@ class Connection(OuchSession):
         self.wanted_message: i64 = 0
         self.is_logged_in = False  # or was
         self.replay: Replay | None = None  # new messages wait in `out` until it is done
+        self.open_orders: OpenOrders | None = None
+        self.is_listing = False  # requests wait from a query for open orders to the end of its reply
         self.out = BytesWriter()
         self.has_output = False
         self.stalled = False  # reading is paused until the inbox can be worked
@@ -81,6 +85,8 @@ class Connection(OuchSession):
     def on_writable(self) -> None:
         if self.replay is not None:
             self.replay.advance()
+        elif self.open_orders is not None:
+            self.note_output()
 
     def on_closed(self) -> None:
         """Its socket is gone."""
@@ -88,24 +94,28 @@ class Connection(OuchSession):
         self.shared.all.pop(self, None)
 
     def objection(self) -> str:
-        session = self.partition.ledger.session
-        return "" if self.wanted_session in ("", session) else f"the session is {session}, not {self.wanted_session!r}"
+        ledger = self.partition.ledger
+        if self.wanted_session in ("", ledger.last_session if self.reads_past else ledger.session):
+            return ""
+        return f"{notices.OTHER_SESSION}{ledger.session}, not {self.wanted_session!r}"
 
     def on_opened(self) -> None:
         self.shared.logins += 1
         self.is_logged_in = True
         self.read_ns = self.soup.heard_ns = self.partition.now_ns
-        if 0 < self.wanted_message <= self.stream.sent:
+        if self.reads_past or 0 < self.wanted_message <= self.stream.sent:
+            self.wanted_message = max(self.wanted_message, 1)
             self.replay = Replay(self.partition, self, self.soup, self.wanted_message, self._on_replayed)
             self.replay.start()
         else:
             self.wanted_message = self.stream.sent + 1
-        self.soup.send(soup.login_accepted(self.partition.ledger.session, self.wanted_message), self.partition.now_ns)
+        name = self.wanted_session or self.partition.ledger.session
+        self.soup.send(soup.login_accepted(name, self.wanted_message), self.partition.now_ns)
 
     def on_report(self, kind: i64, data: bytes, at: i64) -> None:
         if kinds.is_aside(kind):
             return
-        replies.write_reply(self.out, data, at)
+        replies.write_reply(self.out, data, at, self.partition.ledger.id_base)
         self.note_output()
         if kind == kinds.REJECTED:
             self.rejections += 1
@@ -126,6 +136,9 @@ class Connection(OuchSession):
             self._finish(soup.debug(cause))
         self.soup.transport.close()
 
+    def tell_outcome(self, order_id: i64) -> None:
+        self.partition.in_flight.when_answered(partial(self._tell_outcome, order_id))
+
     def note_output(self) -> None:
         if not self.has_output:
             self.has_output = True
@@ -137,6 +150,8 @@ class Connection(OuchSession):
             return
         unsent: i64 = len(self.out)
         if self.replay is None:
+            if self.open_orders is not None:
+                self._write_open_orders(self.open_orders)
             self._write_output()
             unsent = self.soup.transport.get_write_buffer_size()
         if unsent > self.shared.max_unsent:
@@ -171,7 +186,9 @@ class Connection(OuchSession):
                 return True
             if not throttle.take_turn(self):
                 return False
-            if kind == codes.UNSEQUENCED:
+            if kind == codes.UNSEQUENCED and not self.reads_past:
+                if self.is_listing:
+                    return False
                 if not throttle.admits(self) and not (throttle.admits_live_cancel(self) and self._is_live_cancel()):
                     return False
                 if not self._take(server.inbox, server.payload_at(), server.end):
@@ -196,7 +213,7 @@ class Connection(OuchSession):
     def _take(self, data: bytes, at: i64, end: i64) -> bool:
         kind: i64 = data[at]
         try:
-            if kind != ouch.BALANCE_QUERY and kind != ouch.DIRECTORY_QUERY:
+            if not _is_own_query(kind):
                 return self.shared.requests.take(self, data, at, end)
             check_short(data, at, end, ouch.BALANCE_QUERY_SIZE)
         except UnanswerableError as error:
@@ -210,8 +227,31 @@ class Connection(OuchSession):
             return False
         in_flight = self.partition.in_flight
         in_flight.begin(self, kinds.MARK, commands.HEADER_SIZE)
-        in_flight.when_answered(self._tell_balances if kind == ouch.BALANCE_QUERY else self._tell_directory)
+        if kind == ouch.BALANCE_QUERY or kind == ouch.DIRECTORY_QUERY:
+            in_flight.when_answered(self._tell_balances if kind == ouch.BALANCE_QUERY else self._tell_directory)
+        else:
+            self.is_listing = True
+            in_flight.when_answered(partial(self._tell_orders, kind))
         return True
+
+    def _tell_outcome(self, order_id: int, answer: bytes) -> None:
+        replies.write_outcome(self.out, order_id, answer)
+        self.note_output()
+
+    def _tell_orders(self, query: int, answer: bytes) -> None:
+        if self.state == states.OPEN:
+            self.open_orders = OpenOrders(self.partition.ledger, self.attachment.account, self.key_number, query)
+            self.note_output()
+
+    def _write_open_orders(self, open_orders: OpenOrders) -> None:
+        if self.soup.transport.get_write_buffer_size() > UNSENT_BYTES:
+            return
+        before = len(self.out)
+        if open_orders.write_page(self.out):
+            self.partition.services.call_soon(self.note_output)
+        else:
+            self.open_orders, self.is_listing = None, False
+        self.partition.throttle.charge_reply(self, len(self.out) - before)
 
     def _tell_balances(self, answer: bytes) -> None:
         before = len(self.out)
@@ -229,12 +269,22 @@ class Connection(OuchSession):
     def _log_in(self, login: soup.Login) -> None:
         self.shared.anonymous.pop(self, None)
         self.username = login.username
-        self.wanted_session = login.session
+        if login.session == codes.SIDE_SESSION_NAME:
+            self.key_number = keys.SIDE_SESSION
+            self.takes_over = self.displaces = False
+        else:
+            self.wanted_session = login.session
+            self.reads_past = login.session != "" and login.session == self.partition.ledger.last_session
         self.wanted_message = min(login.sequence, NEVER)
         self.shared.gateway.log_in(self.partition, self, login.password)
 
     def _on_replayed(self, failure: str) -> None:
-        if failure:
+        if self.reads_past and failure:
+            self.close(soup.debug(f"{notices.OTHER_SESSION}{self.partition.ledger.session}; of the last, {failure}"))
+        elif self.reads_past:
+            self.shared.gateway.close(self)
+            self._finish(END_OF_SESSION)  # the timer closes it later
+        elif failure:
             self.shared.gateway.close(self, Ending.UNAVAILABLE, failure)
         else:
             self.replay = None
@@ -247,7 +297,7 @@ class Connection(OuchSession):
             self.soup.send(last_words, self.partition.now_ns)
         self.shared.anonymous.pop(self, None)
         self.since_ns = self.partition.now_ns
-        self.replay = None
+        self.replay = self.open_orders = None
         self.soup.discard_input()
 
     def _write_output(self) -> None:
@@ -257,3 +307,13 @@ class Connection(OuchSession):
 
     def _log(self, event: str, cause: str) -> None:
         self.partition.services.log(event, self.peer, self.username, cause)
+
+
+def _is_own_query(kind: i64) -> bool:
+    """OUCH's own messages have capital letters."""
+    return kind > 0x60 and kind in (
+        ouch.BALANCE_QUERY,
+        ouch.DIRECTORY_QUERY,
+        ouch.ORDERS_QUERY,
+        ouch.ACCOUNT_ORDERS_QUERY,
+    )

@@ -20,7 +20,7 @@ UNSENT_BYTES: Final = 65_536  # above this, the next page waits
 
 @final
 class Replay:
-    """From `first_message` to the ledger's present report. `done` takes why that failed, or nothing."""
+    """From `first_message` to the present, or to the end of the last day. `done` takes why that failed, or nothing."""
 
     def __init__(
         self, partition: Partition, session: Session, soup: SoupServer, first_message: i64, done: Callable[[str], None]
@@ -30,16 +30,15 @@ class Replay:
         self.soup = soup
         self.first_message = first_message
         self.done = done
-        self.last_seq = partition.ledger.seq
+        ledger = partition.ledger
+        self.day_name = ledger.last_session if session.reads_past else ledger.session
+        self.last_seq = ledger.day_first_seq - 1 if session.reads_past else ledger.seq
         self.seq: i64 = 0  # how far it has read
         self.message: i64 = 0
         self.is_fetching = True
 
     def start(self) -> None:
-        partition = self.partition
-        partition.services.locate(
-            self, self.session.route(), partition.ledger.session, self.first_message, self._on_located
-        )
+        self.partition.services.locate(self, self.session.route(), self.day_name, self.first_message, self._on_located)
 
     def is_waiting(self) -> bool:
         return self.session.state == OPEN
@@ -54,7 +53,7 @@ class Replay:
             if is_own and kinds.is_for_client(reports.header_kind(blocks, at)):
                 self.message += 1
                 if self.message >= self.first_message:
-                    write_reply(out, blocks, at)
+                    write_reply(out, blocks, at, self.partition.ledger.id_base)
                     self.partition.replayed_messages += 1
             at = mold.block_end(blocks, at)
         if len(out):

@@ -10,7 +10,9 @@ from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
-from gapless_protocol import codes, soup
+from gapless.domain.order_report import OrderReport
+from gapless.ports.ouch import names
+from gapless_protocol import codes, rejections, soup
 from gapless_protocol.appendage import amount_element, element
 from gapless_protocol.codecs import ouch
 from gapless_protocol.query_replies import has_narrow_terms
@@ -20,12 +22,12 @@ QUARTER_HOUR_NS: Final = 900_000_000_000
 DAY_NS: Final = 86_400_000_000_000
 
 
-def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
-    """The report is one that its client hears."""
+def write_reply(out: BytesWriter, data: bytes, at: i64, id_base: i64 = 0) -> None:
+    """The report is one that its client hears. `id_base` is that of its partition."""
     kind = reports.header_kind(data, at)
     time = (reports.header_time(data, at) + reports.header_zone(data, at) * QUARTER_HOUR_NS) % DAY_NS
     if kinds.places_order(kind):
-        _write_placed(out, kind, time, data, at)
+        _write_placed(out, kind, time, data, at, id_base)
     elif kind == kinds.CANCELED:
         _begin(out, ouch.CANCELED_SIZE)
         ref, quantity = reports.reduced_ref(data, at), reports.reduced_quantity(data, at)
@@ -57,6 +59,22 @@ def write_reply(out: BytesWriter, data: bytes, at: i64) -> None:
         _write_rare(out, kind, time, data, at)
 
 
+def write_outcome(out: BytesWriter, order_id: i64, answer: bytes) -> None:
+    """Of a request that named its order by lifelong id."""
+    kind = reports.header_kind(answer, 0)
+    reason: i64 = 0
+    if kind == kinds.REFUSED:
+        reason = reports.refused_reason(answer, 0)
+    elif kind == kinds.REJECTED:
+        reason = reports.rejected_reason(answer, 0)
+    elif kind == kinds.IGNORED:
+        reason = rejections.NO_CHANGE
+    elif kind == kinds.CANCELED and reports.reduced_reason(answer, 0) != codes.CANCELED_BY_USER:
+        reason = rejections.UNKNOWN_ORDER  # it ended for another cause
+    soup.begin_packet(out, codes.UNSEQUENCED, ouch.OUTCOME_SIZE)
+    ouch.write_outcome(out, order_id, reason)
+
+
 def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
     for balance in account.holdings():
         if balance.key > len(ledger.assets):
@@ -69,7 +87,7 @@ def write_balances(out: BytesWriter, ledger: Ledger, account: Account) -> None:
         else:
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.WIDE_BALANCE_SIZE)
             ouch.write_wide_balance(out, pack_name(asset.name), asset.decimals, pack_wide(total), pack_wide(held))
-    _end_reply(out, ouch.BALANCE_QUERY)
+    end_reply(out, ouch.BALANCE_QUERY)
 
 
 def write_listing(out: BytesWriter, ledger: Ledger, instrument: Instrument) -> None:
@@ -110,21 +128,23 @@ def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
     if ledger.partitions > 1:
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
         ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)
-    _end_reply(out, ouch.DIRECTORY_QUERY)
+    end_reply(out, ouch.DIRECTORY_QUERY)
 
 
 def _begin(out: BytesWriter, size: i64) -> None:
     soup.begin_packet(out, codes.SEQUENCED, size)
 
 
-def _end_reply(out: BytesWriter, query: i64) -> None:
+def end_reply(out: BytesWriter, query: i64) -> None:
     soup.begin_packet(out, codes.UNSEQUENCED, ouch.END_OF_REPLY_SIZE)
     ouch.write_end_of_reply(out, query)
 
 
-def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:
+def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64, id_base: i64) -> None:
     order = at + reports.PLACED_SIZE
     appendage = order_fields.order_appendage(data, order) if order_fields.order_appendage_length(data, order) else b""
+    if names.are_in(appendage, 0, len(appendage)) or details.has_long_id(data, at):
+        appendage = _with_names(appendage, data, at, id_base)
     price = order_fields.order_price(data, order)
     time_in_force = order_fields.order_time_in_force(data, order)
     if order_fields.order_pricing(data, order) != kinds.LIMIT:
@@ -155,6 +175,13 @@ def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) 
         order_fields.order_client_id(data, order),
         appendage,
     )
+
+
+def _with_names(appendage: bytes, data: bytes, at: i64, id_base: i64) -> bytes:
+    report = OrderReport(id_base)
+    report.read(data, at)
+    client_id = report.text(report.client_id) if details.has_long_id(data, at) else b""
+    return names.filled_in(appendage, report.order_id, client_id)
 
 
 def _write_controlled(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:

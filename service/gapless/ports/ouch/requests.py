@@ -11,6 +11,7 @@ from gapless.domain.options import ONLY_AS_DEFAULT, PLAIN, Options, parse_option
 from gapless.domain.order import Order, is_sell, order_key
 from gapless.entry.partition import Partition
 from gapless.entry.session import Session
+from gapless.ports.ouch import names
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
@@ -34,6 +35,9 @@ class OuchSession(Session):
         super().__init__(channel, peer)
         self.highest_ref: i64 = 0  # that a command in flight is sure to use up
 
+    def tell_outcome(self, order_id: i64) -> None:
+        """The latest command names its order by this lifelong id."""
+
 
 @final
 class Requests:
@@ -43,6 +47,7 @@ class Requests:
         self.pretrade = partition.pretrade
         self.sender = partition.sender
         self.order = Order()  # filled anew for each message
+        self.named_id: i64 = 0  # the lifelong id in the last appendage that `_order_options` read
         self.known = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
 
     def take(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
@@ -51,6 +56,8 @@ class Requests:
         if kind == ouch.ENTER:
             return self._enter(session, data, at, end)
         if kind == ouch.CANCEL:
+            if end - at > ouch.CANCEL_SIZE and self._cancel_by_id(session, data, at, end):
+                return True
             check_short(data, at, end, ouch.CANCEL_SIZE)
             self.sender.resize(session, kinds.CANCEL, ouch.cancel_ref(data, at), ouch.cancel_quantity(data, at), 0)
         elif kind == ouch.REPLACE:
@@ -77,7 +84,7 @@ class Requests:
 
     def _enter(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         order = self.order
-        order.options = _options(data, at, end, ouch.ENTER_SIZE)
+        order.options = self._order_options(data, at, end, ouch.ENTER_SIZE)
         order.key = ouch.enter_ref(data, at)
         if _is_resend(session, order.key):
             _refuse_other_index(order.options)
@@ -101,23 +108,34 @@ class Requests:
 
     def _replace(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         order = self.order
-        options = _options(data, at, end, ouch.REPLACE_SIZE)
+        options = self._order_options(data, at, end, ouch.REPLACE_SIZE)
         _refuse_other_index(options)
         order.key = ouch.replace_ref(data, at)
         if _is_resend(session, order.key):
             return True
         old_ref = ouch.replace_old_ref(data, at)
-        old = session.attachment.account.order(order_key(session.key_number, old_ref))
+        order_id = self.named_id
+        if order_id:
+            old = self.sender.find(session, order_id, b"")
+        else:
+            old = session.attachment.account.order(order_key(session.key_number, old_ref))
         order.open = ouch.replace_quantity(data, at)
         _set_price(order, ouch.replace_price(data, at))
         order.client_id = ouch.replace_client_id(data, at)
         if old is None:
             # A replace names no symbol or side, so one for an order that is still in flight waits for it.
-            if old_ref > session.stream.last_ref and self.pretrade.is_busy(session):
+            if (order_id != 0 or old_ref > session.stream.last_ref) and self.pretrade.is_busy(session):
                 return False
             order.side = 0
-            self.sender.refuse_replace(session, order, old_ref, 0, b"")
-            return True
+            self.sender.refuse_replace(session, order, old_ref, order_id, b"")
+        elif not self._replace_open(session, old, options, data, at):
+            return False
+        if order_id:
+            session.tell_outcome(order_id)
+        return True
+
+    def _replace_open(self, session: OuchSession, old: Order, options: Options, data: bytes, at: i64) -> bool:
+        order = self.order
         order.options = options if old.options is PLAIN else _with_chain_tags(options, old.options)
         order.side = old.side
         order.time_in_force = u8(ouch.replace_time_in_force(data, at))
@@ -128,6 +146,26 @@ class Requests:
         if is_sell(order.options.side) and is_sell(old.side):
             order.side = order.options.side
         return self.pretrade.replace(session, order, old, self.ledger.instrument(old.instrument))
+
+    def _cancel_by_id(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
+        """Returns False if it names no lifelong id."""
+        options = self._order_options(data, at, end, ouch.CANCEL_SIZE + mold.BLOCK_SIZE)
+        if self.named_id == 0 or options.rejection:
+            return False
+        self.sender.cancel(session, 0, b"", self.named_id, b"", ouch.cancel_quantity(data, at))
+        session.tell_outcome(self.named_id)
+        return True
+
+    def _order_options(self, data: bytes, at: i64, end: i64, fixed_size: i64) -> Options:
+        """Also sets `named_id`, and the order's long client id."""
+        if names.are_in(data, at + fixed_size, end):
+            _check_length(data, at, end, fixed_size)
+            appendage, self.named_id, self.order.long_id = names.split(data[at + fixed_size : end])
+            return parse_options(appendage)
+        self.named_id = 0
+        if len(self.order.long_id):
+            self.order.long_id = b""
+        return _options(data, at, end, fixed_size)
 
     def _control(self, session: OuchSession, kind: i64, ref: i64, firm: i64, symbol: i64, options: Options) -> None:
         if _is_resend(session, ref):
@@ -189,14 +227,18 @@ def _set_price(order: Order, price: i64) -> None:
 
 
 def _options(data: bytes, at: i64, end: i64, fixed_size: i64) -> Options:
-    """The appendage, whose length is the last fixed field."""
+    _check_length(data, at, end, fixed_size)
+    return PLAIN if at + fixed_size == end else parse_options(data[at + fixed_size : end])
+
+
+def _check_length(data: bytes, at: i64, end: i64, fixed_size: i64) -> None:
+    """That of the appendage is the last fixed field."""
     start = at + fixed_size
     if end < start or start + mold.block_length(data, start - mold.BLOCK_SIZE) != end:
         cause = f"OUCH message {data[at : at + 1]!r} cannot have {end - at} bytes"
         if (data[at : at + 1], int(end - at)) in OUCH_4_SIZES:
             cause += ": that is its size in OUCH 4, and this port speaks OUCH 5.0"
         raise ProtocolError(cause)
-    return PLAIN if start == end else parse_options(data[start:end])
 
 
 def check_short(data: bytes, at: i64, end: i64, size: i64) -> None:
@@ -205,8 +247,9 @@ def check_short(data: bytes, at: i64, end: i64, size: i64) -> None:
         return
     options = _options(data, at, end, size + mold.BLOCK_SIZE)
     _refuse_other_index(options)
-    if options.rejection:
-        tags, reason = list(elements(options.appendage)), rejections.NAMES[options.rejection]
+    if options.rejection or (data[at] != ouch.CANCEL and codes.TAG_ORDER_ID in elements(options.appendage)):
+        tags = list(elements(options.appendage))
+        reason = rejections.NAMES[options.rejection or rejections.UNSUPPORTED_OPTION]
         raise ProtocolError(f"OUCH message {data[at : at + 1]!r} with tags {tags} is not supported: {reason}")
 
 

@@ -80,6 +80,8 @@ class Archive:
 
     def locate(self, call: Locate) -> Location:
         self.history.catch_up()
+        if call.session == self.ledger.last_session != self.ledger.session:
+            return Location(*self.history.locate_in_last_day(call.account, call.message))
         if call.session != self.ledger.session:
             raise Refusal(f"session {call.session} has ended")
         return Location(*self.history.locate(call.account, call.message))

@@ -10,6 +10,7 @@ from gapless.journal.read_only import ReadOnlyJournal
 from gapless.journal.scan import Progress, Scan
 from gapless.tools.export.run import latest_state
 from gapless.tools.export.trace import Tracer
+from gapless_protocol.codes import PARTITION_IDS
 
 STAGE_REPORTS = 65_536
 
@@ -19,7 +20,7 @@ def search(disk: ReadOnlyJournal, origin: Ledger, new_tracer: Callable[[Ledger],
     whole = new_tracer(origin)
     if whole.order_id:
         recent = new_tracer(latest_state(disk, disk.last_seq))
-        if recent.ledger.seq > whole.ledger.seq and recent.ledger.last_order_id < recent.order_id:
+        if recent.ledger.seq > whole.ledger.seq and recent.ledger.last_order_id < recent.order_id % PARTITION_IDS:
             _read(disk, recent, progress)
             # It may have begun earlier, under another number.
             if recent.found and reports.header_kind(recent.found[0].events[0][2], 0) == kinds.ACCEPTED:

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from gapless.domain import kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.order import Order
+from gapless.domain.order_report import OrderReport
 from gapless.domain.wording import CANCEL_REASONS, SIDES
 from gapless.tools.export.trace import Story
 from gapless.tools.export.words import Words
 from gapless_protocol import codes, rejections
-from gapless_protocol.text import unpack_client_id
 
 LIQUIDITY = {codes.ADDED: "as maker", codes.ADDED_HIDDEN: "as hidden maker", codes.REMOVED: "as taker"}
 
 
 def lines(story: Story, words: Words) -> Iterator[str]:
-    yield f"account {words.account(story.account)}, {'still open' if story.is_open else 'finished'}"
+    lifelong_id = f", lifelong id {story.lifelong_id}" if story.lifelong_id else ""
+    yield f"account {words.account(story.account)}, {'still open' if story.is_open else 'finished'}{lifelong_id}"
     if reports.header_kind(story.events[0][2], 0) not in (kinds.ACCEPTED, kinds.REJECTED):
         yield "  (its beginning was pruned)"
     for seq, day, report in story.events:
@@ -26,10 +27,8 @@ def _event(report: bytes, words: Words) -> str:
     kind = reports.header_kind(report, 0)
     if kinds.places_order(kind):
         return _placed(kind, report, words)
-    if kind == kinds.REJECTED:
-        reason = reports.rejected_reason(report, 0)
-        name = rejections.NAMES.get(reason, "").replace("_", " ")
-        return f"rejected ref {reports.rejected_ref(report, 0)}: {name} ({reason:#x})"
+    if kind == kinds.REJECTED or kind == kinds.REFUSED:
+        return _failed(_read(report), words)
     if kind == kinds.EXECUTED:
         instrument = words.ledger.instrument(reports.executed_instrument(report, 0))
         quote, price = instrument.quote, words.price(instrument.number, reports.executed_price(report, 0))
@@ -54,12 +53,34 @@ def _event(report: bytes, words: Words) -> str:
     return f"{'refilled' if kind == kinds.REFILLED else 'rests'} as {order}; {sizes}"
 
 
+def _read(report: bytes) -> OrderReport:
+    told = OrderReport(0)
+    told.read(report, 0)
+    return told
+
+
+def _failed(told: OrderReport, words: Words) -> str:
+    why = f"{rejections.NAMES.get(told.reason, '').replace('_', ' ')} ({told.reason:#x})"
+    if told.kind == kinds.REFUSED:
+        return f"refused a {'replace' if told.command == kinds.REPLACE else 'cancel'}: {why}"
+    if not kinds.carries_order(told.command):
+        return f"rejected ref {told.ref}: {why}"
+    asked = f"{SIDES.get(told.side, f'side {chr(told.side)!a}')} {told.quantity}"
+    if 0 < told.instrument <= len(words.ledger.instruments):
+        price = words.price(told.instrument, told.price) if told.pricing == kinds.LIMIT else "market"
+        asked += f" {words.ledger.instrument(told.instrument).spec.symbol} at {price}"
+    else:
+        asked += f" {told.text(told.symbol).decode('latin-1')!a}"
+    return f"rejected ref {told.ref}: {why}; it asked to {asked}"
+
+
 def _placed(kind: int, report: bytes, words: Words) -> str:
     order = Order()
     order.read_fields(report, reports.PLACED_SIZE)
     old = f"ref {reports.placed_old_ref(report, 0)}"
     what = {kinds.ACCEPTED: "accepted", kinds.REPLACED: f"replaced {old} by", kinds.CARRIED: f"carried {old} over as"}
-    options, client_id = order.options, unpack_client_id(order.client_id).rstrip("\0")
+    told = _read(report)
+    options, client_id = order.options, told.text(told.client_id).decode("latin-1")
     traits = {
         "market": order.pricing != kinds.LIMIT,
         "immediate-or-cancel": order.time_in_force == codes.IMMEDIATE,

@@ -15,18 +15,18 @@ from gapless.journal.scan import Visitor
 from gapless.tools.export.formats import Output
 from gapless.tools.export.words import Words
 from gapless_protocol import codes
-from gapless_protocol.text import unpack_client_id
 
 COLUMNS: Final[dict[str, str]] = {
     "trades": "seq time day trade symbol price quantity value aggressor "
-    "buyer buy_ref buy_order buy_client_id buy_fee seller sell_ref sell_order sell_client_id sell_fee",
+    "buyer buy_ref buy_order buy_client_id buy_fee seller sell_ref sell_order sell_client_id sell_fee "
+    "buy_lifelong_id sell_lifelong_id",
     "transfers": "seq time day id account asset amount actor",
     "orders": "account ref order client_id symbol side price open executed shown "
-    "stop_price place until held_asset held",
+    "stop_price place until held_asset held lifelong_id key filled average_price",
     "balances": "account asset total held available",
 }
 
-Party = tuple[i64, i64, i64, tuple[i64, i64], int]  # account, UserRefNum, order, client id, fee
+Party = tuple[i64, i64, i64, str, int, i64]  # account, UserRefNum, order, client id, fee, lifelong id
 
 
 class Events(Visitor):
@@ -50,7 +50,7 @@ class Trades(Events):
     def __init__(self, ledger: Ledger, out: Output, first_seq: i64, account_name: str) -> None:
         super().__init__(ledger, out, first_seq, account_name)
         self.match: i64 = 0
-        self.maker: Party = (0, 0, 0, (0, 0), 0)
+        self.maker: Party = (0, 0, 0, "", 0, 0)
 
     def on_report(self, record: Record, at: i64) -> None:
         data = record.data
@@ -68,10 +68,10 @@ class Trades(Events):
         ref = reports.executed_ref(data, at)
         account = self.ledger.account(number)
         order = None if account is None else account.order(order_key(reports.header_key(data, at), ref))
-        client_id: tuple[i64, i64] = (0, 0)
-        if order is not None:
-            client_id = order.client_id
-        return number, ref, reports.executed_order_id(data, at), client_id, money.to_int(reports.executed_fee(data, at))
+        client_id = "" if order is None else order.client_text()
+        lifelong_id = i64(0) if order is None else self.ledger.lifelong_id(order)
+        fee = money.to_int(reports.executed_fee(data, at))
+        return number, ref, reports.executed_order_id(data, at), client_id, fee, lifelong_id
 
     def _write(self, data: bytes, at: i64, taker: Party) -> None:
         words = self.words
@@ -96,13 +96,15 @@ class Trades(Events):
                 self.out.text(words.account(buyer[0])),
                 buyer[1],
                 buyer[2],
-                self.out.text(unpack_client_id(buyer[3])),
+                self.out.text(buyer[3]),
                 words.amount(instrument.quote, buyer[4]),
                 self.out.text(words.account(seller[0])),
                 seller[1],
                 seller[2],
-                self.out.text(unpack_client_id(seller[3])),
+                self.out.text(seller[3]),
                 words.amount(instrument.quote, seller[4]),
+                buyer[5],
+                seller[5],
             )
         )
 
@@ -139,7 +141,7 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
                 out.text(account.spec.name),
                 order.ref(),
                 order.id,
-                out.text(unpack_client_id(order.client_id)),
+                out.text(order.client_text()),
                 out.text(instrument.spec.symbol),
                 SIDES[order.side],
                 words.price(order.instrument, order.price),
@@ -151,6 +153,10 @@ def write_orders(words: Words, account: Account, out: Output) -> None:
                 words.time(order.expires_ns + words.ledger.clock_steps_ns) if order.expires_ns else until,
                 out.text(words.ledger.asset(asset).spec.name),
                 words.amount(asset, money.to_int(order.hold())),
+                words.ledger.lifelong_id(order),
+                order.owner(),
+                order.filled,
+                instrument.average_price(order.value, order.filled),
             )
         )
 

@@ -136,6 +136,7 @@ class Cancellation(Section, frozen=True):
     account: AccountName | UnsetType = UNSET
     symbol: Symbol | UnsetType = UNSET
     ref: Annotated[int, doc("only the account's order with this UserRefNum", ge=1, lt=2**32)] | UnsetType = UNSET
+    lifelong_id: Annotated[int, doc("only the account's order with this id", ge=1, le=10**18)] | UnsetType = UNSET
     all: Annotated[bool, doc("every order of the venue")] = False
 
 

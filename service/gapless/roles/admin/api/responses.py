@@ -135,6 +135,10 @@ class Order(Struct):
     done: int
     stop_price: str | None
     until_canceled: bool
+    lifelong_id: int
+    key: int  # 0 for the account's own login, 1 for its side session
+    filled: int  # over its whole life
+    average_price: str | None
 
 
 class Orders(Struct):
@@ -171,6 +175,7 @@ class Fill(Event):
     quote: str
     quote_amount: str
     fee: str
+    lifelong_id: int
 
 
 class Fee(Event):

@@ -11,6 +11,7 @@ from gapless.domain import changes, kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import is_sell
+from gapless.domain.order_report import OrderReport
 from gapless.domain.states import Position
 from gapless.engine.calendar import DATE_MEMO
 from gapless.errors import Refusal
@@ -111,6 +112,8 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         assert isinstance(transfer, changes.Transfer)
         return responses.Transfer(*head, transfer.id, *first_leg, transfer.actor)
     instrument = ledger.instrument(reports.executed_instrument(data, at))
+    fill = OrderReport(ledger.id_base)
+    fill.read(data, at)
     return responses.Fill(
         *head,
         reports.executed_match(data, at),
@@ -124,6 +127,7 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         *_leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE),
         *first_leg,
         to_text(money.to_int(reports.executed_fee(data, at)), ledger.asset(instrument.quote).spec.decimals),
+        fill.order_id,
     )
 
 
@@ -175,7 +179,9 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
         case changes.DayStarted():
             return "day_start", "", {"session": change.session}
         case changes.OrdersCanceled():
-            return "cancel", name(change.account), {"symbol": symbol(change.instrument), "ref": change.ref or None}
+            scope = {"symbol": symbol(change.instrument), "ref": change.ref or None}
+            by_id = {"lifelong_id": change.lifelong_id} if change.lifelong_id else {}
+            return "cancel", name(change.account), {**scope, **by_id}
         case changes.MemoSet() if change.key.startswith(DATE_MEMO):
             return calendar.described(change.key, change.text)
         case changes.Noted():

@@ -11,7 +11,7 @@ from gapless.domain import changes, kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
-from gapless.domain.order import Order, is_sell
+from gapless.domain.order import REF_MASK, Order, is_sell, order_key
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.decimals import price_text
 from gapless.roles.admin.api.routes import Routes, Routing
@@ -20,7 +20,6 @@ from gapless.roles.admin.endpoints.journal_scan import scan_pages
 from gapless.roles.admin.errors import InvalidError, UnknownNameError
 from gapless.roles.admin.pacing import paced
 from gapless_protocol import codes
-from gapless_protocol.text import unpack_client_id
 
 REFS = 2**32  # a place in the list is the account's number times this, plus the UserRefNum
 SORTED_AT_ONCE = 4_096
@@ -35,13 +34,17 @@ async def list_orders(context: AdminContext, query: requests.OrdersQuery) -> res
     named, instrument = _scope(ledger, query)
     first, last = (named, named) if named else (1, len(ledger.accounts))
     page: list[responses.Order] = []
+    place = 0  # orders of several keys can share one, and then stay on one page
     async for number in paced(range(max(first, query.after // REFS), last + 1)):
         account = account_at(ledger, number)
         async for order in _orders_after(account, query.after - number * REFS):
             if instrument in (0, order.instrument):
+                if len(page) >= query.limit and order.ref() != place % REFS:
+                    break
                 page.append(_view(ledger, account, order))
-                if len(page) == query.limit:
-                    return responses.Orders(page, number * REFS + order.key)
+                place = number * REFS + order.ref()
+        if len(page) >= query.limit:
+            return responses.Orders(page, place)
     return responses.Orders(page, None)
 
 
@@ -50,18 +53,23 @@ async def cancel_orders(context: AdminContext, actor: str, body: requests.Cancel
     """Cancel one order, or all of an account, of an instrument or of the venue."""
     ledger = context.engine.ledger()
     account, instrument = _scope(ledger, body)
-    if body.ref and not account:
-        raise InvalidError("a ref needs its account")
+    ref, lifelong_id = body.ref or 0, body.lifelong_id or 0
+    if (ref or lifelong_id) and not account:
+        raise InvalidError(f"a {'ref' if ref else 'lifelong id'} needs its account")
+    if ref and lifelong_id:
+        raise InvalidError("give a ref or a lifelong id, not both")
     if body.all == bool(account or instrument):
         raise InvalidError("name an account or a symbol, or else ask for all")
     async with context.editing_market:
         after_seq = context.engine.ledger().seq
-        await context.engine.make(changes.OrdersCanceled(account, instrument, body.ref or 0, actor=actor))
-    if not body.ref:
+        key = _key_of(context.engine.ledger(), account, ref) if ref else 0
+        await context.engine.make(changes.OrdersCanceled(account, instrument, ref, key, lifelong_id, actor=actor))
+    if not ref and not lifelong_id:
         await context.engine.wait_while(lambda backlog: backlog.is_canceling(account))
     canceled = await _count_canceled(context, after_seq, account, instrument)
-    if body.ref and not canceled:
-        raise UnknownNameError(f"the account has no such open order with ref {body.ref}")
+    if (ref or lifelong_id) and not canceled:
+        name = f"ref {ref}" if ref else f"lifelong id {lifelong_id}"
+        raise UnknownNameError(f"the account has no such open order with {name}")
     return responses.Canceled(canceled)
 
 
@@ -78,6 +86,15 @@ def merged(ledger: Ledger, pages: list[responses.Orders], limit: int) -> respons
     return responses.Orders(found[: bisect.bisect_right(found, last, key=place)], last)
 
 
+def _key_of(ledger: Ledger, number: int, ref: int) -> int:
+    account = account_at(ledger, number)
+    found = [order for key in range(account.last_key + 1) if (order := account.order(order_key(key, ref)))]
+    if len(found) > 1:
+        ids = ", ".join(str(ledger.lifelong_id(order)) for order in found)
+        raise InvalidError(f"several keys have an order with ref {ref}; give its lifelong id, one of {ids}")
+    return found[0].owner() if found else 0
+
+
 def _scope(ledger: Ledger, asked: requests.OrdersQuery | requests.Cancellation) -> tuple[int, int]:
     return (
         0 if asked.account is UNSET else find_account(ledger, asked.account).number,
@@ -89,11 +106,15 @@ async def _orders_after(account: Account, after_ref: int) -> AsyncIterator[Order
     # By number, because the ledger reuses an order's object once it has closed.
     entries = account.orders.entries()
     runs = [
-        sorted(entry.key for entry in entries[at : at + SORTED_AT_ONCE] if entry.key > after_ref)
+        sorted(
+            (entry.key & REF_MASK, entry.key)
+            for entry in entries[at : at + SORTED_AT_ONCE]
+            if entry.key & REF_MASK > after_ref
+        )
         async for at in paced(range(0, len(entries), SORTED_AT_ONCE))
     ]
-    async for ref, _ in paced(itertools.groupby(heapq.merge(*runs))):
-        if (order := account.order(ref)) is not None:
+    async for (_, key), _ in paced(itertools.groupby(heapq.merge(*runs))):
+        if (order := account.order(key)) is not None:
             yield order
 
 
@@ -131,9 +152,9 @@ def _view(ledger: Ledger, account: Account, order: Order) -> responses.Order:
     spec = ledger.instrument(order.instrument).spec
     return responses.Order(
         account=account.spec.name,
-        ref=order.key,
+        ref=order.ref(),
         order_id=order.id,
-        client_id=unpack_client_id(order.client_id),
+        client_id=order.client_text(),
         symbol=spec.symbol,
         side="sell" if is_sell(order.side) else "buy",
         price=price_text(spec, order.price),
@@ -142,4 +163,8 @@ def _view(ledger: Ledger, account: Account, order: Order) -> responses.Order:
         done=order.done,
         stop_price=price_text(spec, order.options.stop_price) if order.place == kinds.WAITING else None,
         until_canceled=order.options.until_canceled,
+        lifelong_id=ledger.lifelong_id(order),
+        key=order.owner(),
+        filled=order.filled,
+        average_price=ledger.instrument(order.instrument).average_price(order.value, order.filled) or None,
     )

@@ -18,6 +18,7 @@ from gapless.roles.admin.partitions import calls, merging, placement, server
 from gapless.roles.admin.partitions.calls import ApiRequest, PartitionCall, Result
 from gapless.roles.admin.partitions.client import PartitionClient
 from gapless.runtime.role import Role
+from gapless_protocol.codes import PARTITION_IDS
 
 
 class PartitionRouter:
@@ -147,6 +148,8 @@ class PartitionRouter:
         body = request.arguments["body"]
         if body.symbol is not UNSET:
             return await self._at_symbol(body.symbol, request)
+        if body.lifelong_id:  # the last partition finds no order under an id beyond its own
+            return await self._at(min(body.lifelong_id // PARTITION_IDS, max(self._partitions)), request)
         if body.ref:
             raise InvalidError("each partition counts refs by itself, so a ref needs its symbol")
         cancels = (self._at(partition, request) for partition in self._partitions)
