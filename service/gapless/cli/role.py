@@ -49,6 +49,8 @@ async def _archiver(role: Role) -> None:
     from gapless.roles.archiver import shell
 
     await shell.start(role)
+    if not role.home.settings.accounts.built_in and role.home.partition == 0:
+        _track_leaders([role])  # a standby copies the web keys' secrets
 
 
 async def _admin_api(role: Role) -> None:

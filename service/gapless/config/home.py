@@ -14,6 +14,7 @@ from gapless.errors import Refusal
 
 SETTINGS_FILE = "gapless.toml"
 SECRET_FILE = "secret"
+OLD_SECRETS_FILE = "secret.old"
 ADMIN_TOKEN_FILE = "admin.token"
 READ_TOKEN_FILE = "read.token"
 MIN_SECRET_LENGTH = 32
@@ -45,6 +46,11 @@ class Home:
     def secret(self) -> bytes:
         """What the roles prove to each other."""
         return self.credential(SECRET_FILE).encode()
+
+    def secrets_to_unseal(self) -> list[bytes]:
+        """A web key's secret is encrypted under the roles' secret of the day it was made."""
+        old = self.credential(OLD_SECRETS_FILE).split() if (self.path / OLD_SECRETS_FILE).exists() else []
+        return [self.secret, *(text.encode() for text in old)]
 
     def credential(self, name: str) -> str:
         path = self.path / name

@@ -1,4 +1,7 @@
-"""The account service's SQLite file: credentials, and a checkpoint of its ledger."""
+"""The account service's SQLite file: credentials, and a checkpoint of its ledger.
+
+Version 2 has the tables of version 1. Its credentials may also be those of keys, and web keys' are encrypted secrets.
+"""
 
 import contextlib
 import sqlite3
@@ -10,7 +13,7 @@ from xxhash import xxh3_64_digest
 from gapless.errors import Refusal
 from gapless.rpc.accounts import Credential
 
-VERSION = 1
+VERSION = 2
 PART_BYTES = 1 << 24
 BUSY_TIMEOUT_S = 60
 SCHEMA = f"""
@@ -43,6 +46,8 @@ class Database:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version == 0:
                 connection.executescript(SCHEMA)
+            elif version < VERSION:
+                connection.execute(f"PRAGMA user_version = {VERSION}")
             elif version > VERSION:
                 raise Refusal(f"{path} has format {version} and this release reads {VERSION}; upgrade gapless")
 

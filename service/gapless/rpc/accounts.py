@@ -1,6 +1,7 @@
 """The account service's calls. Users write services of their own to them: see docs/account-service.md."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 
@@ -20,6 +21,11 @@ class LoginResult(WithBlob):
     position: Position = Position()
     # With several partitions the blob goes on with each further one's snapshot: its position and its size.
     further: tuple[tuple[Position, int], ...] = ()
+
+    @classmethod
+    def joining(cls, taken: Sequence[tuple[Position, bytes]]) -> Self:
+        further = tuple((position, len(state)) for position, state in taken[1:])
+        return cls(position=taken[0][0], further=further, blob=b"".join(state for _, state in taken))
 
     def snapshots(self, partitions: int) -> list[tuple[Position, bytes]]:
         if len(self.further) + 1 != partitions:

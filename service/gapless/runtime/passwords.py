@@ -24,6 +24,11 @@ def hash_password(password: str, cost: int) -> str:
     return f"scrypt${cost}${salt.hex()}${_derive(password, cost, salt)}"
 
 
+def unmatched_hash(cost: int) -> str:
+    """No password matches it."""
+    return f"scrypt${cost}${secrets.token_hex(SALT_BYTES)}${secrets.token_hex(32)}"
+
+
 def cost_of(stored: str) -> int:
     return int(stored.split("$")[1])
 

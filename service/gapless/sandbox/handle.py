@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 if TYPE_CHECKING:
     from gapless_protocol.client import Client
@@ -110,6 +110,11 @@ class Sandbox:
         from gapless_protocol.client import Client
 
         return Client(self.addresses["orders"], account, self.addresses["password"], **options)
+
+    def key(self, account: str, kind: str = "ouch", **settings: object) -> tuple[str, str]:
+        """Makes an "ouch", "fix" or "web" key, with settings such as `read_only=True`. Returns it and its secret."""
+        made = self.admin("POST", f"/v1/accounts/{quote(account, safe='')}/keys", {"kind": kind, **settings})
+        return made["key"], made["secret"]
 
     def feed(self, udp: bool = False, **options: Any) -> FeedReader:
         """Any number may read over TCP. The datagrams go to one reader, and only that one sees `open_gap`."""

@@ -67,7 +67,7 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
             Copied(after_seq + 1, source.last_seq, _copy_segments(source, copy, after_seq, progress))
             for (source, copy), after_seq in zip(pairs, starts, strict=True)
         ]
-        # After the journal, so that every account in it has its password.
+        # After the journal, so that every account and key in it has its credential.
         _copy_credentials(home.accounts_database, target / home.accounts_database.relative_to(home.path))
         if len(homes) > 1:
             backup_manifest.save(target, [source.last_seq for source in sources])
@@ -207,7 +207,8 @@ def _copy_files(home: Home, target: Path) -> None:
     """The settings go last, so that a first backup cannot be started before it is complete."""
     sections = [getattr(home.settings, name) for name in home.settings.__struct_fields__]
     tls = [getattr(section, field, "") for section in sections for field in FILE_SETTINGS]
-    for name in (*tls, homes.SECRET_FILE, homes.ADMIN_TOKEN_FILE, homes.READ_TOKEN_FILE, homes.SETTINGS_FILE):
+    secrets = (homes.SECRET_FILE, homes.OLD_SECRETS_FILE, homes.ADMIN_TOKEN_FILE, homes.READ_TOKEN_FILE)
+    for name in (*tls, *secrets, homes.SETTINGS_FILE):
         if not Path(name).is_absolute() and ".." not in Path(name).parts and (home.path / name).is_file():
             directory = Directory((target / name).parent)
             directory.create()

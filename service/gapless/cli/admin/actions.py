@@ -64,6 +64,15 @@ def with_password(call: Call, arguments: Namespace) -> Any:
     return call.make(password=read_password(arguments.password_stdin))
 
 
+def account_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("account", nargs="?", metavar="NAME", help="only this account's")
+
+
+def every_page_of_account(call: Call, arguments: Namespace) -> Any:
+    values = {} if arguments.account is None else {"account": arguments.account}
+    return every_page(call._replace(values=values), arguments)
+
+
 def transfer(call: Call, _: Namespace) -> Any:
     transfer_id = call.values.get("id", secrets.token_hex(16))
     advice = f"repeat it with --id {shlex.quote(transfer_id)}, and it applies once"

@@ -11,7 +11,7 @@ from gapless.journal.account_database import Database
 from gapless.roles.accounts.hasher import Hasher
 from gapless.roles.accounts.throttle import Throttle
 from gapless.rpc.accounts import Credential
-from gapless.runtime import passwords
+from gapless.runtime import passwords, sealing
 from gapless.runtime.log import log
 
 WRONG = "wrong user name or password"
@@ -44,7 +44,7 @@ class Credentials:
         stored = self.all.get(name, UNKNOWN).hash
         proof = self._proof(stored, password)
         if not hmac.compare_digest(self._proven.get(name, b""), proof):
-            is_right = await self.hasher.matches(password, stored or None, peer)
+            is_right = await self.hasher.matches(password, stored if passwords.HASH.match(stored) else None, peer)
             if not is_right or not await self._still_holds(name, password, stored, peer):
                 self.failures += 1
                 return WRONG
@@ -61,7 +61,7 @@ class Credentials:
         for password in plain.values():
             passwords.check_password(password)
         for name, stored in hashed.items():
-            if not passwords.HASH.fullmatch(stored):
+            if not passwords.HASH.fullmatch(stored) and not sealing.SEALED.fullmatch(stored):
                 raise Refusal(f"the password hash of {name} is not one that gapless made")
         hashes = {name.upper(): stored for name, stored in hashed.items()}
         for name, password in plain.items():

@@ -4,13 +4,14 @@ import asyncio
 import time
 from functools import partial
 
-from gapless.domain import snapshot
+from gapless.domain import logins, snapshot
+from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.states import Position
 from gapless.errors import Refusal
 from gapless.journal.account_database import Database
 from gapless.roles.accounts.copies import Copies
-from gapless.roles.accounts.credentials import Credentials
+from gapless.roles.accounts.credentials import UNKNOWN, Credentials
 from gapless.roles.accounts.ledger_copy import follow_ledger
 from gapless.rpc.accounts import (
     ACCOUNTS,
@@ -23,7 +24,8 @@ from gapless.rpc.accounts import (
     StorePasswords,
 )
 from gapless.rpc.server import Handlers, serve
-from gapless.runtime import forked
+from gapless.rpc.web_keys import GetWebKey, SealedKey, sealed_key
+from gapless.runtime import forked, sealing
 from gapless.runtime.log import log
 from gapless.runtime.role import Role
 
@@ -31,6 +33,7 @@ NEW_ACCOUNT_POLL_S = 0.01
 NEW_ACCOUNT_WAIT_S = 3.0
 LARGE_SNAPSHOTS_AT_ONCE = 2
 OUTDATED = "this account's password was lost with the account database; ask the operator to set it again"
+LOST_KEY = "this key's secret was lost with the account database; ask the operator for a new key"
 
 
 class AccountService:
@@ -45,7 +48,9 @@ class AccountService:
 
     async def login(self, call: Login) -> LoginResult:
         denied = await self.credentials.denial(call.username, call.password, call.peer)
-        if denied := OUTDATED if self._is_outdated(call.username.upper()) else denied:
+        if self._is_outdated(name := call.username.upper()):
+            denied = LOST_KEY if name in self.ledgers[0].key_names else OUTDATED
+        if denied:
             return LoginResult(denied)
         reply = await self.account(call)
         self.snapshots += 1
@@ -55,16 +60,17 @@ class AccountService:
 
     async def account(self, call: Login | GetAccount) -> LoginResult:
         """The snapshot alone, for tools that hold the secret."""
-        # An account may be so new that its report is still on its way here.
-        deadline_s = time.monotonic() + NEW_ACCOUNT_WAIT_S + self.settings.lag_ms / 1000
-        name = call.username.upper()
-        while not all(name in ledger.account_names for ledger in self.ledgers):
-            if time.monotonic() > deadline_s:
-                raise Refusal(f"the journal has no account {call.username!r}")
-            await asyncio.sleep(NEW_ACCOUNT_POLL_S)
-        taken = [await self._snapshot(ledger, name) for ledger in self.ledgers]
-        further = tuple((position, len(state)) for position, state in taken[1:])
-        return LoginResult(position=taken[0][0], further=further, blob=b"".join(state for _, state in taken))
+        if not (shares := await self._shares_of(call.username)):
+            raise Refusal(f"the journal has no account {call.username!r}")
+        return LoginResult.joining([await self._snapshot(*pair) for pair in zip(self.ledgers, shares, strict=True)])
+
+    async def web_key(self, call: GetWebKey) -> SealedKey | None:
+        stored = self.credentials.all.get(call.name.upper(), UNKNOWN)
+        if sealing.SEALED.fullmatch(stored.hash):
+            await self._shares_of(call.name)
+        elif stored is not UNKNOWN:  # a password, or what is left of a revoked key
+            return None
+        return sealed_key(self.ledgers[0], call.name, stored.hash)
 
     async def set_passwords(self, call: SetPasswords) -> None:
         await self.store_passwords(call)
@@ -76,7 +82,7 @@ class AccountService:
 
     def find_outdated_passwords(self) -> None:
         accounts = self.ledgers[0].account_names
-        self._outdated = [name for name in accounts if self._is_outdated(name)]
+        self._outdated = [name for name in (*accounts, *self.ledgers[0].key_names) if self._is_outdated(name)]
         if fault := self.why_not_ready():
             log.error("passwords are missing", cause=fault)
         elif not self.credentials.all and len(accounts) > 1:  # release 0.1.0 recorded no versions
@@ -84,16 +90,31 @@ class AccountService:
 
     def why_not_ready(self) -> str:
         accounts = self.ledgers[0].account_names if self.ledgers else {}
-        names = [name for name in self._outdated if self._is_outdated(name) and not accounts[name].spec.suspended]
+        outdated = [name for name in self._outdated if self._is_outdated(name)]
+        names = [name for name in outdated if name in accounts and not accounts[name].spec.suspended]
         if not names:
-            return ""
+            if not (lost := [name for name in outdated if name not in accounts]):
+                return ""
+            return (
+                f"the account database is new or an older copy: it lacks the secrets of {len(lost):,} keys, such as "
+                f"{lost[0]}. Put the right accounts/ back, or revoke those keys"
+            )
         return (
             f"the account database is new or an older copy: it lacks the current password of {len(names):,} accounts, "
             f"such as {names[0]}. Put the right accounts/ back, or set those passwords again, or suspend the accounts"
         )
 
-    async def _snapshot(self, ledger: Ledger, name: str) -> tuple[Position, bytes]:
-        account = ledger.account_names[name]
+    async def _shares_of(self, login: str) -> list[Account]:
+        """Its account on each partition, or none. It may be so new that its report is still on its way here."""
+        deadline_s = time.monotonic() + NEW_ACCOUNT_WAIT_S + self.settings.lag_ms / 1000
+        while time.monotonic() < deadline_s:
+            shares = [account for ledger in self.ledgers if (account := logins.account_of(ledger, login)) is not None]
+            if len(shares) == len(self.ledgers):
+                return shares
+            await asyncio.sleep(NEW_ACCOUNT_POLL_S)
+        return []
+
+    async def _snapshot(self, ledger: Ledger, account: Account) -> tuple[Position, bytes]:
         if account.orders.count <= forked.INLINE_ITEMS:
             return ledger.position(), snapshot.dump_account(account)
         async with self._forks:
@@ -102,6 +123,8 @@ class AccountService:
             )
 
     def _recorded_version(self, name: str) -> int:
+        if (key := self.ledgers[0].key_names.get(name)) is not None:
+            return 0 if key.revoked else 1  # its secret never changes, so any version is the right one
         account = self.ledgers[0].account_names.get(name)
         return 0 if account is None else account.spec.password_version or 0
 
@@ -130,6 +153,7 @@ async def start(role: Role) -> None:
     handlers: Handlers = {
         Login: service.login,
         GetAccount: service.account,
+        GetWebKey: service.web_key,
         SetPasswords: service.set_passwords,
         StorePasswords: service.store_passwords,
         GetCredentials: service.copies.on_pull,

@@ -17,6 +17,7 @@ from gapless.journal.history import History
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.engine_link import EngineLink
 from gapless.roles.admin.errors import UnavailableError, UnknownNameError
+from gapless.roles.admin.key_secrets import KeySecrets
 from gapless.rpc.accounts import AccountsClient, SetPasswords, StorePasswords
 from gapless.rpc.call import UnreachableError
 from gapless.runtime.role import Role
@@ -43,6 +44,7 @@ class AdminContext:
         self.editing_accounts = asyncio.Lock()
         self.editing_market = asyncio.Lock()
         self.editing_staff = asyncio.Lock()
+        self.key_secrets = KeySecrets(role.home)
         self._accounts = AccountsClient(role.home)
 
     async def run(self, endpoint: Endpoint, arguments: dict[str, Any]) -> Any:

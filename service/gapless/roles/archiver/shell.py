@@ -17,6 +17,7 @@ from gapless.journal.state_size import items_in
 from gapless.journal.writer import SMALLEST_SEGMENT_BYTES
 from gapless.roles.archiver import pruner
 from gapless.roles.archiver.service import Archive
+from gapless.roles.archiver.web_keys import WebKeyStore
 from gapless.rpc.archiver import ARCHIVER, GetAccountPage, GetAccountSnapshot, GetPage, GetSnapshot, Locate
 from gapless.rpc.server import Handlers, serve
 from gapless.runtime import forked
@@ -165,6 +166,11 @@ async def start(role: Role) -> None:
         Locate: archive.locate,
         GetSnapshot: archive.snapshot_aside,
     }
+    if not settings.accounts.built_in and role.home.partition == 0:
+        web_keys = WebKeyStore(role.home, history)
+        handlers = {**handlers, **web_keys.handlers()}
+        if settings.cluster.etcd:
+            role.spawn(web_keys.keep_alike_with_leader())
     await serve(role, settings.archiver.listen, ARCHIVER, handlers)
     role.every(FOLLOW_S, history.catch_up)
     role.spawn(archiver.sync_marks())

@@ -21,7 +21,8 @@ from gapless.roles.gateway.control import Control
 from gapless.roles.gateway.faults import Faults
 from gapless.roles.gateway.logins import LoginQueue
 from gapless.roles.gateway.metrics import add_metrics
-from gapless.rpc.accounts import AccountsClient, Login
+from gapless.roles.gateway.snapshots import SnapshotSource
+from gapless.rpc.accounts import AccountsClient
 from gapless.rpc.archiver import GetAccountPage, Locate, archiver_client
 from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError
 from gapless.runtime.log import log
@@ -42,6 +43,7 @@ class Server(ABC):
         source = names.new_source(secrets.randbelow)
         self.core = Partition(ledger, source, self, settings.gateway, lambda answer: self._joined.set())
         self._accounts = AccountsClient(role.home)
+        self._snapshots = SnapshotSource(role, self._accounts)
         self.logins = LoginQueue()
         self._archiver = archiver_client(role.home)
         self._send_scheduled = False
@@ -87,10 +89,10 @@ class Server(ABC):
     ) -> None:
         async def ask() -> None:
             settings = self.role.home.settings
-            login = Login(session.username, password, session.peer.rpartition(":")[0])
-            call = partial(self._accounts.call, login, settings.gateway.login_timeout_ms / 1000)
+            host = session.peer.rpartition(":")[0]
+            call = partial(self._snapshots.log_in, session, password, host)
             try:
-                if (result := await self.logins.ask(session, login.peer, call)) is None:
+                if (result := await self.logins.ask(session, host, call)) is None:
                     return
                 if result.denied:
                     refuse(Ending.DENIED, result.denied)

@@ -15,6 +15,7 @@ class Routing(Enum):
 
     FIRST = "on partition 0 alone"
     REPLICATED = "on partition 0, then the others follow"
+    NEW_KEYS = "replicated, and answered even if a partition lags"
     BY_SYMBOL = "on the partition that lists the symbol"
     BY_PARTITION = "on the partition that the query names"
     PAST = "merged from all, newest first"

@@ -19,7 +19,7 @@ from gapless.roles.admin.context import AdminContext, account_at, account_or_non
 from gapless.roles.admin.endpoints import past, value_limits
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
-from gapless.runtime.passwords import check_password
+from gapless.runtime import passwords
 from gapless_protocol.amounts import to_text
 
 route = Routes()
@@ -148,14 +148,14 @@ async def count_orders(context: AdminContext, numbers: list[int]) -> list[int]:
 
 def require_password(password: str) -> None:
     try:
-        check_password(password)
+        passwords.check_password(password)
     except Refusal as refusal:
         raise InvalidError(str(refusal)) from None
 
 
 def unmatched_hash(context: AdminContext) -> str:
     """For an account without a password. It replaces any that a failed try left under the same name."""
-    return f"scrypt${context.settings.accounts.hash_cost}${secrets.token_hex(16)}${secrets.token_hex(32)}"
+    return passwords.unmatched_hash(context.settings.accounts.hash_cost)
 
 
 def stored_fields(ledger: Ledger, body: requests.AccountEdit, earlier: changes.AccountSet | None) -> dict[str, Any]:
@@ -179,6 +179,8 @@ def validate(ledger: Ledger, spec: changes.AccountSet) -> None:
 
 def require_unambiguous(ledger: Ledger, spec: changes.AccountSet) -> None:
     """A login and an id both address an account, so neither may be another account's."""
+    if spec.name.upper() in ledger.key_names:
+        raise Refusal(f"{spec.name} is taken: it is the name of a key")
     for name in (spec.name, spec.external_id):
         other = account_or_none(ledger, name)
         if other is not None and other.number != spec.account:

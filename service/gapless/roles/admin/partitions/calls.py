@@ -14,7 +14,7 @@ from gapless.rpc.call import Call, WithBlob
 
 ADMIN = "admin process"
 Kind = Literal["asset", "account"]
-Spec = changes.AssetSet | changes.AccountSet
+Spec = changes.AssetSet | changes.AccountSet | changes.KeySet  # a key travels with its account
 Day = tuple[int, bool]  # its number, and whether it has ended
 Version = tuple[int, int]  # a term and a sequence number of partition 0
 Result = TypeVar("Result")
@@ -93,10 +93,15 @@ class GetSummary(PartitionCall[Summary]):
 
 
 class GetSpecs(PartitionCall[list[Spec]]):
-    """The first assets and accounts beyond these numbers."""
+    """The first assets and accounts beyond these numbers, with their keys."""
 
     method = "specs"
     beyond: dict[Kind, int]
+
+
+class GetKeys(PartitionCall[list[changes.KeySet]]):
+    method = "keys"
+    accounts: list[int]
 
 
 class Update(PartitionCall[bool]):

@@ -135,7 +135,7 @@ class PartitionClient:
         update = calls.Update(
             self._run_id,
             follower.version_of(ledger),
-            [follower.spec_at(ledger, kind, number) for kind in KINDS for number in taken[kind]],
+            [spec for kind in KINDS for spec in follower.specs_at(ledger, kind, taken[kind])],
             ledger.venue,
             follower.day_of(ledger),
             {} if revision == self._sent_calendar else calendar.memos(ledger),
@@ -174,6 +174,8 @@ class PartitionClient:
             ours = await follower.digests(ledger, kind, common)
             for block, our, their in zip(follower.blocks(common), ours, summary.digests[kind], strict=False):
                 self._stale[kind] += block if our != their else ()
+                if our != their and kind == "account":
+                    await self._recover_keys(block)
             self._stale[kind] += range(common + 1, count + 1)
             heapq.heapify(self._stale[kind])
         self._run_id = summary.run_id
@@ -193,6 +195,20 @@ class PartitionClient:
                         raise follower.diverged(reason)
                     days = follower.turn_of_day(ledger, summary.day, context.scheduler, follower.FREEZE.actor)
                     await context.engine.make(*specs, *days)
+
+    async def _recover_keys(self, accounts: range) -> None:
+        """Likewise the keys that it made or revoked."""
+        context = self._context
+        theirs = await self._call(calls.GetKeys(list(accounts)), READ_TIMEOUT_S)
+        if not any(follower.is_news(context.engine.ledger(), key) for key in theirs):
+            return
+        log.warning("partition 0 has lost keys that another has", partition=self.number)
+        await self._freeze()
+        async with context.adding_accounts:
+            ledger = await context.engine.settled_ledger()
+            if reason := next(filter(None, (follower.clash(ledger, key) for key in theirs)), ""):
+                raise follower.diverged(reason)
+            await context.engine.make(*(key for key in theirs if follower.is_news(ledger, key)))
 
     async def _call(self, call: PartitionCall[Result], timeout_s: float = CHANGE_TIMEOUT_S) -> Result:
         try:

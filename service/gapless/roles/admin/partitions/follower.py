@@ -1,4 +1,4 @@
-"""How another partition takes on partition 0's assets, accounts, mode and days.
+"""How another partition takes on partition 0's assets, accounts, keys, mode and days.
 
 It receives the present settings, not each change, and makes whatever changes lead there. So a call may be lost or
 repeated.
@@ -6,12 +6,13 @@ repeated.
 
 import asyncio
 import secrets
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
-from gapless.domain import changes
+from gapless.domain import changes, logins
 from gapless.domain.ledger import Ledger
 from gapless.engine.scheduler import Scheduler
 from gapless.engine.validation import refusal_reason
@@ -35,8 +36,14 @@ def counts(ledger: Ledger) -> dict[Kind, int]:
     return {"asset": len(ledger.assets), "account": len(ledger.accounts)}
 
 
-def spec_at(ledger: Ledger, kind: Kind, number: int) -> Spec:
-    return ledger.asset(number).spec if kind == "asset" else account_at(ledger, number).spec
+def specs_at(ledger: Ledger, kind: Kind, numbers: Iterable[int]) -> list[Spec]:
+    """An account's keys follow it by rising number, so that a revoked one makes room before a new one comes."""
+    if kind == "asset":
+        return [ledger.asset(number).spec for number in numbers]
+    specs: list[Spec] = []
+    for account in (account_at(ledger, number) for number in numbers):
+        specs += [account.spec, *account.key_specs()]
+    return specs
 
 
 def place_of(spec: Spec) -> tuple[Kind, int]:
@@ -57,8 +64,7 @@ def blocks(count: int) -> list[range]:
 
 async def digests(ledger: Ledger, kind: Kind, count: int) -> list[str]:
     return [
-        xxh3_64_hexdigest(msgspec.json.encode([spec_at(ledger, kind, number) for number in block]))
-        async for block in paced(blocks(count))
+        xxh3_64_hexdigest(msgspec.json.encode(specs_at(ledger, kind, block))) async for block in paced(blocks(count))
     ]
 
 
@@ -80,7 +86,11 @@ class Follower:
     async def specs(self, call: calls.GetSpecs) -> list[Spec]:
         ledger, beyond = self._context.engine.ledger(), call.beyond
         numbers = {kind: range(beyond[kind] + 1, count + 1)[:SPECS_PER_CALL] for kind, count in counts(ledger).items()}
-        return [spec_at(ledger, kind, number) for kind in KINDS for number in numbers[kind]]
+        return [spec for kind in KINDS for spec in specs_at(ledger, kind, numbers[kind])]
+
+    async def keys(self, call: calls.GetKeys) -> list[changes.KeySet]:
+        ledger = self._context.engine.ledger()
+        return [key for number in call.accounts for key in account_at(ledger, number).key_specs()]
 
     async def update(self, update: calls.Update) -> bool:
         scheduler = self._context.scheduler
@@ -131,7 +141,18 @@ class Follower:
 
 def _known(ledger: Ledger, spec: Spec) -> Spec | None:
     kind, number = place_of(spec)
-    return spec_at(ledger, kind, number) if number <= counts(ledger)[kind] else None
+    if number > counts(ledger)[kind]:
+        return None
+    if isinstance(spec, changes.KeySet):
+        account = account_at(ledger, number)
+        return account.stream(spec.key).key if spec.key <= account.last_key else None
+    return ledger.asset(number).spec if kind == "asset" else account_at(ledger, number).spec
+
+
+def is_news(ledger: Ledger, key: changes.KeySet) -> bool:
+    """Whether a key, or its revocation, is missing from this ledger. Neither is ever undone."""
+    known = _known(ledger, key)
+    return not isinstance(known, changes.KeySet) or (key.revoked and not known.revoked)
 
 
 def _is_due(ledger: Ledger, spec: Spec) -> bool:
@@ -146,8 +167,8 @@ def clash(ledger: Ledger, spec: Spec) -> str:
     if (known := _known(ledger, spec)) is not None:
         same = _identity(known) == _identity(spec)
         return "" if same else f"{kind} {number} is both {_identity(known)} and {_identity(spec)}"
-    names = ledger.asset_names if kind == "asset" else ledger.account_names
-    return f"the {kind} {spec.name} has two numbers" if spec.name.upper() in names else ""
+    is_taken = spec.name in ledger.asset_names if kind == "asset" else logins.account_of(ledger, spec.name) is not None
+    return f"the {kind} {spec.name} has two numbers" if is_taken else ""
 
 
 def diverged(reason: str) -> DivergedError:

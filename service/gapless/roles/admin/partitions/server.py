@@ -51,6 +51,7 @@ async def serve(role: Role, context: AdminContext) -> None:
         **handlers_of(context),
         calls.GetSummary: follower.summarize,
         calls.GetSpecs: follower.specs,
+        calls.GetKeys: follower.keys,
         calls.Update: follower.update,
         calls.Seed: follower.seed,
     }
