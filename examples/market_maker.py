@@ -25,7 +25,7 @@ async def main(arguments: argparse.Namespace) -> None:
             print(f"{event.order.side} {event.quantity} at {event.price}; position {position}", flush=True)
 
     def fair_price() -> Decimal:
-        return arguments.price - position / instrument.lot / LOTS_PER_TICK * instrument.tick
+        return arguments.price - position / instrument.lot / LOTS_PER_TICK * instrument.tick_at(arguments.price)
 
     password = os.environ["GAPLESS_PASSWORD"]
     async with Client(arguments.orders, arguments.account, password, on_event=on_event) as client:

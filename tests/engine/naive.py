@@ -31,6 +31,7 @@ class Order:
     lifetime: int = 0
     until_canceled: bool = False
     strategy: str = "N"
+    amount: int = 0  # of money; then `open` is only a cap
     # Set by the matcher
     market: bool = False
     lot: int = 1
@@ -44,6 +45,7 @@ class Order:
     expires: int = 0
     maker_rate: int = 0
     taker_rate: int = 0
+    spent: int = 0
 
     @property
     def fleeting(self):
@@ -55,9 +57,19 @@ class Order:
 
     @property
     def hold(self):
+        if self.amount and self.buys:
+            return self.amount - self.spent
         value = self.held_at * self.lot
         with_fee = value + ceil(share(value, max(self.maker_rate, self.taker_rate)))
         return self.open * (with_fee if self.buys else self.lot)
+
+    def cost(self, quantity, price):
+        """What a fill takes out of its amount."""
+        value = quantity * self.lot * price
+        return value + ceil(share(value, self.taker_rate)) * self.buys
+
+    def affords(self, quantity, price):
+        return not self.amount or self.spent + self.cost(quantity, price) <= self.amount
 
     def accepts(self, price):
         return price <= self.price if self.buys else price >= self.price
@@ -76,6 +88,18 @@ class Matcher:
         self.phase, self.until, self.now = "trading", 0, 0
         self.reference = self.mark = self.last = self.matches = 0
         self.arrivals = count(1)
+        self.tick_table, self.tax_account = (), FEES
+        self.daily_limit = self.daily_reference = self.min_value = self.tax_rate = 0
+        self.own_rates, self.credit = defaultdict(dict), defaultdict(int)  # credit is by account and side
+
+    def is_on_tick(self, price):
+        return price % [self.tick, *(tick for start, tick in self.tick_table if start <= price)][-1] == 0
+
+    def on_tick(self, price, direction):
+        return next(each for each in count(price, direction) if self.is_on_tick(each))
+
+    def free(self, account, buys):
+        return (self.cash if buys else self.shares)[account] + self.credit[account, buys] - self.held(account, buys)
 
     def held(self, account, buys):
         return sum(order.hold for order in self.orders if (order.account, order.buys) == (account, buys))
@@ -86,18 +110,21 @@ class Matcher:
     def enter(self, order, old=None):
         order.lot = self.lot
         order.market, order.maker_rate, order.taker_rate = order.price is None, self.maker_rate, self.taker_rate
+        vars(order).update(self.own_rates[order.account])
         if order.market:
             anchor = order.stop or self.mark
             reach = floor(share(anchor, self.collar))
-            ticks = (anchor + reach) // self.tick if order.buys else ceil(Fraction(anchor - reach, self.tick))
-            order.price = ticks * self.tick
+            order.price = self.on_tick(anchor + reach, -1) if order.buys else self.on_tick(anchor - reach, 1)
+        if order.amount:
+            self._bind_amount(order)
         order.held_at = order.price
         if order.market and self.phase != "trading" and not order.stop:
-            while self._beyond_band(order):
-                order.price += -self.tick if order.buys else self.tick
+            while self._beyond_band(order) or not self.is_on_tick(order.price):
+                order.price += -1 if order.buys else 1
+        is_too_small = self._is_too_small(order)
         if old:
             order.done, order.open = old.done, max(order.open - old.done, 0)
-        if reason := self._rejection(order, old):
+        if reason := self._rejection(order, old) or 0x142 * is_too_small:
             self._tell(order, "J", reason)
             return
         if old:
@@ -128,7 +155,7 @@ class Matcher:
         self._reduce(order, quantity or order.open)
 
     def set_reference(self, price):
-        self.reference = self.mark = price
+        self.reference = self.mark = self.daily_reference = price
         self.cancel_stale()
 
     def cancel_stale(self):
@@ -168,20 +195,32 @@ class Matcher:
         if not bids or not asks or bids[0].price < asks[0].price:
             return 0, 0, 0
         outcomes = []
-        for price in range(asks[0].price, bids[0].price + 1, self.tick):
+        for price in filter(self.is_on_tick, range(asks[0].price, bids[0].price + 1)):
             demand, supply = (sum(size(order) for order in side if order.accepts(price)) for side in (bids, asks))
             outcomes.append((price, min(demand, supply), demand - supply))
         anchor = self.mark or (asks[0].price + bids[0].price) // 2
         return min(outcomes, key=lambda it: (-it[1], abs(it[2]), abs(it[0] - anchor), it[0]))
 
+    def _bind_amount(self, order):
+        order.ioc, order.strategy = True, order.strategy.replace("D", "W")
+        order.open = min(order.open, order.amount // (self.lot * (self.tick if order.buys else order.price)))
+        owned = self.free(order.account, False) // self.lot
+        if not order.buys and owned >= max(order.amount // (self.lot * self.mark), 1):
+            order.open = min(order.open, owned)
+
+    def _is_too_small(self, order):
+        price = (order.stop or self.mark) if order.market else order.price
+        return order.open * self.lot * price < self.min_value or 0 < order.amount < self.min_value
+
     def _rejection(self, order, old):
-        free = (self.cash if order.buys else self.shares)[order.account] - self.held(order.account, order.buys)
+        if order.amount and not order.open:
+            return 0x142
         needed = order.hold
         if old:
             # Every number of fills that could come before the replace and leave it something to replace.
             lot, old_lot = order.hold // max(order.open, 1), old.hold // old.open
             needed = max(max(order.open - fills, 0) * lot - (old.open - fills) * old_lot for fills in range(old.open))
-        if needed > free:
+        if needed > max(self.free(order.account, order.buys), 0):
             return 0x20
         if self.phase in ("halted", "closed"):
             return 0x07 if self.phase == "halted" else 0x02
@@ -189,13 +228,18 @@ class Matcher:
             return 0x14
         if self.phase != "trading" and order.ioc and order.cross == "N" and not order.stop:
             return 0x10A
-        return 0 if order.market or self._within(order.price, self.band, self.reference) else 0x06
+        return 0 if order.market or self._in_limits(order.price) else 0x06
 
     def _within(self, price, width, reference):
         return not width or not reference or abs(price - reference) <= share(reference, width)
 
     def _beyond_band(self, order):
-        return not self._within(order.price, self.band, self.reference) and order.accepts(self.reference)
+        limits = (self.band, self.reference), (self.daily_limit, self.daily_reference)
+        return any(not self._within(order.price, width, anchor) and order.accepts(anchor) for width, anchor in limits)
+
+    def _in_limits(self, price):
+        in_band = self._within(price, self.band, self.reference)
+        return in_band and self._within(price, self.daily_limit, self.daily_reference)
 
     def _side(self, buys):
         side = [order for order in self.orders if order.buys == buys and not order.waiting]
@@ -205,7 +249,7 @@ class Matcher:
         return [maker for maker in self._side(not taker.buys) if taker.accepts(maker.price)]
 
     def _can_trade(self, taker):
-        return any(self._within(maker.price, self.band, self.reference) for maker in self._makers(taker)[:1])
+        return any(self._in_limits(maker.price) for maker in self._makers(taker)[:1])
 
     def _queue(self, order):
         order.arrival = next(self.arrivals)
@@ -217,7 +261,10 @@ class Matcher:
             return
         if self._fillable(order) >= min(order.minimum, order.open):
             self._match(order)
-        if order.open and order.fleeting:
+        next_price = next((maker.price for maker in self._makers(order)), self.last)
+        if order.open and order.spent and not order.affords(1, next_price):
+            self.cancel(order, "a")
+        elif order.open and order.fleeting:
             beyond_collar = order.market and self._side(not order.buys) and not self._can_trade(order)
             self.cancel(order, "K" if beyond_collar else "I")
         elif order.open and self._beyond_band(order):
@@ -237,6 +284,8 @@ class Matcher:
                 break
             if not all(self._within(maker.price, width, reference) for width in (self.volatility, self.band)):
                 break
+            if not self._in_limits(maker.price):
+                break
             total, reference = total + part, reference or maker.price
             if left > part:
                 place = sum(other.price == maker.price and not other.dark for other, _, _ in parts)
@@ -246,6 +295,8 @@ class Matcher:
     def _match(self, taker):
         while taker.open and self._can_trade(taker):
             maker = self._makers(taker)[0]
+            if not taker.affords(1, maker.price):
+                return
             if maker.account == taker.account and taker.strategy != "N":
                 smaller = min(maker.open, taker.open)
                 for order in {"O": [maker], "W": [taker]}.get(taker.strategy, [maker, taker]):
@@ -255,6 +306,9 @@ class Matcher:
                     self._reduce(order, quantity)
             elif self._within(maker.price, self.volatility, self.reference):
                 quantity = min(taker.open, maker.shown or maker.open)
+                while not taker.affords(quantity, maker.price):
+                    quantity -= 1
+                taker.spent += taker.cost(quantity, maker.price) * bool(taker.amount)
                 taker_fee = ceil(share(quantity * self.lot * maker.price, taker.taker_rate))
                 maker_fee = max(ceil(share(quantity * self.lot * maker.price, maker.maker_rate)), -taker_fee)
                 self._trade(
@@ -284,9 +338,11 @@ class Matcher:
         for order, flag, fee in sides:
             bought = self.lot * (quantity if order.buys else -quantity)
             self.shares[order.account] += bought
-            self.cash[order.account] -= bought * price + fee
+            tax = 0 if order.buys else floor(share(-bought * price, self.tax_rate))
+            self.cash[order.account] -= bought * price + fee + tax
+            self.cash[self.tax_account] += tax
             self.cash[FEES] += fee
-            self._tell(order, "E", quantity, price, flag, fee, self.matches)
+            self._tell(order, "E", quantity, price, flag, fee, tax, self.matches)
             order.fills += ((quantity, price),)
             order.done, order.shown = order.done + quantity, max(order.shown - quantity, 0)
             self._reduce(order, quantity)

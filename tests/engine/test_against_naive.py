@@ -13,11 +13,13 @@ from tests.engine import naive
 from tests.engine import venue as v
 
 TICK, MIDDLE, COLLAR, PAUSE_S = 7, 7_000, 6_000, 5
+TICK_TABLE = ((6_986, 14), (7_021, 7), (7_035, 21))
 PHASES = ["trading"] * 9 + ["opening", "closing", "closing", "reopening", "halted", "closed"]
 
 
 class Flow:
-    def __init__(self, seed, turn_reports=limits.TURN_REPORTS, lot=1):
+    def __init__(self, seed, turn_reports=limits.TURN_REPORTS, lot=1, has_rules=False):
+        self.has_rules = has_rules
         self.random = random.Random(seed)
         self.venue, self.model = v.Venue(turn_reports, lot), naive.Matcher(TICK, COLLAR, PAUSE_S, lot)
         self.is_sliced = self.venue.restarts_often = turn_reports < limits.TURN_REPORTS
@@ -33,9 +35,21 @@ class Flow:
         maker_rate, taker_rate = pick(((0, 0), (1_001, 3_003), (-2_500, 2_500), (-77, 100), (9_000, 13)))
         fields = {"band": pick((0, 0, 9_000, 4_000)), "volatility": pick((0, 4_000, 6_000))}
         fields |= {"maker_rate": maker_rate, "taker_rate": taker_rate}
+        if self.has_rules:
+            fields |= {"tick_table": TICK_TABLE, "daily_limit": pick((0, 5_000, 8_000)), "tax_rate": pick((0, 1_999))}
+            fields |= {"min_value": pick((0, 3 * MIDDLE * self.venue.lot)), "tax_account": len(self.venue.traders) + 1}
         self.venue.configure(TICK, collar=COLLAR, pause_s=PAUSE_S, **fields)
         vars(self.model).update(fields)
         self.model.cancel_stale()
+
+    def change_account(self, trader):
+        pick = self.random.choice
+        rates = pick(({}, {"maker_rate": -90_000}, {"taker_rate": 0}, {"maker_rate": 20_000, "taker_rate": 777}))
+        trader.configure(**rates)
+        self.model.own_rates[trader.number] = rates
+        for buys, asset, amount in ((True, v.USD, 400_000), (False, v.AAPL, 60)):
+            credit = self.model.credit[trader.number, buys] = pick((0, 1, 3)) * amount * self.venue.lot
+            self.venue.change(changes.CreditSet(trader.number, asset, credit))
 
     def order(self, trader, old=None):
         """A valid order, as the naive matcher takes it and as OUCH's bytes."""
@@ -43,6 +57,8 @@ class Flow:
         self.refs[trader.number] += 1
         buys = old.buys if old else pick((True, False))
         price = MIDDLE + between(-5, 7) * (-TICK if buys else TICK)
+        if self.has_rules:
+            price = self.model.on_tick(price, 1)
         order = naive.Order(trader.number, self.refs[trader.number], buys, between(1, 40), price)
         order.strategy = pick("NNNNDOWB")
         order.cross = old.cross if old else pick("N" * 30 + "C" + naive.CROSSES.get(self.model.phase, "") * 12)
@@ -51,16 +67,21 @@ class Flow:
             kind = "limit"
         if kind == "stop":
             order.stop = MIDDLE + between(-2, 6) * (TICK if buys else -TICK)
+            order.stop = self.model.on_tick(order.stop, 1)
             kind = pick(("limit", "market", "market", "ioc", "floor", "minimum"))
         order.ioc, order.hidden, order.post_only = kind in ("ioc", "minimum"), kind == "hidden", kind == "post"
         order.minimum = pick((order.open, between(1, order.open))) if kind == "minimum" else 0
         order.floor = between(1, 12) if kind == "floor" else 0
         order.price = None if kind == "market" and (self.model.mark or order.stop) else price
         order.lifetime = pick((0, 0, 0, between(1, 20))) if not order.ioc else 0
+        is_plain_market = order.price is None and not (old or order.stop or order.lifetime) and order.cross == "N"
+        if self.has_rules and is_plain_market and pick((True, True, False)):
+            order.open, order.amount = pick((order.open, 999_999)), between(1, 40 * MIDDLE * self.venue.lot)
         return order, self._packet(order, old)
 
     def _packet(self, order, old):
         tags = {v.stop: order.stop, v.iceberg: order.floor, v.at_least: order.minimum, v.lifetime: order.lifetime}
+        tags[v.for_amount] = order.amount
         appendage = b"".join(make(value) for make, value in tags.items() if value) + v.POST_ONLY * order.post_only
         fields = {
             "time_in_force": "3" if order.ioc else "6" if order.lifetime else "0",
@@ -95,6 +116,8 @@ class Flow:
                 assert venue.instrument().indicative == model.clearing(public=True)
         elif roll < 0.14:
             venue.restore_twin()
+        elif roll < 0.17 and self.has_rules:
+            self.change_account(trader)
         elif own and roll < 0.2 + len(own) / 100:
             order = pick(own)
             size = pick((0, 0, self.random.randint(1, 40)))
@@ -118,7 +141,7 @@ class Flow:
             assert trader.funds(v.AAPL) == (model.shares[trader.number], model.held(trader.number, False))
             assert self.lives(trader) == self.expected_lives(trader)
             self.seen.update(
-                event[0] + {"C": str(event[-1]), "E": str(event[-3:][0])}.get(event[0], "") for event in heard
+                event[0] + {"C": str(event[-1]), "E": str(event[-4:][0])}.get(event[0], "") for event in heard
             )
         assert self.venue.ledger.account(kinds.FEE_ACCOUNT).balance(v.USD).total == model.cash[naive.FEES]
         assert self.venue.instrument().phase_spec.phase == model.phase
@@ -141,7 +164,7 @@ def late_cancels(event):
 
 
 def detail(message):
-    more = (chr(message.liquidity), v.fee_of(message), message.match) if message.kind == "E" else ()
+    more = (chr(message.liquidity), v.fee_of(message), v.tax_of(message), message.match) if message.kind == "E" else ()
     return v.summary(message) + more
 
 
@@ -166,6 +189,21 @@ def test_random_flow_is_exact_with_amounts_around_and_past_64_bits(lot):
             flow.step()
             flow.compare()
         assert flow.seen["ER"]
+
+
+@pytest.mark.parametrize(("lot", "turn_reports"), [(1, limits.TURN_REPORTS), (1, 4), (10**22 + 7, limits.TURN_REPORTS)])
+def test_random_flow_under_tick_tables_daily_limits_taxes_own_fees_and_credit(lot, turn_reports):
+    seen, has_borrowed = Counter(), False
+    for seed in range(5):
+        flow = Flow(seed + turn_reports, turn_reports, lot, has_rules=True)
+        for _ in range(400):
+            flow.step()
+            flow.compare()
+            has_borrowed |= min(*flow.model.cash.values(), *flow.model.shares.values()) < 0
+        seen += flow.seen
+    assert has_borrowed
+    assert {"Ca", "CK", "ER"} <= set(seen)
+    assert {"EO", "EC", "EK"} & set(seen)
 
 
 @pytest.mark.parametrize("seed", range(4))

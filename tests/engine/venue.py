@@ -11,7 +11,7 @@ from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
 from gapless.ports.ouch.port import OuchPort
 from gapless_protocol import codes, mold, soup
-from gapless_protocol.appendage import elements
+from gapless_protocol.appendage import amount_element, amount_in, elements
 from tests import wire
 from tests.wire import tag, units
 
@@ -54,6 +54,10 @@ def self_trade(letter):
     return tag(codes.TAG_SELF_TRADE, letter)
 
 
+def for_amount(amount):
+    return amount_element(codes.TAG_AMOUNT, amount)
+
+
 def summary(message):
     """A message as a short tuple, such as ("C", ref, quantity, "U")."""
     names = SUMMARIES.get(message.kind, ("ref",))
@@ -62,7 +66,11 @@ def summary(message):
 
 
 def fee_of(executed):
-    return int.from_bytes(elements(executed.appendage).get(codes.TAG_FEE, b""), "big", signed=True)
+    return amount_in(elements(executed.appendage), codes.TAG_FEE)
+
+
+def tax_of(executed):
+    return amount_in(elements(executed.appendage), codes.TAG_TAX)
 
 
 class Transport:
@@ -275,10 +283,11 @@ class Venue:
                 instrument = self.ledger.instrument(order.instrument)
                 assert order.open > 0
                 assert 0 <= order.shown <= order.open
-                needed[instrument.hold_asset(order.side)] += order.open * money.to_int(order.lot_hold)
+                lots = 1 if order.holds_amount() else order.open
+                needed[instrument.hold_asset(order.side)] += lots * money.to_int(order.lot_hold)
             assert {balance.key: balance.held for balance in account.holdings() if balance.held} == needed
             for balance in account.holdings():
-                assert 0 <= balance.held <= balance.total
+                assert 0 <= balance.held <= balance.total + account.highest_credit(balance.key)
                 totals[balance.key] += balance.total
         assert totals == Counter({asset.spec.asset: asset.supply for asset in self.ledger.assets})
         for book in self.executor.market.books:

@@ -60,13 +60,16 @@ class Operator(Process):
     def _account(self, account):
         self_trade = self.random.choice(list(changes.SELF_TRADE))
         cancels = account == CANCELS_ON_DISCONNECT
-        return changes.AccountSet(account, NAMES[account], self_trade=self_trade, cancel_on_disconnect=cancels)
+        rates = self.random.choice(({}, {}, {"maker_rate": -50_000}, {"maker_rate": 0, "taker_rate": 4_321}))
+        return changes.AccountSet(account, NAMES[account], self_trade=self_trade, cancel_on_disconnect=cancels, **rates)
 
     def _instrument(self, number):
         pick = self.random.choice
         maker_rate, taker_rate = pick(((0, 0), (1_000, 2_500), (-700, 3_333), (9_000, 100)))
         rules = {"band": pick((0, 0, 50_000)), "volatility": pick((0, 0, 25_000)), "pause_s": 1}
-        fees = {"maker_rate": maker_rate, "taker_rate": taker_rate}
+        rules |= {"tick_table": pick(((), (), ((MIDDLE + 4 * TICK, 2 * TICK),))), "daily_limit": pick((0, 40_000))}
+        rules |= {"min_value": pick((0, 0, 2 * MIDDLE * 10**12)), "tax_rate": pick((0, 2_300))}
+        fees = {"maker_rate": maker_rate, "taker_rate": taker_rate, "tax_account": pick((kinds.FEE_ACCOUNT, 2))}
         return changes.InstrumentSet(number, SYMBOLS[number - 1], number + 1, 1, TICK, LOTS[number], **rules, **fees)
 
     def _phase(self, instrument):
@@ -103,6 +106,9 @@ class Operator(Process):
             reference = changes.ReferenceSet(instrument, MIDDLE + self.random.randint(-2, 2) * TICK)
             canceled = changes.OrdersCanceled(account, pick((0, instrument)))
             admin.submit([pick((reference, canceled, self._instrument(instrument)))])
+        elif roll < 0.95:
+            asset = pick(list(ASSETS))
+            admin.submit([changes.CreditSet(account, asset, pick((0, 1, 2)) * TYPICAL_AMOUNTS[asset])])
 
     def _repairs(self, ledger):
         """The changes that would let everyone trade again."""

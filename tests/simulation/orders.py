@@ -3,6 +3,7 @@
 from librt.strings import BytesWriter
 
 from gapless_protocol import codes, soup
+from gapless_protocol.appendage import amount_element
 from gapless_protocol.codecs import ouch
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL, pack_client_id, pack_symbol
 from tests.wire import tag
@@ -17,6 +18,7 @@ STYLES = ("plain",) * 8 + (
     "fill or kill",
     "minimum",
     "market",
+    "for an amount",
     "hidden",
     "iceberg",
     "post only",
@@ -53,7 +55,10 @@ def _terms(random, style, side):
         "stop": stop,
         "stop limit": stop,
         "self trade": tag(codes.TAG_SELF_TRADE, random.choice("NDOWB")),
+        "for an amount": amount_element(codes.TAG_AMOUNT, quantity * MIDDLE * 10 ** random.choice((12, 14))),
     }.get(style, b"")
+    if style == "for an amount":
+        quantity, price = 999_999, codes.MARKET_PRICE
     price = {"market": codes.MARKET_PRICE, "stop": codes.MARKET_PRICE, "off tick": price + 1}.get(style, price)
     if style == "far away":  # more lots for the same money, which is what makes a replace race with fills
         quantity, price = 3 * quantity, MIDDLE // 4 if side == codes.BUY else 2 * MIDDLE

@@ -41,7 +41,10 @@ class SharingWitness(Witness):
     def _check_sums(self, shares):
         for asset in ASSETS:
             parts = [balance.available() for share in shares if (balance := share.balances.get(asset))]
-            require(sum(parts) >= 0, "no account is overdrawn over all partitions", shares[0].spec.name, asset, parts)
+            credit = shares[0].highest_credit(asset)
+            require(
+                sum(parts) >= -credit, "no account is overdrawn over all partitions", shares[0].spec.name, asset, parts
+            )
             if parts and min(parts) < 0:
                 self.world.reached["funds of another partition spent"] += 1
 

@@ -60,6 +60,7 @@ class Witness:
         self.attached = set()  # each account as it was at each of its attachments
         self.may_lose = False  # `ack = "memory"`, and unsynced data may be gone
         self.losses = 0
+        self.lowered_credit = set()  # accounts
         self.lost_sessions = set()
 
     def on_recovery(self, ledger):
@@ -85,6 +86,8 @@ class Witness:
             session = ledger.session
             ledger.apply(report, 0)
             self.on_report(kind, report)
+            if kind == kinds.CHANGED and isinstance(credit := change_in(report, 0), changes.CreditSet):
+                self._on_credit(credit)
             if kind == kinds.CHANGED and ledger.session != session:
                 same_day = session and ledger.day_first_seq != ledger.seq
                 self.days[ledger.session] = self.days[session] if same_day else ledger.session
@@ -170,6 +173,10 @@ class Witness:
         reached.update(f"change: {type(change).__name__}" for change in self.changes())
         reached["reports"] += len(self.stream)
 
+    def _on_credit(self, credit):
+        if credit.amount < self.ledger.account(credit.account).highest_credit(credit.asset):
+            self.lowered_credit.add(credit.account)
+
     def _on_loss(self, before, sessions_before):
         ledger = self.ledger
         self.world.note("acknowledged reports lost, as ack = memory allows")
@@ -190,4 +197,11 @@ class Witness:
         elif answer == kinds.REJECTED and reports.rejected_reason(report, 0) == rejections.INSUFFICIENT_FUNDS:
             at = commands.HEADER_SIZE if kind == kinds.ENTER else commands.REPLACE_SIZE
             unpriced = order_fields.order_pricing(command, at) == kinds.MARKET_UNCOLLARED
-            require(unpriced, "a gateway passes only what the account can pay", order_fields.order_ref(command, at))
+            is_lowered = (
+                reports.header_account(report, 0) in self.lowered_credit
+            )  # perhaps while the order was on its way
+            require(
+                unpriced or is_lowered,
+                "a gateway passes only what the account can pay",
+                order_fields.order_ref(command, at),
+            )

@@ -5,7 +5,7 @@ from operator import index
 from typing import Literal, SupportsIndex, TypedDict, TypeVar
 
 from gapless_protocol import codes
-from gapless_protocol.appendage import element
+from gapless_protocol.appendage import amount_element, element
 from gapless_protocol.client.orders import Amount, Handling, Instrument
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     hidden: bool
     post_only: bool
     min_quantity: Amount
+    amount: Amount  # of the quote asset, for a market order; the quantity is then only a cap
     auction: Literal["opening", "closing", "reopening"]
     self_trade: Literal["allow", "cancel-newest", "cancel-oldest", "cancel-both", "decrement"]
     capacity: Literal["agency", "principal", "riskless", "other"]
@@ -53,6 +54,7 @@ def handling(
     hidden: bool = False,
     post_only: bool = False,
     min_quantity: Amount | None = None,
+    amount: Amount | None = None,
     auction: str | None = None,
     self_trade: str | None = None,
     capacity: str = "agency",
@@ -74,6 +76,8 @@ def handling(
         appendage += _number(codes.TAG_MIN_QUANTITY, "quantity", lots, 4)
     if min_quantity is not None:
         appendage += _number(codes.TAG_MIN_QUANTITY, "min_quantity", instrument.lots(min_quantity), 4)
+    if amount is not None:
+        appendage += amount_element(codes.TAG_AMOUNT, instrument.amount_units(amount))
     if stop is not None:
         appendage += _number(codes.TAG_STOP_PRICE, "stop", instrument.price_units(stop), 8)
     if show is not None:

@@ -2,7 +2,7 @@
 
 import operator
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Final, NamedTuple, SupportsIndex, TypeAlias, final
 
 from mypy_extensions import i64
@@ -11,6 +11,7 @@ from gapless_protocol import codes
 from gapless_protocol.amounts import to_decimal, to_units
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.text import unpack_client_id, unpack_symbol
+from gapless_protocol.ticks import Ticks
 
 Amount: TypeAlias = Decimal | str | SupportsIndex  # the last is an int, or another library's integer
 
@@ -57,7 +58,8 @@ class Instrument:
         self.symbol = unpack_symbol(word)
         self.base = ""
         self.quote = ""
-        self.tick_units: i64 = 1
+        self.ticks = Ticks(1)
+        self.min_value_units = 0
         self.lot_units = 1
         self.base_decimals = 0
         self.quote_decimals = 0
@@ -68,7 +70,34 @@ class Instrument:
 
     @property
     def tick(self) -> Decimal:
-        return self.price(self.tick_units)
+        """With a tick table, that of the lowest prices."""
+        return self.price(self.ticks.first)
+
+    @property
+    def min_value(self) -> Decimal:
+        """Of one order, in the quote asset."""
+        return to_decimal(self.min_value_units, self.quote_decimals)
+
+    def tick_at(self, price: Amount) -> Decimal:
+        return self.price(self.ticks.at(self._units_within(price, ROUND_FLOOR)))
+
+    def round_down(self, price: Amount) -> Decimal:
+        """To a price on the tick, or to 0."""
+        return self.price(self.ticks.round_down(self._units_within(price, ROUND_FLOOR)))
+
+    def round_up(self, price: Amount) -> Decimal:
+        return self.price(self.ticks.round_up(self._units_within(price, ROUND_CEILING)))
+
+    def _units_within(self, price: Amount, rounding: str) -> int:
+        units = Decimal(_exact(price)).scaleb(self.price_decimals).to_integral_value(rounding)
+        return min(max(int(units), 0), codes.MAX_PRICE)
+
+    def amount_units(self, amount: Amount) -> int:
+        """Of the quote asset. Raises ValueError rather than round."""
+        units = to_units(_exact(amount), self.quote_decimals)
+        if units <= 0 or units.bit_length() >= 128:
+            raise ValueError(f"the amount is {amount}; allowed: above 0, and no more than the venue can hold")
+        return units
 
     @property
     def code(self) -> str:
@@ -177,6 +206,7 @@ class Order:
         self.uncounted_lots: i64 = 0
         self.filled_value = 0  # lots times price units
         self.fee_units = 0
+        self.tax_units = 0
         self.takes_at_once = False  # it was accepted as immediate
         self.newest_ref: i64 = 0  # its UserRefNum once the replaces in flight have been made
         self.changes: list[Request] | None = None  # unanswered cancels and replaces
@@ -228,6 +258,14 @@ class Order:
     def fee(self) -> Decimal:
         """In the quote asset; a rebate is negative."""
         return to_decimal(self.fee_units, self.instrument.quote_decimals)
+
+    @property
+    def tax(self) -> Decimal:
+        """On a sale, in the quote asset."""
+        return to_decimal(self.tax_units, self.instrument.quote_decimals)
+
+    def is_for_amount(self) -> bool:
+        return len(self.handling.appendage) > 0 and codes.TAG_AMOUNT in elements(self.handling.appendage)
 
     @property
     def client_id(self) -> str:
@@ -283,6 +321,7 @@ class Event:
         self.epoch_ns: i64 = 0  # since 1970
         self.match: i64 = 0
         self.liquidity = ""
+        self.tax_units = 0
         self.fee_units = 0
 
     @property
@@ -301,6 +340,10 @@ class Event:
     @property
     def fee(self) -> Decimal:
         return to_decimal(self.fee_units, self.order.instrument.quote_decimals)
+
+    @property
+    def tax(self) -> Decimal:
+        return to_decimal(self.tax_units, self.order.instrument.quote_decimals)
 
     def __repr__(self) -> str:
         terms = f"{self.order.side} {self.quantity:f} {self.order.symbol} at {price_text(self.price)}"

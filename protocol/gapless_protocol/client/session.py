@@ -26,8 +26,9 @@ from gapless_protocol.client.requests import Requests
 from gapless_protocol.client.tracker import Tracker
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as framing
-from gapless_protocol.query_replies import Listing, read_balance, read_listing
+from gapless_protocol.query_replies import Listing, read_balance, read_listing, read_rules
 from gapless_protocol.text import pack_client_id
+from gapless_protocol.ticks import Ticks
 
 # A connection's states
 LOGGING_IN: Final = 0
@@ -199,6 +200,10 @@ class Session:
             )
         elif kind == ouch.LISTING or kind == ouch.WIDE_LISTING:
             self._on_listing(read_listing(payload))
+        elif kind == ouch.RULES:
+            code, min_value, rows = read_rules(payload)
+            instrument = self.tracker.instrument(code)
+            instrument.ticks, instrument.min_value_units = Ticks(instrument.ticks.first, rows), min_value
         elif kind == ouch.PARTITIONS:
             self._listed_partition = ouch.partitions_partition(payload, 0)
             self.partitions = int(ouch.partitions_count(payload, 0))
@@ -249,7 +254,7 @@ class Session:
         instrument.symbol = listing.symbol
         instrument.base = listing.base
         instrument.quote = listing.quote
-        instrument.tick_units = listing.tick
+        instrument.ticks, instrument.min_value_units = Ticks(listing.tick), 0  # until its rules follow
         instrument.lot_units = listing.lot
         instrument.base_decimals = listing.base_decimals
         instrument.quote_decimals = listing.quote_decimals

@@ -6,7 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from gapless_protocol import codes, rejections
-from gapless_protocol.appendage import elements
+from gapless_protocol.appendage import amount_in, elements
 from gapless_protocol.client.clock import MAX_SKEW_NS, PROMPT_NS, VenueClock
 from gapless_protocol.client.orders import (
     CANCEL,
@@ -25,6 +25,7 @@ from gapless_protocol.codecs import ouch
 TOO_LATE: Final = "too_late"
 SESSION_ENDED: Final = "session_ended"
 NOT_SENT: Final = "not_sent"
+AMOUNT_REACHED: Final = "amount_reached"
 CLIENT_STOPPED: Final = "client_stopped"
 CANCEL_REASONS: Final[dict[int, str]] = {
     codes.CANCELED_BY_USER: "user",
@@ -35,6 +36,7 @@ CANCEL_REASONS: Final[dict[int, str]] = {
     codes.CANCELED_SELF_TRADE: "self_trade",
     codes.CANCELED_COLLAR: "collar",
     codes.CANCELED_POST_ONLY: "post_only",
+    codes.CANCELED_AMOUNT_REACHED: AMOUNT_REACHED,
 }
 
 
@@ -190,8 +192,11 @@ class Tracker:
         request = self.requests.by_ref.get(ref)
         order = None if request is None or request.kind != ENTER else request.order
         # While catching up, an order with our number may be another login's.
-        is_ours = order is not None and (self.requests.live or (order.lots == lots and _describes(data, at, order)))
+        is_ours = order is not None and (
+            self.requests.live or ((order.lots == lots or order.is_for_amount()) and _describes(data, at, order))
+        )
         if request is not None and order is not None and is_ours:
+            order.lots = lots  # the exchange may lower the cap of an order for an amount
             self.requests.answer(request, "")
         else:
             if request is not None:  # another login used the number while ours was on its way
@@ -261,10 +266,11 @@ class Tracker:
         if order is None:
             return
         lots, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
-        fee = 0
+        fee = tax = 0
         if ouch.executed_appendage_length(data, at):
-            raw = elements(ouch.executed_appendage(data, at)).get(codes.TAG_FEE, b"")
-            fee = int.from_bytes(raw, "big", signed=True)
+            found = elements(ouch.executed_appendage(data, at))
+            fee, tax = amount_in(found, codes.TAG_FEE), amount_in(found, codes.TAG_TAX)
+            order.tax_units += tax
             order.fee_units += fee
         order.open_lots -= lots
         order.filled_lots += lots
@@ -274,6 +280,7 @@ class Tracker:
             event.match = ouch.executed_match(data, at)
             event.liquidity = chr(ouch.executed_liquidity(data, at))
             event.fee_units = fee
+            event.tax_units = tax
         self._after_change(order, "filled")
 
     def _on_rejected(self, ref: i64, code: i64, time_ns: i64) -> None:
@@ -323,7 +330,9 @@ class Tracker:
         self._emit("canceled", order, lots, reason, time_ns)
         if order.open_lots == 0:
             order.reason = reason
-        self._after_change(order, "canceled")
+        if reason == AMOUNT_REACHED:
+            order.lots = order.filled_lots
+        self._after_change(order, "filled" if reason == AMOUNT_REACHED else "canceled")
 
     def _after_change(self, order: Order, last_status: str) -> None:
         if order.open_lots == 0:

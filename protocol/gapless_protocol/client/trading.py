@@ -65,15 +65,24 @@ class Client(Connection):
         assert order is not None
         return order if order.may_wait() else await self.until_done(order)
 
+    async def place_for_amount(
+        self, symbol: str, side: Side, money: Amount, client_id: str = "", **options: Unpack[Options]
+    ) -> Order:
+        """A market order that spends at most this much of the quote asset with its fee, or sells at most that."""
+        await self._lines_of(symbol)
+        instrument = self._instrument(symbol)
+        options["amount"] = money
+        return await self.place(symbol, side, instrument.quantity(instrument.max_lots), None, client_id, **options)
+
     async def replace(
         self, order: Order, quantity: Amount | None = None, price: Amount | None = None, **options: Unpack[Options]
     ) -> None:
         """The quantity includes what has been filled. What is not given stays; options, if given, replace all."""
         began_s, line, instrument = time.monotonic(), self._line(order.instrument), order.instrument
-        if price is not None and instrument.price_units(price) % instrument.tick_units:
+        if price is not None and not instrument.ticks.allows(instrument.price_units(price)):
             await self._ask([line], orders.DIRECTORY)  # the tick may have become finer
-            if instrument.price_units(price) % instrument.tick_units:
-                raise ValueError(f"the price {price} is not a multiple of the tick, {instrument.tick:f}")
+            if not instrument.ticks.allows(instrument.price_units(price)):
+                raise ValueError(f"the price {price} is not a multiple of the tick, {instrument.tick_at(price):f}")
         await self._room(line)
         self._require_fresh(began_s)
         request = self._replace(order, quantity, price, options)

@@ -19,7 +19,7 @@ from gapless_protocol.client.orders import price_text
 PASSWORD_VARIABLE = "GAPLESS_PASSWORD"
 ORDER_FIELDS = (
     *("ref", "partition", "side", "symbol", "quantity", "price", "status", "reason"),
-    *("filled", "remaining", "average_price", "fee", "client_id", "lifelong_id"),
+    *("filled", "remaining", "average_price", "fee", "client_id", "lifelong_id", "tax"),
 )
 
 
@@ -52,6 +52,7 @@ def _configure_order(parser: argparse.ArgumentParser) -> None:
     add("--stop", metavar="PRICE", help="wait until a trade reaches this price")
     add("--show", metavar="QUANTITY", help="an iceberg that shows this much")
     add("--min-quantity", metavar="QUANTITY")
+    add("--for-amount", action="store_true", help="QUANTITY is money, the most that a market order trades")
     add("--hidden", action="store_true", default=None)
     add("--post-only", action="store_true", default=None)
     add("--auction", choices=options.AUCTIONS)
@@ -132,9 +133,14 @@ async def _cancel(client: Client, arguments: argparse.Namespace) -> None:
 async def _place(client: Client, arguments: argparse.Namespace) -> None:
     given = {name: value for name in Options.__annotations__ if (value := getattr(arguments, name, None)) is not None}
     price = None if arguments.price.lower() == "market" else arguments.price
-    terms = (arguments.symbol.upper(), arguments.action, arguments.quantity, price, arguments.client_id)
+    if arguments.for_amount and price is not None:
+        raise Refusal("--for-amount is for a market order, so give `market` as the price")
+    terms, how = (arguments.symbol.upper(), arguments.action, arguments.quantity), cast(Options, given)
     try:
-        order = await client.place(*terms, **cast(Options, given))
+        if arguments.for_amount:
+            order = await client.place_for_amount(*terms, arguments.client_id, **how)
+        else:
+            order = await client.place(*terms, price, arguments.client_id, **how)
         await (client.until_done(order) if arguments.wait else client.sync())
     except RejectedError:
         raise
@@ -146,13 +152,15 @@ async def _place(client: Client, arguments: argparse.Namespace) -> None:
 def _print(order: Order, name: str, as_json: bool) -> None:
     if as_json:
         fields = {field: getattr(order, field) for field in ORDER_FIELDS} | {"name": name}
-        print(_json(fields | {"fee": None} if order.has_unheard_fills else fields))
+        print(_json(fields | {"fee": None, "tax": None} if order.has_unheard_fills else fields))
         return
     state = [f"{order.status} ({order.reason})" if order.reason else order.status]
     if order.average_price is not None:
         state.append(f"{order.filled:f} traded at {Decimal(f'{order.average_price:.10g}'):f}")
     if order.fee:
         state.append(f"fee {order.fee:f} {order.instrument.quote}")
+    if order.tax:
+        state.append(f"tax {order.tax:f} {order.instrument.quote}")
     terms = f"{order.side} {order.quantity:f} {order.symbol} at {price_text(order.price)}"
     print(f"order {name}: {terms}: {', '.join(state)}")
 

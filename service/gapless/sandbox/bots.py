@@ -7,10 +7,21 @@ from contextlib import suppress
 from decimal import Decimal
 
 from gapless_protocol.client import Client, Order, OutcomeUnknownError, RejectedError
+from gapless_protocol.client.orders import Instrument
 from gapless_protocol.client.trading import Side
 from gapless_protocol.marketdata.reader import FeedReader
 
 SIDES: tuple[tuple[Side, int], ...] = (("buy", -1), ("sell", 1))
+
+
+def _ladder(instrument: Instrument, fair: Decimal, levels: int) -> list[tuple[Side, Decimal]]:
+    least = instrument.price(1)
+    bid = ask = min(instrument.round_down(fair), instrument.round_up(fair), key=lambda price: abs(price - fair))
+    places: list[tuple[Side, Decimal]] = []
+    for _ in range(levels):
+        bid, ask = instrument.round_down(bid - least), instrument.round_up(ask + least)
+        places += [("buy", bid), ("sell", ask)]
+    return places
 
 
 async def make_market(
@@ -27,9 +38,7 @@ async def make_market(
     await client.cancel_all(symbol)  # what an earlier run left behind
     while True:
         instrument = client.instruments[symbol]
-        tick, size = instrument.tick, lots * instrument.lot
-        middle = (fair_price() / tick).to_integral_value() * tick
-        wanted = [(side, middle + sign * level * tick) for level in range(1, levels + 1) for side, sign in SIDES]
+        size, wanted = lots * instrument.lot, _ladder(instrument, fair_price(), levels)
         # Cancels go first, so that a new bid never meets one of our own old offers.
         for place, order in list(quotes.items()):
             if order.done or place not in wanted:
