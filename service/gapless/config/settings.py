@@ -14,6 +14,7 @@ from gapless.config.admin import (
 from gapless.config.cluster import ClusterSettings
 from gapless.config.feed import FeedSettings
 from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
+from gapless.config.fix import FixSettings
 from gapless.config.view import ViewSettings
 
 MAX_RING = 1 << 24
@@ -140,6 +141,7 @@ class Settings(Section, frozen=True):
     archiver: ArchiverSettings = ArchiverSettings()
     stream: StreamSettings = StreamSettings()
     gateway: GatewaySettings = GatewaySettings()
+    fix: FixSettings = FixSettings()
     accounts: AccountsSettings = AccountsSettings()
     admin: AdminSettings = AdminSettings()
     schedule: ScheduleSettings = ScheduleSettings()

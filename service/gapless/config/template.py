@@ -47,7 +47,9 @@ lot = "1"
 
 def render(chosen: Mapping[str, Any]) -> str:
     """`chosen` has the shape of the file, and holds the values to set."""
-    return HEAD + "\n".join(_lines(inspect.type_info(Settings), {"version": 1, **chosen})) + "\n" + MARKET
+    # A file from before a port existed does not name it, and so opens no port unasked.
+    chosen = {"version": 1, **chosen, "fix": {"enabled": True, **chosen.get("fix", {})}}
+    return HEAD + "\n".join(_lines(inspect.type_info(Settings), chosen)) + "\n" + MARKET
 
 
 def _lines(kind: inspect.Type, chosen: Mapping[str, Any]) -> list[str]:

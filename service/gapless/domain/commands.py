@@ -27,6 +27,13 @@ def opening(kind: i64, route: i64, greet: bool, if_unowned: bool) -> bytes:
     return out.getvalue()
 
 
+def numbering(route: i64, count: i64, resets: bool, mark: bytes) -> bytes:
+    out = BytesWriter()
+    begin(out, kinds.NUMBER, route, commands.NUMBER_SIZE + len(mark))
+    commands.write_number(out, count, int(resets), mark)
+    return out.getvalue()
+
+
 def change(made: changes.Change, funds_checked: bool = True) -> bytes:
     """A gateway clears `funds_checked` on a withdrawal that failed its check."""
     json = changes.encode(made)

@@ -43,6 +43,10 @@ class Stream:
         self.cancels_on_disconnect = False
         self.key: KeySet | None = None  # the two streams that every account has need none
         self.client_ids: ClientIds | None = None  # from the first order of a FIX or web key
+        # A FIX key's numbers go on from day to day; see gapless.ports.fix.marks.
+        self.mark = b""
+        self.earlier_sent: i64 = 0  # with `sent`, the number of its last message
+        self.earlier_refs: i64 = 0  # the sum of each earlier day's `last_ref`
 
     def set_key(self, key: KeySet) -> None:
         self.key = key
@@ -57,6 +61,12 @@ class Stream:
     def count(self, report: i64) -> None:
         if kinds.is_for_client(report) or (not self.is_ouch and kinds.is_aside(report)):
             self.sent += 1
+
+    def take_mark(self, count: i64, resets: bool, mark: bytes) -> None:
+        if resets:
+            self.earlier_sent = -self.sent
+        self.sent += count
+        self.mark = mark
 
     def is_resend(self, ref: i64) -> bool:
         return ref <= self.last_ref and not self.is_web
@@ -75,6 +85,9 @@ class Stream:
 
     def start_numbering(self) -> None:
         """For a new day. FIX clients may then use their ids again; a web client's retry knows nothing of days."""
+        if len(self.mark):
+            self.earlier_sent += self.sent
+            self.earlier_refs += self.last_ref
         self.last_ref = 0
         self.sent = 0
         if self.client_ids is not None and not self.is_web:

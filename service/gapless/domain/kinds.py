@@ -19,6 +19,7 @@ RELEASE: Final = 11  # a detach that no client's disconnect caused
 OPEN_SESSION: Final = 12  # of a further key; an attach opens the first
 CLOSE_SESSION: Final = 13  # the key's last connection has gone
 MASS_CANCEL_ACCOUNT: Final = 14
+NUMBER: Final = 20  # counts messages that a FIX gateway is about to send, and keeps its mark
 # Other commands
 ATTACH: Final = 32
 CHANGE: Final = 33
@@ -61,6 +62,7 @@ CROSSED: Final = 38
 CHANGED: Final = 39  # JSON after the legs; see gapless.domain.changes
 SESSION_OPENED: Final = 44
 SESSION_CLOSED: Final = 45
+NUMBERED: Final = 47
 TAX: Final = 50  # laid out like FEE
 # Records of a snapshot
 STATE: Final = 64
@@ -100,7 +102,7 @@ def _table(*members: int) -> bytes:
 
 _ACCOUNT_COMMANDS: Final = _table(
     *(ENTER, REPLACE, CANCEL, MODIFY, REJECT, QUERY, MASS_CANCEL, MASS_CANCEL_ACCOUNT, DISABLE, ENABLE),
-    *(DETACH, RELEASE, OPEN_SESSION, CLOSE_SESSION),
+    *(DETACH, RELEASE, OPEN_SESSION, CLOSE_SESSION, NUMBER),
 )
 _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),

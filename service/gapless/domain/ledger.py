@@ -346,6 +346,9 @@ class Ledger(Sink):
             stream.is_connected = True
         elif kind == kinds.DETACHED:
             account.detach()
+        elif kind == kinds.NUMBERED:
+            resets = reports.numbered_resets(data, at) != 0
+            stream.take_mark(reports.numbered_count(data, at), resets, reports.numbered_mark(data, at))
         elif kind == kinds.SESSION_OPENED or kind == kinds.SESSION_CLOSED:
             stream.is_connected = kind == kinds.SESSION_OPENED
         elif kind == kinds.CHANGED and self.partial:

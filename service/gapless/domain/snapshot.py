@@ -198,6 +198,7 @@ def _write_account(out: BytesWriter, account: Account) -> None:
 def _write_stream(out: BytesWriter, stream: Stream) -> None:
     number = stream.key_number
     state = states.KeyState(number, stream.key, stream.last_ref, stream.sent, stream.disabled, stream.is_connected)
+    state.mark, state.earlier_sent, state.earlier_refs = stream.mark, stream.earlier_sent, stream.earlier_refs
     if state != states.KeyState(number, None, 0, 0, False, False):  # merely looking at a stream makes it
         _write_state(out, state, kinds.KEY_STATE)
     marks = [] if stream.client_ids is None else stream.client_ids.oldest_first()
@@ -254,6 +255,7 @@ def _restore_stream(account: Account, state: states.State) -> None:
     stream.sent = state.sent
     stream.disabled = state.disabled
     stream.is_connected = state.is_connected
+    stream.mark, stream.earlier_sent, stream.earlier_refs = state.mark, state.earlier_sent, state.earlier_refs
 
 
 def _restore_credit(account: Account, state: states.State) -> None:

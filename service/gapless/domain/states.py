@@ -86,6 +86,9 @@ class KeyState(State, tag="KeyState"):
     sent: int
     disabled: bool
     is_connected: bool
+    mark: bytes = b""
+    earlier_sent: int = 0
+    earlier_refs: int = 0
 
 
 class CreditState(State, tag="CreditState"):

@@ -63,6 +63,9 @@ class OrderEntry:
             self.sessions.detach(account, disconnected=kind == kinds.DETACH)
         elif kind == kinds.OPEN_SESSION:
             self.sessions.open(account, stream, commands.attach_greet(data, at) != 0)
+        elif kind == kinds.NUMBER:
+            count, resets = commands.number_count(data, at), commands.number_resets(data, at)
+            self.reporter.numbered(account, stream, count, resets, commands.number_mark(data, at))
         elif kind == kinds.CLOSE_SESSION:
             self.sessions.close(account, stream)
         else:

@@ -206,6 +206,11 @@ class Reporter:
         self._begin(kind, account, stream, 0, reports.TOLD_SIZE, 0)
         reports.write_told(self.out, value)
 
+    def numbered(self, account: Account, stream: Stream, count: i64, resets: i64, mark: bytes) -> None:
+        self._begin(kinds.NUMBERED, account, stream, 0, reports.NUMBERED_SIZE + len(mark), 0)
+        reports.write_numbered(self.out, count, resets, mark)
+        stream.take_mark(count, resets != 0, mark)
+
     def auction(self, kind: i64, instrument: i64, cross: i64, outcome: tuple[i64, i64, i64], match: i64) -> None:
         report = BytesWriter()
         self._header(report, kind, 0, 0, reports.AUCTION_SIZE)

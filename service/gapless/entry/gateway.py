@@ -34,6 +34,16 @@ class Gateway:
             admit, refuse = partial(self._on_snapshots, session), partial(self.close, session)
             partition.services.authenticate(session, password, admit, refuse)
 
+    def join(self, partition: Partition, session: Session, fellow: Session) -> None:
+        """Logs `session` in on a further partition, with the key of `fellow`, which has just opened."""
+        self._begin(partition, session)
+        session.state, session.username = states.WAITING, fellow.username
+        session.account_number, session.key_number = fellow.account_number, fellow.key_number
+        if fellow.state == states.OPEN:
+            self.leases[fellow.account_number].add(session)
+        else:
+            self.close(session)
+
     def withdraw(self, transfer: Transfer, snapshots: Snapshots, then: Callable[[bytes], None]) -> None:
         """Given snapshots, it leases the account if no gateway has it. See `Withdrawal` for `then`."""
         first = self.partitions[0]

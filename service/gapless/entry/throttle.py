@@ -69,8 +69,11 @@ class Throttle:
 
     def charge_reply(self, session: Session, size: i64) -> None:
         """A long answer to a query takes the gateway's time, if no journal space."""
-        session.budget.credit -= size // REPLY_BYTES_PER_CREDIT
-        session.attachment.budget.credit -= size // REPLY_BYTES_PER_CREDIT
+        self.charge(session, size // REPLY_BYTES_PER_CREDIT)
+
+    def charge(self, session: Session, credits: i64) -> None:
+        session.budget.credit -= credits
+        session.attachment.budget.credit -= credits
 
     def on_opened(self, session: Session, now_ns: i64) -> None:
         number, attachment = int(session.account_number), session.attachment

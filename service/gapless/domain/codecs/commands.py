@@ -186,6 +186,33 @@ def write_attach(out: BytesWriter, greet: i64, if_unowned: i64) -> None:
     out.append(u8(if_unowned))
 
 
+NUMBER_SIZE: Final = 14
+
+
+def number_count(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 7))
+
+
+def number_resets(data: bytes, at: i64) -> i64:
+    return i64(data[at + 11])
+
+
+def number_mark(data: bytes, at: i64) -> bytes:
+    return data[at + 12 + 2 : at + 12 + 2 + i64(read_u16_be(data, at + 12))]
+
+
+def number_mark_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 12))
+
+
+def write_number(out: BytesWriter, count: i64, resets: i64, mark: bytes) -> None:
+    write_u32_le(out, u32(count))
+    out.append(u8(resets))
+    write_u16_be(out, u16(len(mark)))
+    if len(mark):
+        out.write(mark)
+
+
 CHANGE_SIZE: Final = 10
 
 

@@ -429,6 +429,33 @@ def write_told(out: BytesWriter, value: i64) -> None:
     write_u32_le(out, u32(value))
 
 
+NUMBERED_SIZE: Final = 36
+
+
+def numbered_count(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 29))
+
+
+def numbered_resets(data: bytes, at: i64) -> i64:
+    return i64(data[at + 33])
+
+
+def numbered_mark(data: bytes, at: i64) -> bytes:
+    return data[at + 34 + 2 : at + 34 + 2 + i64(read_u16_be(data, at + 34))]
+
+
+def numbered_mark_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 34))
+
+
+def write_numbered(out: BytesWriter, count: i64, resets: i64, mark: bytes) -> None:
+    write_u32_le(out, u32(count))
+    out.append(u8(resets))
+    write_u16_be(out, u16(len(mark)))
+    if len(mark):
+        out.write(mark)
+
+
 FEE_SIZE: Final = 57
 
 

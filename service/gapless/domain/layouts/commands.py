@@ -25,4 +25,5 @@ RESIZE = _command(_REF, "quantity" / Int32ul, "side" / Char)  # Cancel and Modif
 REJECT = _command(_REF, "old_ref" / Int32ul, "reason" / Int16ul, "client_id" / Words())
 CONTROL = _command(_REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)  # mass cancel, disable, enable
 ATTACH = _command("greet" / Int8ul, "if_unowned" / Int8ul)  # and Open session
+NUMBER = _command("count" / Int32ul, "resets" / Int8ul, "mark" / Tail)
 CHANGE = _command("funds_checked" / Int8ul, "json" / Tail)

@@ -46,6 +46,7 @@ REJECTED = _report(0, _REF, "reason" / Int16ul, "client_id" / Words())
 CONTROLLED = _report(0, _REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)
 # Queried (the next UserRefNum) and Day event (its code).
 TOLD = _report(0, "value" / Int32ul)
+NUMBERED = _report(0, "count" / Int32ul, "resets" / Int8ul, "mark" / Tail)
 FEE = _report(1, _INSTRUMENT, "match" / Int64sl)
 # Indicative and Crossed. A positive imbalance is on the buy side.
 AUCTION = _report(0, _INSTRUMENT, "cross" / Char, _PRICE, "paired" / Int64sl, "imbalance" / Int64sl, "match" / Int64sl)

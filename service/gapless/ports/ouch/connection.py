@@ -6,15 +6,13 @@ from functools import partial
 from typing import Final, final
 
 from librt.strings import BytesWriter
-from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from gapless.domain import keys, kinds
 from gapless.domain.codecs import commands
 from gapless.domain.order import order_key
 from gapless.entry import session as states
-from gapless.entry.gateway import Gateway
-from gapless.entry.partition import Partition
+from gapless.entry.connections import Connections
 from gapless.entry.session import Ending
 from gapless.ports.ouch import replies
 from gapless.ports.ouch.open_orders import OpenOrders
@@ -26,72 +24,45 @@ from gapless_protocol.reorder import NEVER
 from gapless_protocol.soup_server import END_OF_SESSION, ProtocolError, SoupServer, Transport
 
 CHANNEL: Final = "ouch"
-PARTIAL_READ_BYTES: Final = 250_000  # uvloop reads a socket on and on only while each read fills its buffer
+TIMER_STEP_NS: Final = 100_000_000
 
 
 @final
-class Connections:
-    """What the connections of one port share."""
-
-    def __init__(self, gateway: Gateway, partition: Partition, partition_port_step: i64) -> None:
-        self.gateway = gateway
-        self.partition = partition
+class OuchConnection(OuchSession):
+    def __init__(
+        self, shared: Connections, transport: Transport, peer: str, requests: Requests, partition_port_step: i64
+    ) -> None:
+        super().__init__(shared, transport, CHANNEL, peer)
+        self.requests = requests
         self.partition_port_step = partition_port_step
-        self.requests = Requests(partition)
-        self.max_unsent: i64 = partition.settings.max_unsent_kb * 1024
-        self.all: dict[Connection, None] = {}  # a dict, for its order; until the socket is gone
-        self.anonymous: dict[Connection, None] = {}
-        self.with_output = vec[Connection]()
-        self.stalled: list[Connection] = []
-        self.messages: i64 = 0
-        self.logins: i64 = 0
-        self.disconnects: dict[str, int] = dict.fromkeys(("slow", "idle", "protocol", "limit", "login", "engine"), 0)
-
-
-@final
-class Connection(OuchSession):
-    def __init__(self, shared: Connections, transport: Transport, peer: str) -> None:
-        super().__init__(CHANNEL, peer)
-        self.shared = shared
-        self.partition = shared.partition
         self.soup = SoupServer(transport, shared.partition.now_ns)
-        self.since_ns = shared.partition.now_ns  # when it connected, or began to close
         self.wanted_session = ""
         self.wanted_message: i64 = 0
-        self.is_logged_in = False  # or was
         self.replay: Replay | None = None  # new messages wait in `out` until it is done
         self.open_orders: OpenOrders | None = None
         self.is_listing = False  # requests wait from a query for open orders to the end of its reply
         self.out = BytesWriter()
-        self.has_output = False
-        self.stalled = False  # reading is paused until the inbox can be worked
         self.has_directory = False
-        self.messages: i64 = 0
-        self.rejections: i64 = 0
 
-    def on_data(self, data: bytes, now_ns: i64) -> None:
-        if self.state == states.CLOSED:
-            return
-        self.partition.now_ns = now_ns
-        self.read_ns = now_ns
-        self.soup.receive(data, now_ns)
-        if len(data) < PARTIAL_READ_BYTES and self.turn_left > 0:
-            self.start_turn()
-        if not self.stalled and not self.work():
-            self.stalled = True
-            self.soup.transport.pause_reading()
-            self.shared.stalled.append(self)
+    def receive(self, data: bytes) -> None:
+        self.soup.receive(data, self.read_ns)
+
+    def use_transport(self, transport: Transport) -> None:
+        self.transport = self.soup.transport = transport
+
+    def on_timer(self) -> None:
+        now_ns, idle_ms = self.partition.now_ns, self.partition.settings.idle_timeout_ms
+        if now_ns - self.heard_ns > idle_ms * 1_000_000 and not self.stalled:
+            self.drop("idle", f"the client was silent for {idle_ms} ms")
+        else:
+            self.soup.keep_alive(now_ns, TIMER_STEP_NS)
+            self.on_writable()
 
     def on_writable(self) -> None:
         if self.replay is not None:
             self.replay.advance()
         elif self.open_orders is not None:
             self.note_output()
-
-    def on_closed(self) -> None:
-        """Its socket is gone."""
-        self.close(b"")
-        self.shared.all.pop(self, None)
 
     def objection(self) -> str:
         ledger = self.partition.ledger
@@ -100,9 +71,7 @@ class Connection(OuchSession):
         return f"{notices.OTHER_SESSION}{ledger.session}, not {self.wanted_session!r}"
 
     def on_opened(self) -> None:
-        self.shared.logins += 1
-        self.is_logged_in = True
-        self.read_ns = self.soup.heard_ns = self.partition.now_ns
+        self.count_login()
         if self.reads_past or 0 < self.wanted_message <= self.stream.sent:
             self.wanted_message = max(self.wanted_message, 1)
             self.replay = Replay(self.partition, self, self.soup, self.wanted_message, self._on_replayed)
@@ -121,11 +90,7 @@ class Connection(OuchSession):
             self.rejections += 1
 
     def on_ended(self, ending: Ending, cause: str) -> None:
-        if ending is Ending.DISPLACED:
-            self._log("client displaced", cause)
-        else:
-            self.shared.disconnects["login"] += 1
-            self._log("client disconnected" if self.is_logged_in else "login refused", cause)
+        self.count_ending(ending, cause)
         if not self.is_logged_in:
             code = codes.NOT_AUTHORIZED if ending is Ending.DENIED else codes.SESSION_UNAVAILABLE
             self._finish(soup.login_rejected(code, cause))
@@ -134,49 +99,29 @@ class Connection(OuchSession):
             return  # the timer closes it later: some clients hang if the socket closes right behind this packet
         else:
             self._finish(soup.debug(cause))
-        self.soup.transport.close()
+        self.transport.close()
 
     def tell_outcome(self, order_id: i64) -> None:
         self.partition.in_flight.when_answered(partial(self._tell_outcome, order_id))
 
-    def note_output(self) -> None:
-        if not self.has_output:
-            self.has_output = True
-            self.shared.with_output = append(self.shared.with_output, self)
-
-    def flush(self) -> None:
-        self.has_output = False
-        if self.state == states.CLOSED:
-            return
-        unsent: i64 = len(self.out)
+    def write_output(self) -> None:
         if self.replay is None:
             if self.open_orders is not None:
                 self._write_open_orders(self.open_orders)
             self._write_output()
-            unsent = self.soup.transport.get_write_buffer_size()
-        if unsent > self.shared.max_unsent:
-            self.drop("slow", f"the client left more than {self.shared.max_unsent} bytes unread")
-            self.soup.transport.abort()
+
+    def held_bytes(self) -> i64:
+        return len(self.out)
 
     def work(self) -> bool:
-        """Takes the packets that have come. Returns False if one has to wait."""
         try:
             return self._work_packets()
         except ProtocolError as error:
             self.drop("protocol", str(error))
             return True
 
-    def drop(self, reason: str, cause: str) -> None:
-        """Closes it for a fault of its own."""
-        self.shared.disconnects[reason] += 1
-        self._log("client disconnected", cause)
-        self.close(soup.debug(cause))
-
-    def close(self, last_words: bytes) -> None:
-        if self.state != states.CLOSED:
-            self.shared.gateway.close(self)
-            self._finish(last_words)
-            self.soup.transport.close()
+    def finish(self, cause: str) -> None:
+        self._finish(soup.debug(cause) if cause else b"")
 
     def _work_packets(self) -> bool:
         server, throttle = self.soup, self.partition.throttle
@@ -193,14 +138,13 @@ class Connection(OuchSession):
                     return False
                 if not self._take(server.inbox, server.payload_at(), server.end):
                     return False
-                self.messages += 1
-                self.shared.messages += 1
+                self.count_message()
             elif kind == codes.LOGIN_REQUEST:
                 self._log_in(server.login())
             elif kind == codes.LOGOUT:
                 if self.in_flight:
                     return False  # its last orders are answered first
-                self.close(b"")
+                self.close("")
             server.consume()
         return len(server.inbox) == 0
 
@@ -214,13 +158,11 @@ class Connection(OuchSession):
         kind: i64 = data[at]
         try:
             if not _is_own_query(kind):
-                return self.shared.requests.take(self, data, at, end)
+                return self.requests.take(self, data, at, end)
             check_short(data, at, end, ouch.BALANCE_QUERY_SIZE)
         except UnanswerableError as error:
             self.out.write(soup.debug(str(error)))
-            if not self.has_output:
-                self.partition.services.call_soon(self.note_output)  # no report will come to cause a flush
-            self.note_output()
+            self.wake()
             return True
         # One at a time, because a reply can be long.
         if self.in_flight:
@@ -244,7 +186,7 @@ class Connection(OuchSession):
             self.note_output()
 
     def _write_open_orders(self, open_orders: OpenOrders) -> None:
-        if self.soup.transport.get_write_buffer_size() > UNSENT_BYTES:
+        if self.transport.get_write_buffer_size() > UNSENT_BYTES:
             return
         before = len(self.out)
         if open_orders.write_page(self.out):
@@ -261,14 +203,12 @@ class Connection(OuchSession):
 
     def _tell_directory(self, answer: bytes) -> None:
         before = len(self.out)
-        replies.write_directory(self.out, self.partition.ledger, self.shared.partition_port_step)
+        replies.write_directory(self.out, self.partition.ledger, self.partition_port_step)
         self.partition.throttle.charge_reply(self, len(self.out) - before)
         self.has_directory = True
         self.note_output()
 
     def _log_in(self, login: soup.Login) -> None:
-        self.shared.anonymous.pop(self, None)
-        self.username = login.username
         if login.session == codes.SIDE_SESSION_NAME:
             self.key_number = keys.SIDE_SESSION
             self.takes_over = self.displaces = False
@@ -276,13 +216,13 @@ class Connection(OuchSession):
             self.wanted_session = login.session
             self.reads_past = login.session != "" and login.session == self.partition.ledger.last_session
         self.wanted_message = min(login.sequence, NEVER)
-        self.shared.gateway.log_in(self.partition, self, login.password)
+        self.log_in(login.username, login.password)
 
     def _on_replayed(self, failure: str) -> None:
         if self.reads_past and failure:
-            self.close(soup.debug(f"{notices.OTHER_SESSION}{self.partition.ledger.session}; of the last, {failure}"))
+            self.close(f"{notices.OTHER_SESSION}{self.partition.ledger.session}; of the last, {failure}")
         elif self.reads_past:
-            self.shared.gateway.close(self)
+            self.end_session()
             self._finish(END_OF_SESSION)  # the timer closes it later
         elif failure:
             self.shared.gateway.close(self, Ending.UNAVAILABLE, failure)
@@ -295,8 +235,6 @@ class Connection(OuchSession):
             self._write_output()
         if last_words:
             self.soup.send(last_words, self.partition.now_ns)
-        self.shared.anonymous.pop(self, None)
-        self.since_ns = self.partition.now_ns
         self.replay = self.open_orders = None
         self.soup.discard_input()
 
@@ -304,9 +242,6 @@ class Connection(OuchSession):
         if len(self.out):
             self.soup.send(self.out.getvalue(), self.partition.now_ns)
             self.out.truncate(0)
-
-    def _log(self, event: str, cause: str) -> None:
-        self.partition.services.log(event, self.peer, self.username, cause)
 
 
 def _is_own_query(kind: i64) -> bool:

@@ -9,14 +9,14 @@ from gapless.domain.codecs import commands
 from gapless.domain.instrument import Instrument
 from gapless.domain.options import ONLY_AS_DEFAULT, PLAIN, Options, parse_options
 from gapless.domain.order import Order, is_sell, order_key
+from gapless.entry.connections import Connection, Connections
 from gapless.entry.partition import Partition
-from gapless.entry.session import Session
 from gapless.ports.ouch import names
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
 from gapless_protocol.intmap import IntMap
-from gapless_protocol.soup_server import ProtocolError
+from gapless_protocol.soup_server import ProtocolError, Transport
 from gapless_protocol.text import BLANK_SYMBOL, unpack_symbol
 
 CHAIN_TAGS: Final = (codes.TAG_FIRM, codes.TAG_GROUP)  # they carry over to a replacement
@@ -30,9 +30,9 @@ class UnanswerableError(Exception):
     """The message is refused, and OUCH has no Rejected for it. The client is told in a Debug packet."""
 
 
-class OuchSession(Session):
-    def __init__(self, channel: str, peer: str) -> None:
-        super().__init__(channel, peer)
+class OuchSession(Connection):
+    def __init__(self, shared: Connections, transport: Transport, channel: str, peer: str) -> None:
+        super().__init__(shared, transport, channel, peer)
         self.highest_ref: i64 = 0  # that a command in flight is sure to use up
 
     def tell_outcome(self, order_id: i64) -> None:

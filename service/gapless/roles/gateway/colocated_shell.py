@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from gapless.domain import snapshot
 from gapless.engine.sequencer import Sequencer
+from gapless.entry.connections import Connection
 from gapless.entry.gateway import Gateway
-from gapless.ports.ouch.connection import Connection
 from gapless.roles.gateway.colocation import Colocation
 from gapless.roles.gateway.server import Server
 from gapless.runtime.histogram import Histogram

@@ -6,8 +6,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from gapless.engine.sequencer import Sequencer
+from gapless.entry.connections import Connection
 from gapless.entry.partition import Partition
-from gapless.ports.ouch.connection import Connection
 from gapless.runtime.histogram import Histogram
 from gapless_protocol import mold
 

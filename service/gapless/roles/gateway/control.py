@@ -72,7 +72,7 @@ class Control:
                 messages=connection.messages,
                 rejections=connection.rejections,
                 in_flight=connection.in_flight,
-                unsent_bytes=connection.soup.transport.get_write_buffer_size() + len(connection.out),
+                unsent_bytes=connection.unsent_bytes(),
                 throttled=self._port.partition.throttle.cause(connection) if connection.state == states.OPEN else "",
             )
             for connection in self._port.connections.all

@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from gapless.entry import session as states
-from gapless.ports.ouch.connection import Connection, Connections
+from gapless.entry.connections import Connection, Connections
 from gapless.rpc.gateway import DelayReplies, DropConnection, Dropped
 
 EVERYONE = ""
@@ -17,8 +17,8 @@ class Faults:
         self._delays_s: dict[str, float] = {}  # by account
 
     def watch(self, connection: Connection) -> None:
-        if self._delays_s and not isinstance(connection.soup.transport, _SlowTransport):
-            connection.soup.transport = _SlowTransport(connection, self._delays_s)
+        if self._delays_s and not isinstance(connection.transport, _SlowTransport):
+            connection.use_transport(_SlowTransport(connection, self._delays_s))
 
     def drop_connection(self, call: DropConnection) -> Dropped:
         """Without a word, as a network would: replies that are held back are lost."""
@@ -30,8 +30,8 @@ class Faults:
             and call.account.upper() in (EVERYONE, connection.username.upper())
         ]
         for connection in victims:
-            connection.soup.transport.abort()
-            connection.close(b"")
+            connection.transport.abort()
+            connection.close("")
         return Dropped(len(victims))
 
     def delay_replies(self, call: DelayReplies) -> None:
@@ -41,8 +41,8 @@ class Faults:
         self._delays_s[call.account.upper()] = call.ms / 1000
         for connection in self._connections:
             self.watch(connection)
-            assert isinstance(connection.soup.transport, _SlowTransport)
-            connection.soup.transport.release()
+            assert isinstance(connection.transport, _SlowTransport)
+            connection.transport.release()
 
 
 class _SlowTransport:
@@ -50,7 +50,7 @@ class _SlowTransport:
 
     def __init__(self, connection: Connection, delays_s: dict[str, float]) -> None:
         self._connection = connection
-        self._transport = connection.soup.transport
+        self._transport = connection.transport
         self._delays_s = delays_s
         self._held: deque[tuple[float, bytes]] = deque()
         self._held_bytes = 0

@@ -22,7 +22,7 @@ def add_metrics(metrics: Metrics, port: OuchPort, logins: LoginQueue) -> None:
     metrics.gauge("stalled_connections", "Connections that are not being read", lambda: len(connections.stalled))
     metrics.gauge("throttled_connections", "Connections that wait for their budget", throttled)
     metrics.gauge("commands_in_flight", "Commands that the engine has not answered", core.outbox.in_flight)
-    metrics.counter("client_messages", "OUCH messages taken from clients", lambda: connections.messages)
+    metrics.counter("client_messages", "Requests taken from clients", lambda: connections.messages)
     metrics.counter("logins", "Logins accepted", lambda: connections.logins)
     metrics.counter("delayed_logins", "Logins that waited, as their name logs in so often", lambda: logins.delayed)
     metrics.counter("abandoned_logins", "Logins that ended before they were checked", lambda: logins.abandoned)

@@ -9,13 +9,13 @@ from functools import partial
 from typing import cast
 
 from gapless.domain.ledger import Ledger
+from gapless.entry.connections import Connection
 from gapless.entry.fast_forward import bad_reply
 from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
 from gapless.entry.services import Reader, Snapshots
 from gapless.entry.session import Ending, Session
 from gapless.errors import Refusal
-from gapless.ports.ouch.connection import Connection
 from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.control import Control
 from gapless.roles.gateway.faults import Faults

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 
 from gapless.domain.ledger import Ledger
+from gapless.entry.connections import Connection
 from gapless.entry.gateway import Gateway
 from gapless.errors import Refusal
-from gapless.ports.ouch.connection import Connection
 from gapless.roles.gateway.server import Server
 from gapless.rpc.archiver import archiver_client
 from gapless.runtime.role import RebuildError, Role
