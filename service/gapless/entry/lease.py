@@ -17,7 +17,9 @@ from functools import partial
 
 from gapless.domain import keys, kinds
 from gapless.domain.account import Account, share_balances, unshare_balances
+from gapless.domain.changes import KeySet
 from gapless.domain.codecs import reports
+from gapless.entry import access
 from gapless.entry import session as states
 from gapless.entry.fast_forward import FastForward
 from gapless.entry.in_flight import MAX_BEFORE_LOGIN
@@ -30,7 +32,6 @@ SUSPENDED = "the account is suspended"
 PASSWORD_RESET = "the account's password has changed"
 ACCESS_ENDED = "the day or the account's access has ended"
 LOST = "the account was closed, taken or refused on another partition"
-REVOKED = "the key is revoked"
 IN_USE = "another connection has this session"
 OWNED = "another gateway has the account"
 NOT_ANSWERING = "the engine of a partition is not answering"
@@ -126,11 +127,15 @@ class Lease:
     def on_password_reset(self) -> None:
         self._end_keys({keys.OWN_LOGIN, keys.SIDE_SESSION}, Ending.UNAVAILABLE, PASSWORD_RESET)
 
-    def on_revoked(self, key_number: int) -> None:
-        self._end_keys({key_number}, Ending.DENIED, REVOKED)
+    def on_key_changed(self, key: KeySet) -> None:
+        theirs = [session for session in self.sessions if session.key_number == key.key]
+        if denials := {session: denial for session in theirs if (denial := access.key_denial(session, key))}:
+            self._end_sessions(list(denials), *next(iter(denials.values())))
 
     def _end_keys(self, numbers: set[int], ending: Ending, cause: str) -> None:
-        ended = [session for session in self.sessions if session.key_number in numbers]
+        self._end_sessions([session for session in self.sessions if session.key_number in numbers], ending, cause)
+
+    def _end_sessions(self, ended: list[Session], ending: Ending, cause: str) -> None:
         if len(ended) == len(self.sessions):
             self.end(ending, cause)
             return
@@ -206,10 +211,8 @@ class Lease:
             self._partitions[session.partition_index].confirm(attachment, lambda answer: self._open(session))
 
     def _refuse_if_unusable(self, session: Session, accounts: list[Account]) -> bool:
-        if any(session.key_number > account.last_key for account in accounts):
-            self.close(session, Ending.UNAVAILABLE, "the key has not reached every partition yet")
-        elif any(account.stream(session.key_number).is_revoked() for account in accounts):
-            self.close(session, Ending.DENIED, REVOKED)
+        if denial := next(filter(None, (access.denial(session, account) for account in accounts)), None):
+            self.close(session, *denial)
         return session.state == states.CLOSED
 
     def _refusal(self, session: Session) -> tuple[Ending, str] | None:

@@ -43,7 +43,7 @@ class Holder(Protocol):
 
     def on_lost(self, attachment: Attachment) -> None: ...
     def on_password_reset(self) -> None: ...
-    def on_revoked(self, key_number: int) -> None: ...
+    def on_key_changed(self, key: changes.KeySet) -> None: ...
 
 
 @final
@@ -185,8 +185,8 @@ class Partition(Sink):
         if isinstance(change, changes.InstrumentSet) and change.listed:
             for port in self.ports:
                 port.on_listing(self.ledger.instrument(change.instrument))
-        elif isinstance(change, changes.KeySet) and change.revoked and change.account in self.holders:
-            self.holders[change.account].on_revoked(change.key)
+        elif isinstance(change, changes.KeySet) and change.account in self.holders:
+            self.holders[change.account].on_key_changed(change)
         elif isinstance(change, changes.Noted) and change.ends_sessions is True:
             self.password_reset_seqs[change.account] = self.ledger.seq
             if change.account in self.holders:

@@ -60,7 +60,8 @@ class Session:
         self.peer = peer
         self.username = ""
         # The port sets these before the login.
-        self.key_number: i64 = keys.OWN_LOGIN
+        self.key_kind = "ouch"  # of the keys that may log in; only "ouch" takes an account's own password too
+        self.key_number: i64 = keys.OWN_LOGIN  # a key's is found at the login
         self.hears_account = False  # every key's reports, and not only its own
         self.takes_over = True  # the account from another gateway; else such a login is refused
         self.displaces = True  # an earlier session of its key and channel; likewise

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
 from gapless.config.admin import AssetSettings
-from gapless.roles.admin.api import calendar, past, requests, staff
+from gapless.roles.admin.api import calendar, keys, past, requests, staff
 
 
 class Command(NamedTuple):
@@ -33,6 +33,7 @@ class Command(NamedTuple):
 
 GROUPS = {
     "account": "accounts, their limits and their passwords",
+    "key": "further logins of an account, for OUCH, FIX or the web",
     "order": "open orders",
     "asset": "what accounts can hold",
     "instrument": "what they can trade, its fees and its bands",
@@ -101,6 +102,23 @@ COMMANDS = [
     _switch("unblock", "release the kill switch", blocked=False),
     _switch("suspend", "block it, end its connection and refuse its logins", suspended=True),
     _switch("reinstate", "end a suspension", suspended=False),
+    Command(
+        "key add",
+        "make a key; its secret is printed this once",
+        f"POST {_ACCOUNT}/keys",
+        keys.NewKey,
+        sentence("key     {key}\nsecret  {secret}"),
+    ),
+    Command(
+        "key list",
+        "list the keys",
+        "GET /v1/keys",
+        show=table(*keys.Key.__struct_fields__),
+        action=actions.every_page_of_account,
+        add_options=actions.account_argument,
+    ),
+    Command("key set", "change its settings", "PATCH /v1/keys/{key}", keys.KeyEdit, action=actions.edit),
+    Command("key revoke", "end its connections and logins", "DELETE /v1/keys/{key}", show=sentence("revoked {key}")),
     _transfer("deposit", "add money to an account", "deposits", requests.NewTransfer),
     _transfer("withdraw", "take money out of an account", "withdrawals", requests.NewWithdrawal),
     Command("balances", "show an account's money", f"GET {_ACCOUNT}/balances", show=output.balances),

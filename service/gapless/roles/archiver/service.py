@@ -1,6 +1,6 @@
 """What the archiver answers, without the sockets."""
 
-from gapless.domain import snapshot
+from gapless.domain import logins, snapshot
 from gapless.errors import Refusal
 from gapless.journal import continuity, storage
 from gapless.journal.files import PrunedError
@@ -88,7 +88,7 @@ class Archive:
 
     async def account(self, call: GetAccountSnapshot) -> AccountSnapshot:
         self.history.catch_up()
-        if (account := self.ledger.account_names.get(call.username.upper())) is None:
+        if (account := logins.account_of(self.ledger, call.username)) is None:
             raise Refusal(f"the journal has no account {call.username!r}")
         position = self.ledger.position()
         state = await forked.serialize(lambda: snapshot.dump_account(account), account.orders.count)

@@ -17,7 +17,7 @@ class SnapshotSource:
         self._archivers = [archiver_client(view.home) for view in role.each_partition()]
 
     async def log_in(self, session: Session, password: str, host: str) -> LoginResult:
-        if session.channel != "web":
+        if session.key_kind != "web":
             return await self._accounts.call(Login(session.username, password, host), self._timeout_s)
         # The web role has checked a signature, and has proved the roles' secret on its link.
         if self._is_built_in:

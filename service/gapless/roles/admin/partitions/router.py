@@ -38,6 +38,7 @@ class PartitionRouter:
         self._routes: dict[Routing, Callable[[ApiRequest], Awaitable[Any]]] = {
             Routing.FIRST: partial(self._at, 0),
             Routing.REPLICATED: self._replicated,
+            Routing.NEW_KEYS: partial(self._replicated, tells_of_lag=False),  # or their secrets would be lost
             Routing.BY_SYMBOL: lambda request: self._at_symbol(request.arguments["symbol"], request),
             Routing.BY_PARTITION: self._by_partition,
             Routing.PAST: self._past,
@@ -80,7 +81,7 @@ class PartitionRouter:
     async def _past(self, request: ApiRequest) -> Any:
         return merging.merged(await self._at_each(request), request.arguments["query"].limit)
 
-    async def _replicated(self, request: ApiRequest) -> Any:
+    async def _replicated(self, request: ApiRequest, tells_of_lag: bool = True) -> Any:
         # Partition 0 would give out numbers that mean something else there.
         if diverged := next((other for other in self._others if other.has_diverged), None):
             raise UnavailableError(f"partition {diverged.number} is out of service: {diverged.trouble}")
@@ -88,7 +89,7 @@ class PartitionRouter:
             raise UnavailableError(f"partition 0 has lost its newest records, and must hear from all others: {lags}")
         answer = await self._at(0, request)
         is_dry_run = isinstance(answer, responses.Loaded) and not answer.applied
-        if not is_dry_run and (lags := await self._lags()):
+        if not is_dry_run and (lags := await self._lags()) and tells_of_lag:
             raise LaggingError(f"the change is made, but {lags}; it will follow by itself")
         return answer
 
