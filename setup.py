@@ -19,7 +19,7 @@ COMPILED = {
     "service/gapless/domain/codecs": "*",
     "service/gapless/engine": "*",
     "service/gapless/entry": "*",
-    "service/gapless/journal": "account_index history reader scan writer",
+    "service/gapless/journal": "account_index history reader scan trades writer",
     "service/gapless/ports/*": "*",
     "service/gapless/roles/feed": "itch_writer providers translator",
     "service/gapless/roles/gateway": "colocation",
@@ -32,8 +32,8 @@ COMPILED = {
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {
     "service/gapless/domain": "changes limits states",
-    "service/gapless/engine": "calendar edits scheduler startup timetable validation",
-    "service/gapless/entry": "gateway lease services",
+    "service/gapless/engine": "adjustment_rules calendar edits scheduler startup timetable validation",
+    "service/gapless/entry": "bust_check gateway lease services",
 }
 # Every error path of mypyc's code calls one of these. Told that they are rare, the compiler moves those paths aside.
 RARE_CALLS = (

@@ -10,6 +10,7 @@ from gapless_protocol.text import BLANK_FIRM, pack_client_id, pack_symbol
 
 MARKET = "market"
 OUTBOUND = {
+    "B": ouch.BROKEN,
     "S": ouch.SYSTEM_EVENT,
     "A": ouch.ACCEPTED + ouch.ORDER,
     "U": ouch.REPLACED + ouch.ORDER,

@@ -65,6 +65,8 @@ HALT_CROSS_FILL: Final = 0x4B  # K
 
 REFILLED: Final = 0x52  # R, the reason of a Restated
 
+BROKEN_BY_OPERATOR: Final = 0x53  # S, the reason of a Broken Trade
+
 # Cancel reasons
 CANCELED_BY_USER: Final = 0x55  # U
 CANCELED_IMMEDIATE: Final = 0x49  # I
@@ -105,6 +107,7 @@ TAG_AMOUNT: Final = 103  # ours, written like the fee: the most that a market or
 TAG_TAX: Final = 104  # ours, on a seller's Executed, written like the fee
 TAG_ORDER_ID: Final = 110  # ours: 64 bits, the lifelong id; 0 asks for it
 TAG_CLIENT_ID: Final = 111  # ours: up to 64 characters
+TAG_BROKEN_FILL: Final = 110  # ours, on Broken Trade: a BROKEN_FILL
 
 PRICE_DECIMALS: Final = 4  # unless the directory gives an instrument others
 MAX_PRICE: Final = 1_999_999_900  # below every price that OUCH reads as "market"

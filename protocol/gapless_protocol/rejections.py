@@ -51,6 +51,7 @@ NO_CHANGE: Final = 0x134
 INVALID_AMOUNT: Final = 0x140
 AMOUNT_CONFLICT: Final = 0x141
 VALUE_TOO_SMALL: Final = 0x142
+CORPORATE_ACTION: Final = 0x160  # it was on its way during a split or dividend
 
 NAMES: Final[dict[int, str]] = {
     code: name.lower() for name, code in list(globals().items()) if name.isupper() and isinstance(code, int)

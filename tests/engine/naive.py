@@ -331,7 +331,6 @@ class Matcher:
         for order in self._side(True) + self._side(False):
             self._refill(order)
         self.reference = price or self.reference
-        self.matches += 1  # the cross as a whole has a number too
 
     def _trade(self, quantity, price, *sides):
         self.matches += 1

@@ -222,7 +222,7 @@ class Venue:
         return not self.ledger.backlog.is_empty() or bool(self.executor.market.unfinished)
 
     def run_slices(self):
-        for make in (self.slicer.cancel, self.slicer.match, self.slicer.roll_day):
+        for make in (self.slicer.cancel, self.slicer.match, self.slicer.roll_day, self.slicer.adjust):
             if command := make():
                 self._run(self._own_batch(command))
 
@@ -287,7 +287,8 @@ class Venue:
                 needed[instrument.hold_asset(order.side)] += lots * money.to_int(order.lot_hold)
             assert {balance.key: balance.held for balance in account.holdings() if balance.held} == needed
             for balance in account.holdings():
-                assert 0 <= balance.held <= balance.total + account.highest_credit(balance.key)
+                may_owe = (account.number, balance.key) in self.ledger.adjustments.debts
+                assert may_owe or 0 <= balance.held <= balance.total + account.highest_credit(balance.key)
                 totals[balance.key] += balance.total
         assert totals == Counter({asset.spec.asset: asset.supply for asset in self.ledger.assets})
         for book in self.executor.market.books:

@@ -1,8 +1,11 @@
 """The operator: lists the market, then changes it at random, and repeats each transfer until it knows the outcome."""
 
+from msgspec.structs import replace
+
 from gapless.domain import changes, kinds
 from gapless.engine.edits import edit
 from gapless.errors import Refusal
+from gapless.journal import trades
 from gapless.roles.admin.errors import UnknownOutcomeError
 from gapless.roles.admin.transfer_routing import TransferRouting
 from tests.simulation.orders import MIDDLE, SYMBOLS, TICK
@@ -26,6 +29,24 @@ class Operator(Process):
         self.confirmed = set()  # each id, with how often history had been lost before
         self.transfers = 0
         self.every(20, self._work)
+        if self.world.seed % 4 == 1:
+            self.every(45, self._adjust)
+
+    def _adjust(self):
+        """Splits, dividends and busts, some of which it has asked for before."""
+        admin, pick = self.venue.archiver and self.venue.archiver.admin, self.random.choice
+        if not (self.meddling and admin and admin.is_joined() and len(admin.history.ledger.instruments) == len(LOTS)):
+            return
+        ledger = admin.history.ledger
+        if self.world.chance(0.3):
+            asset, (new, old) = pick((2, 3)), pick(((1, 1), (51, 50), (50, 51)))
+            cash = TICK * 10**14 // (7 if new == old else 1)
+            name = f"action {self.random.randrange(12)}"
+            admin.submit([changes.CorporateAction(name, asset, new, old, 1, cash, LOTS[asset - 1])])
+            return
+        match = ledger.last_match - self.random.randrange(3)
+        if bust := trades.read(b"".join(self.venue.witness.stream[: ledger.seq]), 0, 1, match, ledger.id_base):
+            admin.submit([replace(bust, accept_debt=ledger.partitions == 1 and self.world.chance(0.5))])
 
     def _work(self):
         admin = self.venue.archiver and self.venue.archiver.admin

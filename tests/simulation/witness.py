@@ -200,8 +200,10 @@ class Witness:
             is_lowered = (
                 reports.header_account(report, 0) in self.lowered_credit
             )  # perhaps while the order was on its way
+            # The simulated operator sends a bust straight to the engine, which is then the first to know of it.
+            is_adjusted = self.ledger.adjustments.busts or self.ledger.adjustments.actions
             require(
-                unpriced or is_lowered,
+                unpriced or is_lowered or is_adjusted,
                 "a gateway passes only what the account can pay",
                 order_fields.order_ref(command, at),
             )

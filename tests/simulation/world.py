@@ -24,6 +24,7 @@ class World:
     """All chance comes from `random`, and all order from the event queue, so a seed fixes the whole run."""
 
     def __init__(self, seed, verbose=False):
+        self.seed = seed
         self.random = random.Random(seed)
         self.verbose = verbose
         self.now_ns = MS

@@ -306,7 +306,7 @@ class Request:
 
 @final
 class Event:
-    """`kind` is accepted, rejected, replaced, replace_rejected, filled, canceled, carried or unknown.
+    """`kind` is accepted, rejected, replaced, replace_rejected, restated, filled, busted, canceled, carried or unknown.
 
     `quantity` and `price` are the event's own; `order` is the live object, which may have moved on since.
     """

@@ -12,6 +12,7 @@ from gapless_protocol.client.orders import (
     CANCEL,
     DIRECTORY,
     ENTER,
+    PLAIN,
     REPLACE,
     Event,
     Handling,
@@ -248,7 +249,8 @@ class Tracker:
         self.requests.note_ref(ref)
         order = self.orders.pop(old_ref, None)
         order = self._adopt(data, at) if order is None else order
-        request = self.requests.by_ref.get(ref)
+        is_restated = ref == old_ref  # by a split, a dividend or another session
+        request = None if is_restated else self.requests.by_ref.get(ref)
         if request is not None and request.order is order and (self.requests.live or request.price_units == price):
             order.handling = request.handling
             self._answer_change(order, request, "")
@@ -259,7 +261,7 @@ class Tracker:
         order.price_units = price
         order.lots = order.filled_lots + ouch.order_quantity(data, at)
         order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
-        self._open(order, "replaced", data, at, time_ns)
+        self._open(order, "restated" if is_restated else "replaced", data, at, time_ns)
 
     def _on_executed(self, data: bytes, at: i64, time_ns: i64) -> None:
         order = self.orders.get(ouch.executed_ref(data, at))
@@ -282,6 +284,23 @@ class Tracker:
             event.fee_units = fee
             event.tax_units = tax
         self._after_change(order, "filled")
+
+    def _on_broken(self, data: bytes, at: i64, time_ns: i64) -> None:
+        """A finished order is forgotten, so its event has one that stands for the busted fill alone."""
+        if not self.wants_events:
+            return
+        found = elements(ouch.broken_appendage(data, at))
+        fill = found[codes.TAG_BROKEN_FILL]
+        lots, price = ouch.broken_fill_quantity(fill, 0), ouch.broken_fill_price(fill, 0)
+        order = self.orders.get(ouch.broken_ref(data, at))
+        if order is None:
+            instrument, side = self.instrument(ouch.broken_fill_symbol(fill, 0)), ouch.broken_fill_side(fill, 0)
+            order = Order(instrument, side, lots, price, ouch.broken_client_id(data, at), PLAIN)
+            order.ref = ouch.broken_ref(data, at)
+            self._close(order, "unknown", "")
+        event = self._event("busted", order, lots, price, "", time_ns)
+        event.match = ouch.broken_match(data, at)
+        event.fee_units = int.from_bytes(found.get(codes.TAG_FEE, b""), "big", signed=True)
 
     def _on_rejected(self, ref: i64, code: i64, time_ns: i64) -> None:
         self.requests.note_ref(ref)
@@ -309,6 +328,8 @@ class Tracker:
             request = self.requests.by_ref.get(ref)
             if request is not None and request.order is None:
                 self.requests.answer(request, "")
+        elif kind == ouch.BROKEN:
+            self._on_broken(data, at, time_ns)
         elif kind == ouch.QUERIED:
             self.requests.note_ref(ouch.queried_next_ref(data, at) - 1)
             if not self._has_caught_up:  # the last of these answers our own query

@@ -616,6 +616,84 @@ def write_executed(
         out.write(appendage)
 
 
+BROKEN: Final = 66
+BROKEN_CLIENT_ID_AT: Final = 22
+BROKEN_SIZE: Final = 38
+
+
+def broken_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def broken_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def broken_match(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 13)
+
+
+def broken_reason(data: bytes, at: i64) -> i64:
+    return i64(data[at + 21])
+
+
+def broken_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
+    return (
+        read_i64_be(data, at + 22),
+        i64(read_u16_be(data, at + 22 + 8)) << 32 | i64(read_u32_be(data, at + 22 + 8 + 2)),
+    )
+
+
+def broken_appendage(data: bytes, at: i64) -> bytes:
+    return data[at + 36 + 2 : at + 36 + 2 + i64(read_u16_be(data, at + 36))]
+
+
+def broken_appendage_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 36))
+
+
+def write_broken(
+    out: BytesWriter, timestamp: i64, ref: i64, match: i64, reason: i64, client_id: tuple[i64, i64], appendage: bytes
+) -> None:
+    out.append(u8(BROKEN))
+    write_i64_be(out, timestamp)
+    write_u32_be(out, u32(ref))
+    write_i64_be(out, match)
+    out.append(u8(reason))
+    write_i64_be(out, client_id[0])
+    write_u16_be(out, u16(client_id[1] >> 32))
+    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u16_be(out, u16(len(appendage)))
+    if len(appendage):
+        out.write(appendage)
+
+
+BROKEN_FILL_SIZE: Final = 21
+
+
+def broken_fill_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at)
+
+
+def broken_fill_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 8])
+
+
+def broken_fill_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 9))
+
+
+def broken_fill_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 13)
+
+
+def write_broken_fill(out: BytesWriter, symbol: i64, side: i64, quantity: i64, price: i64) -> None:
+    write_i64_be(out, symbol)
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, price)
+
+
 REJECTED: Final = 74
 REJECTED_CLIENT_ID_AT: Final = 15
 REJECTED_SIZE: Final = 29

@@ -44,6 +44,8 @@ PREVENTED = _outbound(
     "D", _REF, _QUANTITY, "reason" / Char, "crossed" / Int32ub, _PRICE, "liquidity" / Char, "strategy" / Char
 )
 EXECUTED = _outbound("E", _REF, _QUANTITY, _PRICE, "liquidity" / Char, "match" / Int64sb, _APPENDAGE)
+BROKEN = _outbound("B", _REF, "match" / Int64sb, "reason" / Char, _CLIENT_ID, _APPENDAGE)
+BROKEN_FILL = Struct(_SYMBOL, _SIDE, _QUANTITY, _PRICE)
 REJECTED = _outbound("J", _REF, "reason" / Int16ub, _CLIENT_ID)
 MODIFIED = _outbound("M", _REF, _SIDE, _QUANTITY)
 RESTATED = _outbound("R", _REF, "reason" / Char, _APPENDAGE)

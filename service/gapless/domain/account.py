@@ -135,9 +135,9 @@ class Account(Stream):
 
     def owed_asset(self) -> i64:
         """One of which it has less than nothing, over all partitions; 0 if there is none."""
-        for asset in sorted(self.credits):
-            if self.balance(asset).combined()[0] < 0:
-                return asset
+        for balance in self.holdings():
+            if balance.combined()[0] < 0:
+                return balance.key
         return 0
 
     def balance(self, asset: i64) -> Balance:

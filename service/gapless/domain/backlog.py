@@ -57,12 +57,13 @@ class Backlog:
         self.has_cancels = False
         self.books: dict[int, changes.MatchingDeferred] = {}
         self.day_roll = changes.DayRollDeferred()
+        self.action: changes.ActionDeferred | None = None
         self.disk_pace: i64 = 0
         self.is_disk_full = False
         self.throttled = False
 
     def is_empty(self) -> bool:
-        return not self.has_cancels and len(self.books) == 0 and not self.day_roll.stage
+        return not self.has_cancels and len(self.books) == 0 and not self.day_roll.stage and self.action is None
 
     def is_canceling(self, account: i64) -> bool:
         return self.has_cancels and account in self.cancels
@@ -89,6 +90,8 @@ class Backlog:
                 del self.books[change.instrument]
         elif isinstance(change, changes.DayRollDeferred):
             self.day_roll = change
+        elif isinstance(change, changes.ActionDeferred):
+            self.action = change
         elif isinstance(change, changes.Throttled):
             self.throttled = change.on
         elif isinstance(change, changes.DiskSpace):
@@ -104,6 +107,8 @@ class Backlog:
         made += [(0, self.books[number]) for number in sorted(self.books)]
         if self.day_roll.stage:
             made.append((0, self.day_roll))
+        if self.action is not None:
+            made.append((0, self.action))
         if self.throttled:
             made.append((0, changes.Throttled(True)))
         if self.disk_pace or self.is_disk_full:

@@ -27,6 +27,7 @@ Phase = Literal["trading", "halted", "opening", "closing", "reopening", "closed"
 Mode = Literal["open", "cancel-only", "halted"]
 DayStage = Literal["", "closing", "ending", "carrying"]
 KeyKind = Literal["ouch", "fix", "web"]
+ActionStage = Literal["balances", "orders"]
 SelfTrade = Literal["allow", "cancel-newest", "cancel-oldest", "cancel-both", "decrement"]
 
 PHASES: dict[Phase, int] = {
@@ -208,6 +209,84 @@ class OrdersCanceled(Change, tag="OrdersCanceled", frozen=True):
     lifelong_id: Count = 0  # in place of a ref
 
 
+class CorporateAction(Change, tag="CorporateAction", frozen=True):
+    """A split into `new` units for `old`; with both at 1, a dividend.
+
+    `cash` smallest units of `cash_asset` are paid for each `per` of the asset: in a split, for fractions only.
+    """
+
+    id: Annotated[str, Meta(pattern=r"^[ -~]{1,64}\Z")]
+    asset: Number
+    new: Annotated[int, Meta(ge=1, le=limits.MAX_SPLIT_RATIO)] = 1
+    old: Annotated[int, Meta(ge=1, le=limits.MAX_SPLIT_RATIO)] = 1
+    cash_asset: Number = 0
+    cash: int = 0
+    per: int = 1
+
+    def is_split(self) -> bool:
+        return self.new != self.old
+
+    def first_stage(self) -> ActionStage:
+        return "orders" if self.new < self.old else "balances"
+
+
+class ActionFinished(Change, tag="ActionFinished", frozen=True):
+    """From here on the prices of the asset's instruments are the adjusted ones."""
+
+    action: CorporateAction
+    holders: int
+    paid: int
+
+
+class ActionHeard(Change, tag="ActionHeard", frozen=True):
+    """Its gateway checked all later orders knowing of the ActionFinished that was report `seq`."""
+
+    seq: Count
+
+
+class BustedFill(Struct, frozen=True, array_like=True):
+    """The amounts are what the fill changed the account's totals by."""
+
+    account: Number
+    key: Number
+    ref: Number
+    order_id: Count
+    client_id: Text
+    side: int
+    quote_amount: int
+    base_amount: int
+    fee: int
+    tax: int
+
+
+class DayTrades(Struct, frozen=True, array_like=True):
+    """As the feed's lookups have them."""
+
+    last_price: int = 0
+    last_shares: int = 0
+    last_time: int = 0
+    volume: int = 0
+    open_price: int = 0
+    high_price: int = 0
+    low_price: int = 0
+
+
+class TradeBusted(Change, tag="TradeBusted", frozen=True):
+    """Undoes the trade whose first fill is report `seq`. The engine keeps no trades, so this says all about it."""
+
+    match: Count
+    seq: Count
+    instrument: Number
+    price: Price
+    quantity: Count
+    fills: tuple[BustedFill, BustedFill]
+    fees: tuple[tuple[int, Number, int], ...]  # of each fee or tax: its report's kind, its account and its amount
+    accept_debt: bool = False
+    # For one of today's trades: the instrument's day without it, as far as the sender had read.
+    day: DayTrades = DayTrades()
+    last_price: Price = 0
+
+
 class Noted(Change, tag="Noted", frozen=True):
     """Records what changed outside the journal, such as a password."""
 
@@ -300,6 +379,19 @@ class DayRollDeferred(Deferral, tag="DayRollDeferred", frozen=True):
     carried: int = 0
 
 
+class ActionDeferred(Deferral, tag="ActionDeferred", frozen=True):
+    """How far a split or dividend has come. Orders after `last_order_id` are those that it has restated."""
+
+    action: CorporateAction
+    stage: ActionStage
+    last_order_id: int
+    supply_left: int  # the sum of the balances from `account` on
+    account: Number = 1
+    holders: int = 0
+    paid: int = 0
+    rounding: int = 0  # see gapless.domain.adjustments.entitlement
+
+
 class Throttled(Deferral, tag="Throttled", frozen=True):
     """While it is on, a batch has no budget but what its commands bring."""
 
@@ -320,7 +412,9 @@ class Refused(Change, tag="Refused", frozen=True):
     code: Literal["invalid", "repeated", "owned"] = "invalid"  # a repeated transfer was applied before
 
 
-AnyDeferral = CancelDeferred | CancelsFinished | MatchingDeferred | DayRollDeferred | Throttled | DiskSpace
+AnyDeferral = (
+    CancelDeferred | CancelsFinished | MatchingDeferred | DayRollDeferred | ActionDeferred | Throttled | DiskSpace
+)
 AnyChange = (
     AssetSet
     | InstrumentSet
@@ -336,6 +430,10 @@ AnyChange = (
     | DayEnded
     | DayStarted
     | OrdersCanceled
+    | CorporateAction
+    | ActionFinished
+    | ActionHeard
+    | TradeBusted
     | Noted
     | MemoSet
     | Joined

@@ -14,6 +14,7 @@ from gapless_protocol.amounts import to_text
 from gapless_protocol.text import pack_symbol
 from gapless_protocol.ticks import Ticks
 
+ADJUSTING: Final = 0x3FFFFFFFFFFFFFFF  # as `action_seq`, while a split or dividend is in progress
 MAX_VOLUME: Final = 4 * 10**18  # lots; counting stops here, since a day need never end
 
 
@@ -53,6 +54,7 @@ class Instrument:
         self.collar: i64 = 0
         self.maker_rate: i64 = 0
         self.taker_rate: i64 = 0
+        self.action_seq: i64 = 0  # the report that finished its last split or dividend
         self.phase_spec = PhaseSet(spec.instrument, "trading")
         self.phase: i64 = kinds.TRADING
         self.reference: i64 = 0  # anchors the bands; set by the operator, a cross, a new day or the first trade
@@ -211,6 +213,8 @@ class Instrument:
             low, high = _around(anchor, self.spec.daily_limit)
             self.band_low = max(self.band_low, self.round_up(low))
             self.band_high = min(self.band_high, self.round_down(high))
+        if self.action_seq == ADJUSTING:
+            self.band_low, self.band_high = 0, codes.MAX_PRICE
         self.volatility_low, self.volatility_high = _around(self.reference, self.spec.volatility)
 
 

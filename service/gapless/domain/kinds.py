@@ -30,6 +30,7 @@ EXPIRE: Final = 36  # orders whose time is up
 CANCEL_DUE: Final = 37  # orders that a deferred cancel covers
 MATCH: Final = 38  # instruments whose matching was deferred
 ROLL_DAY: Final = 39  # orders to carry into the new day, if their account has too many for one turn
+ADJUST: Final = 40  # orders that a split or dividend restates; none while it adjusts balances
 STALE: Final = 0x40  # set on the kind of an order that waited too long for the engine
 POISONED: Final = 0x80  # set on the kind of a command that crashed the engine
 
@@ -48,6 +49,7 @@ MASS_CANCELED: Final = 11
 DISABLED: Final = 12
 ENABLED: Final = 13
 DAY_EVENT: Final = 14
+BROKEN: Final = 15  # one side of a trade that was busted
 # Reports that a session hears, but that are not in OUCH's sequence
 REFUSED: Final = 24  # a cancel or a replace that changed nothing
 ECHOED: Final = 25  # to a key that changed another's order: the request's names, then a copy of that order's report
@@ -60,6 +62,7 @@ DETACHED: Final = 36
 INDICATIVE: Final = 37
 CROSSED: Final = 38
 CHANGED: Final = 39  # JSON after the legs; see gapless.domain.changes
+ADJUSTED: Final = 40  # a balance, by a split or dividend
 SESSION_OPENED: Final = 44
 SESSION_CLOSED: Final = 45
 NUMBERED: Final = 47
@@ -91,6 +94,7 @@ CLOSING: Final = 0x43  # C
 REOPENING: Final = 0x52  # R
 CLOSED: Final = 0x58  # X
 
+FIRST_CROSS_NUMBER: Final = 8_000_000_000_000_000  # ITCH numbers a whole cross too; trade numbers stay below
 ENGINE_SOURCE: Final = 1
 FEE_ACCOUNT: Final = 1
 
@@ -106,10 +110,10 @@ _ACCOUNT_COMMANDS: Final = _table(
 )
 _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
-    *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT),
+    *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT, BROKEN),
 )
 _ORDER_REPORTS: Final = _table(ACCEPTED, REPLACED, CANCELED, MODIFIED, PREVENTED, EXECUTED)
-_SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY)
+_SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY, ADJUST)
 
 
 def is_slice(command: i64) -> bool:

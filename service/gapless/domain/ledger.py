@@ -8,7 +8,7 @@ from librt.vecs import append, vec
 from msgspec import structs
 from mypy_extensions import i64
 
-from gapless.domain import changes, details, keys, kinds, money, slots
+from gapless.domain import adjustments, changes, details, keys, kinds, money, slots
 from gapless.domain.account import Account
 from gapless.domain.backlog import Backlog
 from gapless.domain.codecs import details as detail_fields
@@ -38,6 +38,7 @@ class Source:
         self.role = role
         self.address = address
         self.last_number: i64 = 0  # of its last command that took effect
+        self.heard_seq: i64 = 0  # its orders are checked knowing each split and dividend up to this report
 
 
 def change_in(data: bytes, at: i64) -> changes.Change:
@@ -105,6 +106,7 @@ class Ledger(Sink):
         self.key_names: dict[str, changes.KeySet] = {}  # in upper case; the revoked too
         self.external_ids: dict[str, Account] = {}
         self.transfers: OrderedDict[str, tuple[int, int, int]] = OrderedDict()
+        self.adjustments = adjustments.Adjustments()  # empty in a partial ledger
         self.memos: dict[str, str] = {}
         self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
         self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
@@ -216,7 +218,7 @@ class Ledger(Sink):
                 instrument.record_trade(reports.executed_price(data, at), reports.executed_quantity(data, at))
         elif kind == kinds.MOVED or kind == kinds.REFILLED:
             self.last_order_id = max(self.last_order_id, reports.moved_order_id(data, at))
-        elif kind == kinds.CHANGED or kind == kinds.INDICATIVE or kind == kinds.CROSSED:
+        elif kinds.INDICATIVE <= kind <= kinds.ADJUSTED:
             self._apply_to_venue(kind, data, at)
         source = reports.header_source(data, at)
         if source:
@@ -351,6 +353,11 @@ class Ledger(Sink):
             stream.take_mark(reports.numbered_count(data, at), resets, reports.numbered_mark(data, at))
         elif kind == kinds.SESSION_OPENED or kind == kinds.SESSION_CLOSED:
             stream.is_connected = kind == kinds.SESSION_OPENED
+        elif kind == kinds.ADJUSTED:
+            for leg in (at + reports.HEADER_SIZE, at + reports.HEADER_SIZE + reports.LEG_SIZE):
+                asset = reports.leg_asset(data, leg)
+                if not self.partial and account.balance(asset).spendable() < 0:
+                    self.adjustments.debts[account.number, asset] = None
         elif kind == kinds.CHANGED and self.partial:
             change = change_in(data, at)
             if isinstance(change, changes.AccountSet):
@@ -364,12 +371,17 @@ class Ledger(Sink):
         if kind == kinds.CHANGED:
             self._apply_change(change_in(data, at), reports.header_source(data, at))
             return
+        if kind == kinds.ADJUSTED:
+            for leg in (at + reports.HEADER_SIZE, at + reports.HEADER_SIZE + reports.LEG_SIZE):
+                self.asset(reports.leg_asset(data, leg)).supply += money.to_int(reports.leg_total(data, leg))
+            return
         instrument = self.instrument(reports.auction_instrument(data, at))
         price = reports.auction_price(data, at)
         if kind == kinds.INDICATIVE:
             instrument.indicative = (price, reports.auction_paired(data, at), reports.auction_imbalance(data, at))
             return
-        self.last_match = reports.auction_match(data, at)
+        if reports.auction_match(data, at) < kinds.FIRST_CROSS_NUMBER:  # version 1 gave a cross a trade number
+            self.last_match = reports.auction_match(data, at)
         if price:
             instrument.set_reference(price)
 
@@ -410,6 +422,15 @@ class Ledger(Sink):
                 self.memos[change.key] = change.text
         elif isinstance(change, changes.Joined):
             self.sources[source] = self.recent_source = Source(source, change.role, change.address)
+            self.recent_source.heard_seq = self.seq if self.version > 1 else i64(0)
+        elif isinstance(change, changes.ActionHeard):
+            self.sources[source].heard_seq = change.seq
+        elif isinstance(change, changes.CorporateAction):
+            self._begin_action(change)
+        elif isinstance(change, changes.ActionFinished):
+            self._finish_action(change)
+        elif isinstance(change, changes.TradeBusted):
+            self._bust(change)
         elif isinstance(change, changes.Retired):
             del self.sources[change.source]
             self.recent_source = self.engine_source
@@ -433,6 +454,33 @@ class Ledger(Sink):
     def _anchor_daily_limits(self, instrument: Instrument) -> None:
         if self.version > 1:  # the checkpoints of version 1 lack it, and the reports must still add up to them
             instrument.fix_daily_reference(instrument.reference)
+
+    def _begin_action(self, action: changes.CorporateAction) -> None:
+        supply = self.asset(action.asset).supply
+        self.backlog.action = changes.ActionDeferred(action, action.first_stage(), self.last_order_id, supply)
+        for instrument in self.instruments:
+            if instrument.base == action.asset:
+                adjustments.begin_action(instrument)
+            elif instrument.quote == action.asset:  # it is delisted, and its trades can no longer be busted
+                instrument.action_seq = self.seq
+
+    def _finish_action(self, finished: changes.ActionFinished) -> None:
+        self.backlog.action = None
+        if not self.partial:
+            self.adjustments.actions[finished.action.id] = finished
+        for instrument in self.instruments:
+            if instrument.base == finished.action.asset:
+                adjustments.finish_action(finished.action, instrument, self.seq)
+
+    def _bust(self, bust: changes.TradeBusted) -> None:
+        instrument = self.instrument(bust.instrument)
+        if bust.seq > self.day_first_seq:
+            adjustments.undo_trade(bust, instrument)
+        if not self.partial:
+            self.adjustments.busts[bust.match] = None
+            for account, asset, _ in adjustments.debits(bust, instrument):
+                if bust.accept_debt:
+                    self.adjustments.debts[account, asset] = None
 
     def _step_clock(self, step_ns: int) -> None:
         self.clock_steps_ns += step_ns

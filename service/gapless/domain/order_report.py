@@ -87,6 +87,23 @@ class OrderReport:
         self.quantity = self.filled + (self.last_quantity if is_ended else self.open)
         return True
 
+    def read_broken(self, data: bytes, at: i64) -> bool:
+        """In place of `read`, for one side of a busted trade. That leaves its order's own sums as they are."""
+        if reports.header_kind(data, at) != kinds.BROKEN:
+            return False
+        self._begin(kinds.BROKEN, data, at)
+        start = at + reports.BROKEN_SIZE
+        self.order_id = reports.broken_order_id(data, at)
+        self.ref = reports.broken_ref(data, at)
+        self.client_id = (start, start + reports.broken_client_id_length(data, at))
+        self.instrument = reports.broken_instrument(data, at)
+        self.side = reports.broken_side(data, at)
+        self.last_quantity = reports.broken_quantity(data, at)
+        self.last_price = reports.broken_price(data, at)
+        self.match = reports.broken_match(data, at)
+        self.fee = reports.broken_fee(data, at)
+        return True
+
     def text(self, span: Span) -> bytes:
         return self.data[span[0] : span[1]]
 

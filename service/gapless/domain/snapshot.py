@@ -30,6 +30,7 @@ def dump(ledger: Ledger) -> bytes:
     _write_venue(out, ledger)
     for key, text in ledger.memos.items():
         _write_state(out, states.MemoState(key, text))
+    _write_adjustments(out, ledger)
     transfers = iter(ledger.transfers.items())
     while some := list(islice(transfers, TRANSFERS_PER_RECORD)):
         _write_state(out, states.TransfersState(some))
@@ -152,7 +153,9 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
     for start in ledger.terms:
         _write_state(out, states.TermState(start))
     for source in ledger.sources.values():
-        _write_state(out, states.SourceState(source.number, source.role, source.address, source.last_number))
+        _write_state(
+            out, states.SourceState(source.number, source.role, source.address, source.last_number, source.heard_seq)
+        )
     for asset in ledger.assets:
         _write_state(out, states.AssetState(asset.spec, asset.supply))
     for instrument in ledger.instruments:
@@ -167,11 +170,22 @@ def _write_venue(out: BytesWriter, ledger: Ledger) -> None:
             instrument.previous_close,
             instrument.previous_volume,
             (price, paired, imbalance),
+            instrument.action_seq,
             instrument.daily_reference,
         )
         _write_state(out, state)
     for seq, change in ledger.backlog.as_changes():
         _write_state(out, states.BacklogState(seq, cast(changes.AnyDeferral, change)))
+
+
+def _write_adjustments(out: BytesWriter, ledger: Ledger) -> None:
+    for finished in ledger.adjustments.actions.values():
+        _write_state(out, states.ActionState(finished))
+    busts, debts = list(ledger.adjustments.busts), list(ledger.adjustments.debts)
+    for first in range(0, len(busts), IDS_PER_RECORD):
+        _write_state(out, states.BustsState(busts[first : first + IDS_PER_RECORD]))
+    for first in range(0, len(debts), IDS_PER_RECORD):
+        _write_state(out, states.DebtsState(debts[first : first + IDS_PER_RECORD]))
 
 
 def _write_account(out: BytesWriter, account: Account) -> None:
@@ -319,12 +333,14 @@ def _restore(ledger: Ledger, state: states.State) -> None:
     elif isinstance(state, states.SourceState):
         source = ledger.sources.setdefault(state.source, Source(state.source, state.role, state.address))
         source.last_number = state.last_number
+        source.heard_seq = state.heard_seq
     elif isinstance(state, states.AssetState):
         _require_next(state.spec.asset, len(ledger.assets))
         ledger.configure_asset(state.spec).supply = state.supply
     elif isinstance(state, states.InstrumentState):
         _require_next(state.spec.instrument, len(ledger.instruments))
         instrument = ledger.configure_instrument(state.spec)
+        instrument.action_seq = state.action_seq
         instrument.set_phase(state.phase)
         instrument.set_reference(state.reference)
         instrument.mark = state.mark
@@ -339,6 +355,12 @@ def _restore(ledger: Ledger, state: states.State) -> None:
         ledger.transfers.update(state.transfers)
     elif isinstance(state, states.BacklogState):
         ledger.backlog.apply(state.change, state.seq)
+    elif isinstance(state, states.ActionState):
+        ledger.adjustments.actions[state.finished.action.id] = state.finished
+    elif isinstance(state, states.BustsState):
+        ledger.adjustments.busts.update(dict.fromkeys(state.trades))
+    elif isinstance(state, states.DebtsState):
+        ledger.adjustments.debts.update(dict.fromkeys(state.debts))
     elif isinstance(state, states.MemoState):
         ledger.memos[state.key] = state.text
 

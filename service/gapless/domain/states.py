@@ -3,7 +3,16 @@
 import msgspec
 from msgspec import Struct
 
-from gapless.domain.changes import AccountSet, AnyDeferral, AssetSet, InstrumentSet, KeySet, PhaseSet, VenueSet
+from gapless.domain.changes import (
+    AccountSet,
+    ActionFinished,
+    AnyDeferral,
+    AssetSet,
+    InstrumentSet,
+    KeySet,
+    PhaseSet,
+    VenueSet,
+)
 from gapless.domain.limits import TURN_REPORTS
 
 
@@ -49,6 +58,7 @@ class SourceState(State, tag="SourceState"):
     role: str
     address: str
     last_number: int
+    heard_seq: int = 0
 
 
 class AssetState(State, tag="AssetState"):
@@ -66,6 +76,7 @@ class InstrumentState(State, tag="InstrumentState"):
     previous_close: int
     previous_volume: int
     indicative: tuple[int, int, int]
+    action_seq: int = 0
     daily_reference: int = 0
 
 
@@ -101,6 +112,18 @@ class TransfersState(State, tag="TransfersState"):
     transfers: list[tuple[str, tuple[int, int, int]]]  # id: account, asset, amount
 
 
+class ActionState(State, tag="ActionState"):
+    finished: ActionFinished
+
+
+class BustsState(State, tag="BustsState"):
+    trades: list[int]
+
+
+class DebtsState(State, tag="DebtsState"):
+    debts: list[tuple[int, int]]  # account and asset
+
+
 class MemoState(State, tag="MemoState"):
     key: str
     text: str
@@ -122,6 +145,9 @@ AnyState = (
     | KeyState
     | CreditState
     | TransfersState
+    | ActionState
+    | BustsState
+    | DebtsState
     | MemoState
 )
 _decoder: msgspec.json.Decoder[AnyState] = msgspec.json.Decoder(AnyState)

@@ -9,13 +9,20 @@ from gapless.domain import changes, keys, kinds
 from gapless.domain.account import Account
 from gapless.domain.limits import MAX_PENDING_PHASES
 from gapless.domain.order import address, order_key
-from gapless.engine import edits, phases
+from gapless.engine import adjustment_rules, edits, phases
+from gapless.engine.corporate_actions import CorporateActions
 from gapless.engine.days import Days
 from gapless.engine.order_entry import OrderEntry
 from gapless.engine.validation import refusal_reason
 from gapless_protocol import codes
 
-ENGINE_CHANGES: Final = (changes.TermStarted, changes.Retired, changes.ClockStepped, changes.Deferral)
+ENGINE_CHANGES: Final = (
+    changes.TermStarted,
+    changes.Retired,
+    changes.ClockStepped,
+    changes.ActionFinished,
+    changes.Deferral,
+)
 ACCOUNT_CHANGES: Final = (
     changes.Transfer,
     changes.CreditSet,
@@ -34,6 +41,7 @@ class Operations:
         self.ledger = entry.ledger
         self.reporter = entry.reporter
         self.days = Days(entry)
+        self.actions = CorporateActions(self.market)
 
     def attach(self, account: Account | None, key_number: i64, source: i64, greet: bool, if_unowned: bool) -> None:
         """An attach `if_unowned` may be for a withdrawal, which a suspended account may make too."""
@@ -71,6 +79,9 @@ class Operations:
             self.days.advance(listed)
             self._follow_venue()
             return
+        if kind == kinds.ADJUST:
+            self.actions.advance(listed)
+            return
         for number in listed:
             if kind == kinds.TICK:
                 phases.on_tick(market, market.book(number))
@@ -88,6 +99,10 @@ class Operations:
     def _refusal(self, change: changes.Change, source: i64, funds_checked: bool) -> changes.Refused | None:
         if isinstance(change, changes.Refused):
             return change
+        if refusal := adjustment_rules.refusal(self.ledger, change, source, funds_checked):
+            return refusal
+        if self._meets_deferred_matching(change):
+            return changes.Refused("its book is in the middle of a long sweep or cross; try again in a moment")
         if isinstance(change, changes.Transfer):
             return self._transfer_refusal(change, source, funds_checked)
         if isinstance(change, ENGINE_CHANGES) and source != kinds.ENGINE_SOURCE:
@@ -98,6 +113,15 @@ class Operations:
         if not reason and isinstance(change, changes.PhaseSet):
             reason = self._phase_refusal(change)
         return changes.Refused(reason) if reason else None
+
+    def _meets_deferred_matching(self, change: changes.Change) -> bool:
+        if isinstance(change, changes.TradeBusted):
+            return self.market.book(change.instrument).cross[0] > 0
+        if isinstance(change, changes.CorporateAction):
+            for book in self.market.books:
+                if book.instrument.base == change.asset and book.is_busy():
+                    return True
+        return False
 
     def _phase_refusal(self, change: changes.PhaseSet) -> str:
         book = self.market.book(change.instrument)
@@ -129,6 +153,11 @@ class Operations:
         if isinstance(change, changes.PhaseSet):
             self.reporter.answer_first()  # the new phase is reported only after the cross
             phases.change_phase(self.market, self.market.book(change.instrument), change)
+        elif isinstance(change, changes.CorporateAction):
+            self.actions.begin(change)
+        elif isinstance(change, changes.TradeBusted):
+            self.reporter.busted(change)
+            self.market.book(change.instrument).changed = True
         elif isinstance(change, changes.DayEnded):
             self.days.end(change)
         elif isinstance(change, changes.DayStarted):

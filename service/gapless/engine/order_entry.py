@@ -139,6 +139,8 @@ class OrderEntry:
         instrument = self.ledger.instrument(order.instrument)
         reason = self.venue_rejection or _account_rejection(account, stream, order)
         reason = reason or _market_rejection(instrument, order)
+        if reason == 0 and instrument.action_seq > self.ledger.recent_source.heard_seq:
+            return rejections.CORPORATE_ACTION
         if reason == 0 and order.pricing == kinds.MARKET_UNCOLLARED:
             reason = self._collar_from_book(instrument, order)
         if reason:

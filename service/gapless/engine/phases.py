@@ -152,7 +152,7 @@ def _end_cross(market: Market, book: Book) -> None:
         if len(side.heap) > 0 and not market.is_due(side.first()):
             market.refill_if_spent(book, side.first())
     outcome: tuple[i64, i64, i64] = book.cross if book.cross[1] else (0, 0, 0)
-    match = market.ledger.last_match + 1
+    match = kinds.FIRST_CROSS_NUMBER + market.ledger.seq
     market.reporter.auction(kinds.CROSSED, book.instrument.number, _cross_type(book), outcome, match)
     book.cross = (0, 0, 0)
 

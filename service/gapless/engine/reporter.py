@@ -217,6 +217,40 @@ class Reporter:
         reports.write_auction(report, instrument, cross, outcome[0], outcome[1], outcome[2], match)
         self._fold(report)
 
+    def adjusted(self, account: i64, action: changes.CorporateAction, cause: i64, gained: int, cash: int) -> None:
+        legs = [(action.cash_asset or action.asset, cash), (action.asset, gained)]
+        report = self._begin_rare(kinds.ADJUSTED, account, reports.ADJUSTED_SIZE + len(action.id), legs)
+        reports.write_adjusted(report.out, cause, action.id.encode())
+        self._fold_rare(report)
+
+    def busted(self, bust: changes.TradeBusted) -> None:
+        self.changed(bust)
+        instrument = self.ledger.instrument(bust.instrument)
+        base, quote = int(instrument.base), int(instrument.quote)
+        for fill in bust.fills:
+            client_id = fill.client_id.encode("latin-1")
+            legs = [(quote, -fill.quote_amount), (base, -fill.base_amount)]
+            size = reports.BROKEN_SIZE + len(client_id)
+            report = self._begin_rare(kinds.BROKEN, keys.route(fill.account, fill.key), size, legs)
+            reports.write_broken(
+                report.out,
+                fill.ref if bust.seq > self.ledger.day_first_seq else 0,  # today it may be another order's
+                fill.order_id,
+                instrument.number,
+                instrument.symbol,
+                fill.side,
+                bust.quantity,
+                bust.price,
+                bust.match,
+                report.word(money.of(-fill.fee), len(report.out), 0),
+                client_id,
+            )
+            self._fold_rare(report)
+        for kind, account, amount in bust.fees:
+            report = self._begin_rare(kind, account, reports.FEE_SIZE, [(quote, -amount)])
+            reports.write_fee(report.out, instrument.number, bust.match)
+            self._fold_rare(report)
+
     def changed(self, change: changes.Change, account: i64 = 0) -> None:
         json = changes.encode(change)
         report = BytesWriter()
@@ -232,6 +266,19 @@ class Reporter:
             self._header(report, kinds.CHANGED, account, 0, reports.HEADER_SIZE + len(json))
         report.write(json)
         self._fold(report)
+
+    def _begin_rare(self, kind: i64, route: i64, size: i64, legs: list[tuple[int, int]]) -> Slots:
+        """Each leg is an asset, and the change to its total."""
+        report = Slots(BytesWriter())
+        self._header(report.out, kind, route, len(legs), size)
+        for asset, amount in legs:
+            at: i64 = len(report.out)
+            reports.write_leg(report.out, asset, report.word(money.of(amount), at, at), 0)
+        return report
+
+    def _fold_rare(self, report: Slots) -> None:
+        report.finish()
+        self._fold(report.out)
 
     def _fold(self, report: BytesWriter) -> None:
         """Rare reports change the ledger the way they change every other one."""

@@ -60,7 +60,7 @@ class Scheduler:
 
     def poll(self, ledger: Ledger, now_s: float) -> list[changes.Change]:
         """What is to be done now. Days turn on partition 0, which the others follow."""
-        if ledger.backlog.day_roll.stage:
+        if ledger.backlog.day_roll.stage or ledger.backlog.action is not None:
             return []
         turn = [] if ledger.position().partition else self._turn_of_day(ledger, now_s)
         due = self.with_phases(turn, ledger, now_s)

@@ -146,6 +146,8 @@ class Sequencer:
             self._run_own(slicer.match(), time_ns)
         if kinds.ROLL_DAY not in self.suspended_kinds:
             self._run_own(slicer.roll_day(), time_ns)
+        if self.ledger.backlog.action is not None and kinds.ADJUST not in self.suspended_kinds:
+            self._run_own(slicer.adjust(), time_ns)
         if kinds.TICK not in self.suspended_kinds:
             if now_ns >= self.auctions_due_ns:
                 wait_ns = INDICATIVE_INTERVAL_NS if slicer.begin_auction_round(time_ns) else AUCTION_POLL_NS

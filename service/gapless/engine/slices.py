@@ -15,7 +15,7 @@ from gapless.domain import changes, commands, kinds
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import KEY_MASK, Order, address
-from gapless.engine import phases
+from gapless.engine import corporate_actions, phases
 from gapless.engine.budget import slice_reports
 from gapless.engine.days import carry_rank
 from gapless.engine.executor import Executor
@@ -67,6 +67,7 @@ class Slicer:
         self.days = executor.operations.days
         self.cancel_scans: dict[int, Scan] = {}  # by account, with 0 for all
         self.carry_scan: Scan | None = None  # `found` is a heap of ranks
+        self.action_scan: Scan | None = None  # `found` is a heap of priorities, each with its address
         self.auctions_to_tick: deque[int] = deque()
 
     def expire(self, now_ns: i64) -> bytes:
@@ -133,6 +134,29 @@ class Slicer:
             listed.append(0)
             self.carry_scan = None
         return commands.listing(kinds.ROLL_DAY, listed)
+
+    def adjust(self) -> bytes:
+        ledger, progress = self.ledger, self.ledger.backlog.action
+        if progress is None or progress.stage == "balances":
+            return b"" if progress is None else commands.listing(kinds.ADJUST, [])
+        scan = self.action_scan
+        if scan is None:
+            scan = self.action_scan = Scan(ledger, 1, len(ledger.accounts))
+        room = slice_reports(ledger)
+        while room > 0 and not scan.is_done():
+            orders = scan.step()
+            room -= SCAN_REPORTS + len(orders) // 4
+            for order in orders:
+                if corporate_actions.is_due(ledger, progress, order):
+                    heapq.heappush(scan.found, corporate_actions.priority(order) << 64 | int(order.address()))
+        if not scan.is_done():
+            return b""
+        count = min(len(scan.found), max(int(slice_reports(ledger) // corporate_actions.REPORTS_PER_STEP), 1))
+        listed = [heapq.heappop(scan.found) % 2**64 for _ in range(count)]
+        if not scan.found:
+            listed.append(0)
+            self.action_scan = None
+        return commands.listing(kinds.ADJUST, listed)
 
     def begin_auction_round(self, now_ns: i64) -> bool:
         """Returns whether any auction needs a tick."""

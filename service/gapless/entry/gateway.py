@@ -1,12 +1,13 @@
 """Takes each session from its login to a place in its account's lease."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from gapless.domain import snapshot
 from gapless.domain.account import Account
-from gapless.domain.changes import Transfer
+from gapless.domain.changes import Refused, TradeBusted, Transfer
 from gapless.entry import session as states
+from gapless.entry.bust_check import BustCheck
 from gapless.entry.fast_forward import bad_reply
 from gapless.entry.in_flight import MAX_BEFORE_LOGIN
 from gapless.entry.lease import SUSPENDED, Lease, login_refusal
@@ -47,15 +48,22 @@ class Gateway:
     def withdraw(self, transfer: Transfer, snapshots: Snapshots, then: Callable[[bytes], None]) -> None:
         """Given snapshots, it leases the account if no gateway has it. See `Withdrawal` for `then`."""
         first = self.partitions[0]
-        withdrawal = Withdrawal(transfer, first.pretrade, then, self.close)
-        self._begin(first, withdrawal)
-        if snapshots:
-            self._on_snapshots(withdrawal, snapshots)
-        elif (lease := self.leases.get(transfer.account)) and lease.is_ready:
-            lease.add(withdrawal)
-        else:
-            self.close(withdrawal, Ending.UNAVAILABLE)
-        first.services.send_soon()
+        self._begin_check(first, Withdrawal(transfer, first.pretrade, then, self.close), snapshots)
+
+    def bust(
+        self,
+        partition: Partition,
+        bust: TradeBusted,
+        payers: Mapping[int, Snapshots],
+        then: Callable[[Refused | None], None],
+    ) -> None:
+        """A payer without snapshots is checked only if this gateway has it."""
+        accounts = [number for number, snapshots in payers.items() if snapshots or number in self.leases]
+        check = BustCheck(bust, partition, accounts, then, self.close)
+        for number, payer in check.payers.items():
+            if not check.is_decided:
+                self._begin_check(partition, payer, payers[number])
+        check.on_opened()
 
     def close(self, session: Session, ending: Ending | None = None, cause: str = "") -> None:
         """With no `ending`, the session's port closed it, and is not told."""
@@ -85,6 +93,16 @@ class Gateway:
         session.state, session.partition_index = states.AUTHENTICATING, self.partitions.index(partition)
         session.login_ns, session.login_seq = partition.now_ns, self.partitions[0].ledger.seq
         self._logging_in[session] = None
+
+    def _begin_check(self, partition: Partition, session: Session, snapshots: Snapshots) -> None:
+        self._begin(partition, session)
+        if snapshots:
+            self._on_snapshots(session, snapshots)
+        elif (lease := self.leases.get(session.account_number)) and lease.is_ready:
+            lease.add(session)
+        else:
+            self.close(session, Ending.UNAVAILABLE)
+        partition.services.send_soon()
 
     def _on_snapshots(self, session: Session, snapshots: Snapshots) -> None:
         if session.state != states.AUTHENTICATING:

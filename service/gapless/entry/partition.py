@@ -185,6 +185,8 @@ class Partition(Sink):
         if isinstance(change, changes.InstrumentSet) and change.listed:
             for port in self.ports:
                 port.on_listing(self.ledger.instrument(change.instrument))
+        elif isinstance(change, changes.ActionFinished) and self.outbox.answered_number:  # else its join says so
+            self._send(commands.change(changes.ActionHeard(self.ledger.seq)))
         elif isinstance(change, changes.KeySet) and change.account in self.holders:
             self.holders[change.account].on_key_changed(change)
         elif isinstance(change, changes.Noted) and change.ends_sessions is True:

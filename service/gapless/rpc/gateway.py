@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from gapless.domain.changes import Transfer
+from gapless.domain.changes import Refused, TradeBusted, Transfer
 from gapless.rpc.call import Call, WithBlob
 
 GATEWAY = "gateway"
@@ -14,6 +14,18 @@ class Withdraw(Call[WithBlob]):
     method = "withdraw"
     transfer: Transfer
     name: str
+
+
+class BustOutcome(Struct):
+    refused: Refused | None
+
+
+class CheckBust(Call[BustOutcome]):
+    """Sends the bust to this partition's engine, if the payers can pay. Each has its number and its name."""
+
+    method = "check_bust"
+    bust: TradeBusted
+    payers: list[tuple[int, str]]
 
 
 class HeldAccount(WithBlob):

@@ -20,9 +20,10 @@ Objection = Callable[[list[Ledger]], str]  # what is wrong with these states tog
 
 def overdraft(ledgers: list[Ledger]) -> str:
     available: Counter[tuple[str, str]] = Counter()
+    debts = {debt for ledger in ledgers for debt in ledger.adjustments.debts}
     for ledger in ledgers:
         for account in ledger.all_accounts():
-            for balance in account.holdings():
+            for balance in [each for each in account.holdings() if (account.number, each.key) not in debts]:
                 available[account.spec.name.upper(), ledger.asset(balance.key).spec.name] += balance.available()
             for number in account.credits:
                 available[account.spec.name.upper(), ledger.asset(number).spec.name] += account.highest_credit(number)

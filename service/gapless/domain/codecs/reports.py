@@ -472,6 +472,102 @@ def write_fee(out: BytesWriter, instrument: i64, match: i64) -> None:
     write_i64_le(out, match)
 
 
+BROKEN_SIZE: Final = 114
+
+
+def broken_ref(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 65))
+
+
+def broken_order_id(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 69)
+
+
+def broken_instrument(data: bytes, at: i64) -> i64:
+    return i64(read_u16_le(data, at + 77))
+
+
+def broken_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 79)
+
+
+def broken_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 87])
+
+
+def broken_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 88))
+
+
+def broken_price(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 92))
+
+
+def broken_match(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 96)
+
+
+def broken_fee(data: bytes, at: i64) -> Amount:
+    return read_amount(data, at, 104)
+
+
+def broken_client_id(data: bytes, at: i64) -> bytes:
+    return data[at + 112 + 2 : at + 112 + 2 + i64(read_u16_be(data, at + 112))]
+
+
+def broken_client_id_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 112))
+
+
+def write_broken(
+    out: BytesWriter,
+    ref: i64,
+    order_id: i64,
+    instrument: i64,
+    symbol: i64,
+    side: i64,
+    quantity: i64,
+    price: i64,
+    match: i64,
+    fee: i64,
+    client_id: bytes,
+) -> None:
+    write_u32_le(out, u32(ref))
+    write_i64_le(out, order_id)
+    write_u16_le(out, u16(instrument))
+    write_i64_be(out, symbol)
+    out.append(u8(side))
+    write_u32_le(out, u32(quantity))
+    write_u32_le(out, u32(price))
+    write_i64_le(out, match)
+    write_i64_le(out, fee)
+    write_u16_be(out, u16(len(client_id)))
+    if len(client_id):
+        out.write(client_id)
+
+
+ADJUSTED_SIZE: Final = 68
+
+
+def adjusted_cause(data: bytes, at: i64) -> i64:
+    return i64(data[at + 65])
+
+
+def adjusted_id(data: bytes, at: i64) -> bytes:
+    return data[at + 66 + 2 : at + 66 + 2 + i64(read_u16_be(data, at + 66))]
+
+
+def adjusted_id_length(data: bytes, at: i64) -> i64:
+    return i64(read_u16_be(data, at + 66))
+
+
+def write_adjusted(out: BytesWriter, cause: i64, id: bytes) -> None:
+    out.append(u8(cause))
+    write_u16_be(out, u16(len(id)))
+    if len(id):
+        out.write(id)
+
+
 AUCTION_SIZE: Final = 60
 
 

@@ -16,7 +16,7 @@ from gapless_protocol import codes, rejections, soup
 from gapless_protocol.appendage import amount_element, element
 from gapless_protocol.codecs import ouch
 from gapless_protocol.query_replies import has_narrow_terms
-from gapless_protocol.text import CODE_LENGTH, pack_name, pack_symbol, pack_wide
+from gapless_protocol.text import CODE_LENGTH, pack_client_id, pack_name, pack_symbol, pack_wide
 
 QUARTER_HOUR_NS: Final = 900_000_000_000
 DAY_NS: Final = 86_400_000_000_000
@@ -198,6 +198,19 @@ def _write_controlled(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i
         ouch.write_enabled(out, time, ref, firm, appendage)
 
 
+def _write_broken(out: BytesWriter, time: i64, data: bytes, at: i64) -> None:
+    """The appendage describes the fill, which may be from before the client's session."""
+    fill, fee = BytesWriter(), money.to_int(reports.broken_fee(data, at))
+    symbol, side = reports.broken_symbol(data, at), reports.broken_side(data, at)
+    ouch.write_broken_fill(fill, symbol, side, reports.broken_quantity(data, at), reports.broken_price(data, at))
+    appendage = element(codes.TAG_BROKEN_FILL, fill.getvalue()) + (amount_element(codes.TAG_FEE, fee) if fee else b"")
+    client_id = reports.broken_client_id(data, at)
+    words = pack_client_id(client_id.decode() if len(client_id) <= 14 and client_id.isascii() else "")
+    _begin(out, ouch.BROKEN_SIZE + len(appendage))
+    ref, match = reports.broken_ref(data, at), reports.broken_match(data, at)
+    ouch.write_broken(out, time, ref, match, codes.BROKEN_BY_OPERATOR, words, appendage)
+
+
 def _write_rare(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:
     if kind == kinds.MODIFIED:
         _begin(out, ouch.MODIFIED_SIZE)
@@ -221,6 +234,8 @@ def _write_rare(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) ->
         appendage += element(codes.TAG_DISPLAY_QUANTITY, int(reports.moved_shown(data, at)).to_bytes(4, "big"))
         _begin(out, ouch.RESTATED_SIZE + len(appendage))
         ouch.write_restated(out, time, reports.moved_ref(data, at), codes.REFILLED, appendage)
+    elif kind == kinds.BROKEN:
+        _write_broken(out, time, data, at)
     elif kind == kinds.QUERIED:
         _begin(out, ouch.QUERIED_SIZE)
         ouch.write_queried(out, time, reports.told_value(data, at))

@@ -42,6 +42,7 @@ class AdminContext:
         self.notes: list[str] = []
         self.adding_accounts = asyncio.Lock()
         self.editing_accounts = asyncio.Lock()
+        self.busting = asyncio.Lock()
         self.editing_market = asyncio.Lock()
         self.editing_staff = asyncio.Lock()
         self.key_secrets = KeySecrets(role.home)

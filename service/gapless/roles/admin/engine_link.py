@@ -106,10 +106,13 @@ class EngineLink:
         cause = refused and refused.reason
         raise UnknownOutcomeError(f"no gateway checked the withdrawal in time ({cause}), so {UNKNOWN_OUTCOME}")
 
-    async def _withdraw_at(self, gateway: Source, routing: TransferRouting, name: str) -> changes.Refused | None:
+    def gateway_client(self, gateway: Source) -> Client:
         if gateway.address not in self._gateways:
             self._gateways[gateway.address] = Client(self._role.home.secret, GATEWAY, gateway.address)
-        client = self._gateways[gateway.address]
+        return self._gateways[gateway.address]
+
+    async def _withdraw_at(self, gateway: Source, routing: TransferRouting, name: str) -> changes.Refused | None:
+        client = self.gateway_client(gateway)
         call = asyncio.create_task(client.call(Withdraw(routing.transfer, name), ANSWER_TIMEOUT_S))
         try:
             while not (await asyncio.wait([call], timeout=OWNER_WATCH_S))[0]:

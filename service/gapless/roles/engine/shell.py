@@ -42,6 +42,7 @@ OWN_WORK = {
     kinds.EXPIRE: "expiries",
     kinds.CANCEL_DUE: "large cancels",
     kinds.MATCH: "long sweeps and crosses",
+    kinds.ADJUST: "splits and dividends",
     kinds.ROLL_DAY: "the change of day",
 }
 

@@ -160,6 +160,10 @@ class ItchWriter:
         self._begin(kinds.TRADE, locate, itch.TRADE_SIZE)
         itch.write_trade(self.out, 0, codes.BUY, shares, self.ledger.instrument(locate).symbol, price, match)
 
+    def broken(self, locate: i64, match: i64) -> None:
+        self._begin(kinds.BROKEN, locate, itch.BROKEN_SIZE)
+        itch.write_broken(self.out, match)
+
     def cross(self, locate: i64, shares: i64, match: i64, price: i64, cross: i64) -> None:
         self._begin(kinds.CROSS, locate, itch.CROSS_SIZE)
         itch.write_cross(self.out, shares, self.ledger.instrument(locate).symbol, price, match, cross)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
+from gapless.domain.changes import DayTrades
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless.journal.storage import Disk
@@ -12,7 +13,7 @@ from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.translator import ItchSink, Translator
 from gapless_protocol import codes
 from gapless_protocol.marketdata import kinds
-from gapless_protocol.marketdata.book import Side
+from gapless_protocol.marketdata.book import Side, Trading
 from gapless_protocol.marketdata.books import Books
 from gapless_protocol.marketdata.depth import Auction, Depth, PriceLevel, Reference, Trades
 from gapless_protocol.text import BLANK_SYMBOL, unpack_symbol
@@ -87,6 +88,12 @@ class Market(ItchSink):
         self._backlog += blocks
         if len(self._backlog) >= BACKLOG_BYTES:
             self.update_books()
+
+    def restate_day(self, instrument: int, day: DayTrades, later_shares: int) -> None:
+        known = Trading()
+        for name in Trades._fields:
+            setattr(known, name, getattr(day, name))
+        self.update_books().book(instrument).recent.restart(known, later_shares)
 
     def progress(self) -> Progress:
         self.translator.flush()

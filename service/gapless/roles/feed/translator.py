@@ -34,6 +34,9 @@ class ItchSink:
         """What is published from now until the next session belongs to none."""
         raise NotImplementedError
 
+    def restate_day(self, instrument: i64, day: changes.DayTrades, later_shares: i64) -> None:
+        """After a bust. `later_shares` have traded since `day` was added up."""
+
 
 @final
 class Translator(Sink):
@@ -183,6 +186,13 @@ class Translator(Sink):
         elif isinstance(change, changes.InstrumentSet) and change.instrument > known:
             self.itch.directory(ledger.instrument(change.instrument))
             self.itch.action(ledger.instrument(change.instrument))
+        elif isinstance(change, changes.TradeBusted) and change.seq > ledger.day_first_seq:
+            self.itch.broken(change.instrument, change.match)
+            self.flush()
+            later_shares = max(ledger.instrument(change.instrument).volume - change.day.volume, 0)
+            self.sink.restate_day(change.instrument, change.day, later_shares)
+        elif isinstance(change, changes.TradeBusted):
+            self.itch.broken(change.instrument, change.match)
         elif isinstance(change, changes.PhaseSet):
             self._open_market_if_trading(ledger.instrument(change.instrument))
             self.itch.action(ledger.instrument(change.instrument))

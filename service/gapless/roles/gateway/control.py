@@ -5,8 +5,10 @@ import random
 import time
 
 from gapless.domain import snapshot
+from gapless.domain.changes import Refused
 from gapless.entry import session as states
 from gapless.entry.gateway import Gateway
+from gapless.entry.services import Snapshots
 from gapless.errors import Refusal
 from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.faults import Faults
@@ -14,6 +16,8 @@ from gapless.rpc.accounts import AccountsClient, GetAccount
 from gapless.rpc.call import WithBlob
 from gapless.rpc.gateway import (
     GATEWAY,
+    BustOutcome,
+    CheckBust,
     ConnectionInfo,
     DelayReplies,
     DropConnection,
@@ -38,7 +42,12 @@ class Control:
         self._follower = follower
 
     async def serve(self, role: Role) -> None:
-        handlers: Handlers = {Withdraw: self.withdraw, GetHeldAccount: self.account, ListConnections: self.connections}
+        handlers: Handlers = {
+            Withdraw: self.withdraw,
+            CheckBust: self.check_bust,
+            GetHeldAccount: self.account,
+            ListConnections: self.connections,
+        }
         if role.home.settings.sandbox:
             handlers = {
                 **handlers,
@@ -49,12 +58,21 @@ class Control:
         await serve(role, role.home.settings.gateway.control, GATEWAY, handlers)
 
     async def withdraw(self, call: Withdraw) -> WithBlob:
-        partitions = len(self._gateway.partitions)
-        # A lone engine checks a withdrawal from an account that no gateway has, so only several call for a new lease.
-        snapshots = (await self._accounts.call(GetAccount(call.name))).snapshots(partitions) if partitions > 1 else []
+        snapshots = await self._snapshots(call.name)
         answer: asyncio.Queue[bytes] = asyncio.Queue()
         self._gateway.withdraw(call.transfer, snapshots, answer.put_nowait)
         return WithBlob(blob=await answer.get())
+
+    async def check_bust(self, call: CheckBust) -> BustOutcome:
+        payers = {number: await self._snapshots(name) for number, name in call.payers}
+        answer: asyncio.Queue[Refused | None] = asyncio.Queue()
+        self._gateway.bust(self._port.partition, call.bust, payers, answer.put_nowait)
+        return BustOutcome(await answer.get())
+
+    async def _snapshots(self, name: str) -> Snapshots:
+        """A lone engine checks the funds of an account that no gateway has, so only several call for a new lease."""
+        partitions = len(self._gateway.partitions)
+        return (await self._accounts.call(GetAccount(name))).snapshots(partitions) if partitions > 1 else []
 
     def account(self, call: GetHeldAccount) -> HeldAccount:
         held = self._ledger.account(call.account)

@@ -17,6 +17,7 @@ from gapless.domain.order_report import OrderReport
 from gapless.engine.executor import Executor
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
+from gapless.tools.audit.adjustments import AdjustmentChecks, legs_of
 from gapless_protocol import codes, mold
 
 
@@ -30,6 +31,8 @@ class Checker(Visitor):
         self.executor: Executor | None = None
         self.older_commands: i64 = 0  # run under the rules of an earlier release, so not matched again
         self.seq = ledger.seq  # of the report being checked
+        self.adjustments = AdjustmentChecks(ledger)
+        self.is_in_bust = False
         self.told = OrderReport(0)
         self.commands: i64 = 0
         self.trades: i64 = 0
@@ -74,10 +77,21 @@ class Checker(Visitor):
         if account is None:
             if reports.header_legs(data, at) or (reports.header_account(data, at) and kind != kinds.CHANGED):
                 raise InvariantError("it concerns an account that does not exist")
+            if kind == kinds.CHANGED:
+                venue_change = change_in(data, at)
+                self.adjustments.on_change(venue_change)
+                self.is_in_bust = isinstance(venue_change, changes.TradeBusted)
             ledger.apply(data, at)
             return
         if kind == kinds.EXECUTED:
             self._check_fill(account, data, at)
+        elif kind == kinds.ADJUSTED:
+            self.adjustments.on_adjusted(account, data, at)
+            for asset, amount in legs_of(data, at):
+                self._create(asset, money.of(-amount))
+        elif self.is_in_bust or kind == kinds.BROKEN:
+            self.is_in_bust = True
+            self.adjustments.on_refund(account, data, at)
         old_key, key = order_keys(data, at)
         held_before = _hold(account, old_key)
         if key and ledger.version > 1:
@@ -161,8 +175,10 @@ class Checker(Visitor):
             balance = account.balance(asset)
             # A balance may stand past a credit that was lowered, but nothing may take it further.
             takes = money.exceeds(reports.leg_held(data, leg), reports.leg_total(data, leg))
-            if _is_overdrawn(self.ledger, balance, balance.credit_amount) and (
-                takes or _is_overdrawn(self.ledger, balance, money.of(account.highest_credit(asset)))
+            if (
+                _is_overdrawn(self.ledger, balance, balance.credit_amount)
+                and (takes or _is_overdrawn(self.ledger, balance, money.of(account.highest_credit(asset))))
+                and not self._may_owe(account, asset, reports.header_kind(data, at), takes)
             ):
                 raise InvariantError(
                     f"account {account.spec.name} is left with {balance.total} units of "
@@ -176,6 +192,12 @@ class Checker(Visitor):
             excess = -money.to_int(hold_change)
             raise InvariantError(f"account {account.spec.name} holds {excess:+} units more than its order needs")
 
+    def _may_owe(self, account: Account, asset: i64, kind: i64, takes: bool) -> bool:
+        """Only a bust, a split or a dividend can make a debt or add to one. Their amounts have checks of their own."""
+        if self.is_in_bust or kind == kinds.ADJUSTED:
+            return True
+        return not takes and (account.number, asset) in self.ledger.adjustments.debts
+
     def _create(self, asset: i64, amount: Amount) -> None:
         while len(self.created) <= asset:
             self.created = append(self.created, Balance(len(self.created)))
@@ -187,6 +209,9 @@ class Checker(Visitor):
             self.unbalanced_assets += 1
 
     def _end_command(self) -> None:
+        if self.is_in_bust:
+            self.is_in_bust = False
+            self.adjustments.end_bust()
         if self.half_trade[0]:
             raise InvariantError(f"trade {self.ledger.last_match} has one side only")
         if self.unbalanced_assets:
@@ -238,7 +263,8 @@ def check_state(ledger: Ledger) -> i64:
             count += 1
         for balance in account.holdings():
             sums[balance.key - 1] += balance.total
-            if _is_overdrawn(ledger, balance, money.of(account.highest_credit(balance.key))):
+            may_owe = (account.number, balance.key) in ledger.adjustments.debts
+            if not may_owe and _is_overdrawn(ledger, balance, money.of(account.highest_credit(balance.key))):
                 raise InvariantError(f"account {account.spec.name} is overdrawn")
             holds[balance.key] = holds.get(balance.key, 0) - balance.held
         if any(holds.values()):

@@ -57,6 +57,7 @@ def audit(disk: Disk, rematch: bool = False, progress: Progress = quietly) -> Fi
                 if _digest(ledger) != digest:
                     raise CheckpointError(disk.path(name))
             scan.visit(checker, last_seq)
+            checker.adjustments.compare_busts(disk)
             open_orders = check_state(ledger)
         except (InvariantError, FencedError, LookupError, ValueError) as error:
             record = scan.record

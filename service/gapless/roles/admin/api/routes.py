@@ -17,7 +17,7 @@ class Routing(Enum):
     REPLICATED = "on partition 0, then the others follow"
     NEW_KEYS = "replicated, and answered even if a partition lags"
     BY_SYMBOL = "on the partition that lists the symbol"
-    BY_PARTITION = "on the partition that the query names"
+    BY_PARTITION = "on the partition that the request names"
     PAST = "merged from all, newest first"
     ACCOUNT = "on partition 0, with the open orders of all"
     ACCOUNT_EDIT = "replicated, with the open orders of all"

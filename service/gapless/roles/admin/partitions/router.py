@@ -73,7 +73,8 @@ class PartitionRouter:
         return await self._at(placement.place_of(self._ledger(), symbol), request)
 
     async def _by_partition(self, request: ApiRequest) -> Any:
-        if (partition := request.arguments["query"].partition) is UNSET:
+        asked = request.arguments["body" if request.is_change() else "query"]
+        if (partition := asked.partition) is UNSET:
             raise InvalidError(f"each partition has its own history; give partition, from 0 to {len(self._others)}")
         placement.require_partition(partition, len(self._partitions))
         return await self._at(partition, request)
