@@ -5,7 +5,7 @@ from msgspec.structs import replace as changed
 
 from gapless.domain import changes, keys, kinds, limits, snapshot
 from gapless.domain.client_ids import FINISHED, ClientIds, fingerprint
-from gapless.entry import lease
+from gapless.entry import access, lease
 from gapless_protocol import codes, mold, rejections, soup
 from tests.engine.keys import Client, add_key, side_client, told
 from tests.engine.venue import UNTIL_CANCELED, USD, iceberg
@@ -220,8 +220,8 @@ def test_revoking_ends_that_key_for_good_and_a_new_password_spares_it(venue, a):
     assert (a.closed, fix.ending) == (True, None)
     a.login()
     venue.change(changed(key, revoked=True))
-    assert (fix.ending, a.closed, open_owners(venue, a)) == (lease.REVOKED, False, [])
-    assert Client(venue, a, key.key).ending == lease.REVOKED
+    assert (fix.ending, a.closed, open_owners(venue, a)) == (access.REVOKED, False, [])
+    assert Client(venue, a, key.key).ending == access.REVOKED
     assert "for good" in venue.attempt(key)
     assert "taken" in venue.attempt(changed(key, key=3, name=key.name.upper()))
     assert "next key is number 3" in venue.attempt(changed(key, key=4, name="new"))

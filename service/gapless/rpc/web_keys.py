@@ -14,23 +14,23 @@ from gapless.runtime import sealing
 
 
 class SealedKey(Struct):
-    key: KeySet
-    account: AccountSet
-    seq: int  # of partition 0; both are as of this report
-    sealed: str
+    """Empty unless it is a web key, spelled exactly so, that is not revoked."""
+
+    key: KeySet | None = None
+    account: AccountSet | None = None
+    seq: int = 0  # of partition 0; both are as of this report
+    sealed: str = ""
 
 
-class GetWebKey(Call[SealedKey | None]):
-    """None unless it is a web key, spelled exactly so, that is not revoked."""
-
+class GetWebKey(Call[SealedKey]):
     method = "web_key"
     name: str
 
 
-def sealed_key(ledger: Ledger, name: str, sealed: str) -> SealedKey | None:
+def sealed_key(ledger: Ledger, name: str, sealed: str) -> SealedKey:
     key = ledger.key_names.get(name.upper())
     if key is None or (key.name, key.kind, key.revoked) != (name, "web", False):
-        return None
+        return SealedKey()
     account = ledger.account(key.account)
     assert account is not None
     return SealedKey(key, account.spec, ledger.seq, sealed)
@@ -58,7 +58,8 @@ class WebKeys:
         self._roles_secrets = home.secrets_to_unseal()
 
     async def fetch(self, name: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> WebKey | None:
-        if (found := await self._keeper.call(GetWebKey(name), timeout_s)) is None:
+        found = await self._keeper.call(GetWebKey(name), timeout_s)
+        if found.key is None or found.account is None:
             return None
         if not (secret := sealing.unseal(self._roles_secrets, name, found.sealed)):
             raise Refusal(

@@ -64,12 +64,12 @@ class AccountService:
             raise Refusal(f"the journal has no account {call.username!r}")
         return LoginResult.joining([await self._snapshot(*pair) for pair in zip(self.ledgers, shares, strict=True)])
 
-    async def web_key(self, call: GetWebKey) -> SealedKey | None:
+    async def web_key(self, call: GetWebKey) -> SealedKey:
         stored = self.credentials.all.get(call.name.upper(), UNKNOWN)
         if sealing.SEALED.fullmatch(stored.hash):
             await self._shares_of(call.name)
         elif stored is not UNKNOWN:  # a password, or what is left of a revoked key
-            return None
+            return SealedKey()
         return sealed_key(self.ledgers[0], call.name, stored.hash)
 
     async def set_passwords(self, call: SetPasswords) -> None:

@@ -43,7 +43,7 @@ class WebKeyStore:
                         await leader.call(MergeCredentials(ours), TIMEOUT_S)
                 known = theirs.revision
 
-    def _web_key(self, call: GetWebKey) -> SealedKey | None:
+    def _web_key(self, call: GetWebKey) -> SealedKey:
         self._history.catch_up()
         stored = self._all.get(call.name.upper())
         return sealed_key(self._history.ledger, call.name, "" if stored is None else stored.hash)
