@@ -115,6 +115,15 @@ class InstrumentControls(Section, frozen=True, kw_only=True):
     collar: Annotated[str, decimal('how far a market order may move the price, such as "10%"')] | UnsetType = UNSET
     par_value: Annotated[str, decimal('a price for market data, such as "0.01"')] | UnsetType = UNSET
     max_quantity: Annotated[int, doc("lots in one order", ge=1, le=MAX_LOTS)] | UnsetType = UNSET
+    tick_table: (
+        Annotated[str, doc('from each price up, its tick: "0:1,2000:5"; it overrides tick', max_length=400)] | UnsetType
+    ) = UNSET
+    daily_limit: Annotated[str, decimal('no trade further from the previous close: "30%"; "0" is off')] | UnsetType = (
+        UNSET
+    )
+    min_value: Annotated[str, decimal('of one order, in the quote asset, such as "5"')] | UnsetType = UNSET
+    sales_tax: Annotated[str, decimal('a rate that each seller pays, such as "0.2%"')] | UnsetType = UNSET
+    tax_account: Annotated[str, doc("the account that gets the tax, if not FEES", max_length=64)] | UnsetType = UNSET
 
 
 class InstrumentSettings(InstrumentControls, frozen=True, kw_only=True):

@@ -26,6 +26,7 @@ CANCEL_REASONS: Final[dict[int, str]] = {
     codes.CANCELED_SELF_TRADE: "to prevent a self-trade",
     codes.CANCELED_COLLAR: "at the price collar",
     codes.CANCELED_POST_ONLY: "as post-only",
+    codes.CANCELED_AMOUNT_REACHED: "once its amount was reached",
 }
 
 

@@ -39,6 +39,8 @@ def cause_of(report: bytes) -> Cause:
             return Cause("trade", instrument=instrument, trade=trade)
         case kinds.FEE:
             return Cause("fee income", instrument=reports.fee_instrument(report, 0), trade=reports.fee_match(report, 0))
+        case kinds.TAX:
+            return Cause("tax income", instrument=reports.fee_instrument(report, 0), trade=reports.fee_match(report, 0))
         case kinds.CHANGED:
             change = change_in(report, 0)
             if isinstance(change, changes.Transfer):

@@ -131,8 +131,9 @@ class OpenSpan(keys.KeyTaker):
 
 
 def is_movement(data: bytes, at: i64) -> bool:
-    """For a report that is not about an order. The fee account's share of each trade is too frequent for a table."""
-    return reports.header_legs(data, at) > 0 and reports.header_kind(data, at) != kinds.FEE
+    """For a report that is not about an order. Each trade's fees and tax are too frequent for a table."""
+    kind = reports.header_kind(data, at)
+    return reports.header_legs(data, at) > 0 and kind != kinds.FEE and kind != kinds.TAX
 
 
 @final

@@ -8,6 +8,7 @@ from typing import Any
 
 from gapless.domain import changes, limits
 from gapless.domain.ledger import Ledger
+from gapless.roles.admin import tick_tables
 from gapless.roles.admin.errors import InvalidError
 from gapless_protocol.amounts import to_text, to_units
 from gapless_protocol.codes import MAX_LOTS, MAX_PRICE, MAX_QUANTITY, PRICE_DECIMALS
@@ -18,7 +19,11 @@ PRICES = ("tick", "max_price", "reference", "par_value")
 
 def price_decimals(values: Mapping[str, Any]) -> int:
     """OUCH's four if they do. Otherwise the fewest that do, which leaves the most room above."""
-    prices = {name: _price(name, values[name]) for name in PRICES if name in values}
+    names = [name for name in PRICES if name in values]
+    if table := tick_tables.rows(values.get("tick_table", "")):
+        finest = max((tick for _, tick in table), key=lambda tick: _decimals_of(_price("tick_table", tick)))
+        values, names = {**values, "tick": finest, "tick_table": table[-1][0]}, [*names, "tick_table"]
+    prices = {name: _price(name, values[name]) for name in names}
     highest_name = max(prices, key=prices.__getitem__)
     highest, ticks_need = prices[highest_name], _decimals_of(prices["tick"])
     all_need = max(_decimals_of(price) for name, price in prices.items() if name != "max_price")

@@ -71,9 +71,15 @@ def right_for_setting(field: str) -> Right:
     return "accounts" if field in HARMLESS_SETTINGS else "money"
 
 
+def _right_for_rule(field: str) -> Right:
+    return "money" if field in ("sales_tax", "tax_account") else "market"
+
+
 # The right that a field of the body needs.
 FIELDS: dict[str, Callable[[str], Right]] = {
     "PATCH /v1/venue": lambda field: "money" if field == "withdrawals" else "market",
+    "POST /v1/instruments": _right_for_rule,
+    f"PATCH {_INSTRUMENT}": _right_for_rule,
     "POST /v1/accounts": right_for_setting,
     f"PATCH {_ACCOUNT}": right_for_setting,
 }
@@ -99,3 +105,5 @@ def require_for_arguments(held: Rights, call: str, arguments: Mapping[str, Any],
         account = account_or_none(ledger, arguments["name"])
         if account is not None and account.number == kinds.FEE_ACCOUNT:
             require(held, ["everything"], "a change to the fee account")
+        if account is not None and any(account.number == each.spec.tax_account for each in ledger.symbols.values()):
+            require(held, ["everything"], "a change to a tax account")

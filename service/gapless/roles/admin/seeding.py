@@ -15,7 +15,7 @@ from gapless.domain.ledger import Ledger
 from gapless.engine import edits
 from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
-from gapless.roles.admin.context import AdminContext, find_instrument, stated
+from gapless.roles.admin.context import AdminContext, account_or_none, find_instrument, stated
 from gapless.roles.admin.endpoints import market
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions.placement import Placement
@@ -30,6 +30,7 @@ async def seed(context: AdminContext) -> "Plan":
     """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
     ledger = context.engine.ledger()
     settings = context.settings
+    await _add_tax_accounts(context)
     plan = _planned(context, settings.assets, settings.instruments)
     if plan.problems and not len(ledger.assets):
         raise Refusal(f"gapless.toml: {plan.problems[0]}; nothing was listed, so correct it and start again")
@@ -45,6 +46,15 @@ async def seed(context: AdminContext) -> "Plan":
 async def seed_instruments(context: AdminContext, instruments: tuple[InstrumentSettings, ...]) -> "Plan":
     """On a partition other than 0, with the entries that partition 0 has placed there."""
     return await _carry_out(context, _planned(context, (), instruments))
+
+
+async def _add_tax_accounts(context: AdminContext) -> None:
+    """The file lists no accounts, so those that it names are created, without a password."""
+    for name in dict.fromkeys(entry.tax_account for entry in context.settings.instruments):
+        ledger = context.engine.ledger()
+        if name is not msgspec.UNSET and account_or_none(ledger, name) is None:
+            # If this is refused, the entry is explained as one that names no account.
+            await context.engine.submit([changes.AccountSet(len(ledger.accounts) + 1, name, actor=ACTOR)])
 
 
 def _planned(
@@ -86,9 +96,9 @@ class Plan:
         self._partition = ledger.position().partition
         self._phase_of = phase_of
         self._draft = snapshot.load(snapshot.dump_venue(ledger))
-        for instrument in ledger.symbols.values():
-            for number in instrument.spec.providers:
-                self._draft.put_account(number, ledger.account(number))
+        # The draft has no accounts of its own, and only reads these.
+        self._draft.accounts = ledger.accounts
+        self._draft.account_names, self._draft.external_ids = ledger.account_names, ledger.external_ids
 
     def take(self, assets: tuple[AssetSettings, ...], instruments: tuple[InstrumentSettings, ...]) -> None:
         seen = set()
@@ -177,6 +187,8 @@ class Plan:
         # A line that was taken out goes back to its default, which is what `written` has for it.
         wanted = market.shown_fields(self._draft, written) | values
         edited = {name: value for name, value in wanted.items() if values.get(name) != before.get(name)}
+        if edited.keys() & {"tick", "tick_table"}:  # each means something else without the other
+            edited |= {name: wanted[name] for name in ("tick", "tick_table")}
         return market.editing(self._draft, spec, edited, ACTOR)
 
     def _as_written(self, spec: changes.InstrumentSet, entry: InstrumentSettings) -> changes.InstrumentSet:

@@ -86,7 +86,7 @@ def write_statement(
 
 
 def _lines(ledger: Ledger, report: bytes, cells: Cells) -> list[Line]:
-    """A fill's fee has a line of its own."""
+    """A fill's fee and tax have lines of their own."""
     if not (amounts := movements.amounts(report)):
         return []
     cause, fill = movements.cause_of(report), OrderReport(ledger.id_base)
@@ -97,9 +97,10 @@ def _lines(ledger: Ledger, report: bytes, cells: Cells) -> list[Line]:
         return [(cause.type, asset, amount, more) for asset, amount in amounts]
     terms = cells.quantity(instrument, fill.last_quantity), cells.price(instrument, fill.last_price)
     more = symbol, wording.SIDES[fill.side], *terms, cells.id(cause.trade), cells.id(fill.order_id), ""
-    fee, moved = money.to_int(fill.fee), dict(amounts)
+    fee, tax, moved = money.to_int(fill.fee), money.to_int(fill.tax), dict(amounts)
     lines: list[Line] = [
         (cause.type, instrument.base, moved.get(instrument.base, 0), more),
-        (cause.type, instrument.quote, moved.get(instrument.quote, 0) + fee, more),
+        (cause.type, instrument.quote, moved.get(instrument.quote, 0) + fee + tax, more),
     ]
-    return [*lines, ("fee" if fee > 0 else "rebate", instrument.quote, -fee, more)] if fee else lines
+    charges = ("fee" if fee > 0 else "rebate", fee), ("tax", tax)
+    return lines + [(kind, instrument.quote, -amount, more) for kind, amount in charges if amount]

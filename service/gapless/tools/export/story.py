@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gapless.domain import kinds, money
+from gapless.domain import details, kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.order import Order
 from gapless.domain.order_report import OrderReport
@@ -32,11 +32,13 @@ def _event(report: bytes, words: Words) -> str:
     if kind == kinds.EXECUTED:
         instrument = words.ledger.instrument(reports.executed_instrument(report, 0))
         quote, price = instrument.quote, words.price(instrument.number, reports.executed_price(report, 0))
+        tax = money.to_int(details.tax(report, 0))
         return (
             f"executed {reports.executed_quantity(report, 0)} at {price} "
             f"{LIQUIDITY.get(reports.executed_liquidity(report, 0), 'in an auction')}, "
             f"trade {reports.executed_match(report, 0)}, "
-            f"fee {words.amount(quote, money.to_int(reports.executed_fee(report, 0)))}; "
+            f"fee {words.amount(quote, money.to_int(reports.executed_fee(report, 0)))}"
+            f"{f', tax {words.amount(quote, tax)}' if tax else ''}; "
             f"{reports.executed_open(report, 0)} open"
         )
     if kinds.reduces_order(kind):

@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, money
+from gapless.domain import changes, details, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
@@ -19,14 +19,14 @@ from gapless_protocol import codes
 COLUMNS: Final[dict[str, str]] = {
     "trades": "seq time day trade symbol price quantity value aggressor "
     "buyer buy_ref buy_order buy_client_id buy_fee seller sell_ref sell_order sell_client_id sell_fee "
-    "buy_lifelong_id sell_lifelong_id",
+    "buy_lifelong_id sell_lifelong_id sell_tax",
     "transfers": "seq time day id account asset amount actor",
     "orders": "account ref order client_id symbol side price open executed shown "
     "stop_price place until held_asset held lifelong_id key filled average_price",
     "balances": "account asset total held available",
 }
 
-Party = tuple[i64, i64, i64, str, int, i64]  # account, UserRefNum, order, client id, fee, lifelong id
+Party = tuple[i64, i64, i64, str, int, i64, int]  # account, UserRefNum, order, client id, fee, lifelong id, tax
 
 
 class Events(Visitor):
@@ -50,7 +50,7 @@ class Trades(Events):
     def __init__(self, ledger: Ledger, out: Output, first_seq: i64, account_name: str) -> None:
         super().__init__(ledger, out, first_seq, account_name)
         self.match: i64 = 0
-        self.maker: Party = (0, 0, 0, "", 0, 0)
+        self.maker: Party = (0, 0, 0, "", 0, 0, 0)
 
     def on_report(self, record: Record, at: i64) -> None:
         data = record.data
@@ -71,7 +71,8 @@ class Trades(Events):
         client_id = "" if order is None else order.client_text()
         lifelong_id = i64(0) if order is None else self.ledger.lifelong_id(order)
         fee = money.to_int(reports.executed_fee(data, at))
-        return number, ref, reports.executed_order_id(data, at), client_id, fee, lifelong_id
+        tax = money.to_int(details.tax(data, at))
+        return number, ref, reports.executed_order_id(data, at), client_id, fee, lifelong_id, tax
 
     def _write(self, data: bytes, at: i64, taker: Party) -> None:
         words = self.words
@@ -105,6 +106,7 @@ class Trades(Events):
                 words.amount(instrument.quote, seller[4]),
                 buyer[5],
                 seller[5],
+                words.amount(instrument.quote, seller[6]),
             )
         )
 

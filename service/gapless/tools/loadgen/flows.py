@@ -72,7 +72,7 @@ class Synthetic(Flow):
         listing = self._listings[self._below(len(self._listings))]
         buys = self._below(2) == 0
         side: i64 = codes.BUY if buys else codes.SELL
-        away = -listing.tick if buys else listing.tick
+        away = -listing.spacing if buys else listing.spacing
         if PASSIVE_PERCENT <= roll < 100 - CANCEL_PERCENT:
             lots: i64 = LOTS if session.run_state.resting > self._resting else SMALL_LOTS
             session.enter(listing, side, lots, listing.middle - away * LEVELS, codes.IMMEDIATE, due_ns)

@@ -2,11 +2,13 @@
 
 import hmac
 import secrets
+from math import gcd, lcm
 from typing import Any, NamedTuple
 
 from gapless.config.home import ADMIN_TOKEN_FILE, Home
 from gapless.domain import limits, money
 from gapless.errors import Refusal
+from gapless.roles.admin import tick_tables
 from gapless.roles.admin.client import client_of
 from gapless.tools.loadgen.flows import LEVELS
 from gapless.tools.loadgen.plan import Plan
@@ -113,11 +115,17 @@ class Venue:
     def _listing(self, instrument: Any) -> Listing:
         base, quote = self._numbers[instrument["base"]], self._numbers[instrument["quote"]]
         tick, reference = (to_units(instrument[name], instrument["price_decimals"]) for name in ("tick", "reference"))
+        spacing, table = tick, tick_tables.stored_fields(instrument["tick_table"], instrument["price_decimals"])
+        for start, step in table["tick_table"]:
+            tick = gcd(tick, step)
+            if start <= _middle(reference, spacing) + LEVELS * spacing:
+                spacing = lcm(spacing, step)
         lot = to_units(instrument["lot"], self.assets[base].decimals)
         scale = 10 ** (self.assets[base].decimals + instrument["price_decimals"])
         tick_value = tick * lot * 10 ** self.assets[quote].decimals // scale
-        ticks = max(min(reference // tick or MIDDLE_TICKS, codes.MAX_PRICE // tick - LEVELS), LEVELS + 1)
-        listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, ticks * tick, instrument["code"])
+        middle = _middle(reference, spacing)
+        listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, middle, instrument["code"])
+        listing.spacing = spacing
         listing.maker_rate = to_units(instrument["maker_fee"], RATE_DECIMALS)
         listing.taker_rate = to_units(instrument["taker_fee"], RATE_DECIMALS)
         return listing
@@ -138,6 +146,10 @@ class Venue:
             value = money.to_int(listing.lot_value(top_price or listing.middle))
             per_lot[listing.quote] = max(per_lot[listing.quote], value)
         return [min(units * FUNDED_LOTS, MAX_FUNDS) // self._plan.connections for units in per_lot]
+
+
+def _middle(reference: int, spacing: int) -> int:
+    return spacing * max(min(reference // spacing or MIDDLE_TICKS, codes.MAX_PRICE // spacing - LEVELS), LEVELS + 1)
 
 
 def own_symbols(count: int, wide: bool = False) -> list[str]:

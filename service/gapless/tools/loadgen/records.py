@@ -27,6 +27,7 @@ class Listing:
         self.base = base
         self.quote = quote
         self.tick = tick
+        self.spacing = tick  # between its own prices, which with a tick table suits all of them
         self.lot = money.of(lot)
         self.tick_value = money.of(tick_value)  # what a lot costs at a price of one tick
         self.middle = middle  # the price around which orders are made up

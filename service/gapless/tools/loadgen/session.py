@@ -12,7 +12,7 @@ from gapless.domain.money import Amount
 from gapless.domain.table import Pool, Table
 from gapless.tools.loadgen.records import ENTRY, Listing, Order, Refs, Requests, Tally
 from gapless_protocol import codes, soup
-from gapless_protocol.appendage import elements
+from gapless_protocol.appendage import amount_in, elements
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as soup_codec
 from gapless_protocol.text import pack_client_id
@@ -192,9 +192,10 @@ class Session:
             raise self._wrong(ref, f"had {order.open} open at {order.price}, and filled {quantity} at {price}")
         value = money.times(listing.lot_value(price), quantity)
         fee: Amount = (0, 0)
+        tax: Amount = (0, 0)
         if ouch.executed_appendage_length(data, at):
-            field = elements(ouch.executed_appendage(data, at)).get(codes.TAG_FEE, b"")
-            fee = money.of(int.from_bytes(field, "big", signed=True))
+            found = elements(ouch.executed_appendage(data, at))
+            fee, tax = money.of(amount_in(found, codes.TAG_FEE)), money.of(amount_in(found, codes.TAG_TAX))
         is_maker = ouch.executed_liquidity(data, at) == codes.ADDED
         due = money.fee(value, listing.maker_rate if is_maker else listing.taker_rate)
         # A rebate may be cut to what the taker paid.
@@ -202,7 +203,9 @@ class Session:
             raise self._wrong(ref, f"paid a fee of {money.to_int(fee)} units, not {money.to_int(due)}")
         base, quote = self.balances[listing.base], self.balances[listing.quote]
         base.total_amount = money.add(base.total_amount, money.times(listing.lot, sign * quantity))
-        quote.total_amount = money.subtract(quote.total_amount, money.add(money.times(value, sign), fee))
+        quote.total_amount = money.subtract(
+            quote.total_amount, money.add(money.times(value, sign), money.add(fee, tax))
+        )
         tally.fills += 1
         if sign > 0:
             tally.bought_lots += quantity

@@ -72,7 +72,7 @@ class PastOrder(Past):
 
 
 class PastFill(Past):
-    """One side of a trade. The two amounts are what the account's totals changed by, the fee included."""
+    """One side of a trade. The two amounts are what the account's totals changed by, fee and tax included."""
 
     trade: int
     order: int
@@ -86,6 +86,7 @@ class PastFill(Past):
     quote: str
     quote_amount: str
     fee: str
+    tax: str
 
 
 class PastTransfer(Past):

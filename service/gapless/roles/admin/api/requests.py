@@ -44,6 +44,12 @@ class AccountEdit(Section, frozen=True, kw_only=True):
     ) = UNSET
     max_open_orders: Annotated[int, doc("orders open at once", ge=1, le=limits.MAX_OPEN_ORDERS)] | UnsetType = UNSET
     max_rate: Annotated[int, doc("orders and replaces a second; 0 for no limit", ge=0, le=10**8)] | UnsetType = UNSET
+    maker_fee: Annotated[str, decimal('its own rate, such as "0.01%"; "" removes it')] | UnsetType = UNSET
+    taker_fee: Annotated[str, decimal('its own rate, such as "0.05%"; "" removes it')] | UnsetType = UNSET
+    credit: (
+        Annotated[str, doc("how far below zero a balance may go: ASSET=AMOUNT, with commas between", max_length=8_000)]
+        | UnsetType
+    ) = UNSET
     self_trade: Annotated[changes.SelfTrade, doc("what happens when its own orders meet")] | UnsetType = UNSET
     cancel_on_disconnect: Annotated[bool, doc("cancel its orders when its connection ends")] | UnsetType = UNSET
     blocked: Annotated[bool, doc("the kill switch: cancel its orders and reject new ones")] | UnsetType = UNSET
@@ -150,4 +156,4 @@ class HistoryQuery(Section, frozen=True):
 
 
 class EventsQuery(HistoryQuery, frozen=True):
-    type: Annotated[Literal["fill", "fee", "transfer"], doc("only this type")] | UnsetType = UNSET
+    type: Annotated[Literal["fill", "fee", "tax", "transfer"], doc("only this type")] | UnsetType = UNSET

@@ -67,6 +67,13 @@ class Instrument(Struct):
     price_decimals: int
     max_price: str
     max_quantity: int
+    tick_table: str
+    daily_limit: str
+    lower_limit: str
+    upper_limit: str
+    min_value: str
+    sales_tax: str
+    tax_account: str
     indicative: Indicative | None
     partition: int | UnsetType = UNSET
 
@@ -81,6 +88,9 @@ class Account(Struct):
     max_value: str
     max_open_orders: int
     max_rate: int
+    maker_fee: str
+    taker_fee: str
+    credit: str
     self_trade: changes.SelfTrade
     cancel_on_disconnect: bool
     blocked: bool
@@ -160,7 +170,7 @@ class Event(Struct, tag=str.lower):
 
 
 class Fill(Event):
-    """One side of a trade. The two amounts are what the account's totals changed by, the fee included."""
+    """One side of a trade. The two amounts are what the account's totals changed by, fee and tax included."""
 
     match: int
     symbol: str
@@ -175,6 +185,7 @@ class Fill(Event):
     quote: str
     quote_amount: str
     fee: str
+    tax: str
     lifelong_id: int
 
 
@@ -185,6 +196,10 @@ class Fee(Event):
     symbol: str
     asset: str
     amount: str
+
+
+class Tax(Fee):
+    """What the tax account got from a sale."""
 
 
 class Transfer(Event):
@@ -214,7 +229,7 @@ class Page(Struct):
 
 
 class Events(Page):
-    events: list[Fill | Fee | Transfer]
+    events: list[Fill | Fee | Tax | Transfer]
 
 
 class Changes(Page):

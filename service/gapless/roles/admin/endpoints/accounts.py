@@ -16,11 +16,14 @@ from gapless.errors import Refusal
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, find_asset, stated
-from gapless.roles.admin.endpoints import past, value_limits
+from gapless.roles.admin.endpoints import credit, past, value_limits
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
 from gapless.runtime import passwords
 from gapless_protocol.amounts import to_text
+
+# The API's name: the ledger's name, and the lowest rate
+FEE_RATES = {"maker_fee": ("maker_rate", -limits.MAX_FEE_RATE), "taker_fee": ("taker_rate", 0)}
 
 route = Routes()
 
@@ -53,6 +56,7 @@ async def add_account(context: AdminContext, actor: str, body: requests.NewAccou
         ledger = await context.engine.settled_ledger()
         spec = changes.AccountSet(len(ledger.accounts) + 1, body.name, actor=actor, **stored_fields(ledger, body, None))
         validate(ledger, spec)
+        granted = _credit_changes(ledger, spec.account, body, actor)
         # The password goes first: without its account it opens nothing, and the next try replaces it.
         advice = "the account was not created, so try again"
         versions = {}
@@ -60,7 +64,7 @@ async def add_account(context: AdminContext, actor: str, body: requests.NewAccou
             versions = await context.set_passwords({body.name: body.password}, {}, advice)
         elif context.settings.accounts.built_in:
             versions = await context.set_passwords({}, {body.name: unmatched_hash(context)}, advice)
-        await context.engine.make(structs.replace(spec, password_version=versions.get(body.name, UNSET)))
+        await context.engine.make(structs.replace(spec, password_version=versions.get(body.name, UNSET)), *granted)
     return _view(context.engine.ledger(), account_at(ledger, spec.account))
 
 
@@ -79,7 +83,8 @@ async def edit_account(context: AdminContext, actor: str, name: str, body: reque
         account = find_account(ledger, name)
         fields = stored_fields(ledger, body, account.spec)
         validate(ledger, structs.replace(account.spec, **fields))
-        await context.engine.make(edit(account.spec, actor, **fields))
+        granted = _credit_changes(ledger, account.number, body, actor)
+        await context.engine.make(edit(account.spec, actor, **fields), *granted)
     return _view(context.engine.ledger(), account)
 
 
@@ -163,6 +168,11 @@ def stored_fields(ledger: Ledger, body: requests.AccountEdit, earlier: changes.A
     values = stated(body)
     values.pop("name", None)
     values.pop("password", None)
+    values.pop("credit", None)
+    for name, (field, least) in FEE_RATES.items():
+        if name in values:
+            text = values.pop(name)
+            values[field] = decimals.rate(name, text, least, limits.MAX_FEE_RATE) if text else UNSET
     if "id" in values:
         values["external_id"] = values.pop("id")
     if body.max_value is not UNSET:
@@ -190,9 +200,15 @@ def require_unambiguous(ledger: Ledger, spec: changes.AccountSet) -> None:
 def controls(ledger: Ledger, spec: changes.AccountSet) -> dict[str, Any]:
     """The spec's values under the names and in the units of the API."""
     shown = {"id": spec.external_id, "max_value": value_limits.shown(ledger, spec)}
-    return {
-        name: shown[name] if name in shown else getattr(spec, name) for name in requests.AccountEdit.__struct_fields__
-    }
+    for name, (field, _) in FEE_RATES.items():
+        shown[name] = "" if getattr(spec, field) is UNSET else decimals.rate_text(getattr(spec, field))
+    names = [name for name in requests.AccountEdit.__struct_fields__ if name != "credit"]
+    return {name: shown[name] if name in shown else getattr(spec, name) for name in names}
+
+
+def _credit_changes(ledger: Ledger, account: int, body: requests.AccountEdit, actor: str) -> list[changes.CreditSet]:
+    amounts = credit.wanted(ledger, body.credit or "")
+    return [changes.CreditSet(account, asset, amount, actor=actor) for asset, amount in amounts.items()]
 
 
 async def _transfer(
@@ -216,5 +232,6 @@ def _view(ledger: Ledger, account: Account) -> responses.Account:
         number=account.number,
         connected=account.owner != 0,
         open_orders=account.orders.count,
+        credit=credit.shown(ledger, account),
         **controls(ledger, account.spec),
     )

@@ -20,7 +20,8 @@ SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
 MAX_PROBLEMS = 1_000
 HASH_COLUMN = "password_hash"
-SETTINGS = (*requests.NewAccount.__struct_fields__, HASH_COLUMN)
+# A column titled "credit" more likely means a deposit, so a load grants none.
+SETTINGS = (*(name for name in requests.NewAccount.__struct_fields__ if name != "credit"), HASH_COLUMN)
 SWITCHES = ("cancel_on_disconnect", "blocked", "suspended")
 # Only these are skipped, since any other unknown title may be a misspelt asset or setting.
 REMARKS = re.compile(r"(remark|note|comment|memo|description|reason)s?")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET
 
-from gapless.domain import changes, kinds, money
+from gapless.domain import changes, details, kinds, money
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import is_sell
@@ -29,7 +29,7 @@ from gapless_protocol.amounts import to_text
 
 SCAN_S = 1.0  # a page ends after this, however little it holds
 POLL_S = 0.01
-EVENT_KINDS = {"fill": kinds.EXECUTED, "fee": kinds.FEE, "transfer": kinds.CHANGED}
+EVENT_KINDS = {"fill": kinds.EXECUTED, "fee": kinds.FEE, "tax": kinds.TAX, "transfer": kinds.CHANGED}
 Item = TypeVar("Item")
 
 route = Routes()
@@ -104,9 +104,10 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
     head = (seq, time_text(reports.header_time(data, at)), account.name, account.external_id)
     first_leg = _leg(ledger, data, at + reports.HEADER_SIZE)
     kind = reports.header_kind(data, at)
-    if kind == kinds.FEE:
+    if kind in (kinds.FEE, kinds.TAX):
         symbol = ledger.instrument(reports.fee_instrument(data, at)).spec.symbol
-        return responses.Fee(*head, reports.fee_match(data, at), symbol, *first_leg)
+        event = responses.Fee if kind == kinds.FEE else responses.Tax
+        return event(*head, reports.fee_match(data, at), symbol, *first_leg)
     if kind == kinds.CHANGED:
         transfer = change_in(data, at)
         assert isinstance(transfer, changes.Transfer)
@@ -127,6 +128,7 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         *_leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE),
         *first_leg,
         to_text(money.to_int(reports.executed_fee(data, at)), ledger.asset(instrument.quote).spec.decimals),
+        to_text(money.to_int(details.tax(data, at)), ledger.asset(instrument.quote).spec.decimals),
         fill.order_id,
     )
 
@@ -162,6 +164,10 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
             asset = ledger.asset(change.asset).spec
             values = {"id": change.id, "asset": asset.name, "amount": to_text(abs(change.amount), asset.decimals)}
             return "deposit" if change.amount > 0 else "withdrawal", name(change.account), values
+        case changes.CreditSet():
+            asset = ledger.asset(change.asset).spec
+            values = {"asset": asset.name, "amount": to_text(change.amount, asset.decimals)}
+            return "credit", name(change.account), values
         case changes.AssetSet():
             return "asset", change.name, {"decimals": change.decimals, "listed": change.listed}
         case changes.InstrumentSet():

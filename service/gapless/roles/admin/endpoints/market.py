@@ -14,7 +14,7 @@ from gapless.engine.edits import edit
 from gapless.engine.scheduler import AUCTIONS, SCHEDULE
 from gapless.engine.validation import fixed_terms, refusal_reason
 from gapless.errors import Refusal
-from gapless.roles.admin import listing_terms
+from gapless.roles.admin import listing_terms, tick_tables
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, find_account, find_asset, find_instrument, stated
@@ -32,6 +32,8 @@ RATES = {
     "band": ("band", 0, limits.PARTS),
     "volatility": ("volatility", 0, limits.PARTS),
     "collar": ("collar", 0, limits.PARTS),
+    "daily_limit": ("daily_limit", 0, limits.PARTS),
+    "sales_tax": ("tax_rate", 0, limits.MAX_FEE_RATE),
 }
 LEAST_PRICES = {"tick": 1, "par_value": 0}
 
@@ -197,14 +199,20 @@ def stored_fields(ledger: Ledger, spec: changes.InstrumentSet, values: Mapping[s
         if name in RATES:
             field, least, most = RATES[name]
             fields[field] = decimals.rate(name, value, least, most)
-        elif name in LEAST_PRICES:
+        elif name in LEAST_PRICES and not (name == "tick" and values.get("tick_table")):
             fields[name] = decimals.units(name, value, spec.price_decimals, LEAST_PRICES[name], MAX_PRICE)
         elif name == "providers":
             fields[name] = tuple(dict.fromkeys(find_account(ledger, provider).number for provider in value))
+        elif name == "min_value":
+            fields[name] = decimals.units(name, value, ledger.asset(spec.quote).spec.decimals, 0, limits.MAX_SUPPLY)
+        elif name == "tax_account":
+            fields[name] = find_account(ledger, value).number
         elif name == "max_price":
             listing_terms.require_reach(value, spec.price_decimals)
         elif name in ("pause_s", "max_quantity"):
             fields[name] = value
+    if "tick" in values or "tick_table" in values:  # a tick given alone holds at every price
+        fields |= tick_tables.stored_fields(values.get("tick_table", ""), spec.price_decimals)
     return fields
 
 
@@ -218,6 +226,9 @@ def shown_fields(ledger: Ledger, spec: changes.InstrumentSet) -> dict[str, Any]:
         **{name: decimals.price_text(spec, getattr(spec, name)) for name in LEAST_PRICES},
         **{name: decimals.rate_text(getattr(spec, field)) for name, (field, _, _) in RATES.items()},
         "pause_s": spec.pause_s,
+        "tick_table": tick_tables.shown(spec),
+        "min_value": to_text(spec.min_value, ledger.asset(spec.quote).spec.decimals),
+        "tax_account": account_at(ledger, spec.tax_account).spec.name,
         "code": spec.code or spec.symbol,
         "price_decimals": spec.price_decimals,
         "max_price": decimals.price_text(spec, MAX_PRICE),
@@ -258,6 +269,7 @@ def _asset_view(asset: Asset) -> responses.Asset:
 
 def _view(ledger: Ledger, instrument: Instrument) -> responses.Instrument:
     price, paired, imbalance = instrument.indicative
+    lower_limit, upper_limit = instrument.price_limits()
     return responses.Instrument(
         symbol=instrument.spec.symbol,
         phase=instrument.phase_spec.phase,
@@ -265,6 +277,8 @@ def _view(ledger: Ledger, instrument: Instrument) -> responses.Instrument:
         reference=decimals.price_text(instrument.spec, instrument.reference),
         last_price=decimals.price_text(instrument.spec, instrument.last_price),
         volume=instrument.volume,
+        lower_limit=decimals.price_text(instrument.spec, lower_limit),
+        upper_limit=decimals.price_text(instrument.spec, upper_limit),
         indicative=responses.Indicative(decimals.price_text(instrument.spec, price), paired, imbalance)
         if price
         else None,

@@ -23,6 +23,7 @@ from gapless.roles.admin.context import AdminContext, account_at, find_account, 
 from gapless.roles.admin.errors import InvalidError, UnavailableError, UnknownNameError
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions import placement
+from gapless_protocol import codes
 from gapless_protocol.amounts import to_text
 
 Answer = TypeVar("Answer")
@@ -150,8 +151,9 @@ def _order(ledger: Ledger, course: orders.Course) -> past.PastOrder:
     entry, terms, end = course.entry, course.terms, course.end
     is_rejected = entry.kind == kinds.REJECTED
     instrument = ledger.instrument(entry.instrument) if 0 < entry.instrument <= len(ledger.instruments) else None
-    canceled = end.last_quantity if end is not None and kinds.reduces_order(end.kind) else 0
-    status: past.Status = "open" if end is None else "filled" if end.kind == kinds.EXECUTED else "canceled"
+    is_filled = end is not None and (end.kind == kinds.EXECUTED or end.reason == codes.CANCELED_AMOUNT_REACHED)
+    canceled = end.last_quantity if end is not None and kinds.reduces_order(end.kind) and not is_filled else 0
+    status: past.Status = "open" if end is None else "filled" if is_filled else "canceled"
     is_limit = terms.pricing == kinds.LIMIT
     value = 0 if instrument is None else course.value // instrument.price_step * money.to_int(instrument.step_value)
     return past.PastOrder(
@@ -193,6 +195,7 @@ def _fill(ledger: Ledger, seq: int, data: bytes) -> past.PastFill:
         quote=quote.name,
         quote_amount=to_text(moved.get(quote.asset, 0), quote.decimals),
         fee=to_text(money.to_int(report.fee), quote.decimals),
+        tax=to_text(money.to_int(report.tax), quote.decimals),
     )
 
 

@@ -15,15 +15,7 @@ def stored_fields(ledger: Ledger, text: str, earlier: changes.AccountSet | None)
     """A named amount changes that asset's limit alone. A bare one takes the place of them all."""
     if "=" not in text:
         return _bare(ledger, decimals.units("max_value", text, PRICE_DECIMALS, 0, limits.MAX_COUNT))
-    named: dict[int, int] = {}
-    for item in text.split(","):
-        name, equals, amount = (part.strip() for part in item.partition("="))
-        if not equals:
-            raise InvalidError("max_value is one AMOUNT, or ASSET=AMOUNT for each asset with commas between")
-        asset = find_asset(ledger, name).spec
-        if asset.asset in named:
-            raise InvalidError(f"max_value names {asset.name} twice")
-        named[asset.asset] = decimals.units("max_value", amount, asset.decimals, 0, limits.MAX_SUPPLY)
+    named = named_amounts(ledger, "max_value", text, limits.MAX_SUPPLY)
     merged = dict(earlier.max_values if earlier else ()) | named
     fields: dict[str, Any] = {"max_values": tuple(sorted(item for item in merged.items() if item[1]))}
     if len(fields["max_values"]) > limits.MAX_VALUE_LIMITS:
@@ -31,6 +23,20 @@ def stored_fields(ledger: Ledger, text: str, earlier: changes.AccountSet | None)
     if earlier and earlier.max_value and ledger.bare_limit_asset(earlier) in named:
         fields |= {"max_value": 0, "max_value_asset": 0}
     return fields
+
+
+def named_amounts(ledger: Ledger, field: str, text: str, most: int) -> dict[int, int]:
+    """By the asset's number."""
+    named: dict[int, int] = {}
+    for item in text.split(","):
+        name, equals, amount = (part.strip() for part in item.partition("="))
+        if not equals:
+            raise InvalidError(f"{field} is ASSET=AMOUNT for each asset with commas between")
+        asset = find_asset(ledger, name).spec
+        if asset.asset in named:
+            raise InvalidError(f"{field} names {asset.name} twice")
+        named[asset.asset] = decimals.units(field, amount, asset.decimals, 0, most)
+    return named
 
 
 def shown(ledger: Ledger, spec: changes.AccountSet) -> str:
