@@ -19,6 +19,7 @@ COMPILED = {
     "service/gapless/domain/codecs": "*",
     "service/gapless/engine": "*",
     "service/gapless/entry": "*",
+    "service/gapless/history": "filters keys runs",
     "service/gapless/journal": "account_index history reader scan trades writer",
     "service/gapless/ports/*": "*",
     "service/gapless/roles/feed": "itch_writer providers translator",
@@ -26,7 +27,7 @@ COMPILED = {
     "service/gapless/runtime": "histogram",
     "service/gapless/stream": "outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
-    "service/gapless/tools/export": "formats tables trace words",
+    "service/gapless/tools/export": "cells formats order_log period tables trace words",
     "service/gapless/tools/loadgen": "flows latencies records session",
 }
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
