@@ -66,6 +66,7 @@ class Exchange:
             "stream": {"mode": "multicast" if ONLY_LOOPBACK else "unicast"},
             "feed": {"enabled": False},
             "view": {"enabled": False},
+            "web": {"enabled": False},
         }
         for name, value in settings.items():
             chosen[name] = chosen.get(name, {}) | value if isinstance(value, dict) else value

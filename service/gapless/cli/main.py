@@ -21,6 +21,7 @@ COMMANDS = {
     "accounts": ("role", "run the account service"),
     "feed": ("role", "run the public market data feed"),
     "view": ("role", "run the market view: a web page and its API"),
+    "web": ("role", "run the web API for trading and market data"),
     "tail": ("tail", "print or record ITCH, from a feed or a file"),
     "loadgen": ("loadgen", "put load on a sandbox, check each reply, and reconcile the balances"),
     "promote": ("promote", "let a stopped engine of a cluster lead, when none can"),

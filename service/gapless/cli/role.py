@@ -90,6 +90,13 @@ async def _view(role: Role) -> None:
     await shell.start(role)
 
 
+async def _web(role: Role) -> None:
+    from gapless.roles.web import shell
+
+    _track_leaders(role.each_partition())
+    await shell.start(role)
+
+
 def _track_leaders(partitions: list[Role]) -> None:
     for role in partitions:
         if role.home.settings.cluster.etcd:
@@ -106,4 +113,5 @@ ROLES = {
     "accounts": _accounts,
     "feed": _feed,
     "view": _view,
+    "web": _web,
 }

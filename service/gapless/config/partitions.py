@@ -28,8 +28,8 @@ def of_partition(settings: Settings, partition: int) -> Settings:
         return settings
     settings = replace(settings, cluster=replace(settings.cluster, key=f"{settings.cluster.key}/{partition}"))
     for section, name, _ in addresses():
-        # One account service, one view and one FIX port serve all partitions.
-        if section not in ("view", "fix") and (section, name) != ("accounts", "listen"):
+        # One account service, one view, one web API and one FIX port serve all partitions.
+        if section not in ("view", "web", "fix") and (section, name) != ("accounts", "listen"):
             host, port = split_address(getattr(getattr(settings, section), name))
             port += partition * settings.partition_port_step
             if port > LAST_PORT:

@@ -16,6 +16,7 @@ from gapless.config.feed import FeedSettings
 from gapless.config.fields import ADDRESSES, Section, address, doc, multicast
 from gapless.config.fix import FixSettings
 from gapless.config.view import ViewSettings
+from gapless.config.web import WebSettings
 
 MAX_RING = 1 << 24
 HOUR_S = 3_600
@@ -147,6 +148,7 @@ class Settings(Section, frozen=True):
     schedule: ScheduleSettings = ScheduleSettings()
     feed: FeedSettings = FeedSettings()
     view: ViewSettings = ViewSettings()
+    web: WebSettings = WebSettings()
     cluster: ClusterSettings = ClusterSettings()
     assets: tuple[AssetSettings, ...] = ()
     instruments: tuple[InstrumentSettings, ...] = ()
@@ -165,5 +167,6 @@ def roles_to_run(settings: Settings) -> list[str]:
         "gateway": settings.topology == "split",
         "feed": settings.feed.enabled,
         "view": settings.view.enabled and settings.feed.enabled,
+        "web": settings.web.enabled,
     }
     return [role for role, is_wanted in wanted.items() if is_wanted]

@@ -48,7 +48,8 @@ lot = "1"
 def render(chosen: Mapping[str, Any]) -> str:
     """`chosen` has the shape of the file, and holds the values to set."""
     # A file from before a port existed does not name it, and so opens no port unasked.
-    chosen = {"version": 1, **chosen, "fix": {"enabled": True, **chosen.get("fix", {})}}
+    ports = {name: {"enabled": True, **chosen.get(name, {})} for name in ("fix", "web")}
+    chosen = {"version": 1, **chosen, **ports}
     return HEAD + "\n".join(_lines(inspect.type_info(Settings), chosen)) + "\n" + MARKET
 
 

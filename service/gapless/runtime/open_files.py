@@ -28,6 +28,7 @@ def fitted(settings: Settings) -> Settings:
         gateway=replace(settings.gateway, max_connections=min(settings.gateway.max_connections, each_partition)),
         feed=replace(settings.feed, max_readers=min(settings.feed.max_readers, clients)),
         view=replace(settings.view, max_viewers=min(settings.view.max_viewers, clients)),
+        web=replace(settings.web, max_connections=min(settings.web.max_connections, clients)),
     )
 
 
@@ -38,6 +39,7 @@ def lowered(settings: Settings) -> dict[str, int]:
             "gateway.max_connections": each.gateway.max_connections,
             "feed.max_readers": each.feed.max_readers,
             "view.max_viewers": each.view.max_viewers,
+            "web.max_connections": each.web.max_connections if each.web.enabled else 0,
         }
         for each in (settings, fitted(settings))
     )

@@ -107,10 +107,11 @@ class Role:
         tls: ssl.SSLContext | None = None,
         limiter: ConnectionLimiter | None = None,
         for_roles: bool = False,
+        is_shared: bool = False,
     ) -> None:
         """`limiter` is for a protocol that does not itself bound its unauthenticated connections."""
         with self.binding(address, for_roles) as bound:
-            listener = socket.create_server(bound, backlog=BACKLOG)
+            listener = socket.create_server(bound, backlog=BACKLOG, reuse_port=is_shared)
         listener.setblocking(False)
         if limiter is not None:
             self.on_stop.callback(self.spawn(limiter.serve(listener, protocol, tls)).cancel)

@@ -37,6 +37,7 @@ SETTINGS: dict[str, Any] = {
     "accounts": {"hash_cost": 4},
     "stream": {"mode": "unicast", "drain_ms": 1},
     "view": {"enabled": False},
+    "web": {"enabled": False},
 }
 
 

@@ -21,6 +21,7 @@ SETTINGS = {
     "accounts": {"hash_cost": 6, "reply_delay_ms": SNAPSHOT_DELAY_MS},
     "feed": {"enabled": False},
     "view": {"enabled": False},
+    "web": {"enabled": False},
 }
 CROWD = Plan(connections=4, symbols="AAPL,MSFT", resting=2_000, reconnect=True, seconds=1.5)
 STEADY = Plan(rate=2_000, sleep=True, seconds=1.5)

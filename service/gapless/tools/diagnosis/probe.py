@@ -7,6 +7,7 @@ from gapless.config.home import Home
 from gapless.config.settings import Settings, roles_to_run
 
 TIMEOUT_S = 3
+SHARED = ("view", "web")  # by all partitions
 
 
 class DownError(Exception):
@@ -19,12 +20,14 @@ def expected_roles(settings: Settings) -> list[str]:
 
 
 def places(home: Home, roles: list[str]) -> list[tuple[Home, str]]:
-    """Each role on each partition. One view serves them all."""
-    return [(each, role) for each in home.each_partition() for role in roles if role != "view" or not each.partition]
+    """Each role on each partition."""
+    return [
+        (each, role) for each in home.each_partition() for role in roles if role not in SHARED or not each.partition
+    ]
 
 
 def label(role: str, partition: int, partitions: int) -> str:
-    return f"{role} {partition}" if partitions > 1 and role != "view" else role
+    return f"{role} {partition}" if partitions > 1 and role not in SHARED else role
 
 
 def get(settings: Settings, role: str, path: str) -> tuple[int, str]:
