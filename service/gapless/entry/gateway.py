@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from gapless.domain import snapshot
-from gapless.domain.account import Account
 from gapless.domain.changes import Refused, TradeBusted, Transfer
+from gapless.entry import access
 from gapless.entry import session as states
 from gapless.entry.bust_check import BustCheck
 from gapless.entry.fast_forward import bad_reply
@@ -107,11 +107,13 @@ class Gateway:
     def _on_snapshots(self, session: Session, snapshots: Snapshots) -> None:
         if session.state != states.AUTHENTICATING:
             return
-        account = Account(0)
         try:
-            snapshot.load_account_part(self.partitions[0].ledger, account, snapshots[0][1], 0, 0)
+            account = access.read_keys(self.partitions[0].ledger, snapshots[0][1])
         except snapshot.SnapshotError as error:
             self.close(session, Ending.UNAVAILABLE, bad_reply(error))
+            return
+        if denial := access.choose_key(session, account):
+            self.close(session, *denial)
             return
         session.state, session.account_number = states.WAITING, account.number
         for partition, (position, _) in zip(self.partitions, snapshots, strict=True):

@@ -21,7 +21,7 @@ from gapless.roles.admin.api.decimals import price_text
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.api.times import time_text
 from gapless.roles.admin.context import AdminContext, account_at, find_account
-from gapless.roles.admin.endpoints import accounts, calendar, market
+from gapless.roles.admin.endpoints import accounts, calendar, keys, market
 from gapless.roles.admin.endpoints.journal_scan import Report, scan_pages
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions.placement import require_partition
@@ -160,6 +160,8 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
     match change:
         case changes.AccountSet():
             return "account", change.name, accounts.controls(ledger, change)
+        case changes.KeySet():
+            return "key", name(change.account), {"key": change.name} | keys.settings(change)
         case changes.Transfer():
             asset = ledger.asset(change.asset).spec
             values = {"id": change.id, "asset": asset.name, "amount": to_text(abs(change.amount), asset.decimals)}
