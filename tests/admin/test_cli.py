@@ -47,7 +47,7 @@ def test_accounts_money_and_halts(exchange):
 def test_the_other_commands_and_the_record_of_who_made_them(exchange):
     exchange.trader("bob", USD=100).send(enter(1, "B", 1, "10", client_id="\x1b[2J"))
     listing = eventually(lambda: admin(exchange, "order", "list", "--account", "bob").splitlines()[1:])
-    assert listing[0].endswith(r"'\x1b[2J'")
+    assert r"'\x1b[2J'" in listing[0]
     assert admin(exchange, "order", "cancel", "--all") == "canceled 1\n"
     admin(exchange, "asset", "add", "EUR", "4")
     admin(exchange, "instrument", "add", "AAPL.E", "AAPL", "EUR", "--taker-fee", "0.1%", "--maker-fee=-0.0001")

@@ -197,7 +197,7 @@ async def test_bad_arguments_are_refused_before_anything_is_sent(alice, bob, sym
         ((symbol, "buy", 10**20, "1"), {}, "up to 999999"),
         ((symbol, "hold", 1, "1"), {}, "buy, sell"),
         (("NOPE", "buy", 1, "1"), {}, "not listed"),
-        ((symbol, "buy", 1, "1", "x" * 15), {}, "14 ASCII"),
+        ((symbol, "buy", 1, "1", "x" * 65), {}, "64 ASCII"),
         ((symbol, "buy", 1, "1"), {"time_in_force": "ever"}, "day, ioc"),
         ((symbol, "buy", 1, "1"), {"postonly": True}, "postonly"),
     ]:

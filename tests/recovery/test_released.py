@@ -28,9 +28,9 @@ def stored(request, make_exchange, monkeypatch):
 def test_its_files_audit_and_export_as_they_did(stored):
     exchange, said = stored
     output(exchange, "audit", "--rematch")
-    for table, text in said["exports"].items():
-        then = list(csv.reader(text.splitlines()))
-        assert [row[: len(then[0])] for row in csv.reader(output(exchange, "export", table).splitlines())] == then
+    for table, lines in said["exports"].items():
+        then = list(csv.reader(lines))
+        assert [row[: len(then[0])] for row in csv.reader(output(exchange, "export", table))] == then
     assert "BOB" in snapshot.load(Database(exchange.home.accounts_database).checkpoint(0)).account_names
 
 
