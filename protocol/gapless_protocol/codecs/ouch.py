@@ -1190,7 +1190,7 @@ def write_wide_listing(
     write_u32_be(out, u32(max_quantity))
 
 
-RULES: Final = 114
+RULES: Final = 116
 RULES_SIZE: Final = 26
 
 

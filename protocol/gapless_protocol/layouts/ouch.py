@@ -98,7 +98,7 @@ WIDE_LISTING = Struct(
     "max_quantity" / Int32ub,
 )
 # Follows the listing of an instrument that has a minimum order value or a tick table. A TICK_ROW follows for each row.
-RULES = Struct(typed("r"), "code" / Symbol, "min_value" / Wide, "rows" / Int8ub)
+RULES = Struct(typed("t"), "code" / Symbol, "min_value" / Wide, "rows" / Int8ub)
 TICK_ROW = Struct("start" / Int32ub, "tick" / Int32ub)
 # Ends the directory of an exchange that has several. Partition n is (n - partition) * port_step from this port.
 PARTITIONS = Struct(typed("p"), "partition" / Int8ub, "count" / Int8ub, "port_step" / Int16ub)
