@@ -9,7 +9,7 @@ def test_the_file_chooses_price_decimals_once_and_explains_an_edit_beyond_them()
     venue = Venue()
 
     def seed(**terms):
-        plan = Plan(venue.ledger, "trading")
+        plan = Plan(venue.ledger, lambda symbol: "trading")
         entry = InstrumentSettings(symbol="BITCOIN-USD", base="BTC", quote="USD", **terms)
         plan.take((AssetSettings("BTC", 8),), (entry,))
         for change in plan.made:
@@ -68,5 +68,5 @@ def test_the_file_seeds_the_journal_and_its_edits_are_applied_or_explained(make_
     edit(exchange, 'lot = "1"', 'lot = "100"')
     edit(exchange, '[[instruments]]\nsymbol = "NEW"\nbase = "MSFT"\nquote = "USD"\n', "")
     notes = "\n".join(exchange.up().api("GET", "/v1/venue")["notes"])
-    assert "lot of AAPL cannot change" in notes
+    assert "code of AAPL cannot change" in notes
     assert "NEW is gone from the file, but stays listed" in notes

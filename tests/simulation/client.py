@@ -167,5 +167,6 @@ def _answered_ref(payload):
     if payload[0] == ouch.ACCEPTED:
         return ouch.order_ref(payload, ouch.ACCEPTED_SIZE)
     if payload[0] == ouch.REPLACED:
-        return ouch.order_ref(payload, ouch.REPLACED_SIZE)
+        ref = ouch.order_ref(payload, ouch.REPLACED_SIZE)
+        return 0 if ref == ouch.replaced_old_ref(payload, 0) else ref  # a split or dividend restated it
     return ouch.rejected_ref(payload, 0) if payload[0] == ouch.REJECTED else 0

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gapless.domain import changes, kinds, money
+from gapless.domain.adjustments import CAUSES
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import change_in
 
@@ -41,6 +42,10 @@ def cause_of(report: bytes) -> Cause:
             return Cause("fee income", instrument=reports.fee_instrument(report, 0), trade=reports.fee_match(report, 0))
         case kinds.TAX:
             return Cause("tax income", instrument=reports.fee_instrument(report, 0), trade=reports.fee_match(report, 0))
+        case kinds.BROKEN:
+            return Cause("bust", instrument=reports.broken_instrument(report, 0), trade=reports.broken_match(report, 0))
+        case kinds.ADJUSTED:
+            return Cause(CAUSES[reports.adjusted_cause(report, 0)], reports.adjusted_id(report, 0).decode())
         case kinds.CHANGED:
             change = change_in(report, 0)
             if isinstance(change, changes.Transfer):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gapless.cli.admin import actions, output
 from gapless.cli.admin.output import sentence, table
 from gapless.config.admin import AssetSettings
-from gapless.roles.admin.api import calendar, keys, past, requests, staff
+from gapless.roles.admin.api import adjustments, calendar, keys, past, requests, staff
 
 
 class Command(NamedTuple):
@@ -35,6 +35,7 @@ GROUPS = {
     "account": "accounts, their limits and their passwords",
     "key": "further logins of an account, for OUCH, FIX or the web",
     "order": "open orders",
+    "trade": "trades that should not have been",
     "asset": "what accounts can hold",
     "instrument": "what they can trade, its fees and its bands",
     "venue": "the whole venue: halt all, cancel-only, frozen withdrawals",
@@ -166,6 +167,23 @@ COMMANDS = [
     ),
     Command("asset list", "list the assets", "GET /v1/assets", show=table("name", "decimals", "listed", "supply")),
     Command("asset add", "list a new asset", "POST /v1/assets", AssetSettings),
+    Command(
+        "asset split",
+        "split it: NEW units for OLD",
+        "POST /v1/assets/{name}/splits",
+        adjustments.NewSplit,
+        action=actions.transfer,
+    ),
+    Command(
+        "asset dividend",
+        "pay its holders",
+        "POST /v1/assets/{name}/dividends",
+        adjustments.NewDividend,
+        action=actions.transfer,
+    ),
+    Command(
+        "trade bust", "undo a trade, fees included", "POST /v1/trades/{number}/bust", adjustments.NewBust, output.busted
+    ),
     _listing("delist", "allow only withdrawals of it", False),
     _listing("relist", "allow deposits of it again", True),
     Command(

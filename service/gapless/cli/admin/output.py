@@ -44,6 +44,12 @@ def transferred(answer: Mapping[str, Any]) -> str:
     return f"transfer {answer['id']} {'was applied before; nothing changed' if answer['repeated'] else 'applied'}"
 
 
+def busted(answer: Mapping[str, Any]) -> str:
+    if answer["repeated"]:
+        return f"trade {answer['trade']} was busted before; nothing changed"
+    return sentence("busted trade {trade}: {quantity} {symbol} at {price}, from {seller} to {buyer}")(answer)
+
+
 def loaded(answer: Mapping[str, Any]) -> str:
     lines = [
         f"{'loaded' if answer['applied'] else 'would load'} {answer['new_accounts']:,} accounts "

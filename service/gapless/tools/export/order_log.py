@@ -30,6 +30,7 @@ EVENTS: Final[dict[int, str]] = {
     kinds.CANCELED: "canceled",
     kinds.PREVENTED: "self-trade prevented",
     kinds.EXECUTED: "filled",
+    kinds.BROKEN: "fill busted",
     kinds.REFILLED: "refilled",
 }
 MOVES: Final[dict[int, str]] = {kinds.TAKING: "triggered", kinds.WAITING: "waiting", kinds.RESTING: "resting"}
@@ -64,7 +65,7 @@ def _rows(
     for time_ns, seq, data in period.each_report(
         journal, after_seq, journal.last_seq, 0, (earliest_ns, latest_ns), progress
     ):
-        if reports.header_kind(data, 0) != kinds.ECHOED and report.read(data, 0):
+        if reports.header_kind(data, 0) != kinds.ECHOED and (report.read(data, 0) or report.read_broken(data, 0)):
             yield (
                 time_ns,
                 (cells.times.text(time_ns), partition, cells.id(seq), *_describe(ledger, report, data, cells)),
@@ -85,7 +86,7 @@ def _describe(ledger: Ledger, report: OrderReport, data: bytes, cells: Cells) ->
     if not 0 < report.instrument <= len(ledger.instruments):
         return (*head, cells.text(report.text(report.symbol).decode("latin-1")), side, *[""] * 9, reason, "")
     instrument = ledger.instrument(report.instrument)
-    is_fill, is_placed = kind == kinds.EXECUTED, kinds.places_order(kind)
+    is_fill, is_placed = kind in (kinds.EXECUTED, kinds.BROKEN), kinds.places_order(kind)
     has_price = is_placed or (
         kind in (kinds.REJECTED, kinds.REFUSED) and report.command in (kinds.ENTER, kinds.REPLACE)
     )

@@ -6,12 +6,14 @@ from mypy_extensions import i64
 
 from gapless.domain import changes, details, kinds, money
 from gapless.domain.account import Account
+from gapless.domain.adjustments import CAUSES
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import order_key
 from gapless.domain.wording import PLACES, SIDES
 from gapless.journal.reader import Record
 from gapless.journal.scan import Visitor
+from gapless.tools.audit.adjustments import legs_of
 from gapless.tools.export.formats import Output
 from gapless.tools.export.words import Words
 from gapless_protocol import codes
@@ -20,7 +22,7 @@ COLUMNS: Final[dict[str, str]] = {
     "trades": "seq time day trade symbol price quantity value aggressor "
     "buyer buy_ref buy_order buy_client_id buy_fee seller sell_ref sell_order sell_client_id sell_fee "
     "buy_lifelong_id sell_lifelong_id sell_tax",
-    "transfers": "seq time day id account asset amount actor",
+    "transfers": "seq time day id account asset amount actor type",
     "orders": "account ref order client_id symbol side price open executed shown "
     "stop_price place until held_asset held lifelong_id key filled average_price",
     "balances": "account asset total held available",
@@ -45,7 +47,7 @@ class Events(Visitor):
 
 @final
 class Trades(Events):
-    """A trade is two reports, and its row has the number of the second."""
+    """A trade is two reports, and its row has the number of the second. A bust is the opposite row."""
 
     def __init__(self, ledger: Ledger, out: Output, first_seq: i64, account_name: str) -> None:
         super().__init__(ledger, out, first_seq, account_name)
@@ -61,7 +63,22 @@ class Trades(Events):
                 self.maker = party
             elif self.ledger.seq + 1 >= self.first_seq and (self.is_wanted(party[0]) or self.is_wanted(self.maker[0])):
                 self._write(data, at, party)
+        elif reports.header_kind(data, at) == kinds.CHANGED and self.ledger.seq + 1 >= self.first_seq:
+            bust = change_in(data, at)
+            if isinstance(bust, changes.TradeBusted) and any(self.is_wanted(fill.account) for fill in bust.fills):
+                self._write_bust(bust, reports.header_time(data, at))
         self.ledger.apply(data, at)
+
+    def _write_bust(self, bust: changes.TradeBusted, time_ns: i64) -> None:
+        words, instrument = self.words, self.ledger.instrument(bust.instrument)
+        row: list[int | str] = [self.ledger.seq + 1, words.time(time_ns), self.ledger.day, bust.match]
+        row += [self.out.text(instrument.spec.symbol), words.price(instrument.number, bust.price), -bust.quantity]
+        row += [words.amount(instrument.quote, -instrument.value(bust.price, bust.quantity)), "bust"]
+        buyer, seller = bust.fills if bust.fills[0].side == codes.BUY else (bust.fills[1], bust.fills[0])
+        for fill in (buyer, seller):
+            row += [self.out.text(words.account(fill.account)), fill.ref, fill.order_id - self.ledger.id_base]
+            row += [self.out.text(fill.client_id), words.amount(instrument.quote, -fill.fee)]
+        self.out.add((*row, buyer.order_id, seller.order_id, words.amount(instrument.quote, -seller.tax)))
 
     def _party(self, data: bytes, at: i64) -> Party:
         number = reports.header_account(data, at)
@@ -129,8 +146,20 @@ class Transfers(Events):
                         self.out.text(ledger.asset(change.asset).spec.name),
                         words.amount(change.asset, change.amount),
                         self.out.text(change.actor),
+                        "deposit" if change.amount > 0 else "withdrawal",
                     )
                 )
+        elif reports.header_kind(record.data, at) == kinds.ADJUSTED and ledger.seq >= self.first_seq:
+            self._write_adjusted(record.data, at)
+
+    def _write_adjusted(self, data: bytes, at: i64) -> None:
+        ledger, words, text = self.ledger, self.words, self.out.text
+        account, progress = reports.header_account(data, at), ledger.backlog.action
+        for asset, amount in legs_of(data, at):
+            if amount and progress is not None and self.is_wanted(account):
+                row: list[int | str] = [ledger.seq, words.time(ledger.time_ns), ledger.day, text(progress.action.id)]
+                row += [text(words.account(account)), text(ledger.asset(asset).spec.name), words.amount(asset, amount)]
+                self.out.add((*row, text(progress.action.actor), CAUSES[reports.adjusted_cause(data, at)]))
 
 
 def write_orders(words: Words, account: Account, out: Output) -> None:

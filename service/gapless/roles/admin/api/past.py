@@ -86,6 +86,7 @@ class PastFill(Past):
     quote: str
     quote_amount: str
     fee: str
+    busted: bool  # if so, its reversal is among the transfers
     tax: str
 
 

@@ -156,4 +156,6 @@ class HistoryQuery(Section, frozen=True):
 
 
 class EventsQuery(HistoryQuery, frozen=True):
-    type: Annotated[Literal["fill", "fee", "tax", "transfer"], doc("only this type")] | UnsetType = UNSET
+    type: (
+        Annotated[Literal["fill", "fee", "tax", "transfer", "bust", "adjustment"], doc("only this type")] | UnsetType
+    ) = UNSET

@@ -189,6 +189,32 @@ class Fill(Event):
     lifelong_id: int
 
 
+class Bust(Event):
+    """One side of a trade that was undone. The amounts and the fee are the opposite of its fill's."""
+
+    match: int
+    symbol: str
+    side: Literal["buy", "sell"]
+    quantity: int
+    price: str
+    base: str
+    base_amount: str
+    quote: str
+    quote_amount: str
+    fee: str
+
+
+class Adjustment(Event):
+    """What a split or a dividend changed the account's totals by. `cause` is split, dividend or rounding."""
+
+    id: str
+    cause: str
+    asset: str
+    amount: str
+    currency: str | None
+    cash: str
+
+
 class Fee(Event):
     """What the fee account got from a trade: both sides' fees, less a rebate."""
 
@@ -229,7 +255,7 @@ class Page(Struct):
 
 
 class Events(Page):
-    events: list[Fill | Fee | Tax | Transfer]
+    events: list[Fill | Bust | Adjustment | Fee | Tax | Transfer]
 
 
 class Changes(Page):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec import UNSET
 
 from gapless.domain import changes, details, kinds, money
+from gapless.domain.adjustments import CAUSES
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import is_sell
@@ -21,7 +22,7 @@ from gapless.roles.admin.api.decimals import price_text
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.api.times import time_text
 from gapless.roles.admin.context import AdminContext, account_at, find_account
-from gapless.roles.admin.endpoints import accounts, calendar, keys, market
+from gapless.roles.admin.endpoints import accounts, busts, calendar, corporate_actions, keys, market
 from gapless.roles.admin.endpoints.journal_scan import Report, scan_pages
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.partitions.placement import require_partition
@@ -29,7 +30,14 @@ from gapless_protocol.amounts import to_text
 
 SCAN_S = 1.0  # a page ends after this, however little it holds
 POLL_S = 0.01
-EVENT_KINDS = {"fill": kinds.EXECUTED, "fee": kinds.FEE, "tax": kinds.TAX, "transfer": kinds.CHANGED}
+EVENT_KINDS = {
+    "fill": kinds.EXECUTED,
+    "fee": kinds.FEE,
+    "tax": kinds.TAX,
+    "transfer": kinds.CHANGED,
+    "bust": kinds.BROKEN,
+    "adjustment": kinds.ADJUSTED,
+}
 Item = TypeVar("Item")
 
 route = Routes()
@@ -95,7 +103,9 @@ def _require_in_history(ledger: Ledger, stream: str, seq: int) -> None:
         raise Refusal(f"after is {seq}, but the journal ends at report {ledger.seq}")
 
 
-def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | responses.Transfer | None:
+def _event(
+    ledger: Ledger, report: Report
+) -> responses.Fill | responses.Bust | responses.Adjustment | responses.Fee | responses.Transfer | None:
     seq, data, at = report
     # Only an account's reports have legs, and of the changes only a transfer.
     if not reports.header_legs(data, at):
@@ -112,6 +122,24 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         transfer = change_in(data, at)
         assert isinstance(transfer, changes.Transfer)
         return responses.Transfer(*head, transfer.id, *first_leg, transfer.actor)
+    second_leg = _leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE)
+    if kind == kinds.ADJUSTED:
+        cause, action_id = CAUSES[reports.adjusted_cause(data, at)], reports.adjusted_id(data, at).decode()
+        currency = None if first_leg[0] == second_leg[0] else first_leg[0]
+        return responses.Adjustment(*head, action_id, cause, *second_leg, currency, first_leg[1])
+    if kind == kinds.BROKEN:
+        spec = ledger.instrument(reports.broken_instrument(data, at)).spec
+        return responses.Bust(
+            *head,
+            reports.broken_match(data, at),
+            spec.symbol,
+            "sell" if is_sell(reports.broken_side(data, at)) else "buy",
+            reports.broken_quantity(data, at),
+            price_text(spec, reports.broken_price(data, at)),
+            *second_leg,
+            *first_leg,
+            to_text(money.to_int(reports.broken_fee(data, at)), ledger.asset(spec.quote).spec.decimals),
+        )
     instrument = ledger.instrument(reports.executed_instrument(data, at))
     fill = OrderReport(ledger.id_base)
     fill.read(data, at)
@@ -125,7 +153,7 @@ def _event(ledger: Ledger, report: Report) -> responses.Fill | responses.Fee | r
         reports.executed_quantity(data, at),
         price_text(instrument.spec, reports.executed_price(data, at)),
         chr(reports.executed_liquidity(data, at)),
-        *_leg(ledger, data, at + reports.HEADER_SIZE + reports.LEG_SIZE),
+        *second_leg,
         *first_leg,
         to_text(money.to_int(reports.executed_fee(data, at)), ledger.asset(instrument.quote).spec.decimals),
         to_text(money.to_int(details.tax(data, at)), ledger.asset(instrument.quote).spec.decimals),
@@ -192,6 +220,10 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
             return "cancel", name(change.account), {**scope, **by_id}
         case changes.MemoSet() if change.key.startswith(DATE_MEMO):
             return calendar.described(change.key, change.text)
+        case changes.CorporateAction():
+            return corporate_actions.described(ledger, change)
+        case changes.TradeBusted():
+            return busts.described(ledger, change)
         case changes.Noted():
             return "note", name(change.account), {"text": change.text}
     return None

@@ -195,6 +195,7 @@ def _fill(ledger: Ledger, seq: int, data: bytes) -> past.PastFill:
         quote=quote.name,
         quote_amount=to_text(moved.get(quote.asset, 0), quote.decimals),
         fee=to_text(money.to_int(report.fee), quote.decimals),
+        busted=report.match in ledger.adjustments.busts,
         tax=to_text(money.to_int(report.tax), quote.decimals),
     )
 
