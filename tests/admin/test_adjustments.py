@@ -8,6 +8,7 @@ import pytest
 
 from gapless.errors import Refusal
 from gapless.sandbox import Sandbox
+from gapless_protocol.marketdata.lookup import LookupClient
 from tests.journal.venue import gapless
 from tests.wire import enter
 
@@ -33,7 +34,7 @@ async def test_clients_the_feed_and_the_back_office_agree():
         sandbox.admin("PATCH", "/v1/instruments/AAPL", {"taker_fee": "0.1%", "sales_tax": "0.2%"})
         async with sandbox.client("ALICE") as alice, sandbox.client("BOB") as bob, sandbox.feed() as feed:
             async with asyncio.timeout(40):
-                events = bob.events()
+                events, sold = bob.events(), alice.events()
                 await feed.until(lambda: feed.books.get("AAPL"))
                 for price in ("100", "150"):
                     await alice.sell("AAPL", 10, price)
@@ -43,8 +44,13 @@ async def test_clients_the_feed_and_the_back_office_agree():
                 assert "there is no trade 3" in await admin("trade", "bust", 3)
                 busted = await next_of(events, "busted")
                 assert (busted.match, busted.quantity, busted.price, busted.fee) == (2, 10, 150, Decimal("-1.5"))
+                assert (await next_of(sold, "busted")).tax == -3
                 trading = feed.books.get("AAPL").trading
                 await feed.until(lambda: (trading.volume, trading.high_price) == (10, 1_000_000))
+                lookups = LookupClient(feed.addresses.lookups)
+                day = (await lookups.lookup("AAPL")).trades
+                lookups.close()
+                assert (day.volume, day.last_price, day.high_price) == (10, 1_000_000, 1_000_000)
                 shown = sandbox.admin("GET", "/v1/instruments/AAPL")
                 assert (shown["volume"], shown["last_price"]) == (10, "100.00")
 
@@ -74,6 +80,8 @@ async def test_clients_the_feed_and_the_back_office_agree():
         assert {"bust", "split", "dividend"} <= {transfer["type"] for transfer in moved}
         assert [row["quantity"] for row in rows("export", sandbox.directory, "trades")] == ["10", "10", "-10", "10"]
         assert {"split", "dividend"} <= {row["type"] for row in rows("export", sandbox.directory, "transfers")}
+        logged = gapless("order-log", sandbox.directory).stdout
+        assert logged.count("fill busted") == 2
         audited = gapless("audit", sandbox.directory, "--rematch")
         assert audited.returncode == 0, audited.stderr
 

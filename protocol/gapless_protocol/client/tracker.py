@@ -300,7 +300,8 @@ class Tracker:
             self._close(order, "unknown", "")
         event = self._event("busted", order, lots, price, "", time_ns)
         event.match = ouch.broken_match(data, at)
-        event.fee_units = int.from_bytes(found.get(codes.TAG_FEE, b""), "big", signed=True)
+        event.fee_units = amount_in(found, codes.TAG_FEE)
+        event.tax_units = amount_in(found, codes.TAG_TAX)
 
     def _on_rejected(self, ref: i64, code: i64, time_ns: i64) -> None:
         self.requests.note_ref(ref)

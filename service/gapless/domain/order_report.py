@@ -102,6 +102,7 @@ class OrderReport:
         self.last_price = reports.broken_price(data, at)
         self.match = reports.broken_match(data, at)
         self.fee = reports.broken_fee(data, at)
+        self.tax = reports.broken_tax(data, at)
         return True
 
     def text(self, span: Span) -> bytes:

@@ -243,6 +243,7 @@ class Reporter:
                 bust.price,
                 bust.match,
                 report.word(money.of(-fill.fee), len(report.out), 0),
+                report.word(money.of(-fill.tax), len(report.out), 0),
                 client_id,
             )
             self._fold_rare(report)

@@ -472,7 +472,7 @@ def write_fee(out: BytesWriter, instrument: i64, match: i64) -> None:
     write_i64_le(out, match)
 
 
-BROKEN_SIZE: Final = 114
+BROKEN_SIZE: Final = 122
 
 
 def broken_ref(data: bytes, at: i64) -> i64:
@@ -511,12 +511,16 @@ def broken_fee(data: bytes, at: i64) -> Amount:
     return read_amount(data, at, 104)
 
 
+def broken_tax(data: bytes, at: i64) -> Amount:
+    return read_amount(data, at, 112)
+
+
 def broken_client_id(data: bytes, at: i64) -> bytes:
-    return data[at + 112 + 2 : at + 112 + 2 + i64(read_u16_be(data, at + 112))]
+    return data[at + 120 + 2 : at + 120 + 2 + i64(read_u16_be(data, at + 120))]
 
 
 def broken_client_id_length(data: bytes, at: i64) -> i64:
-    return i64(read_u16_be(data, at + 112))
+    return i64(read_u16_be(data, at + 120))
 
 
 def write_broken(
@@ -530,6 +534,7 @@ def write_broken(
     price: i64,
     match: i64,
     fee: i64,
+    tax: i64,
     client_id: bytes,
 ) -> None:
     write_u32_le(out, u32(ref))
@@ -541,6 +546,7 @@ def write_broken(
     write_u32_le(out, u32(price))
     write_i64_le(out, match)
     write_i64_le(out, fee)
+    write_i64_le(out, tax)
     write_u16_be(out, u16(len(client_id)))
     if len(client_id):
         out.write(client_id)

@@ -204,6 +204,8 @@ def _write_broken(out: BytesWriter, time: i64, data: bytes, at: i64) -> None:
     symbol, side = reports.broken_symbol(data, at), reports.broken_side(data, at)
     ouch.write_broken_fill(fill, symbol, side, reports.broken_quantity(data, at), reports.broken_price(data, at))
     appendage = element(codes.TAG_BROKEN_FILL, fill.getvalue()) + (amount_element(codes.TAG_FEE, fee) if fee else b"")
+    if tax := money.to_int(reports.broken_tax(data, at)):
+        appendage += amount_element(codes.TAG_TAX, tax)
     client_id = reports.broken_client_id(data, at)
     words = pack_client_id(client_id.decode() if len(client_id) <= 14 and client_id.isascii() else "")
     _begin(out, ouch.BROKEN_SIZE + len(appendage))

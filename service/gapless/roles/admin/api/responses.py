@@ -190,7 +190,7 @@ class Fill(Event):
 
 
 class Bust(Event):
-    """One side of a trade that was undone. The amounts and the fee are the opposite of its fill's."""
+    """One side of a trade that was undone. The amounts, the fee and the tax are the opposite of its fill's."""
 
     match: int
     symbol: str
@@ -202,6 +202,7 @@ class Bust(Event):
     quote: str
     quote_amount: str
     fee: str
+    tax: str
 
 
 class Adjustment(Event):

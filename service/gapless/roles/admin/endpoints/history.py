@@ -139,6 +139,7 @@ def _event(
             *second_leg,
             *first_leg,
             to_text(money.to_int(reports.broken_fee(data, at)), ledger.asset(spec.quote).spec.decimals),
+            to_text(money.to_int(reports.broken_tax(data, at)), ledger.asset(spec.quote).spec.decimals),
         )
     instrument = ledger.instrument(reports.executed_instrument(data, at))
     fill = OrderReport(ledger.id_base)
