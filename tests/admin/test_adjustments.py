@@ -80,7 +80,7 @@ async def test_clients_the_feed_and_the_back_office_agree():
         assert {"bust", "split", "dividend"} <= {transfer["type"] for transfer in moved}
         assert [row["quantity"] for row in rows("export", sandbox.directory, "trades")] == ["10", "10", "-10", "10"]
         assert {"split", "dividend"} <= {row["type"] for row in rows("export", sandbox.directory, "transfers")}
-        logged = gapless("order-log", sandbox.directory).stdout
+        logged = gapless("order-log", sandbox.directory, "--since", "2020-01-01").stdout
         assert logged.count("fill busted") == 2
         audited = gapless("audit", sandbox.directory, "--rematch")
         assert audited.returncode == 0, audited.stderr

@@ -1,5 +1,6 @@
 import pytest
 from librt.strings import BytesWriter
+from msgspec.structs import replace
 
 from gapless.domain import changes, kinds, money
 from gapless.domain.codecs import reports
@@ -7,7 +8,7 @@ from gapless.domain.layouts import reports as layouts
 from gapless.domain.limits import JOURNAL_VERSION
 from gapless.engine import startup
 from gapless.errors import Refusal
-from gapless.journal import files
+from gapless.journal import files, trades
 from gapless.journal.reader import Reader
 from gapless.journal.writer import Writer
 from gapless.tools.audit.run import AuditError, CheckpointError
@@ -18,17 +19,35 @@ from tests.journal.venue import ALICE, BOB, USD, Journaled, audited, contents, f
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_trading_over_days_and_restarts_passes(tmp_path, seed):
-    trades = 0
+    count = 0
     for life in range(3):
         venue = Journaled(tmp_path, seed * 3 + life)
         venue.trade_at_random(400)
         venue.checkpoint()
         venue.next_day(f"SESSION00{life}")
         venue.trade_at_random(100)
-        trades += venue.stop().executor.market.trades
+        count += venue.stop().executor.market.trades
     found = audited(tmp_path, rematch=True)
-    assert (found.ledger.seq, found.trades, found.checkpoints) == (venue.ledger.seq, trades, 2)
+    assert (found.ledger.seq, found.trades, found.checkpoints) == (venue.ledger.seq, count, 2)
     assert found.open_orders == venue.executor.market.open_orders
+
+
+@pytest.mark.parametrize("is_true", [True, False])
+def test_a_bust_is_compared_with_its_trade_in_whichever_segment(tmp_path, is_true):
+    venue = Journaled(tmp_path)
+    venue.trade_at_random(600)
+    ledger = venue.ledger
+    found = [trades.find(venue.disk, match, ledger.seq, 0) for match in range(1, ledger.last_match + 2)]
+    assert [bust and bust.match for bust in found] == [*range(1, ledger.last_match + 1), None]
+    assert len(venue.paths("segment")) > 2
+    venue.change(found[0] if is_true else replace(found[1], match=1, seq=found[0].seq))
+    venue.checkpoint()
+    venue.stop()
+    if is_true:
+        assert list(audited(tmp_path, rematch=True).ledger.adjustments.busts) == [1]
+    else:
+        with pytest.raises(AuditError, match="differs from that trade"):
+            audited(tmp_path)
 
 
 def one_trade_forged(path, forge):
