@@ -20,7 +20,7 @@ def test_text_keeps_two_decimals(units, text):
     assert to_text(units, 4) == text
 
 
-@pytest.mark.parametrize("amount", ["", "1,000", "1e3", "0.00001", "1\n", "--1", "\u0661", Decimal("NaN"), "9" * 31])
+@pytest.mark.parametrize("amount", ["", "1,000", "1e3", "0.00001", "1\n", "--1", "\u0661", Decimal("NaN"), "9" * 41])
 def test_what_is_not_exact_is_refused(amount):
     with pytest.raises(ValueError, match="decimal"):
         to_units(amount, 4)

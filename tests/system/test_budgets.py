@@ -69,6 +69,7 @@ def test_an_order_that_waited_long_for_the_engine_is_rejected(make_exchange, how
         exchange.kill("engine", signal.SIGCONT)
     stale, canceled = alice.read(), alice.read()
     assert (stale.kind, stale.reason, canceled.kind) == ("J", rejections.STALE, "C")
+    exchange.wait_ready("engine")
     assert exchange.balances("alice")["USD"]["held"] == "0"
 
 

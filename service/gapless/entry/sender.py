@@ -3,7 +3,7 @@
 `ref` is a request's own number, which must be above its key's last. A web key gives 0, and so may any cancel.
 """
 
-from typing import Final, final
+from typing import final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i64
@@ -18,7 +18,7 @@ from gapless.entry.session import Session
 from gapless_protocol import rejections
 from gapless_protocol.text import pack_client_id
 
-NO_CLIENT_ID: Final = pack_client_id("")
+NO_CLIENT_ID = pack_client_id("")  # not Final: compiled, a final tuple of native integers reads as unset
 
 
 @final

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import keys
 from gapless.domain.account import Account
@@ -52,6 +52,7 @@ class Attachment:
 UNATTACHED: Final = Attachment()
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Session:
     """A port subclasses this. An account has many, but one for each partition, key and named `channel`."""
 
