@@ -86,6 +86,7 @@ async def test_clients_the_feed_and_the_back_office_agree():
         assert audited.returncode == 0, audited.stderr
 
 
+@pytest.mark.long
 def test_with_partitions_a_bust_sees_what_was_spent_on_another(make_exchange):
     exchange = make_exchange(partitions=2).up()
     exchange.api("PATCH", "/v1/instruments/MSFT", {"taker_fee": "1%"})

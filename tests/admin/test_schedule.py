@@ -185,6 +185,7 @@ def test_each_instrument_follows_its_own_schedule():
     assert phases("05 16:10") == ["closed", "trading"]
 
 
+@pytest.mark.long
 def test_the_calendar_reaches_every_partition_and_refuses_what_cannot_work(make_exchange):
     exchange = make_exchange(partitions=2).up(GAPLESS_SCHEDULE__TRADING="00:00", GAPLESS_SCHEDULE__CLOSED="00:00")
     today = datetime.now(ZoneInfo("UTC")).date()

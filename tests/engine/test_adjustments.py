@@ -32,6 +32,7 @@ def traded():
     return venue, buyer, seller
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("seed", "turn_reports", "lot"), [(0, limits.TURN_REPORTS, 1), (1, 4, 1), (2, 4, 10**22 + 7)])
 def test_random_flow_gives_the_naive_matchers_events(seed, turn_reports, lot, monkeypatch):
     monkeypatch.setattr("tests.engine.naive.Matcher", naive_adjustments.Matcher)

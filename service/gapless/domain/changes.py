@@ -257,6 +257,8 @@ class BustedFill(Struct, frozen=True, array_like=True):
     base_amount: int
     fee: int
     tax: int
+    filled: Count  # these two are the order's sums, with this fill
+    value: int
 
 
 class DayTrades(Struct, frozen=True, array_like=True):

@@ -103,6 +103,10 @@ class OrderReport:
         self.match = reports.broken_match(data, at)
         self.fee = reports.broken_fee(data, at)
         self.tax = reports.broken_tax(data, at)
+        self.open = reports.broken_open(data, at)
+        self.filled = reports.broken_filled(data, at)
+        self.value = reports.broken_value(data, at)
+        self.quantity = self.filled + self.open
         return True
 
     def text(self, span: Span) -> bytes:

@@ -228,7 +228,9 @@ class Reporter:
         instrument = self.ledger.instrument(bust.instrument)
         base, quote = int(instrument.base), int(instrument.quote)
         for fill in bust.fills:
-            client_id = fill.client_id.encode("latin-1")
+            account = cast(Account, self.ledger.account(fill.account))
+            order = account.order_by_first_id(fill.order_id - self.ledger.id_base) if account.wants_terms else None
+            client_id = (fill.client_id if order is None else order.client_text().rstrip("\0")).encode("latin-1")
             legs = [(quote, -fill.quote_amount), (base, -fill.base_amount)]
             size = reports.BROKEN_SIZE + len(client_id)
             report = self._begin_rare(kinds.BROKEN, keys.route(fill.account, fill.key), size, legs)
@@ -244,11 +246,14 @@ class Reporter:
                 bust.match,
                 report.word(money.of(-fill.fee), len(report.out), 0),
                 report.word(money.of(-fill.tax), len(report.out), 0),
+                0 if order is None else order.open,
+                fill.filled if order is None else order.filled,
+                fill.value if order is None else order.value,
                 client_id,
             )
             self._fold_rare(report)
-        for kind, account, amount in bust.fees:
-            report = self._begin_rare(kind, account, reports.FEE_SIZE, [(quote, -amount)])
+        for kind, payee, amount in bust.fees:
+            report = self._begin_rare(kind, payee, reports.FEE_SIZE, [(quote, -amount)])
             reports.write_fee(report.out, instrument.number, bust.match)
             self._fold_rare(report)
 

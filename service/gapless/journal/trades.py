@@ -71,6 +71,8 @@ def read(data: bytes, at: i64, seq: i64, match: i64, id_base: i64) -> changes.Tr
                 money.to_int(reports.leg_total(data, leg + reports.LEG_SIZE)),
                 money.to_int(report.fee),
                 money.to_int(report.tax),
+                report.filled,
+                report.value,
             )
             fills.append(fill)
         elif kind == kinds.CHANGED and len(fills) == 2:

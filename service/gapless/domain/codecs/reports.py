@@ -472,7 +472,7 @@ def write_fee(out: BytesWriter, instrument: i64, match: i64) -> None:
     write_i64_le(out, match)
 
 
-BROKEN_SIZE: Final = 122
+BROKEN_SIZE: Final = 138
 
 
 def broken_ref(data: bytes, at: i64) -> i64:
@@ -515,12 +515,24 @@ def broken_tax(data: bytes, at: i64) -> Amount:
     return read_amount(data, at, 112)
 
 
+def broken_open(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 120))
+
+
+def broken_filled(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 124))
+
+
+def broken_value(data: bytes, at: i64) -> i64:
+    return read_i64_le(data, at + 128)
+
+
 def broken_client_id(data: bytes, at: i64) -> bytes:
-    return data[at + 120 + 2 : at + 120 + 2 + i64(read_u16_be(data, at + 120))]
+    return data[at + 136 + 2 : at + 136 + 2 + i64(read_u16_be(data, at + 136))]
 
 
 def broken_client_id_length(data: bytes, at: i64) -> i64:
-    return i64(read_u16_be(data, at + 120))
+    return i64(read_u16_be(data, at + 136))
 
 
 def write_broken(
@@ -535,6 +547,9 @@ def write_broken(
     match: i64,
     fee: i64,
     tax: i64,
+    open: i64,
+    filled: i64,
+    value: i64,
     client_id: bytes,
 ) -> None:
     write_u32_le(out, u32(ref))
@@ -547,6 +562,9 @@ def write_broken(
     write_i64_le(out, match)
     write_i64_le(out, fee)
     write_i64_le(out, tax)
+    write_u32_le(out, u32(open))
+    write_u32_le(out, u32(filled))
+    write_i64_le(out, value)
     write_u16_be(out, u16(len(client_id)))
     if len(client_id):
         out.write(client_id)

@@ -49,10 +49,12 @@ TOLD = _report(0, "value" / Int32ul)
 NUMBERED = _report(0, "count" / Int32ul, "resets" / Int8ul, "mark" / Tail)
 FEE = _report(1, _INSTRUMENT, "match" / Int64sl)
 # Its legs, fee and tax are the opposite of the fill's. The order's id is the lifelong one.
+# Its sums are the present ones if it is open and its account wants terms, and otherwise those after the fill.
 BROKEN = _report(
     2,
     *(_REF, _ORDER_ID, _INSTRUMENT, "symbol" / Symbol, "side" / Char, "quantity" / Int32ul, _PRICE),
-    *("match" / Int64sl, "fee" / Amount(), "tax" / Amount(), "client_id" / Tail),
+    *("match" / Int64sl, "fee" / Amount(), "tax" / Amount()),
+    *("open" / Int32ul, "filled" / Int32ul, "value" / Int64sl, "client_id" / Tail),
 )
 # The legs are the cash, then the asset itself. Both come from outside the venue, as a deposit does.
 ADJUSTED = _report(2, "cause" / Char, "id" / Tail)
