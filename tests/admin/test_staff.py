@@ -92,6 +92,7 @@ def test_a_token_revoked_in_mid_request_changes_nothing(shared):
     assert shared.balances("slows")["USD"]["total"] == "0"
 
 
+@pytest.mark.long
 def test_tokens_outlive_a_restart_reach_every_partition_and_are_stored_nowhere(make_exchange, tmp_path):
     exchange = make_exchange(partitions=2).up()
     token = exchange.cli("admin", "staff", "add", "ann@venue.test", "--rights", "market", "money").stdout.strip()

@@ -121,6 +121,7 @@ def set_version(path):
 
 
 @pytest.mark.parametrize("harm", [lambda path: None, lambda path: shutil.rmtree(path.parent), overwrite, set_version])
+@pytest.mark.long
 async def test_the_index_goes_on_or_is_made_again(busy, tmp_path, harm):
     venue, context, orders = busy
     await page(context, "fills")
@@ -144,6 +145,7 @@ async def test_a_restored_journal_shows_nothing_of_what_it_lost(tmp_path):
 
 
 @pytest.mark.parametrize("archive", ["cold", ""])
+@pytest.mark.long
 async def test_archived_days_stay_and_deleted_ones_are_owned_up_to(tmp_path, archive):
     venue = Journaled(tmp_path / "live", archiver={"archive": archive})
     trade_days(venue, 3)
@@ -163,6 +165,7 @@ async def test_archived_days_stay_and_deleted_ones_are_owned_up_to(tmp_path, arc
         assert found.items == before[: len(found.items)] != before
 
 
+@pytest.mark.long
 async def test_a_large_batch_is_split_into_runs(tmp_path):
     venue = Journaled(tmp_path / "live", segment_bytes=1 << 22)
     venue.trade_at_random(50, events=False)

@@ -57,6 +57,7 @@ def test_statements_add_up_and_follow_each_other(venue, name, number):
     assert types > ({"deposit", "trade", "fee", "rebate"} if number == ALICE else {"fee income"})
 
 
+@pytest.mark.long
 def test_the_order_log_has_each_event_of_the_day_once(venue):
     rows = table("order-log", venue.path, "--date", "2027-01-16")
     start_ns = 1_800_000_000 * 10**9 + DAY_NS
@@ -71,6 +72,7 @@ def test_the_order_log_has_each_event_of_the_day_once(venue):
     assert {row["time"][:13] for row in rows} == {"2027-01-16T03"}
 
 
+@pytest.mark.long
 def test_archived_days_count_and_deleted_ones_are_refused(venue, tmp_path):
     dates = "statement", venue.path, "alice", "--since", "2027-01-15"
     before = table(*dates)
@@ -81,6 +83,7 @@ def test_archived_days_count_and_deleted_ones_are_refused(venue, tmp_path):
     assert "allowed: a date" in gapless("order-log", venue.path, "--date", "15/01/2027").stderr
 
 
+@pytest.mark.long
 def test_a_spreadsheet_changes_nothing(tmp_path):
     venue = Journaled(tmp_path / "live")
     venue.change(changes.AccountSet(ALICE, "ALICE", external_id="=HYPERLINK(1) Zoë"), changes.AssetSet(4, "005930", 2))

@@ -14,7 +14,7 @@ BUCKETS: Final = 256
 BUCKET_WORDS: Final = 256
 SPAN_RUNS: Final = 60
 RUN_KEYS: Final = 3_000  # so that about one run in a thousand is read in vain
-WORDS_PER_KEY: Final = 5
+DIGEST_BITS: Final = 48
 
 
 def _mix(half: i64) -> i64:
@@ -37,9 +37,8 @@ def bucket_of(key: i64) -> i64:
 def runs_with(bucket: bytes, key: i64) -> i64:
     hashed = digest(key)
     runs: i64 = -1
-    for _ in range(WORDS_PER_KEY):
-        hashed >>= 8
-        runs &= read_i64_le(bucket, (hashed & 0xFF) * 8)
+    for shift in range(i64(8), DIGEST_BITS, 8):
+        runs &= read_i64_le(bucket, (hashed >> shift & 0xFF) * 8)
     return runs
 
 
@@ -54,9 +53,8 @@ class Filters:
         hashed = digest(key)
         start = (hashed & 0xFF) * BUCKET_WORDS
         words = self.words
-        for _ in range(WORDS_PER_KEY):
-            hashed >>= 8
-            words[start + (hashed & 0xFF)] |= run_bit
+        for shift in range(i64(8), DIGEST_BITS, 8):
+            words[start + (hashed >> shift & 0xFF)] |= run_bit
 
     def bucket(self, number: i64) -> bytes:
         out = BytesWriter()
