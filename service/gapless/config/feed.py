@@ -16,7 +16,7 @@ class FeedSettings(Section, frozen=True):
     glimpse: Annotated[str, address("GLIMPSE snapshots")] = "127.0.0.1:17014"
     soup: Annotated[str, address("ITCH over SoupBinTCP")] = "127.0.0.1:17015"
     lookups: Annotated[str, address("lookups of reference data and depth")] = "127.0.0.1:17016"
-    control: Annotated[str, address("faults on demand; open only in a sandbox")] = "127.0.0.1:17017"
+    control: Annotated[str, address("calls from the web API, and a sandbox's faults; else closed")] = "127.0.0.1:17017"
     metrics: Annotated[str, address("metrics and health")] = "127.0.0.1:17019"
     request_networks: Annotated[
         str, doc('whose re-requests are answered beside loopback\'s, such as "10.1.0.0/16, 192.0.2.7"')
@@ -28,6 +28,7 @@ class FeedSettings(Section, frozen=True):
         int, doc("a session goes on in a new ITCH file at this size, and keeps two", ge=16, le=1 << 32)
     ] = 1_048_576
     checkpoint_reports: Annotated[int, doc("reports between checkpoints", ge=1, le=10**10)] = 2_000_000
+    trades_mb: Annotated[int, doc("how much of feed/trades.db single trades may take", ge=1, le=1 << 24)] = 1_024
     lookup_delay_ms: Annotated[int, doc("for tests: holds each reply back after taking it", ge=0, le=600_000)] = 0
 
     def __post_init__(self) -> None:

@@ -14,11 +14,13 @@ from gapless.roles.feed import connections, ports
 from gapless.roles.feed.addresses import mold_group
 from gapless.roles.feed.directory import FeedDirectory
 from gapless.roles.feed.market import Market, Progress
+from gapless.roles.feed.market_calls import MarketCalls
 from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.mold_server import FIRST_HEARTBEAT_S, Rewinder, Sender
+from gapless.roles.feed.trade_keeper import TradeKeeper
 from gapless.rpc.archiver import archiver_client
 from gapless.rpc.feed import FEED, DropMessages, Gap
-from gapless.rpc.server import serve
+from gapless.rpc.server import Handlers, serve
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
@@ -35,14 +37,22 @@ async def start(role: Role) -> None:
     directory = FeedDirectory(role.home.feed, settings.kept_sessions, settings.checkpoint_reports)
     market = await _open_market(role, directory)
     translator = market.translator
-    follower = Follower(role, translator, market.ledger.position(), urgent=False, after_burst=translator.flush)
+    keeper = TradeKeeper(role.home, market.ledger, translator)
+    follower = Follower(role, keeper.collector, market.ledger.position(), urgent=False, after_burst=translator.flush)
     follower.add_metrics(metrics)
     role.spawn(_keep_files(role.home.settings, directory, market))
     # Messages made while catching up may have been sent before, so they are not sent. Readers can request them.
     await follower.caught_up.wait()
     while not market.session:
         await asyncio.sleep(RETRY_S)
-    await FeedServer(role, market, metrics).open()
+    handlers: Handlers = {}
+    if role.home.settings.web.enabled:
+        handlers = MarketCalls(market, follower, keeper, role.home.settings).handlers
+        metrics.gauge("feed_stored_sequence", "The last report in the store of trades", lambda: keeper.committed_seq)
+        role.spawn(keeper.run())
+        role.every(CHECKPOINT_POLL_S, keeper.watch_memory)
+        role.on_stop.push_async_callback(keeper.stop)
+    await FeedServer(role, market, metrics).open(handlers)
 
 
 async def _open_market(role: Role, directory: FeedDirectory) -> Market:
@@ -101,7 +111,7 @@ class FeedServer:
         metrics.counter("feed_send_errors", "Datagrams that the system refused to send", lambda: self.send_errors)
         metrics.counters("feed_rerequests", "Re-requests received", "outcome", lambda: self.rewinder.outcomes)
 
-    async def open(self) -> None:
+    async def open(self, handlers: Handlers) -> None:
         role, settings, market = self.role, self.settings, self.market
         if self.has_group:
             self._open_group()
@@ -115,7 +125,9 @@ class FeedServer:
         await role.listen(settings.lookups, lambda: ports.LookupConnection(self.registry, market, delay_s))
         role.every(connections.TICK_S, self.registry.tick)
         if role.home.settings.sandbox:
-            await serve(role, settings.control, FEED, {DropMessages: self._drop})
+            handlers = {**handlers, DropMessages: self._drop}
+        if handlers:
+            await serve(role, settings.control, FEED, handlers)
 
     def _open_group(self) -> None:
         stream = self.role.home.settings.stream

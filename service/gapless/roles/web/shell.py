@@ -3,7 +3,9 @@
 from gapless.roles.web.calls import Calls
 from gapless.roles.web.connections import SWEEP_S
 from gapless.roles.web.limits import Limits
+from gapless.roles.web.market.wiring import add_market_data
 from gapless.roles.web.rest import Rest
+from gapless.roles.web.venue import Venue
 from gapless.runtime.role import Role
 
 
@@ -11,6 +13,8 @@ async def start(role: Role) -> None:
     settings = role.home.settings.web
     metrics = role.serve_metrics(settings.metrics)
     calls, limits = Calls(), Limits(settings)
+    venue = Venue()
+    add_market_data(role, calls, venue, limits, metrics)
 
     rest = Rest(role.home.settings, calls, limits)
     connections = rest.connections

@@ -1,0 +1,1 @@
+"""A venue's public trades and candles, in one SQLite file."""

@@ -1,0 +1,1 @@
+"""Public market data. The feed keeps it, and this only asks and renders."""
