@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import final
 
-from gapless.domain import adjustments, commands, keys, kinds, money
+from gapless.domain import adjustments, commands, kinds, money
 from gapless.domain.account import Balance
 from gapless.domain.changes import Refused, TradeBusted
 from gapless.domain.ledger import change_in
 from gapless.engine.adjustment_rules import spent
 from gapless.entry.partition import Partition
-from gapless.entry.session import OPEN, Ending, Session
+from gapless.entry.payer import Payer
+from gapless.entry.session import OPEN, Session
 
 TRY_AGAIN = Refused("the gateway cannot check the accounts just now", "owned")
 
@@ -30,7 +31,7 @@ class BustCheck:
         self.partition = partition
         self.then = then
         self.close = close
-        self.payers = {number: Payer(self, number) for number in accounts}
+        self.payers = {number: Payer(number, self.on_opened, self.on_ended) for number in accounts}
         self.reserved: list[tuple[Balance, int]] = []
         self.outcome: Refused | None = None
         self.is_decided = False
@@ -79,19 +80,3 @@ class BustCheck:
         for payer in self.payers.values():
             self.close(payer)
         self.then(outcome)
-
-
-@final
-class Payer(Session):
-    def __init__(self, check: BustCheck, account: int) -> None:
-        super().__init__("", "")
-        self.is_client = self.takes_over = False
-        self.key_number = keys.SIDE_SESSION
-        self.account_number = account
-        self.check = check
-
-    def on_opened(self) -> None:
-        self.check.on_opened()
-
-    def on_ended(self, ending: Ending, cause: str) -> None:
-        self.check.on_ended()
