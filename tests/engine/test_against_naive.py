@@ -191,6 +191,7 @@ def test_random_flow_is_exact_with_amounts_around_and_past_64_bits(lot):
         assert flow.seen["ER"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("lot", "turn_reports"), [(1, limits.TURN_REPORTS), (1, 4), (10**22 + 7, limits.TURN_REPORTS)])
 def test_random_flow_under_tick_tables_daily_limits_taxes_own_fees_and_credit(lot, turn_reports):
     seen, has_borrowed = Counter(), False

@@ -8,7 +8,19 @@ from gapless_protocol import codes
 from gapless_protocol import rejections as r
 from gapless_protocol.layouts import ouch
 from gapless_protocol.text import BLANK_FIRM
-from tests.engine.venue import AAPL, IOC, POST_ONLY, UNTIL_CANCELED, USD, at_least, iceberg, lifetime, self_trade, stop
+from tests.engine.venue import (
+    AAPL,
+    IOC,
+    POST_ONLY,
+    UNTIL_CANCELED,
+    USD,
+    at_least,
+    for_amount,
+    iceberg,
+    lifetime,
+    self_trade,
+    stop,
+)
 from tests.wire import MARKET, enter, packet, tag, units
 
 MANUAL = (Path(__file__).parents[2] / "docs/order-entry.md").read_text
@@ -48,12 +60,15 @@ BAD_ORDERS = [
     (r.UNTIL_CANCELED_CONFLICT, {"appendage": UNTIL_CANCELED, **IOC}),
     (r.RESERVED_REF, {"ref": codes.FIRST_CARRIED_REF}),
     (r.CROSS_CONFLICT, {"cross": "O", "appendage": stop("10")}),
+    (r.INVALID_AMOUNT, {"price": MARKET, "appendage": for_amount(0)}),
+    (r.AMOUNT_CONFLICT, {"appendage": for_amount(5)}),
 ]
 RESTING = enter(1, "B", 1, "1")
 BAD_STATES = [
     (r.CLOSED, lambda venue, a: venue.phase("closed"), {}),
     (r.HALTED, lambda venue, a: venue.phase("halted"), {}),
     (r.HALTED, lambda venue, a: venue.change(changes.VenueSet("halted")), {}),
+    (r.VALUE_TOO_SMALL, lambda venue, a: venue.configure(min_value=units("100") + 1), {}),
     (r.CANCEL_ONLY, lambda venue, a: venue.change(changes.VenueSet("cancel-only")), {}),
     (r.PRICE_BAND, lambda venue, a: (venue.configure(band=100_000), venue.reference("9.09")), {}),
     (r.IMMEDIATE_IN_AUCTION, lambda venue, a: venue.phase("opening"), IOC),
@@ -92,7 +107,7 @@ def test_an_order_that_crashed_the_engine_is_rejected(venue, a):
 
 
 def test_every_reason_has_a_test():
-    elsewhere = {r.PROCESSING_ERROR, r.DISK_FULL, r.STALE}
+    elsewhere = {r.PROCESSING_ERROR, r.DISK_FULL, r.STALE, r.CORPORATE_ACTION}
     elsewhere |= {r.INVALID_CLIENT_ID, r.REPEATED_CLIENT_ID, r.READ_ONLY_KEY, r.UNKNOWN_ORDER, r.NO_CHANGE}
     assert {case[0] for case in CASES} | elsewhere == set(r.NAMES)
 

@@ -122,6 +122,7 @@ async def crypto_day(exchange):
         assert (await ann.buy("ETH-BTC", "1", "0.03217")).fee == Decimal("0.00003217")
 
 
+@pytest.mark.long
 def test_a_day_of_crypto_on_two_partitions(tmp_path):
     with running("crypto.toml", tmp_path, partitions=2) as (exchange, steps):
         assert steps == [("day_start", "04 00:00"), ("day_end", "05 00:00")]
