@@ -37,6 +37,9 @@ class Port:
     def on_listing(self, instrument: Instrument) -> None:
         """The instrument is new, or its rules have changed."""
 
+    def on_change(self, ledger: Ledger, change: changes.Change) -> None:
+        """Any change, once the partition's ledger has it."""
+
 
 class Holder(Protocol):
     """Of an attachment."""
@@ -182,6 +185,8 @@ class Partition(Sink):
             self._forget(attachment).on_lost(attachment)
 
     def _on_change(self, change: changes.Change) -> None:
+        for port in self.ports:
+            port.on_change(self.ledger, change)
         if isinstance(change, changes.InstrumentSet) and change.listed:
             for port in self.ports:
                 port.on_listing(self.ledger.instrument(change.instrument))

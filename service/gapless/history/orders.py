@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gapless.domain import kinds
 from gapless.domain.ledger import Ledger
+from gapless.domain.options import Options
 from gapless.domain.order import Order, order_key
 from gapless.domain.order_report import OrderReport
 from gapless.history import keys, searches
@@ -48,7 +49,8 @@ class Terms(NamedTuple):
     side: int
     price: int
     pricing: int
-    stop_price: int
+    time_in_force: int
+    options: Options
 
 
 @dataclass
@@ -118,8 +120,8 @@ def note_open(ledger: Ledger, courses: list[Course]) -> None:
             client_id = order.client_text().rstrip("\0 ").encode("latin-1")
             course.open = order.open
             if not course.is_old:
-                stop_price = order.options.stop_price
-                course.terms = Terms(order.ref(), client_id, order.side, order.price, order.pricing, stop_price)
+                priced = order.side, order.price, order.pricing
+                course.terms = Terms(order.ref(), client_id, *priced, order.time_in_force, order.options)
                 course.filled, course.value, course.is_known = order.filled, order.value, True
 
 
@@ -146,7 +148,7 @@ def _open_order(ledger: Ledger, course: Course) -> Order | None:
 
 def _terms(report: OrderReport) -> Terms:
     client_id = report.text(report.client_id)
-    return Terms(report.ref, client_id, report.side, report.price, report.pricing, report.options.stop_price)
+    return Terms(report.ref, client_id, report.side, report.price, report.pricing, report.time_in_force, report.options)
 
 
 def _course(index: Index, seq: int, data: bytes) -> Course:

@@ -14,21 +14,35 @@ from gapless.runtime.log import log
 from gapless.runtime.role import Role
 
 Handlers = Mapping[type[Call[Any]], Callable[[Any], object]]
+# A link whose first frame is a key here carries no calls. The value takes the link, and gives what takes its frames.
+Upgrades = Mapping[bytes, Callable[[Link], Callable[[bytes], None]]]
 
 
-async def serve(role: Role, address: str, purpose: str, handlers: Handlers) -> None:
+async def serve(role: Role, address: str, purpose: str, handlers: Handlers, upgrades: Upgrades | None = None) -> None:
     """A handler, plain or async, takes its call and returns the reply. A Refusal is raised again in the caller."""
     secret = role.home.secret
-    await role.listen_for_roles(address, lambda: _ServerLink(secret, purpose, handlers))
+    await role.listen_for_roles(address, lambda: _ServerLink(secret, purpose, handlers, upgrades or {}))
 
 
 class _ServerLink(Link):
-    def __init__(self, secret: bytes, purpose: str, handlers: Handlers) -> None:
+    def __init__(self, secret: bytes, purpose: str, handlers: Handlers, upgrades: Upgrades) -> None:
         super().__init__(secret, purpose, is_server=True)
         self._handlers = handlers
+        self._upgrades = upgrades
+        self._take: Callable[[bytes], None] = self._take_first
         self._tasks: set[asyncio.Task[None]] = set()
 
     def on_frame(self, frame: bytes) -> None:
+        self._take(frame)
+
+    def _take_first(self, frame: bytes) -> None:
+        if frame in self._upgrades:
+            self._take = self._upgrades[frame](self)
+        else:
+            self._take = self._take_call
+            self._take_call(frame)
+
+    def _take_call(self, frame: bytes) -> None:
         task = asyncio.create_task(self._answer(frame))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -12,6 +12,8 @@ from gapless.entry.services import Snapshots
 from gapless.errors import Refusal
 from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.faults import Faults
+from gapless.roles.gateway.web_links import WebLinks
+from gapless.rpc import web_link
 from gapless.rpc.accounts import AccountsClient, GetAccount
 from gapless.rpc.call import WithBlob
 from gapless.rpc.gateway import (
@@ -34,7 +36,8 @@ from gapless.stream.follower import Follower
 
 class Control:
     def __init__(self, gateway: Gateway, port: OuchPort, accounts: AccountsClient, follower: Follower | None) -> None:
-        self.faults = Faults(port.connections)
+        self._web = WebLinks(gateway, lambda account: round(self.faults.delay_s(account) * 1000))
+        self.faults: Faults = Faults(port.connections, self._web.all)
         self._gateway = gateway
         self._port = port
         self._ledger = port.partition.ledger
@@ -55,7 +58,7 @@ class Control:
                 DropConnection: self.faults.drop_connection,
                 DelayReplies: self.faults.delay_replies,
             }
-        await serve(role, role.home.settings.gateway.control, GATEWAY, handlers)
+        await serve(role, role.home.settings.gateway.control, GATEWAY, handlers, {web_link.HELLO: self._web.take})
 
     async def withdraw(self, call: Withdraw) -> WithBlob:
         snapshots = await self._snapshots(call.name)

@@ -6,15 +6,20 @@ from collections import deque
 
 from gapless.entry import session as states
 from gapless.entry.connections import Connection, Connections
+from gapless.ports.web.link import WebLink
 from gapless.rpc.gateway import DelayReplies, DropConnection, Dropped
 
 EVERYONE = ""
 
 
 class Faults:
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, web_links: list[WebLink]) -> None:
         self._connections = connections.all
+        self._web_links = web_links
         self._delays_s: dict[str, float] = {}  # by account
+
+    def delay_s(self, account: str) -> float:
+        return self._delays_s.get(account.upper(), self._delays_s.get(EVERYONE, 0))
 
     def watch(self, connection: Connection) -> None:
         if self._delays_s and not isinstance(connection.transport, _SlowTransport):
@@ -32,7 +37,14 @@ class Faults:
         for connection in victims:
             connection.transport.abort()
             connection.close("")
-        return Dropped(len(victims))
+        dropped = len(victims)
+        for link in self._web_links:
+            for session in link.open_sessions():
+                name = session.attachment.account.spec.name.upper()
+                if name != call.spared and call.account.upper() in (EVERYONE, name):
+                    link.end(session.id, False, "the connection was dropped")
+                    dropped += 1
+        return Dropped(dropped)
 
     def delay_replies(self, call: DelayReplies) -> None:
         if call.account == EVERYONE:
@@ -43,6 +55,10 @@ class Faults:
             self.watch(connection)
             assert isinstance(connection.transport, _SlowTransport)
             connection.transport.release()
+        for link in self._web_links:
+            for session in link.open_sessions():
+                link.describe(session.id)
+            link.flush()
 
 
 class _SlowTransport:

@@ -1,5 +1,7 @@
 """The API's errors. Clients tell some apart by their text, so those texts are Binance's, to the letter."""
 
+from gapless.runtime.log import log, traceback_of
+
 UNKNOWN = -1000
 DISCONNECTED = -1001
 UNAUTHORIZED = -1002
@@ -24,6 +26,7 @@ INVALID_ORDER_TYPE = -1116
 INVALID_SIDE = -1117
 BAD_INTERVAL = -1120
 BAD_SYMBOL = -1121
+LOOKUP_TOO_BIG = -1127
 BAD_COMBINATION = -1128
 INVALID_PARAMETER = -1130
 INVALID_JSON = -1135
@@ -59,3 +62,8 @@ def invalid_symbol() -> ApiError:
 def unavailable(cause: str) -> ApiError:
     """For a request that is known to have changed nothing."""
     return ApiError(DISCONNECTED, f"Unable to process your request: {cause}. Nothing was done; try again.", 503)
+
+
+def internal(error: Exception) -> ApiError:
+    log.error("web request failed", cause=repr(error), traceback=traceback_of(error))
+    return ApiError(UNEXPECTED_RESPONSE, "An unexpected error occurred. Execution status unknown.", 500)

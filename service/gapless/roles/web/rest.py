@@ -3,27 +3,30 @@
 import asyncio
 import inspect
 import time
+from functools import cached_property
 
 import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from gapless.config.settings import Settings
-from gapless.roles.web import errors, parameters
+from gapless.roles.web import errors, openapi, parameters, signatures
+from gapless.roles.web.callers import Signed
 from gapless.roles.web.calls import Calls
 from gapless.roles.web.connections import Connections
+from gapless.roles.web.dispatch import Dispatcher
 from gapless.roles.web.errors import ApiError
-from gapless.roles.web.limits import Limits
 from gapless.runtime.origins import OriginPolicy
 
 MAX_BODY_BYTES = 8_192
 BODY_WAIT_S = 10.0
 SOCKET_WEIGHT = 2
+KEY_HEADER = "X-MBX-APIKEY"
 WEIGHT_HEADER = "X-MBX-USED-WEIGHT-1M"
 ORDERS_HEADER = "X-MBX-ORDER-COUNT-10S"
 PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, DELETE",
-    "Access-Control-Allow-Headers": "X-MBX-APIKEY, Content-Type",
+    "Access-Control-Allow-Headers": f"{KEY_HEADER}, Content-Type",
     "Access-Control-Max-Age": "600",
 }
 
@@ -31,44 +34,65 @@ encode = msgspec.json.Encoder().encode
 
 
 class Rest:
-    def __init__(self, settings: Settings, calls: Calls, limits: Limits) -> None:
+    def __init__(self, settings: Settings, calls: Calls, dispatcher: Dispatcher) -> None:
         self.connections = Connections(self._handle, settings.web)
-        self.requests = 0
-        self.errors: dict[str, int] = {}  # by code
         self._calls = calls
-        self._limits = limits
+        self._dispatcher = dispatcher
         self._policy = OriginPolicy(settings, settings.web.listen)
         self._origins = settings.web.origins()
         self._good_host: str | None = None  # the last that passed
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        self.requests += 1
+        dispatcher, signed = self._dispatcher, None
+        dispatcher.requests += 1
         self.connections.silent.release(request.protocol)
         headers = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+        address = self.connections.client_address(request)
+        unpaid_by: str | Signed | None = address
         try:
             self._check_site(request, headers)
-            address = self.connections.client_address(request)
             path, _, query = request.raw_path.partition("?")
             if (call := self._calls.by_route.get((request.method, path))) is None:
+                headers[WEIGHT_HEADER] = str(dispatcher.charge(address, SOCKET_WEIGHT, time.time()))
+                unpaid_by = None
                 return await self._handle_other(request, path, address, headers)
             body = await _body(request) if request.body_exists else ""
-            headers[WEIGHT_HEADER] = str(self._limits.weight.charge(address, call.weight, time.time()))
-            answer = call.answer(parameters.convert(parameters.of_form(f"{query}&{body}"), call.parameters))
-            return web.Response(body=encode(await answer if inspect.isawaitable(answer) else answer), headers=headers)
+            given, now_s = parameters.of_form(f"{query}&{body}"), time.time()
+            if call.is_signed:
+                claim = signatures.of_form(request.headers.get(KEY_HEADER, ""), query, body, given, now_s)
+                callers = dispatcher.callers
+                unpaid_by = signed = callers.known(claim, address) or await callers.log_in(claim, address)
+            headers[WEIGHT_HEADER] = str(dispatcher.charge(signed or address, call.weight, now_s))
+            unpaid_by = None if call.weight else unpaid_by
+            answer = dispatcher.call(call, given, signed)
+            if isinstance(answer, asyncio.Future) or inspect.isawaitable(answer):
+                answer = await answer
+            if signed is not None and signed.orders_used:
+                headers[ORDERS_HEADER] = str(signed.orders_used)
+            return web.Response(body=encode(answer), headers=headers)
         except ApiError as error:
-            return self._refuse(error, headers)
+            return _refusal(dispatcher.refuse(error, unpaid_by, time.time()), headers)
+        except ConnectionError:
+            return web.Response()  # the client has gone
+        except Exception as error:
+            return _refusal(errors.internal(error), headers)
 
     async def _handle_other(
         self, request: web.BaseRequest, path: str, address: str, headers: dict[str, str]
     ) -> web.StreamResponse:
-        headers[WEIGHT_HEADER] = str(self._limits.weight.charge(address, SOCKET_WEIGHT, time.time()))
         if request.method == "OPTIONS":
             return web.Response(status=204, headers=headers | PREFLIGHT)
+        if request.method == "GET" and path == "/openapi.json":
+            return web.Response(body=self._description, headers=headers)
         if request.method == "GET" and (handler := self._calls.sockets.get(path[1:].partition("/")[0])):
             if not web.WebSocketResponse().can_prepare(request):
                 raise ApiError(errors.UNSUPPORTED_OPERATION, "This path takes only WebSocket connections.")
             return await handler(request, address)
         raise ApiError(errors.UNSUPPORTED_OPERATION, "This operation is not supported. See /openapi.json.", 404)
+
+    @cached_property
+    def _description(self) -> bytes:
+        return encode(openapi.describe(self._calls))
 
     def _check_site(self, request: web.BaseRequest, headers: dict[str, str]) -> None:
         host, origin = request.headers.get("Host"), request.headers.get("Origin")
@@ -82,14 +106,14 @@ class Rest:
             headers["Access-Control-Allow-Origin"] = origin
             headers["Access-Control-Expose-Headers"] = f"{WEIGHT_HEADER}, {ORDERS_HEADER}, Retry-After"
 
-    def _refuse(self, error: ApiError, headers: dict[str, str]) -> web.Response:
-        self.errors[str(error.code)] = self.errors.get(str(error.code), 0) + 1
-        if error.retry_s:
-            headers["Retry-After"] = str(error.retry_s)
-        response = web.Response(body=encode(error.body()), status=error.status, headers=headers)
-        if error.status in (403, 408, 413):
-            response.force_close()
-        return response
+
+def _refusal(error: ApiError, headers: dict[str, str]) -> web.Response:
+    if error.retry_s:
+        headers["Retry-After"] = str(error.retry_s)
+    response = web.Response(body=encode(error.body()), status=error.status, headers=headers)
+    if error.status in (403, 408, 413):
+        response.force_close()
+    return response
 
 
 async def _body(request: web.BaseRequest) -> str:

@@ -62,6 +62,8 @@ class PastOrder(Past):
     type: Literal["limit", "market"] | None
     price: str | None
     stop_price: str | None
+    immediate: bool
+    appendage: Annotated[str, doc("its further options as OUCH has them, in hexadecimal")]
     quantity: int | None
     open: int
     filled: int

@@ -154,7 +154,7 @@ def _order(ledger: Ledger, course: orders.Course) -> past.PastOrder:
     is_filled = end is not None and (end.kind == kinds.EXECUTED or end.reason == codes.CANCELED_AMOUNT_REACHED)
     canceled = end.last_quantity if end is not None and kinds.reduces_order(end.kind) and not is_filled else 0
     status: past.Status = "open" if end is None else "filled" if is_filled else "canceled"
-    is_limit = terms.pricing == kinds.LIMIT
+    is_limit, stop_price = terms.pricing == kinds.LIMIT, terms.options.stop_price
     value = 0 if instrument is None else course.value // instrument.price_step * money.to_int(instrument.step_value)
     return past.PastOrder(
         *_head(ledger, course.seq, entry.time_ns, entry.account),
@@ -165,7 +165,9 @@ def _order(ledger: Ledger, course: orders.Course) -> past.PastOrder:
         side=wording.SIDES.get(terms.side),
         type=None if not terms.side else "limit" if is_limit else "market",
         price=price_text(instrument.spec, terms.price) if instrument and is_limit else None,
-        stop_price=price_text(instrument.spec, terms.stop_price) if instrument and terms.stop_price else None,
+        stop_price=price_text(instrument.spec, stop_price) if instrument and stop_price else None,
+        immediate=terms.time_in_force == codes.IMMEDIATE,
+        appendage=terms.options.appendage.hex(),
         quantity=(entry.quantity if terms.side else None) if is_rejected else course.filled + course.open + canceled,
         open=course.open,
         filled=course.filled,
