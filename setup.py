@@ -13,6 +13,7 @@ COMPILED = {
     "protocol/gapless_protocol": "intmap mold reorder soup soup_server text ticks",
     "protocol/gapless_protocol/client": "clock orders requests session tracker",
     "protocol/gapless_protocol/codecs": "*",
+    "protocol/gapless_protocol/fix": "framing message times writer",
     "protocol/gapless_protocol/marketdata": "book books framing",
     "protocol/gapless_protocol/view": "ladders recorder",
     "service/gapless/domain": "*",
@@ -28,13 +29,14 @@ COMPILED = {
     "service/gapless/stream": "outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
     "service/gapless/tools/export": "cells formats order_log period tables trace words",
-    "service/gapless/tools/loadgen": "flows latencies records session",
+    "service/gapless/tools/loadgen": "fix_wire flows latencies records session",
 }
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {
     "service/gapless/domain": "changes limits states",
     "service/gapless/engine": "adjustment_rules calendar edits scheduler startup timetable validation",
     "service/gapless/entry": "bust_check gateway lease services",
+    "service/gapless/ports/fix": "marks",
 }
 # Every error path of mypyc's code calls one of these. Told that they are rare, the compiler moves those paths aside.
 RARE_CALLS = (

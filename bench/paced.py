@@ -53,7 +53,8 @@ def order_round_trips(load, count):
     def make_request():
         load.run_state.writers.clear()
         load.flow.send(1, 0, 0.0)
-        return session.take_output()
+        request = session.take_output()
+        return link.client.encoded(request) if link.key else request
 
     def is_answered(data):
         link.client.data_received(data)

@@ -3,12 +3,13 @@
 from collections import Counter
 from random import Random
 
-from tests.fuzz import market_data, order_entry, storage, transport
+from tests.fuzz import fix, market_data, order_entry, storage, transport
 
 # With the number of seeds that the test suite runs.
 QUICK_SEEDS = {
     order_entry.gateway: 12,
     order_entry.appendages: 30,
+    fix.fix_messages: 6,
     transport.report_datagrams: 40,
     transport.encrypted_datagrams: 20,
     transport.rerequests: 20,

@@ -16,9 +16,11 @@ from gapless.entry.partition import Partition
 from gapless.entry.services import Reader, Snapshots
 from gapless.entry.session import Ending, Session
 from gapless.errors import Refusal
+from gapless.ports.fix.port import FixPort
 from gapless.ports.ouch.port import OuchPort
 from gapless.roles.gateway.control import Control
 from gapless.roles.gateway.faults import Faults
+from gapless.roles.gateway.fix_feeds import keep_feeds
 from gapless.roles.gateway.logins import LoginQueue
 from gapless.roles.gateway.metrics import add_metrics
 from gapless.roles.gateway.snapshots import SnapshotSource
@@ -68,6 +70,11 @@ class Server(ABC):
         control = Control(gateway, port, self._accounts, follower)
         await control.serve(role)
         await role.listen(settings.gateway.listen, lambda: _Client(self, port, control.faults), tls)
+        if settings.fix.enabled and self.core is gateway.partitions[0]:
+            wanted = asyncio.Event()
+            fix = FixPort(port.connections, time.time_ns, wanted.set if settings.feed.enabled else None)
+            role.spawn(keep_feeds(role, fix.requests.market_data, wanted))
+            await role.listen(settings.fix.listen, lambda: _Client(self, fix, control.faults), tls)
         role.every(TIMER_S, lambda: self._on_timer(gateway))
 
     def flush(self) -> None:
@@ -147,7 +154,7 @@ class Server(ABC):
 
 
 class _Client(asyncio.Protocol):
-    def __init__(self, server: Server, port: OuchPort, faults: Faults) -> None:
+    def __init__(self, server: Server, port: OuchPort | FixPort, faults: Faults) -> None:
         self._server = server
         self._port = port
         self._faults = faults
@@ -156,7 +163,9 @@ class _Client(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         host, port = transport.get_extra_info("peername") or ("gone", 0)
-        self._connection = self._port.connect(cast(asyncio.Transport, transport), f"{host}:{port}", time.monotonic_ns())
+        self._connection: Connection = self._port.connect(
+            cast(asyncio.Transport, transport), f"{host}:{port}", time.monotonic_ns()
+        )
         self._faults.watch(self._connection)
 
     def data_received(self, data: bytes) -> None:

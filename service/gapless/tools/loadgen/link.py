@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gapless.tools.loadgen.balances import reconcile
+from gapless.tools.loadgen.fix_client import FixClient
+from gapless.tools.loadgen.fix_wire import FixWire
 from gapless.tools.loadgen.plan import Plan
-from gapless.tools.loadgen.provision import Asset
+from gapless.tools.loadgen.provision import Asset, Key
 from gapless.tools.loadgen.session import CheckError, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
@@ -62,8 +64,10 @@ class Trader:
 
 
 class Link:
-    def __init__(self, trader: Trader, session: Session, port_offset: int) -> None:
+    def __init__(self, trader: Trader, session: Session, port_offset: int, key: Key | None = None) -> None:
+        """With a `key` it speaks FIX."""
         self.session = session
+        self.key = key
         self.logins = 0
         self.trouble = ""  # why the last connection ended, while there is no new one
         self.awaits_balances = False
@@ -96,7 +100,10 @@ class Link:
         """Returns why the connection ended."""
         settings, session, (host, port) = self._settings, self.session, self._trader.gateway()
         port += self._port_offset
-        self.client = client = SoupClient(self, settings.on_answers, math.inf)
+        client = SoupClient(self, settings.on_answers, math.inf)
+        if self.key is not None:
+            client = FixClient(self, settings.on_answers, FixWire(session, self.key.name), self.key.secret)
+        self.client = client
         self._balances = {}
         login = soup.Login(session.name, self._trader.password, self._session_name, session.next_message)
         try:
@@ -137,7 +144,7 @@ class Link:
         elif kind == codes.UNSEQUENCED and payload[0] == ouch.END_OF_REPLY:
             trader = self._trader
             trader.balances = [self._balances.pop(asset.name, (0, 0)) for asset in self._settings.assets]
-            if len(trader.links) == 1:  # compare now, since the next message may be a fill
+            if len(trader.links) == 1 and self.key is None:  # compare now, since the next message may be a fill
                 trader.reconcile(trader.balances, "the gateway")
             self.awaits_balances = False
 

@@ -26,10 +26,14 @@ class Plan(Section, frozen=True, kw_only=True):
     resting: Annotated[int, doc("orders kept in the books", ge=0, le=limits.MAX_OPEN_ORDERS)] = 5_000
     seed: Annotated[int, doc("of the synthetic flow", ge=0, le=10**18)] = 1
     lobster: Annotated[str, doc("a LOBSTER message file, to send in place of synthetic flow")] = ""
+    fix: Annotated[bool, doc("speak FIX in place of OUCH")] = False
     prefix: Annotated[
         str,
-        doc("of its accounts' names, 1 or 2 capitals; runs at the same time need their own", pattern=r"^[A-Z]{1,2}\Z"),
-    ] = "LG"
+        doc(
+            "of its accounts' names, 1 or 2 capitals, if not LG (LF for FIX); runs at the same time need their own",
+            pattern=r"^[A-Z]{0,2}\Z",
+        ),
+    ] = ""
     address: Annotated[
         str, doc("order entry, if not the directory's: HOST:PORT, or several with commas", pattern=ADDRESSES)
     ] = ""
@@ -45,8 +49,14 @@ class Plan(Section, frozen=True, kw_only=True):
             raise ValueError("--wide is for its own instruments; give --instruments too")
         if self.lobster and (self.instruments > 1 or "," in self.symbols):
             raise ValueError("a LOBSTER file is for one instrument")
+        if self.fix and (self.lobster or self.reconnect):
+            raise ValueError("--lobster and --reconnect need OUCH; leave out --fix")
         if 0 < self.rate < 0.001:
             raise ValueError("--rate is below 0.001 a second")
+
+    def own_prefix(self) -> str:
+        """An account that has had a FIX key gets longer reports, which would slow a later run of OUCH."""
+        return self.prefix or ("LF" if self.fix else "LG")
 
     def duration_s(self) -> float:
         return self.seconds or (float("inf") if self.orders or self.lobster else DEFAULT_SECONDS)

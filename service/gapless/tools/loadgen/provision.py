@@ -36,6 +36,11 @@ class Account(NamedTuple):
     totals: list[int]  # by asset
 
 
+class Key(NamedTuple):
+    name: str
+    secret: str
+
+
 class Venue:
     def __init__(self, home: Home, plan: Plan) -> None:
         self.assets: list[Asset] = []
@@ -60,7 +65,7 @@ class Venue:
         wanted = self._wanted_funds(top_price)
         accounts, lines = [], [",".join(["name,id,password", *(asset.name for asset in self.assets)])]
         for number in range(1, plan.connections + 1):
-            name = f"{plan.prefix}{number:04}"
+            name = f"{plan.own_prefix()}{number:04}"
             long_id, totals = f"{ACTOR}:{name}", [0] * len(wanted)
             if name in known:
                 if known[name]["id"] != long_id:
@@ -76,6 +81,14 @@ class Venue:
             accounts.append(Account(name, password, funded))
         self._call("POST", f"/v1/load?batch={ACTOR}-{secrets.token_hex(8)}", "\n".join(lines).encode())
         return accounts
+
+    def new_fix_keys(self, name: str) -> list[Key]:
+        """One for each partition that is traded, in place of an earlier run's."""
+        for key in self._call("GET", f"/v1/keys?account={name}&limit=10000")["keys"]:
+            if key["kind"] == "fix" and not key["revoked"]:
+                self._call("DELETE", f"/v1/keys/{key['key']}")
+        made = [self._call("POST", f"/v1/accounts/{name}/keys", {"kind": "fix"}) for _ in self.markets]
+        return [Key(key["key"], key["secret"]) for key in made]
 
     def balances(self, name: str) -> list[tuple[int, int]]:
         """Total and held, by asset."""
@@ -126,6 +139,8 @@ class Venue:
         middle = _middle(reference, spacing)
         listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, middle, instrument["code"])
         listing.spacing = spacing
+        listing.price_decimals = instrument["price_decimals"]
+        listing.base_decimals, listing.quote_decimals = self.assets[base].decimals, self.assets[quote].decimals
         listing.maker_rate = to_units(instrument["maker_fee"], RATE_DECIMALS)
         listing.taker_rate = to_units(instrument["taker_fee"], RATE_DECIMALS)
         return listing

@@ -9,6 +9,8 @@ from gapless.domain import money
 from gapless.domain.money import Amount
 from gapless.domain.table import Entry
 from gapless.tools.loadgen.latencies import Latencies
+from gapless_protocol.fix import tags
+from gapless_protocol.fix.writer import field
 from gapless_protocol.text import pack_symbol
 
 ENTRY: Final = -1  # in place of a cancel's size: the request enters the order
@@ -33,6 +35,12 @@ class Listing:
         self.middle = middle  # the price around which orders are made up
         self.maker_rate: i64 = 0
         self.taker_rate: i64 = 0
+        # For FIX
+        self.fix_symbol = name.encode()
+        self.symbol_field = field(tags.SYMBOL, name)
+        self.price_decimals: i64 = 0
+        self.base_decimals: i64 = 0
+        self.quote_decimals: i64 = 0
 
     def lot_value(self, price: i64) -> Amount:
         return money.times(self.tick_value, price // self.tick)

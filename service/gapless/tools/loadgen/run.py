@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gapless.config.fields import reach
 from gapless.config.home import Home
+from gapless.errors import Refusal
 from gapless.roles.admin.client import trusting
 from gapless.roles.admin.errors import UnavailableError
 from gapless.runtime import host
@@ -37,18 +38,25 @@ class Run:
         self.plan = plan
         self.run_state = RunState()
         self.recording = recording.read(Path(plan.lobster), plan.connections) if plan.lobster else None
-        addresses = [reach(text) for text in (plan.address or home.settings.gateway.listen).split(",")]
+        if plan.fix and not plan.address and not home.settings.fix.enabled:
+            raise Refusal("this exchange has no FIX port; set fix.enabled in gapless.toml")
+        usual = home.settings.fix.listen if plan.fix else home.settings.gateway.listen
+        addresses = [reach(text) for text in (plan.address or usual).split(",")]
         tls = _tls(home, plan)
         self.venue = venue = Venue(home, plan)
         accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
         settings = LinkSettings(plan, addresses, tls, venue.assets, self._wake, self._fail)
         self.traders = [Trader(settings, account.password) for account in accounts]
         for trader, account in zip(self.traders, accounts, strict=True):
+            keys = venue.new_fix_keys(account.name) if plan.fix else []
             for partition in venue.markets:
                 # Only the sum over an account's sessions is compared, so the first one is given all the funds.
                 totals = [0] * len(venue.assets) if trader.links else account.totals
                 session = Session(self.run_state, account.name, totals)
-                trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
+                if plan.fix:
+                    trader.links.append(Link(trader, session, 0, keys.pop()))
+                else:
+                    trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
         self.links = {link.session: link for trader in self.traders for link in trader.links}
         self.sessions = list(self.links)
         self.flow: flows.Flow = (
@@ -114,7 +122,7 @@ class Run:
             told = {trader: trader.balances for trader in unsure}
             await self._ask_balances(unsure)
             unsure = [trader for trader in unsure if trader.messages_read() != read[trader]]
-            for trader in told.keys() - unsure:
+            for trader in () if self.plan.fix else told.keys() - unsure:  # FIX tells no balances
                 trader.reconcile(told[trader], "the gateway")
 
     def reconnects(self) -> int:

@@ -98,7 +98,7 @@ class Session:
         requests = self._requests
         for index in range(requests.count):
             if requests.size(index) == ENTRY:
-                self._write_enter(self._order(requests.ref(index)))
+                self._write_enter(self.order(requests.ref(index)))
             else:
                 self._write_cancel(requests.ref(index), requests.size(index))
         return self.take_output()
@@ -144,7 +144,7 @@ class Session:
     def _on_accepted(self, data: bytes, at: i64, now_ns: i64) -> None:
         ref = ouch.order_ref(data, at)
         due_ns = self._answer(ref, True)
-        order = self._order(ref)
+        order = self.order(ref)
         client_id = ouch.order_client_id(data, at)
         if (
             ouch.order_side(data, at) != order.side
@@ -165,11 +165,11 @@ class Session:
         self._answer(ref, True)
         counts = self.run_state.tally.rejections
         counts[reason] = counts.get(reason, 0) + 1
-        self._release(self._order(ref))
+        self._release(self.order(ref))
 
     def _on_canceled(self, data: bytes, at: i64, now_ns: i64) -> None:
         ref, quantity = ouch.canceled_ref(data, at), ouch.canceled_quantity(data, at)
-        order = self._order(ref)
+        order = self.order(ref)
         left: i64 = 0
         if ouch.canceled_reason(data, at) == codes.CANCELED_BY_USER:
             self._drop_late_cancels()
@@ -185,7 +185,7 @@ class Session:
     def _on_executed(self, data: bytes, at: i64) -> None:
         ref = ouch.executed_ref(data, at)
         quantity, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
-        order = self._order(ref)
+        order = self.order(ref)
         listing, tally = order.listing, self.run_state.tally
         sign: i64 = 1 if order.side == codes.BUY else -1
         if not order.accepted or quantity == 0 or quantity > order.open or sign * price > sign * order.price:
@@ -286,7 +286,7 @@ class Session:
     def _find(self, ref: i64) -> Order | None:
         return cast("Order | None", self._orders.get(ref))
 
-    def _order(self, ref: i64) -> Order:
+    def order(self, ref: i64) -> Order:
         order = self._find(ref)
         if order is None:
             raise self._wrong(ref, "is not open, yet a message names it")
