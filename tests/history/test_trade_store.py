@@ -9,9 +9,9 @@ from librt.strings import BytesWriter
 
 from gapless.history.trades import packing, queries, store
 from gapless.history.trades.store import Store, Terms
-from gapless_protocol.marketdata.candles import DAY_S, HOUR_S, MONTH_S, WEEK_S, Candle, Interval, Trade
+from gapless_protocol.marketdata.candles import DAY_S, DECIMALS, HOUR_S, MONTH_S, WEEK_S, Candle, Interval, Trade
 
-CENT, SHARE = 10**16, 10**18
+CENT, SHARE = 10 ** (DECIMALS - 2), 10**DECIMALS
 TERMS = Terms("AAPL", "AAPL", "USD", CENT, SHARE)
 START_S = int(datetime(2030, 1, 30, 23, 58, tzinfo=UTC).timestamp())
 NS = 10**9

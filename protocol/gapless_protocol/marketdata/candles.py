@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-DECIMALS = 18
+DECIMALS = 30
 MINUTE_S, HOUR_S, DAY_S, WEEK_S = 60, 3_600, 86_400, 604_800
 MONTH_S = 31 * DAY_S  # stands for the calendar's month
 FIRST_MONDAY_S = 4 * DAY_S

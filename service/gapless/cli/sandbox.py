@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import tomllib
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from gapless.config.settings import Settings
 from gapless.errors import Refusal
 from gapless.runtime.log import capture_libraries, log
 from gapless.sandbox.venue import Plan, Venue, running
+from gapless.sandbox.web_clients import lines_to_paste
 
 DEFAULT_ACCOUNTS = ["ALICE", "BOB"]
 DEFAULT_SYMBOLS = ["AAPL", "MSFT"]
@@ -43,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="an account, by default with a billion of each asset; repeat it (default: ALICE and BOB)",
     )
     add("--symbol", action="append", default=[], help="a stock in USD to list beside AAPL and MSFT; repeat it")
+    add("--crypto", action="store_true", help="add crypto pairs that trade, past candles and web keys, for bots")
     add("--market", type=Path, metavar="FILE", help="more [[assets]] and [[instruments]], as in gapless.toml")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting, such as topology=split")
     add("--replay", type=Path, metavar="FILE", help="play a LOBSTER message file or an ITCH file")
@@ -81,11 +84,25 @@ async def _run_sandbox(plan: Plan, arguments: argparse.Namespace) -> None:
         loop.add_signal_handler(number, stop)
     if arguments.until_stdin_closes:
         threading.Thread(target=watch_stdin, daemon=True).start()
-    async with running(plan) as venue:
+    async with _opened(plan, arguments.crypto) as venue:
         if arguments.replay is None:
             print(venue.describe(), flush=True)
             await _until_first_call(venue)
         await _serve(venue, arguments)
+
+
+@contextlib.asynccontextmanager
+async def _opened(plan: Plan, with_crypto: bool) -> AsyncIterator[Venue]:
+    if not with_crypto:
+        async with running(plan) as venue:
+            yield venue
+        return
+    from gapless.sandbox import crypto  # it brings the client libraries, which a plain sandbox starts faster without
+
+    async with running(crypto.added_to(plan)) as venue, crypto.alive(venue):
+        pairs = [f"{pair.base}/{crypto.QUOTE}" for pair in crypto.PAIRS]
+        print(lines_to_paste(venue.web(), pairs), file=sys.stderr, flush=True)
+        yield venue
 
 
 async def _until_first_call(venue: Venue) -> None:

@@ -14,8 +14,9 @@ from gapless_protocol.marketdata.reader import FeedReader
 SIDES: tuple[tuple[Side, int], ...] = (("buy", -1), ("sell", 1))
 
 
-def _ladder(instrument: Instrument, fair: Decimal, levels: int) -> list[tuple[Side, Decimal]]:
-    least = instrument.price(1)
+def _ladder(instrument: Instrument, fair: Decimal, levels: int, step: Decimal | None) -> list[tuple[Side, Decimal]]:
+    least = step or instrument.price(1)
+    fair = fair if step is None else round(fair / step) * step  # so that a small move leaves most quotes standing
     bid = ask = min(instrument.round_down(fair), instrument.round_up(fair), key=lambda price: abs(price - fair))
     places: list[tuple[Side, Decimal]] = []
     for _ in range(levels):
@@ -31,14 +32,15 @@ async def make_market(
     *,
     lots: int = 100,
     levels: int = 3,
+    step: Decimal | None = None,
     interval_s: float = 0.1,
 ) -> None:
-    """Keeps `levels` quotes on each side of the fair price, a tick apart."""
+    """Keeps `levels` quotes on each side of the fair price, a `step` apart or else a tick."""
     quotes: dict[tuple[Side, Decimal], Order] = {}
     await client.cancel_all(symbol)  # what an earlier run left behind
     while True:
         instrument = client.instruments[symbol]
-        size, wanted = lots * instrument.lot, _ladder(instrument, fair_price(), levels)
+        size, wanted = lots * instrument.lot, _ladder(instrument, fair_price(), levels, step)
         # Cancels go first, so that a new bid never meets one of our own old offers.
         for place, order in list(quotes.items()):
             if order.done or place not in wanted:

@@ -36,6 +36,7 @@ class Sandbox:
         symbols: Iterable[str] = (),
         market: str | os.PathLike[str] | None = None,
         settings: Mapping[str, object] | None = None,
+        crypto: bool = False,
     ) -> None:
         """`accounts` is names, or names with funds: {"CAROL": {"USD": 500}}. `settings` is {"gateway.x": 1}."""
         if isinstance(accounts, str) or isinstance(symbols, str):
@@ -50,6 +51,7 @@ class Sandbox:
             *(f"--symbol={symbol}" for symbol in symbols),
             *([] if market is None else [f"--market={os.fspath(market)}"]),
             *(f"--set={setting}" for setting in _flattened(settings or {})),
+            *(["--crypto"] if crypto else []),
         ]
         self.addresses: dict[str, Any] = {}  # the JSON that the command prints
         self.process: subprocess.Popen[bytes] | None = None

@@ -21,6 +21,7 @@ from gapless.config.settings import roles_to_run
 from gapless.errors import Refusal
 from gapless.runtime.child import Child
 from gapless.sandbox.handle import LOG_FILE
+from gapless.sandbox.web_clients import ccxt_urls
 from gapless_protocol.amounts import to_text
 
 ATTEMPTS = 5
@@ -59,6 +60,7 @@ class Venue:
         self.token = secrets.token_hex(16)
         self.password = "".join(secrets.choice(PASSWORD_CHARACTERS) for _ in range(10))
         self.funds: dict[str, Mapping[str, str]] = {}
+        self.web_keys: dict[str, dict[str, str]] = {}
 
     def admin(self, method: str, path: str, body: Any = None) -> Any:
         from gapless.roles.admin.client import AdminClient
@@ -88,6 +90,15 @@ class Venue:
             for asset in self.home.settings.assets
         }
 
+    def add_web_key(self, name: str) -> None:
+        made = self.admin("POST", f"/v1/accounts/{quote(name, safe='')}/keys", {"kind": "web"})
+        self.web_keys[name] = {"key": made["key"], "secret": made["secret"]}
+
+    def web(self) -> dict[str, Any]:
+        settings = self.home.settings.web
+        url = f"{'https' if settings.tls_certificate else 'http'}://{settings.listen}"
+        return {"url": url, "keys": self.web_keys, "ccxt_urls": ccxt_urls(url)}
+
     def describe(self) -> str:
         settings = self.home.settings
         feed = {name: getattr(settings.feed, name) for name in ("group", "requests", "soup", "glimpse", "lookups")}
@@ -100,6 +111,7 @@ class Venue:
                 "symbols": [instrument.symbol for instrument in settings.instruments],
                 "feed": feed if settings.feed.enabled else None,
                 "view": f"http://{settings.view.listen}" if "view" in roles_to_run(settings) else None,
+                "web": self.web() if settings.web.enabled else None,
                 "admin": {
                     "url": f"http://{settings.admin.listen}",
                     "token": self.home.credential(home.ADMIN_TOKEN_FILE),
@@ -169,6 +181,8 @@ async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
     for name, funds in plan.accounts.items():
         venue.funds[name] = defaults if funds is None else funds
         await asyncio.to_thread(venue.add_account, name, funds or {})
+        if venue.home.settings.web.enabled:
+            await asyncio.to_thread(venue.add_web_key, name)
     if names := [name for name, funds in plan.accounts.items() if funds is None]:
         await asyncio.to_thread(venue.fund_alike, names, defaults)
     for child in children:

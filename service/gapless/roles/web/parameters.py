@@ -10,7 +10,7 @@ import msgspec
 from gapless.roles.web import errors
 from gapless.roles.web.errors import ApiError
 
-Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**63)]
+Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Milliseconds = Annotated[int, msgspec.Meta(ge=0, lt=2**63 // 10**6, description="since 1970")]
 OWN_ERRORS = {
     "side": (errors.INVALID_SIDE, "Invalid side."),
