@@ -21,6 +21,7 @@ COMPILED = {
     "service/gapless/engine": "*",
     "service/gapless/entry": "*",
     "service/gapless/history": "filters keys runs",
+    "service/gapless/history/trades": "collector packing",
     "service/gapless/journal": "account_index history reader scan trades writer",
     "service/gapless/ports/*": "*",
     "service/gapless/roles/feed": "itch_writer providers translator",
