@@ -3,6 +3,7 @@
 import pytest
 
 from gapless.domain import changes
+from gapless.journal import trades
 from tests.fix.rig import SYMBOLS, Rig
 from tests.fix.wire import timestamp, values
 
@@ -33,6 +34,26 @@ def test_fills_add_up_over_a_replace_and_a_cancel(trader):
     assert {message[37] for message in heard} == {new[37]}
     assert len({message[17] for message in [new, *heard]}) == 5
     assert [int(message[34]) for message in [new, *heard]] == [2, 3, 4, 5, 6]
+
+
+def test_a_bust_cancels_its_fill_and_a_split_restates_the_order():
+    rig = Rig(1)
+    engine, maker, taker = rig.engines[0], rig.client(0), rig.client(0)
+    maker.log_on(), taker.log_on()
+    maker.order("a", SELL, 10, "100")
+    taker.order("t", BUY, 4, "100")
+    (fill,) = maker.received()
+    engine.change(trades.read(b"".join(engine.history), 0, 1, int(fill[527]), 0))
+    engine.change(changes.CorporateAction("double", engine.ledger.instrument(1).base, 2))
+    while command := engine.slicer.adjust():
+        engine.run_own(command)
+    rig.settle()
+    broken, restated = maker.received()
+    assert broken[19] == fill[17]
+    assert told([broken, restated], "11 150 39 151 44 378") == [
+        "11=a 150=H 39=1 151=6",
+        "11=a 150=D 39=1 151=12 44=50 378=0",
+    ]
 
 
 def test_quantities_and_prices_are_decimals_of_the_assets(trader):

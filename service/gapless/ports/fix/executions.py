@@ -36,6 +36,7 @@ def has_message(kind: i64) -> bool:
         or kinds.reduces_order(kind)
         or kind == kinds.REJECTED
         or kind == kinds.REFILLED
+        or kind == kinds.BROKEN
         or kind == kinds.MASS_CANCELED
         or kinds.is_aside(kind)
     )
@@ -62,7 +63,7 @@ class Executions:
         report, out = self.reports[session.partition_index], writer.out
         time_ns = reports.header_time(data, at)
         first_sent_ns = time_ns if is_resend else i64(0)
-        if not report.read(data, at):
+        if not report.read(data, at) and not report.read_broken(data, at):
             writer.begin(MASS_CANCEL_REPORT, number, first_sent_ns)
             out.write(self._mass_canceled(session, data, at))
         elif report.kind != kinds.REJECTED and report.kind != kinds.REFUSED:
@@ -92,10 +93,14 @@ class Executions:
         if kind == kinds.EXECUTED:
             _write_fill(out, report, listing)
             return
+        if kind == kinds.BROKEN:
+            _write_trade_cancel(out, report, listing)
+            return
         if kind == kinds.ACCEPTED:
             out.write(b"\x01150=0\x0139=0\x0117=N")
         elif kind == kinds.REPLACED:
-            out.write(b"\x01150=5")
+            is_asked = reports.header_source(data, at) != 0 or reports.header_kind(data, at) == kinds.ECHOED
+            out.write(b"\x01150=5" if is_asked else b"\x01150=D\x01378=0")  # a split or a dividend
             write_status(out, report)
             out.write(b"\x0117=N")
         elif is_canceled(report):
@@ -239,6 +244,16 @@ def _write_fill(out: BytesWriter, report: OrderReport, listing: Listing) -> None
         out.write(b"\x01851=2")
     elif report.liquidity == codes.ADDED or report.liquidity == codes.ADDED_HIDDEN:
         out.write(b"\x01851=1")
+
+
+def _write_trade_cancel(out: BytesWriter, report: OrderReport, listing: Listing) -> None:
+    fill_id = b"%c%d" % (b"B" if report.side == codes.BUY else b"S", report.id_base + report.match)
+    out.write(b"\x01150=H\x0117=H%b\x0119=%b\x01527=%d" % (fill_id, fill_id, report.match))
+    write_status(out, report)
+    out.write(b"\x0132=")
+    listing.write_quantity(out, report.last_quantity)
+    out.write(b"\x0131=")
+    listing.write_price(out, report.last_price)
 
 
 def _write_refused(out: BytesWriter, report: OrderReport) -> None:
