@@ -10,6 +10,8 @@ from gapless_protocol.codecs import soup
 
 LENGTH_BYTES: Final = 2
 TIMEOUT_FIELD_BYTES: Final = 5  # version 4.10 appends it to the login
+USERNAME_BYTES: Final = 6
+ACCOUNT_BYTES: Final = 64  # ours: a login may go on, after the timeout, with an account's whole name
 
 
 class Login(NamedTuple):
@@ -17,6 +19,7 @@ class Login(NamedTuple):
     password: str
     session: str
     sequence: int
+    customer: str = ""  # the account for which a firm's key logs in
 
 
 def packet_end(data: bytes, at: i64) -> i64:
@@ -51,27 +54,36 @@ def _number(field: bytes) -> int:
     return int(digits or b"0")
 
 
-def login_request(username: str, password: str, session: str = "", sequence: int = 1) -> bytes:
+def login_request(username: str, password: str, session: str = "", sequence: int = 1, customer: str = "") -> bytes:
+    """A user name that is too long for its field goes in the place of `customer`."""
+    account = customer
+    if len(username) > USERNAME_BYTES:
+        username, account = "", username
     out = BytesWriter()
     soup.write_login(
         out,
-        username.encode("ascii").ljust(6),
+        username.encode("ascii").ljust(USERNAME_BYTES),
         password.encode("ascii").ljust(10),
         session.encode("ascii").rjust(10),
         str(sequence).encode().rjust(20),
     )
+    if account:
+        out.write(b" " * TIMEOUT_FIELD_BYTES + account.encode("ascii").ljust(ACCOUNT_BYTES))
     return packet(codes.LOGIN_REQUEST, out.getvalue())
 
 
 def parse_login_request(payload: bytes) -> Login:
     """Raises ValueError if it is malformed."""
-    if len(payload) != soup.LOGIN_SIZE and len(payload) != soup.LOGIN_SIZE + TIMEOUT_FIELD_BYTES:
+    account_at = soup.LOGIN_SIZE + TIMEOUT_FIELD_BYTES
+    if len(payload) not in (soup.LOGIN_SIZE, account_at, account_at + ACCOUNT_BYTES):
         raise ValueError(f"a login request has {soup.LOGIN_SIZE} bytes, not {len(payload)}")
+    username, account = _text(soup.login_username(payload, 0)), _text(payload[account_at:])
     return Login(
-        _text(soup.login_username(payload, 0)),
+        username or account,
         _text(soup.login_password(payload, 0)),
         _text(soup.login_session(payload, 0)),
         _number(soup.login_sequence(payload, 0)),
+        account if username else "",
     )
 
 

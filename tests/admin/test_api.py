@@ -98,7 +98,7 @@ def test_btc_usd_listed_while_running_balances_to_the_last_unit(exchange):
         ("POST", "/v1/accounts", b'{"name": "\xff"}', 400, "not JSON"),
         ("POST", "/v1/accounts", "[" * 60_000, 400, "not JSON"),
         ("POST", "/v1/accounts", "[]", 400, "Expected `object`"),
-        ("POST", "/v1/accounts", '{"name": "toolong"}', 400, "name: .*up to 6"),
+        ("POST", "/v1/accounts", '{"name": "two words"}', 400, "name: .*up to 64"),
         ("POST", "/v1/accounts", '{"name": "a", "pasword": "x"}', 400, "Unknown field `pasword`"),
         ("POST", "/v1/accounts", '{"name": "a", "password": "much too long"}', 400, "1 to 10 ASCII"),
         ("POST", "/v1/accounts", '{"name": "a", "max_rate": -1}', 400, "allowed: 0 to"),

@@ -73,7 +73,7 @@ def test_a_load_is_all_or_nothing_and_can_be_repeated(exchange, tmp_path):
     seq = exchange.api("GET", "/v1/venue")["seq"]
     for row, cause in [
         ("ANN,,pw,,,", "is on line 2 too"),
-        ("toolong,,pw,,,", "up to 6"),
+        ("=formula,,pw,,,", "up to 64"),
         (",c-9,pw,,1,", "the name is empty, and no account has the id c-9"),
         ("cy,c-2,pw,,,", "is on line 3 too"),
         ("cy,c-0,pw,,,", "c-0 is taken"),

@@ -100,6 +100,7 @@ def try_login(exchange, *login, **resume):
         return None
 
 
+@pytest.mark.long
 def test_a_revocation_reaches_every_gateway_and_partition(make_exchange):
     exchange = make_exchange(partitions=2).up()
     other = exchange.second_gateway()
@@ -121,6 +122,7 @@ def test_a_revocation_reaches_every_gateway_and_partition(make_exchange):
         other.down()
 
 
+@pytest.mark.long
 def test_secrets_survive_a_backup_and_are_written_nowhere(exchange, tmp_path):
     exchange.add_account("ann")
     exchange.down()
@@ -145,7 +147,7 @@ def test_secrets_survive_a_backup_and_are_written_nowhere(exchange, tmp_path):
         exchange.login(*made["ouch"])
     with pytest.raises(Refusal, match="lost with the account database"):
         web_key(exchange.home, made["web"][0])
-    assert "lacks the secrets of 3 keys" in exchange.cli("health", "accounts").stderr
+    assert "lacks the secrets of 3 keys" in exchange.log()
     exchange.down()
 
     shutil.rmtree(exchange.home.accounts_database.parent)
@@ -161,6 +163,7 @@ def test_secrets_survive_a_backup_and_are_written_nowhere(exchange, tmp_path):
         assert not database.execute("SELECT * FROM credentials WHERE hash LIKE 'aesgcm%'").fetchall()
 
 
+@pytest.mark.long
 def test_keys_work_with_an_account_service_that_knows_nothing_of_them(make_exchange):
     exchange = make_exchange(accounts={"built_in": False})
     with own_service(exchange):

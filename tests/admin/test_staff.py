@@ -15,7 +15,8 @@ from tests.exchange import eventually
 
 # Apart from the product's own table, so that a slip there shows. Whatever is not here only reads.
 ALLOWED = {
-    "accounts": "add_account edit_account set_password load cancel_orders add_key add_keys edit_key revoke_key",
+    "accounts": "add_account edit_account set_password load cancel_orders close_account reopen_account "
+    "add_key add_keys edit_key revoke_key",
     "money": "split pay_dividend bust_trade deposit withdraw load edit_venue edit_account",
     "market": "edit_venue end_day start_day add_asset edit_asset add_instrument edit_instrument delist_instrument "
     "set_holiday set_hours reset_date set_phase resume cancel_orders",

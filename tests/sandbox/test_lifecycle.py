@@ -103,7 +103,7 @@ async def test_a_lost_race_for_a_port_is_survived(monkeypatch, section):
         ({"settings": {"gateway.nope": 1}}, "unknown field `nope`"),
         ({"settings": {"ack": "never"}}, "never"),
         ({"settings": {"partitions": 2}}, "has one partition"),
-        ({"accounts": ["MUCHTOOLONG"]}, "MUCHTOOLONG"),
+        ({"accounts": ["TWO WORDS"]}, "TWO WORDS"),
         ({"market": "/no/such/market.toml"}, "No such file"),
     ],
 )

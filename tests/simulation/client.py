@@ -41,7 +41,7 @@ class Client(Process):
         if self.end:
             self.end.on_data = self.end.on_lost = lambda *_: None
         self.end, self.inbox, self.logged_in, self.is_astray = None, b"", False, False
-        gateway = self.venue.gateway_for(self)
+        gateway = self._gateway()
         if not (gateway and gateway.alive and gateway.listening):
             self._on_lost()
             return
@@ -66,6 +66,9 @@ class Client(Process):
 
     def awaits_answer(self):
         return any(style for _, style in self.unanswered.values())
+
+    def _gateway(self):
+        return self.venue.gateway_for(self)
 
     def _session_field(self):
         return self.wanted_session

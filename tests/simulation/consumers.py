@@ -1,6 +1,6 @@
 """The roles that follow the report stream: gateways, the account service and the feed."""
 
-from gapless.domain import snapshot
+from gapless.domain import logins, snapshot
 from gapless.entry import session as states
 from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
@@ -137,7 +137,7 @@ class AccountService(Consumer):
         self.every(300, self._store_checkpoint)
 
     def account(self, name):
-        account = self.ledger and self.ledger.account_names.get(name)
+        account = self.ledger and logins.account_of(self.ledger, name)
         return account and (self.ledger.position(), snapshot.dump_account(account))
 
     def rebuild(self):

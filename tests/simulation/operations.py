@@ -14,12 +14,16 @@ from tests.simulation.world import EPOCH_NS, MS, Process
 CLOCK_ERRORS_H = (0, 0, 0, -20, -3, -0.4, 1.1, 3, 24, 365 * 24 + 3)
 NAMES = {2: "ALICE", 3: "BOB", 4: "CAROL"}
 CANCELS_ON_DISCONNECT = 4
+FIRM = 2
 ASSETS = {1: ("USD", 18), 2: ("AAPL", 0), 3: ("BTC", 24)}  # so that most amounts are past 64 bits
 LOTS = {1: 1, 2: 10**22}  # by instrument
 TYPICAL_AMOUNTS = {1: 60 * MIDDLE * 10**14, 2: 60, 3: 60 * 10**22}  # a few orders' worth, so that funds run out
 
 
 class Operator(Process):
+    keys = ()
+    members = (4,)  # of the firm, which is none unless it has keys
+
     def __init__(self, venue):
         super().__init__(venue.world)
         self.venue = venue
@@ -76,13 +80,16 @@ class Operator(Process):
             for asset, amount in TYPICAL_AMOUNTS.items():
                 amount *= self.random.choice((1, 2, 5, 50))
                 made.append(changes.Transfer(f"opening {account} {asset}", account, asset, amount))
-        return made + [self._instrument(number) for number in LOTS]
+        return [*made, *self.keys, *(self._instrument(number) for number in LOTS)]
 
     def _account(self, account):
         self_trade = self.random.choice(list(changes.SELF_TRADE))
         cancels = account == CANCELS_ON_DISCONNECT
         rates = self.random.choice(({}, {}, {"maker_rate": -50_000}, {"maker_rate": 0, "taker_rate": 4_321}))
-        return changes.AccountSet(account, NAMES[account], self_trade=self_trade, cancel_on_disconnect=cancels, **rates)
+        firm = FIRM if self.keys and account in self.members else 0
+        return changes.AccountSet(
+            account, NAMES[account], firm=firm, self_trade=self_trade, cancel_on_disconnect=cancels, **rates
+        )
 
     def _instrument(self, number):
         pick = self.random.choice

@@ -6,6 +6,7 @@ from gapless.domain import keys, snapshot
 from gapless.tools.audit.run import audit
 from gapless_protocol import codes
 from tests.simulation.faults import Saboteur
+from tests.simulation.key_clients import add_key_clients, check_copies
 from tests.simulation.operations import CANCELS_ON_DISCONNECT, LOTS
 from tests.simulation.side_client import SideClient
 from tests.simulation.venue import Venue
@@ -34,7 +35,10 @@ def simulate(seed, verbose=False):
 
 def play(world, venues, saboteurs, storm_ns=STORM_NS):
     """There is a venue for each partition."""
+    has_keys = world.chance(0.5)
     for venue in venues:
+        if has_keys:
+            add_key_clients(venue)
         Process(world).every(25, partial(_check_feed, venue))
     world.run_for(storm_ns)
 
@@ -54,6 +58,7 @@ def play(world, venues, saboteurs, storm_ns=STORM_NS):
     _leave(world, venues)
     for venue in venues:
         _check_journal(venue)
+        check_copies(venue)
         venue.witness.count_paths()
         for gateway in venue.gateways:
             gateway.kill()

@@ -43,7 +43,7 @@ class Plan(NamedTuple):
             gateways=1 if colocated else pick((1, 2, 2, 3)),
             segment_bytes=pick((2_048, 8_192, 32_768)),
             checkpoint_reports=pick((20, 100, 400)),
-            datagram_bytes=pick((512, 1_472)),
+            datagram_bytes=pick((700, 1_472)),
             reorder_ring=pick((1, 8, 64)),
             update_buffer=pick((1, 8, 32, 256)),
             max_unsent_kb=pick((1, 64)),

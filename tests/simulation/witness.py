@@ -155,6 +155,7 @@ class Witness:
             for report in made[:1]:
                 if reports.header_kind(report, 0) == kinds.CHANGED:
                     most = getattr(change_in(report, 0), "turn_reports", most)
+            made = [report for report in made if reports.header_kind(report, 0) != kinds.COPIED]
             sent = len(split(record.commands(), commands.BATCH_SIZE))
             require(len(made) <= most + COMMAND_REPORTS * sent + OVERRUN_REPORTS, "a turn is short", len(made), sent)
 

@@ -9,6 +9,7 @@ from gapless_protocol.client.errors import (
     OutcomeUnknownError,
     RejectedError,
 )
+from gapless_protocol.client.firm import Copy, follow_firm
 from gapless_protocol.client.options import Options
 from gapless_protocol.client.orders import Balance, Event, Instrument, Order
 from gapless_protocol.client.trading import Client
@@ -19,6 +20,7 @@ __all__ = [
     "Client",
     "ClientError",
     "ClosedError",
+    "Copy",
     "DisplacedError",
     "Event",
     "Instrument",
@@ -27,4 +29,5 @@ __all__ = [
     "Order",
     "OutcomeUnknownError",
     "RejectedError",
+    "follow_firm",
 ]

@@ -36,6 +36,7 @@ class Connection(Watched):
         on_event: Callable[[Event], object] | None = None,
         history: bool = True,
         side_session: bool = False,
+        account: str = "",
         max_pending: int = 20_000,
         timeout_s: float = 15.0,
         patience_s: float | None = None,
@@ -45,11 +46,14 @@ class Connection(Watched):
 
         `history` asks at the first login for the orders that are open already.
         `side_session` trades beside a program that has the same login, with numbers and orders of its own.
+        `account` is the customer for whom a firm's key trades.
         `timeout_s` bounds the first login at each gateway, and any silence. `patience_s` bounds a later outage.
         An order or replace that an outage holds back for more than `max_queue_s` is rejected as `not_sent`.
         """
-        if not re.fullmatch(r"[!-~]{1,6}", username):
-            raise ValueError(f"the user name {username!r} is not 1 to 6 ASCII characters, as SoupBinTCP needs")
+        if not re.fullmatch(r"[!-~]{1,64}", username):
+            raise ValueError(f"the user name {username!r} is not 1 to 64 ASCII characters")
+        if account and (len(username) > soup.USERNAME_BYTES or not re.fullmatch(r"[!-~]{1,64}", account)):
+            raise ValueError("`account` is up to 64 ASCII characters, and needs a firm's OUCH key as the user name")
         if not re.fullmatch(r"[ -~]{1,10}", password):
             raise ValueError("the password is not 1 to 10 ASCII characters, as SoupBinTCP needs")
         if max_pending < 1 or timeout_s <= 0 or (max_queue_s is not None and max_queue_s <= 0):
@@ -61,6 +65,7 @@ class Connection(Watched):
             gateways,
             username,
             password,
+            account,
             ssl.create_default_context() if tls is True else tls or None,
             history,
             side_session,

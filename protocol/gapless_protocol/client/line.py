@@ -61,6 +61,7 @@ class LineSettings(NamedTuple):
     gateways: Gateways
     username: str
     password: str
+    customer: str
     tls: ssl.SSLContext | None
     history: bool
     side_session: bool
@@ -162,7 +163,7 @@ class Line:
         session, settings, earlier = self.session, self._settings, self.link
         self.link = link = SoupClient(session, self._on_read, settings.timeout_s)
         self._quiet_s = self._unanswered_s = 0.0
-        login = session.begin(settings.username, settings.password)
+        login = session.begin(settings.username, settings.password)._replace(customer=settings.customer)
         try:
             try:
                 async with asyncio.timeout(settings.timeout_s) as self._dialing:

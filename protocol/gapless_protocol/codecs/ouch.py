@@ -915,6 +915,60 @@ def write_queried(out: BytesWriter, timestamp: i64, next_ref: i64) -> None:
     write_u32_be(out, u32(next_ref))
 
 
+COPY: Final = 99
+COPY_SIZE: Final = 102
+
+
+def copy_timestamp(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 1)
+
+
+def copy_account(data: bytes, at: i64) -> bytes:
+    return data[at + 9 : at + 9 + 64]
+
+
+def copy_lifelong_id(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 73)
+
+
+def copy_symbol(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 81)
+
+
+def copy_side(data: bytes, at: i64) -> i64:
+    return i64(data[at + 89])
+
+
+def copy_quantity(data: bytes, at: i64) -> i64:
+    return i64(read_u32_be(data, at + 90))
+
+
+def copy_price(data: bytes, at: i64) -> i64:
+    return read_i64_be(data, at + 94)
+
+
+def write_copy(
+    out: BytesWriter,
+    timestamp: i64,
+    account: bytes,
+    lifelong_id: i64,
+    symbol: i64,
+    side: i64,
+    quantity: i64,
+    price: i64,
+) -> None:
+    out.append(u8(COPY))
+    write_i64_be(out, timestamp)
+    if len(account) != 64:
+        raise ValueError("account takes 64 bytes")
+    out.write(account)
+    write_i64_be(out, lifelong_id)
+    write_i64_be(out, symbol)
+    out.append(u8(side))
+    write_u32_be(out, u32(quantity))
+    write_i64_be(out, price)
+
+
 BALANCE_QUERY: Final = 98
 BALANCE_QUERY_SIZE: Final = 1
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from construct import Int8ub, Int16ub, Int32sb, Int32ub, Int64sb, Struct
+from construct import Bytes, Int8ub, Int16ub, Int32sb, Int32ub, Int64sb, Struct
 
 from gapless_protocol.layouts.fields import Char, Name, Symbol, Tail, Wide, Words, typed
 
@@ -53,6 +53,9 @@ MASS_CANCELED = _outbound("X", _REF, _FIRM, _SYMBOL, _APPENDAGE)
 DISABLED = _outbound("G", _REF, _FIRM, _APPENDAGE)
 ENABLED = _outbound("K", _REF, _FIRM, _APPENDAGE)
 QUERIED = _outbound("Q", "next_ref" / Int32ub)
+
+# Ours, and sequenced. It tells a firm's read-only key of an account's message, which follows.
+COPY = _outbound("c", "account" / Bytes(64), "lifelong_id" / Int64sb, _SYMBOL, _SIDE, _QUANTITY, _PRICE)
 
 # Our own messages, for what OUCH cannot ask. The replies travel in unsequenced packets, and only on request.
 BALANCE_QUERY = Struct(typed("b"))

@@ -89,6 +89,8 @@ class Account(Stream):
         self.orders = Table()
         self.owner: i64 = 0  # the source that is attached to it
         self.wants_terms = False  # each report about an order must make sense alone, as FIX and the web API need
+        self.is_copied = False  # a firm's read-only keys may follow it
+        self.firm_readers: list[Stream] = []  # its own keys of that kind
         self.is_indexed = False  # by client id or by first id
         self.streams = vec[Stream]()  # key n's is at index n - 1
         self.last_key: i64 = keys.SIDE_SESSION
@@ -116,6 +118,7 @@ class Account(Stream):
         self.max_rate = spec.max_rate
         self.self_trade = SELF_TRADE[spec.self_trade]
         self.cancels_on_disconnect = spec.cancel_on_disconnect
+        self.is_copied = spec.firm != 0 or len(self.firm_readers) > 0
         maker_rate, taker_rate = spec.maker_rate, spec.taker_rate
         self.maker_rate = NO_RATE if isinstance(maker_rate, UnsetType) else maker_rate
         self.taker_rate = NO_RATE if isinstance(taker_rate, UnsetType) else taker_rate
@@ -157,7 +160,11 @@ class Account(Stream):
     def configure_key(self, key: KeySet) -> None:
         self.stream(key.key).set_key(key)
         self.last_key = max(self.last_key, i64(key.key))
-        if key.kind != "ouch":
+        if key.for_firm and key.read_only:
+            live = [each for each in self.key_specs() if each.for_firm and each.read_only and not each.revoked]
+            self.firm_readers = [self.stream(each.key) for each in live]
+            self.is_copied = self.spec.firm != 0 or len(live) > 0
+        if key.kind != "ouch" or key.for_firm:
             self.wants_terms = self.is_indexed = True
 
     def stream(self, key_number: i64) -> Stream:

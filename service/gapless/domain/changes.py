@@ -22,6 +22,8 @@ Count = Annotated[int, Meta(ge=0, le=limits.MAX_COUNT)]
 Decimals = Annotated[int, Meta(ge=0, le=limits.MAX_DECIMALS)]
 Number = Annotated[int, Meta(ge=0, lt=2**32)]
 Text = Annotated[str, Meta(max_length=64)]
+# It stays text in a URL, a command line and a spreadsheet. No name has a colon, so those of firms' streams are free.
+ACCOUNT_NAME = r"^[A-Za-z0-9_][A-Za-z0-9._+@'|=-]{0,63}\Z"
 Session = Annotated[str, Meta(pattern=r"^[0-9A-Z]{10}\Z")]
 Phase = Literal["trading", "halted", "opening", "closing", "reopening", "closed"]
 Mode = Literal["open", "cancel-only", "halted"]
@@ -92,7 +94,7 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     """A limit of 0 is no limit."""
 
     account: Number
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,5}\Z")]  # unique in any letter case
+    name: Annotated[str, Meta(pattern=ACCOUNT_NAME)]  # unique in any letter case
     external_id: Text = ""
     max_quantity: Count = 0
     max_value: Count = 0  # of an order, given without an asset; in 0.0001 of `max_value_asset`
@@ -105,6 +107,8 @@ class AccountSet(Change, tag="AccountSet", frozen=True):
     max_value_asset: Number = 0  # the only quote asset when `max_value` was set; 0 for that of the first instrument
     # Of an order, for each quote asset that was named: its number, and an amount.
     max_values: Annotated[tuple[tuple[Number, int], ...], Meta(max_length=limits.MAX_VALUE_LIMITS)] = ()
+    firm: Number = 0  # the account whose firm keys cover this one
+    closed: bool = False  # suspended, and it takes no deposit
     password_version: int | UnsetType = UNSET  # of the built-in account service's credential; no older one is valid
     maker_rate: MakerRate | UnsetType = UNSET  # in place of each instrument's
     taker_rate: Rate | UnsetType = UNSET
@@ -116,13 +120,15 @@ class KeySet(Change, tag="KeySet", frozen=True):
     account: Number
     key: Annotated[int, Meta(ge=2, le=limits.LAST_KEY)]
     # No other key or account has it, in any letter case.
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9.:_-]{0,63}\Z")]
     kind: KeyKind
     read_only: bool = False
     # From which it may log in, such as 10.0.0.0/8; none means any.
     networks: Annotated[tuple[Annotated[str, Meta(max_length=43)], ...], Meta(max_length=limits.MAX_NETWORKS)] = ()
     cancel_on_disconnect: bool = False
     revoked: bool = False  # it ends the key's sessions, and is final
+    for_firm: bool = False  # it follows, or trades for, the accounts whose firm is this account
+    firm: Number = 0  # if not 0, it has no secret: it is the stream on which that firm's keys trade here
 
 
 class Transfer(Change, tag="Transfer", frozen=True):

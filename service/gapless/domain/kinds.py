@@ -50,6 +50,7 @@ DISABLED: Final = 12
 ENABLED: Final = 13
 DAY_EVENT: Final = 14
 BROKEN: Final = 15  # one side of a trade that was busted
+COPIED: Final = 20  # to a firm's read-only key; see gapless.domain.copies
 # Reports that a session hears, but that are not in OUCH's sequence
 REFUSED: Final = 24  # a cancel or a replace that changed nothing
 ECHOED: Final = 25  # to a key that changed another's order: the request's names, then a copy of that order's report
@@ -110,9 +111,12 @@ _ACCOUNT_COMMANDS: Final = _table(
 )
 _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
-    *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT, BROKEN),
+    *(REJECTED, QUERIED, MASS_CANCELED, DISABLED, ENABLED, DAY_EVENT, BROKEN, COPIED),
 )
 _ORDER_REPORTS: Final = _table(ACCEPTED, REPLACED, CANCELED, MODIFIED, PREVENTED, EXECUTED)
+_FIRM_REPORTS: Final = _table(
+    ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED, REJECTED, BROKEN
+)
 _SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY, ADJUST)
 
 
@@ -130,6 +134,10 @@ def carries_order(command: i64) -> bool:
 
 def is_for_client(report: i64) -> bool:
     return _CLIENT_REPORTS[report] != 0
+
+
+def is_for_firm(report: i64) -> bool:
+    return _FIRM_REPORTS[report] != 0
 
 
 def is_aside(report: i64) -> bool:

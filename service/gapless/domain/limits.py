@@ -15,6 +15,7 @@ MAX_INSTRUMENTS: Final = 65_000
 MAX_ACCOUNTS: Final = 1_000_000
 MAX_KEYS: Final = 100  # of one account, not counting the revoked
 LAST_KEY: Final = 2_047  # an account's key numbers are never used again
+MAX_FIRM_READERS: Final = 4  # a firm's read-only keys; each gets a copy of every report of the firm's orders
 MAX_NETWORKS: Final = 16  # of one key
 REMEMBERED_CLIENT_IDS: Final = 20_000  # of one key's finished orders
 MAX_LOTS_IN_LIFE: Final = 2_000_000_000  # that one order may fill, over all its replaces and days

@@ -61,6 +61,8 @@ class Executor:
                 budget.start_command()
                 self._run(source_number, batch, at)
                 self.reporter.answer_first()
+                if len(self.reporter.uncopied):
+                    self.reporter.copy_to_firms()
                 source.last_number = number
                 self.executed += 1
             number += 1

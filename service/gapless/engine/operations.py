@@ -45,7 +45,12 @@ class Operations:
 
     def attach(self, account: Account | None, key_number: i64, source: i64, greet: bool, if_unowned: bool) -> None:
         """An attach `if_unowned` may be for a withdrawal, which a suspended account may make too."""
-        if account is not None and if_unowned and account.owner != 0 and account.owner != source:
+        if (
+            account is not None
+            and if_unowned
+            and account.owner not in (0, source)
+            and not _reads_alone(account, key_number)
+        ):
             self.refuse("another gateway owns the account")
             return
         if account is None or (account.spec.suspended and not if_unowned):
@@ -208,3 +213,9 @@ class Operations:
             order = self.ledger.order_at(address(wanted.account, order_key(wanted.key, wanted.ref)))
         if order is not None and wanted.instrument in (0, order.instrument):
             self.market.cancel(order, codes.CANCELED_BY_OPERATOR)
+
+
+def _reads_alone(account: Account, key_number: i64) -> bool:
+    """Such a key disturbs nobody by moving to another gateway, so it need not wait for the last one to let go."""
+    connected = [stream for stream in account.all_streams() if stream.is_connected]
+    return len(connected) == 1 and connected[0].key_number == key_number and connected[0].is_read_only

@@ -5,7 +5,7 @@ from typing import Final, cast, final
 from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import changes, details, keys, kinds, money, slots
+from gapless.domain import changes, copies, details, keys, kinds, money, slots
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
@@ -13,9 +13,11 @@ from gapless.domain.keys import Stream
 from gapless.domain.ledger import Ledger
 from gapless.domain.money import Amount
 from gapless.domain.order import Order
+from gapless.domain.order_report import OrderReport
 from gapless.domain.request import Request
 from gapless.domain.slots import Slots
 from gapless_protocol import codes
+from gapless_protocol.text import BLANK_SYMBOL
 
 FIRST_LEG: Final = reports.HEADER_SIZE
 SECOND_LEG: Final = reports.HEADER_SIZE + reports.LEG_SIZE
@@ -36,6 +38,8 @@ class Reporter:
         # For the terms in the next report about an order
         self.other_id = b""
         self.cancel_ref: i64 = 0
+        self.uncopied: list[int] = []  # where in `out` the reports begin that firms have yet to get
+        self.original = OrderReport(0)
 
     def take(self) -> bytes:
         blocks = self.out.getvalue()
@@ -184,14 +188,27 @@ class Reporter:
 
     def echoed(self, account: Account, stream: Stream, request: Request, start: i64) -> None:
         """Copies the report that begins at that offset of `out`."""
-        out = self.out
-        size = (i64(out[start]) << 8 | i64(out[start + 1])) + 2
+        report = self._report_at(start)
         stream.use_ref(request.ref)
         own_size = reports.HEADER_SIZE + request.names_size()
-        self._begin(kinds.ECHOED, account, stream, 0, own_size + size, keys.WITH_DETAILS)
-        request.write_names(out)
-        for at in range(start, start + size):
-            out.append(out[at])
+        self._begin(kinds.ECHOED, account, stream, 0, own_size + len(report), keys.WITH_DETAILS)
+        request.write_names(self.out)
+        self.out.write(report)
+
+    def copy_to_firms(self) -> None:
+        """At the end of each command, and before anything that could end a firm's day or change its members."""
+        for start in self.uncopied:
+            report = self._report_at(start)
+            account = cast(Account, self.ledger.account(reports.header_account(report, 0)))
+            is_read = self.original.read(report, 0) or self.original.read_broken(report, 0)
+            is_listed = is_read and 0 < self.original.instrument <= len(self.ledger.instruments)
+            symbol = self.ledger.instrument(self.original.instrument).symbol if is_listed else i64(BLANK_SYMBOL)
+            name = account.spec.name.encode()
+            self._copy(account, symbol, name, report)
+            firm = self.ledger.account(account.spec.firm)  # it may not have reached this partition yet
+            if firm is not None:
+                self._copy(firm, symbol, name, report)
+        self.uncopied.clear()
 
     def controlled(
         self, kind: i64, account: Account, stream: Stream, request: Request, firm: i64, symbol: i64, appendage: bytes
@@ -203,6 +220,7 @@ class Reporter:
         request.write_names(self.out)
 
     def told(self, kind: i64, account: Account, stream: Stream, value: i64) -> None:
+        self.copy_to_firms()
         self._begin(kind, account, stream, 0, reports.TOLD_SIZE, 0)
         reports.write_told(self.out, value)
 
@@ -258,6 +276,7 @@ class Reporter:
             self._fold_rare(report)
 
     def changed(self, change: changes.Change, account: i64 = 0) -> None:
+        self.copy_to_firms()
         json = changes.encode(change)
         report = BytesWriter()
         if isinstance(change, changes.Transfer):
@@ -286,9 +305,23 @@ class Reporter:
         report.finish()
         self._fold(report.out)
 
+    def _copy(self, firm: Account, symbol: i64, name: bytes, report: bytes) -> None:
+        for stream in firm.firm_readers:
+            self._begin(kinds.COPIED, firm, stream, 0, copies.size(name, report), 0)
+            copies.write_body(self.out, symbol, name, report)
+
+    def _report_at(self, start: i64) -> bytes:
+        out, report = self.out, BytesWriter()
+        for at in range(start, start + (i64(out[start]) << 8 | i64(out[start + 1])) + 2):
+            report.append(out[at])
+        return report.getvalue()
+
     def _fold(self, report: BytesWriter) -> None:
         """Rare reports change the ledger the way they change every other one."""
         block = report.getvalue()
+        account = self.ledger.account(reports.header_account(block, 0))
+        if account is not None and account.is_copied and kinds.is_for_firm(reports.header_kind(block, 0)):
+            self.uncopied.append(len(self.out))
         self.out.write(block)
         self.ledger.apply(block, 0)
 
@@ -310,6 +343,8 @@ class Reporter:
 
     def _begin(self, kind: i64, account: Account, stream: Stream, legs: i64, size: i64, flag: i64) -> None:
         """A report with legs must end with `slots.finish`."""
+        if account.is_copied and kinds.is_for_firm(kind):
+            self.uncopied.append(len(self.out))
         self._header(self.out, kind, keys.route(account.number, stream.key_number) | flag, legs, size)
         self.ledger.seq += 1
         stream.count(kind)

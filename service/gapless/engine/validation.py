@@ -69,6 +69,8 @@ def _check_transfer(ledger: Ledger, transfer: changes.Transfer) -> str:
     if transfer.amount == 0:
         return "the amount is zero"
     if transfer.amount > 0:
+        if account.spec.closed:
+            return f"{account.spec.name} is closed; reopen it first"
         if not asset.spec.listed:
             return f"{name} is delisted: it can only be withdrawn"
         if asset.supply + transfer.amount > limits.MAX_SUPPLY:
@@ -109,6 +111,13 @@ def _check_account(ledger: Ledger, spec: changes.AccountSet) -> str:
         return "a value limit names an asset that does not exist"
     if not all(0 <= amount <= limits.MAX_SUPPLY for _, amount in spec.max_values):
         return "a value limit is negative, or more than the venue can hold"
+    if spec.firm == spec.account:
+        return f"{spec.name} cannot be its own firm; a firm's keys cover its own account anyway"
+    if spec.closed and not spec.suspended:
+        return f"{spec.name} is closed; reopen it first"
+    is_closing = spec.closed and account is not None and not account.spec.closed and ledger.partitions == 1
+    if is_closing and account is not None and (account.holdings() or account.orders.count):
+        return f"{spec.name} is not empty"
     if account is None:
         return _check_next_number("account", spec.account, len(ledger.accounts), limits.MAX_ACCOUNTS)
     return "" if account.spec.name == spec.name else f"account {spec.account} is {account.spec.name}, for good"
@@ -124,13 +133,16 @@ def _check_key(ledger: Ledger, key: changes.KeySet) -> str:
         except ValueError as error:
             return f"networks: {error}; write one as 10.1.0.0/16"
     if known is not None and (known.account, known.key) == (key.account, key.key):
-        if (known.name, known.kind) != (key.name, key.kind):
-            return f"the name and kind of key {known.name} cannot change"
+        if (known.name, known.kind, known.for_firm, known.firm) != (key.name, key.kind, key.for_firm, key.firm):
+            return f"the name, kind and firm of key {known.name} cannot change"
         return f"key {known.name} is revoked, for good" if known.revoked and not key.revoked else ""
     if known is not None or key.name.upper() in ledger.account_names:
         return f"the name {key.name} is taken"
-    if not key.revoked and sum(not each.revoked for each in account.key_specs()) >= limits.MAX_KEYS:
-        return f"{account.spec.name} is at its limit of {limits.MAX_KEYS} keys; revoke one first"
+    if not key.revoked and not key.firm:
+        if sum(not each.revoked and not each.firm for each in account.key_specs()) >= limits.MAX_KEYS:
+            return f"{account.spec.name} is at its limit of {limits.MAX_KEYS} keys; revoke one first"
+        if key.for_firm and key.read_only and len(account.firm_readers) >= limits.MAX_FIRM_READERS:
+            return f"a firm has at most {limits.MAX_FIRM_READERS} read-only keys; revoke one first"
     return _check_next_number("key", key.key, account.last_key, limits.LAST_KEY)
 
 

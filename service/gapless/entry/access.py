@@ -2,7 +2,7 @@
 
 from gapless.domain import keys, kinds, logins, snapshot
 from gapless.domain.account import Account
-from gapless.domain.changes import KeySet
+from gapless.domain.changes import AccountSet, KeySet
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger
 from gapless.entry.session import Ending, Session
@@ -10,6 +10,8 @@ from gapless_protocol import mold
 
 REVOKED = "the key is revoked"
 NOT_EVERYWHERE = "the key has not reached every partition yet"
+SUSPENDED_FIRM = "the firm is suspended"
+NO_CUSTOMER = "the firm has no account of that name"
 Denial = tuple[Ending, str] | None
 
 
@@ -30,6 +32,9 @@ def read_keys(ledger: Ledger, state: bytes) -> Account:
 
 def choose_key(session: Session, account: Account) -> Denial:
     """`account` is the snapshot's, which may be old; `denial` has the last word."""
+    session.account_name = account.spec.name
+    if session.customer:
+        return _choose_firm_stream(session, account)
     key = _named_key(session, account)
     if key is None:
         if session.key_kind == "ouch" or not session.is_client:
@@ -41,6 +46,25 @@ def choose_key(session: Session, account: Account) -> Denial:
     if key.read_only:  # a takeover would disconnect the keys that trade, and so could cancel their orders
         session.takes_over = False
     return denial(session, account)
+
+
+def choose_firm_key(session: Session, firm: Account) -> Denial:
+    """For a login that names a customer, before that account is looked up. `firm` is no older than the login."""
+    key = _named_key(session, firm)
+    if key is None or not key.for_firm or key.read_only or key.kind != session.key_kind:
+        return Ending.DENIED, "only a firm's trading key can name an account"
+    session.firm_key = key
+    return firm_denial(session, firm.spec) or firm_denial(session, key)
+
+
+def firm_denial(session: Session, change: AccountSet | KeySet) -> Denial:
+    """What a firm's new settings, or those of one of its keys, mean for a session that may act for a customer."""
+    key = session.firm_key
+    if key is None or key.account != change.account:
+        return None
+    if isinstance(change, AccountSet):
+        return (Ending.DENIED, SUSPENDED_FIRM) if change.suspended else None
+    return key_denial(session, change) if change.key == key.key else None
 
 
 def denial(session: Session, account: Account) -> Denial:
@@ -61,9 +85,19 @@ def key_denial(session: Session, key: KeySet) -> Denial:
     return None
 
 
+def _choose_firm_stream(session: Session, account: Account) -> Denial:
+    """Leaving the firm revokes the stream, so that an old snapshot lets nobody in."""
+    if session.firm_key is not None and account.spec.name.upper() == session.customer.upper():
+        for key in account.key_specs():
+            if (key.firm, key.kind, key.revoked) == (session.firm_key.account, session.key_kind, False):
+                session.key_number = key.key
+                return None
+    return Ending.DENIED, NO_CUSTOMER
+
+
 def _named_key(session: Session, account: Account) -> KeySet | None:
     name = session.username.upper()
     for key in account.key_specs():
-        if key.name.upper() == name:
+        if key.name.upper() == name and not key.firm:
             return key
     return None

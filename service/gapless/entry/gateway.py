@@ -39,6 +39,7 @@ class Gateway:
         """Logs `session` in on a further partition, with the key of `fellow`, which has just opened."""
         self._begin(partition, session)
         session.state, session.username = states.WAITING, fellow.username
+        session.account_name = fellow.account_name
         session.account_number, session.key_number = fellow.account_number, fellow.key_number
         if fellow.state == states.OPEN:
             self.leases[fellow.account_number].add(session)

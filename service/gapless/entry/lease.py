@@ -17,7 +17,7 @@ from functools import partial
 
 from gapless.domain import keys, kinds
 from gapless.domain.account import Account, share_balances, unshare_balances
-from gapless.domain.changes import KeySet
+from gapless.domain.changes import AccountSet, KeySet
 from gapless.domain.codecs import reports
 from gapless.entry import access
 from gapless.entry import session as states
@@ -38,10 +38,13 @@ NOT_ANSWERING = "the engine of a partition is not answering"
 
 
 def login_refusal(first_partition: Partition, session: Session) -> str:
-    """A login that began before a reset may have passed with the old password."""
+    """A login that began before a reset may have passed with the old password, and likewise for a firm's key."""
     reset_seq = first_partition.password_reset_seqs.get(session.account_number, 0)
     if reset_seq > session.login_seq and session.key_number < keys.FIRST_KEY:
         return PASSWORD_RESET
+    firm_key = session.firm_key
+    if firm_key is not None and first_partition.firm_change_seqs.get(firm_key.account, 0) > session.login_seq:
+        return "the firm's keys have just changed; log in again"
     return session.objection()
 
 
@@ -128,8 +131,13 @@ class Lease:
         self._end_keys({keys.OWN_LOGIN, keys.SIDE_SESSION}, Ending.UNAVAILABLE, PASSWORD_RESET)
 
     def on_key_changed(self, key: KeySet) -> None:
-        theirs = [session for session in self.sessions if session.key_number == key.key]
-        if denials := {session: denial for session in theirs if (denial := access.key_denial(session, key))}:
+        self._end_denied(lambda session: access.key_denial(session, key) if session.key_number == key.key else None)
+
+    def on_firm_changed(self, change: AccountSet | KeySet) -> None:
+        self._end_denied(lambda session: access.firm_denial(session, change))
+
+    def _end_denied(self, denial_of: Callable[[Session], access.Denial]) -> None:
+        if denials := {session: denial for session in self.sessions if (denial := denial_of(session))}:
             self._end_sessions(list(denials), *next(iter(denials.values())))
 
     def _end_keys(self, numbers: set[int], ending: Ending, cause: str) -> None:
@@ -245,6 +253,8 @@ class Lease:
         if cause := login_refusal(self._partitions[0], session):
             self.close(session, Ending.UNAVAILABLE, cause)
             return
+        if session.firm_key is not None:
+            self._partitions[0].acting_firms.add(session.firm_key.account)
         session.state = states.OPEN
         session.attachment.sessions.append(session)
         partition = self._partitions[session.partition_index]

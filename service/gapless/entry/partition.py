@@ -47,6 +47,7 @@ class Holder(Protocol):
     def on_lost(self, attachment: Attachment) -> None: ...
     def on_password_reset(self) -> None: ...
     def on_key_changed(self, key: changes.KeySet) -> None: ...
+    def on_firm_changed(self, change: changes.AccountSet | changes.KeySet) -> None: ...
 
 
 @final
@@ -79,6 +80,8 @@ class Partition(Sink):
         self.holders: dict[int, Holder] = {}
         self.rate_credits_ns: dict[int, int] = {}  # so that a new login earns no new burst
         self.password_reset_seqs: dict[int, int] = {}
+        self.firm_change_seqs: dict[int, int] = {}  # when it was last suspended, or one of its firm keys changed
+        self.acting_firms: set[int] = set()  # those that have logged in here for a customer
         self.in_flight.add(commands.change(changes.Joined("gateway", settings.control)))
         self.in_flight.when_answered(on_joined)
 
@@ -176,13 +179,21 @@ class Partition(Sink):
             attachment.budget.sent += 1
             key_number = reports.header_key(data, at)
             for session in attachment.sessions:
-                if session.key_number == key_number or (session.hears_account and kind != kinds.ECHOED):
+                if session.key_number == key_number or (
+                    session.hears_account and kind != kinds.ECHOED and kind != kinds.COPIED
+                ):
                     session.on_report(kind, data, at)
             if kind == kinds.REJECTED and len(attachment.sessions):
                 reason = int(reports.rejected_reason(data, at))
                 self.rejections[reason] = self.rejections.get(reason, 0) + 1
         elif attachment.is_confirmed and attachment.account.owner != self.source:
             self._forget(attachment).on_lost(attachment)
+
+    def _on_firm_changed(self, change: changes.AccountSet | changes.KeySet) -> None:
+        self.firm_change_seqs[change.account] = self.ledger.seq
+        if change.account in self.acting_firms:
+            for holder in list(self.holders.values()):
+                holder.on_firm_changed(change)
 
     def _on_change(self, change: changes.Change) -> None:
         for port in self.ports:
@@ -192,8 +203,13 @@ class Partition(Sink):
                 port.on_listing(self.ledger.instrument(change.instrument))
         elif isinstance(change, changes.ActionFinished) and self.outbox.answered_number:  # else its join says so
             self._send(commands.change(changes.ActionHeard(self.ledger.seq)))
-        elif isinstance(change, changes.KeySet) and change.account in self.holders:
-            self.holders[change.account].on_key_changed(change)
+        elif isinstance(change, changes.KeySet):
+            if change.account in self.holders:
+                self.holders[change.account].on_key_changed(change)
+            if change.for_firm:
+                self._on_firm_changed(change)
+        elif isinstance(change, changes.AccountSet) and change.suspended:
+            self._on_firm_changed(change)
         elif isinstance(change, changes.Noted) and change.ends_sessions is True:
             self.password_reset_seqs[change.account] = self.ledger.seq
             if change.account in self.holders:

@@ -9,6 +9,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import keys
 from gapless.domain.account import Account
+from gapless.domain.changes import KeySet
 from gapless.domain.keys import Stream
 from gapless.entry.budget import Budget
 
@@ -60,7 +61,10 @@ class Session:
         self.channel = channel
         self.peer = peer
         self.username = ""
+        self.account_name = ""  # once it is known
+        self.firm_key: KeySet | None = None  # with which it acts for `customer`
         # The port sets these before the login.
+        self.customer = ""  # the account for which a firm's key logs in
         self.key_kind = "ouch"  # of the keys that may log in; only "ouch" takes an account's own password too
         self.key_number: i64 = keys.OWN_LOGIN  # a key's is found at the login
         self.hears_account = False  # every key's reports, and not only its own
@@ -82,6 +86,9 @@ class Session:
 
     def start_turn(self) -> None:
         self.turn_left = TURN_PACKETS
+
+    def shown_name(self) -> str:
+        return self.account_name or self.username
 
     def route(self) -> i64:
         return keys.route(self.account_number, self.key_number)

@@ -29,7 +29,7 @@ class GetWebKey(Call[SealedKey]):
 
 def sealed_key(ledger: Ledger, name: str, sealed: str) -> SealedKey:
     key = ledger.key_names.get(name.upper())
-    if key is None or (key.name, key.kind, key.revoked) != (name, "web", False):
+    if key is None or (key.name, key.kind, key.revoked, key.firm) != (name, "web", False, 0):
         return SealedKey()
     account = ledger.account(key.account)
     assert account is not None

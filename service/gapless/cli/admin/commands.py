@@ -86,7 +86,7 @@ COMMANDS = [
         "account list",
         "list the accounts",
         "GET /v1/accounts",
-        show=table("name", "id", "connected", "open_orders", "blocked", "suspended"),
+        show=table("name", "id", "connected", "open_orders", "blocked", "suspended", "closed", "firm"),
         action=actions.every_page,
     ),
     Command("account show", "show an account, by login or id", f"GET {_ACCOUNT}"),
@@ -103,6 +103,8 @@ COMMANDS = [
     _switch("unblock", "release the kill switch", blocked=False),
     _switch("suspend", "block it, end its connection and refuse its logins", suspended=True),
     _switch("reinstate", "end a suspension", suspended=False),
+    Command("account close", "close it, once it is empty", f"DELETE {_ACCOUNT}", show=sentence("closed {name}")),
+    Command("account reopen", "undo that", f"POST {_ACCOUNT}/reopen", show=sentence("reopened {name}")),
     Command(
         "key add",
         "make a key; its secret is printed this once",

@@ -216,6 +216,7 @@ class OuchConnection(OuchSession):
             self.wanted_session = login.session
             self.reads_past = login.session != "" and login.session == self.partition.ledger.last_session
         self.wanted_message = min(login.sequence, NEVER)
+        self.customer = login.customer
         self.log_in(login.username, login.password)
 
     def _on_replayed(self, failure: str) -> None:

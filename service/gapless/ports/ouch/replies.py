@@ -5,7 +5,7 @@ from typing import Final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from gapless.domain import details, kinds, money
+from gapless.domain import copies, details, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
@@ -15,6 +15,7 @@ from gapless.ports.ouch import names
 from gapless_protocol import codes, rejections, soup
 from gapless_protocol.appendage import amount_element, element
 from gapless_protocol.codecs import ouch
+from gapless_protocol.codecs import soup as framing
 from gapless_protocol.query_replies import has_narrow_terms
 from gapless_protocol.text import CODE_LENGTH, pack_client_id, pack_name, pack_symbol, pack_wide
 
@@ -53,6 +54,8 @@ def write_reply(out: BytesWriter, data: bytes, at: i64, id_base: i64 = 0) -> Non
         _begin(out, ouch.REJECTED_SIZE)
         ref, reason = reports.rejected_ref(data, at), reports.rejected_reason(data, at)
         ouch.write_rejected(out, time, ref, reason, reports.rejected_client_id(data, at))
+    elif kind == kinds.COPIED:
+        _write_copy(out, time, data, at, id_base)
     elif kind == kinds.MASS_CANCELED or kind == kinds.DISABLED or kind == kinds.ENABLED:
         _write_controlled(out, kind, time, data, at)
     else:
@@ -182,6 +185,21 @@ def _with_names(appendage: bytes, data: bytes, at: i64, id_base: i64) -> bytes:
     report.read(data, at)
     client_id = report.text(report.client_id) if details.has_long_id(data, at) else b""
     return names.filled_in(appendage, report.order_id, client_id)
+
+
+def _write_copy(out: BytesWriter, time: i64, data: bytes, at: i64, id_base: i64) -> None:
+    """Its quantity and price are those of the fill, or else of the order or of what was taken from it."""
+    packet, report, original = BytesWriter(), OrderReport(id_base), copies.original_at(data, at)
+    write_reply(packet, data, original, id_base)
+    message = packet.getvalue()[framing.HEADER_SIZE :]
+    if not report.read(data, original):
+        report.read_broken(data, original)
+    quantity = report.last_quantity if report.last_quantity else min(max(report.quantity, 0), 0xFFFFFFFF)
+    price = report.last_price if report.last_price else report.price
+    account, symbol = copies.account_name(data, at).ljust(soup.ACCOUNT_BYTES), copies.symbol(data, at)
+    _begin(out, ouch.COPY_SIZE + len(message))
+    ouch.write_copy(out, time, account, report.order_id, symbol, report.side, quantity, price)
+    out.write(message)
 
 
 def _write_controlled(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64) -> None:

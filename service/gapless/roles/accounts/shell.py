@@ -124,7 +124,7 @@ class AccountService:
 
     def _recorded_version(self, name: str) -> int:
         if (key := self.ledgers[0].key_names.get(name)) is not None:
-            return 0 if key.revoked else 1  # its secret never changes, so any version is the right one
+            return 0 if key.revoked or key.firm else 1  # its secret never changes, so any version is the right one
         account = self.ledgers[0].account_names.get(name)
         return 0 if account is None else account.spec.password_version or 0
 

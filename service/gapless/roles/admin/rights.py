@@ -41,6 +41,8 @@ CALLS: dict[str, tuple[Right, ...]] = {
     f"GET {_ACCOUNT}": ("read",),
     f"PATCH {_ACCOUNT}": ("accounts", "money"),
     f"PUT {_ACCOUNT}/password": ("accounts",),
+    f"DELETE {_ACCOUNT}": ("accounts",),
+    f"POST {_ACCOUNT}/reopen": ("accounts",),
     f"GET {_ACCOUNT}/balances": ("read",),
     f"POST {_ACCOUNT}/deposits": ("money",),
     f"POST {_ACCOUNT}/withdrawals": ("money",),
@@ -65,7 +67,7 @@ CALLS: dict[str, tuple[Right, ...]] = {
 HARMLESS_SETTINGS = frozenset(
     {
         *("name", "id", "password", "self_trade", "cancel_on_disconnect", "blocked", "suspended"),
-        *("max_quantity", "max_value", "max_open_orders", "max_rate"),
+        *("max_quantity", "max_value", "max_open_orders", "max_rate", "firm"),
     }
 )
 

@@ -32,8 +32,8 @@ class LoginQueue:
         self, session: Session, address: str, call: Callable[[], Awaitable[LoginResult]]
     ) -> LoginResult | None:
         """None if the session closed before its turn."""
-        name = session.username.upper()
-        async with self._clients.setdefault((name, address), asyncio.Lock()):
+        name = f"{session.username} {session.customer}".upper()  # a firm's key logs in for each of many accounts
+        async with self._clients.setdefault((session.username.upper(), address), asyncio.Lock()):
             if session.state != CLOSED and (rest_s := self._rested_s.get(name, 0) - time.monotonic()) > 0:
                 self.delayed += 1
                 await asyncio.sleep(rest_s)

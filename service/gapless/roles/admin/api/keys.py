@@ -9,7 +9,7 @@ from gapless.domain import limits
 from gapless.domain.changes import KeyKind
 from gapless.roles.admin.api.requests import AccountName, Limit
 
-MAX_KEYS_AT_ONCE = 10_000
+MAX_KEYS_AT_ONCE = 500  # so that the longest names fit in a request's body
 
 
 class KeyEdit(Section, frozen=True, kw_only=True):
@@ -28,6 +28,7 @@ class KeyEdit(Section, frozen=True, kw_only=True):
 class NewKey(KeyEdit, frozen=True, kw_only=True):
     kind: Annotated[KeyKind, doc("the port that it is for (default: ouch)")] = "ouch"
     read_only: Annotated[bool, doc("it cannot trade")] = False
+    for_firm: Annotated[bool, doc("it follows, or trades for, the accounts whose firm this account is")] = False
 
 
 class NewKeys(NewKey, frozen=True, kw_only=True):
@@ -45,6 +46,7 @@ class Key(Struct):
     account: str
     kind: KeyKind
     read_only: bool
+    for_firm: bool
     networks: tuple[str, ...]
     cancel_on_disconnect: bool
     revoked: bool

@@ -13,8 +13,9 @@ from gapless_protocol import codes
 OPENING_BATCH = "opening"
 MAX_PAGE = 10_000
 MAX_FILE_BYTES = 1 << 26
-LOGIN = re.compile(r"^[A-Za-z0-9][A-Za-z0-9._-]{0,5}\Z")
-Login = Annotated[str, doc("the login: up to 6 letters, digits and ._-", pattern=LOGIN.pattern)]
+LOGIN = re.compile(changes.ACCOUNT_NAME)
+LOGIN_RULE = "up to 64 ASCII letters, digits and ._+@'|=-, starting with a letter, a digit or _"
+Login = Annotated[str, doc(f"such as an e-mail address: {LOGIN_RULE}", pattern=LOGIN.pattern)]
 LongId = Annotated[
     str,
     doc(
@@ -52,6 +53,7 @@ class AccountEdit(Section, frozen=True, kw_only=True):
     ) = UNSET
     self_trade: Annotated[changes.SelfTrade, doc("what happens when its own orders meet")] | UnsetType = UNSET
     cancel_on_disconnect: Annotated[bool, doc("cancel its orders when its connection ends")] | UnsetType = UNSET
+    firm: Annotated[str, doc('the account whose firm keys cover this one; "" for none')] | UnsetType = UNSET
     blocked: Annotated[bool, doc("the kill switch: cancel its orders and reject new ones")] | UnsetType = UNSET
     suspended: Annotated[bool, doc("block it, end its connection and refuse its logins")] | UnsetType = UNSET
 

@@ -95,6 +95,8 @@ class Account(Struct):
     cancel_on_disconnect: bool
     blocked: bool
     suspended: bool
+    closed: bool
+    firm: str
 
 
 class Accounts(Struct):

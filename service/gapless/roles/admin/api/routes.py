@@ -21,6 +21,7 @@ class Routing(Enum):
     PAST = "merged from all, newest first"
     ACCOUNT = "on partition 0, with the open orders of all"
     ACCOUNT_EDIT = "replicated, with the open orders of all"
+    ACCOUNT_CLOSE = "replicated, if it is empty over all"
     BALANCES = "summed over all"
     ASSET_EDIT = "replicated, unless any partition still trades the asset"
     INSTRUMENT_LIST = "joined from all"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET, structs
 
-from gapless.domain import changes, limits
+from gapless.domain import changes, kinds, limits
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.engine.edits import edit
@@ -16,7 +16,7 @@ from gapless.errors import Refusal
 from gapless.roles.admin.api import decimals, requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, find_asset, stated
-from gapless.roles.admin.endpoints import credit, past, value_limits
+from gapless.roles.admin.endpoints import credit, firms, past, value_limits
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
 from gapless.runtime import passwords
@@ -56,7 +56,7 @@ async def add_account(context: AdminContext, actor: str, body: requests.NewAccou
         ledger = await context.engine.settled_ledger()
         spec = changes.AccountSet(len(ledger.accounts) + 1, body.name, actor=actor, **stored_fields(ledger, body, None))
         validate(ledger, spec)
-        granted = _credit_changes(ledger, spec.account, body, actor)
+        granted = [*_credit_changes(ledger, spec.account, body, actor), *firms.key_changes(ledger, spec, actor)]
         # The password goes first: without its account it opens nothing, and the next try replaces it.
         advice = "the account was not created, so try again"
         versions = {}
@@ -77,14 +77,41 @@ async def show_account(context: AdminContext, name: str) -> responses.Account:
 @route("PATCH", "/v1/accounts/{name}", Routing.ACCOUNT_EDIT)
 async def edit_account(context: AdminContext, actor: str, name: str, body: requests.AccountEdit) -> responses.Account:
     """Change an account's limits, throw its kill switch, or suspend it."""
-    # A new id must not be one that a load in progress is about to give out.
-    async with contextlib.nullcontext() if body.id is UNSET else context.adding_accounts, context.editing_accounts:
-        ledger = context.engine.ledger()
+    # A new id must not be one that a load in progress is about to give out, and joining a firm takes key numbers.
+    takes_new = body.id is not UNSET or body.firm is not UNSET
+    async with context.adding_accounts if takes_new else contextlib.nullcontext(), context.editing_accounts:
+        ledger = await context.engine.settled_ledger() if takes_new else context.engine.ledger()
         account = find_account(ledger, name)
         fields = stored_fields(ledger, body, account.spec)
-        validate(ledger, structs.replace(account.spec, **fields))
-        granted = _credit_changes(ledger, account.number, body, actor)
+        validate(ledger, spec := structs.replace(account.spec, **fields))
+        granted = [*_credit_changes(ledger, account.number, body, actor), *firms.key_changes(ledger, spec, actor)]
         await context.engine.make(edit(account.spec, actor, **fields), *granted)
+    return _view(context.engine.ledger(), account)
+
+
+@route("DELETE", "/v1/accounts/{name}", Routing.ACCOUNT_CLOSE)
+async def close_account(context: AdminContext, actor: str, name: str) -> responses.Account:
+    """Close an empty account. It takes no login or deposit, and keeps its name and its history."""
+    async with context.editing_accounts:
+        ledger = context.engine.ledger()
+        account = find_account(ledger, name)
+        taxed = (instrument.spec.tax_account for instrument in ledger.symbols.values())
+        if account.number in (kinds.FEE_ACCOUNT, *taxed):
+            raise Refusal(f"{account.spec.name} collects the venue's fees or taxes, so it stays open")
+        if ledger.partitions == 1:
+            require_empty(name, await show_balances(context, name))
+        await context.engine.make(edit(account.spec, actor, closed=True, suspended=True))
+    return _view(context.engine.ledger(), account)
+
+
+@route("POST", "/v1/accounts/{name}/reopen", Routing.ACCOUNT_EDIT)
+async def reopen_account(context: AdminContext, actor: str, name: str) -> responses.Account:
+    """Open a closed account again, with the password and the keys that it had."""
+    async with context.editing_accounts:
+        account = find_account(context.engine.ledger(), name)
+        if not account.spec.closed:
+            raise Refusal(f"{account.spec.name} is not closed")
+        await context.engine.make(edit(account.spec, actor, closed=False, suspended=False))
     return _view(context.engine.ledger(), account)
 
 
@@ -151,6 +178,14 @@ async def count_orders(context: AdminContext, numbers: list[int]) -> list[int]:
     return [0 if account is None else account.orders.count for account in map(context.engine.ledger().account, numbers)]
 
 
+def require_empty(name: str, balances: dict[str, responses.Balance]) -> None:
+    """Each open order holds something, so this finds those too."""
+    if any(balance.held.strip("0.") for balance in balances.values()):
+        raise Refusal(f"{name} has open orders; cancel them, and withdraw what it has")
+    if left := [f"{balance.total} {asset}" for asset, balance in balances.items() if balance.total.strip("0.")]:
+        raise Refusal(f"{name} is not empty: it has {', '.join(left[:10])}")
+
+
 def require_password(password: str) -> None:
     try:
         passwords.check_password(password)
@@ -173,6 +208,8 @@ def stored_fields(ledger: Ledger, body: requests.AccountEdit, earlier: changes.A
         if name in values:
             text = values.pop(name)
             values[field] = decimals.rate(name, text, least, limits.MAX_FEE_RATE) if text else UNSET
+    if body.firm is not UNSET:
+        values["firm"] = firms.number_of(ledger, body.firm)
     if "id" in values:
         values["external_id"] = values.pop("id")
     if body.max_value is not UNSET:
@@ -200,9 +237,10 @@ def require_unambiguous(ledger: Ledger, spec: changes.AccountSet) -> None:
 def controls(ledger: Ledger, spec: changes.AccountSet) -> dict[str, Any]:
     """The spec's values under the names and in the units of the API."""
     shown = {"id": spec.external_id, "max_value": value_limits.shown(ledger, spec)}
+    shown["firm"] = firms.name_of(ledger, spec.firm)
     for name, (field, _) in FEE_RATES.items():
         shown[name] = "" if getattr(spec, field) is UNSET else decimals.rate_text(getattr(spec, field))
-    names = [name for name in requests.AccountEdit.__struct_fields__ if name != "credit"]
+    names = [name for name in (*requests.AccountEdit.__struct_fields__, "closed") if name != "credit"]
     return {name: shown[name] if name in shown else getattr(spec, name) for name in names}
 
 

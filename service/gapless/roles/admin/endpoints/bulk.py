@@ -1,6 +1,7 @@
 """Loads accounts and balances: the whole file is checked, then sent as one batch."""
 
 import asyncio
+import re
 from collections import Counter
 from itertools import islice
 
@@ -13,7 +14,7 @@ from gapless.roles.admin import rights
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_or_none, stated
-from gapless.roles.admin.endpoints import accounts
+from gapless.roles.admin.endpoints import accounts, firms
 from gapless.roles.admin.endpoints.bulk_file import BulkFile, Row
 from gapless.roles.admin.errors import InvalidError
 from gapless.roles.admin.pacing import paced
@@ -24,6 +25,7 @@ MAX_CHANGES = 600_000  # accounts and deposits in one file
 MAX_HASH_WORK = 10_000 * 2**13  # scrypt's N, summed over a file's passwords: some minutes
 INLINE_COST = 8  # a hash this cheap takes less than handing it to a thread
 PASSWORDS_PER_CALL = 20_000
+ROUNDED = re.compile(r"[0-9](\.[0-9]+)?E\+[0-9]+")
 
 route = Routes()
 
@@ -46,7 +48,7 @@ async def load(
                 plan.take(row)
             except Refusal as refusal:
                 file.problems.add(row.line, refusal)
-            if len(plan.accounts) + len(plan.deposits) > MAX_CHANGES:
+            if len(plan.accounts) + len(plan.firm_keys) + len(plan.deposits) > MAX_CHANGES:
                 file.problems.add(row.line, f"the limit is {MAX_CHANGES:,} accounts and deposits; split it here")
                 break
         if plan.is_top_up and not (file.has_passwords or query.create_accounts):
@@ -88,6 +90,7 @@ class _Plan:
     def __init__(self, ledger: Ledger, batch: str, actor: str, needs_passwords: bool) -> None:
         self.accounts: list[changes.AccountSet] = []
         self.deposits: list[changes.Transfer] = []
+        self.firm_keys: list[changes.Change] = []
         self.plain: dict[str, str] = {}
         self.hashed: dict[str, str] = {}
         self.lines: dict[str, int] = {}  # where each login, in capitals, is
@@ -124,7 +127,7 @@ class _Plan:
         return {spec.name: to_text(self._supplies[spec.asset], spec.decimals) for spec in specs}
 
     def batch(self) -> list[changes.Change]:
-        made: list[changes.Change] = [*self.accounts, *self.deposits]
+        made: list[changes.Change] = [*self.accounts, *self.firm_keys, *self.deposits]
         if self.deposits and self._memo_key not in self._ledger.memos:
             made.append(changes.MemoSet(self._memo_key, self.deposits[0].id, actor=self._actor))
         return made
@@ -156,7 +159,9 @@ class _Plan:
         if number > limits.MAX_ACCOUNTS:
             raise Refusal(f"the venue would pass its limit of {limits.MAX_ACCOUNTS:,} accounts")
         if not requests.LOGIN.match(row.name):
-            raise Refusal(f"there is no account {row.name[:64]!r}; a new name is up to 6 letters, digits and ._-")
+            raise Refusal(f"there is no account {row.name[:64]!r}; a new name is {requests.LOGIN_RULE}")
+        if ROUNDED.fullmatch(row.name):
+            raise Refusal(f"{row.name} may have been rounded by a spreadsheet; write all of its digits")
         spec = changes.AccountSet(
             number, row.name, actor=self._actor, **accounts.stored_fields(self._ledger, row.settings, None)
         )
@@ -167,9 +172,10 @@ class _Plan:
             self.hashed[spec.name] = row.password_hash
         elif self._needs_passwords:
             raise Refusal(f"{spec.name} is a new account, and has no password")
-        elif spec.name.upper() in ("TOTAL", "TOTALS", "SUM"):
+        elif spec.name.upper() in ("TOTAL", "TOTALS", "SUM", "SUBTOTAL", "SUBTOTALS"):
             raise Refusal(f"{spec.name} looks like a spreadsheet's sum; remove it, or add that account by itself first")
         self.accounts.append(spec)
+        self.firm_keys += firms.key_changes(self._ledger, spec, self._actor)
         return number
 
     def _keep_account(self, row: Row, spec: changes.AccountSet) -> int:
@@ -186,6 +192,8 @@ class _Plan:
         transfer_id = f"load:{self._batch}:{name.upper()}:{asset.name}"
         earlier = self._ledger.transfers.get(transfer_id)
         if earlier is None:
+            if (known := self._ledger.account(account)) is not None and known.spec.closed:
+                raise Refusal(f"{name} is closed; reopen it first")
             self.require_room(asset, amount)
             self._supplies[asset.asset] += amount
             self.deposits.append(changes.Transfer(transfer_id, account, asset.asset, amount, actor=self._actor))

@@ -189,7 +189,7 @@ def _describe(ledger: Ledger, change: changes.Change) -> tuple[str, str, dict[st
     match change:
         case changes.AccountSet():
             return "account", change.name, accounts.controls(ledger, change)
-        case changes.KeySet():
+        case changes.KeySet() if not change.firm:
             return "key", name(change.account), {"key": change.name} | keys.settings(change)
         case changes.Transfer():
             asset = ledger.asset(change.asset).spec

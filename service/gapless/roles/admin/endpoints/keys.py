@@ -18,6 +18,7 @@ from gapless.roles.admin import rights
 from gapless.roles.admin.api.keys import Key, KeyEdit, Keys, KeySecret, KeysQuery, NewKey, NewKeys
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at, account_or_none, find_account, stated
+from gapless.roles.admin.endpoints import firms
 from gapless.roles.admin.errors import InvalidError, UnknownNameError
 from gapless.roles.admin.key_secrets import NAME_LENGTHS, SECRET_LENGTHS, random_text
 from gapless.roles.admin.pacing import paced
@@ -35,7 +36,7 @@ async def list_keys(context: AdminContext, query: KeysQuery) -> Keys:
     numbers = range(max(query.after // PLACES, 1), len(ledger.accounts) + 1)
     page: list[KeySet] = []
     async for number in paced(numbers if query.account is UNSET else [find_account(ledger, query.account).number]):
-        page += [key for key in account_at(ledger, number).key_specs() if _place(key) > query.after]
+        page += [key for key in account_at(ledger, number).key_specs() if _place(key) > query.after and not key.firm]
         if len(page) > query.limit:
             break
     following = _place(page[query.limit - 1]) if len(page) > query.limit else None
@@ -68,6 +69,7 @@ async def edit_key(context: AdminContext, actor: str, held: rights.Rights, key: 
     _require_right(held, known.account)
     if known.revoked:
         raise Refusal(f"key {known.name} is revoked, for good")
+    _require_no_cancel(body, known.for_firm)
     await context.engine.make(edit(known, actor, **_stored_fields(body)))
     return view(context.engine.ledger(), _find(context.engine.ledger(), key))
 
@@ -93,10 +95,16 @@ def settings(key: KeySet) -> dict[str, Any]:
 
 async def _add(context: AdminContext, actor: str, accounts: Sequence[Account], body: NewKey) -> list[KeySecret]:
     fields = _stored_fields(body)
+    fields["for_firm"] = body.for_firm
+    if body.for_firm and not body.read_only and body.kind not in firms.TRADING_KINDS:
+        raise InvalidError("a firm's FIX key is read-only; one that trades is of kind ouch or web")
+    _require_no_cancel(body, body.for_firm)
     async with context.adding_accounts:  # keys and accounts share their names
         ledger = await context.engine.settled_ledger()
         made: dict[str, KeySet] = {}
         async for account in paced(accounts):
+            if account.spec.closed:
+                raise Refusal(f"{account.spec.name} is closed; reopen it first")
             while _is_taken(ledger, name := random_text(NAME_LENGTHS[body.kind])) or name in made:
                 continue
             made[name] = KeySet(
@@ -127,9 +135,14 @@ def _stored_fields(body: KeyEdit) -> dict[str, Any]:
 
 
 def _find(ledger: Ledger, name: str) -> KeySet:
-    if (key := ledger.key_names.get(name.upper())) is None:
+    if (key := ledger.key_names.get(name.upper())) is None or key.firm:
         raise UnknownNameError(f"there is no key {name[:64]!r}; `key list` shows them")
     return key
+
+
+def _require_no_cancel(body: KeyEdit, is_for_firm: bool) -> None:
+    if is_for_firm and body.cancel_on_disconnect is True:
+        raise InvalidError("cancel_on_disconnect: a firm's keys cannot have it, as they share their orders")
 
 
 def _require_right(held: rights.Rights, account: int) -> None:

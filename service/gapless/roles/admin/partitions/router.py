@@ -44,6 +44,7 @@ class PartitionRouter:
             Routing.PAST: self._past,
             Routing.ACCOUNT: partial(self._with_orders, partial(self._at, 0)),
             Routing.ACCOUNT_EDIT: partial(self._with_orders, self._replicated),
+            Routing.ACCOUNT_CLOSE: self._close_account,
             Routing.BALANCES: self._balances,
             Routing.ASSET_EDIT: self._edit_asset,
             Routing.INSTRUMENT_LIST: lambda request: self._instruments(),
@@ -113,6 +114,19 @@ class PartitionRouter:
     async def _balances(self, request: ApiRequest) -> dict[str, responses.Balance]:
         account = find_account(self._ledger(), request.arguments["name"])
         return accounts.summed(self._ledger(), await self._at_each(calls.GetBalanceShare(account.number)))
+
+    async def _close_account(self, request: ApiRequest) -> Any:
+        """No engine sees the whole balance, so a deposit may slip in before the account is closed."""
+        name = request.arguments["name"]
+        accounts.require_empty(name, await self._balances(request))
+        answer = await self._replicated(request)
+        balances = await self._balances(request)
+        try:
+            accounts.require_empty(name, balances)
+        except Refusal:
+            await self._replicated(ApiRequest("POST", f"{request.path}/reopen", request.arguments))
+            raise
+        return answer
 
     async def _instruments(self) -> list[responses.Instrument]:
         return [one for some in await self._at_each(ApiRequest("GET", "/v1/instruments", {})) for one in some]
