@@ -87,7 +87,7 @@ class Control:
         return [
             ConnectionInfo(
                 peer=connection.peer,
-                account=connection.username,
+                account=connection.shown_name(),
                 logged_in=connection.state == states.OPEN,
                 age_s=(time.monotonic_ns() - int(connection.login_ns or connection.since_ns)) / 1e9,
                 messages=connection.messages,

@@ -31,8 +31,8 @@ class Faults:
             connection
             for connection in self._connections
             if connection.state > states.NEW
-            and connection.username.upper() != call.spared
-            and call.account.upper() in (EVERYONE, connection.username.upper())
+            and connection.shown_name().upper() != call.spared
+            and call.account.upper() in (EVERYONE, connection.shown_name().upper())
         ]
         for connection in victims:
             connection.transport.abort()
@@ -84,7 +84,7 @@ class _SlowTransport:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-        delay_s = self._delays_s.get(self._connection.username.upper(), self._delays_s.get(EVERYONE, 0))
+        delay_s = self._delays_s.get(self._connection.shown_name().upper(), self._delays_s.get(EVERYONE, 0))
         while self._held and not self._transport.is_closing():
             if (wait_s := self._held[0][0] + delay_s - time.monotonic()) > 0:
                 self._timer = asyncio.get_running_loop().call_later(max(wait_s, 0.001), self.release)

@@ -104,8 +104,11 @@ class Server(ABC):
                 if result.denied:
                     refuse(Ending.DENIED, result.denied)
                 else:
-                    log.record("login", peer=session.peer, account=session.username)
                     admit(result.snapshots(settings.partitions))
+                    by_key = (
+                        {} if session.shown_name().upper() == session.username.upper() else {"key": session.username}
+                    )
+                    log.record("login", peer=session.peer, account=session.shown_name(), **by_key)
             except BadReplyError as error:
                 refuse(Ending.UNAVAILABLE, bad_reply(error))
             except Refusal as refusal:
