@@ -1,9 +1,10 @@
 """What a client can send: SoupBinTCP, OUCH and appendages, through the gateway and on into the engine."""
 
 from gapless.config.settings import GatewaySettings
-from gapless.domain import snapshot
+from gapless.domain import commands, kinds, snapshot
 from gapless.domain.options import ONLY_AS_DEFAULT, VALUE_BYTES, parse_options
 from gapless.engine.executor import Executor
+from gapless.engine.slices import Slicer
 from gapless.entry import session as states
 from gapless.entry.gateway import Gateway
 from gapless.entry.partition import Partition
@@ -27,6 +28,7 @@ class Rig:
     def __init__(self):
         self.ledger = snapshot.load(snapshot.dump(venue().engine.ledger))
         self.executor = Executor(self.ledger)
+        self.slicer = Slicer(self.executor)
         partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
         self.partition = Partition(partial, 2, self, GatewaySettings(update_buffer=16), lambda answer: None)
         self.port = OuchPort(Gateway([self.partition]), self.partition, 0)
@@ -37,13 +39,17 @@ class Rig:
         partition = self.partition
         while True:
             partition.flush(0)
-            if batch := partition.outbox.take():
+            if batch := partition.outbox.take() or self.deferred_work():
                 reports = self.executor.execute(batch, self.ledger.time_ns + 1_000, 0)
                 partition.deliver(reports, 0, len(reports), partition.ledger.seq + 1)
             elif self.calls:
                 self.calls.pop()()
-            else:
+            elif not self.ledger.backlog.has_cancels:
                 return
+
+    def deferred_work(self):
+        blocks = self.slicer.cancel() or self.slicer.match()
+        return blocks and commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, blocks)
 
     def authenticate(self, session, password, admit, refuse):
         if account := self.ledger.account_names.get(session.username):

@@ -68,7 +68,7 @@ class InstrumentSet(Change, tag="InstrumentSet", frozen=True):
     base: Number
     quote: Number
     tick: Annotated[int, Meta(ge=1, le=codes.MAX_PRICE)]
-    lot: int
+    lot: Annotated[int, Meta(ge=1)]
     collar: Share = 100_000
     band: Share = 0
     volatility: Share = 0
