@@ -241,6 +241,20 @@ def test_a_drop_copy_hears_every_key_and_cannot_trade(trader):
     assert told(copy.ask("AF", "584=s|585=7"), "11 151") == ["11=a 151=1"]
 
 
+def test_a_firms_drop_copy_hears_its_accounts_and_resends_them(rig, trader):
+    member, stranger, firm = trader(), trader(), rig.account()
+    rig.change(changes.AccountSet(member.account, f"A{member.account}", firm=firm))
+    copy, plain = trader(firm, read_only=True, for_firm=True), trader(firm, read_only=True)
+    own = member.order("a", SELL, 2, 10, symbol=BTC) + member.order("b", BUY, 0, 1)
+    stranger.order("t", BUY, 1, 10, symbol=BTC)
+    own += member.received() + member.cancel("c", "a", symbol=BTC)
+    copies = copy.received()
+    assert told(copies, PROGRESS + " 17 37") == told(own, PROGRESS + " 17 37")
+    assert set(told(copies, "797 1")) == {f"797=Y 1=A{member.account}"}
+    assert plain.received() == []
+    assert told(copy.ask("2", "7=2|16=0"), "34 17 1") == told(copies, "34 17 1")
+
+
 def test_securities(rig, trader):
     client = trader()
     (listed,) = client.ask("x", "320=r|559=4")

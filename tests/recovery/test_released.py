@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -52,7 +54,11 @@ def test_it_starts_replays_the_same_bytes_and_trades_on(stored, checkpoints):
     alice = exchange.login("alice", sequence=0)
     alice.send(enter(alice.next_ref(), "B", 1, "104"))
     assert [message.kind for message in alice.drain()] == ["A", "E"]
+    key = exchange.api("POST", "/v1/accounts/alice/keys", {})
+    exchange.login(key["key"], key["secret"])
     assert exchange.down() == [0]
+    with closing(sqlite3.connect(exchange.home.accounts_database)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
     # A file that could not be read would be passed over with a warning.
     events = [json.loads(line) for line in exchange.log().splitlines()]
     assert {event["event"] for event in events if event["level"] != "info"} <= {"client displaced", *HOST_WARNINGS}

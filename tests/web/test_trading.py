@@ -256,3 +256,26 @@ def test_orders_outlive_the_gateway_and_the_web_process(pair, exchange):
         exchange.wait_ready(role, "web")
         trader.until_served()
         assert [order["orderId"] for order in trader.call("GET", "openOrders")] == [placed["orderId"]]
+
+
+def test_a_firms_key_trades_for_its_customers_and_no_others(exchange, pair):
+    customer, stranger = pair
+    exchange.add_account("site")
+    exchange.api("PATCH", f"/v1/accounts/{customer.name}", {"firm": "site"})
+    backend = Trader(exchange, customer.symbol, "site", for_firm=True)
+    placed = backend.order("BUY", 2, 10, account=customer.name.lower())
+    assert [order["orderId"] for order in customer.about("GET", "openOrders")] == [placed["orderId"]]
+    assert backend.about("GET", "openOrders") == []
+    for caller, name in [(backend, stranger.name), (backend, "nobody"), (stranger, customer.name)]:
+        assert caller.about("GET", "openOrders", account=name)["code"] == -2015
+
+    def is_refused():
+        answer = backend.about("GET", "openOrders", account=customer.name)
+        return isinstance(answer, dict) and answer["code"] == -2015
+
+    exchange.api("PATCH", f"/v1/keys/{backend.key}", {"networks": ["10.0.0.0/8"]})
+    eventually(is_refused)
+    exchange.api("PATCH", f"/v1/keys/{backend.key}", {"networks": []})
+    eventually(lambda: isinstance(backend.about("GET", "openOrders", account=customer.name), list))
+    exchange.api("PATCH", f"/v1/accounts/{customer.name}", {"firm": ""})
+    eventually(is_refused)

@@ -64,7 +64,11 @@ def firm_denial(session: Session, change: AccountSet | KeySet) -> Denial:
         return None
     if isinstance(change, AccountSet):
         return (Ending.DENIED, SUSPENDED_FIRM) if change.suspended else None
-    return key_denial(session, change) if change.key == key.key else None
+    if change.key != key.key:
+        return None
+    if key.kind == "web" and change != key and not change.revoked:  # the web role learns of its networks at a login
+        return Ending.UNAVAILABLE, "the key has changed"
+    return key_denial(session, change)
 
 
 def denial(session: Session, account: Account) -> Denial:

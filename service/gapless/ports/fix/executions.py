@@ -6,7 +6,7 @@ from typing import Final, final
 from librt.strings import BytesWriter
 from mypy_extensions import i64, u8
 
-from gapless.domain import kinds, money
+from gapless.domain import copies, kinds, money
 from gapless.domain.codecs import details, order_fields, reports
 from gapless.domain.ledger import Ledger
 from gapless.domain.options import PLAIN
@@ -38,6 +38,7 @@ def has_message(kind: i64) -> bool:
         or kind == kinds.REFILLED
         or kind == kinds.BROKEN
         or kind == kinds.MASS_CANCELED
+        or kind == kinds.COPIED
         or kinds.is_aside(kind)
     )
 
@@ -63,6 +64,11 @@ class Executions:
         report, out = self.reports[session.partition_index], writer.out
         time_ns = reports.header_time(data, at)
         first_sent_ns = time_ns if is_resend else i64(0)
+        owner = b""  # the account's name, if this is a copy
+        if reports.header_kind(data, at) == kinds.COPIED:
+            owner, at = copies.account_name(data, at), copies.original_at(data, at)
+        elif reports.header_key(data, at) != session.key_number:
+            owner = session.attachment.account.spec.name.encode()
         if not report.read(data, at) and not report.read_broken(data, at):
             writer.begin(MASS_CANCEL_REPORT, number, first_sent_ns)
             out.write(self._mass_canceled(session, data, at))
@@ -71,7 +77,7 @@ class Executions:
             listing = self.listings.of(session.partition_index, report.instrument)
             write_order(out, report, listing)
             self._write_event(out, report, listing, data, at)
-        elif is_execution_report(data, at):
+        elif len(owner) or is_execution_report(data, at):  # no other message can say that it is a copy
             writer.begin(EXECUTION_REPORT, number, first_sent_ns)
             self._write_rejected(out, report, session, at)
         elif report.command == kinds.MASS_CANCEL:
@@ -81,8 +87,8 @@ class Executions:
         else:
             writer.begin(CANCEL_REJECT, number, first_sent_ns)
             _write_refused(out, report)
-        if reports.header_key(data, at) != session.key_number:
-            out.write(field(tags.ACCOUNT, session.attachment.account.spec.name) + b"\x01797=Y")
+        if len(owner):
+            out.write(field(tags.ACCOUNT, owner) + b"\x01797=Y")
         out.write(b"\x0160=")
         out.write(self.times.text(time_ns))
         writer.end()

@@ -54,7 +54,9 @@ class Numbering:
         self.drafts: deque[Draft | LateDraft] = deque()
         self.draft_bytes: i64 = 0
         self.is_marking = False
-        self._is_drop_copy = home.session.stream.is_read_only
+        key = home.session.stream.key
+        # A firm's key has its copies in its own stream, so it is numbered like one that trades.
+        self._is_drop_copy = key is not None and key.read_only and not key.for_firm
         self._date: int = utc_ns // DAY_NS
         old = marks.decode(home.session.stream.mark) if len(home.session.stream.mark) else None
         is_new_day = old is not None and old.partitions[0].day != home.partition.ledger.day

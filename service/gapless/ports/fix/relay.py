@@ -23,6 +23,6 @@ def _is_relayed(source: Source, is_drop_copy: bool, data: bytes, at: int) -> boo
     if not has_message(kind):
         return False
     if not source.is_own(data, at):
-        return is_drop_copy and kind != kinds.ECHOED and is_execution_report(data, at)
+        return is_drop_copy and kind != kinds.ECHOED and kind != kinds.COPIED and is_execution_report(data, at)
     is_everywhere = kind == kinds.MASS_CANCELED and reports.controlled_symbol(data, at) == BLANK_SYMBOL
     return source.session.partition_index > 0 and not is_everywhere

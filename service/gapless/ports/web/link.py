@@ -114,7 +114,7 @@ class WebLink(Port):
 
     def describe(self, session_id: int) -> None:
         session = self.sessions[session_id][0]
-        key, account = session.stream.key, session.attachment.account.spec
+        key, account = session.firm_key or session.stream.key, session.attachment.account.spec
         assert key is not None
         self.out.append(web_link.Opened(session_id, key, account, self.delay_ms(account.name)))
 

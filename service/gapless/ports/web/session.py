@@ -54,6 +54,7 @@ class WebSession(Session):
         super().__init__("", f"{opening.address}:0")
         self.id = opening.session
         self.key_kind, self.username, self.takes_over = "web", opening.key, opening.takes_over
+        self.customer = opening.customer
         self.hears_account = True
         self.owner = owner
         self.partition = partition

@@ -170,7 +170,7 @@ class Callers:
 
     async def _open(self, found: WebKey, customer: str, address: str) -> Caller:
         """At the gateway that has the account. A takeover, which disconnects the account's other keys, comes last."""
-        if customer:
+        if customer and (not found.key.for_firm or found.key.read_only):
             raise failures.rejected_key()
         if len(self.all) >= MAX_SESSIONS:
             raise errors.unavailable(f"this process has its {MAX_SESSIONS} keys in use")
