@@ -31,6 +31,7 @@ x-addresses: &addresses
   GAPLESS_GATEWAY__LISTEN: gateway-inside:17000
   GAPLESS_GATEWAY__METRICS: gateway-inside:17001
   GAPLESS_GATEWAY__CONTROL: gateway-inside:17006
+  GAPLESS_FIX__LISTEN: gateway-inside:17020
   GAPLESS_ACCOUNTS__LISTEN: accounts-inside:17007
   GAPLESS_ACCOUNTS__METRICS: accounts-inside:17008
   GAPLESS_FEED__REQUESTS: feed-inside:17013
@@ -69,7 +70,7 @@ services:
     environment: {<<: *addresses, GAPLESS_STREAM__INTERFACE: gateway-inside}
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, gateway]}
     networks: {inside: {aliases: [gateway-inside]}, edge: {}}
-    ports: ["127.0.0.1:17000:17000"]
+    ports: ["127.0.0.1:17000:17000", "127.0.0.1:17020:17020"]
 
   accounts:
     <<: *role
@@ -134,7 +135,7 @@ services:
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data]}
     volumes: [sandbox:/data]
     networks: [inside, edge]
-    ports: ["127.0.0.1:18000:17000", "127.0.0.1:18080:17080"]
+    ports: ["127.0.0.1:18000:17000", "127.0.0.1:18020:17020", "127.0.0.1:18080:17080"]
 
   loadgen:
     <<: *container

@@ -22,6 +22,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 17001}
             - {name: orders, containerPort: 17000}
+            - {name: fix, containerPort: 17020}
           resources: {requests: {cpu: 1, memory: 1Gi}}
       volumes: [{name: data, emptyDir: {}}]
 ---
@@ -39,6 +40,7 @@ spec:
   sessionAffinity: ClientIP # an account's connections belong on one gateway
   ports:
     - {name: orders, port: 17000}
+    - {name: fix, port: 17020}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -188,7 +188,7 @@ services:
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, gateway]}
     volumes: ["shared:/shared:ro", "tls:/tls:ro", "gateway-a:/data"]
     networks: {inside: {aliases: [gateway-a-inside]}, edge: {}}
-    ports: ["127.0.0.1:17000:17000"]
+    ports: ["127.0.0.1:17000:17000", "127.0.0.1:17020:17020"]
 
   gateway-b:
     <<: *role
@@ -200,7 +200,7 @@ services:
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, gateway]}
     volumes: ["shared:/shared:ro", "tls:/tls:ro", "gateway-b:/data"]
     networks: {inside: {aliases: [gateway-b-inside]}, edge: {}}
-    ports: ["127.0.0.1:18000:17000"]
+    ports: ["127.0.0.1:18000:17000", "127.0.0.1:18020:17020"]
 
   feed:
     <<: *role

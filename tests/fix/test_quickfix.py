@@ -10,7 +10,7 @@ import pytest
 
 from tests.cluster.conftest import cluster  # noqa: F401
 from tests.cluster.rig import wait_in_sync
-from tests.exchange import eventually
+from tests.exchange import PASSWORD, eventually
 from tests.fix import quickfix
 from tests.fix.wire import timestamp, values
 from tests.wire import enter
@@ -156,7 +156,10 @@ def test_through_a_kill_of_each_role_its_fills_are_the_journals(make_exchange, l
     exchange.add_account("alice", USD=100_000)
     exchange.add_account("bob", AAPL=1_000, MSFT=1_000)
     for symbol in ("AAPL", "MSFT"):
-        assert exchange.cli("order", "bob", "sell", "1000", symbol, "10").returncode == 0
+        assert (
+            exchange.cli("order", "bob", "sell", symbol, "1000", "10", "--password-stdin", stdin=PASSWORD).returncode
+            == 0
+        )
     alice = log_on(exchange)
     roles = ("gateway", "engine", "archiver", "accounts", "gateway")
     trade_through(alice, [lambda role=role: exchange.kill(role) for role in roles], ["AAPL", "MSFT"])

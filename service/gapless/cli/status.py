@@ -81,11 +81,13 @@ def _print_connections(connections: list[status.ConnectionStatus] | None, order:
             row.rejections,
             row.in_flight,
             row.unsent_bytes,
+            row.protocol,
         )
         for row in connections[:top]
     ]
     if rows:
-        _print_table(("peer", "account", "messages/s", "messages", "rejections", "in flight", "unsent bytes"), rows)
+        head = "peer", "account", "messages/s", "messages", "rejections", "in flight", "unsent bytes", "protocol"
+        _print_table(head, rows)
     for row in connections:
         if row.throttled:
             print(f"throttled: {row.account} at {row.peer}, for {row.throttled}")

@@ -51,6 +51,7 @@ class ConnectionInfo(Struct):
     in_flight: int
     unsent_bytes: int
     throttled: str = ""  # why it is not being read
+    protocol: str = "ouch"
 
 
 class ListConnections(Call[list[ConnectionInfo]]):

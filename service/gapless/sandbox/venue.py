@@ -106,6 +106,7 @@ class Venue:
             {
                 "version": 1,
                 "orders": settings.gateway.listen,
+                "fix": settings.fix.listen if settings.fix.enabled else None,
                 "password": self.password,
                 "accounts": self.funds,
                 "symbols": [instrument.symbol for instrument in settings.instruments],

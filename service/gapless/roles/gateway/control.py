@@ -88,6 +88,7 @@ class Control:
             ConnectionInfo(
                 peer=connection.peer,
                 account=connection.shown_name(),
+                protocol=connection.key_kind,
                 logged_in=connection.state == states.OPEN,
                 age_s=(time.monotonic_ns() - int(connection.login_ns or connection.since_ns)) / 1e9,
                 messages=connection.messages,

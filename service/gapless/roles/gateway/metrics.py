@@ -14,11 +14,15 @@ def add_metrics(metrics: Metrics, port: OuchPort, logins: LoginQueue) -> None:
         usual = {rejections.INSUFFICIENT_FUNDS: 0, rejections.INVALID_PRICE: 0, rejections.HALTED: 0}
         return {rejections.NAMES[reason]: count for reason, count in (usual | counted).items()}
 
+    def fix_connections() -> int:
+        return sum(each.key_kind == "fix" for each in connections.all)
+
     def throttled() -> int:
         return sum(each.is_logged_in and bool(core.throttle.cause(each)) for each in connections.stalled)
 
     metrics.gauge("sequence", "The last report that this role has applied", lambda: core.ledger.seq)
     metrics.gauge("connections", "Open client connections", lambda: len(connections.all))
+    metrics.gauge("fix_connections", "Open client connections that speak FIX", fix_connections)
     metrics.gauge("stalled_connections", "Connections that are not being read", lambda: len(connections.stalled))
     metrics.gauge("throttled_connections", "Connections that wait for their budget", throttled)
     metrics.gauge("commands_in_flight", "Commands that the engine has not answered", core.outbox.in_flight)

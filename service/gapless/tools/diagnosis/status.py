@@ -48,6 +48,7 @@ class ConnectionStatus(Struct):
     in_flight: int
     unsent_bytes: int
     throttled: str
+    protocol: str
 
 
 class PartitionStatus(Struct):
