@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import shutil
 import socket
 import sqlite3
 import time
@@ -279,3 +280,28 @@ async def test_a_reader_that_stalls_is_cut_off_alone(venue, web):
                 await alice.buy("MSFT", 500, "10")
                 ids += [(await receive(link))["t"] for _ in range(500)]
     assert ids == list(range(ids[0], ids[0] + len(ids)))
+
+
+async def test_trades_that_the_journal_has_lost_leave_the_store(make_exchange, tmp_path):
+    venue = make_exchange(feed={"enabled": True}, web={"enabled": True}).up()
+    venue.add_account("ALICE", USD=10**6, AAPL=10**3)
+
+    async def trade_at(price):
+        async with trader(venue) as alice, aiohttp.ClientSession(f"http://{venue.settings.web.listen}") as web:
+            await alice.sell("AAPL", 1, price)
+            await alice.buy("AAPL", 1, price)
+            prices = [each["price"] for each in await get(web, "trades", symbol="AAPL")]
+            return prices, (await get(web, "ticker/24hr", symbol="AAPL"))["highPrice"]
+
+    await trade_at("100")
+    venue.down()
+    shutil.copytree(venue.home.journal, tmp_path / "older")
+    venue.up()
+    assert await trade_at("105") == (["100.00", "105.00"], "105.00")
+    venue.down()
+    shutil.rmtree(venue.home.journal)
+    shutil.copytree(tmp_path / "older", venue.home.journal)
+    assert venue.cli("repair", "--accept-loss").returncode == 0
+    venue.up().api("PATCH", "/v1/venue", {"mode": "open"})
+    assert await trade_at("101") == (["100.00", "101.00"], "101.00")
+    assert not (venue.home.feed / "trades.db.old").exists()

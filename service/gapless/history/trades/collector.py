@@ -34,7 +34,10 @@ class Collector(Sink):
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         if self.following is not None:
+            was_on = self.is_on
+            self.is_on = False  # for good if that fails halfway, so that no hole is committed
             self.following.deliver(data, start, end, first_seq)
+            self.is_on = was_on
         while self.is_on and start < end:
             kind = reports.header_kind(data, start)
             if kind == kinds.EXECUTED:

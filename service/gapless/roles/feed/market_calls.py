@@ -16,6 +16,7 @@ from gapless.history.trades.store import END, Store
 from gapless.roles.feed.book_versions import BookVersions
 from gapless.roles.feed.market import Market
 from gapless.roles.feed.trade_keeper import Answer, TradeKeeper, terms_of
+from gapless.roles.feed.turns import Turns
 from gapless.rpc import market as calls
 from gapless.rpc.call import Call
 from gapless.stream.follower import Follower
@@ -24,7 +25,6 @@ from gapless_protocol.marketdata.candles import Candle, Trade
 COLOCATED_DELAY_S = 0.007  # such an engine answers its clients before it tells the other roles
 CATCH_UP_S = 2.0
 POLL_S = 0.001
-TURN_S = 0.002
 NEW_TRADES = 2_000  # in one answer, though each symbol may have FEW_TRADES
 FEW_TRADES = 20
 SUMMARIES_PER_TURN = 20
@@ -39,8 +39,8 @@ class MarketCalls:
         self._keeper = keeper
         self._run = secrets.token_hex(8)
         self._books: dict[int, BookVersions] = {}
-        self._reading_books = asyncio.Lock()
-        self._worked_s = 0.0
+        # Streams have turns of their own, so that no flood of questions delays them.
+        self._book_turns, self._store_turns, self._stream_turns = Turns(), Turns(), Turns()
         self.handlers: dict[type[Call[Any]], Callable[[Any], Awaitable[object]]] = {
             calls.GetBooks: self.books,
             calls.GetChangedBooks: self.changed_books,
@@ -55,10 +55,12 @@ class MarketCalls:
 
     async def books(self, call: calls.GetBooks) -> list[calls.Book]:
         await self._catch_up()
-        return [await self._read(symbol, lambda book: book.top(call.levels)) for symbol in call.symbols]
+        read = partial(BookVersions.top, levels=call.levels)
+        return [await self._read(self._book_turns, symbol, read) for symbol in call.symbols]
 
     async def changed_books(self, call: calls.GetChangedBooks) -> list[calls.Book | None]:
-        return [await self._read(each.symbol, partial(BookVersions.watch, watch=each)) for each in call.watches]
+        read = partial(self._read, self._stream_turns)
+        return [await read(each.symbol, partial(BookVersions.watch, watch=each)) for each in call.watches]
 
     async def marks(self, call: calls.GetMarks) -> list[int]:
         await self._catch_up()
@@ -75,7 +77,7 @@ class MarketCalls:
             end_ns=END if call.end_ns is None else call.end_ns,
             aggregate=call.aggregate,
         )
-        return await self._keeper.ask(self._listed([call.symbol]), question)
+        return await self._ask([call.symbol], question)
 
     async def new_trades(self, call: calls.GetNewTrades) -> list[calls.NewTrades | None]:
         instruments = self._listed(each.symbol for each in call.watches)
@@ -95,8 +97,8 @@ class MarketCalls:
 
     async def candles(self, call: calls.GetCandles) -> list[Candle]:
         await self._catch_up()
-        return await self._keeper.ask(
-            self._listed([call.symbol]),
+        return await self._ask(
+            [call.symbol],
             lambda store: queries.series(store, call.symbol, call.interval, call.start_s, call.last_s, call.limit),
         )
 
@@ -105,7 +107,7 @@ class MarketCalls:
         found: list[calls.Summary] = []
         for at in range(0, len(call.symbols), SUMMARIES_PER_TURN):
             some = call.symbols[at : at + SUMMARIES_PER_TURN]
-            found += await self._keeper.ask(self._listed(some), partial(_summaries, some, call.start_s))
+            found += await self._ask(some, partial(_summaries, some, call.start_s))
         return found
 
     async def add_minutes(self, call: calls.AddMinutes) -> None:
@@ -135,22 +137,21 @@ class MarketCalls:
                 raise Refusal(f"the feed is {last_seq - self._ledger.seq:,} reports behind")
             await asyncio.sleep(POLL_S)
 
-    async def _read(self, symbol: str, read: Callable[[BookVersions], Answer]) -> Answer | calls.Book:
-        """However many ask, half of the time is left for the live messages."""
-        async with self._reading_books:
-            if self._worked_s > TURN_S:
-                await asyncio.sleep(self._worked_s)
-                self._worked_s = 0.0
+    async def _ask(self, symbols: Iterable[str], question: Callable[[Store], Answer]) -> Answer:
+        await self._keeper.until_ready()  # out of turn, so that many who wait do not wait one after another
+        async with self._store_turns.take():
+            return await self._keeper.ask(self._listed(symbols), question)
+
+    async def _read(self, turns: Turns, symbol: str, read: Callable[[BookVersions], Answer]) -> Answer | calls.Book:
+        async with turns.take():
             if (instrument := self._ledger.instrument_names.get(symbol)) is None:
                 return calls.Book()
-            started_s, number = time.thread_time(), instrument.number
+            number = instrument.number
             if number not in self._books:
                 self._books[number] = BookVersions(terms_of(self._ledger, instrument), self._run)
             self._market.translator.flush()
             self._books[number].update(self._market.update_books().book(number), self._ledger.seq)
-            answer = read(self._books[number])
-            self._worked_s += time.thread_time() - started_s
-            return answer
+            return read(self._books[number])
 
 
 def _summaries(symbols: list[str], start_s: int, store: Store) -> list[calls.Summary]:

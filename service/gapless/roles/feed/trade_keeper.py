@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import sqlite3
+import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +36,7 @@ COMMIT_BYTES = 2 << 20
 MAX_WAITING_BYTES = 256 << 20
 RETRY_S = 2.0
 PATIENCE_S = 5.0
-MAX_QUESTIONS = 1_024
+SWITCH_S = 0.000_5  # the longest that the thread keeps the feed waiting for the interpreter
 
 Answer = TypeVar("Answer")
 Step = Callable[[Store], object]
@@ -60,12 +61,12 @@ class TradeKeeper:
         self._store: Store | None = None
         self._problem = "it is being brought up to date"
         self._ready = asyncio.Event()
-        self._questions = 0
         self._first_match = 0  # the last trade before the collector was turned on
         self._thread = ThreadPoolExecutor(1, "trades")
 
     async def run(self) -> None:
         """Start it once the ledger has caught up. No failure of the store stops the feed."""
+        sys.setswitchinterval(SWITCH_S)
         while True:
             try:
                 await self._follow()
@@ -95,22 +96,20 @@ class TradeKeeper:
         self._require_on()
         await self._commit(self.collector, self._ledger.seq)
 
+    async def until_ready(self) -> None:
+        if not self._ready.is_set():
+            try:
+                await asyncio.wait_for(self._ready.wait(), PATIENCE_S)
+            except TimeoutError:
+                raise Refusal(f"the store of trades is not ready: {self._problem}") from None
+
     async def ask(self, instruments: Iterable[Instrument], question: Callable[[Store], Answer]) -> Answer:
         """The answer covers all the trades of these instruments that the ledger has."""
-        if self._questions >= MAX_QUESTIONS:
-            raise Refusal(f"{MAX_QUESTIONS:,} questions about trades are waiting; try again")
-        self._questions += 1
-        try:
-            if not self._ready.is_set():
-                await asyncio.wait_for(self._ready.wait(), PATIENCE_S)
-            self._require_on()
-            for instrument in instruments:
-                self.collector.seal(instrument.number)
-            return await self._work(self._steps(self.collector), question)
-        except TimeoutError:
-            raise Refusal(f"the store of trades is not ready: {self._problem}") from None
-        finally:
-            self._questions -= 1
+        await self.until_ready()
+        self._require_on()
+        for instrument in instruments:
+            self.collector.seal(instrument.number)
+        return await self._work(self._steps(self.collector), question)
 
     async def _follow(self) -> None:
         self.collector.seal_all()
@@ -134,7 +133,7 @@ class TradeKeeper:
     async def _rewind(self, stored: Position) -> Position:
         """The journal has lost its end, or is another one. Returns the position from which to go on."""
         for start, following in itertools.pairwise(self._ledger.terms):
-            if (start.identity, start.term) == (stored.identity, stored.term):
+            if start.identity == stored.identity and start.term <= stored.term < following.term:
                 page = await self._page(following.seq - 2)
                 last_ns = reports.header_time(page.blob, 0) if page.blob else 0
                 is_rewound = await self._work([], partial(Store.rewind, last_ns=last_ns))
