@@ -32,7 +32,7 @@ COPY deploy/entrypoint.sh /opt/gapless/bin/entrypoint
 ENV PATH=/opt/gapless/bin:$PATH GAPLESS_BIND=0.0.0.0
 USER 17000:17000
 VOLUME /data
-EXPOSE 17000 17020
+EXPOSE 17000 17020 17090
 HEALTHCHECK --interval=10s --timeout=10s --start-period=120s CMD ["gapless", "health", "/data"]
 ENTRYPOINT ["/bin/sh", "/opt/gapless/bin/entrypoint"]
 CMD ["up", "/data"]

@@ -34,6 +34,11 @@ test: install
 	$(BIN)/$(PYTEST) -m "not long and not namespace" $(ARGS)
 	$(FROM_SOURCE) $(BIN)/$(PYTEST) -m "not long" tests/protocol tests/domain tests/engine
 
+# ccxt and python-binance pin libraries of their own. Without this environment their tests skip.
+build/web-clients: tests/web/clients/requirements.txt
+	$(PYTHON) -m venv --clear $@
+	$@/bin/$(PIP_INSTALL) --no-compile -r $<
+
 # The rest. Those marked `namespace` skip unless this runs as root, in a network namespace that holds just loopback.
 test-long: install
 	$(BIN)/$(PYTEST) -m "long or namespace" $(ARGS)

@@ -44,6 +44,9 @@ x-addresses: &addresses
   GAPLESS_FEED__REQUEST_NETWORKS: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
   GAPLESS_VIEW__LISTEN: view-inside:17080
   GAPLESS_VIEW__METRICS: view-inside:17081
+  GAPLESS_WEB__ENABLED: "true"
+  GAPLESS_WEB__LISTEN: web-inside:17090
+  GAPLESS_WEB__METRICS: web-inside:17091
 
 x-health: &health
   interval: 10s
@@ -94,6 +97,14 @@ services:
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data, view]}
     networks: {inside: {aliases: [view-inside]}, edge: {}}
     ports: ["127.0.0.1:17080:17080"]
+
+  web:
+    <<: *role
+    command: [web, /data]
+    environment: {<<: *addresses, GAPLESS_HTTP_HOSTS: localhost}
+    healthcheck: {<<: *health, test: [CMD, gapless, health, /data, web]}
+    networks: {inside: {aliases: [web-inside]}, edge: {}}
+    ports: ["127.0.0.1:17090:17090"]
 
   prometheus:
     image: ${PROMETHEUS_IMAGE:-docker.io/prom/prometheus:v2.53.0}

@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: gapless
-resources: [namespace.yaml, etcd.yaml, engine.yaml, accounts.yaml, gateway.yaml, feed.yaml, view.yaml]
+resources: [namespace.yaml, etcd.yaml, engine.yaml, accounts.yaml, gateway.yaml, feed.yaml, view.yaml, web.yaml]
 
 images:
   - {name: gapless, newName: gapless, newTag: "0.1.0"} # newName: where you pushed it
@@ -27,9 +27,13 @@ configMapGenerator:
       - GAPLESS_FEED__GLIMPSE=feed-0.feed:17014
       - GAPLESS_FEED__SOUP=feed-0.feed:17015
       - GAPLESS_FEED__LOOKUPS=feed-0.feed:17016
+      - GAPLESS_FEED__CONTROL=feed-0.feed:17017
       - GAPLESS_FEED__METRICS=feed-0.feed:17019
       - GAPLESS_VIEW__METRICS=view-0.view:17081
+      - GAPLESS_WEB__ENABLED=true
+      - GAPLESS_WEB__METRICS=web-0.web:17091
+      - GAPLESS_WEB__GATEWAYS=gateway-0.gateway:17006,gateway-1.gateway:17006
 
 patches:
   - {path: every-pod.yaml, target: {kind: StatefulSet}}
-  - {path: every-role.yaml, target: {kind: StatefulSet, name: engine|accounts|gateway|feed|view}}
+  - {path: every-role.yaml, target: {kind: StatefulSet, name: engine|accounts|gateway|feed|view|web}}

@@ -14,6 +14,7 @@ scrape_configs:
       - {targets: ["accounts-inside:17008"], labels: {exchange: main, role: accounts}}
       - {targets: ["feed-inside:17019"], labels: {exchange: main, role: feed}}
       - {targets: ["view-inside:17081"], labels: {exchange: main, role: view}}
+      - {targets: ["web-inside:17091"], labels: {exchange: main, role: web}}
 
   # Down unless the load profile runs. No alert watches this job.
   - job_name: sandbox
@@ -24,3 +25,4 @@ scrape_configs:
       - {targets: ["sandbox:17008"], labels: {exchange: sandbox, role: accounts}}
       - {targets: ["sandbox:17019"], labels: {exchange: sandbox, role: feed}}
       - {targets: ["sandbox:17081"], labels: {exchange: sandbox, role: view}}
+      - {targets: ["sandbox:17091"], labels: {exchange: sandbox, role: web}}

@@ -20,3 +20,5 @@ scrape_configs:
         labels: {exchange: main, role: feed}
       - targets: ["view-inside:17081"]
         labels: {exchange: main, role: view}
+      - targets: ["web-a-inside:17091", "web-b-inside:17091"]
+        labels: {exchange: main, role: web}

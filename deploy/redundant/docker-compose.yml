@@ -64,8 +64,12 @@ x-settings: &settings
   GAPLESS_FEED__GLIMPSE: feed-inside:17014
   GAPLESS_FEED__SOUP: feed-inside:17015
   GAPLESS_FEED__LOOKUPS: feed-inside:17016
+  GAPLESS_FEED__CONTROL: feed-inside:17017
   GAPLESS_FEED__METRICS: feed-inside:17019
   GAPLESS_VIEW__METRICS: view-inside:17081
+  GAPLESS_WEB__ENABLED: "true"
+  GAPLESS_WEB__METRICS: web-a-inside:17091
+  GAPLESS_WEB__GATEWAYS: gateway-a-inside:17006,gateway-b-inside:17006
 
 x-health: &health
   interval: 10s
@@ -220,6 +224,24 @@ services:
     networks: {inside: {aliases: [view-inside]}, edge: {}}
     ports: ["127.0.0.1:17080:17080"]
 
+  web-a:
+    <<: *role
+    command: [web, /data]
+    environment: {<<: *settings, GAPLESS_WEB__METRICS: "web-a-inside:17091", GAPLESS_HTTP_HOSTS: localhost}
+    healthcheck: {<<: *health, test: [CMD, gapless, health, /data, web]}
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "web-a:/data"]
+    networks: {inside: {aliases: [web-a-inside]}, edge: {}}
+    ports: ["127.0.0.1:17090:17090"]
+
+  web-b:
+    <<: *role
+    command: [web, /data]
+    environment: {<<: *settings, GAPLESS_WEB__METRICS: "web-b-inside:17091", GAPLESS_HTTP_HOSTS: localhost}
+    healthcheck: {<<: *health, test: [CMD, gapless, health, /data, web]}
+    volumes: ["shared:/shared:ro", "tls:/tls:ro", "web-b:/data"]
+    networks: {inside: {aliases: [web-b-inside]}, edge: {}}
+    ports: ["127.0.0.1:18090:17090"]
+
   prometheus:
     <<: *container
     image: ${PROMETHEUS_IMAGE:-docker.io/prom/prometheus:v2.53.0}
@@ -250,4 +272,6 @@ volumes:
   gateway-b: {}
   feed: {}
   view: {}
+  web-a: {}
+  web-b: {}
   prometheus: {}

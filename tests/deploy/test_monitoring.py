@@ -51,7 +51,7 @@ def test_prometheus_scrapes_every_role():
 @needs("prometheus")
 @pytest.mark.long
 def test_a_real_prometheus_has_data_for_every_panel_and_alert(make_exchange, tmp_path):
-    exchange = make_exchange(feed={"enabled": True}, view={"enabled": True}).up()
+    exchange = make_exchange(feed={"enabled": True}, view={"enabled": True}, web={"enabled": True}).up()
     exchange.add_account("alice", USD=10**6)
     roles = expected_roles(exchange.settings)
     targets = [

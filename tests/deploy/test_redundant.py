@@ -20,14 +20,15 @@ from tests.deploy.monitoring import DEPLOY
 from tests.deploy.test_monitoring import needs, run
 from tests.exchange import ONLY_LOOPBACK, eventually
 
-COUNTS = {"engine": 2, "accounts": 2, "gateway": 2, "feed": 1, "view": 1}
+COUNTS = {"engine": 2, "accounts": 2, "gateway": 2, "feed": 1, "view": 1, "web": 2}
 # What a role tells the others, which must therefore name its own host.
 OWN_ADDRESSES = {
     "engine": ["cluster.listen", "engine.listen", "archiver.listen", "admin.listen", "engine.metrics"],
     "accounts": ["accounts.listen", "accounts.metrics"],
     "gateway": ["gateway.control", "gateway.metrics"],
-    "feed": ["feed.metrics"],
+    "feed": ["feed.metrics", "feed.control"],
     "view": ["view.metrics"],
+    "web": ["web.metrics"],
 }
 
 
@@ -49,6 +50,7 @@ def check_hosts(directory, hosts):
         assert (settings.ack, settings.stream.mode, settings.sandbox) == ("standby", "unicast", False)
         assert {urlsplit(url).hostname for url in settings.cluster.etcd.split(",")} == named["etcd"]
         assert {split_address(copy)[0] for copy in settings.accounts.copies.split(",")} == named["accounts"]
+        assert {split_address(one)[0] for one in settings.web.gateways.split(",")} == named["gateway"]
         for section, field in (address.split(".") for address in OWN_ADDRESSES[role]):
             assert split_address(getattr(getattr(settings, section), field))[0] == name
         read = reader_addresses(settings)
