@@ -1,4 +1,4 @@
-"""Market streams of the web API, with many readers."""
+"""Market data on the web API: streams with many readers, and what the store of trades costs the orders."""
 
 import asyncio
 import re
@@ -7,7 +7,7 @@ import time
 import uvloop
 from hdrh.histogram import HdrHistogram
 
-from bench import Row
+from bench import Row, rig
 from gapless.config.fields import split_address
 from gapless.runtime import host
 from tests import wire
@@ -77,3 +77,10 @@ def rows(run):
     what = f"order to depth update, {count:,} readers and 10 changes a second"
     yield Row(f"{what}, p50", delays.get_value_at_percentile(50) / 1000, "ms")
     yield Row(f"{what}, p99", delays.get_value_at_percentile(99) / 1000, "ms", at_most=100)
+    rates = []
+    for has_web in (False, True):
+        with rig.running(run, rig.DEFAULTS | {"web": {"enabled": has_web}}) as exchange:
+            rates.append(rig.throughput(run, exchange).orders_per_s)
+    yield Row(
+        "OUCH, with the web API idle and every trade stored", rates[1], "orders/s", "without", rates[0], at_least=0.9
+    )
