@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 from pathlib import Path
 
@@ -44,8 +45,30 @@ RARE_CALLS = (
     "void CPy_AddTraceback(const char *, const char *, int, struct _object *)",
     "void CPy_TypeErrorTraceback(const char *, const char *, int, struct _object *, const char *, struct _object *)",
     "void CPy_AttributeError(const char *, const char *, const char *, const char *, int, struct _object *)",
+    "__attribute__((noinline)) void CPyBytes_ReadError(__INT64_TYPE__, __PTRDIFF_TYPE__)",
+    "void _Py_Dealloc(struct _object *)",
 )
+# Each read of a field may ask this. Told that it changes nothing, the compiler keeps what it has in registers.
+PURE_CALLS = ("struct _object *PyErr_Occurred(void)",)
+# The error paths make these steps of each order look too large to inline, and a call costs as much as many of them.
+INLINED = {
+    "account": "Account.add_order Account.balance Account.move Account.order Account.remove_order Balance.covers",
+    "executor": "Executor._run",
+    "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
+    "intmap": "IntMap.find",
+    "ledger": "Ledger._leave Ledger._place Ledger.close_order Ledger.new_order Ledger.recycle _open_order",
+    "market": "Market._add Market._own_cancel_reason Market._shrink Market.accept",
+    "matching": "_first_place place",
+    "order": "Level.append Level.remove Order.read_fields Order.set_size Order.write_fields",
+    "order_entry": "OrderEntry._enter OrderEntry._read_order OrderEntry._resize OrderEntry.execute",
+    "order_fields": "order_client_id write_order",
+    "reporter": "Reporter._begin Reporter._begin_order Reporter._header Reporter._hold Reporter._leg",
+    "reports": "write_executed write_header write_leg write_placed write_reduced",
+    "slots": "read_amount",
+    "table": "Pool.put Pool.take Table._link Table._slot Table.add Table.get Table.remove",
+}
 BUILD = Path("build")
+OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
 
 
 def patterns(table: dict[str, str]) -> list[str]:
@@ -66,24 +89,34 @@ def remove_staged_packages(build: Path) -> None:
             shutil.rmtree(staged)
 
 
+def mark_inlined(declarations: Path) -> None:
+    names = [f"{module}.{name}".replace(".", "___") for module, names in INLINED.items() for name in names.split()]
+    declared = rf"^extern (?=.*CPyDef_(\w+___)?({'|'.join(names)})\()"
+    marked = re.sub(declared, "extern inline __attribute__((always_inline)) ", declarations.read_text(), flags=re.M)
+    declarations.write_text(marked)
+
+
 def extensions() -> list[Extension]:
     # One group is one C file, so that the C compiler can inline the codecs into their callers.
     made = mypycify(
         # The build environment lacks the libraries that only the shells import.
         ["--follow-imports=silent", "--ignore-missing-imports", *sorted(map(str, compiled_modules(Path())))],
         group_name="gapless_cores",
-        opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
+        opt_level=OPT_LEVEL,
         debug_level="0",
     )
     hints = BUILD / "rare_calls.h"
-    hints.write_text("struct _object;\n" + "".join(f"__attribute__((cold)) {call};\n" for call in RARE_CALLS))
+    calls = [f"((cold)) {call}" for call in RARE_CALLS] + [f"((pure)) {call}" for call in PURE_CALLS]
+    hints.write_text("struct _object;\n" + "".join(f"__attribute__{call};\n" for call in calls))
     # Those paths also make even a one-line function look too large to inline. Clang ignores these.
     flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
     if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
         flags.append("-flto=auto")  # the one large file is then compiled on every core
-    for extension in made:
-        extension.extra_compile_args += ["-include", str(hints), *flags]
-        extension.extra_link_args += flags
+        if OPT_LEVEL != "0":
+            mark_inlined(BUILD / "__native_internal_gapless_cores.h")
+    for extension in made:  # they share their list of arguments, so each gets a new one
+        extension.extra_compile_args = [*extension.extra_compile_args, "-include", str(hints), *flags]
+        extension.extra_link_args = [*extension.extra_link_args, *flags]
     return made
 
 
