@@ -59,6 +59,7 @@ INLINED = {
     "ledger": "Ledger._leave Ledger._place Ledger.close_order Ledger.new_order Ledger.recycle _open_order",
     "market": "Market._add Market._own_cancel_reason Market._shrink Market.accept",
     "matching": "_first_place place",
+    "keys": "Stream.count",
     "order": "Level.append Level.remove Order.read_fields Order.set_size Order.write_fields",
     "order_entry": "OrderEntry._enter OrderEntry._read_order OrderEntry._resize OrderEntry.execute",
     "order_fields": "order_client_id write_order",
@@ -89,10 +90,12 @@ def remove_staged_packages(build: Path) -> None:
             shutil.rmtree(staged)
 
 
-def mark_inlined(declarations: Path) -> None:
+def mark_functions(declarations: Path) -> None:
     names = [f"{module}.{name}".replace(".", "___") for module, names in INLINED.items() for name in names.split()]
     declared = rf"^extern (?=.*CPyDef_(\w+___)?({'|'.join(names)})\()"
     marked = re.sub(declared, "extern inline __attribute__((always_inline)) ", declarations.read_text(), flags=re.M)
+    # A module's own statements run once, and are a fifth of the code.
+    marked = re.sub(r"^extern (?=.*__top_level__\()", 'extern __attribute__((optimize("O0"))) ', marked, flags=re.M)
     declarations.write_text(marked)
 
 
@@ -113,7 +116,7 @@ def extensions() -> list[Extension]:
     if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
         flags.append("-flto=auto")  # the one large file is then compiled on every core
         if OPT_LEVEL != "0":
-            mark_inlined(BUILD / "__native_internal_gapless_cores.h")
+            mark_functions(BUILD / "__native_internal_gapless_cores.h")
     for extension in made:  # they share their list of arguments, so each gets a new one
         extension.extra_compile_args = [*extension.extra_compile_args, "-include", str(hints), *flags]
         extension.extra_link_args = [*extension.extra_link_args, *flags]

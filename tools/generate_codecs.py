@@ -32,7 +32,7 @@ INTEGER_KINDS = {"h": "i16", "H": "u16", "l": "i32", "L": "u32", "q": "i64"}
 def integer_code(field, at, value):
     """Returns an expression that reads the integer field, and statements that write it."""
     if isinstance(field, c.BytesInteger) and field.length == 6:
-        read = f"i64(read_u16_be(data, {at})) << 32 | i64(read_u32_be(data, {at} + 2))"
+        read = f"read_i64_be(data, {at} - 2) & 0xFFFFFFFFFFFF"  # none starts its layout, so one read will do
         return read, [f"write_u16_be(out, u16({value} >> 32))", f"write_u32_be(out, u32({value} & 0xFFFFFFFF))"]
     order, letter = "le" if field.fmtstr[0] == "<" else "be", field.fmtstr[1]
     if letter == "B":

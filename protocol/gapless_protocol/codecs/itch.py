@@ -33,7 +33,7 @@ def header_tracking(data: bytes, at: i64) -> i64:
 
 
 def header_time(data: bytes, at: i64) -> i64:
-    return i64(read_u16_be(data, at + 7)) << 32 | i64(read_u32_be(data, at + 7 + 2))
+    return read_i64_be(data, at + 7 - 2) & 0xFFFFFFFFFFFF
 
 
 def write_header(out: BytesWriter, length: i64, type: i64, locate: i64, tracking: i64, time: i64) -> None:

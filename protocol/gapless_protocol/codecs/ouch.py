@@ -61,10 +61,7 @@ def enter_cross(data: bytes, at: i64) -> i64:
 
 
 def enter_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 31),
-        i64(read_u16_be(data, at + 31 + 8)) << 32 | i64(read_u32_be(data, at + 31 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 31), read_i64_be(data, at + 31 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def enter_appendage(data: bytes, at: i64) -> bytes:
@@ -143,10 +140,7 @@ def replace_sweep(data: bytes, at: i64) -> i64:
 
 
 def replace_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 24),
-        i64(read_u16_be(data, at + 24 + 8)) << 32 | i64(read_u32_be(data, at + 24 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 24), read_i64_be(data, at + 24 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def replace_appendage(data: bytes, at: i64) -> bytes:
@@ -428,10 +422,7 @@ def order_state(data: bytes, at: i64) -> i64:
 
 
 def order_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 39),
-        i64(read_u16_be(data, at + 39 + 8)) << 32 | i64(read_u32_be(data, at + 39 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 39), read_i64_be(data, at + 39 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def order_appendage(data: bytes, at: i64) -> bytes:
@@ -638,10 +629,7 @@ def broken_reason(data: bytes, at: i64) -> i64:
 
 
 def broken_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 22),
-        i64(read_u16_be(data, at + 22 + 8)) << 32 | i64(read_u32_be(data, at + 22 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 22), read_i64_be(data, at + 22 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def broken_appendage(data: bytes, at: i64) -> bytes:
@@ -712,10 +700,7 @@ def rejected_reason(data: bytes, at: i64) -> i64:
 
 
 def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 15),
-        i64(read_u16_be(data, at + 15 + 8)) << 32 | i64(read_u32_be(data, at + 15 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 15), read_i64_be(data, at + 15 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def write_rejected(out: BytesWriter, timestamp: i64, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from librt.strings import read_i32_le
 from mypy_extensions import i64
 
 from gapless.domain import details, kinds
@@ -13,6 +14,7 @@ from gapless.domain.request import names_end
 from gapless_protocol import codes
 
 SHORT_ID_BYTES: Final = 14
+FOUR_BLANKS: Final = 0x20202020
 Span = tuple[i64, i64]  # where a text starts and ends in the report's data
 
 
@@ -239,6 +241,8 @@ def _own_id(data: bytes, names_at: i64) -> Span:
 
 def _short_id(data: bytes, start: i64) -> Span:
     end = start + SHORT_ID_BYTES
+    while end - start >= 4 and read_i32_le(data, end - 4) == FOUR_BLANKS:
+        end -= 4
     while end > start and (data[end - 1] == 0x20 or data[end - 1] == 0):
         end -= 1
     return start, end

@@ -105,9 +105,10 @@ class Table:
 
     def _slot(self, key: i64) -> i64:
         # Neighbouring keys stay neighbours, for the cache. The high bits decide where their run starts.
-        mixed = (key >> self.bits) * self.secret & LOW_32
+        bits = self.bits & 31  # which spares each shift a check of its range
+        mixed = (key >> bits) * self.secret & LOW_32
         mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D & LOW_32
-        return (key + (mixed >> (32 - self.bits))) & (len(self.buckets) - 1)
+        return (key + (mixed << bits >> 32)) & (len(self.buckets) - 1)
 
     def _link(self, entry: Entry) -> None:
         slot = self._slot(entry.key)

@@ -327,14 +327,13 @@ class Reporter:
 
     def _begin_order(self, kind: i64, account: Account, order: Order, legs: i64, size: i64, has_history: bool) -> bool:
         """Returns whether the order's details must follow the body."""
-        stream = account.stream(order.owner())
         with_terms = account.wants_terms or order.entered_ns != 0
-        if not with_terms and not has_history:
-            self._begin(kind, account, stream, legs, size, 0)
-            return False
-        size += details.size(order, with_terms, self.other_id)
-        self._begin(kind, account, stream, legs, size, keys.WITH_DETAILS)
-        return True
+        flag: i64 = 0
+        if with_terms or has_history:
+            size += details.size(order, with_terms, self.other_id)
+            flag = keys.WITH_DETAILS
+        self._begin(kind, account, account.stream(order.owner()), legs, size, flag)
+        return flag != 0
 
     def _write_details(self, account: Account, order: Order) -> None:
         details.write(self.out, order, account.wants_terms or order.entered_ns != 0, self.other_id, self.cancel_ref)

@@ -8,7 +8,7 @@ from mypy_extensions import i64
 from gapless.domain import kinds
 from gapless.domain.codecs import reports
 from gapless.history import keys
-from gapless.history.filters import RUN_KEYS, SPAN_RUNS, Filters, digest
+from gapless.history.filters import RUN_KEYS, SPAN_RUNS, Filters
 from gapless.journal.reader import Reader, Record
 from gapless.journal.writer import CHECKSUM_BYTES
 from gapless_protocol import mold
@@ -72,11 +72,7 @@ class OpenSpan(keys.KeyTaker):
         self._keys += 1
 
     def take_scopes(self, topic: i64, account: i64, instrument: i64) -> None:
-        key = keys.scope(topic, account, instrument)
-        slot = digest(key) & (RECENT_SCOPES - 1)
-        if self._recent[slot] != key:
-            self._recent[slot] = key
-            self.take(key)
+        if self._take_once(keys.scope(topic, account, instrument)):
             self.take(keys.scope(topic, account, 0))
             self._take_once(keys.scope(topic, 0, instrument))
             self._take_once(keys.scope(topic, 0, 0))
@@ -90,11 +86,14 @@ class OpenSpan(keys.KeyTaker):
             for slot in range(RECENT_SCOPES):
                 self._recent[slot] = 0
 
-    def _take_once(self, key: i64) -> None:
-        slot = digest(key) & (RECENT_SCOPES - 1)
-        if self._recent[slot] != key:
-            self._recent[slot] = key
-            self.take(key)
+    def _take_once(self, key: i64) -> bool:
+        """Returns False if the run has it already."""
+        slot = (key + (key >> 16) * 31 + keys.topic_of(key) * 85) & (RECENT_SCOPES - 1)
+        if self._recent[slot] == key:
+            return False
+        self._recent[slot] = key
+        self.take(key)
+        return True
 
     def _take(self, record: Record, last_seq: i64) -> None:
         """Takes reports until the run or the record ends."""

@@ -9,7 +9,6 @@ from librt.strings import (
     read_i64_le,
     read_u16_be,
     read_u16_le,
-    read_u32_be,
     read_u32_le,
     write_i32_le,
     write_i64_be,
@@ -123,10 +122,7 @@ def reject_reason(data: bytes, at: i64) -> i64:
 
 
 def reject_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 17),
-        i64(read_u16_be(data, at + 17 + 8)) << 32 | i64(read_u32_be(data, at + 17 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 17), read_i64_be(data, at + 17 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def write_reject(out: BytesWriter, ref: i64, old_ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:

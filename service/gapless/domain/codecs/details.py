@@ -8,7 +8,6 @@ from librt.strings import (
     read_i64_le,
     read_u16_be,
     read_u16_le,
-    read_u32_be,
     read_u32_le,
     write_i64_be,
     write_i64_le,
@@ -50,7 +49,7 @@ TERMS_SIZE: Final = 35
 
 
 def terms_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (read_i64_be(data, at), i64(read_u16_be(data, at + 8)) << 32 | i64(read_u32_be(data, at + 8 + 2)))
+    return (read_i64_be(data, at), read_i64_be(data, at + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def terms_entered(data: bytes, at: i64) -> i64:

@@ -8,7 +8,6 @@ from librt.strings import (
     read_i64_be,
     read_u16_be,
     read_u16_le,
-    read_u32_be,
     read_u32_le,
     write_i32_le,
     write_i64_be,
@@ -72,10 +71,7 @@ def order_cross(data: bytes, at: i64) -> i64:
 
 
 def order_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 21),
-        i64(read_u16_be(data, at + 21 + 8)) << 32 | i64(read_u32_be(data, at + 21 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 21), read_i64_be(data, at + 21 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def order_lot_hold(data: bytes, at: i64) -> Amount:

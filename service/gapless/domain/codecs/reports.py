@@ -10,7 +10,6 @@ from librt.strings import (
     read_i64_le,
     read_u16_be,
     read_u16_le,
-    read_u32_be,
     read_u32_le,
     write_i8,
     write_i32_le,
@@ -372,10 +371,7 @@ def rejected_reason(data: bytes, at: i64) -> i64:
 
 
 def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
-    return (
-        read_i64_be(data, at + 35),
-        i64(read_u16_be(data, at + 35 + 8)) << 32 | i64(read_u32_be(data, at + 35 + 8 + 2)),
-    )
+    return (read_i64_be(data, at + 35), read_i64_be(data, at + 35 + 8 - 2) & 0xFFFFFFFFFFFF)
 
 
 def write_rejected(out: BytesWriter, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
