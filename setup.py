@@ -53,20 +53,26 @@ PURE_CALLS = ("struct _object *PyErr_Occurred(void)",)
 # The error paths make these steps of each order look too large to inline, and a call costs as much as many of them.
 INLINED = {
     "account": "Account.add_order Account.balance Account.move Account.order Account.remove_order Balance.covers",
+    "books": "Books._add Books._reduce",
     "executor": "Executor._run",
     "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
     "intmap": "IntMap.find",
-    "ledger": "Ledger._leave Ledger._place Ledger.close_order Ledger.new_order Ledger.recycle _open_order",
+    "ledger": "Ledger._leave Ledger._place Ledger.apply_to_account Ledger.close_order Ledger.new_order _open_order",
     "market": "Market._add Market._own_cancel_reason Market._shrink Market.accept",
     "matching": "_first_place place",
+    "itch": "write_add write_header",
     "keys": "Stream.count",
     "order": "Level.append Level.remove Order.read_fields Order.set_size Order.write_fields",
     "order_entry": "OrderEntry._enter OrderEntry._read_order OrderEntry._resize OrderEntry.execute",
     "order_fields": "order_client_id write_order",
+    "ouch": "write_enter write_order",
+    "partition": "Partition._tell",
+    "pretrade": "PreTrade._bind PreTrade._check",
     "reporter": "Reporter._begin Reporter._begin_order Reporter._header Reporter._hold Reporter._leg",
     "reports": "write_executed write_header write_leg write_placed write_reduced",
     "slots": "read_amount",
     "table": "Pool.put Pool.take Table._link Table._slot Table.add Table.get Table.remove",
+    "translator": "Translator._order Translator._reduced",
 }
 BUILD = Path("build")
 OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
@@ -112,7 +118,7 @@ def extensions() -> list[Extension]:
     calls = [f"((cold)) {call}" for call in RARE_CALLS] + [f"((pure)) {call}" for call in PURE_CALLS]
     hints.write_text("struct _object;\n" + "".join(f"__attribute__{call};\n" for call in calls))
     # Those paths also make even a one-line function look too large to inline. Clang ignores these.
-    flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60"]
+    flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60", "--param=large-function-growth=400"]
     if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
         flags.append("-flto=auto")  # the one large file is then compiled on every core
         if OPT_LEVEL != "0":

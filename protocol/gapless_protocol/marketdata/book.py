@@ -46,7 +46,7 @@ class Levels:
 
     def __init__(self) -> None:
         self.numbered = vec[Level]()
-        self.priced = IntMap()  # maps side and price to the level's number + 1
+        self.priced: Final = IntMap()  # maps side and price to the level's number + 1
         self.spare = vec[Level]()
 
     def at(self, side: Side, price: i64) -> Level:
@@ -82,8 +82,8 @@ class Side:
     """
 
     def __init__(self, book: Book, levels: Levels, is_bid: bool) -> None:
-        self.book = book
-        self.levels = levels
+        self.book: Final = book
+        self.levels: Final = levels
         self.sign: i64 = -1 if is_bid else 1
         self.key_base: i64 = (2 * book.locate + (1 if is_bid else 0)) << 32
         self.heap = vec[Level]()

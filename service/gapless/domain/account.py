@@ -85,8 +85,8 @@ class Account(Stream):
     def __init__(self, number: i64) -> None:
         super().__init__(keys.OWN_LOGIN)
         self.number = number
-        self.balances = Table()
-        self.orders = Table()
+        self.balances: Final = Table()
+        self.orders: Final = Table()
         self.owner: i64 = 0  # the source that is attached to it
         self.wants_terms = False  # each report about an order must make sense alone, as FIX and the web API need
         self.is_copied = False  # a firm's read-only keys may follow it

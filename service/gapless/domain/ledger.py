@@ -1,7 +1,7 @@
 """The state of the exchange as of a sequence number, and the one function that applies a report to it."""
 
 from collections import OrderedDict
-from typing import cast, final
+from typing import Final, cast, final
 
 from librt.strings import BytesWriter, read_i64_le
 from librt.vecs import append, vec
@@ -83,7 +83,7 @@ class Ledger(Sink):
         self.version: i64 = 1  # of the journal, in the present term
         self.upgrade_seq: i64 = 0  # where version 1 ended, once it has
         self.turn_reports: i64 = TURN_REPORTS
-        self.backlog = Backlog()
+        self.backlog: Final = Backlog()
         self.terms: list[Position] = []  # where each term starts
         self.partitions: i64 = 1  # with more, a balance here is only this partition's share, and may be negative
         self.session = ""
@@ -111,8 +111,8 @@ class Ledger(Sink):
         self.engine_source = Source(kinds.ENGINE_SOURCE, "engine", "")
         self.sources: dict[int, Source] = {kinds.ENGINE_SOURCE: self.engine_source}
         self.recent_source = self.engine_source
-        self.order_pool = Pool()
-        self.lookahead = Lookahead()
+        self.order_pool: Final = Pool()
+        self.lookahead: Final = Lookahead()
 
     def position(self) -> Position:
         if not self.terms:

@@ -50,7 +50,7 @@ class Options:
     """Never changes, so orders share it. `rejection` is not 0 if the appendage cannot be honoured."""
 
     def __init__(self, appendage: bytes) -> None:
-        self.appendage = appendage
+        self.appendage: Final = appendage
         self.rejection: i64 = 0
         self.firm: i64 = BLANK_FIRM
         self.group: i64 = 0

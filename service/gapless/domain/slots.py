@@ -46,7 +46,7 @@ class Slots:
     """Collects the wide amounts of the report that is being written, and puts them at its end."""
 
     def __init__(self, out: BytesWriter) -> None:
-        self.out = out
+        self.out: Final = out
         self.start: i64 = 0  # of the report
         self.count: i64 = 0
         self.words = vec[i64]([0] * (2 * MOST_SLOTS))

@@ -21,7 +21,7 @@ class Side(Heap):
     def __init__(self, highest_first: bool) -> None:
         super().__init__()
         self.highest_first = highest_first
-        self.levels = Table()
+        self.levels: Final = Table()
         self.spare = vec[Level]()
 
     def rank(self, price: i64) -> i64:
@@ -69,17 +69,17 @@ class Side(Heap):
 @final
 class Book:
     def __init__(self, instrument: Instrument) -> None:
-        self.instrument = instrument
-        self.bids = Side(highest_first=True)
-        self.asks = Side(highest_first=False)
+        self.instrument: Final = instrument
+        self.bids: Final = Side(highest_first=True)
+        self.asks: Final = Side(highest_first=False)
         self.changed = True  # since the indicative price was last worked out
         self.count: i64 = 0
         self.unplaced: i64 = 0  # in `taking` and `queued`
         self.traded_high: i64 = 0  # since stops were last looked at
         self.traded_low: i64 = codes.MARKET_PRICE
         self.next_phases: list[PhaseSet] | None = None  # asked for, and waiting for a sweep or a cross to end
-        self.taking = Level()  # the order that is trading, or a wave of triggered stops
-        self.queued = Level()
+        self.taking: Final = Level()  # the order that is trading, or a wave of triggered stops
+        self.queued: Final = Level()
         self.buy_stops = Side(highest_first=False)
         self.sell_stops = Side(highest_first=True)
         self.started_id: i64 = 0  # of the last order that passed the checks before its first trade

@@ -18,7 +18,7 @@ def slice_reports(ledger: Ledger) -> i64:
 @final
 class Budget:
     def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+        self.ledger: Final = ledger
         self.end_seq: i64 = 0
         self.granted: i64 = 0
         self.may_overrun = False

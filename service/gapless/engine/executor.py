@@ -1,7 +1,7 @@
 """Batches of commands in, reports out. The same ledger, batch and time always give the same bytes."""
 
 from collections.abc import Callable
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -24,12 +24,12 @@ class FencedError(Exception):
 @final
 class Executor:
     def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.reporter = Reporter(ledger)
-        self.market = Market(ledger, self.reporter)
+        self.ledger: Final = ledger
+        self.reporter: Final = Reporter(ledger)
+        self.market: Final = Market(ledger, self.reporter)
         self.market.restore()
-        self.lookahead = BookLookahead(self.market)
-        self.entry = OrderEntry(self.market)
+        self.lookahead: Final = BookLookahead(self.market)
+        self.entry: Final = OrderEntry(self.market)
         self.entry.note_venue()
         self.operations = Operations(self.entry)
         self.running_number: i64 = 0  # tells which command raised, if one does

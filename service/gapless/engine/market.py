@@ -1,6 +1,6 @@
 """The books, and each thing that can happen to an order in them."""
 
-from typing import final
+from typing import Final, final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64
@@ -23,10 +23,10 @@ from gapless_protocol import codes
 @final
 class Market:
     def __init__(self, ledger: Ledger, reporter: Reporter) -> None:
-        self.ledger = ledger
-        self.backlog = ledger.backlog
-        self.reporter = reporter
-        self.budget = Budget(ledger)
+        self.ledger: Final = ledger
+        self.backlog: Final = ledger.backlog
+        self.reporter: Final = reporter
+        self.budget: Final = Budget(ledger)
         self.books = vec[Book]()
         self.auctions: dict[int, Book] = {}  # the books that are collecting orders
         self.unfinished: dict[int, Book] = {}  # the books that may need a slice

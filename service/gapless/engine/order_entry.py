@@ -1,6 +1,6 @@
 """An account's commands: the rules of their numbers, and the checks that need the engine's state."""
 
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -28,12 +28,12 @@ class OrderEntry:
     """A command that gets no report here is answered as ignored."""
 
     def __init__(self, market: Market) -> None:
-        self.market = market
-        self.ledger = market.ledger
-        self.reporter = market.reporter
+        self.market: Final = market
+        self.ledger: Final = market.ledger
+        self.reporter: Final = market.reporter
         self.sessions = Sessions(market)
         self.refusals = Refusals(market.reporter)
-        self.request = self.refusals.request
+        self.request: Final = self.refusals.request
         self.venue_rejection: i64 = 0
 
     def note_venue(self) -> None:

@@ -28,9 +28,9 @@ class Reporter:
     """The first report of a command is its answer, and names it."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.out = BytesWriter()
-        self.slots = Slots(self.out)
+        self.ledger: Final = ledger
+        self.out: Final = BytesWriter()
+        self.slots: Final = Slots(self.out)
         self.time_ns: i64 = 0
         self.zone: i64 = 0
         self.source: i64 = 0  # 0 once the command has its answer

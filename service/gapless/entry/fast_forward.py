@@ -37,9 +37,9 @@ class UpdateBuffer:
     """The latest reports, whoever is logged in, and the logins that need those to come."""
 
     def __init__(self, ledger: Ledger, services: Services, size: i64) -> None:
-        self.ledger = ledger
+        self.ledger: Final = ledger
         self.services = services
-        self.ring = Ring(size)
+        self.ring: Final = Ring(size)
         self.start_seq = ledger.seq
         self.ahead: list[tuple[int, Session, Callable[[], None]]] = []
         self.wake_seq: i64 = NEVER  # the first at which one of `ahead` can go on

@@ -28,7 +28,7 @@ class InFlight:
     """Answers come in the order of the commands, so a ring indexed by command number holds them."""
 
     def __init__(self, source: i64) -> None:
-        self.outbox = Outbox(source)
+        self.outbox: Final = Outbox(source)
         self.sessions = vec[Session | None]([None] * RING)
         self.balances = vec[Balance | None]([None] * RING)
         self.amounts = vec[i64]([0] * (2 * RING))  # both words of each

@@ -3,7 +3,7 @@
 `ref` is a request's own number, which must be above its key's last. A web key gives 0, and so may any cancel.
 """
 
-from typing import final
+from typing import Final, final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i64
@@ -24,7 +24,7 @@ NO_CLIENT_ID = pack_client_id("")  # not Final: compiled, a final tuple of nativ
 @final
 class Sender:
     def __init__(self, in_flight: InFlight, ledger: Ledger) -> None:
-        self.in_flight = in_flight
+        self.in_flight: Final = in_flight
         self.ledger = ledger
         self.request = Request()
 

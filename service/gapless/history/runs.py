@@ -37,7 +37,7 @@ class OpenSpan(keys.KeyTaker):
     def __init__(self, id_base: i64, after_seq: i64) -> None:
         super().__init__(id_base, 0)
         self.seq = after_seq
-        self.filters = Filters()
+        self.filters: Final = Filters()
         self.movements: list[tuple[int, bytes]] = []  # reports that move money outside a trade; the owner takes them
         self._closed: list[Run] = []
         self._recent = vec[i64]([0] * RECENT_SCOPES)

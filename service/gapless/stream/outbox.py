@@ -1,7 +1,7 @@
 """A source's commands: numbered, and kept until answered so that they can be sent again."""
 
 from collections import deque
-from typing import final
+from typing import Final, final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i64
@@ -17,7 +17,7 @@ class Outbox:
 
     def __init__(self, source: i64) -> None:
         self.source = source
-        self.out = BytesWriter()
+        self.out: Final = BytesWriter()
         self.last_number: i64 = 0
         self.taken_number: i64 = 0
         self.answered_number: i64 = 0

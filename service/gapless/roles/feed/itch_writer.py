@@ -47,15 +47,15 @@ def public_state(ledger: Ledger, instrument: Instrument) -> tuple[i64, str]:
 @final
 class ItchWriter:
     def __init__(self, ledger: Ledger, time: i64, hours: i64) -> None:
-        self.ledger = ledger
+        self.ledger: Final = ledger
         self.time = time  # nanoseconds from the venue's midnight
         self.hours = hours
-        self.out = BytesWriter()
+        self.out: Final = BytesWriter()
         self.count: i64 = 0
 
     def take(self) -> tuple[bytes, i64]:
         taken = self.out.getvalue(), self.count
-        self.out = BytesWriter()
+        self.out.truncate(0)
         self.count = 0
         return taken
 

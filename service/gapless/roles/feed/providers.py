@@ -1,6 +1,6 @@
 """What the designated liquidity providers show at each price."""
 
-from typing import cast, final
+from typing import Final, cast, final
 
 from mypy_extensions import i64
 
@@ -19,7 +19,7 @@ class Providers:
     """Kept up report by report, so that a lookup costs the same however many orders they have."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+        self.ledger: Final = ledger
         self.accounts: dict[int, set[int]] = {}  # by instrument
         self.ever_designated: set[int] = set()
         self.shares = IntMap()

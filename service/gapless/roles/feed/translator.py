@@ -41,10 +41,10 @@ class ItchSink:
 @final
 class Translator(Sink):
     def __init__(self, ledger: Ledger, sink: ItchSink, time: i64, hours: i64) -> None:
-        self.ledger = ledger
+        self.ledger: Final = ledger
         self.sink = sink
-        self.itch = ItchWriter(ledger, time, hours)
-        self.providers = Providers(ledger)
+        self.itch: Final = ItchWriter(ledger, time, hours)
+        self.providers: Final = Providers(ledger)
         self.expiring = _expiring_orders(ledger)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:

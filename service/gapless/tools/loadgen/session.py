@@ -39,22 +39,22 @@ class RunState:
 @final
 class Session:
     def __init__(self, run_state: RunState, name: str, totals: list[int]) -> None:
-        self.run_state = run_state
+        self.run_state: Final = run_state
         self.name = name
         self.balances = vec[Balance]([Balance(asset) for asset in range(len(totals))])
         for asset, total in enumerate(totals):
             self.balances[asset].total_amount = money.of(total)
         self.next_ref: i64 = 0  # 0 until the exchange has told us
         self.next_message: i64 = 0
-        self.candidates = Refs()  # for the flow: orders that it may cancel,
-        self.chosen = Refs()  # and those that it cancels next
-        self._requests = Requests()
-        self._orders = Table()
-        self._spare = Pool()
+        self.candidates: Final = Refs()  # for the flow: orders that it may cancel,
+        self.chosen: Final = Refs()  # and those that it cancels next
+        self._requests: Final = Requests()
+        self._orders: Final = Table()
+        self._spare: Final = Pool()
         self._until_look_ahead: i64 = 0
         self._refs = vec[i64]([0] * LOOK_AHEAD)
         self._seen: i64 = 0
-        self._out = BytesWriter()
+        self._out: Final = BytesWriter()
 
     def enter(self, listing: Listing, side: i64, quantity: i64, price: i64, time_in_force: i64, due_ns: i64) -> i64:
         """Returns the order's UserRefNum."""
