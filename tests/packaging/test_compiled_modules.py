@@ -31,6 +31,17 @@ def test_no_compiled_module_declares_a_msgspec_struct():
     assert declaring == set(), "add them to INTERPRETED in setup.py"
 
 
+def test_every_inlined_function_exists():
+    defined = set()
+    for path in COMPILED:
+        for node in ast.parse(path.read_text()).body:
+            members = node.body if isinstance(node, ast.ClassDef) else [node]
+            prefix = f"{node.name}." if isinstance(node, ast.ClassDef) else ""
+            defined |= {(path.stem, prefix + each.name) for each in members if isinstance(each, ast.FunctionDef)}
+    listed = {(module, name) for module, names in setup.INLINED.items() for name in names.split()}
+    assert listed - defined == set(), "correct INLINED in setup.py"
+
+
 def test_a_build_keeps_only_the_compilers_work_of_an_earlier_one(tmp_path):
     kept = ["lib.linux/gapless_cores__mypyc.so", "temp.linux/cores.o"]
     for name in [*kept, "lib.linux/gapless/moved.py", "lib.linux/gapless/moved.so", "bdist.linux/wheel/gapless/a.py"]:
