@@ -56,14 +56,27 @@ def void_requests(exchange, name, size):
         client.send((query() + cancel(7)) * 50_000)
 
 
-def full_speed(exchange, name, size):
+def missed_orders(exchange, name, size):
     client = discard_replies(exchange.login(name))
     order = enter(0, "B", 1, "0.01", time_in_force=codes.IMMEDIATE)
-    batches = [numbered(order, range(first, first + size)) for first in range(1, 10 * size, size)]
+    yield
+    for first in itertools.count(1, size):
+        client.send(numbered(order, range(first, first + size)))
+
+
+def full_speed(exchange, name, size):
+    client = discard_replies(exchange.login(name))
+    order = enter(0, "B", 1, "0.01")
+
+    def batch(first):
+        refs = range(first, first + 1_000)
+        return numbered(order, refs) + numbered(cancel(0), refs)
+
+    batches = [batch(first) for first in range(1, 5 * size, 1_000)]
     yield
     client.send(*batches)
-    for first in itertools.count(10 * size + 1, size):
-        client.send(numbered(order, range(first, first + size)))
+    for first in itertools.count(5 * size + 1, 1_000):
+        client.send(batch(first))
 
 
 def mass_cancels(exchange, name, size):
@@ -121,7 +134,7 @@ def bulk_load(exchange, name, size):
         exchange.api("POST", "/v1/load?hash_cost=4", sheet.encode())
 
 
-ORDER_FLOWS = (void_requests, full_speed, mass_cancels, iceberg_sweeps)
+ORDER_FLOWS = (void_requests, missed_orders, full_speed, mass_cancels, iceberg_sweeps)
 FLOWS = (quiet, *ORDER_FLOWS, reconnects, unknown_logins, order_listings, bulk_load)
 
 
@@ -134,7 +147,7 @@ def misbehave(flow, exchange, name, size, prepared, measuring):
 
 def waits_ms(client, refs, seconds):
     waits, end_s = [], time.perf_counter() + seconds
-    order = enter(0, "B", 1, "0.01", "MSFT", time_in_force=codes.IMMEDIATE)
+    order = enter(0, "B", 1, "0.01", "MSFT")
     while time.perf_counter() < end_s:
         packet = numbered(order, [next(refs)])
         sent_s = time.perf_counter()
@@ -185,7 +198,7 @@ def rows(run):
         refs, quiet_figures = itertools.count(1), None
         with running(run, {"topology": topology}) as exchange:
             for name in ("bob", "carol"):
-                exchange.add_account(name, USD=100)
+                exchange.add_account(name, USD=10_000)
             for flow in FLOWS:
                 figures = p99, worst, login, halt = measure(run, exchange, flow, refs)
                 quiet_figures = quiet_figures or figures

@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from gapless_protocol.reorder import NEVER
 
 SECOND_NS: Final = 1_000_000_000
+REWARD: Final = 2
 LONGEST_REFILL_NS: Final = 3_600 * SECOND_NS  # keeps the product with a rate inside 64 bits
 
 
@@ -22,7 +23,7 @@ class Budget:
         self.sent_limit: i64 = NEVER  # while the disk is low, an account waits once it was sent this many messages
 
     def reward(self) -> None:
-        self.credit = min(self.credit + 2, self.burst)
+        self.credit = min(self.credit + REWARD, self.burst)
 
     def refill(self, burst: i64, per_s: i64, now_ns: i64) -> None:
         self.refilled_ns = max(self.refilled_ns, now_ns - LONGEST_REFILL_NS)

@@ -73,6 +73,7 @@ class Partition(Sink):
         self.ports: list[Port] = []
         self.now_ns: i64 = 0
         self.timer_ns: i64 = 0
+        self.accepted_seq: i64 = 0  # the last Accepted of an account that is attached here
         self.rejections: dict[int, int] = {}  # by reason
         self.replayed_messages: i64 = 0  # to clients that resumed
         # By account number
@@ -118,6 +119,7 @@ class Partition(Sink):
         self.in_flight.note_stale(last_ns, now_ns - self.settings.stale_order_ms * 1_000_000)
         attachments = [cast(Attachment, self.attachments[number]) for number in self.holders]
         self.throttle.on_timer(attachments, now_ns, now_ns - last_ns)
+        self.pretrade.queues.forget_served(set(self.ledger.backlog.books))
         self.updates.forget_closed()
         for port in self.ports:
             port.on_timer()
@@ -174,10 +176,25 @@ class Partition(Sink):
         self.ledger.put_account(number, None)
         return self.holders.pop(number)
 
+    def _ends_on_arrival(self, data: bytes, at: i64) -> bool:
+        """Whether the command that placed an order went on to cancel it, with no report between."""
+        return (
+            self.ledger.seq == self.accepted_seq + 1
+            and reports.header_source(data, at) == 0
+            and reports.reduced_order_id(data, at) == self.ledger.last_order_id
+        )
+
     def _tell(self, attachment: Attachment, kind: i64, data: bytes, at: i64) -> None:
         if kinds.is_for_client(kind) or kinds.is_aside(kind):
             attachment.budget.sent += 1
             key_number = reports.header_key(data, at)
+            if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
+                if kind == kinds.ACCEPTED:
+                    self.accepted_seq = self.ledger.seq
+                if reports.placed_place(data, at) == kinds.QUEUED:
+                    self.pretrade.queues.add(attachment.account, data, at)
+            elif (kind == kinds.CANCELED or kind == kinds.PREVENTED) and self._ends_on_arrival(data, at):
+                self.throttle.charge_miss(attachment, key_number)
             for session in attachment.sessions:
                 if session.key_number == key_number or (
                     session.hears_account and kind != kinds.ECHOED and kind != kinds.COPIED

@@ -14,13 +14,14 @@ from gapless.domain.instrument import Instrument
 from gapless.domain.limits import PARTS
 from gapless.domain.money import Amount
 from gapless.domain.order import Order
+from gapless.entry.queues import Queues
 from gapless.entry.sender import Sender
 from gapless.entry.session import Session
 from gapless.entry.validation import invalidity, is_off_tick
 from gapless_protocol import codes, rejections
 
 SECOND_NS: Final = 1_000_000_000
-WAIT: Final = -1  # in place of a rejection: the verdict depends on commands in flight
+WAIT: Final = -1  # in place of a rejection: the verdict depends on what the engine has yet to do
 
 
 @final
@@ -31,6 +32,7 @@ class PreTrade:
         self.sender = sender
         self.in_flight = sender.in_flight
         self.backlog = backlog
+        self.queues = Queues()
 
     def enter(self, session: Session, order: Order, instrument: Instrument) -> bool:
         reason = self._check(session, order, instrument)
@@ -97,6 +99,8 @@ class PreTrade:
         return self.in_flight.is_unanswered(session.attachment.last_number)
 
     def _check(self, session: Session, order: Order, instrument: Instrument) -> i64:
+        if self.queues.is_any and self.queues.is_full(session.attachment.account, instrument.number):
+            return WAIT
         reason = invalidity(order, instrument) or _over_rate(session)
         if reason == 0 and len(order.long_id) and _is_used_on_any_partition(session, order.long_id):
             return rejections.REPEATED_CLIENT_ID

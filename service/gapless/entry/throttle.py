@@ -9,7 +9,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from gapless.domain.ledger import Ledger
-from gapless.entry.budget import SECOND_NS, Budget
+from gapless.entry.budget import REWARD, SECOND_NS, Budget
 from gapless.entry.in_flight import MAX_PER_SESSION, InFlight
 from gapless.entry.services import Services
 from gapless.entry.session import Attachment, Session
@@ -18,6 +18,7 @@ from gapless_protocol.reorder import NEVER
 # A session gets three quarters of its account's budget, so that a faulty one leaves some to the others.
 ACCOUNT_BURST: Final = 48_000
 SHARED_WINDOW: Final = 4_096  # requests in flight, once another session could wait behind them
+CONTROL_WINDOW: Final = 256  # likewise, for a request that takes many times as long as an order
 FULL_DISK_BURST: Final = 256
 FULL_DISK_SLOWDOWN: Final = 8
 REPLY_BYTES_PER_CREDIT: Final = 16_384
@@ -58,6 +59,10 @@ class Throttle:
         """Past any budget a session may still cancel its open orders, one at a time."""
         return session.in_flight == 0 and self.in_flight.has_room(session)
 
+    def admits_control(self, session: Session) -> bool:
+        """A mass cancel, a disable or an enable."""
+        return session.in_flight < CONTROL_WINDOW
+
     def cause(self, session: Session) -> str:
         """Why the session is throttled, if it is. Its requests in flight may yet prove useful."""
         shared = session.attachment.budget
@@ -70,6 +75,13 @@ class Throttle:
     def charge_reply(self, session: Session, size: i64) -> None:
         """A long answer to a query takes the gateway's time, if no journal space."""
         self.charge(session, size // REPLY_BYTES_PER_CREDIT)
+
+    def charge_miss(self, attachment: Attachment, key_number: i64) -> None:
+        """Takes back the reward for an order that was accepted, and cancelled before it had traded or rested."""
+        attachment.budget.credit -= REWARD
+        for session in attachment.sessions:
+            if session.key_number == key_number:
+                session.budget.credit -= REWARD
 
     def charge(self, session: Session, credits: i64) -> None:
         session.budget.credit -= credits

@@ -15,7 +15,7 @@ from gapless.entry import session as states
 from gapless.entry.connections import Connections
 from gapless.entry.session import Ending
 from gapless.ports.ouch import replies
-from gapless.ports.ouch.open_orders import OpenOrders
+from gapless.ports.ouch.long_replies import Directory, LongReply, OpenOrders
 from gapless.ports.ouch.replay import UNSENT_BYTES, Replay
 from gapless.ports.ouch.requests import OuchSession, Requests, UnanswerableError, check_short
 from gapless_protocol import codes, notices, soup
@@ -39,8 +39,8 @@ class OuchConnection(OuchSession):
         self.wanted_session = ""
         self.wanted_message: i64 = 0
         self.replay: Replay | None = None  # new messages wait in `out` until it is done
-        self.open_orders: OpenOrders | None = None
-        self.is_listing = False  # requests wait from a query for open orders to the end of its reply
+        self.long_reply: LongReply | None = None
+        self.is_listing = False  # requests wait from a query for open orders or the directory to the end of its reply
         self.out = BytesWriter()
         self.has_directory = False
 
@@ -61,7 +61,7 @@ class OuchConnection(OuchSession):
     def on_writable(self) -> None:
         if self.replay is not None:
             self.replay.advance()
-        elif self.open_orders is not None:
+        elif self.long_reply is not None:
             self.note_output()
 
     def objection(self) -> str:
@@ -106,8 +106,8 @@ class OuchConnection(OuchSession):
 
     def write_output(self) -> None:
         if self.replay is None:
-            if self.open_orders is not None:
-                self._write_open_orders(self.open_orders)
+            if self.long_reply is not None:
+                self._write_page(self.long_reply)
             self._write_output()
 
     def held_bytes(self) -> i64:
@@ -142,8 +142,8 @@ class OuchConnection(OuchSession):
             elif kind == codes.LOGIN_REQUEST:
                 self._log_in(server.login())
             elif kind == codes.LOGOUT:
-                if self.in_flight:
-                    return False  # its last orders are answered first
+                if self.in_flight or self.is_listing:
+                    return False  # its last requests are answered first
                 self.close("")
             server.consume()
         return len(server.inbox) == 0
@@ -169,8 +169,11 @@ class OuchConnection(OuchSession):
             return False
         in_flight = self.partition.in_flight
         in_flight.begin(self, kinds.MARK, commands.HEADER_SIZE)
-        if kind == ouch.BALANCE_QUERY or kind == ouch.DIRECTORY_QUERY:
-            in_flight.when_answered(self._tell_balances if kind == ouch.BALANCE_QUERY else self._tell_directory)
+        if kind == ouch.BALANCE_QUERY:
+            in_flight.when_answered(self._tell_balances)
+        elif kind == ouch.DIRECTORY_QUERY:
+            self.is_listing = True
+            in_flight.when_answered(self._tell_directory)
         else:
             self.is_listing = True
             in_flight.when_answered(partial(self._tell_orders, kind))
@@ -182,17 +185,17 @@ class OuchConnection(OuchSession):
 
     def _tell_orders(self, query: int, answer: bytes) -> None:
         if self.state == states.OPEN:
-            self.open_orders = OpenOrders(self.partition.ledger, self.attachment.account, self.key_number, query)
+            self.long_reply = OpenOrders(self.partition.ledger, self.attachment.account, self.key_number, query)
             self.note_output()
 
-    def _write_open_orders(self, open_orders: OpenOrders) -> None:
+    def _write_page(self, reply: LongReply) -> None:
         if self.transport.get_write_buffer_size() > UNSENT_BYTES:
             return
         before = len(self.out)
-        if open_orders.write_page(self.out):
+        if reply.write_page(self.out):
             self.partition.services.call_soon(self.note_output)
         else:
-            self.open_orders, self.is_listing = None, False
+            self.long_reply, self.is_listing = None, False
         self.partition.throttle.charge_reply(self, len(self.out) - before)
 
     def _tell_balances(self, answer: bytes) -> None:
@@ -202,11 +205,11 @@ class OuchConnection(OuchSession):
         self.note_output()
 
     def _tell_directory(self, answer: bytes) -> None:
-        before = len(self.out)
-        replies.write_directory(self.out, self.partition.ledger, self.partition_port_step)
-        self.partition.throttle.charge_reply(self, len(self.out) - before)
-        self.has_directory = True
-        self.note_output()
+        if self.state == states.OPEN:
+            self.has_directory = True
+            self.long_reply = reply = Directory(self.partition.ledger, self.partition_port_step)
+            self._write_page(reply)  # a short one ends before any later report
+            self.note_output()
 
     def _log_in(self, login: soup.Login) -> None:
         if login.session == codes.SIDE_SESSION_NAME:
@@ -236,7 +239,7 @@ class OuchConnection(OuchSession):
             self._write_output()
         if last_words:
             self.soup.send(last_words, self.partition.now_ns)
-        self.replay = self.open_orders = None
+        self.replay = self.long_reply = None
         self.soup.discard_input()
 
     def _write_output(self) -> None:

@@ -125,15 +125,6 @@ def write_listing(out: BytesWriter, ledger: Ledger, instrument: Instrument) -> N
             ouch.write_tick_row(out, start, tick)
 
 
-def write_directory(out: BytesWriter, ledger: Ledger, port_step: i64) -> None:
-    for instrument in ledger.symbols.values():
-        write_listing(out, ledger, instrument)
-    if ledger.partitions > 1:
-        soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
-        ouch.write_partitions(out, ledger.position().partition, ledger.partitions, port_step)
-    end_reply(out, ouch.DIRECTORY_QUERY)
-
-
 def _begin(out: BytesWriter, size: i64) -> None:
     soup.begin_packet(out, codes.SEQUENCED, size)
 

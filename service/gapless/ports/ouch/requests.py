@@ -46,6 +46,7 @@ class Requests:
         self.in_flight = partition.in_flight
         self.pretrade = partition.pretrade
         self.sender = partition.sender
+        self.throttle = partition.throttle
         self.order = Order()  # filled anew for each message
         self.named_id: i64 = 0  # the lifelong id in the last appendage that `_order_options` read
         self.known = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
@@ -70,10 +71,14 @@ class Requests:
             check_short(data, at, end, ouch.QUERY_SIZE)
             self.in_flight.begin(session, kinds.QUERY, commands.HEADER_SIZE)
         elif kind == ouch.MASS_CANCEL:
+            if not self.throttle.admits_control(session):
+                return False
             options = _options(data, at, end, ouch.MASS_CANCEL_SIZE)
             ref, firm = ouch.mass_cancel_ref(data, at), ouch.mass_cancel_firm(data, at)
             self._control(session, kinds.MASS_CANCEL, ref, firm, ouch.mass_cancel_symbol(data, at), options)
         elif kind == ouch.DISABLE or kind == ouch.ENABLE:
+            if not self.throttle.admits_control(session):
+                return False
             options = _options(data, at, end, ouch.DISABLE_SIZE)
             command: i64 = kinds.DISABLE if kind == ouch.DISABLE else kinds.ENABLE
             ref, firm = ouch.disable_ref(data, at), ouch.disable_firm(data, at)

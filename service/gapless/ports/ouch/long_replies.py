@@ -1,4 +1,4 @@
-"""The reply to a query for open orders, a page at a time. Each order is told as it is when its page is written."""
+"""The replies that are written a page at a time. Each order or instrument is told as it is when its page is written."""
 
 from typing import Final, cast, final
 
@@ -11,15 +11,44 @@ from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
 from gapless.ports.ouch import names
-from gapless.ports.ouch.replies import end_reply
+from gapless.ports.ouch.replies import end_reply, write_listing
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 
-PAGE_ORDERS: Final = 500
+PAGE_ITEMS: Final = 500
+
+
+class LongReply:
+    def write_page(self, out: BytesWriter) -> bool:
+        """Returns whether more is to come."""
+        raise NotImplementedError
 
 
 @final
-class OpenOrders:
+class Directory(LongReply):
+    def __init__(self, ledger: Ledger, port_step: i64) -> None:
+        self.ledger = ledger
+        self.port_step = port_step
+        self.instruments = list(ledger.symbols.values())
+        self.told: i64 = 0
+
+    def write_page(self, out: BytesWriter) -> bool:
+        ledger = self.ledger
+        for instrument in self.instruments[self.told : self.told + PAGE_ITEMS]:
+            if instrument.listed:
+                write_listing(out, ledger, instrument)
+        self.told += PAGE_ITEMS
+        if self.told < len(self.instruments):
+            return True
+        if ledger.partitions > 1:
+            soup.begin_packet(out, codes.UNSEQUENCED, ouch.PARTITIONS_SIZE)
+            ouch.write_partitions(out, ledger.position().partition, ledger.partitions, self.port_step)
+        end_reply(out, ouch.DIRECTORY_QUERY)
+        return False
+
+
+@final
+class OpenOrders(LongReply):
     def __init__(self, ledger: Ledger, account: Account, key_number: i64, query: i64) -> None:
         self.ledger = ledger
         self.account = account
@@ -32,8 +61,7 @@ class OpenOrders:
                 self.keys = append(self.keys, order.key)
 
     def write_page(self, out: BytesWriter) -> bool:
-        """Returns whether more is to come."""
-        end = min(self.told + PAGE_ORDERS, i64(len(self.keys)))
+        end = min(self.told + PAGE_ITEMS, i64(len(self.keys)))
         for index in range(self.told, end):
             order = self.account.order(self.keys[index])
             if order is not None:

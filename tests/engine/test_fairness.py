@@ -1,0 +1,79 @@
+"""What the gateway holds back, so that one client cannot delay the others or fill the disk."""
+
+import pytest
+
+from gapless.domain import changes, kinds
+from gapless.entry.queues import MAX_QUEUED
+from gapless.entry.throttle import CONTROL_WINDOW
+from gapless.ports.ouch.long_replies import PAGE_ITEMS
+from gapless_protocol import codes, soup
+from gapless_protocol.codecs import ouch
+from tests.engine.venue import AAPL, IOC, POST_ONLY, USD, Venue, at_least, iceberg, self_trade
+from tests.wire import cancel, enter, mass_cancel, replace
+
+
+def test_only_a_few_mass_cancels_are_in_flight_and_none_is_lost():
+    venue = Venue()
+    eve, count = venue.trader(), 3 * CONTROL_WINDOW
+    venue.paused = True
+    eve.post(*(mass_cancel(ref) for ref in range(1, count + 1)))
+    assert venue.partition.outbox.in_flight() == CONTROL_WINDOW
+    venue.resume()
+    assert eve.events() == [("X", ref) for ref in range(1, count + 1)]
+
+
+@pytest.mark.parametrize(
+    ("requests", "earned"),
+    [
+        ([enter(2, "B", 5, "9", **IOC)], -1),
+        ([enter(2, "B", 5, "10", appendage=at_least(5), **IOC)], -1),
+        ([enter(2, "B", 5, "10", appendage=POST_ONLY)], -1),
+        ([enter(2, "B", 5, "10", "MSFT", appendage=self_trade(chr(codes.CANCEL_NEWEST)))], -1),
+        ([enter(2, "B", 5, "10", **IOC)], 1),
+        ([enter(2, "B", 5, "9"), cancel(2)], 2),
+    ],
+    ids=["immediate", "fill or kill", "post only", "self-trade", "partly filled", "cancelled by its owner"],
+)
+def test_an_order_that_neither_trades_nor_rests_is_void(requests, earned):
+    venue = Venue()
+    bob, eve = venue.trader(), venue.trader()
+    bob.send(enter(1, "S", 2, "10"))
+    eve.send(enter(1, "S", 2, "10", "MSFT"))
+    budgets = eve.connection.budget, eve.connection.attachment.budget
+    for budget in budgets:
+        budget.credit = 100
+    assert eve.send(*requests)[0] == ("A", 2, 5)
+    assert [budget.credit for budget in budgets] == [100 + earned] * 2
+
+
+@pytest.mark.parametrize("last", [enter(9_000, "B", 1, "1"), replace(1, 9_000, 1, "1")], ids=["enter", "replace"])
+def test_an_account_may_queue_only_so_many_orders_behind_a_busy_book(last):
+    venue = Venue(turn_reports=400)
+    bob, eve = venue.trader(), venue.trader()
+    eve.send(enter(1, "B", 1, "2"))
+    bob.send(*(enter(ref, "S", 1_000, "10", appendage=iceberg(1)) for ref in range(1, 5)))
+    venue.stepping = True
+    eve.send(enter(2, "B", 4_000, "10"))
+    eve.send(*(enter(ref, "B", 1, "1") for ref in range(3, MAX_QUEUED + 3)))
+    venue.partition.on_timer(venue.now_ns)
+    assert eve.send(enter(8_000, "B", 1, "1", "MSFT"), last) == [("A", 8_000, 1)]
+    assert ("A", 5, 1) in bob.send(enter(5, "B", 1, "1"))
+    assert venue.ledger.account(bob.number).order(5).place == kinds.QUEUED
+    venue.resume()
+    assert eve.orders()[9_000] == 1
+    venue.partition.on_timer(venue.now_ns)
+    assert venue.partition.pretrade.queues.keys == {}
+
+
+def test_a_long_directory_is_written_in_pages_and_ends_before_a_logout():
+    venue, count = Venue(), 2 * PAGE_ITEMS + 10
+    eve, writes = venue.trader(), []
+    check, venue.check = venue.check, lambda: None
+    for number in range(3, count + 1):
+        venue.change(changes.InstrumentSet(number, f"S{number}", AAPL, USD, 1, 1))
+    check()
+    write = eve.write
+    eve.write = lambda data: (writes.append(len(data)), write(data))
+    eve.post(soup.packet(codes.UNSEQUENCED, bytes([ouch.DIRECTORY_QUERY])), soup.packet(codes.LOGOUT))
+    assert [payload[0] for _, payload in eve.packets()] == [ouch.LISTING] * count + [ouch.END_OF_REPLY]
+    assert (len(writes) > 1, eve.closed) == (True, True)
