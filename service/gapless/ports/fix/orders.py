@@ -104,8 +104,10 @@ class Orders:
 
     def cancel_all(self, numbering: Numbering, listing: Listing | None) -> bool:
         sources = numbering.sources if listing is None else [numbering.sources[listing.partition]]
-        if not all(source.partition.throttle.admits(source.session) for source in sources):
-            return False
+        for source in sources:
+            throttle = source.partition.throttle
+            if not throttle.admits(source.session) or not throttle.admits_control(source.session):
+                return False
         side = values.side(self.message.value(tags.SIDE))
         appendage = element(codes.TAG_SIDE, bytes([side])) if self.message.has(tags.SIDE) else b""
         symbol = i64(BLANK_SYMBOL) if listing is None else listing.instrument.symbol

@@ -163,6 +163,8 @@ class WebSession(Session):
             return bool(partition.throttle.cause(self)) and self._fail(request, Cause.THROTTLED)
         elif isinstance(request, web_link.Place):
             is_done = self._place(request)
+        elif not partition.throttle.admits_control(self):
+            return False
         else:
             assert isinstance(request, web_link.CancelAll)
             symbol = partition.ledger.instrument(request.instrument).symbol
