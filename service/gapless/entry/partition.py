@@ -4,7 +4,7 @@ After any call the shell calls `flush`, then sends what the outbox holds.
 """
 
 from collections.abc import Callable
-from typing import Protocol, cast, final
+from typing import Final, Protocol, cast, final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64
@@ -60,16 +60,16 @@ class Partition(Sink):
         settings: GatewaySettings,
         on_joined: Callable[[bytes], None],
     ) -> None:
-        self.ledger = ledger
+        self.ledger: Final = ledger
         self.source = source
         self.services = services
         self.settings = settings
-        self.in_flight = InFlight(source)
+        self.in_flight: Final = InFlight(source)
         self.outbox = self.in_flight.outbox
         self.sender = Sender(self.in_flight, ledger)
         self.pretrade = PreTrade(self.sender, ledger.backlog)
-        self.throttle = Throttle(ledger, self.in_flight, services, settings.void_requests_per_s)
-        self.updates = UpdateBuffer(ledger, services, settings.update_buffer)
+        self.throttle: Final = Throttle(ledger, self.in_flight, services, settings.void_requests_per_s)
+        self.updates: Final = UpdateBuffer(ledger, services, settings.update_buffer)
         self.ports: list[Port] = []
         self.now_ns: i64 = 0
         self.timer_ns: i64 = 0

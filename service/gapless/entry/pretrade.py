@@ -29,8 +29,8 @@ class PreTrade:
     """Sends an order on, or its rejection. Returns False if it must be offered again once answers have come."""
 
     def __init__(self, sender: Sender, backlog: Backlog) -> None:
-        self.sender = sender
-        self.in_flight = sender.in_flight
+        self.sender: Final = sender
+        self.in_flight: Final = sender.in_flight
         self.backlog = backlog
         self.queues = Queues()
 

@@ -31,7 +31,7 @@ class Throttle:
 
     def __init__(self, ledger: Ledger, in_flight: InFlight, services: Services, void_per_s: i64) -> None:
         self.ledger = ledger
-        self.in_flight = in_flight
+        self.in_flight: Final = in_flight
         self.services = services
         self.void_per_s = void_per_s
         self.window: i64 = MAX_PER_SESSION

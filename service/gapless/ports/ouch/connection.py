@@ -33,15 +33,15 @@ class OuchConnection(OuchSession):
         self, shared: Connections, transport: Transport, peer: str, requests: Requests, partition_port_step: i64
     ) -> None:
         super().__init__(shared, transport, CHANNEL, peer)
-        self.requests = requests
+        self.requests: Final = requests
         self.partition_port_step = partition_port_step
-        self.soup = SoupServer(transport, shared.partition.now_ns)
+        self.soup: Final = SoupServer(transport, shared.partition.now_ns)
         self.wanted_session = ""
         self.wanted_message: i64 = 0
         self.replay: Replay | None = None  # new messages wait in `out` until it is done
         self.long_reply: LongReply | None = None
         self.is_listing = False  # requests wait from a query for open orders or the directory to the end of its reply
-        self.out = BytesWriter()
+        self.out: Final = BytesWriter()
         self.has_directory = False
 
     def receive(self, data: bytes) -> None:

@@ -42,14 +42,14 @@ class OuchSession(Connection):
 @final
 class Requests:
     def __init__(self, partition: Partition) -> None:
-        self.ledger = partition.ledger
+        self.ledger: Final = partition.ledger
         self.in_flight = partition.in_flight
-        self.pretrade = partition.pretrade
-        self.sender = partition.sender
+        self.pretrade: Final = partition.pretrade
+        self.sender: Final = partition.sender
         self.throttle = partition.throttle
-        self.order = Order()  # filled anew for each message
+        self.order: Final = Order()  # filled anew for each message
         self.named_id: i64 = 0  # the lifelong id in the last appendage that `_order_options` read
-        self.known = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
+        self.known: Final = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
 
     def take(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         """Takes the message in data[at:end]. Returns False if it must be offered again once answers have come."""
