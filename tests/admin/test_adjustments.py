@@ -9,6 +9,7 @@ import pytest
 from gapless.errors import Refusal
 from gapless.sandbox import Sandbox
 from gapless_protocol.marketdata.lookup import LookupClient
+from tests.exchange import PASSWORD
 from tests.journal.venue import gapless
 from tests.wire import enter
 
@@ -84,6 +85,32 @@ async def test_clients_the_feed_and_the_back_office_agree():
         assert logged.count("fill busted") == 2
         audited = gapless("audit", sandbox.directory, "--rematch")
         assert audited.returncode == 0, audited.stderr
+
+
+@pytest.mark.long
+def test_staff_see_a_bust_in_coins_and_a_statement_gives_back_each_charge(make_exchange):
+    exchange = make_exchange().up()
+    exchange.api("POST", "/v1/assets", {"name": "ETH", "decimals": 18})
+    terms = {"symbol": "ETH-USD", "base": "ETH", "quote": "USD", "lot": "0.001", "tick": "1"}
+    exchange.api("POST", "/v1/instruments", terms | {"maker_fee": "-0.01%", "taker_fee": "0.1%", "sales_tax": "0.2%"})
+    exchange.add_account("ann", ETH=30), exchange.add_account("ben", USD=50_000)
+    for words in ("ann sell ETH-USD 30 2000", "ben buy ETH-USD 25026 market --for-amount"):
+        assert exchange.cli("order", *words.split(), "--password-stdin", stdin=PASSWORD).returncode == 0
+    assert exchange.cli("admin", "trade", "bust", 1).stdout.startswith("busted trade 1: 12.5 ETH-USD at 2000")
+    sale = exchange.cli("admin", "history", "fills", "--account", "ann").stdout.splitlines()[1]
+    assert sale.split()[-5:] == ["12.5", "2000.00", "-2.50", "50.00", "yes"]
+    assert exchange.api("GET", "/v1/history/transfers?limit=1")["items"][0]["trade"] == 1
+
+    dates = "--since", "2020-01-01"
+    for name, expected in [
+        ("ann", [("bust", "12.50"), ("bust", "-25000.00"), ("rebate", "-2.50"), ("tax", "50.00")]),
+        ("ben", [("bust", "-12.50"), ("bust", "25000.00"), ("fee", "25.00")]),
+    ]:
+        lines = [(row["type"], row["amount"]) for row in rows("statement", exchange.path, name, *dates) if row["trade"]]
+        assert lines[len(expected) :] == expected
+    logged = rows("order-log", exchange.path, *dates)
+    assert [row["amount"] for row in logged if row["event"] == "accepted"] == ["", "25026.00"]
+    assert [(row["open"], row["liquidity"]) for row in logged if row["event"] == "fill busted"] == [("", "")] * 2
 
 
 @pytest.mark.long

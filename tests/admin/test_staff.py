@@ -68,6 +68,32 @@ def test_whoever_resets_passwords_cannot_make_money(shared):
     assert set(requests.NewAccount.__struct_fields__) >= rights.HARMLESS_SETTINGS
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_whoever_makes_keys_gets_none_for_the_taxes(make_exchange, partitions):
+    exchange = make_exchange(partitions=partitions).up()
+    desk = hire(exchange, "desk", "accounts")
+    for name in ("tax", "agent", "plain"):
+        exchange.add_account(name)
+    exchange.api("PATCH", "/v1/accounts/tax", {"firm": "agent"})
+    exchange.api("PATCH", "/v1/instruments/MSFT", {"tax_account": "tax"})
+    key = exchange.api("POST", "/v1/accounts/tax/keys", {"networks": ["10.0.0.0/8"]})["key"]
+    with pytest.raises(Refusal, match="stays open"):
+        exchange.api("DELETE", "/v1/accounts/tax")
+    for _ in ("listed", "delisted"):
+        for request in [
+            ("PUT", "/v1/accounts/tax/password", {"password": "mine"}),
+            ("POST", "/v1/keys", {"accounts": ["plain", "tax"]}),
+            ("PATCH", f"/v1/keys/{key}", {"networks": []}),
+            ("POST", "/v1/accounts/agent/keys", {"for_firm": True}),
+        ]:
+            with pytest.raises(ForbiddenError, match="a tax account needs the right everything"):
+                desk(*request)
+        exchange.cli("admin", "instrument", "delist", "MSFT")
+    assert [listed["symbol"] for listed in desk("GET", "/v1/instruments")] == ["AAPL"]
+    desk("POST", "/v1/keys", {"accounts": ["plain"]})
+
+
 def test_the_shared_token_cannot_pass_for_a_member(shared):
     hire(shared, "Kim", "money")
     with pytest.raises(Refusal, match="revoke it first"):

@@ -139,6 +139,20 @@ def test_a_bust_gives_everything_back_once():
     assert venue.attempt(made) == "this trade was busted before"
 
 
+def test_no_bust_or_tax_puts_money_in_a_closed_account():
+    venue, _, seller = traded()
+    account = venue.partition.ledger.account(seller.number)
+    spec, left = account.spec, {balance.key: balance.total for balance in account.holdings()}
+    seller.disconnect()
+    for asset, total in left.items():
+        venue.change(changes.Transfer(f"out {asset}", seller.number, asset, -total))
+    venue.change(replace(spec, closed=True, suspended=True))
+    assert "is closed; reopen it first" in venue.attempt(bust(venue, 1, accept_debt=True))
+    assert "is closed; reopen it first" in venue.attempt(replace(venue.instrument().spec, tax_account=seller.number))
+    venue.change(spec)
+    venue.change(bust(venue, 1, accept_debt=True))
+
+
 def test_spent_proceeds_stop_a_bust_unless_a_debt_is_accepted():
     venue, _, seller = traded()
     venue.change(changes.Transfer("out", seller.number, v.USD, 1))

@@ -112,6 +112,10 @@ def _bust_refusal(
     instrument = ledger.instrument(bust.instrument)
     if instrument.action_seq > bust.seq:
         return changes.Refused(f"a split or dividend came after trade {bust.match}; settle it with transfers instead")
+    for number, _ in adjustments.refunds(bust, instrument):
+        party = ledger.account(number)
+        if party is not None and party.spec.closed:
+            return changes.Refused(f"{party.spec.name} is closed; reopen it first")
     for number, asset, amount in adjustments.debits(bust, instrument):
         account = ledger.account(number)
         if account is None:

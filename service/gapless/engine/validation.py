@@ -186,8 +186,11 @@ def _check_instrument(ledger: Ledger, spec: changes.InstrumentSet) -> str:
         return "the maker's rebate exceeds the taker's fee, which pays for it"
     if any(ledger.account(number) is None for number in spec.providers):
         return "a liquidity provider is not an account"
-    if spec.tax_account != kinds.FEE_ACCOUNT and ledger.account(spec.tax_account) is None:
+    collector = ledger.account(spec.tax_account)
+    if spec.tax_account != kinds.FEE_ACCOUNT and collector is None:
         return "the tax account does not exist"
+    if collector is not None and collector.spec.closed:
+        return f"the tax account {collector.spec.name} is closed; reopen it first"
     if not 0 <= spec.min_value <= limits.MAX_SUPPLY:
         return "the minimum order value is negative, or more than the venue can hold"
     base, quote = ledger.asset(spec.base).spec, ledger.asset(spec.quote).spec

@@ -68,7 +68,10 @@ def _listing(word: str, summary: str, listed: bool) -> Command:
 
 
 def _search(word: str, summary: str, takes: type, columns: str) -> Command:
-    show, call = table("time", "account", *columns.split()), f"GET /v1/history/{word}"
+    def show(items: list[dict[str, Any]]) -> str:
+        return table("time", "account", *columns.split())([output.in_units(item) for item in items])
+
+    call = f"GET /v1/history/{word}"
     return Command(f"history {word}", summary, call, takes, show, actions.search, add_options=actions.search_options)
 
 
@@ -253,8 +256,8 @@ COMMANDS = [
         past.OrderSearch,
         "id client_id symbol side price quantity filled status reason",
     ),
-    _search("fills", "fills", past.FillSearch, "trade order symbol side quantity price fee"),
-    _search("transfers", "deposits and withdrawals", past.TransferSearch, "type asset amount id actor"),
+    _search("fills", "fills", past.FillSearch, "trade order symbol side quantity price fee tax busted"),
+    _search("transfers", "deposits and withdrawals", past.TransferSearch, "type asset amount id actor trade"),
     Command(
         "staff add",
         "make a token, which is printed this once",

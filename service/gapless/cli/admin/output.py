@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
 Show = Callable[[Any], str]
@@ -44,10 +45,18 @@ def transferred(answer: Mapping[str, Any]) -> str:
     return f"transfer {answer['id']} {'was applied before; nothing changed' if answer['repeated'] else 'applied'}"
 
 
+def in_units(item: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With its quantities in the asset's units, as a trader gives them. The API counts lots."""
+    lots = [name for name in ("quantity", "filled") if item.get(name) and item.get("lot")]
+    exact = Context(MAX_PREC)
+    units = {name: exact.multiply(Decimal(item["lot"]), item[name]).normalize(exact) for name in lots}
+    return {**item, **{name: f"{value:f}" for name, value in units.items()}}
+
+
 def busted(answer: Mapping[str, Any]) -> str:
     if answer["repeated"]:
         return f"trade {answer['trade']} was busted before; nothing changed"
-    return sentence("busted trade {trade}: {quantity} {symbol} at {price}, from {seller} to {buyer}")(answer)
+    return sentence("busted trade {trade}: {quantity} {symbol} at {price}, from {seller} to {buyer}")(in_units(answer))
 
 
 def loaded(answer: Mapping[str, Any]) -> str:

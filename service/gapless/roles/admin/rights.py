@@ -5,6 +5,7 @@ from typing import Any
 
 from gapless.domain import kinds
 from gapless.domain.ledger import Ledger
+from gapless.roles.admin import tax_accounts
 from gapless.roles.admin.api.staff import Right
 from gapless.roles.admin.context import account_or_none, stated
 from gapless.roles.admin.errors import ForbiddenError
@@ -105,10 +106,20 @@ def require_for_arguments(held: Rights, call: str, arguments: Mapping[str, Any],
         require(held, [FIELDS[call](field)], field)
     if call == "POST /v1/orders/cancel" and not arguments["body"].account:
         require(held, ["market"], "a cancel that names no account")
-    # Whoever can log in to the fee account can trade the venue's own money away.
     if _ACCOUNT in call and "accounts" in CALLS[call]:
         account = account_or_none(ledger, arguments["name"])
-        if account is not None and account.number == kinds.FEE_ACCOUNT:
-            require(held, ["everything"], "a change to the fee account")
-        if account is not None and any(account.number == each.spec.tax_account for each in ledger.symbols.values()):
-            require(held, ["everything"], "a change to a tax account")
+        require_for_accounts(held, [] if account is None else [account.number], ledger)
+
+
+def require_for_accounts(held: Rights, numbers: Collection[int], ledger: Ledger) -> None:
+    """Whoever can log in to an account that collects fees or tax, or to its firm, can trade the venue's money away."""
+    if "everything" in held:
+        return
+    for number in sorted(tax_accounts.collectors(ledger)):
+        if (account := ledger.account(number)) is None:
+            continue
+        what = "the fee account" if number == kinds.FEE_ACCOUNT else "a tax account"
+        if number in numbers:
+            require(held, ["everything"], f"a change to {what}")
+        if account.spec.firm in numbers:
+            require(held, ["everything"], f"a change to the firm of {what}")

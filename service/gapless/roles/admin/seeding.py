@@ -15,6 +15,7 @@ from gapless.domain.ledger import Ledger
 from gapless.engine import edits
 from gapless.engine.validation import refusal_reason
 from gapless.errors import Refusal
+from gapless.roles.admin import tax_accounts
 from gapless.roles.admin.context import AdminContext, account_or_none, find_instrument, stated
 from gapless.roles.admin.endpoints import market
 from gapless.roles.admin.pacing import paced
@@ -52,9 +53,12 @@ async def _add_tax_accounts(context: AdminContext) -> None:
     """The file lists no accounts, so those that it names are created, without a password."""
     for name in dict.fromkeys(entry.tax_account for entry in context.settings.instruments):
         ledger = context.engine.ledger()
-        if name is not msgspec.UNSET and account_or_none(ledger, name) is None:
+        if name is msgspec.UNSET:
+            continue
+        if account_or_none(ledger, name) is None:
             # If this is refused, the entry is explained as one that names no account.
             await context.engine.submit([changes.AccountSet(len(ledger.accounts) + 1, name, actor=ACTOR)])
+        await tax_accounts.note(context, name, ACTOR)
 
 
 def _planned(

@@ -18,7 +18,7 @@ from gapless_protocol import codes
 
 COLUMNS: Final = (
     "time partition seq event account account_id key order reference ref client_id symbol side type time_in_force "
-    "price stop_price quantity open trade liquidity fee reason tax"
+    "price stop_price quantity open trade liquidity fee reason tax amount"
 )
 EVENTS: Final[dict[int, str]] = {
     kinds.ACCEPTED: "accepted",
@@ -84,7 +84,7 @@ def _describe(ledger: Ledger, report: OrderReport, data: bytes, cells: Cells) ->
     )
     side, reason = wording.SIDES.get(report.side, ""), wording.reason(kind, report.reason)
     if not 0 < report.instrument <= len(ledger.instruments):
-        return (*head, cells.text(report.text(report.symbol).decode("latin-1")), side, *[""] * 9, reason, "")
+        return (*head, cells.text(report.text(report.symbol).decode("latin-1")), side, *[""] * 9, reason, "", "")
     instrument = ledger.instrument(report.instrument)
     is_fill, is_placed = kind in (kinds.EXECUTED, kinds.BROKEN), kinds.places_order(kind)
     has_price = is_placed or (
@@ -100,12 +100,13 @@ def _describe(ledger: Ledger, report: OrderReport, data: bytes, cells: Cells) ->
         cells.price(instrument, price) if price else "",
         cells.price(instrument, stop_price) if stop_price else "",
         cells.quantity(instrument, lots),
-        cells.quantity(instrument, report.open),
+        "" if kind == kinds.BROKEN else cells.quantity(instrument, report.open),  # a bust leaves the order as it is
         cells.id(report.match),
-        wording.liquidity(report.liquidity) if is_fill else "",
+        wording.liquidity(report.liquidity) if kind == kinds.EXECUTED else "",
         cells.amount(instrument.quote, money.to_int(report.fee)) if is_fill else "",
         reason,
         cells.amount(instrument.quote, money.to_int(report.tax)) if is_fill else "",
+        cells.amount(instrument.quote, report.options.amount) if is_placed and report.options.is_for_amount else "",
     )
 
 

@@ -86,13 +86,13 @@ def write_statement(
 
 
 def _lines(ledger: Ledger, report: bytes, cells: Cells) -> list[Line]:
-    """A fill's fee and tax have lines of their own."""
+    """A fill's fee and tax have lines of their own, and its bust has the opposite ones."""
     if not (amounts := movements.amounts(report)):
         return []
     cause, fill = movements.cause_of(report), OrderReport(ledger.id_base)
     instrument = ledger.instrument(cause.instrument) if cause.instrument else None
     symbol = "" if instrument is None else cells.text(instrument.spec.symbol)
-    if instrument is None or not fill.read(report, 0) or fill.kind != kinds.EXECUTED:
+    if instrument is None or not (fill.read(report, 0) or fill.read_broken(report, 0)):
         more = symbol, "", "", "", cells.id(cause.trade), "", cells.text(cause.id)
         return [(cause.type, asset, amount, more) for asset, amount in amounts]
     terms = cells.quantity(instrument, fill.last_quantity), cells.price(instrument, fill.last_price)
@@ -102,5 +102,5 @@ def _lines(ledger: Ledger, report: bytes, cells: Cells) -> list[Line]:
         (cause.type, instrument.base, moved.get(instrument.base, 0), more),
         (cause.type, instrument.quote, moved.get(instrument.quote, 0) + fee + tax, more),
     ]
-    charges = ("fee" if fee > 0 else "rebate", fee), ("tax", tax)
+    charges = ("fee" if (fee > 0) == (fill.kind == kinds.EXECUTED) else "rebate", fee), ("tax", tax)
     return lines + [(kind, instrument.quote, -amount, more) for kind, amount in charges if amount]

@@ -58,3 +58,4 @@ class Bust(Struct):
     quantity: int | UnsetType = UNSET
     buyer: str | UnsetType = UNSET
     seller: str | UnsetType = UNSET
+    lot: str | UnsetType = UNSET  # what `quantity` counts, in units of the base asset

@@ -71,6 +71,7 @@ class PastOrder(Past):
     status: Status
     reason: str
     updated: str | None
+    lot: str | None  # in units of the base asset
 
 
 class PastFill(Past):
@@ -90,6 +91,7 @@ class PastFill(Past):
     fee: str
     busted: bool  # if so, its reversal is among the transfers
     tax: str
+    lot: str  # in units of the base asset
 
 
 class PastTransfer(Past):
@@ -100,6 +102,7 @@ class PastTransfer(Past):
     asset: str
     amount: str
     actor: str
+    trade: int | None  # that a bust undid
 
 
 class PastPage(Struct, Generic[Item]):

@@ -15,6 +15,7 @@ from gapless.journal import files, trades
 from gapless.roles.admin.api.adjustments import Bust, NewBust
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at
+from gapless.roles.admin.endpoints.past import lot_text
 from gapless.roles.admin.engine_link import ANSWER_TIMEOUT_S, OWNER_RETRY_S
 from gapless.roles.admin.errors import GoneError, InvalidError, UnknownNameError, UnknownOutcomeError
 from gapless.roles.admin.partitions.placement import require_partition
@@ -44,9 +45,9 @@ async def bust_trade(context: AdminContext, actor: str, number: str, body: NewBu
     if refused is not None and refused.code != "repeated":
         raise Refusal(refused.reason)
     symbol, values = described(context.engine.ledger(), bust)[1:]
-    return Bust(
-        match, refused is not None, symbol, *(values[name] for name in ("price", "quantity", "buyer", "seller"))
-    )
+    price, quantity, buyer, seller = (values[name] for name in ("price", "quantity", "buyer", "seller"))
+    lot = lot_text(ledger, ledger.instrument(bust.instrument))
+    return Bust(match, refused is not None, symbol, price, quantity, buyer, seller, lot)
 
 
 def described(ledger: Ledger, bust: changes.TradeBusted) -> tuple[str, str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import UNSET, structs
 
-from gapless.domain import kinds, limits
+from gapless.domain import limits
 from gapless.domain.account import Account
 from gapless.domain.changes import KeySet
 from gapless.domain.ledger import Ledger
@@ -53,8 +53,9 @@ async def add_key(context: AdminContext, actor: str, name: str, body: NewKey) ->
 async def add_keys(context: AdminContext, actor: str, held: rights.Rights, body: NewKeys) -> list[KeySecret]:
     """Make a key for each of many accounts. The secrets are shown this once."""
     accounts = [find_account(context.engine.ledger(), name) async for name in paced(body.accounts)]
-    for number, count in Counter(account.number for account in accounts).items():
-        _require_right(held, number)
+    counts = Counter(account.number for account in accounts)
+    rights.require_for_accounts(held, counts, context.engine.ledger())
+    for number, count in counts.items():
         if count > 1:
             raise InvalidError(f"accounts: {account_at(context.engine.ledger(), number).spec.name} is given twice")
     if len(accounts) > (most := MAX_HASH_WORK >> context.key_secrets.hash_cost(body.kind)):
@@ -66,7 +67,7 @@ async def add_keys(context: AdminContext, actor: str, held: rights.Rights, body:
 async def edit_key(context: AdminContext, actor: str, held: rights.Rights, key: str, body: KeyEdit) -> Key:
     """Change a key's networks or its cancel-on-disconnect. Its connections from other networks end."""
     known = _find(context.engine.ledger(), key)
-    _require_right(held, known.account)
+    rights.require_for_accounts(held, [known.account], context.engine.ledger())
     if known.revoked:
         raise Refusal(f"key {known.name} is revoked, for good")
     _require_no_cancel(body, known.for_firm)
@@ -143,11 +144,6 @@ def _find(ledger: Ledger, name: str) -> KeySet:
 def _require_no_cancel(body: KeyEdit, is_for_firm: bool) -> None:
     if is_for_firm and body.cancel_on_disconnect is True:
         raise InvalidError("cancel_on_disconnect: a firm's keys cannot have it, as they share their orders")
-
-
-def _require_right(held: rights.Rights, account: int) -> None:
-    if account == kinds.FEE_ACCOUNT:
-        rights.require(held, ["everything"], "a change to the fee account")
 
 
 def _is_taken(ledger: Ledger, name: str) -> bool:

@@ -7,6 +7,8 @@ from typing import TypeVar
 from msgspec import UNSET
 
 from gapless.domain import changes, kinds, money, wording
+from gapless.domain.adjustments import CAUSES
+from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless.domain.order_report import OrderReport
 from gapless.errors import Refusal
@@ -96,6 +98,10 @@ async def was_applied(context: AdminContext, transfer: changes.Transfer) -> bool
     return earlier is not None
 
 
+def lot_text(ledger: Ledger, instrument: Instrument) -> str:
+    return to_text(instrument.spec.lot, ledger.asset(instrument.base).spec.decimals)
+
+
 async def _ask(context: AdminContext, question: Callable[[Index], Answer]) -> Answer:
     try:
         return await context.indexer.ask(question)
@@ -175,6 +181,7 @@ def _order(ledger: Ledger, course: orders.Course) -> past.PastOrder:
         status="rejected" if is_rejected else status,
         reason="" if end is None else wording.reason(end.kind, end.reason),
         updated=None if end is None else time_text(end.time_ns),
+        lot=lot_text(ledger, instrument) if instrument else None,
     )
 
 
@@ -199,13 +206,16 @@ def _fill(ledger: Ledger, seq: int, data: bytes) -> past.PastFill:
         fee=to_text(money.to_int(report.fee), quote.decimals),
         busted=report.match in ledger.adjustments.busts,
         tax=to_text(money.to_int(report.tax), quote.decimals),
+        lot=lot_text(ledger, instrument),
     )
 
 
 def _transfers(ledger: Ledger, seq: int, report: bytes) -> list[past.PastTransfer]:
     head, cause = _head(ledger, seq, time_of((seq, report)), movements.account_of(report)), movements.cause_of(report)
     moved = [(ledger.asset(number).spec, amount) for number, amount in movements.amounts(report)]
+    action = ledger.adjustments.actions.get(cause.id) if cause.type in CAUSES.values() else None
+    actor, trade = cause.actor if action is None else action.action.actor, cause.trade or None
     return [
-        past.PastTransfer(*head, cause.type, cause.id, asset.name, to_text(amount, asset.decimals), cause.actor)
+        past.PastTransfer(*head, cause.type, cause.id, asset.name, to_text(amount, asset.decimals), actor, trade)
         for asset, amount in moved
     ]

@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from gapless.config.admin import InstrumentSettings
 from gapless.errors import Refusal
+from gapless.roles.admin import tax_accounts
 from gapless.roles.admin.api import responses
 from gapless.roles.admin.api.routes import Endpoint, Routing
 from gapless.roles.admin.context import AdminContext, find_account, find_asset
@@ -55,6 +56,8 @@ class PartitionRouter:
 
     async def run(self, endpoint: Endpoint, arguments: dict[str, Any]) -> Any:
         answer = await self._routes[endpoint.routing](ApiRequest(endpoint.method, endpoint.path, arguments))
+        if getattr(arguments.get("body"), "tax_account", UNSET) is not UNSET:
+            await tax_accounts.note(self._context, answer.tax_account, arguments["actor"])
         if isinstance(answer, responses.Venue):
             answer.notes = [*answer.notes, *(note for other in self._others for note in other.notes)]
             answer.notes += [f"partition {one.number} lags ({one.trouble})" for one in self._others if one.trouble]
@@ -118,6 +121,9 @@ class PartitionRouter:
     async def _close_account(self, request: ApiRequest) -> Any:
         """No engine sees the whole balance, so a deposit may slip in before the account is closed."""
         name = request.arguments["name"]
+        account = find_account(self._ledger(), name).spec
+        if any(instrument.tax_account == account.name for instrument in await self._instruments()):
+            raise Refusal(f"{account.name} collects the venue's fees or taxes, so it stays open")
         accounts.require_empty(name, await self._balances(request))
         answer = await self._replicated(request)
         balances = await self._balances(request)
