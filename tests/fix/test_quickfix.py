@@ -53,9 +53,11 @@ def fills(client):
 
 
 def journal_fills(exchange):
-    exported = exchange.cli("export", "trades")
-    rows = csv.DictReader(io.StringIO(exported.stdout))
-    assert exported.returncode == 0, exported.stderr
+    rows = []
+    for partition in range(exchange.settings.partitions):
+        exported = exchange.cli("export", "trades", "--partition", partition)
+        assert exported.returncode == 0, exported.stderr
+        rows += csv.DictReader(io.StringIO(exported.stdout))
     return sorted((row["symbol"], row["trade"], Decimal(row["quantity"]), Decimal(row["price"])) for row in rows)
 
 
