@@ -19,10 +19,10 @@ class Store:
         self.is_logged_on, self.asked_through, self.initiator.rest = False, 0, b""
         self.initiator.post("A", f"98=0|108=30|554={self.initiator.secret}")
 
-    def trade(self, random, symbols):
+    def trade(self, random, symbols, prices=(99, 100, 101)):
         name, roll = f"c{self.initiator.sent}", random.random()
         old_name, symbol, side = random.choice(self.recent) if self.recent else ("none", symbols[0], 1)
-        terms = f"38={random.randint(1, 9)}|40=2|44={random.randint(99, 101)}"
+        terms = f"38={random.randint(1, 9)}|40=2|44={random.choice(prices)}"
         if roll < 0.1:
             self.initiator.post("1", "112=x")
             return
@@ -58,14 +58,20 @@ class Store:
                 self.initiator.post("2", f"7={max(self.expected, self.asked_through + 1)}|16={number}")
                 self.asked_through = number
 
-    def check(self, reports, fills):
-        """Against the number of the key's reports in the journal, and the match numbers of its fills."""
-        assert len(self.heard) == reports, (len(self.heard), reports)
-        assert sorted(int(message[527]) for message in self.heard if message.get(150) == "F") == sorted(fills)
-        assert max(Counter(message[17] for message in self.heard if 17 in message).values(), default=1) == 1
-        answers = [each for each in self.heard if each[35] == "9" or each[150] in "058" or 41 in each]
-        asked = [fields.split("|")[0].removeprefix("11=") for _, fields in self.requests.values()]
-        assert sorted(answer[11] for answer in answers) == sorted(asked)
+    def fills(self):
+        """Their match numbers."""
+        return sorted(int(message[527]) for message in self.heard if message.get(150) == "F")
+
+    def unanswered(self):
+        return {fields.split("|")[0].removeprefix("11=") for _, fields in self.requests.values()} - set(self._answers())
+
+    def repeated(self):
+        """The requests that were answered twice, and the ExecIDs that came twice."""
+        names = self._answers() + [message[17] for message in self.heard if 17 in message]
+        return [name for name, count in Counter(names).items() if count > 1]
+
+    def _answers(self):
+        return [each[11] for each in self.heard if each.get(150, "8") in "058" or (each[150] == "4" and 41 in each)]
 
     def _resend(self, first):
         for number in range(first, self.initiator.sent + 1):

@@ -202,7 +202,9 @@ def test_through_any_failures_each_order_takes_effect_once_and_each_report_is_he
         journal = [report for report in rig.reports(client.route) if is_heard(report[2])]
         fills = [reports.executed_match(each, 0) for each in journal if each[2] == kinds.EXECUTED]
         assert len(fills) > 5
-        client.store.check(len(journal), fills)
+        assert (len(client.store.heard), client.store.fills()) == (len(journal), sorted(fills))
+        assert not client.store.unanswered()
+        assert not client.store.repeated()
     own = Counter(message[17] for message in traders[0].store.heard if message[35] == "8")
     assert Counter(message[17] for message in copy.store.heard) == own
     ledger = rig.engines[0].ledger
