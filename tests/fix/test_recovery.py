@@ -111,6 +111,20 @@ def test_numbers_and_resends_go_on_over_days(rig, trader):
     assert told(client.cancel("c", "stays", symbol=BTC), "150") == ["150=4"]
 
 
+@pytest.mark.parametrize("symbol", SYMBOLS)
+def test_an_order_from_just_before_the_end_of_the_day_is_not_asked_for_again(rig, trader, symbol):
+    client = trader()
+    rig.is_stepping = True
+    client.order("a", 1, 1, 1, symbol=symbol)
+    for shell in rig.shells:
+        shell.send()
+    rig.restart_gateway()
+    rig.is_stepping = False
+    rig.next_day()
+    assert [report[2] for report in rig.reports(client.route)].count(kinds.ACCEPTED) == 1
+    assert "2" not in [message[35] for message in client.log_on()]
+
+
 def test_the_first_logon_of_a_day_may_start_again_at_1(rig, trader):
     client = trader()
     client.order("a", 1, 1, 1, "59=1")

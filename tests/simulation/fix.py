@@ -49,7 +49,11 @@ class FixClient(Process, Initiator):
     def owed(self):
         stream = [report for venue in self.venues for report in venue.witness.stream]
         own = [report for report in stream if reports.header_stream(report, 0) == self.route]
-        return [each for each in own if (kinds.is_for_client(each[2]) or kinds.is_aside(each[2])) and each[2] != kinds.DAY_EVENT]
+        return [
+            each
+            for each in own
+            if (kinds.is_for_client(each[2]) or kinds.is_aside(each[2])) and each[2] != kinds.DAY_EVENT
+        ]
 
     def _work(self):
         if self.end is None:

@@ -11,7 +11,14 @@ from tests.simulation.faults import FAULTS
 from tests.simulation.orders import STYLES
 
 IS_COMPILED = not isinstance(executor.__loader__, SourceFileLoader)
-SEEDS = {"single": 150 if IS_COMPILED else 100, "partitions": 40, "failover": 50, "redundant": 30, "clusters": 8}
+SEEDS = {
+    "single": 150 if IS_COMPILED else 100,
+    "partitions": 40,
+    "failover": 50,
+    "redundant": 30,
+    "clusters": 8,
+    "fix": 12,
+}
 PATHS = [
     *(f"fault: {fault.__name__}" for fault in FAULTS),
     *(f"accepted: {style}" for style in set(STYLES) - {"off tick"}),
@@ -99,6 +106,7 @@ PARTITION_PATHS = [
     "withdrawal from an unowned account",
     "withdrawal put off",
 ]
+FIX_PATHS = ["FIX fill", "FIX message sent again", "FIX requests asked for again"]
 
 
 def run(scenario, seed):
@@ -118,6 +126,7 @@ def run(scenario, seed):
         pytest.param("failover", FAILOVER_PATHS, 10, marks=pytest.mark.long),
         pytest.param("redundant", REDUNDANT_PATHS, 10, marks=pytest.mark.long),
         pytest.param("clusters", CLUSTERS_PATHS, 8, marks=pytest.mark.long),
+        pytest.param("fix", FIX_PATHS, 1, marks=pytest.mark.long),
     ],
     ids=list(SCENARIOS),
 )

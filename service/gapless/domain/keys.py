@@ -85,7 +85,7 @@ class Stream:
 
     def start_numbering(self) -> None:
         """For a new day. FIX clients may then use their ids again; a web client's retry knows nothing of days."""
-        if len(self.mark):
+        if not self.is_ouch and not self.is_web:
             self.earlier_sent += self.sent
             self.earlier_refs += self.last_ref
         self.last_ref = 0

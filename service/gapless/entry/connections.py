@@ -116,12 +116,16 @@ class Connection(Session):
     def unsent_bytes(self) -> i64:
         return self.held_bytes() + self.transport.get_write_buffer_size()
 
+    def overdue_bytes(self) -> i64:
+        """What counts against `max_unsent`. A page of a replay does not, since the client's reading paces those."""
+        return self.unsent_bytes()
+
     def flush(self) -> None:
         self.has_output = False
         if self.state == states.CLOSED:
             return
         self.write_output()
-        if self.state != states.CLOSED and self.unsent_bytes() > self.shared.max_unsent:
+        if self.state != states.CLOSED and self.overdue_bytes() > self.shared.max_unsent:
             self.drop("slow", f"the client left more than {self.shared.max_unsent} bytes unread")
             self.transport.abort()
 

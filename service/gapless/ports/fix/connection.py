@@ -26,6 +26,7 @@ from gapless_protocol.soup_server import Transport
 COMP_ID: Final = b"GAPLESS"
 CHANNEL: Final = "fix"
 PACED_BYTES: Final = 65_536  # with more unsent, whatever the journal or the ledger can give later waits
+PAGE_BYTES: Final = 4 << 20  # of messages, that one page of the journal can make
 SAVE_NS: Final = 1_000_000_000
 ENDING_NS: Final = 3_000_000_000  # for the last messages to get their numbers
 RESEND_CREDITS: Final = 16
@@ -148,6 +149,9 @@ class FixConnection(Connection):
 
     def held_bytes(self) -> i64:
         return i64(0) if self.numbering is None else self.numbering.draft_bytes
+
+    def overdue_bytes(self) -> i64:
+        return self.unsent_bytes() - PAGE_BYTES
 
     def close(self, cause: str) -> None:
         if self.numbering is not None and self.state == states.OPEN:

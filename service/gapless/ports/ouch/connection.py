@@ -113,6 +113,9 @@ class OuchConnection(OuchSession):
     def held_bytes(self) -> i64:
         return len(self.out)
 
+    def overdue_bytes(self) -> i64:
+        return self.unsent_bytes() if self.replay is None else self.held_bytes()
+
     def work(self) -> bool:
         try:
             return self._work_packets()
