@@ -84,7 +84,7 @@ def test_a_second_logon_is_refused_and_the_first_stays(rig, trader):
     second.sent = first.sent
     assert second.log_on() == []
     assert second.wire.is_closing()
-    assert told(second.log_on("141=Y"), "35 58") == ["35=5 58=the session is in use"]
+    assert told(second.log_on("141=Y"), "35 58") == ["35=5 58=another connection has this session"]
     assert told(first.order("a", 1, 1, 1, symbol=BTC)) == ["35=8 34=2 11=a 150=0"]
 
 
