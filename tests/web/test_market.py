@@ -17,7 +17,7 @@ import pytest
 from gapless.config.fields import split_address
 from gapless.roles.web.market.broadcast import MAX_UNSENT_BYTES
 from gapless_protocol.client import Client
-from tests.exchange import PASSWORD, Exchange
+from tests.exchange import PASSWORD, Exchange, eventually
 
 pytestmark = pytest.mark.long
 PATIENCE_S = 60
@@ -305,3 +305,65 @@ async def test_trades_that_the_journal_has_lost_leave_the_store(make_exchange, t
     venue.up().api("PATCH", "/v1/venue", {"mode": "open"})
     assert await trade_at("101") == (["100.00", "101.00"], "101.00")
     assert not (venue.home.feed / "trades.db.old").exists()
+
+
+async def test_an_auction_and_a_relisting(venue, web):
+    own, symbol = await listed(venue, web, "BACK")
+    venue.api("POST", f"/v1/instruments/{own}/phase", {"phase": "opening"})
+    async with trader(venue) as alice:
+        sold = await alice.sell(own, 3, "20")
+        await alice.buy(own, 3, "20")
+        venue.api("POST", f"/v1/instruments/{own}/phase", {"phase": "trading"})
+        await alice.until_done(sold)
+    async with web.ws_connect(f"/ws/{symbol.lower()}@depth@100ms") as link:
+        venue.api("DELETE", f"/v1/instruments/{own}")
+        assert (await link.receive(PATIENCE_S)).data == aiohttp.WSCloseCode.SERVICE_RESTART
+    venue.api("POST", "/v1/instruments", {"symbol": own, "base": "BACK", "quote": "USD", "lot": "10"})
+    async with trader(venue) as alice:
+        await alice.sell(own, 10, "21")
+        await alice.buy(own, 10, "21")
+    trades = await get(web, "trades", symbol=symbol)
+    assert [(each["price"], each["qty"]) for each in trades] == [("20.00", "3.00"), ("21.00", "10.00")]
+    assert (await get(web, "ticker/24hr", symbol=symbol))["volume"] == "13.00"
+
+
+async def test_with_partitions_and_a_pruned_journal(make_exchange):
+    venue = make_exchange(partitions=2, engine={"segment_kb": 64}, feed={"enabled": True}, web={"enabled": True}).up()
+    venue.add_account("ALICE", USD=10**6, AAPL=10**4, MSFT=10**4)
+
+    async def trade(symbol, count):
+        async with trader(venue) as alice:
+            for _ in range(count):
+                await alice.sell(symbol, 1, "10")
+                await alice.buy(symbol, 1, "10")
+
+    async def counts():
+        async with aiohttp.ClientSession(f"http://{venue.settings.web.listen}") as web:
+            return {each["symbol"]: each["count"] for each in await get(web, "ticker/24hr")}
+
+    def is_checkpointed():
+        """Pruning keeps what the older of two checkpoints needs."""
+        newest = [max(folder.glob("*.checkpoint"), default=None) for folder in (venue.home.journal, venue.home.feed)]
+        return all(path and int(path.stem) > traded_seq for path in newest)
+
+    for count in (300, 1, 1):
+        await trade("AAPL", count)
+        traded_seq = venue.metric("gateway", "gapless_sequence")
+        venue.api("POST", "/v1/day/end", {})
+        venue.api("POST", "/v1/day/start", {})
+        eventually(is_checkpointed)
+    await trade("MSFT", 2)
+    assert await counts() == {"AAPL": 302, "MSFT": 2}
+    venue.down()
+    assert venue.cli("prune", "--partition", 0, "--keep-days", 1, "--delete").returncode == 0
+    venue.up()
+    assert await counts() == {"AAPL": 302, "MSFT": 2}
+    venue.down()
+    for home in venue.home.each_partition():
+        for path in home.feed.glob("trades.db*"):
+            path.unlink()
+    venue.up()
+    await trade("AAPL", 1)
+    left = await counts()
+    assert 1 <= left["AAPL"] < 302
+    assert left["MSFT"] == 2

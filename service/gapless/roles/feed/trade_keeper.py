@@ -79,10 +79,10 @@ class TradeKeeper:
                 await asyncio.sleep(RETRY_S)
 
     async def stop(self) -> None:
-        """The journal may be pruned before the next start."""
         if self._ready.is_set():
             with contextlib.suppress(Refusal):
                 await self.commit()
+        await self._run(self._close)
 
     def watch_memory(self) -> None:
         if self.collector.unsealed_bytes > MAX_WAITING_BYTES:
