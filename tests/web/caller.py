@@ -22,6 +22,7 @@ class Caller:
         made = exchange.api("POST", f"/v1/accounts/{account}/keys", {"kind": "web", **key})
         self.key, self.secret = made["key"], made["secret"]
         self.address = exchange.settings.web.listen
+        self.connect = http.client.HTTPConnection
 
     def signature(self, text):
         return hmac.new(self.secret.encode(), text.encode(), "sha256").hexdigest()
@@ -37,7 +38,7 @@ class Caller:
 
     def send(self, method, path, form):
         """The status and the answer. `headers` keeps the answer's."""
-        connection = http.client.HTTPConnection(*split_address(self.address), timeout=60)
+        connection = self.connect(*split_address(self.address), timeout=60)
         target, body = (f"/api/v3/{path}", form) if method == "POST" else (f"/api/v3/{path}?{form}", None)
         connection.request(method, target, body, {"X-MBX-APIKEY": self.key})
         response = connection.getresponse()

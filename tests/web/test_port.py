@@ -1,4 +1,4 @@
-"""What every call shares: parameters, limits and sites. The web role runs alone."""
+"""What every call shares: parameters, limits and sites."""
 
 import http.client
 import json
@@ -40,9 +40,10 @@ def test_ping_and_time(ask):
         ("/api/v3/ping?colour=red", None, 400, -1103),
         ("/api/v3/ping?a=1&a=2", None, 400, -1101),
         ("/api/v3/ping", "a=" + "1" * 10_000, 413, -1101),
+        ("/api/v3/ping", b"a=\xff", 400, -1100),
         ("/api/v3/nothing", None, 404, -1020),
     ],
-    ids=["unknown", "twice", "large", "no call"],
+    ids=["unknown", "twice", "large", "not text", "no call"],
 )
 def test_what_is_not_honoured_is_refused(ask, path, body, status, code):
     got, answer, _ = ask(path, body=body)
@@ -62,3 +63,9 @@ def test_an_address_past_its_weight_waits_alone(ask):
     assert answer["code"] == -1003
     assert 1 <= int(headers["Retry-After"]) <= 61
     assert ask("/api/v3/ping", X_Forwarded_For="192.0.2.7, 192.0.2.8")[2]["X-MBX-USED-WEIGHT-1M"] == "1"
+
+
+def test_the_description_names_each_parameter_as_it_is_sent(ask):
+    order = ask("/openapi.json")[1]["paths"]["/api/v3/order"]["post"]
+    required = {parameter["name"]: parameter["required"] for parameter in order["parameters"]}
+    assert (required["symbol"], required["signature"], required["quoteOrderQty"]) == (True, True, False)

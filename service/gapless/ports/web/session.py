@@ -151,6 +151,8 @@ class WebSession(Session):
         if not partition.throttle.take_turn(self):
             return False
         mark: i64 = request.mark
+        if mark and request.expires_s < self.replays.oldest_s:
+            return self._fail(request, Cause.NOT_SENT)
         if mark and self.replays.has(mark, request.expires_s):
             return self._fail(request, Cause.REPLAYED)
         before = self.attachment.last_number

@@ -10,7 +10,6 @@ MAX_COUNTED = 200_000  # addresses in one window; any further ones share a count
 class Counter:
     def __init__(self, limit: int, window_s: int, code: int, message: str) -> None:
         self.limit = limit
-        self.refused = 0
         self._window_s = window_s
         self._code = code
         self._message = message
@@ -25,11 +24,15 @@ class Counter:
         if len(self._used) >= MAX_COUNTED and payer not in self._used:
             payer = None
         used = self._used.get(payer, 0) + amount
-        if used > self.limit:
-            self.refused += 1
+        if used > self.limit and amount:
             raise ApiError(self._code, self._message, 429, retry_s=int(self._end_s - now_s) + 1)
         self._used[payer] = used
         return used
+
+    def add(self, payer: object, amount: int) -> None:
+        """For work that is done already. It may take the payer past the limit."""
+        if payer in self._used:
+            self._used[payer] += amount
 
 
 class Limits:

@@ -30,6 +30,8 @@ Given = TypeVar("Given", bound=Parameters)
 
 def of_form(text: str) -> dict[str, Any]:
     """Of a query string or a form. `parse_qsl` takes five times as long."""
+    if not text.isascii():
+        raise ApiError(errors.ILLEGAL_CHARACTERS, "Illegal characters found in a parameter; percent-encode them.")
     pairs = [pair.partition("=") for pair in text.split("&") if pair]
     if "%" in text or "+" in text:
         found = {unquote_plus(name): unquote_plus(value) for name, _, value in pairs}

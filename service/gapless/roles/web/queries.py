@@ -4,6 +4,7 @@ import asyncio
 import time
 from operator import itemgetter
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 from msgspec import UNSET, Meta
 
@@ -23,6 +24,7 @@ from gapless_protocol import codes
 
 RATE_DECIMALS = 6
 PARTS_PER_BASIS_POINT = 100
+ORDERS_PER_WEIGHT = 20
 LAST_ID = 2**62 - 1
 
 
@@ -50,12 +52,13 @@ class Queries:
         self._venue = venue
         self._history = history
         self._limits = limits
+        self._turns = WeakValueDictionary[int, asyncio.Lock]()  # an account's long lists must not fill the shared link
 
     def add_to(self, calls: Calls) -> None:
         table: list[tuple[str, str, str, type[Parameters], Any, int]] = [
             ("/api/v3/account", "account.status", "Balances", OfAccount, self.account, 1),
             ("/api/v3/order", "order.status", "One order", OfOrder, self.order, 4),
-            ("/api/v3/openOrders", "openOrders.status", "Open orders", OfAnySymbol, self.open_orders, 4),
+            ("/api/v3/openOrders", "openOrders.status", "Open orders", OfAnySymbol, self.open_orders, 3),
             ("/api/v3/allOrders", "allOrders", "Orders, finished ones too", OfPast, self.all_orders, 20),
             ("/api/v3/myTrades", "myTrades", "Fills", OfFills, self.fills, 20),
             ("/api/v3/account/commission", "account.commission", "A symbol's fee rates", OfSymbol, self.commission, 1),
@@ -111,8 +114,11 @@ class Queries:
 
     async def open_orders(self, given: OfAnySymbol, signed: Signed) -> list[Json]:
         async def read(partition: int, instrument: int) -> list[Json]:
-            orders = await signed.read(partition, web_link.ReadOrders(instrument), lambda answer: answer.orders)
             account, numbered = signed.caller.account, self._venue.numbered
+            async with self._turns.setdefault(account.account, asyncio.Lock()):
+                self._limits.weight.charge(account.account, 1, time.time())
+                orders = await signed.read(partition, web_link.ReadOrders(instrument), lambda answer: answer.orders)
+                self._limits.weight.add(account.account, len(orders) // ORDERS_PER_WEIGHT)
             return [rendering.queried(order, numbered(partition, order.instrument), account) for order in orders]
 
         if given.symbol is None:

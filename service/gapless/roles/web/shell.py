@@ -16,7 +16,7 @@ from gapless.roles.web.websocket_api import WebSocketApi
 from gapless.rpc.web_keys import WebKeys
 from gapless.runtime.role import Role
 
-TIMER_S = 0.1
+TIMER_S = 0.25
 
 
 async def start(role: Role) -> None:
@@ -43,6 +43,7 @@ async def start(role: Role) -> None:
     connections = rest.connections
     metrics.counter("web_requests", "Calls, over REST and WebSocket", lambda: dispatcher.requests)
     metrics.counters("web_errors", "Calls that failed", "code", lambda: dispatcher.errors)
+    metrics.gauge("web_gateways", "Gateways that it has a link to", lambda: len(gateways.ready()))
     metrics.gauge("web_sessions", "Keys in use", lambda: sum(caller.is_open for caller in callers.all.values()))
     metrics.gauge("web_connections", "Open connections", lambda: len(connections))
     metrics.counters("web_disconnects", "Connections cut off", "reason", lambda: connections.cut)

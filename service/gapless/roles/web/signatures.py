@@ -13,6 +13,7 @@ DEFAULT_WINDOW_MS = 5_000
 MAX_WINDOW_MS = 60_000
 MAX_AHEAD_MS = 1_000
 FIRST_MICROSECONDS = 10**14  # a timestamp from here up is not in milliseconds
+PLAIN = (str, int)
 KEY_FORMAT = re.compile(r"[A-Za-z0-9._-]{1,64}")
 NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]{1,3})?")
 
@@ -38,11 +39,17 @@ def of_form(key: str, query: str, body: str, given: dict[str, Any], now_s: float
         body = _unsigned(body)
     else:
         query = _unsigned(query)
-    return _claim(key, given, (query + body).encode("latin-1", "replace"), now_s)
+    return _claim(key, given, (query + body).encode(), now_s)
 
 
 def of_message(given: dict[str, Any], now_s: float) -> Claim:
-    text = "&".join([f"{name}={_plain(given[name])}" for name in sorted(given) if name != "signature"])
+    text = "&".join(
+        [
+            f"{name}={value if type(value) in PLAIN else _as_json(value)}"
+            for name, value in sorted(given.items())
+            if name != "signature"
+        ]
+    )
     return _claim(given.pop("apiKey", None), given, text.encode(), now_s)
 
 
@@ -86,8 +93,8 @@ def _unsigned(form: str) -> str:
     return before + after[after.find("&") :] if "&" in after else before
 
 
-def _plain(value: object) -> object:
-    return value if type(value) is str or type(value) is int else msgspec.json.encode(value).decode()
+def _as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _number(name: str, value: object) -> float:

@@ -153,11 +153,16 @@ class Connection:
         except ApiError as error:
             self._refuse(request_id, dispatcher.refuse(error, unpaid_by, now_s), limits)
             return
-        if isinstance(answer, asyncio.Future) or inspect.isawaitable(answer):
-            self._unanswered.add(future := asyncio.ensure_future(answer))
-            future.add_done_callback(partial(self._on_done, request_id, limits))
-        else:
-            self._answer(request_id, answer, limits)
+        except Exception as error:
+            self._refuse(request_id, errors.internal(error), limits)
+            return
+        if not isinstance(answer, asyncio.Future):
+            if not inspect.isawaitable(answer):
+                self._answer(request_id, answer, limits)
+                return
+            answer = asyncio.ensure_future(answer)
+        self._unanswered.add(answer)
+        answer.add_done_callback(partial(self._on_done, request_id, limits))
 
     def _claim(self, method: str, given: dict[str, Any], now_s: float) -> Claim:
         if self._logon is None or "apiKey" in given or "signature" in given:
