@@ -1,11 +1,12 @@
 """What the gateway holds back, so that one client cannot delay the others or fill the disk."""
 
 import pytest
+from librt.strings import BytesWriter
 
 from gapless.domain import changes, kinds
 from gapless.entry.queues import MAX_QUEUED
 from gapless.entry.throttle import CONTROL_WINDOW
-from gapless.ports.ouch.long_replies import PAGE_ITEMS
+from gapless.ports.ouch.long_replies import PAGE_ITEMS, PAGE_SLOTS, OpenOrders
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 from tests.engine.venue import AAPL, IOC, POST_ONLY, USD, Venue, at_least, iceberg, self_trade
@@ -77,3 +78,17 @@ def test_a_long_directory_is_written_in_pages_and_ends_before_a_logout():
     eve.post(soup.packet(codes.UNSEQUENCED, bytes([ouch.DIRECTORY_QUERY])), soup.packet(codes.LOGOUT))
     assert [payload[0] for _, payload in eve.packets()] == [ouch.LISTING] * count + [ouch.END_OF_REPLY]
     assert (len(writes) > 1, eve.closed) == (True, True)
+
+
+def test_the_search_for_open_orders_goes_in_steps_and_tells_each_once_though_its_table_grows():
+    venue, count = Venue(), PAGE_SLOTS
+    eve, out = venue.trader(), BytesWriter()
+    eve.post(*(enter(ref, "B", 1, "1") for ref in range(1, count + 1)))
+    reply = OpenOrders(venue.partition.ledger, eve.connection.attachment.account, 0, ouch.ORDERS_QUERY)
+    assert (reply.write_page(out), len(out)) == (True, 0)
+    eve.post(enter(count + 1, "B", 1, "1"))
+    while reply.write_page(out):
+        pass
+    eve.unread = out.getvalue()
+    told = [payload for _, payload in eve.packets()]
+    assert (len(told), len(set(told)), told[-1][0]) == (count + 2, count + 2, ouch.END_OF_REPLY)

@@ -16,6 +16,7 @@ from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 
 PAGE_ITEMS: Final = 500
+PAGE_SLOTS: Final = 16_384  # of the account's table of orders
 
 
 class LongReply:
@@ -55,12 +56,14 @@ class OpenOrders(LongReply):
         self.query = query
         self.keys = vec[i64]()  # not the orders, since the ledger reuses one that has closed
         self.told: i64 = 0
-        account.orders.shrink_if_sparse()
-        for order in cast("list[Order]", account.orders.entries()):
-            if query == ouch.ACCOUNT_ORDERS_QUERY or order.owner() == key_number:
-                self.keys = append(self.keys, order.key)
+        self.key_number = key_number
+        self.slot: i64 = 0
+        self.bits: i64 = 0
+        self.has_all_keys = False
 
     def write_page(self, out: BytesWriter) -> bool:
+        if not self.has_all_keys and not self._find_keys():
+            return True
         end = min(self.told + PAGE_ITEMS, i64(len(self.keys)))
         for index in range(self.told, end):
             order = self.account.order(self.keys[index])
@@ -70,6 +73,20 @@ class OpenOrders(LongReply):
         if end == len(self.keys):
             end_reply(out, self.query)
         return end < len(self.keys)
+
+    def _find_keys(self) -> bool:
+        """Returns whether it has them all."""
+        table = self.account.orders
+        if table.bits != self.bits:  # a rebuild moves every order
+            self.keys = vec[i64]()
+            self.slot, self.bits = 0, table.bits
+        end = min(self.slot + PAGE_SLOTS, i64(len(table.buckets)))
+        for order in cast("list[Order]", table.entries_in(self.slot, end)):
+            if self.query == ouch.ACCOUNT_ORDERS_QUERY or order.owner() == self.key_number:
+                self.keys = append(self.keys, order.key)
+        self.slot = end
+        self.has_all_keys = end == len(table.buckets)
+        return self.has_all_keys
 
     def _write(self, out: BytesWriter, order: Order) -> None:
         ledger, appendage = self.ledger, order.options.appendage
