@@ -114,6 +114,18 @@ def test_staff_see_a_bust_in_coins_and_a_statement_gives_back_each_charge(make_e
 
 
 @pytest.mark.long
+def test_shorts_and_credit_cannot_be_multiplied_past_what_an_amount_holds(make_exchange):
+    exchange = make_exchange().up()
+    exchange.api("POST", "/v1/assets", {"name": "DUST", "decimals": 0})
+    exchange.api("POST", "/v1/accounts", {"name": "maker", "password": PASSWORD, "credit": f"DUST={10**30}"})
+    first = {"new": 1_000_000, "old": 1, "id": "first"}
+    assert [exchange.api("POST", "/v1/assets/DUST/splits", first)["repeated"] for _ in range(2)] == [False, True]
+    for path, body in [("splits", {"new": 100, "old": 1}), ("dividends", {"amount": "1", "currency": "USD"})]:
+        with pytest.raises(Refusal, match="more than the venue can hold"):
+            exchange.api("POST", f"/v1/assets/DUST/{path}", body)
+
+
+@pytest.mark.long
 def test_with_partitions_a_bust_sees_what_was_spent_on_another(make_exchange):
     exchange = make_exchange(partitions=2).up()
     exchange.api("PATCH", "/v1/instruments/MSFT", {"taker_fee": "1%"})

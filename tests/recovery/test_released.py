@@ -2,17 +2,19 @@
 
 import csv
 import json
+import os
 import shutil
+import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from gapless.config import partitions
 from gapless.domain import snapshot
 from gapless.journal.account_database import Database
-from tests.exchange import HOST_WARNINGS
-from tests.recovery.released import STORE, TESTIMONY, output, replay
+from tests.exchange import HOST_WARNINGS, descendants, eventually, is_running
+from tests.recovery.released import LEFT_OUT, STORE, TESTIMONY, output, replay
 from tests.wire import enter
 
 
@@ -34,6 +36,36 @@ def test_its_files_audit_and_export_as_they_did(stored):
         then = list(csv.reader(lines))
         assert [row[: len(then[0])] for row in csv.reader(output(exchange, "export", table))] == then
     assert "BOB" in snapshot.load(Database(exchange.home.accounts_database).checkpoint(0)).account_names
+
+
+def written(folder):
+    with suppress(FileNotFoundError):  # a file was renamed meanwhile
+        return {path: path.stat().st_mtime_ns for path in folder.iterdir() if path.suffix not in LEFT_OUT}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("folder", ["journal", "accounts"])
+def test_a_kill_as_its_first_start_begins_to_write_loses_nothing(stored, folder):
+    exchange, said = stored
+    before = written(exchange.path / folder)
+    supervisor = exchange.spawn("up")
+    eventually(lambda: written(exchange.path / folder) != before)
+    supervisor.send_signal(signal.SIGSTOP)  # so that it starts no role again
+    roles = descendants(supervisor.pid)
+    for pid in roles:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    exchange.kill("up")
+    eventually(lambda: not any(map(is_running, roles)))
+
+    exchange.up()
+    for name, messages in said["replays"].items():
+        assert replay(exchange, name, len(messages), said["session"]) == messages
+    assert {name: exchange.balances(name) for name in said["balances"]} == said["balances"]
+    alice = exchange.login("alice", sequence=0)
+    alice.send(enter(alice.next_ref(), "B", 1, "104"))
+    assert [message.kind for message in alice.drain()] == ["A", "E"]
+    output(exchange, "audit", "--rematch")
 
 
 @pytest.mark.parametrize("checkpoints", ["kept", "removed"])

@@ -2,11 +2,12 @@
 
 import secrets
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 from msgspec import UNSET, UnsetType
 
-from gapless.domain import changes, kinds, limits
+from gapless.domain import adjustments, changes, kinds, limits
+from gapless.domain.account import Balance
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
@@ -15,6 +16,7 @@ from gapless.roles.admin.api.adjustments import Action, NewDividend, NewSplit
 from gapless.roles.admin.api.routes import Routes
 from gapless.roles.admin.context import AdminContext, find_asset
 from gapless.roles.admin.errors import InvalidError
+from gapless.roles.admin.pacing import paced
 from gapless_protocol.amounts import to_text
 
 CASH_DECIMALS = limits.MAX_DECIMALS  # a dividend is often finer than its currency
@@ -72,6 +74,7 @@ def described(ledger: Ledger, action: changes.CorporateAction) -> tuple[str, str
 
 async def _carry_out(context: AdminContext, action: changes.CorporateAction) -> Action:
     async with context.editing_market:  # so that the schedule sees it, and waits
+        await _require_room(context.engine.ledger(), action)
         refusals = await context.engine.submit([action])
     if refusals and refusals[0].code != "repeated":
         raise Refusal(refusals[0].reason)
@@ -91,6 +94,20 @@ async def _carry_out(context: AdminContext, action: changes.CorporateAction) -> 
         currency.name if currency else None,
         [each.spec.symbol for each in _instruments(ledger, asset) if each.phase == kinds.HALTED],
     )
+
+
+async def _require_room(ledger: Ledger, action: changes.CorporateAction) -> None:
+    """The engine checks the supply, but with shorts the balances can be far larger than their sum."""
+    progress = ledger.backlog.action
+    if action.id in ledger.adjustments.actions or (progress is not None and progress.action.id == action.id):
+        return
+    most = ledger.asset(action.asset).supply
+    async for account in paced(ledger.all_accounts()):
+        balance = cast("Balance | None", account.balances.get(action.asset))
+        most += max(account.credits.get(action.asset, (0, 0))[0], 0 if balance is None else -balance.total)
+    kept, cash, _ = adjustments.entitlement(action, most)
+    if max(kept, cash) > limits.MAX_SUPPLY:
+        raise Refusal("with the accounts' credit and short balances, that comes to more than the venue can hold")
 
 
 def _instruments(ledger: Ledger, asset: changes.AssetSet) -> list[Instrument]:
