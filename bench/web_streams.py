@@ -15,7 +15,7 @@ from tests.exchange import Exchange
 
 READERS = 5_000
 STEP_S = 0.1
-NEW_BID = re.compile(rb'\["(\d+)\.00","1"\]')
+NEW_BID = re.compile(rb'\["(\d+)\.00","1\.00"\]')
 HANDSHAKE = (
     "GET /ws/aapl@depth@100ms HTTP/1.1\r\nHost: {}\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
     "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"
