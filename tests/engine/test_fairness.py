@@ -4,9 +4,10 @@ import pytest
 from librt.strings import BytesWriter
 
 from gapless.domain import changes, kinds
+from gapless.entry.order_walk import STEP_SLOTS
 from gapless.entry.queues import MAX_QUEUED
 from gapless.entry.throttle import CONTROL_WINDOW
-from gapless.ports.ouch.long_replies import PAGE_ITEMS, PAGE_SLOTS, OpenOrders
+from gapless.ports.ouch.long_replies import PAGE_ITEMS, OpenOrders
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 from tests.engine.venue import AAPL, IOC, POST_ONLY, USD, Venue, at_least, iceberg, self_trade
@@ -81,7 +82,7 @@ def test_a_long_directory_is_written_in_pages_and_ends_before_a_logout():
 
 
 def test_the_search_for_open_orders_goes_in_steps_and_tells_each_once_though_its_table_grows():
-    venue, count = Venue(), PAGE_SLOTS
+    venue, count = Venue(), STEP_SLOTS
     eve, out = venue.trader(), BytesWriter()
     eve.post(*(enter(ref, "B", 1, "1") for ref in range(1, count + 1)))
     reply = OpenOrders(venue.partition.ledger, eve.connection.attachment.account, 0, ouch.ORDERS_QUERY)

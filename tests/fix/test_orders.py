@@ -3,6 +3,7 @@
 import pytest
 
 from gapless.domain import changes
+from gapless.entry import order_walk
 from gapless.journal import trades
 from tests.fix.rig import SYMBOLS, Rig
 from tests.fix.wire import timestamp, values
@@ -214,7 +215,8 @@ def test_status_of_open_and_ended_orders(trader):
     }
 
 
-def test_mass_status(trader):
+def test_mass_status(trader, monkeypatch):
+    monkeypatch.setattr(order_walk, "STEP_SLOTS", 64)  # compiled code keeps its own
     client = trader()
     tags = "584 11 39 911 912"
     assert told(client.ask("AF", "584=s|585=7"), tags) == ["584=s 39=8 911=0 912=Y"]

@@ -9,6 +9,8 @@ from librt.strings import BytesWriter
 from gapless.domain import kinds
 from gapless.domain.order import Order, is_sell
 from gapless.domain.order_report import OrderReport
+from gapless.entry.order_walk import OrderWalk
+from gapless.entry.session import Session
 from gapless.ports.fix import values
 from gapless.ports.fix.executions import is_canceled, write_order, write_status
 from gapless.ports.fix.listings import Listing, Listings
@@ -60,15 +62,14 @@ def mass_status(listings: Listings, sources: list[Source], listing: Listing | No
     """An order that ends before its turn is left out."""
     found: list[tuple[int, int, int]] = []
     for source in sources if listing is None else [sources[listing.partition]]:
-        session = source.session
-        for entry in session.attachment.account.orders.entries():
-            assert isinstance(entry, Order)
-            if (
-                (session.hears_account or entry.owner() == session.key_number)
-                and (listing is None or entry.instrument == listing.instrument.number)
-                and (side == 0 or is_sell(side) == is_sell(entry.side))
-            ):
-                found.append((int(session.partition_index), int(entry.first_id), int(entry.key)))
+        walk, start = OrderWalk(source.session.attachment.account), len(found)
+        while not walk.is_done:
+            if walk.starts_over():
+                del found[start:]
+            found += _wanted(walk.step(), source.session, listing, side)
+            if not walk.is_done:
+                source.partition.services.call_soon(source.wake)
+                yield None
     if len(found) <= MAX_SORTED:
         found.sort()
     echo += field(911, len(found))
@@ -81,6 +82,16 @@ def mass_status(listings: Listings, sources: list[Source], listing: Listing | No
         yield partial(_of_key, listings, sources[index], key, first_id, last_echo, nothing)
     else:
         yield nothing
+
+
+def _wanted(orders: list[Order], session: Session, listing: Listing | None, side: int) -> list[tuple[int, int, int]]:
+    return [
+        (int(session.partition_index), int(order.first_id), int(order.key))
+        for order in orders
+        if (session.hears_account or order.owner() == session.key_number)
+        and (listing is None or order.instrument == listing.instrument.number)
+        and (side == 0 or is_sell(side) == is_sell(order.side))
+    ]
 
 
 def _is_of_order(report: OrderReport, block: bytes) -> bool:

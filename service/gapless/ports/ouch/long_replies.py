@@ -1,6 +1,6 @@
 """The replies that are written a page at a time. Each order or instrument is told as it is when its page is written."""
 
-from typing import Final, cast, final
+from typing import Final, final
 
 from librt.strings import BytesWriter
 from librt.vecs import append, vec
@@ -10,13 +10,13 @@ from gapless.domain import kinds
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
+from gapless.entry.order_walk import OrderWalk
 from gapless.ports.ouch import names
 from gapless.ports.ouch.replies import end_reply, write_listing
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 
 PAGE_ITEMS: Final = 500
-PAGE_SLOTS: Final = 16_384  # of the account's table of orders
 
 
 class LongReply:
@@ -57,12 +57,10 @@ class OpenOrders(LongReply):
         self.keys = vec[i64]()  # not the orders, since the ledger reuses one that has closed
         self.told: i64 = 0
         self.key_number = key_number
-        self.slot: i64 = 0
-        self.bits: i64 = 0
-        self.has_all_keys = False
+        self.walk = OrderWalk(account)
 
     def write_page(self, out: BytesWriter) -> bool:
-        if not self.has_all_keys and not self._find_keys():
+        if not self.walk.is_done and not self._find_keys():
             return True
         end = min(self.told + PAGE_ITEMS, i64(len(self.keys)))
         for index in range(self.told, end):
@@ -76,17 +74,12 @@ class OpenOrders(LongReply):
 
     def _find_keys(self) -> bool:
         """Returns whether it has them all."""
-        table = self.account.orders
-        if table.bits != self.bits:  # a rebuild moves every order
+        if self.walk.starts_over():
             self.keys = vec[i64]()
-            self.slot, self.bits = 0, table.bits
-        end = min(self.slot + PAGE_SLOTS, i64(len(table.buckets)))
-        for order in cast("list[Order]", table.entries_in(self.slot, end)):
+        for order in self.walk.step():
             if self.query == ouch.ACCOUNT_ORDERS_QUERY or order.owner() == self.key_number:
                 self.keys = append(self.keys, order.key)
-        self.slot = end
-        self.has_all_keys = end == len(table.buckets)
-        return self.has_all_keys
+        return self.walk.is_done
 
     def _write(self, out: BytesWriter, order: Order) -> None:
         ledger, appendage = self.ledger, order.options.appendage
