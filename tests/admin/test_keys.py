@@ -67,7 +67,8 @@ def test_keys_trade_side_by_side_on_one_balance(shared):
 def test_a_secret_opens_only_its_own_key(shared):
     for name in ("mine", "yours"):
         shared.add_account(name)
-    (key, secret), (other, _) = add_key(shared, "mine"), add_key(shared, "yours")
+    rows = shared.cli("admin", "key", "add-many", "mine", "yours").stdout.splitlines()[1:]
+    (_, key, secret), (_, other, _) = map(str.split, rows)
     for login in [(key, PASSWORD), ("mine", secret), ("yours", secret), (other, secret)]:
         with pytest.raises(LoginRejectedError, match="wrong user name or password"):
             shared.login(*login)

@@ -233,6 +233,21 @@ def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_ba
     assert ledger_of(venue, 1).venue.mode == "open"
 
 
+@pytest.mark.long
+def test_partition_0_gets_lost_keys_and_revocations_back(venue):
+    old = venue.api("POST", "/v1/accounts/alice/keys", {})["key"]
+
+    def make_changes():
+        venue.api("DELETE", f"/v1/keys/{old}")
+        venue.api("POST", "/v1/accounts/alice/keys", {"kind": "fix"})
+
+    lose_the_end(venue, 0, make_changes)
+    venue.up()
+    expected = [("ouch", True), ("fix", False)]
+    eventually(lambda: [(key["kind"], key["revoked"]) for key in venue.api("GET", "/v1/keys")["keys"]] == expected)
+    assert ledger_of(venue, 0).key_names == ledger_of(venue, 1).key_names
+
+
 def test_an_asset_number_with_two_meanings_halts_the_venue(venue):
     lose_the_end(venue, 0, lambda: venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8}))
     with (venue.path / "gapless.toml").open("a") as file:

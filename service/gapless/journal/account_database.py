@@ -17,9 +17,9 @@ VERSION = 2
 PART_BYTES = 1 << 24
 BUSY_TIMEOUT_S = 60
 SCHEMA = f"""
-BEGIN;
-CREATE TABLE credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL, changed_ns INTEGER NOT NULL);
-CREATE TABLE checkpoint (
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS credentials (name TEXT PRIMARY KEY, hash TEXT NOT NULL, changed_ns INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS checkpoint (
     partition_number INTEGER, part INTEGER, data BLOB NOT NULL, PRIMARY KEY (partition_number, part)
 );
 PRAGMA user_version = {VERSION};

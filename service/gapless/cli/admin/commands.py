@@ -116,6 +116,9 @@ COMMANDS = [
         sentence("key     {key}\nsecret  {secret}"),
     ),
     Command(
+        "key add-many", "make one for each account", "POST /v1/keys", keys.NewKeys, table("account", "key", "secret")
+    ),
+    Command(
         "key list",
         "list the keys",
         "GET /v1/keys",

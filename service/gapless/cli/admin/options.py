@@ -62,6 +62,7 @@ def _add_field(parser: argparse.ArgumentParser, field: inspect.Field) -> None:
     elif isinstance(kind, inspect.CollectionType):
         how |= {"nargs": "*", "metavar": "NAME"}
     if field.required:
-        parser.add_argument(field.name, metavar=None if "choices" in how else field.name.upper(), **how)
+        how.setdefault("metavar", None if "choices" in how else field.name.upper())
+        parser.add_argument(field.name, **how)
     else:
         parser.add_argument("--" + field.name.replace("_", "-"), **how)
