@@ -139,6 +139,20 @@ def test_a_bust_gives_everything_back_once():
     assert venue.attempt(made) == "this trade was busted before"
 
 
+def test_busting_the_days_only_trade_leaves_the_next_limits_around_the_operators_reference():
+    venue = v.Venue(daily_limit=300_000)
+    buyer, seller = venue.trader(), venue.trader()
+    seller.send(enter(1, "S", 1, "700"))
+    buyer.send(enter(1, "B", 1, "700"))
+    venue.next_day()
+    venue.change(changes.ReferenceSet(1, units("20")))
+    seller.login().send(enter(1, "S", 1, "25"))
+    buyer.login().send(enter(1, "B", 1, "25"))
+    venue.change(bust(venue, 2, last_price=units("700")))
+    venue.next_day()
+    assert venue.instrument().price_limits() == (units("14"), units("26"))
+
+
 def test_no_bust_or_tax_puts_money_in_a_closed_account():
     venue, _, seller = traded()
     account = venue.partition.ledger.account(seller.number)

@@ -92,7 +92,9 @@ def undo_trade(bust: changes.TradeBusted, instrument: Instrument) -> None:
     """For one of today's. If the instrument has traded since the day was added up, its last price stands."""
     if instrument.volume == bust.day.volume + bust.quantity:
         if instrument.mark == instrument.last_price:
-            instrument.mark = bust.last_price or instrument.reference
+            # With no trade left, `last_price` is the previous close, which a reference set by hand outranks.
+            untraded = 0 if bust.day.last_price else instrument.daily_reference
+            instrument.mark = untraded or bust.last_price or instrument.reference
         instrument.last_price = bust.last_price
     instrument.volume = max(instrument.volume - bust.quantity, 0)
 
