@@ -7,7 +7,7 @@ import pytest
 from gapless.config.view import feed_setting
 from gapless.roles.feed.addresses import reader_addresses
 from tests import wire
-from tests.exchange import Exchange
+from tests.exchange import Exchange, eventually
 
 SMALL = {"topology": "colocated", "ack": "memory", "feed": {"enabled": True}}
 
@@ -27,14 +27,24 @@ def get_from(address, path):
         return {"status": response.status} | json.load(response)
 
 
+def until(view, path, **wanted):
+    def found():
+        quote = get(view, path)
+        return quote if wanted.items() <= quote.items() else print(quote)
+
+    return eventually(found)
+
+
 class Venues:
     """A primary exchange, an ATS, and a view of both in a directory that has no secret."""
 
     def __init__(self, path):
-        self.primary = Exchange(path / "primary", **SMALL | {"feed": {"enabled": True, "lookup_delay_ms": 150}})
+        feed = {"enabled": True, "lookup_delay_ms": 150}
+        self.primary = Exchange(path / "primary", **SMALL | {"feed": feed}, web={"enabled": True})
         self.ats = Exchange(path / "ats", **SMALL)
         feeds = {name: feed_setting(reader_addresses(getattr(self, name).settings)) for name in ("primary", "ats")}
-        self.view = Exchange(path / "view", view=feeds | {"max_viewers": 4})
+        web_api = f"http://{self.primary.settings.web.listen}"
+        self.view = Exchange(path / "view", view=feeds | {"max_viewers": 4, "web_api": web_api})
         for file in self.view.path.iterdir():
             if file.is_file() and file.suffix != ".toml":
                 file.unlink()
@@ -60,6 +70,10 @@ class Venues:
 
     def order(self, venue, symbol, side, lots, price):
         self.traders[venue].send(wire.enter(next(self.refs), side, lots, price, symbol))
+
+    def cross(self, venue, symbol, lots, price):
+        for side in "BS":
+            self.order(venue, symbol, side, lots, price)
 
 
 @pytest.fixture(scope="package")

@@ -10,15 +10,7 @@ from gapless.errors import Refusal
 from gapless.runtime.limiter import MAX_UNAUTHENTICATED
 from tests import wire
 from tests.exchange import Exchange, eventually
-from tests.view.conftest import SMALL, get
-
-
-def until(view, path, **wanted):
-    def found():
-        quote = get(view, path)
-        return quote if wanted.items() <= quote.items() else print(quote)
-
-    return eventually(found)
+from tests.view.conftest import SMALL, get, until
 
 
 def test_gapless_up_serves_its_one_venue(make_exchange):

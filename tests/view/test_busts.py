@@ -33,17 +33,14 @@ class Reader:
         return trading.open_price, trading.high_price, trading.low_price, trading.last_price, trading.volume
 
 
-def test_the_day_the_trades_and_the_bars_are_as_if_it_never_traded():
+def test_the_day_and_the_trades_are_as_if_it_never_traded():
     reader = Reader()
-    for match, now_s, price in [(1, 0, 100), (2, 0, 900), (3, 0, 110), (4, 7, 5)]:
-        reader.recorder.clock.now_s = now_s
+    for match, price in enumerate([100, 900, 110, 5], 1):
         reader.trade(match, 10 * match, price)
     for match in (4, 2, 2, 77):
         reader.hear("BROKEN", match)
     assert reader.day() == (100, 110, 100, 110, 40)
     assert [row[1:3] for row in reader.tape.prints(0, 9)] == [[100, 10], [110, 30]]
-    for bars in (reader.tape.short_bars, reader.tape.long_bars):
-        assert [row[3:] for row in bars.since(0)] == [[100, 110, 100, 110, 40]]
 
 
 def test_one_fill_of_a_cross_lessens_the_cross():

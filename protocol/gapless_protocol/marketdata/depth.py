@@ -77,6 +77,7 @@ class Depth(NamedTuple):
     providers: int = 0  # how many are designated
     code: str = ""  # what ITCH calls it, if its symbol is too long
     price_decimals: int = codes.PRICE_DECIMALS
+    is_engine_silent: bool = False  # the feed does not hear its engine, so all this may be old
 
     @property
     def phase(self) -> str:
@@ -102,7 +103,7 @@ def encode(depth: Depth, request_id: int) -> bytes:
     ]
     for level in levels:
         lookup.write_level(out, level.price, level.shares, level.orders)
-    lookup.write_spare(out, spare.getvalue().ljust(lookup.SPARE_SIZE, b"\0"))
+    lookup.write_spare(out, spare.getvalue().ljust(lookup.SPARE_SIZE - 1, b"\0") + bytes([depth.is_engine_silent]))
     if depth.providers:
         lookup.write_providers(out, depth.providers, lookup.providers_zeros(bytes(lookup.PROVIDERS_SIZE), 0))
         for level in levels:
@@ -151,6 +152,7 @@ def decode(reply: bytes) -> Depth:
         lookup.providers_count(reply, REPLY_BYTES),
         "" if code == symbol else code,
         price_decimals,
+        reply[REPLY_BYTES - 1] == 1,
     )
 
 

@@ -33,6 +33,7 @@ class FeedReader(Background):
 
     It joins through GLIMPSE if it has that address and no `first_seq`; else at message `first_seq`, by default 1.
     A `first_seq` of 0 is the next live message. Books that start after message 1 lack the earlier orders.
+    With `replays`, it joins at message 1 if the feed still has that, and else through GLIMPSE.
     With `drain_s`, a busy group is read that often and not per datagram, which spares a sender on the same host.
     """
 
@@ -44,6 +45,7 @@ class FeedReader(Background):
         observer: Observer | None = None,
         first_seq: int | None = None,
         drain_s: float = 0.0,
+        replays: bool = False,
     ) -> None:
         super().__init__()
         self._drain_s = drain_s
@@ -53,6 +55,8 @@ class FeedReader(Background):
         self.session = ""  # empty until joined; an ended session stays until the next begins
         self._may_glimpse = first_seq is None and bool(addresses.glimpse)
         self._first_seq = None if self._may_glimpse else 1 if first_seq is None else first_seq
+        if replays and addresses.soup:
+            self._first_seq = 1
         self._past_sessions: deque[str] = deque(maxlen=64)
         self._other_session = ""  # heard on the group
         self._ended = False

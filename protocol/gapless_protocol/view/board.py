@@ -134,7 +134,7 @@ class QuoteBoard:
         noted, entry.noted = entry.noted, None
         if source.entries.get(symbol) is not entry or noted is None:
             return
-        if reply is None or reply.session != source.books.session:
+        if reply is None or (reply.session, reply.locate) != (source.books.session, entry.book.locate):
             self._due_lookups[entry] = None
             return
         if reply.seq < entry.tape.forgotten_seq:  # too many trades came since to combine the volumes exactly
@@ -159,7 +159,9 @@ class QuoteBoard:
 
     def _publish(self, symbol: str, changed_feeds: Iterable[str]) -> None:
         for feed, source in self.sources.items():
-            entry = source.entries.get(symbol) or self._enter(feed, source, symbol)
+            entry = source.entries.get(symbol)
+            if entry is None or entry.book is not source.books.get(symbol):  # listed again, it has a new book
+                entry = self._enter(feed, source, symbol)
             if entry is not None and (entry.slot is None or feed in changed_feeds):
                 entry.slot = self._slot(entry, source)
         slots = {venue: entry.slot for venue, entry in self._entries(symbol).items() if entry.slot is not None}
@@ -201,10 +203,21 @@ class QuoteBoard:
             if not entry.is_reply_ahead and entry.noted is None:
                 entry.tape.keep = SELECTED_PRINTS
             images = overlay(answer, images)
-        pending = source.has_lookups and reply is None
-        venue = source.venue
-        symbol, decimals = entry.book.symbol, entry.book.price_decimals
-        return Snapshot(symbol, venue, images, reply, lot_of(reply), source.stale, pending, (venue,), decimals)
+        last_ns = self.clock.date(images.trade.time, self.clock.now_ns)
+        return Snapshot(
+            entry.book.symbol,
+            source.venue,
+            images,
+            reply,
+            lot_of(reply),
+            source.stale,
+            pending=source.has_lookups and reply is None,
+            sources=(source.venue,),
+            price_decimals=entry.book.price_decimals,
+            first_ns=self.clock.date(entry.tape.first_time, last_ns),
+            last_ns=last_ns,
+            had_auction=entry.tape.had_auction,
+        )
 
     def _read_images(self, entry: Subscription, source: FeedState) -> Images:
         book, tape, images = entry.book, entry.tape, entry.images

@@ -1,10 +1,13 @@
 """A selected symbol's recent trades, one by one and as bars. Call these from the thread that feeds the books."""
 
+import itertools
+import sys
 from typing import NamedTuple
 
 from gapless_protocol.view.board import QuoteBoard
-from gapless_protocol.view.recorder import KEPT_BARS, LONG_BAR_S, SHORT_BAR_S, Tape
 from gapless_protocol.view.snapshot import CONSOLIDATED
+
+SECOND_NS = 10**9
 
 
 class Print(NamedTuple):
@@ -13,10 +16,11 @@ class Print(NamedTuple):
     shares: int  # like the price, in the units of its venue
     time: int
     venue: str
+    unix_ns: int
 
 
 class Bar(NamedTuple):
-    start_s: int  # Unix time, by arrival
+    start_s: int  # Unix time
     first_stamp: int
     last_stamp: int
     open: int
@@ -27,36 +31,32 @@ class Bar(NamedTuple):
 
 
 def prints(board: QuoteBoard, symbol: str, after_stamp: int, most: int) -> tuple[list[Print], bool]:
-    """Every feed's newest trades in order of arrival, and whether older ones after that stamp are left out."""
+    """Every feed's newest trades in order of time, and whether older ones after that stamp are left out.
+
+    A venue's trades come only once its lot is known.
+    """
     found, is_cut = [], False
     for venue, tape in board.tapes(symbol).items():
-        if tape.trade_stamp > after_stamp:
-            found += [Print(row[0], row[1], row[2], row[3], venue) for row in tape.prints(after_stamp, most + 1)]
+        if tape.trade_stamp > after_stamp and not board.slots[symbol][venue].pending:
+            unix_ns = board.clock.now_ns
+            for stamp, price, shares, time, *_ in reversed(tape.prints(after_stamp, most + 1)):
+                unix_ns = board.clock.date(time, unix_ns)
+                found.append(Print(stamp, price, shares, time, venue, unix_ns))
             is_cut = is_cut or tape.forgotten_stamp > after_stamp
-    found.sort()
+    found.sort(key=lambda sale: (sale.unix_ns, sale.stamp))
     return found[-most:], is_cut or len(found) > most
 
 
-def bars(
-    board: QuoteBoard, symbol: str, venue: str = CONSOLIDATED, width_s: int = SHORT_BAR_S, since_s: int = 0
-) -> list[Bar]:
-    slots = board.slots.get(symbol, {})
-    merged: dict[int, Bar] = {}
-    for name, tape in board.tapes(symbol).items():
-        for bar in _bars_of(tape, width_s, since_s) if venue in slots and name in slots[venue].sources else ():
-            finer = 10 ** (slots[venue].price_decimals - slots[name].price_decimals)
-            prices = {field: getattr(bar, field) * finer for field in ("open", "high", "low", "close")}
-            bar = bar._replace(shares=bar.shares * slots[name].lot // slots[venue].lot, **prices)
-            merged[bar.start_s] = _joined(merged[bar.start_s], bar) if bar.start_s in merged else bar
-    return sorted(merged.values())[-KEPT_BARS:]
-
-
-def _bars_of(tape: Tape, width_s: int, since_s: int) -> list[Bar]:
-    return [Bar(*row) for row in {SHORT_BAR_S: tape.short_bars, LONG_BAR_S: tape.long_bars}[width_s].since(since_s)]
-
-
-def _joined(one: Bar, other: Bar) -> Bar:
-    first = one if one.first_stamp < other.first_stamp else other
-    last = one if one.last_stamp > other.last_stamp else other
-    high, low, shares = max(one.high, other.high), min(one.low, other.low), one.shares + other.shares
-    return Bar(one.start_s, first.first_stamp, last.last_stamp, first.open, high, low, last.close, shares)
+def bars(board: QuoteBoard, symbol: str, venue: str = CONSOLIDATED, width_s: int = 5, since_s: int = 0) -> list[Bar]:
+    """Of the trades that the board keeps."""
+    slots, found = board.slots.get(symbol, {}), []
+    if (slot := slots.get(venue)) is None:
+        return []
+    sales = [sale for sale in prints(board, symbol, 0, sys.maxsize // 2)[0] if sale.venue in slot.sources]
+    for start_s, group in itertools.groupby(sales, lambda sale: sale.unix_ns // SECOND_NS // width_s * width_s):
+        parts = [(sale, slots[sale.venue]) for sale in group]
+        prices = [sale.price * 10 ** (slot.price_decimals - own.price_decimals) for sale, own in parts]
+        shares = sum(sale.shares * own.lot // slot.lot for sale, own in parts)
+        stamps = parts[0][0].stamp, parts[-1][0].stamp
+        found.append(Bar(start_s, *stamps, prices[0], max(prices), min(prices), prices[-1], shares))
+    return [bar for bar in found if bar.start_s >= since_s or not since_s]

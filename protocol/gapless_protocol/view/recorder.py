@@ -1,4 +1,4 @@
-"""Stamps each message as it leaves the reorder ring, and keeps the trades, one by one and as bars."""
+"""Stamps each message as it leaves the reorder ring, and keeps the trades."""
 
 from typing import Final, final
 
@@ -9,25 +9,17 @@ from gapless_protocol.marketdata.book import Book
 from gapless_protocol.marketdata.books import Observer
 
 IDLE_PRINTS: Final = 1_024  # as many as a book can undo
-KEPT_BARS: Final = 240
-SHORT_BAR_S: Final = 5
-LONG_BAR_S: Final = 60
+DAY_NS: Final = 86_400_000_000_000
+AHEAD_NS: Final = 600_000_000_000  # how far a venue's clock may be ahead of ours
+BUST: Final = -1  # in place of a time, among the unsaved trades
 
-# The columns of a print, and of a bar
+# The columns of a print
 STAMP: Final = 0
-PRICE: Final = 1
 PRINT_SHARES: Final = 2
+TIME: Final = 3
 SEQ: Final = 4
 VOLUME_BEFORE: Final = 5
 PRINT_COLUMNS: Final = 6
-FIRST_STAMP: Final = 1
-OPEN: Final = 3
-HIGH: Final = 4
-LOW: Final = 5
-LAST_STAMP: Final = 2
-CLOSE: Final = 6
-SHARES: Final = 7
-BAR_COLUMNS: Final = 8
 
 
 @final
@@ -36,57 +28,18 @@ class Clock:
 
     def __init__(self) -> None:
         self.stamp: i64 = 0  # of the last message
-        self.now_s: i64 = 0  # only places trades in bars; stamps decide their order
+        self.now_ns: i64 = 0
+        self.midnight_ns: i64 = 0  # the last one in the venues' time zone
 
-
-@final
-class Bars:
-    def __init__(self, width_s: i64) -> None:
-        self.width_s = width_s
-        self.cells = vec[i64]()
-
-    def record(self, now_s: i64, stamp: i64, price: i64, shares: i64) -> None:
-        cells = self.cells
-        at: i64 = len(cells) - BAR_COLUMNS
-        if at >= 0 and now_s < cells[at] + self.width_s:
-            cells[at + LAST_STAMP] = stamp
-            cells[at + HIGH] = max(cells[at + HIGH], price)
-            cells[at + LOW] = min(cells[at + LOW], price)
-            cells[at + CLOSE] = price
-            cells[at + SHARES] += shares
-            return
-        cells = _trimmed(cells, KEPT_BARS * BAR_COLUMNS)
-        for cell in (now_s - now_s % self.width_s, stamp, stamp, price, price, price, price, shares):
-            cells = append(cells, cell)
-        self.cells = cells
-
-    def undo(self, stamp: i64, shares: i64, tape: "Tape") -> None:
-        """Takes shares of the print with that stamp out of its bar. The tape is already without them."""
-        cells = self.cells
-        at: i64 = len(cells) - BAR_COLUMNS
-        while at >= 0 and cells[at + FIRST_STAMP] > stamp:
-            at -= BAR_COLUMNS
-        if at < 0:
-            return
-        cells[at + SHARES] -= shares
-        if cells[at + SHARES] <= 0:
-            self.cells = _without_row(cells, at, BAR_COLUMNS)
-        elif cells[at + FIRST_STAMP] > tape.forgotten_stamp:  # or else its prices cannot be worked out again
-            prints = _rows(tape.cells, PRINT_COLUMNS, cells[at + FIRST_STAMP], len(tape.cells))
-            prices = [row[PRICE] for row in prints if row[STAMP] <= cells[at + LAST_STAMP]]
-            cells[at + OPEN] = prices[0]
-            cells[at + HIGH] = max(prices)
-            cells[at + LOW] = min(prices)
-            cells[at + CLOSE] = prices[-1]
-
-    def since(self, start_s: i64) -> list[list[int]]:
-        """Start, first and last stamp, open, high, low, close and shares."""
-        return _rows(self.cells, BAR_COLUMNS, start_s, KEPT_BARS)
+    def date(self, time: i64, next_ns: i64) -> i64:
+        """ITCH gives no date. This is the last Unix time with that time of day, up to the next trade or to now."""
+        latest_ns = next_ns + AHEAD_NS
+        return latest_ns - (latest_ns - self.midnight_ns - time) % DAY_NS
 
 
 @final
 class Tape:
-    """The recorded trades and bars of one symbol at one venue."""
+    """The recorded trades of one symbol at one venue."""
 
     def __init__(self) -> None:
         self.trade_stamp: i64 = 0
@@ -98,23 +51,26 @@ class Tape:
         self.forgotten_seq: i64 = 0
         self.volume: i64 = 0
         self.cells = vec[i64]()
-        self.short_bars = Bars(SHORT_BAR_S)
-        self.long_bars = Bars(LONG_BAR_S)
+        self.first_time: i64 = 0
+        self.had_auction = False
 
     def record(self, stamp: i64, price: i64, shares: i64, time: i64, seq: i64) -> None:
         cells = self.cells
+        if self.volume == 0:
+            self.first_time = time
         kept = self.keep * PRINT_COLUMNS
         if len(cells) >= 2 * kept:
             newest: i64 = len(cells) - kept - PRINT_COLUMNS
             self.forgotten_stamp = cells[newest + STAMP]
             self.forgotten_seq = cells[newest + SEQ]
-            cells = _trimmed(cells, kept)
+            cells = cells[newest + PRINT_COLUMNS :]
         cells = append(append(append(cells, stamp), price), shares)
         self.cells = append(append(append(cells, time), seq), self.volume)
         self.volume += shares
         self.trade_stamp = stamp
 
-    def undo(self, seq: i64, shares: i64) -> None:
+    def undo(self, seq: i64, shares: i64) -> bool:
+        """Returns False if a part of the print stays, as of a cross."""
         cells = self.cells
         self.volume -= shares
         at: i64 = len(cells) - PRINT_COLUMNS
@@ -122,12 +78,13 @@ class Tape:
             cells[at + VOLUME_BEFORE] -= shares
             at -= PRINT_COLUMNS
         if at >= 0 and cells[at + SEQ] == seq:
-            stamp = cells[at + STAMP]
             cells[at + PRINT_SHARES] -= shares
-            if cells[at + PRINT_SHARES] <= 0:
-                self.cells = _without_row(cells, at, PRINT_COLUMNS)
-            self.short_bars.undo(stamp, shares, self)
-            self.long_bars.undo(stamp, shares, self)
+            if cells[at + PRINT_SHARES] > 0:
+                return False
+            self.cells = _without_row(cells, at, PRINT_COLUMNS)
+            if self.forgotten_stamp == 0 and len(self.cells) > 0:
+                self.first_time = self.cells[TIME]
+        return True
 
     def prints(self, after_stamp: i64, most: i64) -> list[list[int]]:
         """The newest, oldest first. Each starts with stamp, price, shares and time."""
@@ -148,6 +105,9 @@ class Recorder(Observer):
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.starts: i64 = 0
+        self.session = ""
+        self.is_saving = False  # whether someone takes `unsaved`
+        self.unsaved: dict[tuple[str, Book], list[int]] = {}  # seq, time, price and shares, by session and book
         self.tapes = vec[Tape]()
 
     def tape(self, locate: i64) -> Tape:
@@ -157,6 +117,7 @@ class Recorder(Observer):
 
     def started(self, session: str, seq: i64) -> None:
         self.starts += 1
+        self.session = session
         self.tapes = vec[Tape]()
 
     def message(self, data: bytes, at: i64, seq: i64) -> None:
@@ -164,32 +125,29 @@ class Recorder(Observer):
         self.clock.stamp += 1
 
     def traded(self, book: Book, price: i64, shares: i64, time: i64, seq: i64) -> None:
-        tape = self.tape(book.locate)
-        stamp = self.clock.stamp + 1
-        tape.record(stamp, price, shares, time, seq)
-        tape.short_bars.record(self.clock.now_s, stamp, price, shares)
-        tape.long_bars.record(self.clock.now_s, stamp, price, shares)
+        self.tape(book.locate).record(self.clock.stamp + 1, price, shares, time, seq)
+        self._note(book, seq, time, price, shares)
 
     def broken(self, book: Book, trade_seq: i64, shares: i64, seq: i64) -> None:
         tape = self.tape(book.locate)
         tape.busts += 1
         tape.trade_stamp = self.clock.stamp + 1
-        if shares:
-            tape.undo(trade_seq, shares)
+        if shares > 0 and tape.undo(trade_seq, shares):
+            self._note(book, seq, BUST, trade_seq, 0)
 
     def expected(self, book: Book, seq: i64) -> None:
-        self.tape(book.locate).expected_stamp = self.clock.stamp + 1
+        tape = self.tape(book.locate)
+        tape.expected_stamp = self.clock.stamp + 1
+        tape.had_auction = True
 
     def announced(self, book: Book, seq: i64) -> None:
         tape = self.tape(book.locate)
         tape.status_stamp = self.clock.stamp + 1
         tape.expected_stamp = tape.status_stamp
 
-
-def _trimmed(cells: vec[i64], kept: i64) -> vec[i64]:
-    """Trims only at twice the size, so that a row is copied once."""
-    size: i64 = len(cells)
-    return cells[size - kept :] if size >= 2 * kept else cells
+    def _note(self, book: Book, seq: i64, time: i64, price: i64, shares: i64) -> None:
+        if self.is_saving:
+            self.unsaved.setdefault((self.session, book), []).extend([seq, time, price, shares])
 
 
 def _without_row(cells: vec[i64], at: i64, columns: i64) -> vec[i64]:

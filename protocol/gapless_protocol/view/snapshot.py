@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gapless_protocol.codes import LOT_DECIMALS, PRICE_DECIMALS
 from gapless_protocol.marketdata.depth import Depth, Reference
-from gapless_protocol.view.images import Images, Ladder, Levels, Trade
+from gapless_protocol.view.images import Images, Ladder, Levels
 from gapless_protocol.view.ladders import merge
 
 PRIMARY, ATS, CONSOLIDATED = VENUES = "primary", "ats", "consolidated"
 REFERENCE_PRICES = "tick", "par_value", "reference_price", "lower_limit", "upper_limit", "previous_close"
+STOPPED = "halted", "closed"
 WHOLE_LOT: int = 10**LOT_DECIMALS
 
 
@@ -46,6 +48,10 @@ class Snapshot(Struct, frozen=True):
     pending: bool = False  # the first reply is awaited, so the lot is a guess and the totals may be short
     sources: tuple[str, ...] = ()
     price_decimals: int = PRICE_DECIMALS
+    first_ns: int = 0  # the Unix times of the day's first and last trade
+    last_ns: int = 0
+    had_auction: bool = False
+    left_out: tuple[tuple[str, str], ...] = ()  # venues whose orders a consolidated slot lacks, and why
 
     @property
     def bids(self) -> Ladder:
@@ -88,7 +94,8 @@ class Snapshot(Struct, frozen=True):
     def move(self) -> Move:
         shown = self.images.expected if self.shows == "expected" else self.images.trade
         reference = self.reference
-        return relate(shown.price, reference.previous_close or reference.reference_price)
+        first_price = self.images.trade.open if self.had_auction else 0  # a cross moves the reference price
+        return relate(shown.price, reference.previous_close or first_price or reference.reference_price)
 
     @property
     def spread(self) -> int | None:
@@ -115,12 +122,39 @@ def consolidate(slots: Sequence[Snapshot]) -> Snapshot:
         status = Images(status=slots[0].images.status)
         return Snapshot(slots[0].symbol, CONSOLIDATED, status, reply, slots[0].lot, stale=True, price_decimals=decimals)
     lot = math.gcd(*[part.lot for part in parts])
-    images = _rescaled(parts[0], lot, decimals)
-    for part in parts[1:]:
-        images = _joined(images, _rescaled(part, lot, decimals))
-    pending = any(part.pending for part in parts)
-    sources = tuple(part.venue for part in parts)
-    return Snapshot(slots[0].symbol, CONSOLIDATED, images, reply, lot, False, pending, sources, decimals)
+    quoting = [part for part in parts if part.images.status.phase not in STOPPED] or parts
+    scaled = {part.venue: _rescaled(part, lot, decimals) for part in parts}
+    books = [scaled[part.venue] for part in quoting]
+    traded = [part for part in parts if part.images.trade.price] or parts
+    first = min(traded, key=lambda part: part.first_ns)
+    last = max(traded, key=lambda part: (part.last_ns, part.images.trade.stamp))
+    trades = [scaled[part.venue].trade for part in traded]
+    trade = replace(
+        scaled[last.venue].trade,
+        volume=sum([each.volume for each in trades]),
+        open=scaled[first.venue].trade.open,
+        high=max([each.high for each in trades]),
+        low=min([each.low for each in trades]),
+    )
+    expected = next((each.expected for each in books if each.expected.price), books[-1].expected)
+    return Snapshot(
+        slots[0].symbol,
+        CONSOLIDATED,
+        Images(trade, expected, reduce(_merged, [each.levels for each in books]), parts[0].images.status),
+        reply,
+        lot,
+        pending=any(part.pending for part in parts),
+        sources=tuple(scaled),
+        price_decimals=decimals,
+        first_ns=first.first_ns,
+        last_ns=last.last_ns,
+        had_auction=parts[0].had_auction,
+        left_out=tuple([(slot.venue, _why_left_out(slot, reply)) for slot in slots if slot not in quoting]),
+    )
+
+
+def _why_left_out(slot: Snapshot, reply: Depth | None) -> str:
+    return "stale" if slot.stale else slot.images.status.phase if _same_assets(slot.reply, reply) else "currency"
 
 
 def _same_assets(one: Depth | None, other: Depth | None) -> bool:
@@ -148,16 +182,5 @@ def _rescaled(slot: Snapshot, lot: int, price_decimals: int) -> Images:
     )
 
 
-def _joined(lead: Images, other: Images) -> Images:
-    one, two = lead.trade, other.trade
-    last = two if two.stamp > one.stamp or not one.price else one
-    low = min(one.low or two.low, two.low or one.low)
-    volume, high = one.volume + two.volume, max(one.high, two.high)
-    trade = Trade(last.stamp, last.price, last.shares, last.time, volume, one.open or two.open, high, low)
-    expected = lead.expected if lead.expected.price else other.expected
-    levels = Levels(
-        max(lead.levels.stamp, other.levels.stamp),
-        merge(lead.levels.bids, other.levels.bids, True),
-        merge(lead.levels.asks, other.levels.asks, False),
-    )
-    return Images(trade, expected, levels, lead.status)
+def _merged(one: Levels, other: Levels) -> Levels:
+    return Levels(max(one.stamp, other.stamp), merge(one.bids, other.bids, True), merge(one.asks, other.asks, False))

@@ -20,6 +20,10 @@ class ViewSettings(Section, frozen=True):
     consolidated: Annotated[str, doc('an outside consolidated feed, written like ats; "" merges the venues')] = ""
     refresh_ms: Annotated[int, doc("how often changes go to the slots and the viewers", ge=1, le=10_000)] = 20
     max_viewers: Annotated[int, doc("WebSocket connections at once", ge=1, le=20_000)] = 1_000
+    trades_mb: Annotated[int, doc("room for single trades in view/; older ones stay as candles", ge=1, le=10**6)] = 256
+    web_api: Annotated[
+        str, doc('where browsers reach the web API, such as "https://a.example/trade"; "" is web.listen\'s port')
+    ] = ""
 
     def __post_init__(self) -> None:
         for venue in ("primary", "ats", "consolidated"):

@@ -44,6 +44,7 @@ class Market(ItchSink):
         self.on_messages: Callable[[MessageStore, bytes, int], None] = lambda store, blocks, count: (
             None
         )  # once in the store
+        self.is_engine_silent: Callable[[], bool] = lambda: False
         self.on_session_end: Callable[[MessageStore], None] = lambda store: None
         if self.session:
             self.stores[self.session] = MessageStore(disk, self.session, progress.messages, progress.stored_bytes)
@@ -135,6 +136,7 @@ class Market(ItchSink):
             providers,
             instrument.spec.code,
             instrument.spec.price_decimals,
+            self.is_engine_silent(),
         )
 
     def close(self) -> None:

@@ -40,6 +40,7 @@ async def start(role: Role) -> None:
     keeper = TradeKeeper(role.home, market.ledger, translator)
     follower = Follower(role, keeper.collector, market.ledger.position(), urgent=False, after_burst=translator.flush)
     follower.add_metrics(metrics)
+    market.is_engine_silent = lambda: follower.subscriber.is_silent(time.monotonic_ns())
     role.spawn(_keep_files(role.home.settings, directory, market))
     # Messages made while catching up may have been sent before, so they are not sent. Readers can request them.
     await follower.caught_up.wait()

@@ -15,6 +15,7 @@ from aiohttp.typedefs import Handler
 
 from gapless.errors import Refusal
 from gapless.roles.view import payloads
+from gapless.roles.view.candle_keeper import CandleKeeper
 from gapless.roles.view.publisher import FIRST_TRADES, FRAME_TRADES, Publisher, Request, Viewer, encode
 from gapless.runtime.limiter import ConnectionLimiter
 from gapless_protocol.view import history
@@ -28,12 +29,15 @@ HEARTBEAT_S = 20.0
 REQUEST_BYTES = 128 << 10
 UNSENT_BYTES = 64 << 10
 HEADERS = {
-    # The chart library writes its own styles.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
+    # The chart library writes its own styles, and the web API is on another port.
+    "Content-Security-Policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; connect-src 'self' ws: wss:; "
+        "form-action 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-CHOICES = {"$.venue": "primary, ats, consolidated", "$.seconds": "5, 60"}
+CHOICES = {"$.venue": "primary, ats, consolidated", "$.seconds": "5, 60, 300, 900, 3600, 14400, 86400"}
 
 Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 
@@ -43,8 +47,9 @@ class QuoteQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class BarsQuery(QuoteQuery):
-    seconds: Literal[5, 60] = 5
+    seconds: Literal[5, 60, 300, 900, 3_600, 14_400, 86_400] = 5
     since: Natural = 0
+    before: Natural = 2**40
 
 
 class TradesQuery(msgspec.Struct, forbid_unknown_fields=True):
@@ -56,7 +61,9 @@ Query = TypeVar("Query")
 
 
 class Api:
-    def __init__(self, publisher: Publisher, max_viewers: int) -> None:
+    def __init__(self, publisher: Publisher, keeper: CandleKeeper, max_viewers: int, web_api: str) -> None:
+        self.keeper = keeper
+        self.web_api = web_api
         self.publisher = publisher
         self.market = publisher.market
         self.max_viewers = max_viewers
@@ -85,7 +92,8 @@ class Api:
         return application
 
     async def describe(self, _: web.Request) -> web.Response:
-        return _json({"version": 1, "venues": self.publisher.venues(), "symbols": self.market.symbols()})
+        market = {"version": 1, "venues": self.publisher.venues(), "symbols": self.market.symbols()}
+        return _json(market | {"web_api": self.web_api or None})
 
     async def quote(self, request: web.Request) -> web.Response:
         return _json(payloads.quote(await self._slot(request, _query(request, QuoteQuery).venue)))
@@ -99,8 +107,13 @@ class Api:
     async def bars(self, request: web.Request) -> web.Response:
         query = _query(request, BarsQuery)
         slot = await self._slot(request, query.venue)
-        found = history.bars(self.market.board, slot.symbol, query.venue, query.seconds, query.since)
-        return _json({"lot": payloads.lot(slot), "bars": [payloads.bar(slot, bar) for bar in found]})
+        if slot.pending:
+            raise _error(web.HTTPServiceUnavailable, "the venue has not yet answered a lookup; try again")
+        try:
+            found = await self.keeper.candles(slot, query.seconds, query.since, query.before)
+        except Refusal as refusal:
+            raise _error(web.HTTPServiceUnavailable, str(refusal)) from None
+        return _json({"lot": payloads.lot(slot), "bars": [payloads.bar(slot, candle) for candle in found]})
 
     async def stream(self, request: web.Request) -> web.WebSocketResponse:
         if len(self.publisher.viewers) >= self.max_viewers:

@@ -5,10 +5,15 @@ from typing import Any
 
 from gapless_protocol.amounts import to_text
 from gapless_protocol.codes import LOT_DECIMALS
-from gapless_protocol.view.history import Bar, Print
+from gapless_protocol.marketdata.candles import DECIMALS, Candle
+from gapless_protocol.view.history import Print
 from gapless_protocol.view.snapshot import CONSOLIDATED, Snapshot
 
 Json = dict[str, Any]
+# What takes a lookup to be sure of
+UNTIL_LOOKED_UP: Json = {"bids": [], "asks": []} | dict.fromkeys(
+    ("lot", "last_quantity", "volume", "open", "high", "low", "paired", "imbalance", "previous_volume")
+)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -51,9 +56,10 @@ def row(slot: Snapshot) -> Json:
 def quote(slot: Snapshot) -> Json:
     trade, expected, reference, spread = slot.images.trade, slot.images.expected, slot.reference, slot.spread
     decimals = slot.price_decimals
-    return row(slot) | {
+    found = row(slot) | {
         "venue": slot.venue,
         "sources": slot.sources,
+        "left_out": dict(slot.left_out),
         "stamp": slot.stamp,
         "pending": slot.pending,
         "reason": slot.images.status.reason,
@@ -83,6 +89,7 @@ def quote(slot: Snapshot) -> Json:
         "previous_volume": slot.previous_volume,
         "providers": _providers(slot),
     }
+    return found | UNTIL_LOOKED_UP if slot.pending else found
 
 
 def trade(slots: dict[str, Snapshot], sale: Print) -> Json:
@@ -96,9 +103,11 @@ def trade(slots: dict[str, Snapshot], sale: Print) -> Json:
     }
 
 
-def bar(slot: Snapshot, found: Bar) -> tuple[object, ...]:
-    prices = (amount(units, slot.price_decimals) for units in (found.open, found.high, found.low, found.close))
-    return found.start_s, *prices, found.shares
+def bar(slot: Snapshot, candle: Candle) -> tuple[object, ...]:
+    """The volume has a fraction only if some of it traded in another lot than today's."""
+    lots, rest = divmod(candle.volume, unit := slot.lot * 10 ** (DECIMALS - LOT_DECIMALS))
+    prices = (to_text(units, DECIMALS) for units in (candle.open, candle.high, candle.low, candle.close))
+    return candle.start_s, *prices, lots + rest / unit if rest else lots
 
 
 def _providers(slot: Snapshot) -> Json | None:

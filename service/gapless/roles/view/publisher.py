@@ -36,8 +36,8 @@ class Request(Struct, forbid_unknown_fields=True):
 class Viewer:
     def __init__(self) -> None:
         self.rows: set[str] = set()
-        self.quotes: dict[str, int] = {}  # the stamp up to which it has the symbol's trades; -1 before the first frame
-        self.busts: dict[str, int] = {}  # how many each symbol had when its trades were last sent
+        self.quotes: dict[str, int] = {}  # the stamp up to which it has the symbol's trades; -1 before the first
+        self.versions: dict[str, object] = {}  # of each symbol's tapes, when its trades were last sent
         self.selected: set[str] = set()
         self.due_rows: set[str] = set()
         self.due_quotes: set[str] = set()
@@ -82,7 +82,7 @@ class Publisher:
         if request.quotes is not None:
             viewer.due_quotes |= set(request.quotes) - viewer.quotes.keys()
             viewer.quotes = {symbol: viewer.quotes.get(symbol, -1) for symbol in request.quotes}
-            viewer.busts = {symbol: count for symbol, count in viewer.busts.items() if symbol in viewer.quotes}
+            viewer.versions = {symbol: each for symbol, each in viewer.versions.items() if symbol in viewer.quotes}
             viewer.due_quotes &= viewer.quotes.keys()
         if request.rows is not None or request.quotes is not None:
             self._select(viewer, viewer.rows | viewer.quotes.keys())
@@ -124,15 +124,15 @@ class Publisher:
     def _trades(self, viewer: Viewer, symbol: str, most: int) -> payloads.Json | None:
         board, after = self.market.board, viewer.quotes[symbol]
         slots = board.slots[symbol]
-        if not self.market.lookup_problems and any(slot.pending and not slot.stale for slot in slots.values()):
-            return None  # trades cannot be sent until the lot size is known
-        busts = sum(tape.busts for tape in board.tapes(symbol).values())
-        is_restated = after >= 0 and busts != viewer.busts.get(symbol)
-        viewer.busts[symbol] = busts
+        # A bust, a new day, a new listing or a venue that comes back makes the list so far wrong.
+        tapes = board.tapes(symbol)
+        version = [(tape, tape.busts, slots[venue].pending, slots[venue].stale) for venue, tape in tapes.items()]
+        is_restated = after >= 0 and version != viewer.versions.get(symbol)
+        viewer.versions[symbol] = version
         if is_restated:
             after = -1
         sales, is_cut = history.prints(board, symbol, max(after, 0), FIRST_TRADES if after < 0 else most)
-        viewer.quotes[symbol] = sales[-1].stamp if sales else max(after, 0)
+        viewer.quotes[symbol] = max([after, *(sale.stamp for sale in sales)])
         if not sales and not is_restated:
             return None
         listed = {"skipped": is_cut and after >= 0, "list": [payloads.trade(slots, sale) for sale in sales]}

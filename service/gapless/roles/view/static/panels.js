@@ -8,6 +8,8 @@ const PHASES = {
   trading: "Trading", opening: "Opening auction", closing: "Closing auction",
   reopening: "Reopening auction", halted: "Halted", closed: "Closed",
 };
+const REASONS = { O1: "whole venue", CXL: "cancels only", LUDP: "volatility pause" };
+const LEFT_OUT = { stale: "stale", halted: "halted", closed: "closed", currency: "in another currency" };
 
 function showBadges(parent, badges) {
   const shown = badges.filter(Boolean);
@@ -20,7 +22,12 @@ function warnings(quote) {
   return [quote.crossed && ["crossed", "Crossed"], quote.locked && ["locked", "Locked"], quote.stale && ["stale", "Stale"]];
 }
 
-export function showQuote(symbol, venue, quote) {
+function leftOut(quote) {
+  return Object.entries(quote.left_out).map(([venue, why]) => ["locked", `${VENUES[venue]} ${LEFT_OUT[why]}: left out`]);
+}
+
+/** `absence` says why there is no quote, if that is known. */
+export function showQuote(symbol, venue, quote, absence) {
   const decimals = decimalsOf(quote?.tick);
   const price = (text) => grouped(text, decimals);
   put(byId("symbol"), symbol || "–");
@@ -31,7 +38,7 @@ export function showQuote(symbol, venue, quote) {
   put(byId("change"), change ? `${signed(change, direction, decimals)} (${signed(percent, direction)}%)` : "");
   document.title = symbol ? `${symbol} ${price(quote?.price)} · gapless` : "gapless";
   if (!quote) {
-    showBadges(byId("badges"), []);
+    showBadges(byId("badges"), [absence && ["stale", absence]]);
     byId("facts").replaceChildren();
     return;
   }
@@ -39,9 +46,11 @@ export function showQuote(symbol, venue, quote) {
   showBadges(byId("badges"), [
     quote.pending && ["pending", "Looking up"],
     ...warnings(quote),
+    ...leftOut(quote),
     quote.shows !== "none" && [quote.shows, quote.shows === "expected" ? "Expected price" : "Traded"],
-    [quote.phase, PHASES[quote.phase] + (hasReason ? ` · ${quote.reason}` : "")],
+    !quote.stale && quote.phase in PHASES && [quote.phase, PHASES[quote.phase] + (hasReason ? ` · ${REASONS[quote.reason] ?? quote.reason}` : "")],
   ]);
+  if (quote.pending) return byId("facts").replaceChildren();
   const surplus = quote.imbalance > 0 ? "Buy" : quote.imbalance < 0 ? "Sell" : "";
   const facts = quote.expected
     ? {
@@ -93,6 +102,8 @@ export function showLadders(venues, slots) {
     const isAside = quote && quote.phase !== "trading" && !quote.stale && table.dataset.venue !== "consolidated";
     showBadges(table.querySelector(".marks"), quote ? [isAside && [quote.phase, quote.phase], ...warnings(quote)] : [["", "Not listed"]]);
     put(table.querySelector(".spread"), quote?.spread ? `Spread ${grouped(quote.spread, decimals)}` : "");
+    table.tFoot.hidden = !quote || quote.stale || quote.bids.length + quote.asks.length > 0;
+    put(table.tFoot.rows[0].cells[0], quote?.pending ? "Looking up" : "No orders");
     [...table.tBodies[0].rows].forEach((row, level) => {
       for (const [side, priceCell, sizeCell] of [["bid", 1, 0], ["ask", 2, 3]]) {
         const [price, lots] = quote?.[`${side}s`][level] ?? [];

@@ -3,10 +3,12 @@
 import { follow } from "./chart.js";
 import { KEPT_SALES, addSales, clearSales, showLadders, showQuote } from "./panels.js";
 import { VENUES, byId, element, grouped, put, signed } from "./text.js";
+import { markOwnOrders, offerTrading, takeLinkedKey, tradeIn } from "./trade.js";
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
 const SILENCE_MS = 8000;
+const SYMBOL = /^[ -~]{1,20}$/;
 const MARKS = { halted: "HALT", closed: "CLSD", opening: "AUCT", closing: "AUCT", reopening: "AUCT" };
 
 const state = { symbol: "", tab: "", venues: {}, slots: {}, sales: [], epoch: 0 };
@@ -15,6 +17,9 @@ const inSight = new Set();
 let link = null;
 let retryMs = FIRST_RETRY_MS;
 let watchdog = 0;
+let steppedTo = ""; // the symbol that an arrow key chose last
+
+const quoted = () => (SYMBOL.test(state.symbol) ? [state.symbol] : []);
 
 function send(request) {
   if (link?.readyState === WebSocket.OPEN) link.send(JSON.stringify(request));
@@ -26,7 +31,8 @@ function connect() {
     retryMs = FIRST_RETRY_MS;
     forgetSales();
     showLink(true);
-    send({ rows: [...inSight], quotes: state.symbol ? [state.symbol] : [], frames: 1 });
+    offerTrading();
+    send({ rows: [...inSight], quotes: quoted(), frames: 1 });
   };
   link.onmessage = ({ data }) => {
     expectNews();
@@ -73,8 +79,8 @@ function take(frame) {
       forgetSales();
       showSymbol();
     }
-    const newest = state.sales.at(-1)?.stamp ?? 0;
-    const sales = trades.list.filter((sale) => sale.stamp > newest).slice(-KEPT_SALES);
+    const known = new Set(state.sales.map((sale) => sale.stamp));
+    const sales = trades.list.filter((sale) => !known.has(sale.stamp)).slice(-KEPT_SALES);
     if (sales.length) sales[0].afterGap = trades.skipped;
     state.sales = [...state.sales, ...sales].slice(-KEPT_SALES);
     showSales(sales);
@@ -107,10 +113,17 @@ function showSymbol() {
     button.hidden = !tabs().includes(button.dataset.tab);
     button.ariaPressed = button.dataset.tab === tab;
   }
+  byId("tabs").hidden = byId("venue-keys").hidden = tabs().length < 2;
   const quote = state.slots[venue];
-  showQuote(state.symbol, venue, quote);
+  showQuote(state.symbol, venue, quote, absence());
   showLadders(tab === "all" ? tabs().slice(0, -1) : [tab], state.slots);
-  follow(quote ? state.symbol : "", venue, quote?.tick, [state.epoch, quote?.lot]);
+  markOwnOrders();
+  follow(quote && !quote.pending ? state.symbol : "", venue, quote?.tick, [state.epoch, quote?.lot, quote?.sources]);
+}
+
+function absence() {
+  if (!state.symbol || lines.has(state.symbol)) return "";
+  return Object.values(state.venues).some(({ stale }) => stale) ? "Not known yet: a venue is not heard" : "No such symbol";
 }
 
 function showSales(sales) {
@@ -134,20 +147,35 @@ function chooseTab(tab) {
   showSales(state.sales);
 }
 
-function choose(symbol) {
-  lines.get(state.symbol)?.setAttribute("aria-selected", false);
+/** A run of arrow keys makes one entry in the browser's history. */
+function choose(symbol, isStep = false) {
+  if (symbol === state.symbol) return;
+  history[isStep && steppedTo === state.symbol ? "replaceState" : "pushState"](null, "", `#${encodeURIComponent(symbol)}`);
+  steppedTo = isStep ? symbol : "";
+  followAddress();
+}
+
+function followAddress() {
+  takeLinkedKey();
+  const symbol = linkedSymbol() || (lines.keys().next().value ?? "");
   const line = lines.get(symbol);
-  if (line) {
-    line.ariaSelected = true;
-    line.scrollIntoView({ block: "nearest" });
-    byId("symbols").setAttribute("aria-activedescendant", line.id);
-  }
+  if (symbol && !location.hash) history.replaceState(null, "", `#${encodeURIComponent(symbol)}`);
+  if (line && line.ariaSelected !== "true") reveal(line);
+  lines.get(state.symbol)?.setAttribute("aria-selected", false);
+  line?.setAttribute("aria-selected", true);
+  byId("symbols").setAttribute("aria-activedescendant", line?.id ?? "");
   if (symbol === state.symbol) return;
   Object.assign(state, { symbol, slots: {} });
-  history.replaceState(null, "", `#${encodeURIComponent(symbol)}`);
   forgetSales();
   showSymbol();
-  send({ quotes: [symbol] });
+  tradeIn(symbol);
+  send({ quotes: quoted() });
+}
+
+/** Scrolls the watchlist, and never the page. */
+function reveal(line) {
+  const [list, own] = [byId("symbols"), line].map((each) => each.getBoundingClientRect());
+  byId("symbols").scrollTop += Math.min(0, own.top - list.top) + Math.max(0, own.bottom - list.bottom);
 }
 
 // Only the lines in sight are subscribed to.
@@ -168,10 +196,11 @@ function listSymbols(symbols) {
     lines.set(symbol, list.appendChild(line));
     sight.observe(line);
   });
+  const { scrollTop } = byId("symbols");
   byId("symbols").replaceChildren(list);
+  byId("symbols").scrollTop = scrollTop;
   filter();
-  const first = [state.symbol, linkedSymbol(), symbols[0]].find((symbol) => lines.has(symbol));
-  if (first) choose(first);
+  followAddress();
 }
 
 function newLine(symbol) {
@@ -209,21 +238,29 @@ function filter() {
 function step(by) {
   const symbols = found();
   const next = symbols[Math.max(0, symbols.indexOf(state.symbol) + by)];
-  if (next) choose(next);
+  if (next) choose(next, true);
+}
+
+/** The line that the arrows chose, or else the symbol itself, or one that starts so, or one that holds it. */
+function bestMatch(wanted) {
+  const symbols = found();
+  if (steppedTo === state.symbol && symbols.includes(steppedTo)) return steppedTo;
+  const starting = symbols.filter((symbol) => symbol.toUpperCase().startsWith(wanted));
+  return wanted && (starting[0] ?? symbols[0]);
 }
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
   const isTyping = target === byId("find");
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || target.closest?.("form")) return;
   if ((key === "ArrowDown" || key === "ArrowUp") && target !== byId("sales")) {
     step(key === "ArrowDown" ? 1 : -1);
   } else if (isTyping && (key === "Enter" || key === "Escape")) {
-    const match = [target.value.trim().toUpperCase(), found()[0]].find((symbol) => lines.has(symbol));
+    const match = bestMatch(target.value.trim().toUpperCase());
     target.value = "";
     filter();
     if (key === "Enter" && match) choose(match);
-    byId("symbols").focus();
+    byId("symbols").focus({ preventScroll: true });
   } else if (!isTyping && key === "/") {
     byId("find").focus();
   } else if (!isTyping && /^[1-4]$/.test(key)) {
@@ -233,8 +270,12 @@ addEventListener("keydown", (event) => {
   }
   event.preventDefault();
 });
-addEventListener("hashchange", () => lines.has(linkedSymbol()) && choose(linkedSymbol()));
-byId("find").addEventListener("input", filter);
+addEventListener("hashchange", followAddress);
+byId("find").addEventListener("input", () => {
+  steppedTo = "";
+  filter();
+});
 byId("tabs").addEventListener("click", ({ target }) => chooseTab(target.dataset.tab));
+takeLinkedKey();
 showSymbol();
 connect();
