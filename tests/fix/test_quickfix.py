@@ -12,7 +12,7 @@ from tests.cluster.conftest import cluster  # noqa: F401
 from tests.cluster.rig import wait_in_sync
 from tests.exchange import PASSWORD, eventually
 from tests.fix import quickfix
-from tests.fix.wire import timestamp, values
+from tests.fix.wire import book_and_trades, timestamp, values
 from tests.wire import enter
 
 pytestmark = pytest.mark.skipif(bool(quickfix.why_absent()), reason=quickfix.why_absent())
@@ -112,28 +112,8 @@ def test_every_order_type_and_query_against_an_ouch_client(make_exchange, log_on
     fees = sum(Decimal(message[12]) for message in alice.heard if 12 in message)
     paid = sum(quantity * price for _, _, quantity, price in fills(alice))
     assert Decimal(exchange.balances("alice")["USD"]["total"]) == 100_000 - paid - fees
-    watcher.until(lambda: book_and_trades(watcher.heard) == ({("1", "10.01"): "93"}, 9))
+    watcher.until(lambda: book_and_trades(watcher.heard) == ({("1", Decimal("10.01")): 93}, 9))
     assert exchange.cli("audit", "--rematch").returncode == 0
-
-
-def book_and_trades(messages):
-    """The levels, and the quantity traded, that follow from a snapshot and its updates."""
-    book, traded, entries = {}, 0, []
-    for message in messages:
-        for tag, value in message.pairs:
-            if tag == (279 if message[35] == "X" else 269):
-                entries.append({})
-            if tag in (279, 269, 270, 271):
-                entries[-1][tag] = value
-    for entry in entries:
-        if entry[269] == "2":
-            traded += int(entry[271])
-        elif entry.get(279) == "2":
-            del book[entry[269], entry[270]]
-        else:
-            assert ((entry[269], entry[270]) in book) == (entry.get(279) == "1")
-            book[entry[269], entry[270]] = entry[271]
-    return book, traded
 
 
 def trade_through(client, faults, symbols):

@@ -94,7 +94,7 @@ def test_a_wrong_password_or_another_kind_of_key_is_refused(rig):
     client.secret = "wrong"
     assert told(client.log_on("141=Y"), "35 58") == ["35=5 58=wrong name or password"]
     client.key, client.secret = "OUCH", "secret"
-    assert told(client.log_on("141=Y"), "35 58") == ["35=5 58=SenderCompID must be a FIX key"]
+    assert told(client.log_on("141=Y"), "35 58") == ["35=5 58=the key is of kind ouch, and this port takes fix"]
     assert client.wire is None
 
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from decimal import Decimal
 from pathlib import Path
 
 DATA = Path(__file__).parents[3] / "shared" / "data" / "fix"
@@ -40,6 +41,26 @@ def split(data):
 def values(message, tags):
     """Such as "150=0 39=0", for the tags "150 39". An absent one is left out."""
     return " ".join(f"{tag}={message[int(tag)]}" for tag in tags.split() if int(tag) in message)
+
+
+def book_and_trades(messages):
+    """The levels, and the quantity traded, that follow from a snapshot and its updates."""
+    book, traded, entries = {}, 0, []
+    for message in messages:
+        for tag, value in message.pairs:
+            if tag == (279 if message[35] == "X" else 269):
+                entries.append({})
+            if tag in (279, 269, 270, 271):
+                entries[-1][tag] = Decimal(value) if tag in (270, 271) else value
+    for entry in entries:
+        if entry[269] == "2":
+            traded += entry[271]
+        elif entry.get(279) == "2":
+            del book[entry[269], entry[270]]
+        else:
+            assert ((entry[269], entry[270]) in book) == (entry.get(279) == "1")
+            book[entry[269], entry[270]] = entry[271]
+    return book, traded
 
 
 class Received(dict):

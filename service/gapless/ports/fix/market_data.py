@@ -17,7 +17,6 @@ from gapless_protocol.fix.message import Message
 from gapless_protocol.fix.writer import Draft, field
 from gapless_protocol.marketdata.book import Book
 from gapless_protocol.marketdata.books import Books, Observer
-from gapless_protocol.text import unpack_symbol
 
 MAX_DEPTH: Final = 1_000  # levels on each side; a MarketDepth of 0 asks for this
 MAX_SUBSCRIPTIONS: Final = 1_000  # of one session, counting each symbol of each request
@@ -53,7 +52,7 @@ class Topic:
     def __init__(self, listing: Listing, depth: int, entry_types: frozenset[bytes]) -> None:
         self.key = listing, depth, entry_types
         self.listing, self.depth, self.entry_types = self.key
-        self.code = unpack_symbol(listing.instrument.symbol)  # as the feed names it
+        self.symbol = listing.symbol.decode()
         self.levels: Levels = {}  # as last sent
         self.trades: list[tuple[int, int]] = []  # not yet sent
         # By subscriber and MDReqID
@@ -67,7 +66,7 @@ class Feed(Observer):
     def __init__(self, due: dict[Topic, None]) -> None:
         self.books = Books()
         self.is_live = False
-        self.topics: dict[str, list[Topic]] = {}  # by code
+        self.topics: dict[str, list[Topic]] = {}  # by symbol
         self.due = due
 
     def started(self, session: str, seq: i64) -> None:
@@ -138,7 +137,7 @@ class MarketData:
                 return True
             if feed.is_live and topic in self._due:
                 del self._due[topic]
-                spent += self._publish(topic, feed.books.get(topic.code))
+                spent += self._publish(topic, feed.books.get(topic.symbol))
         return False
 
     def _refusal(self, requests: dict[bytes, Request], message: Message) -> tuple[bytes, str]:
@@ -166,7 +165,7 @@ class MarketData:
         topic = self.topics.get((listing, depth, entry_types))
         if topic is None:
             topic = self.topics[listing, depth, entry_types] = Topic(listing, depth, entry_types)
-            self.feeds[listing.partition].topics.setdefault(topic.code, []).append(topic)
+            self.feeds[listing.partition].topics.setdefault(topic.symbol, []).append(topic)
         return topic
 
     def _forget(self, request: Request) -> None:
@@ -182,7 +181,7 @@ class MarketData:
         if not topic.new and not topic.served:
             del self.topics[topic.key]
             self._due.pop(topic, None)
-            self.feeds[topic.listing.partition].topics[topic.code].remove(topic)
+            self.feeds[topic.listing.partition].topics[topic.symbol].remove(topic)
 
     def _publish(self, topic: Topic, book: Book | None) -> int:
         """Returns the work done, in entries."""
