@@ -33,5 +33,6 @@ def test_it_has_a_past_a_deep_book_and_new_trades():
             assert all(abs(Decimal(later[1]) / Decimal(row[4]) - 1) < 0.01 for row, later in pairwise(candles))
             eventually(lambda symbol=symbol: len(get(f"depth?symbol={symbol}")["asks"]) >= 20)
         assert len(get("klines?symbol=BTCUSDT&interval=1d")) >= 7
+        assert sandbox.drop_connection() == 2  # the traders, which must come back
         first = get("trades?symbol=BTCUSDT")
-        eventually(lambda: len(get("trades?symbol=BTCUSDT")) > len(first))
+        eventually(lambda: len(get("trades?symbol=BTCUSDT")) > len(first) + 2)
