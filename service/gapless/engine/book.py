@@ -106,7 +106,7 @@ class Book:
     def set_traded(self, price: i64) -> None:
         """With 0, no stop is reached."""
         self.traded_high = price
-        self.traded_low = price or codes.MARKET_PRICE
+        self.traded_low = price or i64(codes.MARKET_PRICE)
 
     def add(self, order: Order) -> None:
         if order.place == kinds.RESTING:

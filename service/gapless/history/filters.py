@@ -1,33 +1,30 @@
 """Bloom filters that say which runs of reports may hold a key.
 
-The filters of one span's runs lie across each other: bit n of every word belongs to run n. All of a key's words are in
-one bucket, so a search reads one bucket for each span, and gets a bit for each run that it must read.
+A run's filter has a part for each bucket, and all of a key's bits are in one part. A stored bucket holds that part of
+each of a span's runs, so a search reads one bucket for each span.
 """
 
 from typing import Final, final
 
-from librt.strings import BytesWriter, read_i64_le, write_i64_le
+from librt.strings import BytesWriter, write_u32_le
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, u32
 
 BUCKETS: Final = 256
-BUCKET_WORDS: Final = 256
+PART_BYTES: Final = 32
+PART_WORDS: Final = 8
 SPAN_RUNS: Final = 60
 RUN_KEYS: Final = 3_000  # so that about one run in a thousand is read in vain
-DIGEST_BITS: Final = 48
-
-
-def _mix(half: i64) -> i64:
-    # No product passes 63 bits, so compiled and interpreted code agree.
-    half = ((half ^ half >> 16) * 0x45D9F3B) & 0xFFFFFFFF
-    half = ((half ^ half >> 16) * 0x45D9F3B) & 0xFFFFFFFF
-    return half ^ half >> 16
+KEY_BITS: Final = 5
+LOW_62: Final = 0x3FFFFFFFFFFFFFFF
 
 
 def digest(key: i64) -> i64:
-    """48 bits: a bucket, then a byte for each word in it."""
-    low = _mix((key & 0xFFFFFFFF) ^ _mix(key >> 32 & 0xFFFFFFFF))
-    return low | (_mix(low ^ (key >> 32 & 0xFFFFFFFF) ^ 0x5BD1E995) & 0xFFFF) << 32
+    """48 bits: a bucket, then a byte for each of the key's bits in it."""
+    # The products may wrap: the bits that are kept are the same either way.
+    mixed = (key ^ key >> 32) * 0x3F58476D1CE4E5B9 & LOW_62
+    mixed = (mixed ^ mixed >> 29) * 0x14D049BB133111EB & LOW_62
+    return (mixed ^ mixed >> 31) >> 14
 
 
 def bucket_of(key: i64) -> i64:
@@ -35,30 +32,44 @@ def bucket_of(key: i64) -> i64:
 
 
 def runs_with(bucket: bytes, key: i64) -> i64:
+    """A bit for each run that may hold the key."""
     hashed = digest(key)
-    runs: i64 = -1
-    for shift in range(i64(8), DIGEST_BITS, 8):
-        runs &= read_i64_le(bucket, (hashed >> shift & 0xFF) * 8)
+    runs: i64 = 0
+    run: i64 = 0
+    while run < SPAN_RUNS:
+        bits = hashed >> 8
+        left: i64 = KEY_BITS
+        while left and i64(bucket[run * PART_BYTES + (bits >> 3 & 31)]) >> (bits & 7) & 1:
+            bits >>= 8
+            left -= 1
+        if left == 0:
+            runs |= i64(1) << run
+        run += 1
     return runs
 
 
 @final
 class Filters:
-    """Those of the span that is being filled."""
+    """Those of the span that is being filled. Each run's lies by itself here, so that it stays in the cache."""
 
     def __init__(self) -> None:
-        self.words = vec[i64]([0] * (BUCKETS * BUCKET_WORDS))
+        self.words = vec[i64]([0] * (SPAN_RUNS * BUCKETS * PART_WORDS))  # of 32 bits each
 
-    def add(self, key: i64, run_bit: i64) -> None:
-        hashed = digest(key)
-        start = (hashed & 0xFF) * BUCKET_WORDS
+    def add(self, key: i64, run: i64) -> None:
+        bits = digest(key)
+        start = (run * BUCKETS + (bits & 0xFF)) * PART_WORDS
         words = self.words
-        for shift in range(i64(8), DIGEST_BITS, 8):
-            words[start + (hashed >> shift & 0xFF)] |= run_bit
+        left: i64 = KEY_BITS
+        while left:
+            bits >>= 8
+            words[start + (bits >> 5 & 7)] |= i64(1) << (bits & 31)
+            left -= 1
 
     def bucket(self, number: i64) -> bytes:
         out = BytesWriter()
-        words = self.words
-        for at in range(number * BUCKET_WORDS, (number + 1) * BUCKET_WORDS):
-            write_i64_le(out, words[at])
+        start = number * PART_WORDS
+        while start < len(self.words):
+            for at in range(start, start + PART_WORDS):
+                write_u32_le(out, u32(self.words[at]))
+            start += BUCKETS * PART_WORDS
         return out.getvalue()

@@ -41,7 +41,7 @@ class OpenSpan(keys.KeyTaker):
         self.movements: list[tuple[int, bytes]] = []  # reports that move money outside a trade; the owner takes them
         self._closed: list[Run] = []
         self._recent = vec[i64]([0] * RECENT_SCOPES)
-        self._bit: i64 = 1
+        self._run_index: i64 = 0
         self._keys: i64 = 0
         self._first_seq = after_seq + 1
         self._earliest_ns: i64 = 0
@@ -68,7 +68,7 @@ class OpenSpan(keys.KeyTaker):
         return record
 
     def take(self, key: i64) -> None:
-        self.filters.add(key, self._bit)
+        self.filters.add(key, self._run_index)
         self._keys += 1
 
     def take_scopes(self, topic: i64, account: i64, instrument: i64) -> None:
@@ -81,7 +81,7 @@ class OpenSpan(keys.KeyTaker):
         if self.seq >= self._first_seq:
             self._closed.append(self._run())
             self._first_seq = self.seq + 1
-            self._bit <<= 1
+            self._run_index += 1
             self._keys = 0
             for slot in range(RECENT_SCOPES):
                 self._recent[slot] = 0
