@@ -19,7 +19,7 @@ from gapless.config.ports import on_free_ports
 from tests.web.caller import Caller
 
 CONNECTIONS = 64
-IN_FLIGHT = 128
+IN_FLIGHT = 1_000  # on the one WebSocket; with few, the wait for the disk would set the rate
 ORDER = {"symbol": "AAPL", "side": "BUY", "type": "LIMIT", "timeInForce": "GTC", "quantity": "1"}
 ACCEPTED = b'"status":"NEW"'
 UPGRADE = (
