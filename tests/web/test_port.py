@@ -3,20 +3,27 @@
 import http.client
 import json
 
+import aiohttp
 import pytest
 
 from gapless.config.fields import split_address
 from tests.exchange import Exchange
+from tests.web.caller import Caller
 
 SITE = "https://shop.example"
 WEIGHT = 50
 
 
 @pytest.fixture(scope="module")
-def ask(tmp_path_factory):
+def exchange(tmp_path_factory):
     web = {"enabled": True, "cors_origins": SITE, "proxies": "127.0.0.1", "weight_per_minute": WEIGHT}
-    exchange = Exchange(tmp_path_factory.mktemp("port") / "venue", web=web).up()
+    made = Exchange(tmp_path_factory.mktemp("port") / "venue", web=web)
+    yield made.up()
+    made.down()
 
+
+@pytest.fixture
+def ask(exchange):
     def ask(path, method="GET", body=None, **headers):
         connection = http.client.HTTPConnection(*split_address(exchange.settings.web.listen), timeout=20)
         connection.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
@@ -25,8 +32,7 @@ def ask(tmp_path_factory):
         connection.close()
         return response.status, answer, response.headers
 
-    yield ask
-    exchange.down()
+    return ask
 
 
 def test_ping_and_time(ask):
@@ -69,3 +75,17 @@ def test_the_description_names_each_parameter_as_it_is_sent(ask):
     order = ask("/openapi.json")[1]["paths"]["/api/v3/order"]["post"]
     required = {parameter["name"]: parameter["required"] for parameter in order["parameters"]}
     assert (required["symbol"], required["signature"], required["quoteOrderQty"]) == (True, True, False)
+
+
+async def test_a_user_stream_tells_of_an_order_and_a_dividend(exchange):
+    exchange.add_account("ALICE", USD=10, AAPL=100)
+    alice, url = Caller(exchange, "ALICE"), f"http://{exchange.settings.web.listen}/ws-api/v3"
+    async with aiohttp.ClientSession() as session, session.ws_connect(url) as socket:
+        await socket.send_json(alice.message(1, "userDataStream.subscribe.signature"))
+        assert (await socket.receive_json(timeout=30))["status"] == 200
+        assert alice.order("BUY", 1, "1")["status"] == (await socket.receive_json(timeout=30))["event"]["X"] == "NEW"
+        exchange.api("POST", "/v1/assets/AAPL/dividends", {"amount": "0.5", "currency": "USD"})
+        totals = set()
+        while 60 not in totals:
+            event = (await socket.receive_json(timeout=30))["event"]
+            totals |= {float(held["f"]) + float(held["l"]) for held in event.get("B", ()) if held["a"] == "USD"}

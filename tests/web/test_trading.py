@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from gapless.rpc.client import Client
-from gapless.rpc.gateway import GATEWAY, DelayReplies, DropConnection
+from gapless.rpc.gateway import GATEWAY, DelayReplies, DropConnection, ListConnections
 from tests.exchange import Exchange, eventually
 from tests.web.caller import Caller, timestamp
 
@@ -239,6 +239,7 @@ async def test_a_sandbox_delays_and_drops(pair, exchange, socket):
         trader.message(1, "order.place", symbol=trader.symbol, side="BUY", type="LIMIT_MAKER", quantity=1, price=1)
     )
     eventually(lambda: exchange.api("GET", f"/v1/history/orders?account={trader.name}")["items"])
+    assert (trader.name, "web") in [(each.account, each.protocol) for each in await gateway.call(ListConnections())]
     assert (await gateway.call(DropConnection(trader.name))).dropped == 1
     assert (await socket.receive_json(timeout=30))["error"]["code"] == -1007
     await gateway.call(DelayReplies(trader.name, 0))
@@ -279,3 +280,15 @@ def test_a_firms_key_trades_for_its_customers_and_no_others(exchange, pair):
     eventually(lambda: isinstance(backend.about("GET", "openOrders", account=customer.name), list))
     exchange.api("PATCH", f"/v1/accounts/{customer.name}", {"firm": ""})
     eventually(is_refused)
+
+
+async def test_the_days_end_ends_the_user_stream_but_no_order(pair, exchange, socket):
+    trader = pair[0]
+    placed = trader.order("BUY", 1, "1", symbol="MSFT")
+    await ask(socket, trader.message(1, "userDataStream.subscribe.signature"))
+    exchange.api("POST", "/v1/day/end")
+    assert [message.json()["event"]["e"] async for message in socket][-1] == "eventStreamTerminated"
+    trader.until_served()
+    assert trader.order("BUY", 1, "1")["msg"] == "Market is closed."
+    exchange.api("POST", "/v1/day/start")
+    eventually(lambda: trader.call("DELETE", "order", symbol="MSFT", orderId=placed["orderId"]).get("status"))

@@ -22,7 +22,7 @@ class WebSettings(Section, frozen=True):
     tls_key: Annotated[str, doc("the certificate's private key, unless its file holds it")] = ""
     cors_origins: Annotated[str, doc('sites whose pages may call it, such as "https://a.example"')] = ""
     proxies: Annotated[str, doc('networks whose X-Forwarded-For is believed, such as "10.0.0.0/24"')] = ""
-    max_connections: Annotated[int, doc("connections at once, in each process", ge=1, le=50_000)] = 20_000
+    max_connections: Annotated[int, doc("connections at once, in each process", ge=1, le=50_000)] = 10_000
     weight_per_minute: Annotated[
         int, doc("request weight for each account, and for each address's unsigned requests", ge=1, le=10**9)
     ] = 120_000

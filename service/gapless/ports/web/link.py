@@ -102,6 +102,13 @@ class WebLink(Port):
                     self.out.append(web_link.Deposited(session_id, ledger.time_ns, change.asset, change.amount))
                     session.user_stream.changed_assets.add(change.asset)
                     session.note_busy()
+        elif isinstance(change, changes.ActionFinished):
+            assets = {change.action.asset, change.action.cash_asset} - {0}
+            for sessions in self.sessions.values():
+                stream = sessions[index].user_stream
+                if stream is not None:
+                    stream.changed_assets |= assets
+                    sessions[index].note_busy()
 
     def note_busy(self, session: WebSession) -> None:
         self.busy.append(session)

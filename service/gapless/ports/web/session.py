@@ -27,6 +27,7 @@ WORKING_PATIENCE_NS: Final = 1_000_000_000  # then an accepted order is answered
 # What a list of open orders is charged to the budget, as bytes of a reply
 LOOKED_AT_BYTES: Final = 2
 LISTED_BYTES: Final = 40
+CHANGES: Final = (web_link.Place, web_link.Cancel, web_link.CancelAll)
 
 
 class Owner(Protocol):
@@ -61,6 +62,8 @@ class WebSession(Session):
         self.replays = replays
         self.out = out
         self.is_busy = False  # its owner will call `advance`
+        self.messages: i64 = 0
+        self.rejections: i64 = 0
         self.user_stream: UserStream | None = None
         self.order = Order()  # filled anew for each request
         self.report = OrderReport(partition.ledger.id_base)
@@ -72,8 +75,11 @@ class WebSession(Session):
 
     def take(self, request: Request) -> None:
         self.read_ns = self.partition.now_ns
+        self.messages += 1
         if len(self.unsent) + len(self.reads) >= MAX_WAITING:
             self._fail(request, Cause.THROTTLED)
+        elif isinstance(request, CHANGES) and request.instrument > len(self.partition.ledger.instruments):
+            self._fail(request, Cause.NOT_SENT)  # the web process has heard of it from another gateway
         elif len(self.unsent) or not self._start(request):
             self.unsent.append((request, int(self.read_ns)))
         self.note_busy()
@@ -250,6 +256,7 @@ class WebSession(Session):
     def _on_answer(self, pending: Pending, kind: i64, data: bytes, at: i64) -> None:
         report = self.report
         if kind == kinds.REJECTED or kind == kinds.REFUSED:
+            self.rejections += 1
             self._fail(pending.request, Cause.REJECTED, report.reason)
         elif kind == kinds.MASS_CANCELED:  # the cancels follow it, and a mark follows them
             self.partition.in_flight.add(commands.bare(kinds.MARK, self.account_number))

@@ -84,6 +84,27 @@ class Control:
         return HeldAccount(self._ledger.seq, blob=snapshot.dump_account(held))
 
     def connections(self, _: ListConnections) -> list[ConnectionInfo]:
+        return self._socket_connections() + self._web_sessions()
+
+    def _web_sessions(self) -> list[ConnectionInfo]:
+        return [
+            ConnectionInfo(
+                peer=session.peer,
+                account=session.account_name,
+                protocol=session.key_kind,
+                logged_in=True,
+                age_s=(time.monotonic_ns() - int(session.login_ns)) / 1e9,
+                messages=session.messages,
+                rejections=session.rejections,
+                in_flight=session.in_flight,
+                unsent_bytes=0,
+                throttled=session.partition.throttle.cause(session),
+            )
+            for link in self._web.all
+            for session in link.open_sessions()
+        ]
+
+    def _socket_connections(self) -> list[ConnectionInfo]:
         return [
             ConnectionInfo(
                 peer=connection.peer,

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from gapless.config.home import Home
 from gapless.domain import snapshot
-from gapless.roles.web import failures
+from gapless.roles.web import errors, failures
 from gapless.roles.web.errors import ApiError
 from gapless.roles.web.venue import Venue
 from gapless.rpc import web_link
@@ -107,6 +107,8 @@ class GatewayLink(Link):
             answer.set_result(render(message))
         except ApiError as error:
             answer.set_exception(error.with_traceback(None))
+        except LookupError as error:  # a gateway was ahead of the venue that is followed
+            answer.set_exception(errors.internal(error))
 
     def _flush(self) -> None:
         self.send(web_link.encode(self._out))
@@ -156,5 +158,8 @@ class Gateways:
             if self._followed is None:
                 self._followed = link
                 self._venue.load([snapshot.load(data, partial=True) for data in message.snapshots])
-        elif isinstance(message, web_link.VenueChanged) and link is self._followed:
+            return
+        assert isinstance(message, web_link.VenueChanged)
+        # Another gateway's next messages may need what is new, before the followed one has told of it.
+        if link is self._followed or self._venue.is_addition(message.partition, message.change):
             self._venue.apply(message.partition, message.change)

@@ -67,6 +67,12 @@ class Venue:
                 ledger.day_open = isinstance(change, changes.DayStarted)
         self._note_change(isinstance(change, changes.AssetSet | changes.InstrumentSet))
 
+    def is_addition(self, partition: int, change: changes.Change) -> bool:
+        ledger = self.ledgers[partition]
+        if isinstance(change, changes.AssetSet):
+            return change.asset == len(ledger.assets) + 1
+        return isinstance(change, changes.InstrumentSet) and change.instrument == len(ledger.instruments) + 1
+
     def listings(self) -> dict[str, Listing]:
         """Those that are listed, by web name."""
         if self._is_stale:

@@ -1,6 +1,7 @@
 """One connection to /ws-api/v3: the calls as messages, many at once, and the user stream."""
 
 import asyncio
+import contextlib
 import inspect
 import itertools
 import secrets
@@ -262,13 +263,16 @@ class Connection:
         return {}
 
     def _on_event(self, number: int, caller: Caller, message: web_link.Message) -> None:
-        has_ended = isinstance(message, web_link.Ended)
-        if has_ended:
-            event = {"e": "eventStreamTerminated", "E": now_ms()}
-        else:
-            event = rendering.event(message, self._api.venue, caller.account)
+        if self._closing is not None:
+            return
+        event = None
+        if not isinstance(message, web_link.Ended):
+            with contextlib.suppress(LookupError):  # a gateway was ahead of the venue that is followed
+                event = rendering.event(message, self._api.venue, caller.account)
+        has_ended = event is None
+        event = event or {"e": "eventStreamTerminated", "E": now_ms()}
         self._loop.call_soon(self._send, encode({"subscriptionId": number, "event": event}))  # behind the answers
-        if has_ended and self._closing is None:  # a client that reconnects knows to ask what it missed
+        if has_ended:  # a client that reconnects knows to ask what it missed
             self._closing = self._loop.create_task(self._close())
 
     async def _close(self) -> bool:
