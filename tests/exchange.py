@@ -137,8 +137,9 @@ class Exchange:
         """The same exchange as another gateway serves it. Stop it with `down`."""
         other = copy.copy(self)
         other.processes, other._clients = {}, []
-        ports = on_free_ports({"partitions": self.settings.partitions})["gateway"]
-        environment |= {f"GAPLESS_GATEWAY__{name.upper()}": address for name, address in ports.items()}
+        ports = on_free_ports({"partitions": self.settings.partitions})
+        for section in ("gateway", "fix"):
+            environment |= {f"GAPLESS_{section}__{name}".upper(): address for name, address in ports[section].items()}
         other.home = home.Home(self.path, environment)
         other.settings = other.home.settings
         other.spawn("gateway", **environment)

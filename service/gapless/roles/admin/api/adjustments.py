@@ -48,7 +48,7 @@ class NewBust(Section, frozen=True):
     partition: Annotated[int, doc("whose trade it is, if there are several", ge=0, le=15)] | UnsetType = UNSET
 
 
-class Bust(Struct):
+class BustResult(Struct):
     """`repeated` means that it had been busted before. Its terms are then left out."""
 
     trade: int

@@ -12,7 +12,7 @@ from gapless.domain import adjustments, changes
 from gapless.domain.ledger import Ledger, Source
 from gapless.errors import Refusal
 from gapless.journal import files, trades
-from gapless.roles.admin.api.adjustments import Bust, NewBust
+from gapless.roles.admin.api.adjustments import BustResult, NewBust
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at
 from gapless.roles.admin.endpoints.past import lot_text
@@ -28,7 +28,7 @@ route = Routes()
 
 
 @route("POST", "/v1/trades/{number}/bust", Routing.BY_PARTITION)
-async def bust_trade(context: AdminContext, actor: str, number: str, body: NewBust) -> Bust:
+async def bust_trade(context: AdminContext, actor: str, number: str, body: NewBust) -> BustResult:
     """Undo a trade, fees included. It applies once, however often it is asked for."""
     require_partition(body.partition or 0, context.settings.partitions)
     if not re.fullmatch(r"[0-9]{1,18}", number):
@@ -37,7 +37,7 @@ async def bust_trade(context: AdminContext, actor: str, number: str, body: NewBu
     async with context.busting:
         ledger = await context.engine.settled_ledger()
         if match in ledger.adjustments.busts:
-            return Bust(match, repeated=True)
+            return BustResult(match, repeated=True)
         bust = structs.replace(await _find(context, match), accept_debt=body.accept_debt, actor=actor)
         if bust.seq > ledger.day_first_seq:
             bust = await _with_day(context, bust)
@@ -47,7 +47,7 @@ async def bust_trade(context: AdminContext, actor: str, number: str, body: NewBu
     symbol, values = described(context.engine.ledger(), bust)[1:]
     price, quantity, buyer, seller = (values[name] for name in ("price", "quantity", "buyer", "seller"))
     lot = lot_text(ledger, ledger.instrument(bust.instrument))
-    return Bust(match, refused is not None, symbol, price, quantity, buyer, seller, lot)
+    return BustResult(match, refused is not None, symbol, price, quantity, buyer, seller, lot)
 
 
 def described(ledger: Ledger, bust: changes.TradeBusted) -> tuple[str, str, dict[str, Any]]:
