@@ -223,6 +223,7 @@ async def test_tls_checks_the_certificate(make_gapless_sandbox, tmp_path):
         assert (await client.buy("AAPL", 1, "1")).status == "open"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("topology", "roles"),
     [("split", ["gateway", "engine", "accounts", "gateway", "archiver", "feed"]), ("colocated", ["engine"])],

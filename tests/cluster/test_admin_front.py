@@ -248,6 +248,7 @@ def test_partition_0_gets_lost_keys_and_revocations_back(venue):
     assert ledger_of(venue, 0).key_names == ledger_of(venue, 1).key_names
 
 
+@pytest.mark.long
 def test_an_asset_number_with_two_meanings_halts_the_venue(venue):
     lose_the_end(venue, 0, lambda: venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8}))
     with (venue.path / "gapless.toml").open("a") as file:

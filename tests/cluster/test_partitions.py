@@ -89,6 +89,7 @@ def test_partitions_refuse_ack_memory_and_cannot_shrink(venue):
         assert reason in venue.log()
 
 
+@pytest.mark.long
 def test_the_tools_cover_every_partition_of_a_running_exchange(venue, tmp_path):
     for partition, symbol in enumerate(("AAPL", "MSFT")):
         client = venue.login("alice", partition=partition)

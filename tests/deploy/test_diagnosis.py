@@ -22,6 +22,7 @@ def status(exchange, *arguments):
     return result.returncode, report, {row["role"]: row for row in report["roles"]}
 
 
+@pytest.mark.long
 def test_status_and_health_follow_an_exchange_down(make_exchange):
     exchange = make_exchange()
     assert "connections: unknown" in exchange.cli("status", "--interval", 0.01).stdout

@@ -119,6 +119,7 @@ def trade_hours(venue, hours):
     return starts
 
 
+@pytest.mark.long
 def test_a_day_that_never_ends_is_pruned_by_age_and_audit_export_and_backup_go_on(tmp_path):
     venue, archive = Journaled(tmp_path / "live", now_ns=10**18), tmp_path / "cold"
     starts = trade_hours(venue, 4)

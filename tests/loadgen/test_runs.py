@@ -118,6 +118,7 @@ def test_tls_is_verified(make_exchange):
     assert "is not trusted" in exchange.cli("loadgen", *options, "--tls-authority", exchange.path / "other.pem").stderr
 
 
+@pytest.mark.long
 @needs_data
 def test_an_hour_of_real_flow_reconciles(exchange):
     figures = load(exchange, "--lobster", DATA / "lobster" / "AAPL_message_50.csv")

@@ -144,6 +144,7 @@ def test_a_backup_taken_under_load_restores_frozen_with_its_passwords(make_excha
     assert "has been started" in gapless("backup", original, copy).stderr
 
 
+@pytest.mark.long
 def test_the_archiver_prunes_past_days_and_today_is_still_replayed(make_exchange):
     archiver = {"checkpoint_reports": 100, "keep_days": 1, "archive": "old"}
     exchange = make_exchange(engine={"segment_kb": 16}, archiver=archiver).up()

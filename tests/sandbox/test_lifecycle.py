@@ -37,6 +37,7 @@ def test_the_command_prints_its_addresses_and_leaves_nothing_behind(ending):
     eventually(lambda: not any(map(is_running, roles)))
 
 
+@pytest.mark.long
 def test_several_start_at_once_and_share_nothing():
     async def trade(sandbox, shares):
         async with sandbox.client("ALICE") as client:

@@ -107,6 +107,7 @@ def test_a_bad_file_is_refused_with_its_place_and_cause(sandbox, tmp_path, conte
         sandbox.replay(saved(tmp_path, content, name))
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not DATA.exists(), reason="needs LOBSTER's sample of AAPL in ../shared/data")
 async def test_an_hour_of_nasdaq_ends_at_the_recorded_best_prices(sandbox):
     sandbox.replay(DATA / "lobster" / "AAPL_message_50.csv", speed=0)

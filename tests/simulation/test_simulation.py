@@ -117,16 +117,17 @@ def run(scenario, seed):
         raise
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("scenario", "paths", "seeds_per_hit"),
     [
         ("single", PATHS, 50),
-        pytest.param("partitions", PARTITION_PATHS, 10, marks=pytest.mark.long),
-        pytest.param("failover", FAILOVER_PATHS, 10, marks=pytest.mark.long),
-        pytest.param("redundant", REDUNDANT_PATHS, 10, marks=pytest.mark.long),
-        pytest.param("clusters", CLUSTERS_PATHS, 8, marks=pytest.mark.long),
-        pytest.param("fix", FIX_PATHS, 1, marks=pytest.mark.long),
+        ("partitions", PARTITION_PATHS, 10),
+        ("failover", FAILOVER_PATHS, 10),
+        ("redundant", REDUNDANT_PATHS, 10),
+        ("clusters", CLUSTERS_PATHS, 8),
+        ("fix", FIX_PATHS, 1),
     ],
     ids=list(SCENARIOS),
 )

@@ -51,6 +51,7 @@ def test_void_requests_are_throttled_across_logins_and_nobody_else_is(make_excha
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "paused"])
 def test_an_order_that_waited_long_for_the_engine_is_rejected(make_exchange, how):
     exchange = make_exchange(gateway={"stale_order_ms": 200}, engine={"grace_ms": 60_000})
