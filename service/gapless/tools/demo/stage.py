@@ -28,7 +28,8 @@ SCRAPE_TIMEOUT_S = 10
 async def running_exchange(settings: Mapping[str, Any]) -> AsyncIterator[home.Home]:
     """Settings are in the shape of gapless.toml. The environment's are ignored: they are meant for a real exchange."""
     chosen = on_free_ports(settings)
-    chosen["stream"].setdefault("mode", "multicast" if _multicast_works(chosen["stream"]["group"]) else "unicast")
+    if "mode" not in chosen["stream"]:
+        chosen["stream"]["mode"] = "multicast" if _multicast_works(chosen["stream"]["group"]) else "unicast"
     with tempfile.TemporaryDirectory(prefix="gapless-demo-") as directory:
         path = Path(directory)
         home.create(path, chosen)
