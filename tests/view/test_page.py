@@ -164,6 +164,12 @@ def test_one_trades_from_the_ladder_behind_a_proxy_and_nothing_overlaps(venues, 
         assert page.locator("#plot").bounding_box()["height"] > 180
         ladder.get_by_label("Cancel your orders at this price").click()
         expect(page.locator("#orders")).to_have_text("No open orders")
+        page.goto(f"{url}/#AA-PL")
+        expect(page.locator("#traded-symbol")).to_have_text("AA-PL")
+        for label in ("Limit price", "Quantity"):
+            page.get_by_label(label).fill("1")
+        buy.click()
+        expect(page.locator("#outcome")).to_contain_text("not listed")
     assert venues.primary.api("GET", "/v1/orders?account=WEB")["orders"] == []
 
 

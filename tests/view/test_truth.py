@@ -43,13 +43,13 @@ def test_candles_go_by_the_trades_own_times_and_a_replay_adds_none_twice(tmp_pat
     clock.midnight_ns = 20_000 * DAY_NS
     clock.now_ns = clock.midnight_ns + 60 * SECOND_NS
     cells = [1, DAY_NS - SECOND_NS, 100, 1, 2, 6 * SECOND_NS, 105, 2, 3, 7 * SECOND_NS, 900, 4]
-    for heard in (cells, [*cells, 4, BUST, 3, 0]):
+    for heard in (cells, [*cells, 4, BUST, 3, 4, 5, BUST, 2, 1]):
         store = CandleStore(tmp_path, 1 << 20)
         store.add([Run("DAY", terms, heard)], clock)
         store.commit()
     midnight_s = clock.midnight_ns // SECOND_NS
     found = store.candles([terms.symbol], Interval(5), 0, 2**40)
-    assert [(each.start_s - midnight_s, each.high, each.volume) for each in found] == [(-5, 100, 1), (5, 105, 2)]
+    assert [(each.start_s - midnight_s, each.high, each.volume) for each in found] == [(-5, 100, 1), (5, 105, 1)]
     assert store.candles([terms.symbol], Interval(5), 0, midnight_s) == found[:1]
 
 

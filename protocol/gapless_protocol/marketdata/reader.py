@@ -55,7 +55,8 @@ class FeedReader(Background):
         self.session = ""  # empty until joined; an ended session stays until the next begins
         self._may_glimpse = first_seq is None and bool(addresses.glimpse)
         self._first_seq = None if self._may_glimpse else 1 if first_seq is None else first_seq
-        if replays and addresses.soup:
+        self._replays = replays and bool(addresses.soup)
+        if self._replays:
             self._first_seq = 1
         self._past_sessions: deque[str] = deque(maxlen=64)
         self._other_session = ""  # heard on the group
@@ -238,7 +239,7 @@ class FeedReader(Background):
         self.session = self._other_session = ""
         self.order.restart(1)
         self._current = self._ended = False
-        self._first_seq = None if self._may_glimpse and not complete else 1
+        self._first_seq = None if self._may_glimpse and not complete and not self._replays else 1
         self._wake.set()
 
     def _offer(self, data: bytes, start: int, seq: int, count: int, is_latest: bool) -> None:

@@ -142,6 +142,8 @@ class MarketView(Background):
         try:
             reply = await self.clients[entry.feed].lookup(entry.book.symbol)
             self.lookup_problems.pop(entry.feed, None)
+            if reply.locate != entry.book.locate:  # listed again between two days, which the feed tells only later
+                await asyncio.sleep(RETRY_S)
         except (UnknownSymbolError, ValueError):
             await asyncio.sleep(ASK_AGAIN_S)
         except FeedError as error:

@@ -11,7 +11,7 @@ from gapless_protocol.marketdata.books import Observer
 IDLE_PRINTS: Final = 1_024  # as many as a book can undo
 DAY_NS: Final = 86_400_000_000_000
 AHEAD_NS: Final = 600_000_000_000  # how far a venue's clock may be ahead of ours
-BUST: Final = -1  # in place of a time, among the unsaved trades
+BUST: Final = -1  # in place of an unsaved trade's time; the busted trade's seq is then in place of its price
 
 # The columns of a print
 STAMP: Final = 0
@@ -69,8 +69,7 @@ class Tape:
         self.volume += shares
         self.trade_stamp = stamp
 
-    def undo(self, seq: i64, shares: i64) -> bool:
-        """Returns False if a part of the print stays, as of a cross."""
+    def undo(self, seq: i64, shares: i64) -> None:
         cells = self.cells
         self.volume -= shares
         at: i64 = len(cells) - PRINT_COLUMNS
@@ -79,12 +78,10 @@ class Tape:
             at -= PRINT_COLUMNS
         if at >= 0 and cells[at + SEQ] == seq:
             cells[at + PRINT_SHARES] -= shares
-            if cells[at + PRINT_SHARES] > 0:
-                return False
-            self.cells = _without_row(cells, at, PRINT_COLUMNS)
+            if cells[at + PRINT_SHARES] <= 0:
+                self.cells = _without_row(cells, at, PRINT_COLUMNS)
             if self.forgotten_stamp == 0 and len(self.cells) > 0:
                 self.first_time = self.cells[TIME]
-        return True
 
     def prints(self, after_stamp: i64, most: i64) -> list[list[int]]:
         """The newest, oldest first. Each starts with stamp, price, shares and time."""
@@ -132,8 +129,9 @@ class Recorder(Observer):
         tape = self.tape(book.locate)
         tape.busts += 1
         tape.trade_stamp = self.clock.stamp + 1
-        if shares > 0 and tape.undo(trade_seq, shares):
-            self._note(book, seq, BUST, trade_seq, 0)
+        if shares:
+            tape.undo(trade_seq, shares)
+            self._note(book, seq, BUST, trade_seq, shares)
 
     def expected(self, book: Book, seq: i64) -> None:
         tape = self.tape(book.locate)

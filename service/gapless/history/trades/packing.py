@@ -47,6 +47,15 @@ def between(data: bytes, first_ns: i64, last_ns: i64) -> bytes:
     return out.getvalue()
 
 
+def without(data: bytes, at: i64, lots: i64) -> bytes:
+    """With that many lots fewer in the trade at that place, which goes if it has no more."""
+    out, amounts = BytesWriter(), read_i64_le(data, at + AMOUNTS_AT)
+    if lots >= amounts & LOW_MASK:
+        return data[:at] + data[at + SIZE :]
+    write_i64_le(out, amounts - lots)
+    return data[: at + AMOUNTS_AT] + out.getvalue() + data[at + TAKER_AT :]
+
+
 def unpack(data: bytes, aggregate: bool) -> list[list[int]]:
     """Rows of first id, last id, time, price, taker and lots. The taker's last bit says that the buyer was maker."""
     rows: list[list[int]] = []

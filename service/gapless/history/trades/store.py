@@ -86,14 +86,14 @@ class Store:
         self.execute(tables.ADD_CANDLES, {"width": MINUTE_S, "rows": _json(rows)})
         self._sum({(row[0], row[1]) for row in rows}, tables.WIDTHS_S[1:])
 
-    def bust(self, symbol: str, trade: int, time_ns: int) -> None:
-        """A trade that is no longer stored stays in its candles."""
+    def bust(self, symbol: str, trade: int, time_ns: int, lots: int = END) -> None:
+        """Takes out so many of its lots, by default all. A trade that is no longer stored stays in its candles."""
         self.progress.corrected_ns = time_ns
         for listing in self.listings.get(symbol, ()):
             for key, run in self.runs(listing.number, trade, trade):
                 at = packing.find(run, trade)
                 if at < len(run) and packing.id_at(run, at) == trade:
-                    self.execute("UPDATE runs SET trades = ? WHERE bytes = ?", [run[:at] + run[at + SIZE :], key])
+                    self.execute("UPDATE runs SET trades = ? WHERE bytes = ?", [packing.without(run, at, lots), key])
                     self._count_again(listing.number, packing.time_at(run, at) // SECOND_NS)
 
     def split(self, base: str, new: int, old: int, time_ns: int) -> None:

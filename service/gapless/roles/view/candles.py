@@ -52,7 +52,7 @@ class CandleStore:
                 if base + seq <= stored[session]:
                     break
                 if time == BUST:
-                    busts.append((terms.symbol, base + price))
+                    busts.append((terms.symbol, base + price, shares))
                 elif price <= packing.LOW_MASK:
                     unix_ns = clock.date(time, unix_ns)
                     rows.append((base + seq, unix_ns, price, min(shares, packing.LOW_MASK)))
@@ -64,8 +64,8 @@ class CandleStore:
             self._last_ids[session] = max(self._last_ids[session], base + cells[-4])
         self._is_changed = True
         self._store.add(batches)
-        for symbol, trade in busts:
-            self._store.bust(symbol, trade, clock.now_ns)
+        for symbol, trade, shares in busts:
+            self._store.bust(symbol, trade, clock.now_ns, shares)
 
     def commit(self) -> None:
         if self._is_changed:

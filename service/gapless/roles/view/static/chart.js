@@ -126,6 +126,11 @@ function draw() {
       open: level, high: level, low: level, close: level, increasing: CLEAR, decreasing: CLEAR, hoverinfo: "skip",
     },
     {
+      // A candle of one price is a thin line, and easily missed.
+      type: "scatter", mode: "markers", x, y: shown.map(([, , high, low]) => (high === low ? Number(low) : null)),
+      marker: { color: UP, size: 5, symbol: "square" }, hoverinfo: "skip",
+    },
+    {
       type: "bar", x, y: volumes, yaxis: "y2", width: seconds * 700, hoverinfo: "skip",
       marker: { color: shown.map(([, open, , , close]) => (Number(close) < Number(open) ? DOWN : UP)), opacity: 0.4 },
     },

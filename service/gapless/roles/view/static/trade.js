@@ -17,6 +17,7 @@ let address = "";
 let api = null;
 let retry = 0;
 let symbol = "";
+let hasWebSymbol = false;
 let orders = [];
 let refreshing = null;
 
@@ -42,7 +43,10 @@ export async function offerTrading() {
   connect();
 }
 
-export function tradeIn(chosen) {
+/** The web API spells a symbol without its punctuation. An order must not go to another that is spelt alike. */
+export function tradeIn(chosen, listed) {
+  hasWebSymbol = listed.includes(chosen) && listed.filter((each) => webSymbol(each) === webSymbol(chosen)).length === 1;
+  if (chosen === symbol) return;
   symbol = chosen;
   ticket.reset();
   put(byId("traded-symbol"), symbol);
@@ -116,7 +120,7 @@ async function refresh() {
 
 async function readAccount() {
   const [asked, from] = [symbol, api];
-  const fills = from.call("myTrades", { symbol: webSymbol(asked), limit: SHOWN_FILLS });
+  const fills = hasWebSymbol ? from.call("myTrades", { symbol: webSymbol(asked), limit: SHOWN_FILLS }) : Promise.resolve([]);
   fills.then(
     (found) => asked === symbol && from === api && fill("fills", found.reverse().map(fillLine), "No fills"),
     (error) => fill("fills", [], error.message),
@@ -175,7 +179,7 @@ const sideOf = (cell) => (cell.cellIndex < 2 ? "BUY" : "SELL");
 
 function ordersAt(priceCell) {
   const [name, side, price] = [webSymbol(symbol), sideOf(priceCell), plain(priceOf(priceCell))];
-  return orders.filter((order) => order.symbol === name && order.side === side && order.isWorking && plain(order.price) === price);
+  return !hasWebSymbol ? [] : orders.filter((order) => order.symbol === name && order.side === side && order.isWorking && plain(order.price) === price);
 }
 
 /** Puts a cancel button beside the size of each level that holds an order of this account. */
@@ -202,6 +206,7 @@ byId("ladders").addEventListener("click", ({ target }) => {
 ticket.addEventListener("submit", (event) => event.preventDefault());
 ticket.addEventListener("click", async ({ target }) => {
   if (!target.dataset.side || !ticket.reportValidity()) return;
+  if (!hasWebSymbol) return say("This symbol is not listed, or differs from another only in its punctuation.", true);
   const { price, quantity } = Object.fromEntries(new FormData(ticket));
   const order = { symbol: webSymbol(symbol), side: target.dataset.side, type: "LIMIT", timeInForce: "GTC", price, quantity };
   ticket.inert = true; // a double click is one order

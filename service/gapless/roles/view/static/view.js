@@ -164,11 +164,11 @@ function followAddress() {
   lines.get(state.symbol)?.setAttribute("aria-selected", false);
   line?.setAttribute("aria-selected", true);
   byId("symbols").setAttribute("aria-activedescendant", line?.id ?? "");
+  tradeIn(symbol, [...lines.keys()]);
   if (symbol === state.symbol) return;
   Object.assign(state, { symbol, slots: {} });
   forgetSales();
   showSymbol();
-  tradeIn(symbol);
   send({ quotes: quoted() });
 }
 
