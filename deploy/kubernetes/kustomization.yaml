@@ -5,7 +5,7 @@ namespace: gapless
 resources: [namespace.yaml, etcd.yaml, engine.yaml, accounts.yaml, gateway.yaml, feed.yaml, view.yaml, web.yaml]
 
 images:
-  - {name: gapless, newName: gapless, newTag: "0.1.0"} # newName: where you pushed it
+  - {name: gapless, newName: gapless, newTag: "0.2.0"} # newName: where you pushed it
 
 # These override gapless.toml. Each pod names itself in its own file, and finds the leader in etcd.
 configMapGenerator:
