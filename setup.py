@@ -11,7 +11,7 @@ from setuptools import Extension, setup
 
 # For each folder, the modules to compile. A star is every module of the folder itself, and not of those inside it.
 COMPILED = {
-    "protocol/gapless_protocol": "intmap mold reorder soup soup_server text ticks",
+    "protocol/gapless_protocol": "appendage intmap mold reorder soup soup_server text ticks",
     "protocol/gapless_protocol/client": "clock orders requests session tracker",
     "protocol/gapless_protocol/codecs": "*",
     "protocol/gapless_protocol/fix": "framing message times writer",
