@@ -77,6 +77,17 @@ CANCELED_SELF_TRADE: Final = 0x51  # Q
 CANCELED_COLLAR: Final = 0x4B  # K
 CANCELED_POST_ONLY: Final = 0x47  # G
 CANCELED_AMOUNT_REACHED: Final = 0x61  # a, ours: an order for an amount of money has traded all that it can pay for
+CANCEL_NAMES: Final[dict[int, str]] = {
+    CANCELED_BY_USER: "user",
+    CANCELED_IMMEDIATE: "immediate",
+    CANCELED_EXPIRED: "expired",
+    CANCELED_BY_OPERATOR: "operator",
+    CANCELED_BY_SYSTEM: "system",
+    CANCELED_SELF_TRADE: "self_trade",
+    CANCELED_COLLAR: "collar",
+    CANCELED_POST_ONLY: "post_only",
+    CANCELED_AMOUNT_REACHED: "amount_reached",
+}
 
 # Self-trade prevention; the incoming order's strategy rules
 ACCOUNT_DEFAULT: Final = 0x2A  # *

@@ -86,6 +86,15 @@ def test_snapshots_alone_and_the_end_of_a_subscription():
     assert not venue.data.topics
 
 
+def test_one_session_cannot_multiply_the_work_for_a_symbol():
+    venue, heard = Venue(), []
+    for depth in range(1, market_data.MAX_PER_SYMBOL + 2):
+        heard += venue.watcher.ask("V", f"262={depth}|263=1|264={depth}|267=1|269=2|146=1|55=AAPL")
+    assert [values(each, "35 281") for each in heard] == ["35=Y 281=2"]
+    assert len(venue.data.topics) == market_data.MAX_PER_SYMBOL
+    assert venue.ask()[-1][55] == BTC
+
+
 def test_refusals():
     venue = Venue()
     many = "|".join(["55=AAPL"] * (market_data.MAX_SUBSCRIPTIONS + 1))

@@ -125,6 +125,39 @@ def test_order_types(quantity, price, fields, expected):
     assert told(taker.order("b", BUY, quantity, price, fields), "150 40 59 18 99 110 111 32 58") == expected
 
 
+def test_an_order_for_an_amount(trader):
+    maker, taker = trader(), trader()
+    maker.order("a", SELL, 9, 10, symbol=BTC)
+
+    def buy(name, fields):
+        return taker.ask("D", f"11={name}|55={BTC}|54=1|60=<TIME>|{fields}")
+
+    new, fill, last = buy("b", "40=1|152=25.004")
+    assert told([new, fill], "150 152 32") == ["150=0 152=25.004", "150=F 32=2.5"]
+    assert values(last, "150 39 38 151 14 58") == "150=D 39=2 38=2.5 151=0 14=2.5 58=amount_reached"
+    assert told(buy("c", "40=1|152=25|38=1"), "150 39 14") == ["150=0 39=0 14=0", "150=F 39=2 14=1"]
+    assert told(buy("d", "40=1|152=100")[1:], "150 39 14") == ["150=F 39=1 14=5.5", "150=4 39=4 14=5.5"]
+    assert told(buy("e", "40=2|44=10|152=25"), "58") == ["58=amount_conflict"]
+    for amount in (0, -1, "0.0000001", 10**60):
+        assert told(buy("e", f"40=1|152={amount}"), "58") == ["58=invalid_amount"]
+
+
+def test_rejections_on_two_partitions_have_different_exec_ids():
+    client = Rig(2).client()
+    client.log_on()
+    assert len({client.order("a", BUY, 0, 1, symbol=symbol)[0][17] for symbol in SYMBOLS for _ in range(10)}) == 20
+
+
+def test_the_security_list_has_each_row_of_a_tick_table():
+    rig = Rig()
+    rig.change(changes.InstrumentSet(1, "AAPL", 2, 1, 100, 1, tick_table=((1_000_000, 500), (5_000_000, 10_000))))
+    client = rig.client()
+    client.log_on()
+    (listed,) = client.ask("x", "320=r|559=0|55=AAPL")
+    ticks = [value for tag, value in listed.pairs if tag in (870, 872)]
+    assert ticks == ["3", "tick=0.01", "tick=0.05 from 100", "tick=1 from 500"]
+
+
 def test_expiries_restatements_and_auctions(rig, trader):
     maker, taker = trader(), trader()
     maker.order("timed", BUY, 1, 5, f"59=6|126={timestamp(maker.now_s() + 2)}")
@@ -163,6 +196,12 @@ def test_a_refused_cancel_or_replace_leaves_the_order(trader):
     for side, price, symbol, text in ((BUY, "0.001", BTC, "price"), (SELL, 1, BTC, "side"), (BUY, 1, "AAPL", "symbol")):
         refusals = client.replace("d", "a", side, 1, price, symbol=symbol)
         assert told(refusals, "37 " + tags) == [f"37={new[37]} 35=9 11=d 41=a 39=0 434=2 102=99 58=invalid_{text}"]
+    for quantity, price, text in (
+        (0, 10, "invalid_quantity"),
+        (5, "10.2", "invalid_price"),
+        (10**5, 10**6, "insufficient_funds"),
+    ):
+        assert told(client.replace("d", "a", BUY, quantity, price, symbol=BTC), "35 39 58") == [f"35=9 39=0 58={text}"]
     assert told(client.cancel("e", "a", symbol=BTC)) == ["11=e 41=a 150=4 39=4 38=5 151=0 14=0 6=0"]
 
 

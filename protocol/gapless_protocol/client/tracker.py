@@ -26,19 +26,8 @@ from gapless_protocol.codecs import ouch
 TOO_LATE: Final = "too_late"
 SESSION_ENDED: Final = "session_ended"
 NOT_SENT: Final = "not_sent"
-AMOUNT_REACHED: Final = "amount_reached"
+AMOUNT_REACHED: Final = codes.CANCEL_NAMES[codes.CANCELED_AMOUNT_REACHED]
 CLIENT_STOPPED: Final = "client_stopped"
-CANCEL_REASONS: Final[dict[int, str]] = {
-    codes.CANCELED_BY_USER: "user",
-    codes.CANCELED_IMMEDIATE: "immediate",
-    codes.CANCELED_EXPIRED: "expired",
-    codes.CANCELED_BY_OPERATOR: "operator",
-    codes.CANCELED_BY_SYSTEM: "system",
-    codes.CANCELED_SELF_TRADE: "self_trade",
-    codes.CANCELED_COLLAR: "collar",
-    codes.CANCELED_POST_ONLY: "post_only",
-    codes.CANCELED_AMOUNT_REACHED: AMOUNT_REACHED,
-}
 
 
 @final
@@ -74,7 +63,9 @@ class Tracker:
                 code = ouch.canceled_reason(data, at)
                 if kind == ouch.PREVENTED:
                     order.uncounted_lots -= ouch.canceled_quantity(data, at)
-                self._reduce(order, ouch.canceled_quantity(data, at), CANCEL_REASONS.get(code) or chr(code), time_ns)
+                self._reduce(
+                    order, ouch.canceled_quantity(data, at), codes.CANCEL_NAMES.get(code) or chr(code), time_ns
+                )
         elif kind == ouch.REPLACED:
             self._on_replaced(ouch.replaced_old_ref(data, at), data, at + ouch.REPLACED_SIZE, time_ns)
         elif kind == ouch.REJECTED:
@@ -115,7 +106,7 @@ class Tracker:
 
     def withdraw_unsent(self, order: Order) -> None:
         self.requests.answer(self.requests.unsent.pop(order), "")
-        self._reduce(order, order.open_lots, CANCEL_REASONS[codes.CANCELED_BY_USER], 0)
+        self._reduce(order, order.open_lots, codes.CANCEL_NAMES[codes.CANCELED_BY_USER], 0)
 
     def leave_session(self) -> None:
         """Orders and replaces whose answers were lost with the session are not sent again. Cancels are."""
@@ -343,7 +334,7 @@ class Tracker:
                 order.side_code = ouch.modified_side(data, at)
                 cut = order.open_lots - ouch.modified_quantity(data, at)
                 if cut:
-                    self._reduce(order, cut, CANCEL_REASONS[codes.CANCELED_BY_USER], time_ns)
+                    self._reduce(order, cut, codes.CANCEL_NAMES[codes.CANCELED_BY_USER], time_ns)
             elif new_id := elements(ouch.restated_appendage(data, at)).get(codes.TAG_SECONDARY_ID):
                 order.order_id = int.from_bytes(new_id, "big")
 

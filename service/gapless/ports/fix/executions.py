@@ -115,7 +115,7 @@ class Executions:
             is_expired = kind == kinds.CANCELED and report.reason == codes.CANCELED_EXPIRED
             out.write(b"\x01150=C\x0139=C\x0117=C" if is_expired else b"\x01150=4\x0139=4\x0117=C")
         else:
-            out.write(b"\x01150=D" + values.restatement(kind))
+            out.write(b"\x01150=D" + values.restatement(kind, report.reason))
             write_status(out, report)
             out.write(b"\x0117=R%d-%d-" % (report.time_ns, report.open))
         write_number(out, reference)
@@ -134,6 +134,9 @@ class Executions:
             out.write(b"\x01111=0")
         if options is PLAIN:
             return
+        if options.is_for_amount:
+            out.write(b"\x01152=")
+            write_decimal(out, options.amount, listing.quote_decimals)
         if options.max_floor:
             out.write(field(tags.MAX_FLOOR, listing.quantity_text(options.max_floor)))
         if options.min_quantity and not is_all_or_none:
@@ -144,7 +147,8 @@ class Executions:
             out.write(field(tags.EXPIRE_TIME, self.times.text(report.time_ns + options.lifetime_s * SECOND_NS)))
 
     def _write_rejected(self, out: BytesWriter, report: OrderReport, session: Session, at: i64) -> None:
-        command = reports.header_source(report.data, at), reports.header_number(report.data, at)
+        # Each partition numbers its own commands.
+        command = reports.header_source(report.data, at), report.id_base + reports.header_number(report.data, at)
         out.write(b"\x0137=NONE\x0117=J%d-%d\x01150=8\x0139=8\x01151=0\x0114=0\x016=0" % command)
         _write_client_ids(out, report)
         out.write(b"\x0154=%c" % values.fix_side(report.side))

@@ -20,6 +20,7 @@ from gapless_protocol.marketdata.books import Books, Observer
 
 MAX_DEPTH: Final = 1_000  # levels on each side; a MarketDepth of 0 asks for this
 MAX_SUBSCRIPTIONS: Final = 1_000  # of one session, counting each symbol of each request
+MAX_PER_SYMBOL: Final = 16  # of those, since each trade and each change of the book is worked out for every one
 MAX_ID_BYTES: Final = 64
 ENTRIES_PER_UPDATE: Final = 200
 ENTRIES_PER_TURN: Final = 4_000  # compared or sent, before orders get their turn
@@ -151,8 +152,14 @@ class MarketData:
             return b"1", f"MDReqID is in use, or has more than {MAX_ID_BYTES} characters"
         if not symbols or any(self._listings.get(symbol) is None for symbol in symbols):
             return b"0", "a symbol is not listed"
-        if len(symbols) + sum(len(request.topics) for request in requests.values()) > MAX_SUBSCRIPTIONS:
+        subscribed = [topic.listing.symbol for request in requests.values() for topic in request.topics]
+        if len(symbols) + len(subscribed) > MAX_SUBSCRIPTIONS:
             return b"2", f"a session has at most {MAX_SUBSCRIPTIONS} subscriptions"
+        counts: dict[bytes, int] = {}
+        for each in subscribed:
+            counts[each] = counts.get(each, 0) + 1
+        if any(counts.get(symbol, 0) >= MAX_PER_SYMBOL for symbol in symbols):
+            return b"2", f"a session has at most {MAX_PER_SYMBOL} subscriptions to one symbol"
         if not 0 <= message.value(tags.MARKET_DEPTH) <= MAX_DEPTH:
             return b"5", f"MarketDepth must be 0 to {MAX_DEPTH}"
         if message.has(tags.AGGREGATED_BOOK) and not message.value(tags.AGGREGATED_BOOK):

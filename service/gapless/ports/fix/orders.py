@@ -5,6 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64, u8
 
 from gapless.domain import kinds
+from gapless.domain.limits import MAX_SUPPLY
 from gapless.domain.options import PLAIN, parse_options
 from gapless.domain.order import Order, is_sell
 from gapless.entry.sender import NO_CLIENT_ID
@@ -13,7 +14,7 @@ from gapless.ports.fix.listings import Listing, Listings
 from gapless.ports.fix.numbering import Numbering
 from gapless.ports.fix.pages import Source
 from gapless_protocol import codes, rejections
-from gapless_protocol.appendage import element
+from gapless_protocol.appendage import amount_element, element
 from gapless_protocol.fix import tags
 from gapless_protocol.fix.message import Message
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
@@ -196,6 +197,13 @@ class Orders:
             appendage += element(codes.TAG_STOP_PRICE, int(listing.price(message, tags.STOP_PX)).to_bytes(8, "big"))
         elif _is_given(message, tags.STOP_PX):
             return rejections.INVALID_STOP_PRICE
+        if message.has(tags.CASH_ORDER_QTY):
+            amount = message.amount(tags.CASH_ORDER_QTY, listing.quote_decimals)
+            if not 0 < amount <= MAX_SUPPLY:
+                return rejections.INVALID_AMOUNT
+            appendage += amount_element(codes.TAG_AMOUNT, amount)
+            if not message.has(tags.ORDER_QTY):
+                order.open = listing.instrument.max_quantity
         minimum = listing.lots(message, tags.MIN_QTY)
         if minimum == 0 and _is_given(message, tags.MIN_QTY):
             return rejections.INVALID_MIN_QUANTITY
@@ -226,14 +234,14 @@ def _has_options(message: Message) -> bool:
         or message.has(tags.MIN_QTY)
         or message.has(tags.MAX_FLOOR)
         or message.has(tags.EXPIRE_TIME)
+        or message.has(tags.CASH_ORDER_QTY)
     )
 
 
 def _asks_too_much(message: Message) -> bool:
     """An order that ignored one of these would trade otherwise than was meant."""
     return (
-        message.has(152)  # CashOrderQty
-        or message.has(168)  # EffectiveTime
+        message.has(168)  # EffectiveTime
         or message.has(210)  # MaxShow
         or message.has(211)  # PegOffsetValue
         or message.has(388)  # DiscretionInst

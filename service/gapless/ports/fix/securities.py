@@ -120,5 +120,8 @@ def _fragment(request_id: bytes, listings: list[Listing], start: int) -> Draft:
 
 def _entry(listing: Listing) -> bytes:
     lot = listing.quantity_text(1)
-    tick = field(870, 1) + field(871, _TICK) + field(872, b"tick=" + listing.price_text(listing.instrument.tick))
+    rows = listing.instrument.ticks.rows
+    ticks = [listing.price_text(listing.instrument.tick)]
+    ticks += [listing.price_text(row[1]) + b" from " + listing.price_text(row[0]) for row in rows]
+    tick = field(870, len(ticks)) + b"".join([field(871, _TICK) + field(872, b"tick=" + text) for text in ticks])
     return listing.symbol_field + tick + field(15, listing.quote) + field(561, lot) + field(562, lot)

@@ -45,16 +45,7 @@ _ORDER_REJECT_REASONS: Final = {
 }
 _CANCEL_REJECT_REASONS: Final = {rejections.UNKNOWN_ORDER: 1, rejections.REPEATED_CLIENT_ID: 6}
 _OTHER: Final = 99
-_CANCEL_TEXTS: Final = {
-    codes.CANCELED_IMMEDIATE: "immediate",
-    codes.CANCELED_EXPIRED: "expired",
-    codes.CANCELED_BY_OPERATOR: "operator",
-    codes.CANCELED_BY_SYSTEM: "system",
-    codes.CANCELED_SELF_TRADE: "self_trade",
-    codes.CANCELED_COLLAR: "collar",
-    codes.CANCELED_POST_ONLY: "post_only",
-}
-_CANCEL_FIELDS: Final = [field(tags.TEXT, _CANCEL_TEXTS.get(reason, "")) for reason in range(256)]
+_CANCEL_FIELDS: Final = [field(tags.TEXT, codes.CANCEL_NAMES.get(reason, "")) for reason in range(256)]
 
 
 def side(value: i64) -> i64:
@@ -92,10 +83,12 @@ def cancel_text(kind: i64, reason: i64) -> bytes:
     return _CANCEL_FIELDS[i64(codes.CANCELED_SELF_TRADE) if kind == kinds.PREVENTED else reason]
 
 
-def restatement(kind: i64) -> bytes:
+def restatement(kind: i64, reason: i64) -> bytes:
     """ExecRestatementReason, with a Text."""
     if kind == kinds.CARRIED:
         return b"\x01378=1\x0158=carried"
     if kind == kinds.REFILLED:
         return b"\x01378=8\x0158=refilled"
-    return b"\x01378=5\x0158=self_trade" if kind == kinds.PREVENTED else b"\x01378=5\x0158=reduced"
+    if kind == kinds.PREVENTED or reason == codes.CANCELED_AMOUNT_REACHED:
+        return b"\x01378=5" + cancel_text(kind, reason)
+    return b"\x01378=5\x0158=reduced"
