@@ -294,6 +294,7 @@ def test_a_firms_drop_copy_hears_its_accounts_and_resends_them(rig, trader):
     assert set(told(copies, "797 1")) == {f"797=Y 1=A{member.account}"}
     assert plain.received() == []
     assert told(copy.ask("2", "7=2|16=0"), "34 17 1") == told(copies, "34 17 1")
+    assert told(copy.ask("AF", "584=s|585=7"), "35 372") == ["35=j 372=AF"]
 
 
 def test_securities(rig, trader):

@@ -129,6 +129,10 @@ class Requests:
         message, home = self.message, numbering.sources[0]
         scope = message.value(tags.MASS_STATUS_REQ_TYPE)
         listing = self.listings.named(message) if scope == ONE_SECURITY else None
+        key = home.session.stream.key
+        if key is not None and key.for_firm:  # an empty answer would say that its accounts have no orders
+            session.reject_business(acceptor.OTHER_REASON, "a firm's key has no mass status; use a key of the account")
+            return None
         if scope != ONE_SECURITY and scope != ALL_ORDERS:
             session.reject_business(acceptor.OTHER_REASON, "MassStatusReqType must be 1 or 7")
             return None
