@@ -173,6 +173,15 @@ def test_one_trades_from_the_ladder_behind_a_proxy_and_nothing_overlaps(venues, 
     assert venues.primary.api("GET", "/v1/orders?account=WEB")["orders"] == []
 
 
+def test_an_order_id_of_a_later_partition_is_not_rounded(venues, page):
+    answer = '{"id":1,"status":200,"result":[{"orderId":10000000000000001}]}'
+    page.route_web_socket("**/ws-api/v3", lambda link: link.on_message(lambda _: link.send(answer)))
+    page.goto(venues.url)
+    page.evaluate("async () => void (window.api = new (await import('./web-api.js')).WebApi(location.origin))")
+    orders = eventually(lambda: page.evaluate("api.call('openOrders.status').catch(() => null)"))
+    assert orders == [{"orderId": "10000000000000001"}]
+
+
 def test_the_chart_pans_back_past_what_it_first_loaded(venues, page):
     def answer(route):
         query = {name: int(value) for name, value in re.findall(r"(since|before)=(\d+)", route.request.url)}

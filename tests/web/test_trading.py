@@ -214,6 +214,32 @@ async def test_a_session_logs_on_once_and_bad_messages_are_answered(pair, socket
     assert (await ask(socket, {"id": "x", "method": "nothing"}))["id"] == "x"
 
 
+@pytest.mark.parametrize("method", ["account.status", "userDataStream.subscribe.signature"])
+async def test_the_signature_of_a_read_does_not_log_on(pair, socket, method):
+    read = pair[0].message(1, method)
+    assert (await ask(socket, read))["status"] == 200
+    assert (await ask(socket, read | {"method": "session.logon"}))["error"]["code"] == -1022
+    assert (await ask(socket, read | {"method": "account.status"}))["status"] == 200
+    assert (await ask(socket, pair[0].message(2, "session.logon")))["status"] == 200
+
+
+async def test_an_order_id_may_be_text(pair, socket):
+    trader = pair[0]
+    order_ids = [trader.order("BUY", 1, "1")["orderId"] for _ in range(2)]
+    for order_id in order_ids:
+        cancel = trader.message(1, "order.cancel", symbol=trader.symbol, orderId=str(order_id))
+        assert (await ask(socket, cancel))["result"]["orderId"] == order_id > 2**53
+
+
+def test_a_busted_fill_is_not_among_the_accounts_fills(pair, exchange):
+    maker, taker = pair
+    maker.order("SELL", 3, "10")
+    kept, busted = (taker.order("BUY", quantity)["fills"][0]["tradeId"] for quantity in (1, 2))
+    exchange.cli("admin", "trade", "bust", str(busted), "--partition", "1")
+    for trader in pair:
+        assert [fill["id"] for fill in trader.about("GET", "myTrades", limit=1)] == [kept]
+
+
 def test_an_unknown_outcome_is_said_to_be_and_settles(pair, exchange):
     trader = pair[0]
     elsewhere = Trader(exchange, "AAPL")

@@ -59,7 +59,10 @@ class History:
         return [_order(order, listing) for order in found]
 
     async def fills(self, account: str, listing: Listing, wanted: Range, **equal: object) -> list[Json]:
-        found = await self._search("fills", PastPage[PastFill], lambda one: one.trade, account, listing, wanted, equal)
+        def id_of(fill: PastFill) -> int | None:
+            return None if fill.busted else fill.trade
+
+        found = await self._search("fills", PastPage[PastFill], id_of, account, listing, wanted, equal)
         return [_fill(fill, listing) for fill in found]
 
     async def _search(

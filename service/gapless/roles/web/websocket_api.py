@@ -146,6 +146,8 @@ class Connection:
             tells_limits = given.pop("returnRateLimits", self._tells_limits) not in (False, "false")
             used = dispatcher.charge(signed or self._address, call.weight, now_s)
             unpaid_by = None if call.weight else unpaid_by
+            if not given and signed is not None and signed.claim.payload is not None and method != "session.logon":
+                _spend(signed)
             answer = dispatcher.call(call, given, signed)
             if tells_limits and signed is not None and signed.orders_used:
                 limits = self._api.orders_format % (used, signed.orders_used)
@@ -280,3 +282,9 @@ class Connection:
             await asyncio.wait(self._unanswered)
         self._flush()
         return await self._socket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=b"the user stream has ended")
+
+
+def _spend(signed: Signed) -> None:
+    """A signature leaves out the method, so one of a read with no parameters would also do for a logon."""
+    spending = signed.once(0, web_link.Read(), lambda _: None)
+    spending.add_done_callback(asyncio.Future.exception)  # a read may be repeated

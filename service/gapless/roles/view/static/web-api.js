@@ -1,5 +1,6 @@
 // A client of the exchange's WebSocket API. The secret stays in the browser: only signatures are sent.
 
+const ORDER_ID = /("orderId":)(\d+)/g; // kept as text: past the first partition, a number would be rounded to another order's
 const encode = (text) => new TextEncoder().encode(text);
 
 /** The exchange said no. Any other error leaves the outcome unknown. */
@@ -14,7 +15,7 @@ export class WebApi {
   constructor(address, onEvent, onClose) {
     this.#link = new WebSocket(`${address.replace(/^http/, "ws").replace(/\/$/, "")}/ws-api/v3`);
     this.#link.onmessage = ({ data }) => {
-      const { id, event, result, error, status } = JSON.parse(data);
+      const { id, event, result, error, status } = JSON.parse(data.replace(ORDER_ID, '$1"$2"'));
       if (event) return onEvent(event);
       const { resolve, reject } = this.#waiting.get(id) ?? {};
       this.#waiting.delete(id);
