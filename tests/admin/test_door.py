@@ -11,6 +11,8 @@ from gapless.config.home import Home
 from gapless.errors import Refusal
 from gapless.roles.admin.client import AdminClient
 
+pytestmark = pytest.mark.long
+
 
 def is_closed(connection):
     with connection, contextlib.suppress(ConnectionResetError):

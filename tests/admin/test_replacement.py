@@ -9,6 +9,8 @@ from gapless.roles.admin.errors import UnavailableError, UnknownNameError
 from tests.exchange import PASSWORD
 from tests.wire import enter
 
+pytestmark = pytest.mark.long
+
 EXAMPLE = (Path(__file__).parents[2] / "examples" / "account_service.py").read_text()
 # A fault planted in the example: what to replace, with what, and the claim that must then fail.
 FAULTS = [
@@ -46,7 +48,6 @@ def test_the_built_in_service_conforms_even_when_stale(make_exchange):
     assert (done.returncode, done.stdout.count("ok  ")) == (0, 8), done.stdout + done.stderr
 
 
-@pytest.mark.long
 def test_the_example_takes_its_place_and_planted_faults_are_caught(make_exchange):
     exchange = make_exchange(accounts={"built_in": False}).up()
     with pytest.raises(UnavailableError, match="was not created"):

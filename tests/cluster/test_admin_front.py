@@ -16,6 +16,8 @@ from tests.cluster.rig import kinds
 from tests.exchange import eventually
 from tests.wire import enter
 
+pytestmark = pytest.mark.long
+
 BTC = {"symbol": "BTC-USD", "base": "BTC", "quote": "USD", "lot": "0.0001", "tick": "1"}
 
 
@@ -144,7 +146,6 @@ def test_controls_days_and_a_bulk_load_are_everywhere_when_the_call_returns(venu
     assert venue.cli("audit").returncode == 0
 
 
-@pytest.mark.long
 def test_a_stalled_partition_is_named_and_then_follows(venue):
     venue.kill("engine", signal.SIGSTOP, partition=1)
     try:
@@ -215,7 +216,6 @@ def lose_the_end(venue, partition, make_changes):
 
 
 @pytest.mark.parametrize("partition", [0, 1])
-@pytest.mark.long
 def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_back(venue, partition):
     def make_changes():
         venue.add_account("carol")
@@ -233,7 +233,6 @@ def test_a_partition_that_lost_its_end_freezes_the_venue_and_gets_the_numbers_ba
     assert ledger_of(venue, 1).venue.mode == "open"
 
 
-@pytest.mark.long
 def test_partition_0_gets_lost_keys_and_revocations_back(venue):
     old = venue.api("POST", "/v1/accounts/alice/keys", {})["key"]
 
@@ -248,7 +247,6 @@ def test_partition_0_gets_lost_keys_and_revocations_back(venue):
     assert ledger_of(venue, 0).key_names == ledger_of(venue, 1).key_names
 
 
-@pytest.mark.long
 def test_an_asset_number_with_two_meanings_halts_the_venue(venue):
     lose_the_end(venue, 0, lambda: venue.api("POST", "/v1/assets", {"name": "BTC", "decimals": 8}))
     with (venue.path / "gapless.toml").open("a") as file:

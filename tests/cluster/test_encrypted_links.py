@@ -1,11 +1,15 @@
 """Replication, hand-over and partitions where the links are encrypted."""
 
+import pytest
+
 from gapless.config.ports import on_free_ports
 from tests.cluster.rig import assert_one_history, kinds, leads, wait_in_sync
 from tests.cluster.test_failover import trade
 from tests.encrypted import encrypted
 from tests.exchange import eventually
 from tests.wire import enter
+
+pytestmark = pytest.mark.long
 
 
 def test_a_gateway_that_knows_only_etcd_follows_a_hand_over_and_a_crash(cluster):

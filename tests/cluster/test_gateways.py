@@ -10,6 +10,8 @@ from gapless_protocol import rejections, soup
 from tests.exchange import PASSWORD, eventually
 from tests.wire import enter
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def gateways(make_exchange):
@@ -54,7 +56,6 @@ def test_a_withdrawal_reaches_the_gateway_that_owns_the_account(gateways):
 
 
 @pytest.mark.parametrize(("amount", "told", "left"), [("100", "applied", "900.00"), ("2000", "earlier try", "1000.00")])
-@pytest.mark.long
 def test_a_withdrawal_does_not_wait_for_a_silent_gateway_that_has_lost_the_account(gateways, amount, told, left):
     first, second = gateways
     second.login("alice")

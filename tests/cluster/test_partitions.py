@@ -8,6 +8,8 @@ from tests.cluster.rig import kinds
 from tests.journal.venue import gapless
 from tests.wire import cancel, enter
 
+pytestmark = pytest.mark.long
+
 
 def test_one_balance_backs_orders_on_every_partition(venue):
     apple, microsoft = venue.login("alice"), venue.login("alice", partition=1)
@@ -89,7 +91,6 @@ def test_partitions_refuse_ack_memory_and_cannot_shrink(venue):
         assert reason in venue.log()
 
 
-@pytest.mark.long
 def test_the_tools_cover_every_partition_of_a_running_exchange(venue, tmp_path):
     for partition, symbol in enumerate(("AAPL", "MSFT")):
         client = venue.login("alice", partition=partition)

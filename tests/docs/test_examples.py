@@ -15,6 +15,12 @@ print("it's", open("note").read())
 """
 
 
+def test_the_first_exchange_runs_as_printed(tmp_path):
+    examples.check([examples.ROOT / "README.md"], tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize("pages", examples.groups(), ids=lambda pages: "+".join(page.stem for page in pages))
 def test_the_examples_run_as_printed(pages, tmp_path):
     examples.check(pages, tmp_path)

@@ -75,7 +75,7 @@ def test_a_long_directory_is_written_in_pages_and_ends_before_a_logout():
         venue.change(changes.InstrumentSet(number, f"S{number}", AAPL, USD, 1, 1))
     check()
     write = eve.write
-    eve.write = lambda data: (writes.append(len(data)), write(data))
+    eve.write = lambda data: writes.append(len(data)) or write(data)
     eve.post(soup.packet(codes.UNSEQUENCED, bytes([ouch.DIRECTORY_QUERY])), soup.packet(codes.LOGOUT))
     assert [payload[0] for _, payload in eve.packets()] == [ouch.LISTING] * count + [ouch.END_OF_REPLY]
     assert (len(writes) > 1, eve.closed) == (True, True)

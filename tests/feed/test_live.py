@@ -35,6 +35,8 @@ from tests import wire
 from tests.exchange import GAPLESS, eventually, needs_multicast
 from tests.feed.venue import free_address, mold_settings
 
+pytestmark = pytest.mark.long
+
 
 class Venue:
     def __init__(self, make_exchange, settings=(), **feed):
@@ -233,7 +235,6 @@ async def test_numbers_and_bytes_survive_a_kill_and_the_loss_of_the_feeds_files(
             assert discarded == (mishap in (tear_checkpoints, cut_tape))
 
 
-@pytest.mark.long
 async def test_with_neither_checkpoint_nor_whole_journal_the_feed_starts_a_new_session(make_exchange):
     venue = Venue(make_exchange, {"engine": {"segment_kb": 16}, "archiver": {"checkpoint_reports": 100}})
     journal = venue.exchange.home.journal
@@ -257,7 +258,6 @@ async def test_with_neither_checkpoint_nor_whole_journal_the_feed_starts_a_new_s
         assert following.session == second
 
 
-@pytest.mark.long
 async def test_when_history_is_lost_a_reader_gets_a_new_session_and_the_surviving_book(make_exchange, tmp_path):
     venue = Venue(make_exchange, checkpoint_reports=1)
     exchange, journal = venue.exchange, venue.exchange.home.journal
@@ -367,7 +367,6 @@ def test_the_manuals_example_runs(venue, capsys):
     assert capsys.readouterr().out == "[(Decimal('99.50'), 300)] []\n"
 
 
-@pytest.mark.long
 def test_tail_prints_and_records(venue, tmp_path):
     def tail(*arguments):
         done = subprocess.run([*GAPLESS, "tail", *map(str, arguments)], capture_output=True, text=True)

@@ -27,6 +27,8 @@ from tests.system.flow import busy_market
 from tests.system.test_restarts import ROLES, log_in_again, singly
 from tests.wire import cancel, enter
 
+pytestmark = pytest.mark.long
+
 
 def journal_offset(exchange):
     with contextlib.closing(Scan(Directory(exchange.home.journal), 0)) as scan:
@@ -34,7 +36,6 @@ def journal_offset(exchange):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="changes the file size limit of a running process")
-@pytest.mark.long
 def test_a_write_that_stops_in_the_middle_of_a_record_confirms_nothing_and_needs_no_repair(make_exchange):
     exchange = singly(make_exchange())
     client = exchange.trader("alice", USD=1000)
@@ -117,7 +118,6 @@ def test_a_restarted_account_service_counts_no_fill_twice(make_exchange):
     assert [message.kind for message in again.drain()] == ["J", "A", "J", "A"]
 
 
-@pytest.mark.long
 def test_a_backup_taken_under_load_restores_frozen_with_its_passwords(make_exchange, tmp_path):
     exchange = make_exchange(engine={"segment_kb": 64}, archiver={"checkpoint_reports": 200}).up()
     client, copy = exchange.trader("alice", USD=10**6, AAPL=10**6), tmp_path / "copy"
@@ -144,7 +144,6 @@ def test_a_backup_taken_under_load_restores_frozen_with_its_passwords(make_excha
     assert "has been started" in gapless("backup", original, copy).stderr
 
 
-@pytest.mark.long
 def test_the_archiver_prunes_past_days_and_today_is_still_replayed(make_exchange):
     archiver = {"checkpoint_reports": 100, "keep_days": 1, "archive": "old"}
     exchange = make_exchange(engine={"segment_kb": 16}, archiver=archiver).up()

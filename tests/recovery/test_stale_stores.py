@@ -13,6 +13,8 @@ from tests.recovery.released import STORE
 from tests.system.flow import call_accounts
 from tests.wire import LoginRejectedError
 
+pytestmark = pytest.mark.long
+
 
 def assert_refused(exchange, cause, *commands):
     for command in commands:
@@ -56,7 +58,6 @@ def test_a_directory_of_the_first_release_is_protected_too(make_exchange):
     assert_refused(exchange, "journal is missing or empty", "up")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("topology", ["split", "colocated"])
 def test_an_older_journal_starts_only_frozen_and_on_request(make_exchange, tmp_path, topology):
     exchange = make_exchange(topology=topology).up()
@@ -73,7 +74,6 @@ def test_an_older_journal_starts_only_frozen_and_on_request(make_exchange, tmp_p
     assert exchange.cli("audit").returncode == 0
 
 
-@pytest.mark.long
 def test_with_a_volume_for_each_role_an_empty_engine_is_frozen(make_exchange, tmp_path):
     exchange, engine_volume = make_exchange(), tmp_path / "engine"
     shutil.copytree(exchange.path, engine_volume)
@@ -103,7 +103,6 @@ def test_with_a_volume_for_each_role_an_empty_engine_is_frozen(make_exchange, tm
     exchange.login("alice")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("database", ["older", "deleted"])
 def test_a_replaced_password_never_works_again(exchange, tmp_path, database):
     accounts = exchange.home.accounts_database.parent

@@ -19,6 +19,8 @@ from gapless.roles.admin.client import AdminClient
 from gapless.sandbox import Sandbox, SandboxError, venue
 from tests.exchange import GAPLESS, descendants, eventually, is_running
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("ending", ["signal", "stdin"])
 def test_the_command_prints_its_addresses_and_leaves_nothing_behind(ending):
@@ -37,7 +39,6 @@ def test_the_command_prints_its_addresses_and_leaves_nothing_behind(ending):
     eventually(lambda: not any(map(is_running, roles)))
 
 
-@pytest.mark.long
 def test_several_start_at_once_and_share_nothing():
     async def trade(sandbox, shares):
         async with sandbox.client("ALICE") as client:

@@ -5,6 +5,8 @@ import pytest
 from tests.exchange import HOST_WARNINGS, descendants, eventually, is_running
 from tests.wire import LoginRejectedError, cancel, enter
 
+pytestmark = pytest.mark.long
+
 ROLES = ("engine", "gateway", "accounts")
 
 
@@ -69,7 +71,8 @@ def test_the_day_rolls_the_session_and_the_numbers(exchange):
     assert (chr(expired.reason), chr(event.code), client.last_words()) == ("T", "E", [("Z", b"")])
     exchange.api("POST", "/v1/day/start")
     with pytest.raises(LoginRejectedError, match="'S'"):
-        exchange.login("alice", session=client.session)
+        exchange.login("alice", session="NOSUCHDAY")
+    assert exchange.login("alice", session=client.session, sequence=4).last_words() == [("Z", b"")]
     tomorrow = exchange.login("alice")
     tomorrow.send(enter(1, "B", 100, "10"))
     assert (tomorrow.sequence, tomorrow.read().kind) == (1, "A")

@@ -12,6 +12,8 @@ from tests import wire
 from tests.exchange import Exchange, eventually
 from tests.view.conftest import SMALL, get, until
 
+pytestmark = pytest.mark.long
+
 
 def test_gapless_up_serves_its_one_venue(make_exchange):
     exchange = make_exchange(**SMALL, view={"enabled": True}).up()
@@ -26,7 +28,6 @@ def test_gapless_up_serves_its_one_venue(make_exchange):
     }
 
 
-@pytest.mark.long
 def test_each_partition_is_read_and_goes_stale_by_itself(make_exchange):
     exchange = make_exchange(partitions=2, feed={"enabled": True}, view={"enabled": True}).up()
     exchange.trader("T", USD=1000).send(wire.enter(1, "B", 3, "10.00"))
