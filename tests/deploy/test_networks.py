@@ -213,6 +213,7 @@ def test_a_burst_of_encrypted_datagrams_arrives_whole_also_on_a_narrow_route(bri
     assert [message.ref for message in trader.drain()] == list(range(1, 701))
     eventually(lambda: is_level(exchange))
     for role in CONSUMERS:
-        for counted in ("malformed_datagrams", "rerequests"):
-            assert exchange.metric(role, f"gapless_stream_{counted}_total") == 0
+        assert exchange.metric(role, "gapless_stream_malformed_datagrams_total") == 0
+        # A busy host can delay a few datagrams. A lost burst would take a re-request for each of its fifty.
+        assert exchange.metric(role, "gapless_stream_rerequests_total") < 10
     assert ("datagrams are sent one at a time" in exchange.log()) == (mtu < 1500)

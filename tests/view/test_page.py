@@ -9,9 +9,14 @@ from tests.exchange import eventually
 from tests.view.proxy import reverse_proxy
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the judges extra")
-pytestmark = [pytest.mark.long, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")]
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.timeout(600),
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH"),
+]
 expect = playwright.expect
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 150_000  # beside other tests' exchanges, a browser gets a small share of the processor
+expect.set_options(timeout=PATIENCE_MS)
 
 READ_LADDER = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
 FIND_OVERFLOWS = """() => [...document.querySelectorAll("html, .panel, td, caption, .line > *, #facts > *")]
@@ -32,6 +37,7 @@ def browser():
 def page(browser, venues):
     faults = []
     with browser.new_page(viewport={"width": 1440, "height": 900}) as opened:
+        opened.set_default_timeout(PATIENCE_MS)
         opened.on("pageerror", lambda error: faults.append(error))
         opened.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
         yield opened
