@@ -3,8 +3,9 @@
 import pytest
 
 from gapless.cluster.trust import Trust
+from gapless.domain import changes
 from gapless.engine.replication import replicator
-from gapless.journal import run_state
+from gapless.journal import maintenance, run_state
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import LEASE_NS
 from tests.simulation.failover import Cluster
@@ -39,6 +40,23 @@ def test_numbers_go_on_rising_when_the_clock_comes_back_from_a_reboot_slow():
         assert venue.engine.ledger.last_order_id > used
         world.run_for(200 * MS)
     assert venue.witness.losses
+
+
+def test_a_day_that_waited_to_start_gets_another_session_after_a_loss():
+    world, venue = trading_venue(durable=False, turn_reports=4, scheduled=False)
+    venue.operator.kill()  # it would start the day itself
+    world.run_for(100 * MS)
+    sequencer = venue.engine.sequencer
+    for change in (changes.DayEnded(), changes.DayStarted("MAYBEHEARD")):
+        sequencer.make(change, world.now_ns)
+    sequencer.commit(force_sync=True)
+    maintenance.sync_committed(venue.disk)
+    assert sequencer.ledger.backlog.day_roll.started.session == "MAYBEHEARD"
+    day = sequencer.ledger.day
+    venue.lose_power()
+    world.run_for(400 * MS)
+    assert venue.engine.ledger.day == day + 1
+    assert venue.engine.ledger.session != "MAYBEHEARD"
 
 
 def test_a_wiped_standby_is_not_elected_with_half_a_copy(monkeypatch):

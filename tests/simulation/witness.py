@@ -186,7 +186,8 @@ class Witness:
         goes_on = ledger.last_match >= before.last_match and ledger.last_order_id >= before.last_order_id
         require(goes_on, "no order or trade number is used twice", before.last_order_id, ledger.last_order_id)
         # Under any name of today, or of a day that is gone, a client may have heard what is now lost.
-        whole_days = {self.days[name] for name in self.sessions()} - {self.days[ledger.session]}
+        renamed_days = {day for name, day in self.days.items() if name not in sessions_before}
+        whole_days = {self.days[name] for name in self.sessions()} - renamed_days
         self.lost_sessions |= {name for name in sessions_before if self.days[name] not in whole_days}
 
     def _check_answer(self, command, report):

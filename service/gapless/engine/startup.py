@@ -76,6 +76,10 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
         sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), monotonic_ns)
     if may_have_lost:
         sequencer.make(changes.MemoSet(continuity.LOSS_MEMO, str(term.term), actor="engine"), monotonic_ns)
+        if (waiting := ledger.backlog.day_roll.started) is not None:
+            # The lost history may have started that day, and clients may have heard its session.
+            renamed = changes.DayStarted(names.new_session(how.random_below), actor=waiting.actor)
+            sequencer.make(renamed, monotonic_ns)
     if state.shortened:
         warn("restored, and frozen until `gapless admin DIR venue set --mode open --withdrawals`", writer.disk.path(""))
         sequencer.make(FREEZE, monotonic_ns)
