@@ -24,7 +24,8 @@ class SharingWitness(Witness):
             return
         exchange, source = self.venue.exchange, reports.header_source(report, 0)
         shares = [share for venue in exchange.venues if (share := venue.witness.ledger.account(number))]
-        if reports.header_legs(report, 0):
+        # The bust of a self-trade takes with its first report what its second gives back.
+        if reports.header_legs(report, 0) and kind != kinds.BROKEN:
             self._check_sums(shares)
         if kind == kinds.ATTACHED:
             owners = [share.owner for share in shares]
