@@ -27,10 +27,10 @@ def saved(tmp_path, content, name="GOOG_message.csv"):
     return tmp_path / name
 
 
-async def quotes(sandbox, symbol):
-    async with sandbox.feed() as feed:
-        await feed.until_live()
-        return feed.quotes(symbol)
+async def expect_quotes(sandbox, symbol, wanted, levels=None):
+    """The feed may be behind the gateway."""
+    async with sandbox.feed() as feed, asyncio.timeout(30):
+        await feed.until(lambda: feed.live and tuple(side[:levels] for side in feed.quotes(symbol)) == wanted)
 
 
 async def test_a_user_s_order_meets_the_recorded_flow(sandbox, tmp_path):
@@ -41,7 +41,7 @@ async def test_a_user_s_order_meets_the_recorded_flow(sandbox, tmp_path):
         assert (await alice.until_done(first_in_queue)).status == "filled"
     assert (status["state"], status["events"], status["played"]) == ("finished", 9, 9)
     assert status["skipped"] == {"hidden_trade": 1, "unknown_order": 1, "invalid_price": 1}
-    assert await quotes(sandbox, "GOOG") == ([(100, 70)], [(Decimal("100.02"), 50)])
+    await expect_quotes(sandbox, "GOOG", ([(100, 70)], [(Decimal("100.02"), 50)]))
 
 
 async def test_a_fill_that_goes_to_a_user_still_comes_off_the_recorded_order(sandbox, tmp_path):
@@ -82,7 +82,7 @@ async def test_a_recorded_feed_replays_to_the_same_book(sandbox, make_gapless_sa
     assert all(wanted)
     sandbox.replay(saved(tmp_path, recorded, "day.itch"), speed=0, symbol="COPY")
     assert sandbox.replay_status(wait=True)["skipped"] == {}
-    assert await quotes(sandbox, "COPY") == wanted
+    await expect_quotes(sandbox, "COPY", wanted)
     with pytest.raises(SandboxError, match=r"byte \d+: it ends 3 bytes short"):
         sandbox.replay(saved(tmp_path, recorded[:-3], "cut.itch"))
     assert files.read_books(tmp_path / "day.itch").anomalies == 0
@@ -115,5 +115,4 @@ async def test_an_hour_of_nasdaq_ends_at_the_recorded_best_prices(sandbox):
     assert (status["played"], status["skipped"]) == (91_997, {"hidden_trade": 2_201, "unknown_order": 84})
     last_row = (DATA / "lobster" / "AAPL_orderbook_1.csv").read_text().split()[-1]
     ask, ask_shares, bid, bid_shares = map(Decimal, last_row.split(","))
-    bids, asks = await quotes(sandbox, "AAPL")
-    assert (bids[0], asks[0]) == ((bid / 10_000, bid_shares), (ask / 10_000, ask_shares))
+    await expect_quotes(sandbox, "AAPL", ([(bid / 10_000, bid_shares)], [(ask / 10_000, ask_shares)]), levels=1)
