@@ -1,5 +1,7 @@
-"""Order entry for asyncio: decimals in and out, and no order lost or doubled by a broken connection."""
+"""Order entry: decimals in and out, and no order lost or doubled by a broken connection."""
 
+from gapless_protocol.client.blocking import BlockingClient
+from gapless_protocol.client.calls import OrderState
 from gapless_protocol.client.errors import (
     BacklogError,
     ClientError,
@@ -17,6 +19,7 @@ from gapless_protocol.client.trading import Client
 __all__ = [
     "BacklogError",
     "Balance",
+    "BlockingClient",
     "Client",
     "ClientError",
     "ClosedError",
@@ -27,6 +30,7 @@ __all__ = [
     "LoginError",
     "Options",
     "Order",
+    "OrderState",
     "OutcomeUnknownError",
     "RejectedError",
     "follow_firm",

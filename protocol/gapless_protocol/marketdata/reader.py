@@ -85,6 +85,11 @@ class FeedReader(Background):
             found.append(f"message {self.order.next_seq} is missing, and asking for it has not brought it")
         return "; ".join(found) or ("" if self.live else self.WAITING)
 
+    @property
+    def gaps(self) -> int:
+        """How often it has found messages missing. It fills each gap before it goes on."""
+        return int(self.order.gaps)
+
     def quotes(self, symbol: str, levels: int = DEPTH) -> tuple[list[tuple[Decimal, int]], list[tuple[Decimal, int]]]:
         """Bids and asks as price and shares, best first. Raises KeyError for a symbol that the feed has not named."""
         book = self.books.symbols[symbol]
