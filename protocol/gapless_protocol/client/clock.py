@@ -15,8 +15,17 @@ DAY_NS: Final = 86_400_000_000_000
 class VenueClock:
     def __init__(self) -> None:
         self.now_ns: i64 = 0  # since 1970 by our own clock, at the last read
+        self.is_simulated = False  # then its owner sets `now_ns`, and no real clock is read
         self._midnight_ns: i64 = 0  # a midnight in the venue's time zone, on any date
         self._skew_ns: i64 = 0  # how far our clock is ahead of the venue's
+
+    def read(self) -> i64:
+        if not self.is_simulated:
+            self.now_ns = time.time_ns()
+        return self.now_ns
+
+    def steady_s(self) -> float:
+        return float(self.now_ns) / 1e9 if self.is_simulated else time.monotonic()
 
     def learn(self, time_ns: i64, tolerance_ns: i64) -> None:
         """Works out the time zone from a fresh timestamp. One that fits no zone within the tolerance is ignored."""
@@ -27,7 +36,7 @@ class VenueClock:
             self._skew_ns = midnight_ns - nearest_ns
 
     def age_s(self, time_ns: i64) -> float:
-        return (time.time_ns() - int(self._skew_ns + self.epoch_ns(time_ns))) / 1e9
+        return float(self.read() - self._skew_ns - self.epoch_ns(time_ns)) / 1e9
 
     def epoch_ns(self, time_ns: i64) -> i64:
         """The last moment with that time of day."""

@@ -42,6 +42,11 @@ class Options(TypedDict, total=False):
     group: int  # for `cancel_all`
 
 
+def handling_for(instrument: Instrument, lots: int, options: Options) -> Handling:
+    # Only fill-or-kill depends on the quantity, so the others share their place in the cache.
+    return handling(instrument, lots if options.get("time_in_force") == "fok" else 0, **options)  # type: ignore[arg-type]
+
+
 @lru_cache(maxsize=4096, typed=True)
 def handling(
     instrument: Instrument,

@@ -10,6 +10,7 @@ from mypy_extensions import i64
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_decimal, to_units
 from gapless_protocol.appendage import element, elements
+from gapless_protocol.client.errors import OutcomeUnknownError, RejectedError
 from gapless_protocol.text import unpack_client_id, unpack_symbol
 from gapless_protocol.ticks import Ticks
 
@@ -302,6 +303,12 @@ class Request:
         self.unknown = False
         self.overtaken = False
         self.watched = False
+
+    def require_success(self) -> None:
+        if self.unknown:
+            raise OutcomeUnknownError("the session ended before its answer was read; check the balances")
+        if self.rejection:
+            raise RejectedError(self.rejection)
 
 
 @final

@@ -1,17 +1,19 @@
 """The client without its socket: it takes one partition's packets, and keeps its place in the session."""
 
-import time
 from typing import Final, final
 
 from mypy_extensions import i64
 
 from gapless_protocol import codes, rejections, soup
 from gapless_protocol.amounts import to_decimal
+from gapless_protocol.appendage import elements
+from gapless_protocol.client.options import Options, handling_for
 from gapless_protocol.client.orders import (
     ACCOUNT_ORDERS,
     CANCEL,
     DIRECTORY,
     ENTER,
+    PLAIN,
     REPLACE,
     SHORT_ID_CHARACTERS,
     Amount,
@@ -87,6 +89,39 @@ class Session:
         elif tracker.partition != partition:
             raise ValueError(f"it serves partition {partition}, not {tracker.partition}; check the ports")
 
+    def place(
+        self,
+        instrument: Instrument,
+        side: str,
+        quantity: Amount,
+        price: Amount | None,
+        client_id: str,
+        options: Options,
+    ) -> Request:
+        lots = instrument.lots(quantity)
+        how = handling_for(instrument, lots, options) if len(options) else PLAIN
+        return self.enter(instrument, side, lots, price, client_id, how)
+
+    def replace(self, order: Order, quantity: Amount | None, price: Amount | None, options: Options) -> Request | None:
+        """Returns None if the order is done."""
+        request = self.replacement(order)
+        old_lots = request.lots
+        if quantity is not None:
+            request.lots = order.instrument.lots(quantity)
+        if price is not None:
+            request.price_units = order.instrument.price_units(price)
+        if len(options):
+            request.handling = handling_for(order.instrument, request.lots, options)
+            if len(order.client_id) > SHORT_ID_CHARACTERS:
+                request.handling = with_client_id(request.handling, order.client_id)
+        elif len(request.handling.appendage):
+            now_s = self.tracker.clock.steady_s()
+            request.handling = _kept(request.handling, old_lots, request.lots, self._age_s(order), now_s)
+        if order.done:
+            return None
+        self.requests.add(request)
+        return request
+
     def enter(
         self, instrument: Instrument, side: str, lots: i64, price: Amount | None, client_id: str, handling: Handling
     ) -> Request:
@@ -133,7 +168,7 @@ class Session:
 
     def on_messages(self, data: bytes, at: int) -> int:
         is_wanted = self.state == LIVE or self.state == CATCHING_UP
-        self.tracker.clock.now_ns = time.time_ns()
+        self.tracker.clock.read()
         start: i64 = at
         while (end := soup.packet_end(data, start)) > start + framing.HEADER_SIZE:
             if framing.header_type(data, start) != codes.SEQUENCED:
@@ -183,6 +218,12 @@ class Session:
         # The reply to this comes after every message that we missed.
         soup.begin_packet(out, codes.UNSEQUENCED, ouch.DIRECTORY_QUERY_SIZE)
         ouch.write_directory_query(out)
+
+    def _age_s(self, order: Order) -> float:
+        """Seconds since the exchange accepted the order's present terms; 0 while they are unanswered."""
+        if not order.opened_ns or any(change.kind == REPLACE for change in order.changes or []):
+            return 0.0
+        return self.tracker.clock.age_s(order.opened_ns)
 
     def _require_own(self, order: Order) -> None:
         is_copy = order.key >= 0 and not self.tracker.follows(order)
@@ -275,3 +316,16 @@ def side_code(side: str) -> i64:
     if side == "sell":
         return codes.SELL
     raise ValueError(f"the side is {side!r}; allowed: buy, sell")
+
+
+def _kept(how: Handling, old_lots: int, lots: int, age_s: float, now_s: float) -> Handling:
+    """The same order type for a replacement: it expires at the same time, and a fill-or-kill stays one."""
+    tags = elements(how.appendage)
+    if life_s := int.from_bytes(tags.get(codes.TAG_EXPIRE_TIME, b""), "big"):
+        deadline_s = how.deadline_s or now_s + life_s - max(age_s, 0.0)
+        how = how.with_element(codes.TAG_EXPIRE_TIME, max(round(deadline_s - now_s), 1).to_bytes(4, "big"))
+        how.deadline_s = deadline_s
+    minimum = int.from_bytes(tags.get(codes.TAG_MIN_QUANTITY, b""), "big")
+    if minimum == old_lots or minimum > lots:
+        how = how.with_element(codes.TAG_MIN_QUANTITY, lots.to_bytes(4, "big"))
+    return how

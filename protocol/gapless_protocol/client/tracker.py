@@ -1,6 +1,5 @@
 """The account's open orders, built from OUCH's sequenced messages. Those messages also answer the requests."""
 
-import time
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -92,7 +91,7 @@ class Tracker:
             order.order_id = ouch.order_order_id(payload, at)
             order.status = "open"
             if life_ms := int(ouch.open_order_life_ms(payload, 0)):
-                order.handling.deadline_s = time.monotonic() + life_ms / 1000
+                order.handling.deadline_s = self.clock.steady_s() + life_ms / 1000
             if is_own:
                 self.orders[ref] = order
         return order
@@ -132,7 +131,7 @@ class Tracker:
             self._give_up(order, "unknown", SESSION_ENDED)
         self.left_over = {}
         self._has_caught_up = True
-        self.expire(time.monotonic(), is_caught_up=True)
+        self.expire(self.clock.steady_s(), is_caught_up=True)
         self.requests.go_live()
 
     def expire(self, now_s: float, is_caught_up: bool) -> None:
@@ -385,7 +384,7 @@ class Tracker:
         event = Event(kind, order, lots, price, reason, time_ns)
         if time_ns and self.requests.live:
             self.clock.learn(time_ns, PROMPT_NS)  # follows a change to or from summer time
-        event.epoch_ns = self.clock.epoch_ns(time_ns) if time_ns else i64(time.time_ns())
+        event.epoch_ns = self.clock.epoch_ns(time_ns) if time_ns else self.clock.read()
         self.events.append(event)
         return event
 

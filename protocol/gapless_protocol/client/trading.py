@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Literal, Unpack
 
 from gapless_protocol import codes
-from gapless_protocol.appendage import element, elements
+from gapless_protocol.appendage import element
 from gapless_protocol.client import orders
 from gapless_protocol.client.connection import Connection
-from gapless_protocol.client.errors import BacklogError, OutcomeUnknownError, RejectedError
+from gapless_protocol.client.errors import BacklogError, RejectedError
 from gapless_protocol.client.line import Line
-from gapless_protocol.client.options import Options, group_element, handling
+from gapless_protocol.client.options import Options, group_element
 from gapless_protocol.client.orders import PLAIN, Amount, Balance, Handling, Instrument, Order, Request
 from gapless_protocol.client.session import side_code
 from gapless_protocol.client.tracker import NOT_SENT, TOO_LATE
@@ -182,29 +182,12 @@ class Client(Connection):
         instrument = self._directory.get(symbol) or self._instrument(symbol)
         line = self._partitions[instrument.partition]
         self._admit(line)
-        lots = instrument.lots(quantity)
-        how = _handling(instrument, lots, options) if options else PLAIN
-        return line.session.enter(instrument, side, lots, price, client_id, how)
+        return line.session.place(instrument, side, quantity, price, client_id, options)
 
     def _replace(self, order: Order, quantity: Amount | None, price: Amount | None, options: Options) -> Request | None:
         line = self._line(order.instrument)
         self._admit(line)
-        request = line.session.replacement(order)
-        old_lots = request.lots
-        if quantity is not None:
-            request.lots = order.instrument.lots(quantity)
-        if price is not None:
-            request.price_units = order.instrument.price_units(price)
-        if options:
-            request.handling = _handling(order.instrument, request.lots, options)
-            if len(order.client_id) > orders.SHORT_ID_CHARACTERS:
-                request.handling = orders.with_client_id(request.handling, order.client_id)
-        elif request.handling.appendage:
-            request.handling = _kept(request.handling, old_lots, request.lots, _age_s(line, order))
-        if order.done:
-            return None
-        line.requests.add(request)
-        return request
+        return line.session.replace(order, quantity, price, options)
 
     def _cancel(self, order: Order, keep: Amount | None) -> Request | None:
         line = self._line(order.instrument)
@@ -263,32 +246,4 @@ class Client(Connection):
 
     async def _outcome(self, request: Request) -> None:
         await self._wait(request)
-        if request.unknown:
-            raise OutcomeUnknownError("the session ended before its answer was read; check the balances")
-        if request.rejection:
-            raise RejectedError(request.rejection)
-
-
-def _handling(instrument: Instrument, lots: int, options: Options) -> Handling:
-    # Only fill-or-kill depends on the quantity, so the others share their place in the cache.
-    return handling(instrument, lots if options.get("time_in_force") == "fok" else 0, **options)  # type: ignore[arg-type]
-
-
-def _age_s(line: Line, order: Order) -> float:
-    """Seconds since the exchange accepted the order's present terms; 0 while they are unanswered."""
-    if not order.opened_ns or any(change.kind == orders.REPLACE for change in order.changes or ()):
-        return 0
-    return line.session.tracker.clock.age_s(order.opened_ns)
-
-
-def _kept(how: Handling, old_lots: int, lots: int, age_s: float) -> Handling:
-    """The same order type for a replacement: it expires at the same time, and a fill-or-kill stays one."""
-    tags = elements(how.appendage)
-    if life_s := int.from_bytes(tags.get(codes.TAG_EXPIRE_TIME, b""), "big"):
-        deadline_s = how.deadline_s or time.monotonic() + life_s - max(age_s, 0)
-        how = how.with_element(codes.TAG_EXPIRE_TIME, max(round(deadline_s - time.monotonic()), 1).to_bytes(4, "big"))
-        how.deadline_s = deadline_s
-    minimum = int.from_bytes(tags.get(codes.TAG_MIN_QUANTITY, b""), "big")
-    if minimum == old_lots or minimum > lots:
-        how = how.with_element(codes.TAG_MIN_QUANTITY, lots.to_bytes(4, "big"))
-    return how
+        request.require_success()

@@ -1,39 +1,18 @@
 import argparse
 import asyncio
 import contextlib
-import json
 import os
-import re
 import signal
 import sys
 import threading
-import tomllib
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
-
-import msgspec
-from msgspec import inspect
 
 from gapless.config.loading import PREFIX
-from gapless.config.settings import Settings
-from gapless.errors import Refusal
 from gapless.runtime.log import capture_libraries, log
-from gapless.sandbox.venue import Plan, Venue, running
+from gapless.sandbox.plan import Plan, parse_plan
+from gapless.sandbox.venue import Venue, running
 from gapless.sandbox.web_clients import lines_to_paste
-
-DEFAULT_ACCOUNTS = ["ALICE", "BOB"]
-DEFAULT_SYMBOLS = ["AAPL", "MSFT"]
-STOCK = """
-[[assets]]
-name = {0}
-decimals = 0
-
-[[instruments]]
-symbol = {0}
-base = {0}
-quote = "USD"
-"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     # Settings meant for a real exchange must not move this one onto its ports.
     for name in [name for name in os.environ if name.startswith(PREFIX)]:
         del os.environ[name]
-    plan = Plan(_accounts(arguments.account or DEFAULT_ACCOUNTS), _market(arguments), _settings(arguments.set))
+    plan = parse_plan(arguments.account or [], arguments.symbol, arguments.market, arguments.set)
     with contextlib.suppress(asyncio.CancelledError):
         asyncio.run(_run_sandbox(plan, arguments))
     log.flush()
@@ -127,65 +106,3 @@ async def _serve(venue: Venue, arguments: argparse.Namespace) -> None:
         await Control(venue, replayer).serve()
     finally:
         await replayer.close()
-
-
-def _accounts(texts: list[str]) -> dict[str, dict[str, str] | None]:
-    accounts: dict[str, dict[str, str] | None] = {}
-    for text in texts:
-        name, has_funds, funds = text.partition(":")
-        if name in accounts:
-            raise Refusal(f"--account {name} is given twice")
-        accounts[name] = dict(_pair("--account", pair) for pair in funds.split(",") if pair) if has_funds else None
-    return accounts
-
-
-def _market(arguments: argparse.Namespace) -> str:
-    symbols = dict.fromkeys(symbol for symbol in arguments.symbol if symbol not in DEFAULT_SYMBOLS)
-    market = "".join(STOCK.format(json.dumps(symbol)) for symbol in symbols)
-    if arguments.market is None:
-        return market
-    try:
-        text = str(arguments.market.read_text(encoding="utf-8-sig"))
-        others = tomllib.loads(text).keys() - {"assets", "instruments"}
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise Refusal(f"{arguments.market} is not TOML in UTF-8: {error}") from None
-    if others:
-        raise Refusal(f"{arguments.market} has {min(others)!r}; allowed: [[assets]] and [[instruments]]")
-    return f"{market}\n{text}"
-
-
-def _settings(texts: list[str]) -> dict[str, Any]:
-    """The settings are checked together, since some need each other."""
-    given: dict[str, Any] = {}
-    for text in texts:
-        name, value = _pair("--set", text)
-        section, _, key = name.partition(".")
-        if section in ("assets", "instruments"):
-            raise Refusal(f"--set {text}: list assets and instruments with --symbol or --market")
-        table = given.setdefault(section, {}) if key else given
-        if not isinstance(table, dict):
-            raise Refusal(f"--set {text}: {section} has a value already")
-        table[key or section] = re.findall(r"[^][,'\"\s]+", value) if _is_list(name) else value
-    try:
-        typed = msgspec.to_builtins(msgspec.convert(given, Settings, strict=False))
-    except msgspec.ValidationError as error:
-        raise Refusal(f"--set: {error}; the settings are those of gapless.toml") from None
-    return {
-        section: {key: typed[section][key] for key in value} if isinstance(value, dict) else typed[section]
-        for section, value in given.items()
-    }
-
-
-def _is_list(name: str) -> bool:
-    kind = inspect.type_info(Settings)
-    for step in name.split("."):
-        fields = kind.fields if isinstance(kind, inspect.StructType) else ()
-        kind = next((field.type for field in fields if field.name == step), inspect.AnyType())
-    return isinstance(kind.type if isinstance(kind, inspect.Metadata) else kind, inspect.CollectionType)
-
-
-def _pair(option: str, text: str) -> tuple[str, str]:
-    name, has_value, value = text.partition("=")
-    if not has_value:
-        raise Refusal(f"{option}: {text!r} is not NAME=VALUE")
-    return name, value

@@ -25,7 +25,7 @@ def load(path: Path, environment: Mapping[str, str]) -> Settings:
         raise Refusal(f"{path} is not TOML in UTF-8: {error}") from None
     # Settings that go together may come from several variables, so only the whole must hold.
     # A fault of the whole is blamed on whatever first brought it.
-    origins = {_fault(document): str(path)}
+    origins = {fault_in(document): str(path)}
     for name, value in environment.items():
         section, _, key = name.removeprefix(PREFIX).lower().partition("__")
         # Other programs put GAPLESS_ names in the environment too, so an unknown plain one is not ours.
@@ -34,8 +34,8 @@ def load(path: Path, environment: Mapping[str, str]) -> Settings:
                 table[key] = value
             else:
                 document[section] = {key: value} if key else value
-            origins.setdefault(_fault(document), f"{name}={value}")
-    if fault := _fault(document):
+            origins.setdefault(fault_in(document), f"{name}={value}")
+    if fault := fault_in(document):
         raise Refusal(f"{origins[fault]}: {fault}")
     settings = msgspec.convert(document, Settings, strict=False)
     if (settings.ack == "standby") != bool(settings.cluster.etcd):
@@ -68,7 +68,7 @@ def allowed(kind: inspect.Type) -> str:
     return ""
 
 
-def _fault(document: dict[str, Any]) -> str:
+def fault_in(document: dict[str, Any]) -> str:
     try:
         settings = msgspec.convert(document, Settings, strict=False)
     except msgspec.ValidationError as error:

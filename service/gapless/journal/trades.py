@@ -107,13 +107,16 @@ class DaySum:
         """It goes on where it has stopped."""
         first_seq = max(first_seq, self.seq + 1)
         for record in records(disk, first_seq, last_seq):
-            data, at = record.data, record.reports_at
-            self.seq = record.first_seq - 1
-            while at < len(data):
-                self.seq += 1
-                if self.seq >= first_seq:
-                    self._count(data, at)
-                at = mold.block_end(data, at)
+            self.add(record.data, record.reports_at, record.first_seq, first_seq)
+
+    def add(self, data: bytes, at: i64, seq: i64, first_seq: i64) -> None:
+        """The report at `at` is number `seq`. Those before `first_seq` are skipped."""
+        self.seq = seq - 1
+        while at < len(data):
+            self.seq += 1
+            if self.seq >= first_seq:
+                self._count(data, at)
+            at = mold.block_end(data, at)
 
     def result(self, volume: int) -> changes.DayTrades:
         last = self.last_price, self.last_shares, self.last_time

@@ -18,7 +18,8 @@ from gapless.rpc.feed import FEED
 from gapless.rpc.market import AddMinutes
 from gapless.runtime.log import log
 from gapless.sandbox import bots
-from gapless.sandbox.venue import START_TIMEOUT_S, Plan, Venue
+from gapless.sandbox.plan import Plan
+from gapless.sandbox.venue import START_TIMEOUT_S, Venue
 from gapless_protocol.amounts import to_units
 from gapless_protocol.client import Client
 from gapless_protocol.client.errors import ClientError

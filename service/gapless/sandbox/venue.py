@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import csv
-import dataclasses
 import io
 import json
 import os
@@ -21,14 +20,12 @@ from gapless.config.settings import roles_to_run
 from gapless.errors import Refusal
 from gapless.runtime.child import Child
 from gapless.sandbox.handle import LOG_FILE
+from gapless.sandbox.plan import Plan, default_units
 from gapless.sandbox.web_clients import ccxt_urls
 from gapless_protocol.amounts import to_text
 
 ATTEMPTS = 5
 START_TIMEOUT_S = 60
-DEFAULT_FUNDS = 1_000_000_000  # whole units of each asset
-# In an asset's smallest unit, so that thousands of accounts fit in 64 bits, or with more decimals in the supply.
-LARGEST_DEFAULT_UNITS, LARGEST_WIDE_UNITS, NARROW_DECIMALS = 10**14, 10**30, 12
 PASSWORD_CHARACTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 SETTINGS: dict[str, Any] = {
     "sandbox": True,
@@ -40,13 +37,6 @@ SETTINGS: dict[str, Any] = {
     "view": {"enabled": False},
     "web": {"enabled": False},
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    accounts: Mapping[str, Mapping[str, str] | None]  # None is the default funds
-    market: str  # TOML, to follow the default market
-    settings: Mapping[str, Any]  # in the shape of gapless.toml
 
 
 class PortTakenError(Refusal):
@@ -86,7 +76,7 @@ class Venue:
 
     def default_funds(self, times: int = 1) -> dict[str, str]:
         return {
-            asset.name: to_text(times * _default_units(asset.decimals), asset.decimals)
+            asset.name: to_text(times * default_units(asset.decimals), asset.decimals)
             for asset in self.home.settings.assets
         }
 
@@ -123,11 +113,6 @@ class Venue:
                 "pid": os.getpid(),
             }
         )
-
-
-def _default_units(decimals: int) -> int:
-    units: int = DEFAULT_FUNDS * 10**decimals
-    return min(units, LARGEST_DEFAULT_UNITS if decimals <= NARROW_DECIMALS else LARGEST_WIDE_UNITS)
 
 
 @contextlib.asynccontextmanager

@@ -1,28 +1,28 @@
 """What every endpoint works with, and how it finds things by name."""
 
+from __future__ import annotations
+
 import asyncio
-import secrets
-import time
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from gapless.config.settings import Settings
 from gapless.domain.account import Account
-from gapless.domain.changes import Phase
+from gapless.domain.changes import Phase, TradeBusted
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
 from gapless.engine.scheduler import Scheduler
-from gapless.history.worker import Worker
-from gapless.journal.history import History
 from gapless.roles.admin.api.routes import Endpoint
-from gapless.roles.admin.engine_link import EngineLink
-from gapless.roles.admin.errors import UnavailableError, UnknownNameError
-from gapless.roles.admin.key_secrets import KeySecrets
-from gapless.rpc.accounts import AccountsClient, SetPasswords, StorePasswords
-from gapless.rpc.call import UnreachableError
-from gapless.runtime.role import Role
+from gapless.roles.admin.errors import UnknownNameError
 
-PASSWORDS_TIMEOUT_S = 20.0
+if TYPE_CHECKING:  # the library lists its market with the endpoints' code, and needs no sockets or databases
+    from gapless.history.worker import Worker
+    from gapless.journal.history import History
+    from gapless.journal.trades import DaySum
+    from gapless.roles.admin.engine_link import EngineLink
+    from gapless.roles.admin.key_secrets import KeySecrets
 
 
 class AdminContext:
@@ -31,42 +31,50 @@ class AdminContext:
     There are several, so that a halt or a kill switch never waits for a bulk load or for the account service.
     """
 
-    def __init__(self, role: Role, history: History, indexer: Worker) -> None:
-        self.settings = role.home.settings
-        self.history = history
-        self.indexer = indexer
-        self.engine = EngineLink(role, history)
-        self.scheduler = Scheduler(
-            self.settings.schedule, self.settings.timezone, secrets.randbelow, others=self.settings.schedules
-        )
+    engine: EngineLink
+    history: History
+    indexer: Worker
+    key_secrets: KeySecrets
+
+    def __init__(self, settings: Settings, random_below: Callable[[int], int]) -> None:
+        self.settings = settings
+        self.scheduler = Scheduler(settings.schedule, settings.timezone, random_below, others=settings.schedules)
+        self._random_below = random_below
         self.notes: list[str] = []
         self.adding_accounts = asyncio.Lock()
         self.editing_accounts = asyncio.Lock()
         self.busting = asyncio.Lock()
         self.editing_market = asyncio.Lock()
         self.editing_staff = asyncio.Lock()
-        self.key_secrets = KeySecrets(role.home)
-        self._accounts = AccountsClient(role.home)
 
     async def run(self, endpoint: Endpoint, arguments: dict[str, Any]) -> Any:
         return await endpoint.handler(self, **arguments)
 
     def now_s(self) -> float:
-        return self.scheduler.now_s(time.time(), time.monotonic())
+        """The time that the schedule goes by."""
+        raise NotImplementedError
+
+    def time_ns(self) -> int:
+        """The engine's time."""
+        raise NotImplementedError
+
+    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> dict[str, int]:
+        """Returns each login's new password version, for the journal. Only the built-in service has versions."""
+        raise NotImplementedError
+
+    async def find_trade(self, match: int) -> TradeBusted | None:
+        """What undoes it. Raises GoneError if it may be too old to be found."""
+        raise NotImplementedError
+
+    async def add_up(self, day: DaySum, first_seq: int, last_seq: int) -> None:
+        raise NotImplementedError
+
+    def new_id(self) -> str:
+        return f"{self._random_below(1 << 128):032x}"
 
     def scheduled_phase(self, symbol: str) -> Phase:
         calendar = self.scheduler.calendar
         return calendar.timetable(self.history.ledger, calendar.schedule_of(symbol)).phase(self.now_s())
-
-    async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> dict[str, int]:
-        """Returns each login's new password version, for the journal. Only the built-in service has versions."""
-        try:
-            if self.settings.accounts.built_in:
-                return await self._accounts.call(StorePasswords(plain, hashed), PASSWORDS_TIMEOUT_S)
-            await self._accounts.call(SetPasswords(plain, hashed), PASSWORDS_TIMEOUT_S)
-            return {}
-        except UnreachableError as error:
-            raise UnavailableError(f"{error}; {otherwise}") from None
 
 
 def stated(body: msgspec.Struct) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from gapless.journal.history import History
 from gapless.journal.history_loading import load_history
 from gapless.roles.admin import seeding
 from gapless.roles.admin.context import AdminContext
+from gapless.roles.admin.role_context import RoleContext
 from gapless.roles.admin.tokens import Tokens
 from gapless.runtime import link_tls
 from gapless.runtime.limiter import ConnectionLimiter
@@ -48,7 +49,7 @@ async def _start_once_leading(role: Role, history: History, indexer: Worker) -> 
 
 
 async def _start_serving(role: Role, history: History, indexer: Worker) -> None:
-    context = AdminContext(role, history, indexer)
+    context = RoleContext(role, history, indexer)
     if role.home.partition == 0:
         await _start_api(role, context)
         return

@@ -16,7 +16,8 @@ import aiohttp
 from gapless.config.view import feed_setting
 from gapless.roles.feed.addresses import reader_addresses
 from gapless.sandbox import bots
-from gapless.sandbox.venue import Plan, Venue, running
+from gapless.sandbox.plan import Plan
+from gapless.sandbox.venue import Venue, running
 from gapless_protocol.client import Client
 from gapless_protocol.marketdata.addresses import FeedAddresses
 from gapless_protocol.marketdata.reader import FeedReader

@@ -1,7 +1,6 @@
 """Accounts, their controls, their passwords and their money."""
 
 import contextlib
-import secrets
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -255,9 +254,7 @@ async def _transfer(
     ledger = context.engine.ledger()
     account, asset = find_account(ledger, name), find_asset(ledger, body.asset).spec
     amount = decimals.units("amount", body.amount, asset.decimals, 1, limits.MAX_SUPPLY)
-    transfer = changes.Transfer(
-        body.id or secrets.token_hex(16), account.number, asset.asset, sign * amount, actor=actor
-    )
+    transfer = changes.Transfer(body.id or context.new_id(), account.number, asset.asset, sign * amount, actor=actor)
     if isinstance(body, requests.NewWithdrawal) and not body.even_if_suspended:
         transfer = structs.replace(transfer, unless_suspended=True)
     is_new = await context.engine.transfer(transfer, account.spec.name, lambda: past.was_applied(context, transfer))

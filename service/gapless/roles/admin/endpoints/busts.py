@@ -11,13 +11,13 @@ from msgspec import structs
 from gapless.domain import adjustments, changes
 from gapless.domain.ledger import Ledger, Source
 from gapless.errors import Refusal
-from gapless.journal import files, trades
+from gapless.journal import trades
 from gapless.roles.admin.api.adjustments import BustResult, NewBust
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at
 from gapless.roles.admin.endpoints.past import lot_text
 from gapless.roles.admin.engine_link import ANSWER_TIMEOUT_S, OWNER_RETRY_S
-from gapless.roles.admin.errors import GoneError, InvalidError, UnknownNameError, UnknownOutcomeError
+from gapless.roles.admin.errors import InvalidError, UnknownNameError, UnknownOutcomeError
 from gapless.roles.admin.partitions.placement import require_partition
 from gapless.rpc.call import UnreachableError
 from gapless.rpc.gateway import CheckBust
@@ -60,12 +60,8 @@ def described(ledger: Ledger, bust: changes.TradeBusted) -> tuple[str, str, dict
 
 
 async def _find(context: AdminContext, match: int) -> changes.TradeBusted:
-    ledger, disk = context.engine.ledger(), context.history.disk
-    if 0 < match <= ledger.last_match:
-        if bust := await asyncio.to_thread(trades.find, disk, match, ledger.seq, ledger.id_base):
-            return bust
-        if files.numbers(disk, files.SEGMENT)[0] > 1:
-            raise GoneError(f"trade {match} is not in the journal, whose beginning was pruned")
+    if 0 < match <= context.engine.ledger().last_match and (bust := await context.find_trade(match)):
+        return bust
     raise UnknownNameError(f"there is no trade {match}")
 
 
@@ -75,7 +71,7 @@ async def _with_day(context: AdminContext, bust: changes.TradeBusted) -> changes
     day = trades.DaySum(bust.instrument, {*ledger.adjustments.busts, bust.match})
     for _ in range(2):  # the second reads what came during the first
         seq, volume = context.engine.ledger().seq, instrument.volume
-        await asyncio.to_thread(day.read, context.history.disk, ledger.day_first_seq, seq)
+        await context.add_up(day, ledger.day_first_seq, seq)
     last_price = day.last_price or instrument.previous_close
     if day.last_price and day.last_trade_seq < instrument.action_seq:
         last_price = instrument.reference  # that trade's price is from before a split or dividend

@@ -1,6 +1,5 @@
 """Holidays and special hours."""
 
-import secrets
 from datetime import date as Date
 from datetime import datetime
 from typing import Any
@@ -85,7 +84,7 @@ async def _set(context: AdminContext, actor: str, text: str, schedule: str, hour
             earlier, later = after.steps_on(first), after.steps_on(first + DAY)
             if earlier and later and earlier[-1].at_s > later[0].at_s:
                 raise Refusal(f"{after.describe(earlier[-1])} would come after {after.describe(later[0])}")
-        await context.engine.make(*calendar.date_set(schedule, day, hours, secrets.token_hex(8), actor))
+        await context.engine.make(*calendar.date_set(schedule, day, hours, context.new_id(), actor))
     return _view(after, schedule, day)
 
 

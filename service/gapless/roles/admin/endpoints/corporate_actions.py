@@ -1,6 +1,5 @@
 """Splits and dividends."""
 
-import secrets
 from fractions import Fraction
 from typing import Any, cast
 
@@ -37,7 +36,7 @@ async def split(context: AdminContext, actor: str, name: str, body: NewSplit) ->
         price = _last_price(ledger, asset, currency) / ratio if body.price is UNSET else _cash("price", body.price)
         cash_asset, cash = currency.asset, _in_units(price, asset, currency)
     action = changes.CorporateAction(
-        body.id or secrets.token_hex(16),
+        body.id or context.new_id(),
         asset.asset,
         *ratio.as_integer_ratio(),
         cash_asset,
@@ -55,7 +54,7 @@ async def pay_dividend(context: AdminContext, actor: str, name: str, body: NewDi
     currency = _currency(ledger, asset, body.currency)
     cash = _in_units(_cash("amount", body.amount), asset, currency)
     action = changes.CorporateAction(
-        body.id or secrets.token_hex(16), asset.asset, 1, 1, currency.asset, *cash.as_integer_ratio(), actor=actor
+        body.id or context.new_id(), asset.asset, 1, 1, currency.asset, *cash.as_integer_ratio(), actor=actor
     )
     return await _carry_out(context, action)
 

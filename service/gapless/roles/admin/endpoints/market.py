@@ -1,6 +1,5 @@
 """Assets, instruments and their phases."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -121,7 +120,7 @@ async def set_phase(context: AdminContext, actor: str, symbol: str, body: reques
     async with context.editing_market:
         ledger = context.engine.ledger()
         instrument = find_instrument(ledger, symbol)
-        await context.engine.make(_phase_change(instrument, body, actor))
+        await context.engine.make(_phase_change(context, instrument, body, actor))
     await _wait_for_cross(context, instrument)
     return _view(ledger, instrument)
 
@@ -135,7 +134,7 @@ async def resume(context: AdminContext, actor: str, symbol: str, body: requests.
         wanted = requests.NewPhase(context.scheduled_phase(instrument.spec.symbol))
         if body.seconds and wanted.phase == "trading":
             wanted = requests.NewPhase("reopening", seconds=body.seconds)
-        await context.engine.make(_phase_change(instrument, wanted, actor))
+        await context.engine.make(_phase_change(context, instrument, wanted, actor))
     await _wait_for_cross(context, instrument)
     return _view(ledger, instrument)
 
@@ -257,8 +256,10 @@ async def _wait_for_cross(context: AdminContext, instrument: Instrument) -> None
     await context.engine.wait_while(lambda backlog: number in backlog.books and bool(backlog.books[number].next_phases))
 
 
-def _phase_change(instrument: Instrument, wanted: requests.NewPhase, actor: str) -> changes.PhaseSet:
-    until_ns = time.time_ns() + wanted.seconds * 10**9 if wanted.seconds else 0
+def _phase_change(
+    context: AdminContext, instrument: Instrument, wanted: requests.NewPhase, actor: str
+) -> changes.PhaseSet:
+    until_ns = context.time_ns() + wanted.seconds * 10**9 if wanted.seconds else 0
     return changes.PhaseSet(instrument.number, wanted.phase, wanted.reason, until_ns, by_operator=True, actor=actor)
 
 
