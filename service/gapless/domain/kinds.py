@@ -117,6 +117,10 @@ _ORDER_REPORTS: Final = _table(ACCEPTED, REPLACED, CANCELED, MODIFIED, PREVENTED
 _FIRM_REPORTS: Final = _table(
     ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED, REJECTED, BROKEN
 )
+_SPARING_REPORTS: Final = _table(
+    *(ACCEPTED, REJECTED, QUERIED, COPIED, REFUSED, ECHOED, IGNORED, FEE, TAX, INDICATIVE, NUMBERED),
+    *(ATTACHED, DETACHED, SESSION_OPENED, SESSION_CLOSED),
+)
 _SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY, ADJUST)
 
 
@@ -148,6 +152,11 @@ def is_aside(report: i64) -> bool:
 def changes_order(answer: i64) -> bool:
     """If not, a client's command was void: a query, a rejected order, a cancel that came too late."""
     return _ORDER_REPORTS[answer] != 0
+
+
+def spares_open_orders(report: i64) -> bool:
+    """Whether it is sure to neither read nor change an order that was open before it."""
+    return _SPARING_REPORTS[report] != 0
 
 
 def places_order(report: i64) -> bool:

@@ -206,6 +206,17 @@ class Ledger(Sink):
 
     def apply(self, data: bytes, at: i64) -> None:
         """Applies the next report."""
+        self._advance(data, at)
+        account = self.account(reports.header_account(data, at))
+        if account is not None:
+            self.apply_to_account(account, data, at)
+
+    def apply_without_order(self, data: bytes, at: i64) -> Stream:
+        """Applies the next report, which is about an order, to all but that order. Returns the stream that it is in."""
+        self._advance(data, at)
+        return _book_legs(cast(Account, self.account(reports.header_account(data, at))), data, at)
+
+    def _advance(self, data: bytes, at: i64) -> None:
         self.seq += 1
         self.time_ns = reports.header_time(data, at)
         kind = reports.header_kind(data, at)
@@ -225,21 +236,12 @@ class Ledger(Sink):
             if source != self.recent_source.number:
                 self.recent_source = self.sources[source]
             self.recent_source.last_number = reports.header_number(data, at)
-        account = self.account(reports.header_account(data, at))
-        if account is not None:
-            self.apply_to_account(account, data, at)
 
     def apply_to_account(self, account: Account, data: bytes, at: i64) -> None:
-        leg = at + reports.HEADER_SIZE
-        legs_end = leg + reports.header_legs(data, at) * reports.LEG_SIZE
-        while leg < legs_end:
-            account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
-            leg += reports.LEG_SIZE
+        stream = _book_legs(account, data, at)
         kind = reports.header_kind(data, at)
-        stream = account.stream(reports.header_key(data, at))
-        stream.count(kind)
         if kind == kinds.ACCEPTED or kind == kinds.REPLACED:
-            self._place(account, stream, data, at)
+            self.place(account, stream, data, at)
         elif kinds.reduces_order(kind):
             order = _open_order(account, stream, reports.reduced_ref(data, at))
             order.side = reports.reduced_side(data, at)
@@ -298,7 +300,7 @@ class Ledger(Sink):
             self.instrument_names.pop(spec.symbol, None)
         return instrument
 
-    def _place(self, account: Account, stream: Stream, data: bytes, at: i64) -> None:
+    def place(self, account: Account, stream: Stream, data: bytes, at: i64) -> None:
         order = self.new_order(account, stream.key_number, data, at + reports.PLACED_SIZE)
         order.id = reports.placed_order_id(data, at)
         order.settle(reports.placed_place(data, at))
@@ -501,6 +503,18 @@ class Ledger(Sink):
             self._anchor_daily_limits(instrument)
         for account in self.all_accounts():
             account.start_day()
+
+
+def _book_legs(account: Account, data: bytes, at: i64) -> Stream:
+    """Also counts the report in its stream, and returns that."""
+    leg = at + reports.HEADER_SIZE
+    legs_end = leg + reports.header_legs(data, at) * reports.LEG_SIZE
+    while leg < legs_end:
+        account.move(reports.leg_asset(data, leg), reports.leg_total(data, leg), reports.leg_held(data, leg))
+        leg += reports.LEG_SIZE
+    stream = account.stream(reports.header_key(data, at))
+    stream.count(reports.header_kind(data, at))
+    return stream
 
 
 def _follow_progress(order: Order, data: bytes, at: i64, details_at: i64) -> None:

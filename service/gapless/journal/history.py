@@ -8,6 +8,7 @@ from mypy_extensions import i64
 from gapless.domain import keys
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, concerning
+from gapless.domain.young_orders import YoungOrders
 from gapless.journal import checkpoints, files, storage
 from gapless.journal.account_index import AccountIndex
 from gapless.journal.reader import Reader, Record
@@ -21,11 +22,14 @@ READ_ON_REPORTS: Final = 1_024  # for a report nearer than this, reading on is q
 
 @final
 class History:
-    def __init__(self, disk: Disk, ledger: Ledger, index: bytes) -> None:
+    def __init__(self, disk: Disk, ledger: Ledger, index: bytes | None) -> None:
+        """With None for `index` it keeps none, and must be asked for no account's pages, and no checkpoint."""
         self.disk = disk
         self.marks = disk.marks()
         self.ledger = ledger
-        self.index = AccountIndex(index)
+        self.young: Final = YoungOrders(ledger)
+        self.keeps_index = index is not None
+        self.index = AccountIndex(index or b"")
         self.tail = Reader(disk)
         self.tail.resume(ledger.seq)
         self.browser = Reader(disk, self.tail.landmarks)
@@ -41,10 +45,13 @@ class History:
         self.fold_to(self.marks[storage.COMMITTED])
 
     def fold_to(self, last_seq: i64) -> None:
-        while self.ledger.seq < last_seq:
-            record = self.tail.expect()
-            if record.last_seq > self.ledger.seq:
-                self._fold(record.data, record.reports_at)
+        try:
+            while self.ledger.seq < last_seq:
+                record = self.tail.expect()
+                if record.last_seq > self.ledger.seq:
+                    self._fold(record.data, record.reports_at)
+        finally:
+            self.young.build_all()
 
     def checkpoint(self) -> bytes:
         return checkpoints.encode(self.ledger, self.index.dump())
@@ -122,17 +129,17 @@ class History:
         size: i64 = len(data)
         ready = at
         while at < size:
-            if at == ready:
-                ready = ledger.look_ahead(data, at, size)
+            if at >= ready:
+                ready = self.young.look_ahead(data, at, size)
             number = reports.header_account(data, at)
-            if number:
+            if number and self.keeps_index:
                 account = ledger.account(number)
                 self.index.spans_of(number).note(ledger.seq + 1, i64(0) if account is None else account.sent)
                 key_number = reports.header_key(data, at)
                 if key_number and account is not None:
                     spans = self.index.spans_of(reports.header_stream(data, at))
                     spans.note(ledger.seq + 1, account.stream(key_number).sent)
-            ledger.apply(data, at)
+            self.young.apply(data, at)
             if ledger.day_first_seq == ledger.seq:
                 self.index = self.index.next_day()
             end = mold.block_end(data, at)

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import time
+from functools import partial
 from pathlib import Path
 
 from gapless.domain import snapshot
 from gapless.domain.ledger import Ledger
+from gapless.domain.young_orders import YoungOrders
 from gapless.errors import Refusal
 from gapless.journal import continuity
 from gapless.journal.account_database import Database
@@ -27,8 +29,8 @@ FAR_BEHIND_REPORTS = 4_000_000  # beyond this the archiver's snapshot is quicker
 
 
 class LaggingSink(Sink):
-    def __init__(self, ledger: Ledger, lag_s: float) -> None:
-        self._ledger = ledger
+    def __init__(self, following: Sink, lag_s: float) -> None:
+        self._following = following
         self._lag_s = lag_s
         self._waiting: asyncio.Queue[tuple[float, bytes, int]] = asyncio.Queue()
 
@@ -40,16 +42,17 @@ class LaggingSink(Sink):
             due_s, blocks, first_seq = await self._waiting.get()
             if due_s > time.monotonic():
                 await asyncio.sleep(due_s - time.monotonic())
-            self._ledger.deliver(blocks, 0, len(blocks), first_seq)
+            self._following.deliver(blocks, 0, len(blocks), first_seq)
 
 
-async def follow_ledger(role: Role, database: Database, metrics: Metrics) -> Ledger:
+async def follow_ledger(role: Role, database: Database, metrics: Metrics) -> YoungOrders:
     """Returns once the ledger has caught up. It goes on following, and is checkpointed now and then."""
     partition, settings = role.home.partition, role.home.settings.accounts
     ledger = await _starting_ledger(role, database)
-    sink: Sink = ledger
+    young = YoungOrders(ledger)
+    sink: Sink = young
     if settings.lag_ms:
-        sink = lagging = LaggingSink(ledger, settings.lag_ms / 1000)
+        sink = lagging = LaggingSink(young, settings.lag_ms / 1000)
         role.spawn(lagging.run())
     follower = Follower(
         role,
@@ -62,9 +65,9 @@ async def follow_ledger(role: Role, database: Database, metrics: Metrics) -> Led
     follower.add_metrics(metrics)
     metrics.gauge("sequence", "The last report that this role has applied", lambda: ledger.seq)
     await follower.caught_up.wait()
-    role.spawn(_keep_checkpoint(database, partition, ledger))
+    role.spawn(_keep_checkpoint(database, partition, young))
     role.spawn(_keep_position(continuity.accounts_file(role.home), ledger))
-    return ledger
+    return young
 
 
 async def _starting_ledger(role: Role, database: Database) -> Ledger:
@@ -91,15 +94,16 @@ async def _keep_position(path: Path, ledger: Ledger) -> None:
                     continuity.save(path, saved, durable=False)
 
 
-async def _keep_checkpoint(database: Database, partition: int, ledger: Ledger) -> None:
+async def _keep_checkpoint(database: Database, partition: int, young: YoungOrders) -> None:
     stored_seq = 0
     pause_s = CHECKPOINT_S
     while True:
         await asyncio.sleep(pause_s)
-        if ledger.seq != stored_seq:
+        if young.ledger.seq != stored_seq:
+            ledger = young.build_all()
             started_s, seq = time.monotonic(), ledger.seq
             try:
-                state = await forked.serialize(lambda: snapshot.dump(ledger), items_in(ledger))
+                state = await forked.serialize(partial(snapshot.dump, ledger), items_in(ledger))
                 await asyncio.to_thread(database.store_checkpoint, partition, state)
                 del state
                 stored_seq = seq

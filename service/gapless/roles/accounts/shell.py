@@ -8,6 +8,7 @@ from gapless.domain import logins, snapshot
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.states import Position
+from gapless.domain.young_orders import YoungOrders
 from gapless.errors import Refusal
 from gapless.journal.account_database import Database
 from gapless.roles.accounts.copies import Copies
@@ -40,6 +41,7 @@ class AccountService:
     def __init__(self, role: Role, database: Database) -> None:
         self.settings = role.home.settings.accounts
         self.ledgers: list[Ledger] = []  # by partition
+        self.young: list[YoungOrders] = []  # what each of those lacks
         self.credentials = Credentials(database, self.settings.hash_cost)
         self.copies = Copies(role.home, self.credentials)
         self.snapshots = 0
@@ -62,7 +64,7 @@ class AccountService:
         """The snapshot alone, for tools that hold the secret."""
         if not (shares := await self._shares_of(call.username)):
             raise Refusal(f"the journal has no account {call.username!r}")
-        return LoginResult.joining([await self._snapshot(*pair) for pair in zip(self.ledgers, shares, strict=True)])
+        return LoginResult.joining([await self._snapshot(*pair) for pair in zip(self.young, shares, strict=True)])
 
     async def web_key(self, call: GetWebKey) -> SealedKey:
         stored = self.credentials.all.get(call.name.upper(), UNKNOWN)
@@ -114,10 +116,12 @@ class AccountService:
             await asyncio.sleep(NEW_ACCOUNT_POLL_S)
         return []
 
-    async def _snapshot(self, ledger: Ledger, account: Account) -> tuple[Position, bytes]:
+    async def _snapshot(self, young: YoungOrders, account: Account) -> tuple[Position, bytes]:
+        ledger = young.build_all()
         if account.orders.count <= forked.INLINE_ITEMS:
             return ledger.position(), snapshot.dump_account(account)
         async with self._forks:
+            young.build_all()
             return ledger.position(), await forked.serialize(
                 partial(snapshot.dump_account, account), account.orders.count
             )
@@ -147,7 +151,8 @@ async def start(role: Role) -> None:
     metrics.gauge("queued_hashes", "Logins that wait for their password's hash", lambda: credentials.hasher.queued)
     await service.copies.pull()
     role.spawn(service.copies.keep_pulling())
-    service.ledgers = [await follow_ledger(view, database, served) for view, served in views]
+    service.young = [await follow_ledger(view, database, served) for view, served in views]
+    service.ledgers = [young.ledger for young in service.young]
     service.find_outdated_passwords()
     role.checks.append(service.why_not_ready)
     handlers: Handlers = {

@@ -96,14 +96,19 @@ class Market(ItchSink):
             setattr(known, name, getattr(day, name))
         self.update_books().book(instrument).recent.restart(known, later_shares)
 
-    def progress(self) -> Progress:
+    def settle(self) -> None:
+        """After this the ledger has every open order, and the store every message."""
+        self.translator.young.build_all()
         self.translator.flush()
+
+    def progress(self) -> Progress:
+        self.settle()
         store, itch = self.store, self.translator.itch
         return Progress(self.session, store.count, store.size, itch.time, self._all_trades(), itch.hours)
 
     def snapshot(self) -> bytes:
         """GLIMPSE's messages, as blocks."""
-        self.translator.flush()
+        self.settle()
         writer = self._describe()
         writer.end_snapshot(self.store.count + 1)
         return writer.take()[0]

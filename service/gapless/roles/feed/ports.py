@@ -134,7 +134,7 @@ class Snapshots:
     async def _build(self, snapshot: Snapshot) -> None:
         market, started_s = self.market, time.monotonic()
         try:
-            market.translator.flush()  # here, since a child process must write to no file
+            market.settle()  # here, since a child process must write to no file
             if market.session == snapshot.session:
                 snapshot.packets = await forked.serialize(
                     lambda: to_packets(market.snapshot()), items_in(market.ledger)

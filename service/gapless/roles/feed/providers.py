@@ -8,8 +8,8 @@ from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.details import order_keys
 from gapless.domain.instrument import Instrument
-from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
+from gapless.domain.young_orders import YoungOrders
 from gapless_protocol import codes
 from gapless_protocol.intmap import IntMap
 
@@ -18,7 +18,9 @@ from gapless_protocol.intmap import IntMap
 class Providers:
     """Kept up report by report, so that a lookup costs the same however many orders they have."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, young: YoungOrders) -> None:
+        ledger = young.ledger
+        self.young: Final = young
         self.ledger: Final = ledger
         self.accounts: dict[int, set[int]] = {}  # by instrument
         self.ever_designated: set[int] = set()
@@ -45,10 +47,10 @@ class Providers:
         return self.shares.value(self.shares.find(_key(instrument, side, price)))
 
     def apply(self, data: bytes, at: i64) -> None:
-        """Applies the report to the ledger. Its order is subtracted from the totals before, and added again after."""
+        """Applies the report. A provider's order is never young: it leaves the totals before, and returns after."""
         number = reports.header_account(data, at)
         if len(self.ever_designated) == 0 or number not in self.ever_designated:
-            self.ledger.apply(data, at)
+            self.young.apply(data, at)
             return
         account = cast(Account, self.ledger.account(number))
         before, after = order_keys(data, at)

@@ -2,6 +2,7 @@
 
 from typing import Final, cast, final
 
+from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import changes, kinds
@@ -10,6 +11,7 @@ from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import InvariantError, Ledger, change_in
 from gapless.domain.order import Order, order_key
+from gapless.domain.young_orders import MAX_ORDERS, YoungOrders
 from gapless.roles.feed.itch_writer import ALL_DAY, IN_HOURS, OUTSIDE_HOURS, ItchWriter
 from gapless.roles.feed.providers import Providers
 from gapless_protocol import codes, mold
@@ -44,7 +46,10 @@ class Translator(Sink):
         self.ledger: Final = ledger
         self.sink = sink
         self.itch: Final = ItchWriter(ledger, time, hours)
-        self.providers: Final = Providers(ledger)
+        self.young: Final = YoungOrders(ledger)
+        self.providers: Final = Providers(self.young)
+        self._entered: Final = Order()  # each new one in turn
+        self._first_shown = vec[i64]([0] * MAX_ORDERS)  # by the low bits of an id; right for every young order
         self.expiring = _expiring_orders(ledger)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
@@ -52,8 +57,8 @@ class Translator(Sink):
             raise InvariantError(f"report {first_seq} cannot follow report {self.ledger.seq}")
         ready = start
         while start < end:
-            if start == ready:
-                ready = self.ledger.look_ahead(data, start, end)
+            if start >= ready:
+                ready = self.young.look_ahead(data, start, end)
             self._translate(data, start)
             start = mold.block_end(data, start)
         if len(self.itch.out) >= FLUSH_BYTES:
@@ -66,6 +71,7 @@ class Translator(Sink):
             self.sink.publish(blocks, count)
 
     def open_session(self, session: str, new_day: bool) -> None:
+        self.young.build_all()
         self.sink.begin_session(session, new_day)
         self.itch.hours = IN_HOURS if self.ledger.day_open and self._is_any_trading() else OUTSIDE_HOURS
         self.expiring = _expiring_orders(self.ledger)
@@ -111,9 +117,15 @@ class Translator(Sink):
                 self.expiring -= 1
                 self._end_session_if_due()
 
-    def _order(self, data: bytes, at: i64, ref: i64) -> Order | None:
+    def _order(self, data: bytes, at: i64, ref: i64) -> Order:
+        """One that is not young."""
         account = cast(Account, self.ledger.account(reports.header_account(data, at)))
-        return account.order(order_key(reports.header_key(data, at), ref))
+        return cast(Order, account.order(order_key(reports.header_key(data, at), ref)))
+
+    def _shown(self, data: bytes, at: i64, ref: i64, order_id: i64) -> i64:
+        if self.young.has(order_id):
+            return self._first_shown[order_id & (MAX_ORDERS - 1)]
+        return self._order(data, at, ref).shown
 
     def _placed(self, data: bytes, at: i64) -> None:
         fields_at = at + reports.PLACED_SIZE
@@ -122,27 +134,33 @@ class Translator(Sink):
         old_id: i64 = 0
         old_ref = reports.placed_old_ref(data, at)
         if old_ref:
-            old = cast(Order, self._order(data, at, old_ref))
+            self.young.build_all()
+            old = self._order(data, at, old_ref)
             old_id = old.id if old.shown else i64(0)
         self.providers.apply(data, at)
-        order = self._order(data, at, order_fields.order_ref(data, fields_at))
-        if order is None or order.shown == 0:
+        order = self._entered
+        order.read_fields(data, fields_at)
+        order.id = reports.placed_order_id(data, at)
+        order.settle(reports.placed_place(data, at))
+        if self.young.has(order.id):
+            self._first_shown[order.id & (MAX_ORDERS - 1)] = order.shown
+        if order.shown == 0:
             if old_id:
-                self.itch.delete(order_fields.order_instrument(data, fields_at), old_id)
+                self.itch.delete(order.instrument, old_id)
         elif old_id:
             self.itch.replace(old_id, order)
         else:
             self.itch.add(order.instrument, order.id, order.side, order.shown, order.price)
 
     def _reduced(self, data: bytes, at: i64) -> None:
-        order = cast(Order, self._order(data, at, reports.reduced_ref(data, at)))
-        shown = reports.reduced_shown(data, at)
-        if shown == order.shown:
+        order_id = reports.reduced_order_id(data, at)
+        before, shown = self._shown(data, at, reports.reduced_ref(data, at), order_id), reports.reduced_shown(data, at)
+        if shown == before:
             return
         if shown:
-            self.itch.cancel(order.instrument, order.id, order.shown - shown)
+            self.itch.cancel(reports.reduced_instrument(data, at), order_id, before - shown)
         else:
-            self.itch.delete(order.instrument, order.id)
+            self.itch.delete(reports.reduced_instrument(data, at), order_id)
 
     def _executed(self, data: bytes, at: i64) -> None:
         liquidity = reports.executed_liquidity(data, at)
@@ -156,9 +174,10 @@ class Translator(Sink):
             self.itch.hidden_trade(locate, quantity, match, price)
         else:
             # A cross can fill more than an order shows. The rest appears only in the cross's total.
-            order = cast(Order, self._order(data, at, reports.executed_ref(data, at)))
-            if order.shown:
-                self.itch.executed_in_cross(locate, order.id, min(order.shown, quantity), match, price)
+            order_id = reports.executed_order_id(data, at)
+            shown = self._shown(data, at, reports.executed_ref(data, at), order_id)
+            if shown:
+                self.itch.executed_in_cross(locate, order_id, min(shown, quantity), match, price)
 
     def _auction(self, kind: i64, data: bytes, at: i64) -> None:
         locate = reports.auction_instrument(data, at)
@@ -170,7 +189,7 @@ class Translator(Sink):
             self.itch.cross(locate, paired, reports.auction_match(data, at), price, reports.auction_cross(data, at))
 
     def _changed(self, data: bytes, at: i64) -> None:
-        ledger = self.ledger
+        ledger = self.young.build_all()
         session, mode, known = ledger.session, ledger.venue.mode, len(ledger.instruments)
         had_ended = self.has_ended()
         ledger.apply(data, at)

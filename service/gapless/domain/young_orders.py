@@ -1,0 +1,119 @@
+"""Applies reports to a ledger, but builds only the orders that last.
+
+Most orders are gone a moment after they were accepted, and a role that only follows the engine never looks at them.
+"""
+
+from typing import Final, cast, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from gapless.domain import kinds
+from gapless.domain.account import Account
+from gapless.domain.codecs import order_fields, reports
+from gapless.domain.ledger import InvariantError, Ledger
+from gapless_protocol import mold
+from gapless_protocol.reorder import Sink
+
+MAX_ORDERS: Final = 32_768  # building this many takes about 2 ms
+MAX_BYTES: Final = 8_388_608
+OFFSET_MASK: Final = 0xFFFFFFFF
+STRETCH_BYTES: Final = 8_192
+WORTHWHILE_CANCELS: Final = 16  # of built orders, in one stretch
+
+
+@final
+class YoungOrders(Sink):
+    """An order is young while only its Accepted stands for it. The ledger lacks those orders until `build_all`.
+
+    All else in the ledger is always up to date.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger: Final = ledger
+        self._first_id: i64 = 0
+        self._count: i64 = 0  # of the ids from there on that may be young
+        self._places = vec[i64]([0] * MAX_ORDERS)  # for each id: 0, or (its chunk's index + 1) << 32 | its offset
+        self._chunks = vec[bytes]()
+        self._last_chunk = b""
+        self._chunk_bytes: i64 = 0
+        self._old_cancels: i64 = 0
+
+    def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
+        if first_seq != self.ledger.seq + 1:
+            raise InvariantError(f"report {first_seq} cannot follow report {self.ledger.seq}")
+        while start < end:
+            stop = self.look_ahead(data, start, end)
+            while start < stop:
+                self.apply(data, start)
+                start = mold.block_end(data, start)
+
+    def look_ahead(self, data: bytes, start: i64, end: i64) -> i64:
+        """As the ledger's, while many cancels are of built orders. The result may lie inside a report."""
+        cancels, self._old_cancels = self._old_cancels, 0
+        if cancels >= WORTHWHILE_CANCELS:
+            return self.ledger.look_ahead(data, start, end)
+        return min(start + STRETCH_BYTES, end)
+
+    def apply(self, data: bytes, at: i64) -> None:
+        kind = reports.header_kind(data, at)
+        if kind == kinds.ACCEPTED and not reports.header_has_details(data, at):
+            self._keep(reports.placed_order_id(data, at), data, at)
+            stream = self.ledger.apply_without_order(data, at)
+            stream.use_ref(order_fields.order_ref(data, at + reports.PLACED_SIZE))
+            return
+        order_id: i64 = 0
+        is_end = False
+        if kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
+            order_id = reports.reduced_order_id(data, at)
+            is_end = reports.reduced_open(data, at) == 0 and not reports.header_has_details(data, at)
+        elif kind == kinds.EXECUTED:
+            order_id = reports.executed_order_id(data, at)
+            is_end = reports.executed_open(data, at) == 0
+        elif not kinds.spares_open_orders(kind):
+            self.build_all()
+        if not self.has(order_id):
+            self._old_cancels += i64(1) if kind == kinds.CANCELED else i64(0)
+        elif is_end:
+            self._places[order_id - self._first_id] = 0
+            self.ledger.apply_without_order(data, at)
+            return
+        else:
+            self._build(order_id - self._first_id)
+        self.ledger.apply(data, at)
+
+    def has(self, order_id: i64) -> bool:
+        index = order_id - self._first_id
+        return 0 <= index < self._count and self._places[index] != 0
+
+    def build_all(self) -> Ledger:
+        """Returns the ledger, which is whole until the next report."""
+        if self._count:
+            for index in range(self._count):
+                if self._places[index]:
+                    self._build(index)
+            self._count = self._chunk_bytes = 0
+            self._chunks = vec[bytes]()
+            self._last_chunk = b""
+        return self.ledger
+
+    def _keep(self, order_id: i64, data: bytes, at: i64) -> None:
+        is_new_chunk = data is not self._last_chunk
+        fits = self._count <= order_id - self._first_id < MAX_ORDERS
+        if self._count == 0 or not fits or (is_new_chunk and self._chunk_bytes >= MAX_BYTES):
+            self.build_all()
+            self._first_id = order_id
+            is_new_chunk = True
+        if is_new_chunk:
+            self._chunks = append(self._chunks, data)
+            self._last_chunk = data
+            self._chunk_bytes += len(data)
+        self._count = order_id - self._first_id + 1
+        self._places[self._count - 1] = i64(len(self._chunks)) << 32 | at
+
+    def _build(self, index: i64) -> None:
+        place = self._places[index]
+        self._places[index] = 0
+        data, at = self._chunks[(place >> 32) - 1], place & OFFSET_MASK
+        account = cast(Account, self.ledger.account(reports.header_account(data, at)))
+        self.ledger.place(account, account.stream(reports.header_key(data, at)), data, at)
