@@ -33,9 +33,13 @@ class Store:
         else:
             request, symbol, side = ("D", terms), random.choice(symbols), random.randint(1, 2)
         self.recent = [*self.recent[-5:], (name, symbol, side)]
-        fields = f"11={name}|55={symbol}|54={side}|60=<TIME>|{request[1]}"
-        self.requests[self.initiator.sent + 1] = request[0], fields
-        self.initiator.post(request[0], fields)
+        if random.random() < 0.1:  # then the order is found by its id alone, or is rejected
+            symbol = random.choice([*symbols, "NOPE"])
+        self.request(request[0], f"11={name}|55={symbol}|54={side}|60=<TIME>|{request[1]}")
+
+    def request(self, kind, fields):
+        self.requests[self.initiator.sent + 1] = kind, fields
+        self.initiator.post(kind, fields)
 
     def take(self, messages):
         """One that comes early is dropped, and asked for again."""

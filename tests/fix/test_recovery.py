@@ -7,6 +7,7 @@ import pytest
 
 from gapless.domain import changes, kinds, snapshot
 from gapless.domain.codecs import reports
+from gapless.ports.fix.executions import has_message
 from tests.fix.rig import SYMBOLS, Client, Rig
 from tests.fix.store import Store
 from tests.fix.wire import values
@@ -112,7 +113,7 @@ def test_numbers_and_resends_go_on_over_days(rig, trader):
 
 
 @pytest.mark.parametrize("symbol", SYMBOLS)
-def test_an_order_from_just_before_the_end_of_the_day_is_not_asked_for_again(rig, trader, symbol):
+def test_an_order_from_just_before_the_end_of_the_day_runs_once(rig, trader, symbol):
     client = trader()
     rig.is_stepping = True
     client.order("a", 1, 1, 1, symbol=symbol)
@@ -121,8 +122,31 @@ def test_an_order_from_just_before_the_end_of_the_day_is_not_asked_for_again(rig
     rig.restart_gateway()
     rig.is_stepping = False
     rig.next_day()
+    client.log_on()
+    client.post("D", f"43=Y|122=<TIME>|11=a|55={symbol}|54=1|38=1|40=2|44=1|60=<TIME>", 2)
     assert [report[2] for report in rig.reports(client.route)].count(kinds.ACCEPTED) == 1
-    assert "2" not in [message[35] for message in client.log_on()]
+
+
+@pytest.mark.parametrize("ends_first", [0, 1])
+def test_requests_while_the_day_ends_on_one_partition_after_another_are_answered_once(ends_first):
+    rig = Rig(2)
+    client = rig.client(kind=Trader)
+    while not client.store.is_logged_on:
+        client.act(random.Random(0), False)
+    rig.is_stepping = True
+    rig.engines[ends_first].change(changes.DayEnded())
+    for name, symbol in enumerate(SYMBOLS * 2):
+        client.store.request("D", f"11={name}|55={symbol}|54=1|38=1|40=2|44=1|60=<TIME>")
+    rig.is_stepping = False
+    rig.settle()
+    rig.engines[1 - ends_first].change(changes.DayEnded())
+    rig.change(changes.DayStarted("SESSION002"))
+    for _ in range(8):
+        rig.wait(1)
+        client.act(random.Random(0), False)
+    assert sorted(told([each for each in client.store.heard if each[150] != "C"], "11 150")) == [
+        f"11={name} 150=0" for name in range(4)
+    ]
 
 
 def test_the_first_logon_of_a_day_may_start_again_at_1(rig, trader):
@@ -136,6 +160,7 @@ def test_the_first_logon_of_a_day_may_start_again_at_1(rig, trader):
 def test_what_is_pruned_is_filled_as_a_gap(rig, trader):
     client = trader()
     client.order("old", 1, 1, 1)
+    rig.wait(2)
     rig.next_day()
     rig.engines[0].pruned_seq = rig.engines[0].ledger.day_first_seq - 1
     client.log_on()
@@ -163,8 +188,15 @@ def test_a_flood_of_test_requests_is_held_to_the_budget():
     assert 10 < len(client.received()) < 40
 
 
-def is_heard(kind):
-    return kinds.is_for_client(kind) or kinds.is_aside(kind)
+def is_between_days(rig):
+    return any((each.ledger.day, each.ledger.day_open) != (rig.engines[0].ledger.day, True) for each in rig.engines)
+
+
+def roll_day(rig, rng):
+    """One step, on one of the partitions that are furthest behind."""
+    engine = min(rig.engines, key=lambda each: (each.ledger.day, not each.ledger.day_open, rng.random()))
+    ledger = engine.ledger
+    engine.change(changes.DayEnded() if ledger.day_open else changes.DayStarted(f"SESSION{ledger.day + 1:03}"))
 
 
 class Trader(Client):
@@ -199,6 +231,8 @@ def test_through_any_failures_each_order_takes_effect_once_and_each_report_is_he
                 while engine.batches and rng.random() < 0.5:
                     engine.batches.pop()
             rig.restart_gateway()
+        elif seed % 2 and roll > (0.97 if is_between_days(rig) else 0.999):
+            roll_day(rig, rng)
         elif roll < 0.008:
             client.on_lost()
         elif roll < 0.02:
@@ -207,13 +241,15 @@ def test_through_any_failures_each_order_takes_effect_once_and_each_report_is_he
             client.act(rng, client is not copy)
         elif steps := rig.due_steps():
             rng.choice(steps)()
+    while is_between_days(rig):
+        roll_day(rig, rng)
     rig.is_stepping = False
-    for _ in range(6):
+    for _ in range(8):
         rig.wait(1)
         for client in rig.clients:
             client.act(rng, False)
     for client in traders:
-        journal = [report for report in rig.reports(client.route) if is_heard(report[2])]
+        journal = [report for report in rig.reports(client.route) if has_message(report[2])]
         fills = [reports.executed_match(each, 0) for each in journal if each[2] == kinds.EXECUTED]
         assert len(fills) > 5
         assert (len(client.store.heard), client.store.fills()) == (len(journal), sorted(fills))

@@ -42,9 +42,7 @@ class FixClient(Process, Initiator):
             return f"{self.key} is not logged on"
         if self.store.expected != stream.earlier_sent + stream.sent + 1 or len(self.store.heard) != len(self.owed()):
             return f"{self.key} has not heard everything"
-        # A request that a partition ignores at the end of its day is not asked for again.
-        may_skip = len(self.venues) > 1 and self.venues[0].witness.ledger.day > 1
-        return f"{self.key} lacks an answer" if self.store.unanswered() and not may_skip else ""
+        return f"{self.key} lacks an answer" if self.store.unanswered() else ""
 
     def owed(self):
         stream = [report for venue in self.venues for report in venue.witness.stream]

@@ -74,7 +74,7 @@ class Listings:
         while len(numbered) < len(ledger.instruments):
             listing = Listing(partition, ledger, ledger.instrument(len(numbered) + 1))
             numbered.append(listing)
-            if listing.instrument.listed:
+            if listing.instrument.listed or listing.symbol not in self._by_symbol:
                 self._by_symbol[listing.symbol] = listing
 
     def listed(self) -> list[Listing]:
@@ -93,3 +93,8 @@ class Listings:
         if listing is None or not listing.instrument.listed or not message.equals(tags.SYMBOL, listing.symbol):
             listing = self._recent = self.get(message.text(tags.SYMBOL))
         return listing
+
+    def partition_named(self, message: Message) -> i64:
+        """Where the message's Symbol is or was listed; -1 if it never was."""
+        listing = self.named(message) or self._by_symbol.get(message.text(tags.SYMBOL))
+        return i64(-1) if listing is None else listing.partition

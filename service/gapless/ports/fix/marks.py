@@ -3,6 +3,10 @@
 Outgoing, each report that the session hears on partition 0 is one message, and so has its number. Any other message
 gets its number from a mark, and is sent once the mark is reported. Incoming, a request's MsgSeqNum gives its ref, so
 each partition knows which requests it has had.
+
+After a fault, one of several partitions may lack a request that came before another's last. The client then sends all
+since the mark again, and the partition of each one's Symbol drops those that it has had. A request that goes elsewhere
+could not be told apart that way, so it goes alone, after a mark that says so.
 """
 
 from typing import Final
@@ -34,6 +38,7 @@ class Mark(Struct, array_like=True):
     logon_date: int  # days since 1970, UTC
     partitions: list[PartitionMark]
     anchors: list[Anchor]  # where a resend of earlier days can start reading; the last is this mark's own
+    is_alone: bool = False  # no later request is sent until `next_in` has been answered
 
 
 _decoder = msgspec.msgpack.Decoder(Mark)

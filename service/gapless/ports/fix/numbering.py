@@ -64,13 +64,14 @@ class Numbering:
         self._resets = (
             old is None or logon.resets or (logon.number == 1 and (is_new_day or old.logon_date != self._date))
         )
-        self.next_in: i64 = (
-            1 if old is None or self._resets else _next_in(sources, old)
-        )  # the requests before are answered
+        last_had = [0] * len(sources) if old is None or self._resets else _last_had(sources, old)
+        self.last_had: i64 = max(last_had)  # by any partition, before this Logon
+        self.next_in: i64 = min(last_had) + 1  # the requests before are answered
+        self.alone_in: i64 = 0  # the request that goes alone, until it is answered
         self._marked_in: i64 = 0
         self._candidate_in = self.next_in  # the next value of `next_in`, once the commands below are answered
         self._candidate_commands = [0] * len(sources)
-        self._parts = [self._first_part(index, old) for index in range(len(sources))]
+        self._parts = [self._first_part(index, old, had) for index, had in enumerate(last_had)]
         self.ref_offsets = [part.ref_offset for part in self._parts]
         self.last_in: i64 = codes.FIRST_CARRIED_REF - 1 - max(self.ref_offsets)  # that gives a ref
         self._anchors: list[Anchor] = [(home.partition.ledger.seq, marks.UNCOUNTED)]
@@ -96,6 +97,18 @@ class Numbering:
         """Whether the further partitions have answered all that they were sent."""
         return all(source.session.in_flight == 0 and source.session.state == OPEN for source in self.sources[1:])
 
+    def may_send_alone(self, number: i64) -> bool:
+        """Asks for the mark that this takes, once the earlier requests are answered."""
+        if self.alone_in != number and not self.is_marking and self._is_all_answered():
+            self.alone_in = number
+            self._mark(number, False, True)
+        return self.alone_in == number and not self.is_marking
+
+    def waits_for_alone(self, number: i64) -> bool:
+        if number > self.alone_in and self._is_all_answered():
+            self.alone_in, self.next_in = 0, number
+        return 0 < self.alone_in < number
+
     def advance(self, next_in: i64, has_room: bool) -> None:
         """Sends a mark if messages wait for one. Reports wait in the journal unless the client `has_room`."""
         if self.is_marking:
@@ -112,13 +125,14 @@ class Numbering:
         if self.has_begun and self._answered_in(next_in) != self._marked_in:
             self._mark(next_in, False, False)
 
-    def _first_part(self, index: i64, old: Mark | None) -> PartitionMark:
+    def _is_all_answered(self) -> bool:
+        return self.sources[0].session.in_flight == 0 and self.is_answered_elsewhere()
+
+    def _first_part(self, index: i64, old: Mark | None, last_had: int) -> PartitionMark:
+        """The requests that the partition has had, on whatever day, get refs that count as used."""
         ledger, stream = self.sources[index].partition.ledger, self.sources[index].session.stream
-        was = old.partitions[index] if old is not None and index < len(old.partitions) else None
-        is_kept = was is not None and was.day == ledger.day and not self._resets
-        ref_offset = was.ref_offset if was is not None and is_kept else int(stream.last_ref + 1 - self.next_in)
-        seq = int(ledger.seq) if was is None else was.through_seq
-        return PartitionMark(ledger.day, ref_offset, stream.earlier_refs, seq, seq)
+        seq = old.partitions[index].through_seq if old is not None and index < len(old.partitions) else int(ledger.seq)
+        return PartitionMark(ledger.day, stream.last_ref - last_had, stream.earlier_refs, seq, seq)
 
     def _answered_in(self, next_in: i64) -> i64:
         """Partition 0 answers its own requests before the mark."""
@@ -148,7 +162,8 @@ class Numbering:
         partition, session = self.sources[0].partition, self.sources[0].session
         own = (int(partition.ledger.seq), marks.UNCOUNTED if self._resets else int(last_number(session.stream)))
         self._marked_in = self._answered_in(next_in)
-        mark = Mark(self._marked_in, self._is_drop_copy, self._date, self._parts, [*self._anchors, own])
+        is_alone = self._marked_in == self.alone_in
+        mark = Mark(self._marked_in, self._is_drop_copy, self._date, self._parts, [*self._anchors, own], is_alone)
         partition.in_flight.add(commands.numbering(session.route(), count, self._resets, marks.encode(mark)))
         partition.services.send_soon()
         self._resets = False
@@ -174,16 +189,13 @@ class Numbering:
             number += 1
 
 
-def _next_in(sources: list[Source], old: Mark) -> i64:
-    """One of several partitions may lack a request that came before another's last, and drops those that it has had.
-
-    So with several the client sends all since the mark again. A new day's refs start afresh, and cannot tell.
-    """
-    next_in = old.next_in
-    for source, was in zip(sources, old.partitions, strict=False):
-        stream = source.session.stream
-        if was.day != source.partition.ledger.day:
-            next_in = max(next_in, int(stream.earlier_refs) - was.earlier_refs - was.ref_offset + 1)
-        elif len(sources) == 1:
-            next_in = max(next_in, int(stream.last_ref) - was.ref_offset + 1)
-    return next_in
+def _last_had(sources: list[Source], old: Mark) -> list[int]:
+    """For each partition, the MsgSeqNum up to which it needs none of the client's requests."""
+    numbers = [old.next_in - 1] * len(sources)
+    for index, was in enumerate(old.partitions):
+        stream = sources[index].session.stream
+        ref = int(stream.earlier_refs + stream.last_ref) - was.earlier_refs  # a session ends with its day
+        numbers[index] = max(numbers[index], ref - was.ref_offset)
+    if old.is_alone and max(numbers) >= old.next_in:
+        return [max(number, old.next_in) for number in numbers]
+    return numbers

@@ -41,7 +41,9 @@ class Orders:
     def enter(self, numbering: Numbering, utc_ns: i64) -> bool:
         message, order = self.message, self.order
         listing = self.listings.named(message)
-        source = numbering.sources[i64(0) if listing is None else listing.partition]
+        source = self._route(numbering, 0) if listing is None else numbering.sources[listing.partition]
+        if source is None:
+            return False
         partition, session = source.partition, source.session
         if not partition.throttle.admits(session):
             return False
@@ -59,11 +61,14 @@ class Orders:
     def cancel(self, numbering: Numbering) -> bool:
         message = self.message
         old_id = message.text(tags.ORIG_CL_ORD_ID)
-        source = self.source_of(numbering, old_id)
+        index = self.partition_of(numbering, old_id)
         order_id: i64 = 0
-        if message.has(tags.ORDER_ID) and not source.session.stream.has_used(old_id):
-            order_id = self._order_id(len(numbering.sources))
-            source = numbering.sources[order_id // codes.PARTITION_IDS] if order_id else source
+        if message.has(tags.ORDER_ID) and not numbering.sources[index].session.stream.has_used(old_id):
+            order_id = self.order_id(len(numbering.sources))
+            index = order_id // codes.PARTITION_IDS if order_id else index
+        source = self._route(numbering, index)
+        if source is None:
+            return False
         partition, session = source.partition, source.session
         if not partition.throttle.admits(session) and (
             not partition.throttle.admits_live_cancel(session)
@@ -76,7 +81,9 @@ class Orders:
 
     def replace(self, numbering: Numbering, utc_ns: i64) -> bool:
         order, old_id = self.order, self.message.text(tags.ORIG_CL_ORD_ID)
-        source = self.source_of(numbering, old_id)
+        source = self._route(numbering, self.partition_of(numbering, old_id))
+        if source is None:
+            return False
         partition, session = source.partition, source.session
         if not partition.throttle.admits(session):
             return False
@@ -118,15 +125,23 @@ class Orders:
                 sender.control(source.session, kinds.MASS_CANCEL, ref, client_id, BLANK_FIRM, symbol, appendage)
         return True
 
-    def source_of(self, numbering: Numbering, client_id: bytes) -> Source:
+    def partition_of(self, numbering: Numbering, client_id: bytes) -> i64:
         """Where the order with that id is or was; else where the message's symbol is listed."""
         if len(numbering.sources) == 1:
-            return numbering.sources[0]
+            return 0
         for source in numbering.sources:
             if source.session.stream.has_used(client_id):
-                return source
-        listing = self.listings.named(self.message)
-        return numbering.sources[i64(0) if listing is None else listing.partition]
+                return source.session.partition_index
+        return max(self.listings.partition_named(self.message), 0)
+
+    def _route(self, numbering: Numbering, index: i64) -> Source | None:
+        """None while a request waits to go alone, since its Symbol does not lead to that partition; see `marks`."""
+        if len(numbering.sources) == 1:
+            return numbering.sources[0]
+        named, number = self.listings.partition_named(self.message), self.message.value(tags.MSG_SEQ_NUM)
+        if number <= numbering.last_had:  # it is sent again, and had it gone alone, it would have been counted
+            return numbering.sources[max(named, 0)]
+        return numbering.sources[index] if index == named or numbering.may_send_alone(number) else None
 
     def _begin(self, numbering: Numbering, source: Source) -> bool:
         """Names the request. Returns False if the partition has had it."""
@@ -142,7 +157,7 @@ class Orders:
             return False
         return not (message.value(tags.POSS_RESEND) and session.stream.has_used(order.long_id))
 
-    def _order_id(self, partitions: int) -> i64:
+    def order_id(self, partitions: int) -> i64:
         """0 unless OrderID may be one of ours."""
         text = self.message.text(tags.ORDER_ID)
         order_id = int(text) if text.isdigit() and len(text) <= MAX_ORDER_ID_DIGITS else 0

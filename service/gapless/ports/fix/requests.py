@@ -65,6 +65,8 @@ class Requests:
         if session.next_in > numbering.last_in:
             session.reject_business(acceptor.OTHER_REASON, "the key has used up the numbers of this trading day")
             return True
+        if numbering.alone_in and numbering.waits_for_alone(session.next_in):
+            return False
         if kind == NEW_ORDER:
             is_taken = self.orders.enter(numbering, utc_ns)
         elif kind == CANCEL:
@@ -119,7 +121,7 @@ class Requests:
 
     def _order_status(self, numbering: Numbering) -> Answers:
         client_id = self._echo(tags.CL_ORD_ID)
-        source = self.orders.source_of(numbering, client_id)
+        source = numbering.sources[self.orders.partition_of(numbering, client_id)]
         asked = field(tags.CL_ORD_ID, client_id) + field(tags.SIDE, self._echo(tags.SIDE))
         asked += field(tags.SYMBOL, self._echo(tags.SYMBOL) or values.NO_SYMBOL)
         echo = field(tags.ORD_STATUS_REQ_ID, self._echo(tags.ORD_STATUS_REQ_ID))
