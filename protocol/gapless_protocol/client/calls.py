@@ -164,6 +164,9 @@ class BlockingCalls:
     def pending(self) -> int:
         return self._client.pending
 
+    def set_clock_lead(self, seconds: float) -> None:
+        self._client.set_clock_lead(seconds)
+
     def state(self, order: Order) -> OrderState:
         """A fill can come between two reads of a live order. None comes between these."""
         with self._lock:

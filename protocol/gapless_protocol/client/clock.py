@@ -16,16 +16,21 @@ class VenueClock:
     def __init__(self) -> None:
         self.now_ns: i64 = 0  # since 1970 by our own clock, at the last read
         self.is_simulated = False  # then its owner sets `now_ns`, and no real clock is read
+        self.lead_ns: i64 = 0  # how far a sandbox's clock has been moved
         self._midnight_ns: i64 = 0  # a midnight in the venue's time zone, on any date
         self._skew_ns: i64 = 0  # how far our clock is ahead of the venue's
 
     def read(self) -> i64:
         if not self.is_simulated:
-            self.now_ns = time.time_ns()
+            self.now_ns = time.time_ns() + self.lead_ns
         return self.now_ns
 
     def steady_s(self) -> float:
         return float(self.now_ns) / 1e9 if self.is_simulated else time.monotonic()
+
+    def lifetime_s(self) -> float:
+        """The clock on which orders expire."""
+        return self.steady_s() + float(self.lead_ns) / 1e9
 
     def learn(self, time_ns: i64, tolerance_ns: i64) -> None:
         """Works out the time zone from a fresh timestamp. One that fits no zone within the tolerance is ignored."""

@@ -251,9 +251,8 @@ class Order:
 
     @property
     def average_price(self) -> Decimal | None:
-        if self.filled_lots == 0:
-            return None
-        return self.instrument.price(self.filled_value) / int(self.filled_lots)
+        lots, value = int(self.filled_lots), self.filled_value  # together, since another thread may add a fill
+        return self.instrument.price(value) / lots if lots else None
 
     @property
     def fee(self) -> Decimal:

@@ -115,7 +115,7 @@ class Session:
             if len(order.client_id) > SHORT_ID_CHARACTERS:
                 request.handling = with_client_id(request.handling, order.client_id)
         elif len(request.handling.appendage):
-            now_s = self.tracker.clock.steady_s()
+            now_s = self.tracker.clock.lifetime_s()
             request.handling = _kept(request.handling, old_lots, request.lots, self._age_s(order), now_s)
         if order.done:
             return None

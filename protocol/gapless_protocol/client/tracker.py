@@ -91,7 +91,7 @@ class Tracker:
             order.order_id = ouch.order_order_id(payload, at)
             order.status = "open"
             if life_ms := int(ouch.open_order_life_ms(payload, 0)):
-                order.handling.deadline_s = self.clock.steady_s() + life_ms / 1000
+                order.handling.deadline_s = self.clock.lifetime_s() + life_ms / 1000
             if is_own:
                 self.orders[ref] = order
         return order

@@ -36,6 +36,11 @@ class Client(Connection):
         trackers = [line.session.tracker for line in self._lines]
         return [order for each in trackers for order in (*each.left_over.values(), *each.orders.values())]
 
+    def set_clock_lead(self, seconds: float) -> None:
+        """For a sandbox whose clock is this far ahead of the host's. OUCH tells no dates, so events need to know."""
+        for line in self._lines:
+            line.session.tracker.clock.lead_ns = round(seconds * 1e9)
+
     async def buy(
         self, symbol: str, quantity: Amount, price: Amount | None, client_id: str = "", **options: Unpack[Options]
     ) -> Order:

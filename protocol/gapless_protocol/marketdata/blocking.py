@@ -79,6 +79,12 @@ class BlockingFeed:
         if not self._thread.block(lambda: self._require_open() or condition(), limit_s):
             raise TimeoutError(f"what was awaited of the feed has not happened in {limit_s:g} s")
 
+    def until_reached(self, session: str, seq: int) -> None:
+        """Returns once the books hold that message."""
+        self.connect()
+        self._require_open()
+        self._thread.run(self._reader.until_reached(session, seq, self._timeout_s))
+
     def updates(self, idle_s: float = 1.0) -> Iterator[None]:
         """Yields at once, and then after each change or `idle_s` without one, until the reader is closed.
 

@@ -105,6 +105,19 @@ class FeedReader(Background):
         except TimeoutError:
             raise FeedError(self.problem) from None
 
+    def has_reached(self, session: str, seq: int) -> bool:
+        """Whether the books hold that message, or a later session's."""
+        if self.session == session:
+            return self.books.seq >= seq
+        return session in self._past_sessions
+
+    async def until_reached(self, session: str, seq: int, timeout_s: float = 10.0) -> None:
+        try:
+            await asyncio.wait_for(self.until(lambda: self.has_reached(session, seq)), timeout_s)
+        except TimeoutError:
+            where = f"message {self.books.seq} of session {self.session!r}, not {seq} of {session!r}"
+            raise FeedError(f"after {timeout_s:g} s the reader is at {where}. {self.problem}".strip()) from None
+
     async def run(self) -> None:
         """Ends only if cancelled, if the group cannot be joined, or if the observer raises."""
         ticker = asyncio.create_task(self._tick())

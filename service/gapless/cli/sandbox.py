@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--replay", type=Path, metavar="FILE", help="play a LOBSTER message file or an ITCH file")
     add("--speed", type=float, default=1, help="times the recorded pace; 0 is as fast as it goes (default: 1)")
     add("--replay-symbol", default="", metavar="SYMBOL", help="a LOBSTER file's symbol, or the one to take from ITCH")
+    add("--keep", action="store_true", help="leave the directory, with its journal and log, at the end")
     add("--until-stdin-closes", action="store_true", help="end when the program that started it does")
 
 
@@ -64,6 +65,7 @@ async def _run_sandbox(plan: Plan, arguments: argparse.Namespace) -> None:
     if arguments.until_stdin_closes:
         threading.Thread(target=watch_stdin, daemon=True).start()
     async with _opened(plan, arguments.crypto) as venue:
+        venue.is_kept = arguments.keep
         if arguments.replay is None:
             print(venue.describe(), flush=True)
             await _until_first_call(venue)

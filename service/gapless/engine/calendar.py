@@ -40,6 +40,11 @@ class Calendar:
             self._timetables[schedule] = Timetable(self.settings[schedule], self._timezone, dates(ledger, schedule))
         return self._timetables[schedule]
 
+    def next_step_s(self, ledger: Ledger, now_s: float) -> int | None:
+        """Of any schedule."""
+        steps = [self.timetable(ledger, name).upcoming(now_s) for name in self.settings]
+        return min((step.at_s for step in steps if step is not None), default=None)
+
 
 def revision_of(ledger: Ledger) -> str:
     return ledger.memos.get(REVISION_MEMO, "")

@@ -32,6 +32,19 @@ def period(timezone: str, day: str, since: str, until: str) -> Period:
     return Period(earliest_ns, latest_ns)
 
 
+def moment_ns(field: str, text: str, timezone: str, now_ns: int) -> int:
+    """As `period` reads a start. A time of day alone, such as 09:30, is the next one."""
+    zone = ZoneInfo(timezone)
+    if text[2:3] != ":":
+        return _moments(field, text, zone).earliest_ns
+    today = datetime.fromtimestamp(now_ns // 10**9, zone).date()
+    try:
+        coming = [_moments(field, f"{today + timedelta(days)}T{text}", zone).earliest_ns for days in (0, 1)]
+    except ValueError:
+        raise ValueError(f"{field} is {text[:40]!r}; allowed: a time of day such as 09:30, or {ALLOWED}") from None
+    return coming[0] if coming[0] >= now_ns else coming[1]
+
+
 def _moments(field: str, text: str, zone: ZoneInfo) -> Period:
     try:
         day = _date(text)

@@ -17,3 +17,16 @@ class DropMessages(Call[Gap]):
 
     method = "drop"
     messages: int
+
+
+class Published(Struct):
+    session: str
+    seq: int  # of the last message
+    rerequests: int  # how often readers have asked for lost datagrams
+
+
+class CatchUp(Call[Published]):
+    """Sandbox only: answers once that report's messages are stored, sent and in the books."""
+
+    method = "catch_up"
+    report_seq: int

@@ -57,12 +57,12 @@ class Child:
             if status > 0:
                 pause_s = min(2 * pause_s, LAST_PAUSE_S)
 
-    async def stop(self) -> None:
+    async def stop(self, kill: bool = False) -> None:
         self._stopping = True
         if self._process is None or self._process.returncode is not None:
             return
         with contextlib.suppress(ProcessLookupError):
-            self._process.terminate()
+            self._process.kill() if kill else self._process.terminate()
             try:
                 await asyncio.wait_for(self._process.wait(), STOP_TIMEOUT_S)
             except TimeoutError:

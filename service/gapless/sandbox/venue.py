@@ -7,6 +7,7 @@ import io
 import json
 import os
 import secrets
+import shutil
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Mapping
@@ -18,9 +19,9 @@ from gapless.config import home
 from gapless.config.ports import has_lost_a_port, on_own_ports
 from gapless.config.settings import roles_to_run
 from gapless.errors import Refusal
-from gapless.runtime.child import Child
 from gapless.sandbox.handle import LOG_FILE
 from gapless.sandbox.plan import Plan, default_units
+from gapless.sandbox.roles import Roles
 from gapless.sandbox.web_clients import ccxt_urls
 from gapless_protocol.amounts import to_text
 
@@ -51,11 +52,23 @@ class Venue:
         self.password = "".join(secrets.choice(PASSWORD_CHARACTERS) for _ in range(10))
         self.funds: dict[str, Mapping[str, str]] = {}
         self.web_keys: dict[str, dict[str, str]] = {}
+        self.roles = Roles(self.home)
+        self.is_kept = False  # its directory outlives it
 
     def admin(self, method: str, path: str, body: Any = None) -> Any:
         from gapless.roles.admin.client import AdminClient
 
         return AdminClient(self.home).call(method, path, body)
+
+    async def restart(self, kill: bool) -> None:
+        await self.roles.stop(kill)
+        self.roles.start()
+        if not await self.roles.outlast(self.roles.until_ready(), START_TIMEOUT_S):
+            raise Refusal(self.why_not_started())
+
+    def why_not_started(self) -> str:
+        log = (self.home.path / LOG_FILE).read_text(errors="replace")
+        return f"the exchange did not start. Its log ends:\n{log[-2000:]}"
 
     def add_account(self, name: str, funds: Mapping[str, str]) -> None:
         try:
@@ -138,31 +151,28 @@ async def _start(plan: Plan, cleanup: contextlib.AsyncExitStack) -> Venue:
         raise Refusal("a sandbox has one partition; for more, use `gapless init --sandbox` and set partitions there")
     listener, chosen = on_own_ports(chosen)
     cleanup.enter_context(listener)
-    path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gapless-sandbox-")))
+    path, venue = Path(tempfile.mkdtemp(prefix="gapless-sandbox-")), None
+
+    @cleanup.callback
+    def remove_directory() -> None:
+        if venue is None or not venue.is_kept:
+            shutil.rmtree(path, ignore_errors=True)
+
     home.create(path, chosen)
     with (path / home.SETTINGS_FILE).open("a", encoding="utf-8") as file:
         file.write(plan.market)
     venue = Venue(path, listener)
-    log_file = cleanup.enter_context((path / LOG_FILE).open("ab"))
-    children = [Child(role, path, log_file) for role in roles_to_run(venue.home.settings)]
-    supervisors = [asyncio.create_task(child.keep_running()) for child in children]
-    cleanup.push_async_callback(_stop, children, supervisors)
-    opening = asyncio.create_task(_open(venue, plan, children))
-    cleanup.callback(opening.cancel)
-    await asyncio.wait([opening, *supervisors], timeout=START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
-    if not opening.done():
-        log = (path / LOG_FILE).read_text(errors="replace")
-        await _stop(children, supervisors)
-        refusal = PortTakenError if has_lost_a_port(listener) else Refusal
-        raise refusal(f"the exchange did not start. Its log ends:\n{log[-2000:]}")
-    opening.result()
+    cleanup.push_async_callback(venue.roles.stop)
+    venue.roles.start()
+    if not await venue.roles.outlast(_open(venue, plan), START_TIMEOUT_S):
+        problem = venue.why_not_started()
+        await venue.roles.stop()
+        raise (PortTakenError if has_lost_a_port(listener) else Refusal)(problem)
     return venue
 
 
-async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
-    for child in children:
-        if child.role in ("engine", "accounts"):
-            await child.ready.wait()
+async def _open(venue: Venue, plan: Plan) -> None:
+    await venue.roles.until_ready("engine", "accounts")
     defaults = venue.default_funds()
     for name, funds in plan.accounts.items():
         venue.funds[name] = defaults if funds is None else funds
@@ -171,14 +181,4 @@ async def _open(venue: Venue, plan: Plan, children: list[Child]) -> None:
             await asyncio.to_thread(venue.add_web_key, name)
     if names := [name for name, funds in plan.accounts.items() if funds is None]:
         await asyncio.to_thread(venue.fund_alike, names, defaults)
-    for child in children:
-        await child.ready.wait()
-
-
-async def _stop(children: list[Child], supervisors: list[asyncio.Task[None]]) -> None:
-    engine, *others = children
-    await asyncio.gather(*(child.stop() for child in others))
-    await engine.stop()
-    for supervisor in supervisors:
-        supervisor.cancel()
-    await asyncio.gather(*supervisors, return_exceptions=True)
+    await venue.roles.until_ready()

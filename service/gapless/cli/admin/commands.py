@@ -40,6 +40,7 @@ GROUPS = {
     "instrument": "what they can trade, its fees and its bands",
     "venue": "the whole venue: halt all, cancel-only, frozen withdrawals",
     "day": "trading days",
+    "clock": "a sandbox's clock",
     "calendar": "holidays and special hours",
     "history": "search past orders, fills and transfers, newest first",
     "staff": "your colleagues' tokens and rights",
@@ -237,6 +238,7 @@ COMMANDS = [
     Command("calendar reset", "undo either", "POST /v1/calendar/{date}/reset", calendar.DateEdit),
     Command("day end", "expire day orders and end the session", "POST /v1/day/end", show=sentence("day {day} ended")),
     Command("day start", "start the next day", "POST /v1/day/start", show=sentence("day {day} is session {session}")),
+    Command("clock advance", "move it forward", "POST /v1/clock/advance", requests.Advance, sentence("it is {time}")),
     Command(
         "events",
         "list fills, fees and transfers",

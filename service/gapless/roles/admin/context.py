@@ -14,6 +14,7 @@ from gapless.domain.changes import Phase, TradeBusted
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.ledger import Ledger
 from gapless.engine.scheduler import Scheduler
+from gapless.errors import Refusal
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.errors import UnknownNameError
 
@@ -57,6 +58,10 @@ class AdminContext:
     def time_ns(self) -> int:
         """The engine's time."""
         raise NotImplementedError
+
+    async def advance_to(self, time_ns: int) -> None:
+        """Moves a sandbox's clock forward, and does all that is due on the way."""
+        raise Refusal("this exchange's clock is not moved through the admin API")
 
     async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> dict[str, int]:
         """Returns each login's new password version, for the journal. Only the built-in service has versions."""

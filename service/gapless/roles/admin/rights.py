@@ -20,6 +20,7 @@ CALLS: dict[str, tuple[Right, ...]] = {
     "PATCH /v1/venue": ("market", "money"),
     "POST /v1/day/end": ("market",),
     "POST /v1/day/start": ("market",),
+    "POST /v1/clock/advance": ("market",),
     "GET /v1/calendar": ("read",),
     "POST /v1/calendar/{date}/holiday": ("market",),
     "POST /v1/calendar/{date}/hours": ("market",),

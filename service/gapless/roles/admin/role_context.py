@@ -4,7 +4,9 @@ import asyncio
 import secrets
 import time
 
-from gapless.domain.changes import TradeBusted
+from gapless.domain.changes import MemoSet, TradeBusted
+from gapless.engine.sandbox_clock import ASKED_MEMO, asked_lead_ns, reached_lead_ns
+from gapless.errors import Refusal
 from gapless.history.worker import Worker
 from gapless.journal import files, trades
 from gapless.journal.history import History
@@ -14,9 +16,12 @@ from gapless.roles.admin.errors import GoneError, UnavailableError
 from gapless.roles.admin.key_secrets import KeySecrets
 from gapless.rpc.accounts import AccountsClient, SetPasswords, StorePasswords
 from gapless.rpc.call import UnreachableError
+from gapless.runtime.log import log
 from gapless.runtime.role import Role
 
 PASSWORDS_TIMEOUT_S = 20.0
+PAST_STEP_NS = 1_000
+CLOCK = "(clock)"  # as an actor
 
 
 class RoleContext(AdminContext):
@@ -27,12 +32,52 @@ class RoleContext(AdminContext):
         self.engine = EngineLink(role, history)
         self.key_secrets = KeySecrets(role.home)
         self._accounts = AccountsClient(role.home)
+        self._moving_clock = asyncio.Lock()
 
     def now_s(self) -> float:
-        return self.scheduler.now_s(time.time(), time.monotonic())
+        return self.scheduler.now_s(time.time(), time.monotonic()) + reached_lead_ns(self.history.ledger) / 1e9
 
     def time_ns(self) -> int:
-        return time.time_ns()
+        return time.time_ns() + reached_lead_ns(self.history.ledger)
+
+    async def follow_schedule(self) -> bool:
+        """Returns whether the engine took a step."""
+        async with self.editing_market:
+            if not (due := self.scheduler.poll(self.engine.ledger(), self.now_s())):
+                return False
+            try:
+                refusals = await self.engine.submit(due)
+            except Refusal as error:
+                log.warning("the schedule is late", cause=str(error))
+                return False
+            self.scheduler.on_answer(refusals)
+            if refusals:
+                log.warning("the schedule is waiting", cause=refusals[0].reason)
+            return not refusals
+
+    async def advance_to(self, time_ns: int) -> None:
+        """It stops at each step of a schedule, so that no auction and no day is passed over."""
+        async with self._moving_clock:
+            while True:
+                now_ns = self.time_ns()
+                await self._finish_due_work()
+                if now_ns >= time_ns:
+                    return
+                step_s = self.scheduler.calendar.next_step_s(self.engine.ledger(), now_ns / 1e9)
+                # A little past the step, which the scheduler's floats might otherwise put just ahead.
+                await self._move_clock(time_ns if step_s is None else min(time_ns, step_s * 10**9 + PAST_STEP_NS))
+
+    async def _move_clock(self, time_ns: int) -> None:
+        lead_ns = max(time_ns - time.time_ns(), asked_lead_ns(self.engine.ledger()))
+        await self.engine.make(MemoSet(ASKED_MEMO, str(lead_ns), actor=CLOCK))
+        await self.engine.wait_while(lambda _: reached_lead_ns(self.history.ledger) < lead_ns)
+
+    async def _finish_due_work(self) -> None:
+        while True:
+            await self.engine.wait_while(lambda backlog: not backlog.is_empty())
+            has_stepped = self.scheduler.calendar.is_used() and await self.follow_schedule()
+            if not has_stepped and self.engine.ledger().backlog.is_empty():
+                return
 
     async def set_passwords(self, plain: dict[str, str], hashed: dict[str, str], otherwise: str) -> dict[str, int]:
         try:

@@ -13,12 +13,10 @@ from gapless.journal.disk import Directory
 from gapless.journal.history import History
 from gapless.journal.history_loading import load_history
 from gapless.roles.admin import seeding
-from gapless.roles.admin.context import AdminContext
 from gapless.roles.admin.role_context import RoleContext
 from gapless.roles.admin.tokens import Tokens
 from gapless.runtime import link_tls
 from gapless.runtime.limiter import ConnectionLimiter
-from gapless.runtime.log import log
 from gapless.runtime.origins import OriginPolicy
 from gapless.runtime.role import BACKLOG, Role
 
@@ -60,7 +58,7 @@ async def _start_serving(role: Role, history: History, indexer: Worker) -> None:
     await server.serve(role, context)
 
 
-async def _start_api(role: Role, context: AdminContext) -> None:
+async def _start_api(role: Role, context: RoleContext) -> None:
     settings = context.settings.admin
     tokens = role.home.credential(ADMIN_TOKEN_FILE), role.home.credential(READ_TOKEN_FILE)
     if tokens[0] == tokens[1]:
@@ -93,26 +91,12 @@ async def _start_api(role: Role, context: AdminContext) -> None:
     role.spawn(serve())
 
 
-async def _start_schedule(role: Role, context: AdminContext) -> None:
+async def _start_schedule(role: Role, context: RoleContext) -> None:
     async def keep_schedule() -> None:
         while True:
             await asyncio.sleep(SCHEDULE_POLL_S - context.now_s() % SCHEDULE_POLL_S + 0.001)
-            await _follow_schedule(context)
+            await context.follow_schedule()
 
     if context.scheduler.calendar.is_used():
-        await _follow_schedule(context)
+        await context.follow_schedule()
         role.spawn(keep_schedule())
-
-
-async def _follow_schedule(context: AdminContext) -> None:
-    async with context.editing_market:
-        if not (due := context.scheduler.poll(context.engine.ledger(), context.now_s())):
-            return
-        try:
-            refusals = await context.engine.submit(due)
-        except Refusal as error:
-            log.warning("the schedule is late", cause=str(error))
-            return
-        context.scheduler.on_answer(refusals)
-        if refusals:
-            log.warning("the schedule is waiting", cause=refusals[0].reason)

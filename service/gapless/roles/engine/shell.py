@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from gapless.domain import kinds
 from gapless.engine import startup
 from gapless.engine.command_receiver import CommandReceiver
+from gapless.engine.sandbox_clock import SandboxClock
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
 from gapless.journal import backup_manifest, continuity, files, storage
@@ -110,6 +111,7 @@ class Engine:
         self._after_timer = after_timer
         self._commit_scheduled = False
         self._disk_watch = DiskWatch(role.home.journal, sequencer, metrics)
+        self._sandbox_clock = SandboxClock(sequencer)
         self._stale_ns = role.home.settings.gateway.stale_order_ms * 1_000_000
         self.stalled_after_ns = time.monotonic_ns() + self._stale_ns  # if the timer has not run again by then
         self._add_metrics(metrics)
@@ -127,6 +129,7 @@ class Engine:
         self._disk_watch.on_timer(time.monotonic_ns())  # before any command is sent again
         await role.listen_for_roles(role.home.settings.engine.listen, lambda: _EngineLink(self))
         role.every(TIMER_S, self._on_timer)
+        self._follow_zone()
         role.every(1, self._follow_zone)
 
     def commit(self) -> None:
@@ -160,9 +163,12 @@ class Engine:
         self.stalled_after_ns = now_ns + self._stale_ns
         if self.takes_commands:
             self._disk_watch.on_timer(now_ns)
-            if self.sequencer.follow_clock(now_ns, time.time_ns()):
+            if self._sandbox_clock.before_timer():
+                self._follow_zone()
+            if self.sequencer.follow_clock(now_ns, time.time_ns() + self._sandbox_clock.lead_ns):
                 self._log_clock_step()
             self.sequencer.on_timer(now_ns)
+            self._sandbox_clock.after_timer(now_ns)
             if self.sequencer.writer.marks[storage.CONTRADICTED]:
                 self._freeze(now_ns)
         self.commit()
@@ -180,7 +186,7 @@ class Engine:
             self.sequencer.make(startup.FREEZE, now_ns)
 
     def _follow_zone(self) -> None:
-        self.sequencer.zone = _zone(self.role.home.settings.timezone)
+        self.sequencer.zone = _zone(self.role.home.settings.timezone, self._sandbox_clock.lead_ns)
 
     def _add_metrics(self, metrics: Metrics) -> None:
         sequencer, writer, market = self.sequencer, self.sequencer.writer, self.sequencer.executor.market
@@ -232,8 +238,9 @@ class _EngineLink(PulsingLink):
         self._receiver.on_closed()
 
 
-def _zone(timezone: str) -> int:
-    return (datetime.now(ZoneInfo(timezone)).utcoffset() or timedelta()) // QUARTER_HOUR
+def _zone(timezone: str, lead_ns: int = 0) -> int:
+    now = datetime.fromtimestamp(time.time() + lead_ns / 1e9, ZoneInfo(timezone))
+    return (now.utcoffset() or timedelta()) // QUARTER_HOUR
 
 
 class Children:

@@ -11,6 +11,7 @@ from gapless.domain import changes, limits
 from gapless_protocol import codes
 
 OPENING_BATCH = "opening"
+MAX_ADVANCE_DAYS = 100
 MAX_PAGE = 10_000
 MAX_FILE_BYTES = 1 << 26
 LOGIN = re.compile(changes.ACCOUNT_NAME)
@@ -131,6 +132,11 @@ class Resumption(Section, frozen=True):
 class VenueEdit(Section, frozen=True):
     mode: Annotated[changes.Mode, doc("for every instrument at once")] | UnsetType = UNSET
     withdrawals: Annotated[bool, doc("whether withdrawals are allowed")] | UnsetType = UNSET
+
+
+class Advance(Section, frozen=True):
+    seconds: Annotated[float, doc("how far to move", ge=0, le=MAX_ADVANCE_DAYS * 86_400)] | UnsetType = UNSET
+    to: Annotated[str, doc("or where to: 2030-12-24T09:30, or 09:30 for the next such time")] | UnsetType = UNSET
 
 
 class OrdersQuery(Section, frozen=True):

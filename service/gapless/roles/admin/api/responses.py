@@ -22,6 +22,7 @@ class Venue(Struct):
     mode: changes.Mode
     withdrawals: bool
     timezone: str
+    time: str
     accounts: int
     next_step: str | None
     notes: list[str]
