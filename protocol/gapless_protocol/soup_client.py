@@ -8,6 +8,7 @@ from typing import Protocol, cast
 
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import soup as framing
+from gapless_protocol.shm import handover
 
 HEARTBEAT_S = 1.0
 HEARTBEAT = soup.packet(codes.CLIENT_HEARTBEAT)
@@ -52,9 +53,12 @@ class SoupClient(asyncio.Protocol):
     async def connect(
         self, host: str, port: int, login: soup.Login, tls: ssl.SSLContext | None = None, tls_name: str | None = None
     ) -> None:
-        """Sends the login, and does not wait for its answer. Raises OSError."""
+        """Sends the login, and does not wait for its answer. Shared memory ignores `tls`. Raises OSError."""
         loop = asyncio.get_running_loop()
-        await loop.create_connection(lambda: self, host, port, ssl=tls, server_hostname=tls_name if tls else None)
+        if handover.is_shared(host):
+            await handover.connect(host, port, self)
+        else:
+            await loop.create_connection(lambda: self, host, port, ssl=tls, server_hostname=tls_name if tls else None)
         self.send(soup.login_request(*login))
 
     def send(self, data: bytes) -> None:

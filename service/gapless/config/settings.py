@@ -104,6 +104,13 @@ class GatewaySettings(Section, frozen=True):
         _require_power_of_two("update_buffer", self.update_buffer)
 
 
+class SharedMemorySettings(Section, frozen=True):
+    """Order entry and the feed for programs on this host, without the kernel's network stack."""
+
+    directory: Annotated[str, doc('turns it on: where its Unix sockets are made, such as "shm"')] = ""
+    max_connections: Annotated[int, doc("to a gateway or a feed, for each partition", ge=1, le=1_024)] = 64
+
+
 class AccountsSettings(Section, frozen=True):
     """Credentials, and a snapshot for each login."""
 
@@ -142,6 +149,7 @@ class Settings(Section, frozen=True):
     archiver: ArchiverSettings = ArchiverSettings()
     stream: StreamSettings = StreamSettings()
     gateway: GatewaySettings = GatewaySettings()
+    shared_memory: SharedMemorySettings = SharedMemorySettings()
     fix: FixSettings = FixSettings()
     accounts: AccountsSettings = AccountsSettings()
     admin: AdminSettings = AdminSettings()

@@ -43,6 +43,7 @@ class Process:
         self.started = False
         self.tasks: set[asyncio.Task[Any]] = set()
         self.partitions: dict[int, Role] = {}
+        self.pollers: list[Callable[[], None]] = []
         self.stalls = histogram.durations()
         self._pulse_ns = time.monotonic_ns()
 
@@ -66,6 +67,7 @@ class Role:
         self.loop = asyncio.get_running_loop()
         self.on_stop = process.on_stop
         self.ended = process.ended
+        self.pollers = process.pollers  # under busy-poll, each is called in every turn of the loop
         self.checks: list[Callable[[], str]] = []  # each says why the role is not ready, or nothing
         self._process = process
         self._failed_check = LoopReader(self.loop, self._run_checks, "starting")
@@ -165,9 +167,11 @@ class Role:
 
     def _busy_poll(self) -> None:
         # While a callback is waiting, the loop polls without sleeping.
-        call_soon = self.loop.call_soon
+        call_soon, pollers = self.loop.call_soon, self.pollers
 
         def spin() -> None:
+            for poll in pollers:
+                poll()
             call_soon(spin)
 
         spin()

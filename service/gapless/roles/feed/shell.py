@@ -24,6 +24,7 @@ from gapless.rpc.server import Handlers, serve
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
 from gapless.runtime.role import Role
+from gapless.runtime.shared_memory import SharedMemoryServer
 from gapless.stream import names, sockets
 from gapless.stream.follower import RETRY_S, Follower, can_follow, fetch_ledger
 
@@ -95,6 +96,7 @@ class FeedServer:
         self.settings = settings = role.home.settings.feed
         self.has_group = bool(mold_group(role.home.settings))
         self.registry = connections.ReaderRegistry(settings.max_readers)
+        self.shared_memory = SharedMemoryServer(role, metrics, polls=False)
         self.live = ports.LiveReaders()
         self.snapshots = ports.Snapshots(market)
         self.rewinder = Rewinder(market.stores, settings.networks(), settings.requests_per_s)
@@ -121,9 +123,13 @@ class FeedServer:
         role.loop.add_reader(requests, self._answer_requests, requests)
         market.on_messages, market.on_session_end = self._publish, self._end_session
         delay_s = settings.lookup_delay_ms / 1000
-        await role.listen(settings.soup, lambda: ports.ItchConnection(self.registry, market, self.live))
-        await role.listen(settings.glimpse, lambda: ports.GlimpseConnection(self.registry, self.snapshots))
-        await role.listen(settings.lookups, lambda: ports.LookupConnection(self.registry, market, delay_s))
+        for address_text, new_connection in (
+            (settings.soup, lambda: ports.ItchConnection(self.registry, market, self.live)),
+            (settings.glimpse, lambda: ports.GlimpseConnection(self.registry, self.snapshots)),
+            (settings.lookups, lambda: ports.LookupConnection(self.registry, market, delay_s)),
+        ):
+            await role.listen(address_text, new_connection)
+            self.shared_memory.listen(address_text, new_connection)
         role.every(connections.TICK_S, self.registry.tick)
         if role.home.settings.sandbox:
             handlers = {**handlers, DropMessages: self._drop}

@@ -18,6 +18,7 @@ from gapless.entry.session import Ending, Session
 from gapless.errors import Refusal
 from gapless.ports.fix.port import FixPort
 from gapless.ports.ouch.port import OuchPort
+from gapless.roles.gateway.clients import Client, Clients
 from gapless.roles.gateway.control import Control
 from gapless.roles.gateway.faults import Faults
 from gapless.roles.gateway.fix_feeds import keep_feeds
@@ -29,8 +30,10 @@ from gapless.rpc.archiver import GetAccountPage, Locate, archiver_client
 from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
+from gapless.runtime.shared_memory import SharedMemoryServer
 from gapless.stream import names
 from gapless.stream.follower import Follower
+from gapless_protocol.soup_server import Transport
 
 TIMER_S = 0.1
 RETRY_S = 0.1
@@ -69,13 +72,27 @@ class Server(ABC):
         tls = role.tls(settings.gateway.tls_certificate, settings.gateway.tls_key)
         control = Control(gateway, port, self._accounts, follower)
         await control.serve(role)
-        await role.listen(settings.gateway.listen, lambda: _Client(self, port, control.faults), tls)
+        shared_memory = SharedMemoryServer(role, self.metrics, settings.busy_poll)
+        is_colocated = settings.topology == "colocated"
+        clients = Clients(
+            port.connections,
+            shared_memory.transports,
+            self.lone_reader(),
+            self.send_commands,
+            role.stop,
+            polls_sockets=settings.busy_poll and is_colocated and tls is None,
+            holds_loop=is_colocated and settings.ack == "memory",
+        )
+        role.pollers.append(clients.poll)
+        new_client = partial(_new_client, clients, control.faults, port)
+        await role.listen(settings.gateway.listen, new_client, tls)
+        shared_memory.listen(settings.gateway.listen, new_client)
         if settings.fix.enabled and self.core is gateway.partitions[0]:
             wanted = asyncio.Event()
             fix = FixPort(port.connections, time.time_ns, wanted.set if settings.feed.enabled else None)
             role.spawn(keep_feeds(role, fix.requests.market_data, wanted))
-            await role.listen(settings.fix.listen, lambda: _Client(self, fix, control.faults), tls)
-        role.every(TIMER_S, lambda: self._on_timer(gateway))
+            await role.listen(settings.fix.listen, partial(_new_client, clients, control.faults, fix), tls)
+        role.every(TIMER_S, lambda: self._on_timer(gateway, clients))
 
     def flush(self) -> None:
         self.core.flush(time.monotonic_ns())
@@ -135,11 +152,12 @@ class Server(ABC):
         self._send_scheduled = False
         self.send_commands()
 
-    def _on_timer(self, gateway: Gateway) -> None:
+    def _on_timer(self, gateway: Gateway, clients: Clients) -> None:
         if self.core.ledger.partitions > self.role.home.settings.partitions:
             raise RebuildError("the exchange has gained partitions")
         self.core.on_timer(time.monotonic_ns())
         gateway.on_timer(time.monotonic_ns())
+        clients.on_timer(time.monotonic_ns())
         self.flush()
 
     async def _ask_archiver(self, reader: Reader, call: Call[Reply], then: Callable[[Reply], None]) -> None:
@@ -156,33 +174,10 @@ class Server(ABC):
             return
 
 
-class _Client(asyncio.Protocol):
-    def __init__(self, server: Server, port: OuchPort | FixPort, faults: Faults) -> None:
-        self._server = server
-        self._port = port
-        self._faults = faults
-        self._connections = port.connections.all
-        self._read_alone = server.lone_reader()
+def _new_client(clients: Clients, faults: Faults, port: OuchPort | FixPort) -> asyncio.Protocol:
+    def connect(transport: Transport, peer: str) -> Connection:
+        connection = port.connect(transport, peer, time.monotonic_ns())
+        faults.watch(connection)
+        return connection
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        host, port = transport.get_extra_info("peername") or ("gone", 0)
-        self._connection: Connection = self._port.connect(
-            cast(asyncio.Transport, transport), f"{host}:{port}", time.monotonic_ns()
-        )
-        self._faults.watch(self._connection)
-
-    def data_received(self, data: bytes) -> None:
-        try:
-            if len(self._connections) == 1:
-                self._read_alone(self._connection, data)
-            else:
-                self._connection.on_data(data, time.monotonic_ns())
-                self._server.send_soon()
-        except Exception as error:
-            self._server.role.stop(error)
-
-    def resume_writing(self) -> None:
-        self._server.call_soon(self._connection.on_writable)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._connection.on_closed()
+    return cast(asyncio.Protocol, Client(clients, connect))

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from gapless.config.fields import ADDRESSES, Section, doc
+from gapless.config.fields import Section, doc
 from gapless.domain import limits
 
 MAX_IN_FLIGHT = 1_000_000
 DEFAULT_SECONDS = 10
+ADDRESSES = r"^(([A-Za-z0-9._-]+|shm(\+poll)?:[^,\x00]+):[1-9][0-9]{0,4}(,(?=.)|\Z))*\Z"
 
 
 class Plan(Section, frozen=True, kw_only=True):
@@ -35,7 +36,8 @@ class Plan(Section, frozen=True, kw_only=True):
         ),
     ] = ""
     address: Annotated[
-        str, doc("order entry, if not the directory's: HOST:PORT, or several with commas", pattern=ADDRESSES)
+        str,
+        doc("order entry, if not the directory's: HOST:PORT, shm:DIR:PORT, or several with commas", pattern=ADDRESSES),
     ] = ""
     tls_authority: Annotated[str, doc("use TLS and trust this PEM file; else gateway.tls_certificate, if set")] = ""
     tls_name: Annotated[str, doc("the name expected in the certificate, if not the address's host")] = ""

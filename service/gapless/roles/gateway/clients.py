@@ -1,0 +1,174 @@
+"""Takes clients' bytes to their connections: from the event loop, or under busy-poll from rings and sockets."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import select
+import time
+from collections.abc import Callable
+from typing import Final, cast, final
+
+from mypy_extensions import i64
+
+from gapless.entry import session as states
+from gapless.entry.connections import Connection, Connections
+from gapless_protocol.shm.transport import RingTransport
+from gapless_protocol.soup_server import Transport
+
+MAX_POLLED_SOCKETS: Final = 8  # each makes every poll a little longer
+SILENT_NS: Final = 100_000_000  # after which a polled socket makes room for another
+FIRST_READ_BYTES: Final = 448  # small enough for Python's own allocator
+NEXT_READ_BYTES: Final = 245_000
+# The event loop gets a turn after about 10 µs, counted in looks at a ring.
+LOOKS_PER_TURN: Final = 500
+LOOKS_PER_SOCKET_POLL: Final = 12
+
+
+@final
+class Clients:
+    """What one partition's clients share. `read_alone` takes a connection's data, and sends its commands at once."""
+
+    def __init__(
+        self,
+        connections: Connections,
+        rings: list[RingTransport],
+        read_alone: Callable[[Connection, bytes], None],
+        send_commands: Callable[[], None],
+        fail: Callable[[Exception], None],
+        polls_sockets: bool,
+        holds_loop: bool,
+    ) -> None:
+        """With `holds_loop`, no answer needs the event loop, so it may wait while every client is polled here."""
+        self.connections: Final = connections
+        self.rings: Final = rings
+        self.read_alone = read_alone
+        self.send_commands = send_commands
+        self.fail = fail
+        self.polls_sockets = polls_sockets
+        self.holds_loop = holds_loop
+        self.is_polling = False
+        self.sockets: Final[dict[int, Client]] = {}  # those that are polled, by descriptor
+        self._poller = select.poll()
+        self._poll_sockets = self._poller.poll
+        self._read = os.read
+
+    def poll(self) -> None:
+        """Returns right after any work, since that is when the event loop's turn delays nobody."""
+        rings: i64 = len(self.rings)
+        sockets: i64 = len(self.sockets)
+        if rings + sockets == 0:
+            return
+        left = i64(LOOKS_PER_TURN) if self.holds_loop and rings + sockets == len(self.connections.all) else i64(0)
+        has_read = False
+        self.is_polling = True
+        while not has_read and left >= 0:
+            for ring in self.rings:
+                has_read = ring.poll() or has_read
+            left -= rings
+            if sockets:
+                has_read = self._read_sockets() or has_read
+                left -= LOOKS_PER_SOCKET_POLL
+        self.is_polling = False
+        if has_read and len(self.connections.all) > 1:
+            send_commands = self.send_commands
+            send_commands()
+
+    def on_timer(self, now_ns: i64) -> None:
+        if len(self.sockets) == MAX_POLLED_SOCKETS:
+            for client in list(self.sockets.values()):
+                if now_ns - client.connection.heard_ns > SILENT_NS:
+                    self.give_back(client)
+
+    def take_over(self, client: Client) -> None:
+        """A socket that the event loop watches costs its sender a wake-up call, and us the loop's dispatch."""
+        if client.connection.state == states.OPEN and client.may_be_read():
+            if client.descriptor not in self.sockets and len(self.sockets) < MAX_POLLED_SOCKETS:
+                self.sockets[client.descriptor] = client
+                self._poller.register(client.descriptor, select.POLLIN)
+            if self.sockets.get(client.descriptor) is client:
+                client.transport.pause_reading()
+
+    def give_back(self, client: Client) -> None:
+        if self.sockets.get(client.descriptor) is client:
+            del self.sockets[client.descriptor]
+            self._poller.unregister(client.descriptor)
+            if client.may_be_read():
+                client.transport.resume_reading()
+
+    def _read_sockets(self) -> bool:
+        poll = self._poll_sockets
+        ready = poll(0)
+        for descriptor, _ in ready:
+            client = self.sockets[descriptor]
+            data = self._read_socket(descriptor, FIRST_READ_BYTES) if client.may_be_read() else b""
+            if len(data) == FIRST_READ_BYTES:
+                data += self._read_socket(descriptor, NEXT_READ_BYTES)
+            if len(data):
+                client.receive(data)
+            else:
+                self.give_back(client)  # the loop sees to its end
+        return len(ready) > 0
+
+    def _read_socket(self, descriptor: int, size: int) -> bytes:
+        read = self._read
+        try:
+            return read(descriptor, size)
+        except OSError:
+            return b""
+
+
+@final
+class Client:
+    """An asyncio protocol. A compiled class cannot inherit that one, and need not."""
+
+    connection: Connection
+    transport: Transport
+
+    def __init__(self, clients: Clients, connect: Callable[[Transport, str], Connection]) -> None:
+        self.clients: Final = clients
+        self.descriptor = -1  # if it can be read directly
+        self._connect = connect
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(Transport, transport)
+        host, port = transport.get_extra_info("peername") or ("gone", 0)
+        if self.clients.polls_sockets and not isinstance(self.transport, RingTransport):
+            self.descriptor = transport.get_extra_info("socket").fileno()
+        connect = self._connect
+        self.connection = connect(self.transport, f"{host}:{port}")
+
+    def may_be_read(self) -> bool:
+        return not self.connection.stalled and not self.transport.is_closing()
+
+    def data_received(self, data: bytes) -> None:
+        self.receive(data)
+        if self.descriptor >= 0:
+            self.clients.take_over(self)
+
+    def receive(self, data: bytes) -> None:
+        clients = self.clients
+        try:
+            if len(clients.connections.all) == 1:
+                read_alone = clients.read_alone
+                read_alone(self.connection, data)
+            else:
+                self.connection.on_data(data, time.monotonic_ns())
+                if not clients.is_polling:
+                    clients.connections.partition.services.send_soon()
+        except Exception as error:
+            fail = clients.fail
+            fail(error)
+
+    def eof_received(self) -> None:
+        pass
+
+    def pause_writing(self) -> None:
+        pass
+
+    def resume_writing(self) -> None:
+        self.clients.connections.partition.services.call_soon(self.connection.on_writable)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.clients.give_back(self)
+        self.connection.on_closed()
