@@ -7,7 +7,8 @@ import dpkt
 import pytest
 
 from gapless.errors import Refusal
-from gapless.recordings import steps
+from gapless.recordings import reading
+from gapless.recordings.steps import Listing
 from gapless_protocol import mold
 from gapless_protocol.marketdata import captures, files
 from tests.feed.test_books import add, block, execute
@@ -57,7 +58,7 @@ def test_a_gap_is_reported_and_refused_for_a_replay(tmp_path):
     with pytest.warns(captures.GapWarning):
         files.read_books(path)
     with pytest.raises(Refusal, match="messages 2 to 2 are missing"):
-        list(steps.read(path, "S1", ["S1"]))
+        list(reading.read(path, "S1", {"S1": Listing(0, "S1", 4)}))
 
 
 def test_another_session_is_named_while_the_first_lasts_and_followed_after_it(tmp_path):

@@ -123,9 +123,9 @@ def test_tls_is_verified(make_exchange):
 def test_an_hour_of_real_flow_reconciles(exchange):
     figures = load(exchange, "--lobster", DATA / "lobster" / "AAPL_message_50.csv")
     # The file has 44,256 adds, 4,055 fills of orders that it added, 2,201 hidden fills and 84 rows of older orders.
-    # Nine times an order is entered again, because a fill passed it over.
-    assert (figures["accepted"], figures["rejected"], figures["skipped_rows"]) == (44_256 + 4_055 + 9, 0, 2_201 + 84)
-    assert figures["fills"] == 2 * exchange.metric("engine", "gapless_trades_total") == 2 * 4_055
+    # Of those fills, 24 are not of the first order in the queue.
+    assert (figures["accepted"], figures["rejected"], figures["skipped_rows"]) == (44_256 + 4_031, 0, 2_201 + 84 + 24)
+    assert figures["fills"] == 2 * exchange.metric("engine", "gapless_trades_total") == 2 * 4_031
     assert exchange.balances("LG0001")["USD"] != exchange.balances("LG0002")["USD"]
     assert exchange.cli("audit").returncode == 0
 

@@ -41,6 +41,7 @@ async def test_a_user_s_order_meets_the_recorded_flow(sandbox, tmp_path):
         assert (await alice.until_done(first_in_queue)).status == "filled"
     assert (status["state"], status["events"], status["played"]) == ("finished", 9, 9)
     assert status["skipped"] == {"hidden_trade": 1, "unknown_order": 1, "invalid_price": 1}
+    assert status["skipped_volume"] == 10  # it is between two ticks
     await expect_quotes(sandbox, "GOOG", ([(100, 70)], [(Decimal("100.02"), 50)]))
 
 
@@ -51,6 +52,16 @@ async def test_a_fill_that_goes_to_a_user_still_comes_off_the_recorded_order(san
         sandbox.replay_status(wait=True)
         async with sandbox.feed() as feed, asyncio.timeout(10):
             await feed.until(lambda: feed.live and feed.quotes("GOOG")[0] == [(100, 40)])
+
+
+async def test_a_hidden_trade_fills_a_user_and_a_fill_out_of_turn_does_not(sandbox, tmp_path):
+    async with sandbox.client("ALICE") as alice:
+        order = await alice.buy("GOOG", 60, "100")
+        rows = "1,1,1,9,1000000,1\n1,1,2,9,1000000,1\n2,4,2,9,1000000,1\n3,3,1,9,1000000,1\n4,5,0,25,1000000,1\n"
+        sandbox.replay(saved(tmp_path, rows), speed=0)
+        status = sandbox.replay_status(wait=True)
+        await alice.cancel(order)
+    assert (order.filled, status["skipped"], status["skipped_volume"]) == (25, {"fill_out_of_turn": 1}, 9)
 
 
 def test_the_recorded_pace_is_kept_until_it_is_stopped(sandbox, tmp_path):
@@ -93,7 +104,7 @@ async def test_a_recorded_feed_replays_to_the_same_book(sandbox, make_gapless_sa
     [
         (FLOW[:-8], "GOOG_1.csv", "line 9: it has 5 columns"),
         (FLOW.replace(",", " "), "GOOG_1.csv", "line 1: it has 1 columns"),
-        (FLOW + "34201,1,15,1,1000200,1\n", "GOOG_1.csv", "crosses order 13 .* more levels"),
+        (FLOW + "34201,1,15,1,1000200,1\n", "GOOG_1.csv", "crosses an order at 1000200, .* more levels"),
         (FLOW.replace("1000200", "100.02"), "GOOG_1.csv", "line 3: the price is '100.02'"),
         (FLOW + FLOW, "GOOG_1.csv", "line 10: its time is before"),
         (FLOW.encode("utf-16"), "GOOG_1.csv", "not text in UTF-8"),
@@ -112,7 +123,8 @@ def test_a_bad_file_is_refused_with_its_place_and_cause(sandbox, tmp_path, conte
 async def test_an_hour_of_nasdaq_ends_at_the_recorded_best_prices(sandbox):
     sandbox.replay(DATA / "lobster" / "AAPL_message_50.csv", speed=0)
     status = await asyncio.to_thread(sandbox.replay_status, wait=True)
-    assert (status["played"], status["skipped"]) == (91_997, {"hidden_trade": 2_201, "unknown_order": 84})
+    skipped = {"hidden_trade": 21, "unknown_order": 74, "fill_out_of_turn": 24}
+    assert (status["played"], status["skipped"]) == (91_997, skipped)
     last_row = (DATA / "lobster" / "AAPL_orderbook_1.csv").read_text().split()[-1]
     ask, ask_shares, bid, bid_shares = map(Decimal, last_row.split(","))
     await expect_quotes(sandbox, "AAPL", ([(bid / 10_000, bid_shares)], [(ask / 10_000, ask_shares)]), levels=1)

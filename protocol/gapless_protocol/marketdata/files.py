@@ -43,14 +43,21 @@ def read_blocks(path: str | PathLike[str], warn: Warn = warnings.warn) -> Iterat
     `warn` hears of a capture's gaps and skipped packets.
     """
     with unpacked(path) as file:
-        if file.peek(4)[:4] not in captures.MAGICS:
-            yield from _binary_file(path, file)
-            return
-        capture = captures.Capture(file, warn)
-        try:
-            yield from capture.runs()
-        except ValueError as error:
-            raise FileError(path, capture.offset, str(error)) from None
+        yield from blocks_in(path, file, warn)
+
+
+def blocks_in(
+    path: str | PathLike[str], file: BufferedReader | gzip.GzipFile, warn: Warn
+) -> Iterator[tuple[int, bytes]]:
+    """As `read_blocks`, from a file that is `unpacked` already."""
+    if file.peek(4)[:4] not in captures.MAGICS:
+        yield from _binary_file(path, file)
+        return
+    capture = captures.Capture(file, warn)
+    try:
+        yield from capture.runs()
+    except ValueError as error:
+        raise FileError(path, capture.offset, str(error)) from None
 
 
 def read_books(path: str | PathLike[str], observer: Observer | None = None, warn: Warn = warnings.warn) -> Books:

@@ -5,14 +5,17 @@ import io
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from gzip import GzipFile
+from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
 from gapless.errors import Refusal
-from gapless_protocol.marketdata import files
+from gapless.recordings.lobster_rows import Rows
+from gapless.recordings.steps import Listing, Step
 
-ADD, REDUCE, DELETE, FILL, HIDDEN_FILL, CROSS, HALT = range(1, 8)
-RESUMED = 1  # the price of a halt's row when trading goes on
+CHUNK_CHARACTERS = 1 << 15
+END = "\n"
 MAX_LINE = 4_096
 MAX_TITLE_LINES = 100
 NUMBER = re.compile(r"-?[0-9][0-9.,eE+]*")
@@ -39,43 +42,41 @@ COLUMNS = (
     Column("price", "price", re.compile(r"-1|[0-9]{1,10}"), "a whole number of 0.0001"),
     Column("direction", "(trade)?direction|side", re.compile(r"[-+]?1"), "1 or -1"),
 )
+IN_ORDER = list(range(len(COLUMNS)))
 
 
-class Row(NamedTuple):
-    time_ns: int
-    event: int
-    ref: int
-    shares: int
-    price: int
-    buys: bool  # the resting order does
-
-
-def read(path: Path) -> Iterator[Row]:
+def read(path: Path, file: BufferedReader | GzipFile, listing: Listing) -> Iterator[list[Step]]:
     """Raises a Refusal that names the line."""
-    number, last_ns, places = 0, -1, list(range(len(COLUMNS)))
+    rows, places = Rows(listing), IN_ORDER
+    text = io.TextIOWrapper(file, encoding="utf-8-sig")
     try:
-        with files.unpacked(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-                if not any(cells := _cells(line)):
-                    continue
-                if last_ns < 0 and number <= MAX_TITLE_LINES and _is_title_or_header(cells):
-                    places = _places(cells) or places
-                    continue
-                row = _row(cells, places)
-                if row.time_ns < last_ns:
-                    raise ValueError("its time is before that of the row above; sort the rows by time")
-                last_ns = row.time_ns
-                yield row
-    except files.FileError as error:
-        raise Refusal(str(error)) from None
+        while chunk := text.read(CHUNK_CHARACTERS) + text.readline(MAX_LINE):
+            data, at = f"{chunk.removesuffix(END)}{END}".encode(), 0
+            while (at := rows.read(data, at) if rows.has_begun() and places == IN_ORDER else at) < len(data):
+                end = data.index(b"\n", at)
+                places = _read_untidy(rows, data[at:end].decode(), places)
+                at = end + 1
+            yield rows.take()
     except UnicodeDecodeError:
-        raise Refusal(f"{path}, line {number + 1} or soon after: it is not text in UTF-8") from None
+        raise Refusal(f"{path}, line {rows.lines + 1} or soon after: it is not text in UTF-8") from None
     except (ValueError, csv.Error) as error:
-        raise Refusal(f"{path}, line {number}: {error}") from None
+        raise Refusal(f"{path}, line {rows.lines + 1}: {error}") from None
+
+
+def _read_untidy(rows: Rows, line: str, places: list[int]) -> list[int]:
+    """Reads a line that is not as LOBSTER writes it. Returns where the columns are from now on."""
+    if not any(cells := _cells(line)):
+        rows.lines += 1
+    elif not rows.has_begun() and rows.lines < MAX_TITLE_LINES and _is_title_or_header(cells):
+        places = _places(cells) or places
+        rows.lines += 1
+    elif rows.read(_tidied(cells, places), 0) == 0:
+        raise ValueError(f"the order's number is {cells[places[2]]}; allowed: below 2^63")
+    return places
 
 
 def _cells(line: str) -> list[str]:
-    if len(line) == MAX_LINE:
+    if len(line) >= MAX_LINE:
         raise ValueError(f"it is longer than {MAX_LINE:,} characters")
     separator = next((mark for mark in ";\t|" if mark in line), ",")
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
@@ -99,17 +100,15 @@ def _places(cells: list[str]) -> list[int]:
     return []
 
 
-def _row(cells: list[str], places: list[int]) -> Row:
+def _tidied(cells: list[str], places: list[int]) -> bytes:
     needed = max(places) + 1
     if len(cells) < needed or any(cells[needed + 1 :]):  # newer files add the market participant
         raise ValueError(f"it has {len(cells)} columns; a LOBSTER message file has {len(COLUMNS)}: {_names()}")
-    time, event, ref, shares, price, direction = cells = [_without_exponent(cells[place]) for place in places]
+    cells = [_without_exponent(cells[place]) for place in places]
     for cell, column in zip(cells, COLUMNS, strict=True):
         if not column.cells.fullmatch(cell):
             raise ValueError(f"the {column.name} is {cell[:40]!r}; allowed: {column.allowed}")
-    seconds, _, fraction = time.replace(",", ".").partition(".")
-    time_ns = int(seconds + fraction[:9].ljust(9, "0"))
-    return Row(time_ns, int(event), int(ref), int(shares), int(price), direction != "-1")
+    return (",".join(cell.replace(",", ".").removeprefix("+") for cell in cells) + END).encode()
 
 
 def _without_exponent(cell: str) -> str:

@@ -1,155 +1,230 @@
-"""Turns a recording's steps into the requests that make a price-time exchange repeat it. It does no I/O.
+"""Keeps a recording's own book, and tells a target what each step does to it. It does no I/O.
 
-With no other orders in the exchange, its book equals the recording's after each step.
+The recording does not react to a user's orders: whatever they take from an order, its size here is the recorded one.
 """
 
-import enum
-import heapq
-from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice, takewhile
-from typing import NamedTuple
+from collections import Counter
+from typing import Final, cast, final
 
+from librt.vecs import append, pop, vec
+from mypy_extensions import i64, mypyc_attr
+
+from gapless.domain import kinds
+from gapless.domain.limits import MAX_OPEN_ORDERS
+from gapless.domain.order import Level, Order
+from gapless.engine.book import Side
 from gapless.errors import Refusal
-from gapless.recordings.steps import Action, Step
-
-MAX_PASSED_OVER = 1_000  # orders that one fill may have ahead of it
-
-
-@dataclass(eq=False, slots=True)
-class RecordedOrder:
-    ref: int
-    symbol: str
-    buys: bool
-    price: int
-    left: int  # as the recording has it; a user's trades do not change this
+from gapless.recordings import steps
+from gapless.recordings.steps import Step
+from gapless_protocol import codes
+from gapless_protocol.intmap import IntMap
 
 
-class Verb(enum.Enum):
-    ENTER = "enter"  # a limit order for `shares`
-    TAKE = "take"  # an immediate-or-cancel order for `shares`, from the other side, at the order's price
-    REDUCE = "reduce"  # leave at most `shares` open, whatever has filled by now
-
-
-class Request(NamedTuple):
-    verb: Verb
-    order: RecordedOrder
-    shares: int
-
-
-class _Side:
-    """The orders that were entered, in the exchange's priority, and those that wait because they would trade."""
-
+@final
+class RecordedBook:
     def __init__(self) -> None:
-        self.waiting: dict[RecordedOrder, None] = {}
-        self._queues: dict[int, OrderedDict[RecordedOrder, None]] = {}  # by rank
-        self._ranks: list[int] = []  # a heap; an empty queue leaves it on reaching the top
+        self.bids: Final = Side(highest_first=True)
+        self.asks: Final = Side(highest_first=False)
+        # Orders that are held back because they would trade. The first is the one that reaches least far.
+        self.waiting_bids: Final = Side(highest_first=False)
+        self.waiting_asks: Final = Side(highest_first=True)
+        self.slots: Final = IntMap(2)  # by the file's reference number: an index into `Replay.orders`, plus 1
+        self.is_trading = True
+        self.next_phase: Step | None = None  # one that waits for the recorded cross
+        self.last_price: i64 = 0
 
-    def best(self) -> RecordedOrder | None:
-        while self._ranks and not self._queues[self._ranks[0]]:
-            del self._queues[heapq.heappop(self._ranks)]
-        return next(iter(self._queues[self._ranks[0]])) if self._ranks else None
+    def side(self, side: i64) -> Side:
+        return self.bids if side == codes.BUY else self.asks
 
-    def add(self, order: RecordedOrder) -> None:
-        if (rank := _rank(order)) not in self._queues:
-            self._queues[rank] = OrderedDict()
-            heapq.heappush(self._ranks, rank)
-        self._queues[rank][order] = None
+    def waiting(self, side: i64) -> Side:
+        return self.waiting_bids if side == codes.BUY else self.waiting_asks
 
-    def remove(self, order: RecordedOrder) -> None:
-        del self._queues[_rank(order)][order]
+    def would_cross(self, side: i64, price: i64) -> bool:
+        return (self.asks if side == codes.BUY else self.bids).reaches(price)
 
-    def ahead_of(self, order: RecordedOrder) -> list[RecordedOrder]:
-        """One more than MAX_PASSED_OVER at most."""
-        if self.best() is order:
-            return []
-        in_priority = (other for rank in sorted(self._ranks) for other in self._queues[rank])
-        return list(islice(takewhile(lambda other: other is not order, in_priority), MAX_PASSED_OVER + 1))
+    def is_crossed(self) -> bool:
+        return len(self.bids.heap) > 0 and self.asks.reaches(self.bids.first().price)
+
+    def twice_the_middle(self) -> i64:
+        """Between the best bid and offer, or without both, at the last trade; 0 before that."""
+        if len(self.bids.heap) == 0 or len(self.asks.heap) == 0 or self.is_crossed():
+            return 2 * self.last_price
+        return self.bids.first().price + self.asks.first().price
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Target:
+    """An exchange that a recording is played into. It may note what it likes in an order's `key` and `first_id`."""
+
+    def __init__(self, can_rest_crossed: bool) -> None:
+        self.can_rest_crossed = can_rest_crossed
+        self.skipped: Counter[str] = Counter()  # events, by cause
+        self.skipped_volume = 0  # the shares that those traded
+
+    def skip(self, cause: str, traded_shares: i64) -> None:
+        self.skipped[cause] += 1
+        self.skipped_volume += int(traded_shares)
+
+    def enter(self, order: Order) -> None:
+        raise NotImplementedError
+
+    def reduce(self, order: Order) -> None:
+        """Leaves at most `order.open`, whatever a user has taken by now."""
+        raise NotImplementedError
+
+    def fill(self, book: RecordedBook, order: Order, shares: i64, price: i64) -> None:
+        """Those ahead of the order in the queue may get the shares instead. A `reduce` follows."""
+        raise NotImplementedError
+
+    def trade(self, book: RecordedBook, step: Step, shares: i64) -> None:
+        """With no order of the book: a hidden trade, a cross, or the fill of an order older than the file."""
+        raise NotImplementedError
+
+    def set_phase(self, step: Step) -> None:
+        raise NotImplementedError
+
+
+@final
 class Replay:
-    def __init__(self) -> None:
-        self.skipped: Counter[str] = Counter()
-        self._orders: dict[int, RecordedOrder] = {}
-        self._sides: defaultdict[tuple[str, bool], _Side] = defaultdict(_Side)
+    def __init__(self, target: Target) -> None:
+        self.target: Final = target
+        self.books = vec[RecordedBook | None]()  # by the listing's number
+        self.orders = vec[Order]()  # each has its index as its id
+        self.spare = vec[Order]()
 
-    def play(self, step: Step) -> Iterator[Request]:
+    def book(self, number: i64) -> RecordedBook:
+        while len(self.books) <= number:
+            self.books = append(self.books, None)
+        book = self.books[number]
+        if book is None:
+            book = self.books[number] = RecordedBook()
+        return book
+
+    def play(self, step: Step) -> None:
         """Raises a Refusal if the recording contradicts itself."""
-        order = self._orders.get(step.ref)
-        if step.action is Action.ADD:
-            yield from self._add(step, RecordedOrder(step.ref, step.symbol, step.buys, step.price, step.shares))
-        elif step.action in (Action.HIDDEN_TRADE, Action.CROSS, Action.HALT):
-            self.skipped[step.action.value] += 1
-        elif order is None:
-            self.skipped["unknown_order"] += 1
-        elif step.action is Action.FILL:
-            yield from self._fill(order, min(step.shares, order.left))
+        book = self.book(step.listing.number)
+        action = step.action
+        if action == steps.ADD:
+            self._add(book, step, step.ref)
+        elif action == steps.HIDDEN_TRADE or action == steps.CROSS:
+            self._trade(book, step, step.shares)
+        elif action == steps.PHASE:
+            book.is_trading = step.phase == "trading"
+            book.next_phase = step
         else:
-            yield from self._reduce(order, step.shares if step.action is Action.REDUCE else order.left)
-            if step.action is Action.REPLACE:
-                new = RecordedOrder(step.new_ref, order.symbol, order.buys, step.price, step.shares)
-                yield from self._add(step, new)
+            self._change(book, step)
+        if book.next_phase is not None:
+            self._follow_phase(book, book.next_phase)
 
-    def _add(self, step: Step, order: RecordedOrder) -> Iterator[Request]:
-        if (old := self._orders.get(order.ref)) is not None:  # a new session lists the orders that it carries over
-            yield from self._reduce(old, old.left)
-        self._orders[order.ref] = order
-        crossed = self._crossed_by(order)
-        if crossed is None:
-            yield self._enter(order)
-        elif step.may_cross:
-            self._sides[order.symbol, order.buys].waiting[order] = None
-        else:
-            raise Refusal(
-                f"at {step.time_ns / 1e9:.6f} s, order {order.ref} at {order.price} crosses order {crossed.ref} at "
-                f"{crossed.price}, which the file never deletes. LOBSTER leaves out what happens beyond a file's "
-                "levels; use a file with more levels, or only the rows before that time"
-            )
-
-    def _fill(self, order: RecordedOrder, shares: int) -> Iterator[Request]:
-        """Orders that the recording passes over are cancelled for the trade, and then join the back of the queue."""
-        side = self._sides[order.symbol, order.buys]
-        passed = None if order in side.waiting else side.ahead_of(order)
-        if passed is None or len(passed) > MAX_PASSED_OVER:
-            self.skipped["fill_out_of_turn"] += 1
-        else:
-            for other in passed:
-                side.remove(other)
-                yield Request(Verb.REDUCE, other, 0)
-            yield Request(Verb.TAKE, order, shares)
-            yield from map(self._enter, passed)
-        # After a trade this matters only if a user's order took the fill.
-        yield from self._reduce(order, shares)
-
-    def _reduce(self, order: RecordedOrder, shares: int) -> Iterator[Request]:
-        side = self._sides[order.symbol, order.buys]
-        order.left = max(order.left - shares, 0)
-        if order not in side.waiting:
-            yield Request(Verb.REDUCE, order, order.left)
-        if order.left:
+    def _change(self, book: RecordedBook, step: Step) -> None:
+        order = self._find(book, step.ref)
+        if order is None:
+            if step.action == steps.FILL and step.price_units:
+                self._trade(book, step, step.shares)
+            else:
+                self.target.skip("unknown_order", step.shares if step.action == steps.FILL else i64(0))
             return
-        del self._orders[order.ref]
-        if order in side.waiting:
-            del side.waiting[order]
+        step.side_code = order.side
+        if step.action == steps.REPLACE:
+            self._reduce(book, order, step.ref, order.open)
+            self._add(book, step, step.new_ref)
             return
-        was_best = side.best() is order
-        side.remove(order)
-        if was_best and ((best := side.best()) is None or best.price != order.price):
-            waiting = self._sides[order.symbol, not order.buys].waiting
-            for freed in [other for other in waiting if self._crossed_by(other) is None]:
-                del waiting[freed]
-                yield self._enter(freed)
+        if step.price_units <= 0:
+            step.price_units = order.price
+        if step.action == steps.DELETE:
+            step.shares = order.open
+        shares = min(step.shares, order.open)
+        if step.action == steps.FILL and shares:
+            book.last_price = step.price_units
+            self.target.fill(book, order, shares, step.price_units)
+        self._reduce(book, order, step.ref, shares)
+        if step.action == steps.FILL:
+            self._trade(book, step, step.shares - shares)
 
-    def _enter(self, order: RecordedOrder) -> Request:
-        self._sides[order.symbol, order.buys].add(order)
-        return Request(Verb.ENTER, order, order.left)
+    def _trade(self, book: RecordedBook, step: Step, shares: i64) -> None:
+        if _is_in_range(shares, step.price_units):
+            book.last_price = step.price_units
+            self.target.trade(book, step, shares)
+        elif shares:
+            self.target.skip("out_of_range", max(shares, 0))
 
-    def _crossed_by(self, order: RecordedOrder) -> RecordedOrder | None:
-        best = self._sides[order.symbol, not order.buys].best()
-        return best if best is not None and _rank(best) + _rank(order) <= 0 else None
+    def _add(self, book: RecordedBook, step: Step, ref: i64) -> None:
+        old = self._find(book, ref)
+        if old is not None:  # a new session lists the orders that it carries over
+            self._reduce(book, old, ref, old.open)
+        if not _is_in_range(step.shares, step.price_units):
+            self.target.skip("out_of_range", 0)
+            return
+        crosses = book.would_cross(step.side_code, step.price_units)
+        if crosses and not step.may_cross and book.is_trading and book.next_phase is None:
+            raise _lacking_delete(book, step)
+        order = self._new_order(step)
+        book.slots.set(ref, order.id + 1)
+        if crosses and not self.target.can_rest_crossed:
+            order.place = kinds.WAITING
+            _queue(book.waiting(order.side), order)
+        else:
+            self._enter(book, order)
+
+    def _enter(self, book: RecordedBook, order: Order) -> None:
+        order.place = kinds.RESTING
+        _queue(book.side(order.side), order)
+        self.target.enter(order)
+
+    def _reduce(self, book: RecordedBook, order: Order, ref: i64, shares: i64) -> None:
+        order.set_size(order.open - shares, 0)
+        is_resting = order.place == kinds.RESTING
+        if is_resting:
+            self.target.reduce(order)
+        if order.open:
+            return
+        (book.side(order.side) if is_resting else book.waiting(order.side)).remove(order, cast(Level, order.level))
+        book.slots.drop(book.slots.find(ref))
+        self.spare = append(self.spare, order)
+        waiting = book.waiting_asks if order.side == codes.BUY else book.waiting_bids
+        while len(waiting.heap) and not book.would_cross(waiting.first().side, waiting.first().price):
+            freed = waiting.first()
+            waiting.remove(freed, waiting.heap[0])
+            self._enter(book, freed)
+
+    def _follow_phase(self, book: RecordedBook, step: Step) -> None:
+        """The recording has its own cross, so the target must not find a crossed book when an auction ends."""
+        if not (book.is_crossed() and (step.phase == "trading" or step.phase == "closed")):
+            book.next_phase = None
+            self.target.set_phase(step)
+
+    def _find(self, book: RecordedBook, ref: i64) -> Order | None:
+        slot = book.slots.value(book.slots.find(ref))
+        return self.orders[slot - 1] if slot else None
+
+    def _new_order(self, step: Step) -> Order:
+        if len(self.spare):
+            self.spare, order = pop(self.spare)
+        elif len(self.orders) < MAX_OPEN_ORDERS:
+            order = Order()
+            order.id = len(self.orders)
+            self.orders = append(self.orders, order)
+        else:
+            raise Refusal(f"the recording has more than {MAX_OPEN_ORDERS:,} orders open at once; replay fewer symbols")
+        order.instrument = step.listing.number
+        order.side = step.side_code
+        order.price = step.price_units
+        order.open = step.shares
+        return order
 
 
-def _rank(order: RecordedOrder) -> int:
-    """Lower is better."""
-    return -order.price if order.buys else order.price
+def _queue(side: Side, order: Order) -> None:
+    side.add(order, side.rank(order.price))
+
+
+def _is_in_range(shares: i64, price: i64) -> bool:
+    return 0 < shares <= codes.MAX_LOTS and price > 0
+
+
+def _lacking_delete(book: RecordedBook, step: Step) -> Refusal:
+    crossed = (book.asks if step.side_code == codes.BUY else book.bids).first()
+    return Refusal(
+        f"at {int(step.time_ns) / 1e9:.6f} s, order {step.ref} at {step.price_units} crosses an order at "
+        f"{crossed.price}, which the file never deletes. LOBSTER leaves out what happens beyond a file's "
+        "levels; use a file with more levels, or only the rows before that time"
+    )

@@ -1,123 +1,93 @@
-"""LOBSTER and ITCH files, as one kind of step."""
+"""One recorded event, whatever file it came from."""
 
-import enum
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Final, final
 
-from gapless.errors import Refusal
-from gapless.recordings import lobster
+from mypy_extensions import i64, mypyc_attr
+
+from gapless.domain.changes import Phase
 from gapless_protocol import codes
-from gapless_protocol.codecs import itch
-from gapless_protocol.marketdata import files, kinds, messages
-from gapless_protocol.marketdata.captures import GapWarning
-from gapless_protocol.text import CODE_LENGTH, pack_symbol, unpack_symbol
+from gapless_protocol.amounts import to_decimal
+from gapless_protocol.client.orders import EPOCH
+
+# Actions. The first seven are numbered as LOBSTER numbers them.
+ADD: Final = 1
+REDUCE: Final = 2
+DELETE: Final = 3
+FILL: Final = 4
+HIDDEN_TRADE: Final = 5
+CROSS: Final = 6
+PHASE: Final = 7
+REPLACE: Final = 8
+NAMES: Final = ("", "add", "reduce", "delete", "fill", "hidden_trade", "cross", "phase", "replace")
+
+HALF_DAY_NS: Final = 43_200_000_000_000
 
 
-class Action(enum.Enum):
-    ADD = "add"
-    REDUCE = "reduce"
-    DELETE = "delete"
-    FILL = "fill"
-    REPLACE = "replace"
-    HIDDEN_TRADE = "hidden_trade"
-    CROSS = "cross"
-    HALT = "halt"
+@final
+@mypyc_attr(acyclic=True)
+class Listing:
+    """A symbol that may be replayed."""
+
+    def __init__(self, number: i64, symbol: str, price_decimals: i64) -> None:
+        self.number = number
+        self.symbol = symbol
+        self.price_decimals = price_decimals
+
+    def price_units(self, recorded: i64, decimals: i64) -> i64:
+        """A recorded price in this listing's decimals; -1 if it has no such price."""
+        if decimals == self.price_decimals:
+            return recorded if recorded <= codes.MAX_PRICE else i64(-1)
+        units, rest = divmod(int(recorded) * 10 ** int(self.price_decimals), 10 ** int(decimals))
+        return i64(-1 if rest or units > codes.MAX_PRICE else units)
 
 
-LOBSTER_ACTIONS = {
-    lobster.ADD: Action.ADD,
-    lobster.REDUCE: Action.REDUCE,
-    lobster.DELETE: Action.DELETE,
-    lobster.FILL: Action.FILL,
-    lobster.HIDDEN_FILL: Action.HIDDEN_TRADE,
-    lobster.CROSS: Action.CROSS,
-    lobster.HALT: Action.HALT,
-}
+@final
+@mypyc_attr(acyclic=True)
+class Step:
+    """Playing it fills in the side, price and shares that ITCH leaves out."""
 
+    def __init__(
+        self, listing: Listing, time_ns: i64, action: i64, ref: i64, shares: i64, price: i64, side: i64
+    ) -> None:
+        self.listing = listing
+        self.time_ns = time_ns  # since the recording's midnight
+        self.epoch_ns: i64 = 0  # since 1970, once it is played on a clock
+        self.action = action
+        self.ref = ref
+        self.shares = shares
+        self.price_units = price  # 0 if the file does not say
+        self.side_code = side  # of the resting order; 0 if the file does not say
+        self.new_ref: i64 = 0
+        self.cross: i64 = 0  # its type
+        self.phase: Phase = "trading"  # the new one
+        self.may_cross = True  # if not, an add that crosses outside an auction shows that the file lacks a delete
 
-class Step(NamedTuple):
-    time_ns: int
-    action: Action
-    ref: int = 0
-    shares: int = 0
-    price: int = 0
-    symbol: str = ""
-    buys: bool = False
-    new_ref: int = 0
-    may_cross: bool = True  # as in an auction; if not, an add that crosses shows that the file lacks a delete
+    @property
+    def kind(self) -> str:
+        return NAMES[self.action]
 
+    @property
+    def symbol(self) -> str:
+        return self.listing.symbol
 
-def read(path: Path, symbol: str, listed: list[str]) -> Iterator[Step | None]:
-    """None comes now and then, so that the caller gets a turn even while nothing is for it."""
-    try:
-        if not _is_text(path):
-            yield from _itch(path, [symbol] if symbol else listed)
-            return
-    except files.FileError as error:
-        raise Refusal(str(error)) from None
-    except GapWarning as gap:
-        raise Refusal(f"{path}: {gap}, so its book cannot be known") from None
-    for step in read_lobster(path, symbol or path.name.partition("_")[0].upper()):
-        if step.symbol not in listed:
-            raise Refusal(f"the name of {path} does not start with a listed symbol, as AAPL_ does; give the symbol")
-        yield step
+    @property
+    def side(self) -> str | None:
+        return None if self.side_code == 0 else "buy" if self.side_code == codes.BUY else "sell"
 
+    @property
+    def price(self) -> Decimal | None:
+        return to_decimal(self.price_units, self.listing.price_decimals) if self.price_units > 0 else None
 
-def read_lobster(path: Path, symbol: str) -> Iterator[Step]:
-    is_halted = False
-    for row in lobster.read(path):
-        if row.event == lobster.HALT:
-            is_halted = row.price != lobster.RESUMED
-        action = LOBSTER_ACTIONS[row.event]
-        yield Step(row.time_ns, action, row.ref, row.shares, row.price, symbol, row.buys, may_cross=is_halted)
+    @property
+    def time(self) -> datetime:
+        """In UTC."""
+        return EPOCH + timedelta(microseconds=int(self.epoch_ns) // 1000)
 
+    def is_trade(self) -> bool:
+        return FILL <= self.action <= CROSS
 
-def _is_text(path: Path) -> bool:
-    with files.unpacked(path) as file:
-        return ".csv" in map(str.lower, path.suffixes) or b"\0" not in file.read(64)
-
-
-def _raise_at_gap(warning: Warning) -> None:
-    if isinstance(warning, GapWarning):
-        raise warning
-
-
-def _itch(path: Path, symbols: list[str]) -> Iterator[Step | None]:
-    wanted = {pack_symbol(symbol) for symbol in symbols if len(symbol) <= CODE_LENGTH}
-    locates: set[int] = set()
-    for _, blocks in files.read_blocks(path, _raise_at_gap):
-        yield None
-        for at in messages.starts(blocks):
-            kind, locate = itch.header_type(blocks, at), itch.header_locate(blocks, at)
-            if kind == kinds.ADD or kind == kinds.ADD_ATTRIBUTED:
-                if itch.add_stock(blocks, at) in wanted:
-                    locates.add(locate)
-                    yield _added(blocks, at)
-            elif locate in locates and (step := _changed(kind, blocks, at)) is not None:
-                yield step
-
-
-def _added(data: bytes, at: int) -> Step:
-    terms = itch.add_ref(data, at), itch.add_shares(data, at), itch.add_price(data, at)
-    symbol, buys = unpack_symbol(itch.add_stock(data, at)), itch.add_side(data, at) == codes.BUY
-    return Step(itch.header_time(data, at), Action.ADD, *terms, symbol, buys)
-
-
-def _changed(kind: int, data: bytes, at: int) -> Step | None:
-    time_ns = itch.header_time(data, at)
-    if kind == kinds.DELETE:
-        return Step(time_ns, Action.DELETE, itch.delete_ref(data, at))
-    if kind == kinds.CANCEL:
-        return Step(time_ns, Action.REDUCE, itch.cancel_ref(data, at), itch.cancel_shares(data, at))
-    if kind == kinds.EXECUTED or kind == kinds.EXECUTED_AT:
-        # A cross lists both of its sides, as not printable, and then its whole volume.
-        in_cross = kind == kinds.EXECUTED_AT and itch.executed_at_printable(data, at) == codes.NO
-        action = Action.REDUCE if in_cross else Action.FILL
-        return Step(time_ns, action, itch.executed_ref(data, at), itch.executed_shares(data, at))
-    if kind == kinds.REPLACE:
-        terms = itch.replace_ref(data, at), itch.replace_shares(data, at), itch.replace_price(data, at)
-        return Step(time_ns, Action.REPLACE, *terms, new_ref=itch.replace_new_ref(data, at))
-    if kind == kinds.CROSS:
-        return Step(time_ns, Action.CROSS)
-    return Step(time_ns, Action.HIDDEN_TRADE) if kind == kinds.TRADE else None
+    def __repr__(self) -> str:
+        terms = self.phase if self.action == PHASE else f"{self.side or 'either side'} {self.shares} at {self.price}"
+        return f"<Recorded {self.kind} in {self.symbol}: {terms}>"

@@ -4,40 +4,36 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gapless.errors import Refusal
-from gapless.recordings import steps as recordings
-from gapless.recordings.replay import RecordedOrder, Replay, Request, Verb
-from gapless.recordings.steps import Step
+from gapless.recordings import reading
+from gapless.recordings.requests import Request, Requests, Verb
+from gapless.recordings.steps import ADD, Listing
 from gapless.sandbox.venue import Venue
 from gapless_protocol import codes
-from gapless_protocol.amounts import to_text
-from gapless_protocol.client import Client, ClientError, Event, Order
+from gapless_protocol.client import Client, ClientError, Event, Instrument, Order
 
 ACCOUNT = "REPLAY"
 STEPS_PER_TURN = 256
 MAX_AHEAD = 4_096  # unanswered requests; a user's order waits behind no more than these
 
 
-def check(path: Path, symbol: str, listed: list[str], abandoned: threading.Event) -> int:
+def check(path: Path, symbol: str, listed: dict[str, Listing], abandoned: threading.Event) -> int:
     """Rehearses the whole file, so that a bad one is refused before it plays. Returns its number of steps."""
-    if symbol and symbol not in listed:
-        raise Refusal(f"{symbol!r} is not listed; start the sandbox with --symbol for it")
-    if not path.is_file():
-        raise Refusal(f"{path} is not a file")
-    count, rehearsal = 0, Replay()
-    for step in recordings.read(path, symbol, listed):
-        if step is not None:
-            count += 1
-            list(rehearsal.play(step))
+    reading.require(path, symbol, listed)
+    count, has_order, rehearsal = 0, False, Requests()
+    for run in reading.read(path, symbol, listed):
+        count += len(run)
+        for step in run:
+            has_order = has_order or step.action == ADD
+            rehearsal.of(step)
         if abandoned.is_set():
             break
-    if count == 0:
-        raise Refusal(f"{path} has no order in {symbol or 'a listed symbol'}; list its symbols with --symbol")
+    if not has_order:
+        raise reading.lacking_orders(path, symbol)
     return count
 
 
@@ -51,12 +47,13 @@ class Replayer:
         self._state = "idle"
         self._error = ""
         self._steps = self._played = 0
-        self._replay = Replay()
-        self._orders: dict[RecordedOrder, Order] = {}
+        self._requests = Requests()
+        self._instruments: list[Instrument] = []
+        self._orders: dict[int, Order] = {}
 
     def status(self) -> dict[str, Any]:
-        progress = {"events": self._steps, "played": self._played, "skipped": dict(self._replay.skipped)}
-        return {"state": self._state, **progress, "error": self._error}
+        skipped = {"skipped": dict(self._requests.skipped), "skipped_volume": self._requests.skipped_volume}
+        return {"state": self._state, "events": self._steps, "played": self._played, **skipped, "error": self._error}
 
     async def start(self, path: Path, speed: float, symbol: str) -> None:
         if not (math.isfinite(speed) and speed >= 0):
@@ -67,7 +64,11 @@ class Replayer:
             abandoned = threading.Event()
             try:
                 client = await self._connected()
-                listed = list(await client.read_instruments())
+                self._instruments = list((await client.read_instruments()).values())
+                listed = {
+                    each.symbol: Listing(number, each.symbol, each.price_decimals)
+                    for number, each in enumerate(self._instruments)
+                }
                 steps = await asyncio.to_thread(check, path, symbol, listed, abandoned)
                 await client.cancel_all()  # what an earlier replay left
             except (ClientError, OSError) as error:
@@ -75,8 +76,8 @@ class Replayer:
             finally:
                 abandoned.set()
             self._state, self._error, self._steps, self._played = "playing", "", steps, 0
-            self._replay, self._orders = Replay(), {}
-            self._task = asyncio.create_task(self._run(client, recordings.read(path, symbol, listed), speed))
+            self._requests, self._orders = Requests(), {}
+            self._task = asyncio.create_task(self._run(client, reading.read(path, symbol, listed), speed))
 
     async def wait(self) -> None:
         if self._task is not None:
@@ -111,55 +112,67 @@ class Replayer:
 
     def _on_event(self, event: Event) -> None:
         if event.kind == "rejected":
-            self._replay.skipped[event.reason] += 1
+            is_trade = event.order.handling.time_in_force == codes.IMMEDIATE
+            self._requests.skip(event.reason, event.order.lots if is_trade else 0)
 
-    async def _run(self, client: Client, steps: Iterator[Step | None], speed: float) -> None:
+    async def _run(self, client: Client, runs: reading.Runs, speed: float) -> None:
         try:
-            await self._play(client, steps, speed)
+            await self._play(client, runs, speed)
             await client.sync()
             self._state = "finished"
         except Exception as error:  # `status` reports it
             self._state, self._error = "failed", str(error)
 
-    async def _play(self, client: Client, steps: Iterator[Step | None], speed: float) -> None:
+    async def _play(self, client: Client, runs: reading.Runs, speed: float) -> None:
         origin_s: float | None = None  # when the recording's midnight was, at this speed
-        for step in steps:
-            if step is None or self._played % STEPS_PER_TURN == 0:
-                await asyncio.sleep(0)
-            if step is None:
-                continue
-            if speed:
-                offset_s = step.time_ns / 1e9 / speed
-                origin_s = time.monotonic() - offset_s if origin_s is None else origin_s
-                if (early_s := origin_s + offset_s - time.monotonic()) > 0:
-                    await asyncio.sleep(early_s)
-            for request in self._replay.play(step):
-                try:
-                    await self._send(client, request)
-                except ValueError:
-                    self._replay.skipped["out_of_range"] += 1
-            self._played += 1
+        for run in runs:
+            await asyncio.sleep(0)
+            for step in run:
+                if self._played % STEPS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+                if speed and (origin_s is not None or step.action == ADD):
+                    offset_s = int(step.time_ns) / 1e9 / speed
+                    origin_s = time.monotonic() - offset_s if origin_s is None else origin_s
+                    if (early_s := origin_s + offset_s - time.monotonic()) > 0:
+                        await asyncio.sleep(early_s)
+                for request in self._requests.of(step):
+                    try:
+                        await self._send(client, request)
+                    except ValueError:
+                        self._requests.skip("out_of_range", request.shares * (request.verb is not Verb.ENTER))
+                self._played += 1
 
     async def _send(self, client: Client, request: Request) -> None:
-        verb, recorded, shares = request
+        verb, order = request.verb, self._orders.get(request.order)
         if verb is Verb.ENTER:
-            self._orders[recorded] = await _submit(client, recorded, shares, recorded.buys)
-        elif (order := self._orders.get(recorded)) is None:
-            return
+            self._orders[request.order] = await self._submit(client, request, request.buys)
+        elif verb is Verb.PRINT:
+            await self._print(client, request)
         elif verb is Verb.TAKE:
-            if order.status != "rejected":
-                await _submit(client, recorded, shares, not recorded.buys, time_in_force="ioc")
+            if order is None or order.status == "rejected":
+                self._requests.skip("unknown_order", request.shares)
+            else:
+                await self._submit(client, request, not request.buys, time_in_force="ioc")
                 # Whoever is first in the queue gets the fill, perhaps a user. The next request must know who did.
                 await client.sync()
-        elif shares == 0:
-            client.submit_cancel(self._orders.pop(recorded))
-        elif order.remaining > (wanted := order.instrument.quantity(shares)):
+        elif order is None:
+            return
+        elif request.shares == 0:
+            client.submit_cancel(self._orders.pop(request.order))
+        elif order.remaining > (wanted := order.instrument.quantity(request.shares)):
             await client.room()
             client.submit_cancel(order, keep=order.filled + wanted)
 
+    async def _print(self, client: Client, request: Request) -> None:
+        if not self._instruments[request.listing].ticks.allows(request.price):
+            self._requests.skip("hidden_trade", request.shares)
+            return
+        hidden = await self._submit(client, request, request.buys, hidden=True)
+        await self._submit(client, request, not request.buys, time_in_force="ioc")
+        client.submit_cancel(hidden)  # what a user's order got in its place
 
-async def _submit(client: Client, recorded: RecordedOrder, shares: int, buys: bool, **options: Any) -> Order:
-    await client.room()
-    quantity = client.instruments[recorded.symbol].quantity(shares)
-    price = to_text(recorded.price, codes.PRICE_DECIMALS)
-    return client.submit(recorded.symbol, "buy" if buys else "sell", quantity, price, **options)
+    async def _submit(self, client: Client, request: Request, buys: bool, **options: Any) -> Order:
+        await client.room()
+        instrument = self._instruments[request.listing]
+        terms = instrument.quantity(request.shares), instrument.price(request.price)
+        return client.submit(instrument.symbol, "buy" if buys else "sell", *terms, **options)
