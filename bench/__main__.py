@@ -13,6 +13,7 @@ from pathlib import Path
 
 import bench
 from bench import plots, table
+from bench.other_commit import OtherCommit
 from bench.rig import PEER_FIGURES
 from gapless.domain import ledger
 
@@ -31,6 +32,7 @@ def parse(known):
     add("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}; all by default")
     add("--quick", action="store_true", help="small sizes: shows that it works, not how fast")
     add("--runs", type=int, default=1, help="the table gives the run with the median ratio")
+    add("--against", metavar="COMMIT", help="also build that commit, and run its benchmarks in turn with these")
     add("--json", action="store_true", help="print the rows as JSON")
     add("--out", type=Path, default=Path("build/bench"), help="for plots and scratch files; use a real disk")
     add("--peers", type=Path, metavar="FILE", help="a JSON object of peers' figures, measured beside this run")
@@ -52,6 +54,11 @@ def parse(known):
     return arguments
 
 
+def measure(rows, arguments, curves):
+    with tempfile.TemporaryDirectory(dir=arguments.out.absolute()) as directory:
+        yield from rows(bench.Run(Path(directory), arguments.quick, arguments.peers, curves))
+
+
 def main():
     known = benchmarks()
     arguments = parse(known)
@@ -59,16 +66,17 @@ def main():
         print("The cores are not compiled, so these figures mean little; use `make bench`.", file=sys.stderr)
     arguments.out.mkdir(parents=True, exist_ok=True)
     found, curves, failed = defaultdict(list), {}, []
+    other = OtherCommit(arguments.against, arguments.out, arguments.quick) if arguments.against else None
     for _ in range(arguments.runs):
         for name in arguments.names or known:
             started_s = time.monotonic()
-            with tempfile.TemporaryDirectory(dir=arguments.out.absolute()) as directory:
-                try:
-                    for row in known[name](bench.Run(Path(directory), arguments.quick, arguments.peers, curves)):
-                        found[name, row.what].append(row)
-                except Exception:
-                    traceback.print_exc()
-                    failed.append(name)
+            try:
+                rows = measure(known[name], arguments, curves)
+                for row in other.compared(name, rows) if other else rows:
+                    found[name, row.what].append(row)
+            except Exception:
+                traceback.print_exc()
+                failed.append(name)
             print(f"{name}: {time.monotonic() - started_s:.0f} s", file=sys.stderr)
     rows = [(name, table.median(runs)) for (name, _), runs in found.items()]
     print(table.as_json(rows) if arguments.json else table.as_markdown(rows))
