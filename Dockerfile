@@ -18,9 +18,10 @@ WORKDIR /src
 COPY pyproject.toml setup.py README.md ./
 COPY protocol protocol
 COPY service service
+COPY tools/install_trained.sh tools/train.py tools/
 # 0 compiles faster, and runs slower.
 ARG MYPYC_OPT_LEVEL=2
-RUN /opt/gapless/bin/pip install --no-cache-dir --quiet --no-deps .
+RUN sh tools/install_trained.sh /opt/gapless/bin --no-cache-dir
 
 FROM ${BASE}
 RUN groupadd --gid 17000 gapless \

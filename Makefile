@@ -10,7 +10,7 @@ SAMPLE := -k "not checked_in_codecs" tests/docs tests/runtime tests/protocol tes
 	tests/admin/test_api.py tests/client/test_trading.py tests/sandbox/test_replay.py
 SOURCES := $(shell find protocol service -type f -not -path '*__pycache__*' -not -path '*.egg-info*')
 
-.PHONY: install demo test test-long test-source test-oldest test-newest test-containers lint codecs bench drill clean
+.PHONY: install install-trained demo test test-long test-source test-oldest test-newest test-containers lint codecs bench drill clean
 
 install: .venv/installed
 
@@ -22,9 +22,14 @@ install: .venv/installed
 
 # The compiled package goes into .venv, never beside the source, where it would shadow later edits.
 .venv/installed: .venv/tools setup.py $(SOURCES)
-	@echo "Compiling the cores; this takes a few minutes the first time."
+	@echo "Compiling the cores; this takes a minute or two."
 	$(BIN)/$(PIP_INSTALL) --no-build-isolation --no-deps --force-reinstall .
 	@touch $@
+
+# As in the image: faster, but compiled twice. It needs GCC.
+install-trained: .venv/tools
+	sh tools/install_trained.sh $(BIN) --no-build-isolation
+	@touch .venv/installed
 
 demo: install
 	@$(BIN)/gapless demo

@@ -77,6 +77,12 @@ INLINED = {
 }
 BUILD = Path("build")
 OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
+# The two passes of tools/install_trained.sh. Code that the training never runs is still compiled for speed.
+PROFILE_FLAGS = {
+    "": [],
+    "generate": ["-fprofile-generate"],
+    "use": ["-fprofile-use", "-fprofile-partial-training", "-fprofile-correction", "-Werror=missing-profile"],
+}[os.environ.get("MYPYC_PROFILE", "")]
 
 
 def patterns(table: dict[str, str]) -> list[str]:
@@ -101,8 +107,11 @@ def mark_functions(declarations: Path) -> None:
     names = [f"{module}.{name}".replace(".", "___") for module, names in INLINED.items() for name in names.split()]
     declared = rf"^extern (?=.*CPyDef_(\w+___)?({'|'.join(names)})\()"
     marked = re.sub(declared, "extern inline __attribute__((always_inline)) ", declarations.read_text(), flags=re.M)
-    # A module's own statements run once, and are a fifth of the code.
-    marked = re.sub(r"^extern (?=.*__top_level__\()", 'extern __attribute__((optimize("O0"))) ', marked, flags=re.M)
+    # What imports a module runs once, and is a quarter of the code.
+    once = r"^extern (?=.*(__top_level__|CPyExec_\w+|CPyInit\w+)\()"
+    marked = re.sub(once, 'extern __attribute__((optimize("O0"))) ', marked, flags=re.M)
+    # Otherwise each function is compiled a second time, inside the wrapper that interpreted code calls.
+    marked = re.sub(r"^extern (?=.*CPyPy_)", "extern __attribute__((cold)) ", marked, flags=re.M)
     declarations.write_text(marked)
 
 
@@ -122,11 +131,12 @@ def extensions() -> list[Extension]:
     flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60", "--param=large-function-growth=400"]
     if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
         flags.append("-flto=auto")  # the one large file is then compiled on every core
+        flags += PROFILE_FLAGS
         if OPT_LEVEL != "0":
             mark_functions(BUILD / "__native_internal_gapless_cores.h")
-    for extension in made:  # they share their list of arguments, so each gets a new one
-        extension.extra_compile_args = [*extension.extra_compile_args, "-include", str(hints), *flags]
-        extension.extra_link_args = [*extension.extra_link_args, *flags]
+    cores = made[0]  # the others are stubs that import it, and share its lists of arguments
+    cores.extra_compile_args = [*cores.extra_compile_args, "-include", str(hints), *flags]
+    cores.extra_link_args = [*cores.extra_link_args, *flags]
     return made
 
 
@@ -135,4 +145,5 @@ if __name__ == "__main__":
     setup(
         package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
         ext_modules=extensions(),
+        options={"build_ext": {"parallel": os.cpu_count()}},
     )

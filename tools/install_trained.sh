@@ -1,0 +1,11 @@
+#!/bin/sh
+# Usage: install_trained.sh BIN [PIP_OPTION...]
+# Installs gapless beside BIN/pip, compiled with GCC's profile of a temporary exchange under load on loopback.
+set -eu
+bin=$1
+shift
+
+find build -name '*.gcda' -delete 2>/dev/null || true
+MYPYC_PROFILE=generate "$bin/pip" install --quiet --no-deps --force-reinstall "$@" .
+"$bin/python" tools/train.py
+MYPYC_PROFILE=use "$bin/pip" install --quiet --no-deps --force-reinstall "$@" .
