@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import signal
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 
 from bench import Row, paced, plots, rig
+from gapless.config.fields import split_address
 from tests.exchange import GAPLESS, descendants
 
 FASTEST = "colocated, memory, busy-poll"
@@ -84,16 +86,34 @@ def fastest_rows(run, lines, count):
 
         plain, alone, watched, before, after = rig.under_load(exchange, work, connections=1)
     lines[FASTEST], lines["the same, other roles paused"] = plain, alone
-    for percent, bound in ((50, 1.25), (99, 1.5), (99.9, None)):
+    for percent, bound in ((50, 1.2), (99, 1.5), (99.9, None)):
         yield Row(f"{FASTEST}, p{percent}", us(plain, percent), "µs", "busy echo", us(floor, percent), at_most=bound)
     yield Row("the same, p50", us(plain, 50), "µs", *rig.parity(run, "parity_p50_us"), at_most=0.5)
-    yield Row("other roles paused, p99.99", us(alone, 99.99), "µs", "busy echo", us(floor, 99.99), at_most=2)
+    for percent, bound in ((50, 1.2), (99, 1.5), (99.99, 2)):
+        paused = f"other roles paused, p{percent}"
+        yield Row(paused, us(alone, percent), "µs", "busy echo", us(floor, percent), at_most=bound)
     for percent, bound in ((50, 2), (99, 10)):
         yield Row(f"inside the server, p{percent}, up to", inside_us(before, after, percent), "µs", at_most=bound)
     seconds, answers = (after[name] - before[name] for name in ("gapless_ack_seconds_sum", "gapless_ack_seconds_count"))
     yield Row("inside the server, mean", seconds / answers * 1e6, "µs")
     for percent in (99, 99.99):
         yield Row(f"a scrape a second, p{percent}", us(watched, percent), "µs", "no scrape", us(plain, percent))
+
+
+def shared_memory_rows(run, lines, count):
+    with rig.running(run, rig.fastest() | {"shared_memory": {"directory": "shm"}}) as exchange:
+
+        async def work(load):
+            plain = paced.order_round_trips(load, count)
+            with others_paused(exchange):
+                return plain, paced.order_round_trips(load, count)
+
+        address = f"shm+poll:{exchange.path / 'shm'}:{split_address(exchange.settings.gateway.listen)[1]}"
+        plain, alone = rig.under_load(exchange, work, connections=1, address=address)
+    lines["shared memory, other roles paused"], floor_us = alone, us(lines["busy-poll echo"], 50)
+    yield Row("shared memory, p50", us(plain, 50), "µs", *rig.parity(run, "parity_p50_us"), at_most=0.1)
+    yield Row("shared memory, p99", us(plain, 99), "µs")
+    yield Row("shared memory, other roles paused, p99", us(alone, 99), "µs", "busy echo's p50", floor_us, at_most=1)
 
 
 def default_rows(run, lines, count):
@@ -119,6 +139,8 @@ def default_rows(run, lines, count):
 def rows(run):
     lines, count = {}, 1_000 if run.quick else 100_000
     yield from fastest_rows(run, lines, count)
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        yield from shared_memory_rows(run, lines, count)
     yield from default_rows(run, lines, max(count // 10, 200))
     rarities = [10 ** (step / 4) for step in range(1, 17)]
     run.curves[plots.BY_PERCENTILE] = {

@@ -12,9 +12,11 @@ from gapless.runtime import host
 from gapless.tools.loadgen.latencies import Latencies
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as soup_codec
+from gapless_protocol.shm.transport import RingTransport
 
 GAP_NS = 50_000
 TIMEOUT_NS = 30 * 10**9
+RING_LOOKS = 10**9
 WARM_UP_SHARE = 0.1
 REQUEST = bytes(soup_codec.HEADER_SIZE + ouch.ENTER_SIZE)
 
@@ -46,8 +48,30 @@ def round_trips(descriptor, make_request, is_answered, count):
     return latencies
 
 
+def ring_round_trips(rings, make_request, is_answered, count):
+    """The same through shared memory. The loop that polls is the compiled `read`."""
+    clock, read, write, latencies = time.perf_counter_ns, rings.read, rings.write, Latencies()
+    sent_ns = 0
+    for number in range(-int(count * WARM_UP_SHARE), count):
+        request, due_ns = make_request(), sent_ns + GAP_NS
+        while clock() < due_ns:
+            pass
+        sent_ns = clock()
+        write(request)
+        while True:
+            data = read(RING_LOOKS)
+            heard_ns = clock()
+            if not data:
+                raise TimeoutError("no answer came")
+            if is_answered(data):
+                break
+        if number >= 0:
+            latencies.record(heard_ns - sent_ns)
+    return latencies
+
+
 def order_round_trips(load, count):
-    """Borrows the socket of a load with one connection. Its loop stands still meanwhile."""
+    """Borrows the socket or the rings of a load with one connection. Its loop stands still meanwhile."""
     ((session, link),) = load.links.items()
 
     def make_request():
@@ -62,7 +86,10 @@ def order_round_trips(load, count):
             raise link.client.error
         return not load.run_state.in_flight
 
-    latencies = round_trips(link.client.transport.get_extra_info("socket").fileno(), make_request, is_answered, count)
+    if isinstance(transport := link.client.transport, RingTransport):
+        latencies = ring_round_trips(transport.rings, make_request, is_answered, count)
+    else:
+        latencies = round_trips(transport.get_extra_info("socket").fileno(), make_request, is_answered, count)
     if load.run_state.tally.rejections:
         raise RuntimeError(f"orders were rejected: {load.run_state.tally.rejections}")
     return latencies

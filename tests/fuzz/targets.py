@@ -3,7 +3,7 @@
 from collections import Counter
 from random import Random
 
-from tests.fuzz import fix, market_data, order_entry, storage, transport
+from tests.fuzz import fix, market_data, order_entry, rings, storage, transport
 
 # With the number of seeds that the test suite runs.
 QUICK_SEEDS = {
@@ -14,6 +14,7 @@ QUICK_SEEDS = {
     transport.encrypted_datagrams: 20,
     transport.rerequests: 20,
     transport.link_frames: 15,
+    rings.shared_memory: 10,
     storage.segments: 30,
     storage.checkpoints: 25,
     storage.snapshots: 60,
