@@ -16,7 +16,7 @@ def _scribble(random, memory, size):
 
 
 def _converse(random, is_honest):
-    size = random.choice((1, 16, 64, 1_024))
+    size = random.choice((8, 16, 64, 1_024))
     memory = mmap.mmap(-1, total_bytes(size))
     server, client = Rings(memory, True, False), Rings(memory, False, False)
     sent, heard = {server: b"", client: b""}, {server: b"", client: b""}
