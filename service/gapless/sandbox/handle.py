@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlsplit
 
+from gapless.sandbox.operator_calls import OperatorCalls
+
 if TYPE_CHECKING:
     from gapless_protocol.client import Client
     from gapless_protocol.marketdata.reader import FeedReader
@@ -26,7 +28,7 @@ class SandboxError(Exception):
     """The sandbox could not start, or refused a call."""
 
 
-class Sandbox:
+class Sandbox(OperatorCalls):
     """Use it with `with`. It also ends, and removes its files, if this process dies."""
 
     def __init__(
@@ -39,18 +41,11 @@ class Sandbox:
         crypto: bool = False,
     ) -> None:
         """`accounts` is names, or names with funds: {"CAROL": {"USD": 500}}. `settings` is {"gateway.x": 1}."""
-        if isinstance(accounts, str) or isinstance(symbols, str):
-            raise TypeError("accounts and symbols are lists of names, not one name")
-        if isinstance(accounts, Mapping):
-            accounts = [
-                f"{name}:{','.join(f'{asset}={amount}' for asset, amount in funds.items())}"
-                for name, funds in accounts.items()
-            ]
         self._arguments = [
-            *(f"--account={account}" for account in accounts),
+            *(f"--account={account}" for account in account_options(accounts, symbols)),
             *(f"--symbol={symbol}" for symbol in symbols),
             *([] if market is None else [f"--market={os.fspath(market)}"]),
-            *(f"--set={setting}" for setting in _flattened(settings or {})),
+            *(f"--set={setting}" for setting in setting_options(settings or {})),
             *(["--crypto"] if crypto else []),
         ]
         self.addresses: dict[str, Any] = {}  # the JSON that the command prints
@@ -158,6 +153,20 @@ class Sandbox:
 
     def _control(self, call: str, **body: object) -> Any:
         return _call("POST", f"{self.addresses['control']}/{call}", body, {})
+
+
+def account_options(accounts: Iterable[str] | Mapping[str, Mapping[str, object]], symbols: Iterable[str]) -> list[str]:
+    if isinstance(accounts, str) or isinstance(symbols, str):
+        raise TypeError("accounts and symbols are lists of names, not one name")
+    if not isinstance(accounts, Mapping):
+        return list(accounts)
+    return [
+        f"{name}:{','.join(f'{asset}={amount}' for asset, amount in funds.items())}" for name, funds in accounts.items()
+    ]
+
+
+def setting_options(settings: Mapping[str, object]) -> list[str]:
+    return list(_flattened(settings))
 
 
 def _flattened(settings: Mapping[str, object], prefix: str = "") -> Iterable[str]:

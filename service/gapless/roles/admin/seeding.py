@@ -28,6 +28,10 @@ LOGGED_NOTES = 20
 
 
 async def seed(context: AdminContext) -> "Plan":
+    return await _carry_out(context, await plan_for(context))
+
+
+async def plan_for(context: AdminContext) -> "Plan":
     """At the first start a bad entry is fatal. Later the exchange may be trading, so it is left out and explained."""
     ledger = context.engine.ledger()
     settings = context.settings
@@ -41,7 +45,7 @@ async def seed(context: AdminContext) -> "Plan":
         ours = tuple(entry for entry in settings.instruments if not placement.places.get(entry.symbol))
         plan = _planned(context, settings.assets, ours)
         plan.made += placed
-    return await _carry_out(context, plan)
+    return plan
 
 
 async def seed_instruments(context: AdminContext, instruments: tuple[InstrumentSettings, ...]) -> "Plan":

@@ -1,0 +1,127 @@
+"""The library's public calls."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+from gapless.errors import Refusal
+from gapless.local import opening
+from gapless.local.client import LocalClient
+from gapless.local.depth import shown_levels
+from gapless.local.operator import LocalContext
+from gapless.local.venue import SECOND_NS, Venue
+from gapless.sandbox.handle import SandboxError, account_options, setting_options
+from gapless.sandbox.operator_calls import OperatorCalls
+from gapless.sandbox.plan import parse_plan
+from gapless_protocol.amounts import to_decimal
+from gapless_protocol.marketdata.book import DEPTH
+
+START = datetime(2026, 1, 5, 10)  # a Monday, within most markets' hours
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FIRST_YEAR, LAST_YEAR = 1971, 2100
+END_NS = (datetime(LAST_YEAR + 1, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1) * 1_000
+Quotes = list[tuple[Decimal, int]]
+
+
+class Exchange(OperatorCalls):
+    """It has no socket, file or thread, and the same calls always give the same results. Use it from one thread."""
+
+    def __init__(
+        self,
+        *,
+        accounts: Iterable[str] | Mapping[str, Mapping[str, object]] = (),
+        symbols: Iterable[str] = (),
+        market: str | os.PathLike[str] | None = None,
+        settings: Mapping[str, object] | None = None,
+        crypto: bool = False,
+        start: datetime = START,
+    ) -> None:
+        """The arguments are `Sandbox`'s. A `start` without a time zone is in the venue's."""
+        names = account_options(accounts, symbols)
+        try:
+            plan = parse_plan(names, symbols, None if market is None else Path(market), setting_options(settings or {}))
+            if crypto:
+                from gapless.sandbox.crypto import added_to  # with the bots come their sockets' libraries
+
+                plan = added_to(plan)
+            chosen = opening.settings_of(plan)
+            self._timezone = ZoneInfo(chosen.timezone)
+            self._venue = Venue(chosen.gateway, self._timezone, self._epoch_ns(start))
+            self._context = LocalContext(self._venue, chosen)
+            opening.open_venue(self._venue, self._context, plan)
+        except (Refusal, OSError) as error:
+            raise SandboxError(str(error)) from None
+        self._clients: dict[str, LocalClient] = {}
+        self._venue.run_until(self._venue.now_ns)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to stop or to remove."""
+
+    @property
+    def now(self) -> datetime:
+        """In the venue's time zone."""
+        return (EPOCH + timedelta(microseconds=self.now_ns // 1_000)).astimezone(self._timezone)
+
+    @property
+    def now_ns(self) -> int:
+        """Since 1970."""
+        return self._venue.now_ns
+
+    def client(self, account: str, *, latency_s: float = 0, **options: Any) -> LocalClient:
+        """Connected already. Each request, and each reply, takes `latency_s`. The other options are `Client`'s.
+
+        Without options it is the account's earlier client, if that is still connected.
+        """
+        client = self._clients.get(account.upper())
+        if client is None or not client.connected or latency_s or options:
+            client = LocalClient(self._venue, account, self._duration_ns("latency_s", latency_s), **options)
+            if not options.get("side_session"):
+                self._clients[account.upper()] = client
+        return client
+
+    def quotes(self, symbol: str, levels: int = DEPTH) -> tuple[Quotes, Quotes]:
+        """Bids and asks as price and lots, best first. Raises KeyError for a symbol that is not listed."""
+        instrument = self._venue.ledger.instrument_names[symbol]
+        book, decimals = self._venue.engine.market.book(instrument.number), instrument.spec.price_decimals
+        return (
+            [(to_decimal(price, decimals), lots) for price, lots in shown_levels(book.bids, levels)],
+            [(to_decimal(price, decimals), lots) for price, lots in shown_levels(book.asks, levels)],
+        )
+
+    def advance(self, seconds: float = 0, *, to: datetime | None = None) -> None:
+        """Moves the clock. Whatever falls due on the way happens at its own time."""
+        venue = self._venue
+        if to is not None and seconds:
+            raise ValueError("give seconds or to, not both")
+        until_ns = venue.now_ns + self._duration_ns("seconds", seconds) if to is None else self._epoch_ns(to)
+        if until_ns < venue.now_ns:
+            raise ValueError(f"the clock cannot go back from {self.now} to {to}")
+        venue.run_until(until_ns)
+
+    def admin(self, method: str, path: str, body: Any = None) -> Any:
+        """Calls the admin API."""
+        try:
+            answer = self._context.call(method, path, body)
+        except Refusal as refusal:
+            raise SandboxError(str(refusal)) from None
+        self._venue.run_until(self._venue.now_ns)
+        return answer
+
+    def _epoch_ns(self, time: datetime) -> int:
+        if not FIRST_YEAR <= time.year <= LAST_YEAR:
+            raise ValueError(f"the time is {time}; allowed: the years {FIRST_YEAR} to {LAST_YEAR}")
+        aware = time if time.tzinfo else time.replace(tzinfo=self._timezone)
+        return (aware - EPOCH) // timedelta(microseconds=1) * 1_000
+
+    def _duration_ns(self, name: str, seconds: float) -> int:
+        if not math.isfinite(seconds) or not 0 <= seconds <= (END_NS - self._venue.now_ns) / SECOND_NS:
+            raise ValueError(f"{name} is {seconds}; allowed: 0 or more, up to the year {LAST_YEAR}")
+        return round(seconds * SECOND_NS)
