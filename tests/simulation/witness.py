@@ -8,6 +8,7 @@ from gapless.domain import changes, kinds, snapshot
 from gapless.domain.codecs import commands, order_fields, reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.limits import TURN_REPORTS
+from gapless.domain.order_report import OrderReport
 from gapless.engine.budget import COMMAND_REPORTS
 from gapless.journal import files
 from gapless.journal.reader import Reader
@@ -17,6 +18,7 @@ from gapless_protocol.codecs import soup as framing
 from tests.simulation.world import require
 
 OVERRUN_REPORTS = 24
+FILL_REPORTS = 5  # both sides, the fee, the tax and a refill
 KIND_NAMES = {
     getattr(kinds, name): name.lower().replace("_", " ")
     for name in "REPLACED CARRIED MODIFIED PREVENTED EXECUTED REFILLED MASS_CANCELED FEE INDICATIVE CROSSED".split()  # noqa: SIM905
@@ -148,8 +150,11 @@ class Witness:
                     self._check_answer(command, report)
 
     def check_turns(self):
-        """A step that cannot stop halfway may run over: here, an account's carried orders or a minimum's fills."""
-        most = TURN_REPORTS
+        """A step that cannot stop halfway may run over, such as an account's carried orders.
+
+        The fills that make up a minimum quantity are such a step, and have a limit of their own.
+        """
+        most, order, lots_wanted = TURN_REPORTS, OrderReport(0), {}
         for record in records(self.venue.disk):
             made = split(record.data, record.reports_at)
             for report in made[:1]:
@@ -157,7 +162,16 @@ class Witness:
                     most = getattr(change_in(report, 0), "turn_reports", most)
             made = [report for report in made if reports.header_kind(report, 0) != kinds.COPIED]
             sent = len(split(record.commands(), commands.BATCH_SIZE))
-            require(len(made) <= most + COMMAND_REPORTS * sent + OVERRUN_REPORTS, "a turn is short", len(made), sent)
+            allowed = most + COMMAND_REPORTS * sent + OVERRUN_REPORTS
+            for report in made:
+                if not order.read(report, 0):
+                    continue
+                if kinds.places_order(order.kind):
+                    lots_wanted[order.order_id] = order.options.min_quantity
+                elif order.kind == kinds.EXECUTED and lots_wanted.get(order.order_id, 0) > 0:
+                    lots_wanted[order.order_id] -= order.last_quantity
+                    allowed += FILL_REPORTS
+            require(len(made) <= allowed, "a turn is short", len(made), sent)
 
     def count_paths(self):
         reached = self.world.reached
