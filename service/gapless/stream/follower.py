@@ -172,12 +172,10 @@ class Follower:
         return count
 
     def _read_encrypted(self, receiver: socket.socket, now_ns: int) -> int:
-        count, on_datagram = 0, self.subscriber.on_datagram
+        count, discard = 0, self.discard
         for run in sockets.waiting_runs(receiver):
             count += 1
-            for datagram in run:
-                if self.discard is None or not self.discard():
-                    on_datagram(datagram, now_ns)
+            self.subscriber.on_run(run if discard is None else [each for each in run if not discard()], now_ns)
             if self._urgent and len(run) * len(run[0]) > LONG_DATAGRAM_BYTES:
                 self._after_burst()
         return count

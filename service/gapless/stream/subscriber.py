@@ -2,6 +2,7 @@
 
 from typing import Final, Protocol, final
 
+from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from gapless.domain.states import Position
@@ -71,22 +72,26 @@ class Subscriber:
         return now_ns - self.heard_ns >= SILENCE_NS
 
     def on_datagram(self, datagram: bytes, now_ns: i64) -> None:
-        if len(datagram) == COOKIE_BYTES + self.challenges.overhead_bytes:  # shorter than any other datagram
-            self._on_challenge(datagram, now_ns)
-            return
-        body = self.reports.open(datagram)
-        size: i64 = len(body)
-        # The report stream has no End of Session, so its special count must not be read as a real one.
-        if not mold.is_well_formed(body, size) or layout.header_count(body, 0) == mold.END_OF_SESSION:
-            self.malformed += 1
-        elif len(self.session) and body.startswith(self.session):
-            self.datagrams += 1
-            self.heard_ns = now_ns
+        body = self._open(datagram, now_ns)
+        if len(body):
             seq = layout.header_sequence(body, 0)
-            self.reorderer.offer(body, layout.HEADER_SIZE, size, seq, layout.header_count(body, 0), now_ns)
-        else:
-            self.foreign += 1 if len(self.session) else 0
-            self.wants_page = True
+            self.reorderer.offer(body, layout.HEADER_SIZE, len(body), seq, layout.header_count(body, 0), now_ns)
+
+    def on_run(self, datagrams: list[bytes], now_ns: i64) -> None:
+        """Neighbours are delivered as one, since a sink that can look far ahead misses the cache less."""
+        blocks = BytesWriter()
+        first_seq: i64 = 0
+        next_seq: i64 = 0
+        for datagram in datagrams:
+            body = self._open(datagram, now_ns)
+            if len(body):
+                seq = layout.header_sequence(body, 0)
+                if seq != next_seq:
+                    self._offer(blocks, first_seq, next_seq, now_ns)
+                    first_seq = seq
+                blocks.write(body[layout.HEADER_SIZE :])
+                next_seq = seq + layout.header_count(body, 0)
+        self._offer(blocks, first_seq, next_seq, now_ns)
 
     def on_page(self, head: Position, first_seq: i64, blocks: bytes, now_ns: i64) -> None:
         """`head` is the archiver's own position."""
@@ -137,6 +142,29 @@ class Subscriber:
         if now_ns >= self.fetch_allowed_ns and (self.wants_page or self.is_silent(now_ns)):
             self.fetch_allowed_ns = NEVER
             self.port.fetch(self.position())
+
+    def _open(self, datagram: bytes, now_ns: i64) -> bytes:
+        """Its body, if that has reports or a heartbeat of our term."""
+        if len(datagram) == COOKIE_BYTES + self.challenges.overhead_bytes:  # shorter than any other datagram
+            self._on_challenge(datagram, now_ns)
+            return b""
+        body = self.reports.open(datagram)
+        # The report stream has no End of Session, so its special count must not be read as a real one.
+        if not mold.is_well_formed(body, len(body)) or layout.header_count(body, 0) == mold.END_OF_SESSION:
+            self.malformed += 1
+        elif len(self.session) and body.startswith(self.session):
+            self.datagrams += 1
+            self.heard_ns = now_ns
+            return body
+        else:
+            self.foreign += 1 if len(self.session) else 0
+            self.wants_page = True
+        return b""
+
+    def _offer(self, blocks: BytesWriter, first_seq: i64, next_seq: i64, now_ns: i64) -> None:
+        if first_seq:
+            self.reorderer.offer(blocks.getvalue(), 0, len(blocks), first_seq, next_seq - first_seq, now_ns)
+            blocks.truncate(0)
 
     def _on_challenge(self, datagram: bytes, now_ns: i64) -> None:
         cookie = self.challenges.open(datagram)
