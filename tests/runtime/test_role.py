@@ -137,9 +137,27 @@ def test_an_idle_http_connection_is_closed(run_role):
         assert b"".join(iter(lambda: caller.recv(4096), b"")).startswith(b"HTTP/1.1 404")
 
 
+@pytest.mark.parametrize(
+    ("name", "topology", "limits"),
+    [
+        ("gateway", "split", ["gateway.max_connections"]),
+        ("engine", "colocated", ["gateway.max_connections"]),
+        ("feed", "split", ["feed.max_readers"]),
+        ("engine", "split", []),
+        ("archiver", "colocated", []),
+    ],
+)
+def test_a_role_tells_only_of_its_own_lowered_limits(monkeypatch, make_exchange, name, topology, limits):
+    said = {}
+    monkeypatch.setattr(role.log, "warning", lambda event, **fields: said.update(fields))
+    monkeypatch.setattr(role.open_files, "limit", lambda: 140)
+    role._warn_of_host_limits(name, make_exchange(topology=topology).home)
+    assert list(said.get("limits", [])) == limits
+
+
 def test_a_small_receive_buffer_is_said_at_the_start(monkeypatch, make_exchange):
     said = {}
     monkeypatch.setattr(role.log, "warning", lambda event, **fields: said.update({event: fields}))
     monkeypatch.setattr(host, "granted_udp_buffers", lambda: (212_992, 212_992))
-    role._warn_of_host_limits(make_exchange().home)
+    role._warn_of_host_limits("feed", make_exchange().home)
     assert said["small receive buffer"]["granted_bytes"] == 212_992

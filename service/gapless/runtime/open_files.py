@@ -46,5 +46,11 @@ def lowered(settings: Settings) -> dict[str, int]:
     return {name: value for name, value in granted.items() if value < asked[name]}
 
 
+def lowered_for(role: str, settings: Settings) -> dict[str, int]:
+    """Each setting's section is named after its role."""
+    section = "gateway" if role == "engine" and settings.topology == "colocated" else role
+    return {name: value for name, value in lowered(settings).items() if name.startswith(f"{section}.")}
+
+
 def _share(share: float) -> int:
     return max(4, int((limit() - RESERVED) * share))

@@ -224,7 +224,7 @@ def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], pa
     home.data.mkdir(exist_ok=True)
     host.allow_many_files()
     host.keep_freed_memory()
-    _warn_of_host_limits(home)
+    _warn_of_host_limits(name, home)
     has_started = False
 
     async def start_and_note(role: Role) -> None:
@@ -249,8 +249,8 @@ def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], pa
         log.flush()
 
 
-def _warn_of_host_limits(home: Home) -> None:
-    if lowered := open_files.lowered(home.settings):
+def _warn_of_host_limits(name: str, home: Home) -> None:
+    if lowered := open_files.lowered_for(name, home.settings):
         log.warning("connection limits lowered", limits=lowered, cause=f"only {open_files.limit()} files may be open")
     if (granted := host.granted_udp_buffers()[0]) < host.UDP_BUFFER_BYTES:
         remedy = host.buffer_sysctl(host.UDP_BUFFER_BYTES)
