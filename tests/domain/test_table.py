@@ -3,7 +3,8 @@ import random
 import pytest
 
 from gapless.domain.account import Balance
-from gapless.domain.table import Table
+from gapless.domain.large_map import PART_ENTRIES, LargeMap
+from gapless.domain.table import MOVED_AT_ONCE, MOVED_PER_ADD, Table
 
 
 @pytest.mark.parametrize("stride", [1, 200, 1 << 16, 1 << 21])
@@ -21,6 +22,37 @@ def test_the_table_agrees_with_a_dict(stride):
     assert table.sorted() == [model[key] for key in sorted(model)]
     with pytest.raises(KeyError):
         table.remove(Balance(1))
+
+
+def test_a_large_table_grows_a_little_at_a_time_and_loses_nothing_meanwhile():
+    rng, table, model = random.Random(1), Table(), {}
+    while not table.unmoved:
+        key = rng.randrange(2**40)
+        model[key] = Balance(key)
+        table.add(model[key])
+    assert (table.count, table.unmoved) == (MOVED_AT_ONCE + 1, MOVED_AT_ONCE)
+    assert table.sorted() == [model[key] for key in sorted(model)]
+    for left, key in zip(range(MOVED_AT_ONCE, 0, -MOVED_PER_ADD), list(model), strict=False):
+        assert (table.unmoved, table.get(key)) == (left, model[key])
+        table.remove(model.pop(key))
+        assert table.get(key) is None
+        model[key + 1] = Balance(key + 1)
+        table.add(model[key + 1])
+    assert (table.unmoved, table.sorted()) == (0, [model[key] for key in sorted(model)])
+
+
+def test_a_large_map_keeps_each_key_once_in_parts_of_bounded_size():
+    large, last = LargeMap(), PART_ENTRIES + 10
+    for key in range(1, last + 1):
+        large.set(key, key)
+    large.drop(5)
+    large.drop(last + 1)
+    large.set(last, 1)
+    large.set(7, 2)
+    assert [part.count for part in large.parts] == [PART_ENTRIES, 9]
+    assert [large.get(key) for key in (5, 6, 7, last - 1, last)] == [0, 6, 2, last - 1, 1]
+    large.drop(last)
+    assert large.get(last) == 0
 
 
 @pytest.mark.parametrize("stride", [1, 200, 1_000, 20_000, *(1 << bits for bits in range(1, 19))])

@@ -1,17 +1,23 @@
 """What the gateway holds back, so that one client cannot delay the others or fill the disk."""
 
+from types import SimpleNamespace
+
 import pytest
 from librt.strings import BytesWriter
 
 from gapless.domain import changes, kinds
-from gapless.entry.order_walk import STEP_SLOTS
+from gapless.domain.order_walk import STEP_SLOTS
 from gapless.entry.queues import MAX_QUEUED
 from gapless.entry.throttle import CONTROL_WINDOW
 from gapless.ports.ouch.long_replies import PAGE_ITEMS, OpenOrders
+from gapless.ports.web.replays import Replays
+from gapless.ports.web.session import WebSession
+from gapless.rpc import web_link
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
+from tests.engine.keys import add_key
 from tests.engine.venue import AAPL, IOC, POST_ONLY, USD, Venue, at_least, iceberg, self_trade
-from tests.wire import cancel, enter, mass_cancel, replace
+from tests.wire import cancel, enter, mass_cancel, replace, tag
 
 
 def test_only_a_few_mass_cancels_are_in_flight_and_none_is_lost():
@@ -93,3 +99,50 @@ def test_the_search_for_open_orders_goes_in_steps_and_tells_each_once_though_its
     eve.unread = out.getvalue()
     told = [payload for _, payload in eve.packets()]
     assert (len(told), len(set(told)), told[-1][0]) == (count + 2, count + 2, ouch.END_OF_REPLY)
+
+
+@pytest.fixture
+def crowded():
+    """An account whose table of orders takes two steps to walk."""
+    eve = Venue().trader()
+    eve.send(*(enter(ref, "B", 1, "1") for ref in range(3, 3 * (STEP_SLOTS // 2 + 2), 3)))
+    return eve
+
+
+def test_a_first_lifelong_id_waits_while_both_indexes_are_built_in_steps(crowded):
+    venue = crowded.venue
+    copies = [ledger.account(crowded.number) for ledger in (venue.ledger, venue.partition.ledger)]
+    venue.paused = True
+    name = tag(codes.TAG_ORDER_ID, venue.ledger.lifelong_id(copies[0].order(9)), 8)
+    crowded.post(soup.packet(codes.UNSEQUENCED, cancel(0)[3:] + len(name).to_bytes(2) + name))
+    venue.run_batch()
+    assert (venue.batches, [copy.unindexed is None for copy in copies]) == ([], [False, False])
+    venue.resume()
+    assert crowded.events() == [("C", 9, 1, "U")]
+
+
+def test_the_orders_of_an_account_that_has_left_are_freed_in_steps(crowded):
+    venue, table = crowded.venue, crowded.connection.attachment.account.orders
+    before = table.count
+    crowded.connection.on_closed()
+    venue.calls.pop(0)()
+    assert 0 < table.count < before
+    venue.settle()
+    assert (table.count, len(crowded.orders())) == (0, before)
+
+
+def test_a_web_list_of_open_orders_is_gathered_over_several_turns(crowded):
+    venue, out, key = crowded.venue, [], add_key(crowded.venue, crowded, "web")
+    crowded.post(enter(2 * STEP_SLOTS, "B", 1, "1", "MSFT"))
+    owner = SimpleNamespace(note_busy=lambda session: None, on_opened=lambda session_id: None)
+    session = WebSession(owner, web_link.Open(1, key.name, "", "", True), venue.partition, Replays(lambda: 0), out)
+    venue.gateway.join(venue.partition, session, crowded.connection)
+    venue.settle()
+    for instrument, count in ((2, 1), (0, STEP_SLOTS // 2 + 2)):
+        session.take(web_link.ReadOrders(instrument))
+        turns = 0
+        while session.advance():
+            turns += len(session.reads)
+            venue.settle()
+        listed = [order.order_id for order in out.pop().orders]
+        assert (len(listed), len(set(listed)), turns > 0) == (count, count, True)

@@ -164,6 +164,22 @@ def test_the_last_finished_ids_are_remembered_and_open_ones_always():
     assert used.oldest_first() == [fingerprint(text) for text in texts[2:]]
 
 
+def test_an_id_that_is_used_again_on_a_new_day_outlives_its_old_place():
+    used = ClientIds()
+    for text in (b"finished", b"open", b"unused"):
+        used.finish(fingerprint(text))
+    used.forget_finished()
+    assert (used.find(b"finished"), used.oldest_first()) == (0, [])
+    used.open(b"open", 7)
+    today = [fingerprint(b"finished"), *range(1, limits.REMEMBERED_CLIENT_IDS)]
+    for mark in today:
+        used.finish(mark)
+    assert [used.find(text) for text in (b"finished", b"open", b"unused")] == [FINISHED, 7, 0]
+    assert used.oldest_first() == today
+    used.finish(0)
+    assert used.find(b"finished") == 0
+
+
 def test_the_numbers_of_a_web_key_wrap_around_those_in_use(venue, a):
     web = client(venue, a, "web")
     web.enter("first", "B", 1, "10")

@@ -1,8 +1,14 @@
 """Large work goes in slices: each turn is short, others get theirs in between, and a restart goes on with it."""
 
+import itertools
+import random
+
 import pytest
 
 from gapless.domain import changes, commands, kinds, limits
+from gapless.domain.order import Order
+from gapless.engine.auction import clearing
+from gapless.engine.book import Book
 from gapless_protocol import codes, rejections
 from tests.engine.venue import GATEWAY, IOC, UNTIL_CANCELED, Venue, at_least, iceberg, lifetime, self_trade, stop
 from tests.wire import cancel, enter, mass_cancel, modify, replace, tag, units
@@ -175,6 +181,40 @@ def test_a_cross_goes_on_at_another_price_if_cancels_leave_the_book_crossed(venu
     a.post(cancel(1))
     finish(venue)
     assert (a.events()[-1], venue.instrument().phase) == (("E", 2, 1, units("11")), kinds.TRADING)
+
+
+@pytest.mark.parametrize(("span", "sizes"), [(12_000, 1), (14_000, 50), (2 * 10**9, 3)])
+def test_a_cross_of_very_many_levels_has_the_price_that_trying_each_would_give(venue, span, sizes):
+    chance, book, sides = random.Random(span), Book(venue.instrument()), {codes.BUY: {}, codes.SELL: {}}
+    for side, levels in sides.items():
+        prices = range(span // 9, span) if side == codes.BUY else range(1, span - span // 9)
+        for price in chance.sample(prices, limits.MAX_INDICATIVE_LEVELS + 500):
+            order = Order()
+            order.side, order.price, order.cross = side, price + span // 15 * (side == codes.BUY), codes.CONTINUOUS
+            order.open = levels[order.price] = chance.randint(1, sizes) * (100 if side == codes.SELL else 1)
+            book.add(order)
+    bids, asks = sides.values()
+    middle = (min(asks) + max(bids)) // 2
+    prices = sorted({middle, *(price + step for price in bids | asks for step in (-1, 0, 1))})
+    supplies = itertools.accumulate(asks.get(price, 0) for price in prices)
+    demands = list(itertools.accumulate(bids.get(price, 0) for price in reversed(prices)))[::-1]
+    outcomes = [(price, min(d, s), d - s) for price, d, s in zip(prices, demands, supplies, strict=True)]
+    best = min(outcomes, key=lambda it: (-it[1], abs(it[2]), abs(it[0] - middle), it[0]))
+    budget = venue.executor.market.budget
+    assert (clearing(book, budget, public=False), clearing(book, budget, public=True)) == (best, (0, 0, 0))
+
+
+def test_an_absent_gateway_loses_its_accounts_in_slices_and_is_retired_last(venue):
+    traders = [venue.trader(cancel_on_disconnect=True) for _ in range(20)]
+    for trader in traders:
+        trader.send(enter(1, "B", 1, "10"))
+    venue.turns.clear()
+    venue.partition = None
+    while GATEWAY in venue.ledger.sources:
+        if command := venue.slicer.retire(GATEWAY):
+            venue.run_own(command)
+    assert max(venue.turns) <= LONGEST_TURN
+    assert [(venue.ledger.account(each.number).owner, each.orders()) for each in traders] == [(0, {})] * 20
 
 
 def test_many_orders_are_carried_in_slices_and_in_order(venue, a):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from gapless.domain import changes
-from gapless.entry import order_walk
+from gapless.domain import changes, order_walk
 from gapless.journal import trades
 from tests.fix.rig import SYMBOLS, Rig
 from tests.fix.wire import timestamp, values

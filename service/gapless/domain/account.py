@@ -13,11 +13,12 @@ from gapless.domain.changes import SELF_TRADE, AccountSet, KeySet
 from gapless.domain.client_ids import fingerprint
 from gapless.domain.instrument import Instrument
 from gapless.domain.keys import Stream
+from gapless.domain.large_map import LargeMap
 from gapless.domain.money import Amount
 from gapless.domain.order import Order, order_key
+from gapless.domain.order_walk import OrderWalk
 from gapless.domain.table import Entry, Table
 from gapless_protocol import codes
-from gapless_protocol.intmap import IntMap
 
 CARRIED_REFS: Final = 0x10000000  # from FIRST_CARRIED_REF to the last UserRefNum
 NO_RATE: Final = -0x7FFFFFFF  # the instrument's applies
@@ -95,7 +96,8 @@ class Account(Stream):
         self.streams = vec[Stream]()  # key n's is at index n - 1
         self.last_key: i64 = keys.SIDE_SESSION
         self.carried_refs: i64 = 0  # how many it has been given
-        self.by_first_id: IntMap | None = None  # made when it is first needed
+        self.by_first_id: LargeMap | None = None  # made when it is first needed
+        self.unindexed: OrderWalk | None = None  # while that is under way
         # The order path reads these copies of `spec`, because they are native.
         self.blocked = False
         self.max_quantity: i64 = 0
@@ -198,13 +200,24 @@ class Account(Stream):
         return cast("Order | None", self.orders.get(key))
 
     def order_by_first_id(self, first_id: i64) -> Order | None:
+        """With many orders, the first call is slow unless `index_some` has finished."""
+        while not self.index_some():
+            pass
+        return self.order(cast(LargeMap, self.by_first_id).get(first_id))
+
+    def index_some(self) -> bool:
+        """Takes one short step. Returns whether every order can now be found by its first id."""
         index = self.by_first_id
         if index is None:
-            index = self.by_first_id = IntMap(2)
-            self.is_indexed = True
-            for order in cast("list[Order]", self.orders.entries()):
+            index = self.by_first_id = LargeMap()
+            self.unindexed, self.is_indexed = OrderWalk(self.orders), True
+        walk = self.unindexed
+        if walk is not None:
+            for order in walk.step():
                 index.set(order.first_id, order.key)
-        return self.order(index.value(index.find(first_id)))
+            if walk.is_done:
+                self.unindexed = None
+        return self.unindexed is None
 
     def add_order(self, order: Order) -> None:
         self.orders.add(order)
@@ -256,7 +269,7 @@ class Account(Stream):
 
     def _unindex(self, order: Order) -> None:
         if self.by_first_id is not None:
-            self.by_first_id.drop(self.by_first_id.find(order.first_id))
+            self.by_first_id.drop(order.first_id)
         stream = self.stream(order.owner())
         if len(order.long_id) and not stream.is_ouch:
             stream.used_ids().finish(fingerprint(order.long_id))

@@ -7,8 +7,8 @@ from librt.strings import read_i64_le
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
+from gapless.domain.large_map import LargeMap
 from gapless.domain.limits import REMEMBERED_CLIENT_IDS
-from gapless_protocol.intmap import IntMap
 
 FINISHED: Final = -1
 LOW_63: Final = 0x7FFFFFFFFFFFFFFF
@@ -36,47 +36,45 @@ def fingerprint(text: bytes) -> i64:
 class ClientIds:
     def __init__(self) -> None:
         self.secret: i64 = SLOT_SECRET
-        self.orders = IntMap(2)
+        self.orders = LargeMap()  # the key of each open one, or the `finished_value` of when it finished
+        self.finished_value: i64 = FINISHED  # each `forget_finished` lowers it, and so takes no time
         self.finished = vec[i64]()  # a ring of fingerprints
         self.oldest: i64 = 0
+        self.forgotten: i64 = 0  # how many of the ring's oldest
 
     def find(self, client_id: bytes) -> i64:
         """The key of its open order, or FINISHED, or 0."""
-        return self.orders.value(self.orders.find(self._salted(fingerprint(client_id))))
+        value = self.orders.get(self._salted(fingerprint(client_id)))
+        return i64(FINISHED) if value == self.finished_value else max(value, 0)
 
     def open(self, client_id: bytes, order_key: i64) -> None:
-        self._set(fingerprint(client_id), order_key)
+        self.orders.set(self._salted(fingerprint(client_id)), order_key)
 
     def finish(self, mark: i64) -> None:
         """Takes the id's fingerprint."""
         if len(self.finished) < REMEMBERED_CLIENT_IDS:
             self.finished = append(self.finished, mark)
         else:
-            self._forget(self.finished[self.oldest])
+            self._drop_oldest()
             self.finished[self.oldest] = mark
             self.oldest = (self.oldest + 1) % REMEMBERED_CLIENT_IDS
-        self._set(mark, FINISHED)
+        self.orders.set(self._salted(mark), self.finished_value)
 
     def oldest_first(self) -> list[int]:
         marks: list[int] = [mark for mark in self.finished]  # noqa: C416
-        return marks[self.oldest :] + marks[: self.oldest]
+        return (marks[self.oldest :] + marks[: self.oldest])[self.forgotten :]
 
     def forget_finished(self) -> None:
-        if self.orders.count == len(self.finished):
-            self.orders = IntMap(2)
-        else:
-            for mark in self.finished:
-                self._forget(mark)
-        self.finished = vec[i64]()
-        self.oldest = 0
+        self.finished_value -= 1
+        self.forgotten = len(self.finished)
 
     def _salted(self, mark: i64) -> i64:
         return mark * self.secret & LOW_63
 
-    def _set(self, mark: i64, value: i64) -> None:
-        self.orders.set(self._salted(mark), value)
-
-    def _forget(self, mark: i64) -> None:
-        slot = self.orders.find(self._salted(mark))
-        if self.orders.value(slot) == FINISHED:
-            self.orders.drop(slot)
+    def _drop_oldest(self) -> None:
+        key = self._salted(self.finished[self.oldest])
+        value = self.orders.get(key)
+        is_used_again = value > 0 or (self.forgotten > 0 and value == self.finished_value)
+        if not is_used_again:
+            self.orders.drop(key)
+        self.forgotten = max(self.forgotten - 1, 0)

@@ -20,6 +20,7 @@ OPEN_SESSION: Final = 12  # of a further key; an attach opens the first
 CLOSE_SESSION: Final = 13  # the key's last connection has gone
 MASS_CANCEL_ACCOUNT: Final = 14
 NUMBER: Final = 20  # counts messages that a FIX gateway is about to send, and keeps its mark
+INDEX: Final = 21  # adds some orders to the index by lifelong id, which changes no later report
 # Other commands
 ATTACH: Final = 32
 CHANGE: Final = 33
@@ -31,6 +32,7 @@ CANCEL_DUE: Final = 37  # orders that a deferred cancel covers
 MATCH: Final = 38  # instruments whose matching was deferred
 ROLL_DAY: Final = 39  # orders to carry into the new day, if their account has too many for one turn
 ADJUST: Final = 40  # orders that a split or dividend restates; none while it adjusts balances
+DETACH_ABSENT: Final = 41  # accounts of a gateway that is about to be retired
 STALE: Final = 0x40  # set on the kind of an order that waited too long for the engine
 POISONED: Final = 0x80  # set on the kind of a command that crashed the engine
 
@@ -107,7 +109,7 @@ def _table(*members: int) -> bytes:
 
 _ACCOUNT_COMMANDS: Final = _table(
     *(ENTER, REPLACE, CANCEL, MODIFY, REJECT, QUERY, MASS_CANCEL, MASS_CANCEL_ACCOUNT, DISABLE, ENABLE),
-    *(DETACH, RELEASE, OPEN_SESSION, CLOSE_SESSION, NUMBER),
+    *(DETACH, RELEASE, OPEN_SESSION, CLOSE_SESSION, NUMBER, INDEX),
 )
 _CLIENT_REPORTS: Final = _table(
     *(ACCEPTED, REPLACED, CARRIED, CANCELED, MODIFIED, PREVENTED, EXECUTED, REFILLED),
@@ -121,7 +123,7 @@ _SPARING_REPORTS: Final = _table(
     *(ACCEPTED, REJECTED, QUERIED, COPIED, REFUSED, ECHOED, IGNORED, FEE, TAX, INDICATIVE, NUMBERED),
     *(ATTACHED, DETACHED, SESSION_OPENED, SESSION_CLOSED),
 )
-_SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY, ADJUST)
+_SLICES: Final = _table(TICK, EXPIRE, CANCEL_DUE, MATCH, ROLL_DAY, ADJUST, DETACH_ABSENT)
 
 
 def is_slice(command: i64) -> bool:

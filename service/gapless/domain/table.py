@@ -10,6 +10,8 @@ from mypy_extensions import i64, mypyc_attr
 
 FIRST_BITS: Final = 2
 SPARSE_BITS: Final = 6
+MOVED_AT_ONCE: Final = 16_384  # buckets, when a table is resized
+MOVED_PER_ADD: Final = 16
 LOW_32: Final = 0xFFFFFFFF
 # Clients choose the keys, so they must not know which ones collide. No result depends on it.
 HASH_SECRET: Final = secrets.randbits(32) | 1
@@ -25,28 +27,33 @@ class Entry:
 @final
 @mypyc_attr(acyclic=True)
 class Table:
-    """Keys are not negative, and below 2**43."""
+    """Keys are not negative, and below 2**43. A large one moves its entries to more buckets a few at a time."""
 
     def __init__(self) -> None:
         self.count: i64 = 0
         self.bits: i64 = FIRST_BITS
         self.secret: i64 = HASH_SECRET
         self.buckets = vec[Entry | None]([None] * (1 << FIRST_BITS))
+        self.unmoved: i64 = 0  # the first this many of `old` may still have entries
+        self.old_bits: i64 = 0
+        self.old = vec[Entry | None]()
 
     def get(self, key: i64) -> Entry | None:
-        slot = self._slot(key)
+        slot = self._slot(key, self.bits)
         entry = self.buckets[slot]
         while entry is not None and entry.key != key:
             entry = entry.chain
+        if entry is None and self.unmoved:
+            return self._get_unmoved(key)
         return entry
 
     def first_in_bucket(self, key: i64) -> Entry | None:
-        return self.buckets[self._slot(key)]
+        return self.buckets[self._slot(key, self.bits)]
 
     def touch(self, keys: vec[i64], count: i64) -> i64:
         """Reads the first entry in the bucket of each key, for the cache. Turns the keys into those buckets' slots."""
         for index in range(count):
-            keys[index] = self._slot(keys[index])
+            keys[index] = self._slot(keys[index], self.bits)
         buckets = self.buckets
         seen: i64 = 0
         for index in range(count):
@@ -57,13 +64,15 @@ class Table:
 
     def add(self, entry: Entry) -> None:
         # At most half full, because each step along a chain misses the cache.
-        if self.count >> (self.bits - 1):
-            self._rebuild(self.bits + 1)
+        if self.count >> (self.bits - 1) | self.unmoved:
+            self._grow()
         self._link(entry)
         self.count += 1
 
     def remove(self, entry: Entry) -> None:
-        slot = self._slot(entry.key)
+        if self.unmoved:
+            self._move(self._slot(entry.key, self.old_bits))
+        slot = self._slot(entry.key, self.bits)
         before = self.buckets[slot]
         if before is entry:
             self.buckets[slot] = entry.chain
@@ -78,16 +87,14 @@ class Table:
 
     def entries(self) -> list[Entry]:
         """In no defined order."""
-        return self.entries_in(0, len(self.buckets))
+        found = self.entries_in(0, len(self.buckets))
+        _collect(found, self.old, 0, self.unmoved)
+        return found
 
     def entries_in(self, first_slot: i64, end_slot: i64) -> list[Entry]:
+        """Without those that are unmoved."""
         found: list[Entry] = []
-        buckets = self.buckets
-        for slot in range(first_slot, end_slot):
-            entry = buckets[slot]
-            while entry is not None:
-                found.append(entry)
-                entry = entry.chain
+        _collect(found, self.buckets, first_slot, end_slot)
         return found
 
     def sorted(self) -> list[Entry]:
@@ -101,30 +108,55 @@ class Table:
         while (self.count + 1) << SPARSE_BITS < 1 << bits:
             bits -= 1
         if bits < self.bits:
-            self._rebuild(bits)
+            self.move_on(self.unmoved)
+            self._resize(bits)
+            self.move_on(self.unmoved)
 
-    def _slot(self, key: i64) -> i64:
+    def move_on(self, slots: i64) -> None:
+        left = max(self.unmoved - slots, 0)
+        for slot in range(left, self.unmoved):
+            self._move(slot)
+        self.unmoved = left
+        if left == 0:
+            self.old = vec[Entry | None]()
+
+    def _slot(self, key: i64, bits: i64) -> i64:
         # Neighbouring keys stay neighbours, for the cache. The high bits decide where their run starts.
-        bits = self.bits & 31  # which spares each shift a check of its range
+        bits &= 31  # which spares each shift a check of its range
         mixed = (key >> bits) * self.secret & LOW_32
         mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D & LOW_32
-        return (key + (mixed << bits >> 32)) & (len(self.buckets) - 1)
+        return (key + (mixed << bits >> 32)) & ((i64(1) << bits) - 1)
 
     def _link(self, entry: Entry) -> None:
-        slot = self._slot(entry.key)
+        slot = self._slot(entry.key, self.bits)
         entry.chain = self.buckets[slot]
         self.buckets[slot] = entry
 
-    def _rebuild(self, bits: i64) -> None:
-        old = self.buckets
+    def _get_unmoved(self, key: i64) -> Entry | None:
+        entry = self.old[self._slot(key, self.old_bits)]
+        while entry is not None and entry.key != key:
+            entry = entry.chain
+        return entry
+
+    def _grow(self) -> None:
+        if self.unmoved:
+            self.move_on(MOVED_PER_ADD)
+        else:
+            self._resize(self.bits + 1)
+            self.move_on(MOVED_AT_ONCE)
+
+    def _resize(self, bits: i64) -> None:
+        self.old, self.old_bits, self.unmoved = self.buckets, self.bits, len(self.buckets)
         self.bits = bits
         self.buckets = vec[Entry | None]([None] * (1 << bits))
-        for head in old:
-            entry = head
-            while entry is not None:
-                following = entry.chain
-                self._link(entry)
-                entry = following
+
+    def _move(self, old_slot: i64) -> None:
+        entry = self.old[old_slot]
+        self.old[old_slot] = None
+        while entry is not None:
+            following = entry.chain
+            self._link(entry)
+            entry = following
 
 
 @final
@@ -148,6 +180,14 @@ class Pool:
         else:
             self.entries[self.count] = entry
         self.count += 1
+
+
+def _collect(found: list[Entry], buckets: vec[Entry | None], first_slot: i64, end_slot: i64) -> None:
+    for slot in range(first_slot, end_slot):
+        entry = buckets[slot]
+        while entry is not None:
+            found.append(entry)
+            entry = entry.chain
 
 
 def _key(entry: Entry) -> int:

@@ -7,6 +7,7 @@ from mypy_extensions import i64
 
 from gapless.domain.limits import MAX_INDICATIVE_LEVELS
 from gapless.domain.order import Level
+from gapless.engine import deep_cross
 from gapless.engine.book import Book, Side
 from gapless.engine.budget import Budget
 from gapless_protocol.ticks import Ticks
@@ -34,17 +35,20 @@ class Depth:
             self.lifted.append(level)
             quantity = level.disclosed if self.public else level.open
             if quantity:
-                self.prices = append(self.prices, price)
-                self.quantities = append(self.quantities, quantity)
-                self.total += quantity
+                self.add(price, quantity)
                 return True
         return False
+
+    def add(self, price: i64, quantity: i64) -> None:
+        self.prices = append(self.prices, price)
+        self.quantities = append(self.quantities, quantity)
+        self.total += quantity
 
     def worst(self) -> i64:
         return self.prices[len(self.prices) - 1]
 
     def is_too_deep(self) -> bool:
-        return self.public and len(self.lifted) > MAX_INDICATIVE_LEVELS
+        return len(self.lifted) > MAX_INDICATIVE_LEVELS
 
 
 def clearing(book: Book, budget: Budget, public: bool) -> tuple[i64, i64, i64]:
@@ -67,13 +71,26 @@ def clearing(book: Book, budget: Budget, public: bool) -> tuple[i64, i64, i64]:
     book.bids.put_back(bids.lifted)
     book.asks.put_back(asks.lifted)
     budget.spend(len(bids.lifted) + len(asks.lifted))
-    return _best_price(book, bids, asks) if crosses and not bids.is_too_deep() and not asks.is_too_deep() else (0, 0, 0)
+    is_too_deep = bids.is_too_deep() or asks.is_too_deep()
+    if not crosses or (is_too_deep and public):
+        return 0, 0, 0
+    reference = book.instrument.mark or (asks.prices[0] + bids.prices[0]) // 2
+    if is_too_deep:
+        bid_levels, ask_levels, looked_at = deep_cross.deciding_levels(book)
+        budget.look(looked_at)
+        bids, asks = _depth_of(book.bids, bid_levels), _depth_of(book.asks, ask_levels)
+    return _best_price(book.instrument.ticks, reference, bids, asks)
 
 
-def _best_price(book: Book, bids: Depth, asks: Depth) -> tuple[i64, i64, i64]:
+def _depth_of(side: Side, levels: list[tuple[int, int]]) -> Depth:
+    depth = Depth(side, public=False)
+    for price, quantity in levels:
+        depth.add(price, quantity)
+    return depth
+
+
+def _best_price(ticks: Ticks, reference: i64, bids: Depth, asks: Depth) -> tuple[i64, i64, i64]:
     low, high = asks.prices[0], bids.prices[0]
-    ticks = book.instrument.ticks
-    reference = book.instrument.mark or (low + high) // 2
     bid: i64 = len(bids.prices) - 1
     ask: i64 = 0
     demand = bids.total

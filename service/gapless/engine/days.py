@@ -95,8 +95,8 @@ class Days:
             self._start(self.started)
 
     def _start(self, change: changes.DayStarted) -> None:
-        for account in self.ledger.all_accounts():
-            if account.owner:
+        for account in self.ledger.accounts:
+            if account is not None and account.owner:
                 self.entry.sessions.detach(account, disconnected=False)
         self.reporter.changed(change)
         self.stage, self.started, self.account = "carrying", None, 1

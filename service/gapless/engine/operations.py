@@ -92,6 +92,8 @@ class Operations:
                 phases.on_tick(market, market.book(number))
             elif kind == kinds.MATCH:
                 phases.resume(market, market.book(number))
+            elif kind == kinds.DETACH_ABSENT:
+                self.entry.sessions.detach(cast(Account, self.ledger.account(number)), disconnected=True)
             elif (order := self.ledger.order_at(number)) is not None:
                 market.cancel_if_due(order)
 
@@ -198,8 +200,8 @@ class Operations:
             self._cancel(change)
         elif isinstance(change, changes.Retired):
             source: i64 = change.source
-            for account in self.ledger.all_accounts():
-                if account.owner == source:
+            for account in self.ledger.accounts:
+                if account is not None and account.owner == source:
                     self.entry.sessions.detach(account, disconnected=True)
 
     def _cancel(self, wanted: changes.OrdersCanceled) -> None:

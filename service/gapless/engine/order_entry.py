@@ -68,6 +68,8 @@ class OrderEntry:
             self.reporter.numbered(account, stream, count, resets, commands.number_mark(data, at))
         elif kind == kinds.CLOSE_SESSION:
             self.sessions.close(account, stream)
+        elif kind == kinds.INDEX:
+            account.index_some()
         else:
             self._control(kind, account, stream, data, at)
 

@@ -123,6 +123,7 @@ class Sequencer:
     def link_opened(self, source: i64) -> None:
         self.links[source] = self.links.get(source, 0) + 1
         self.absent_since_ns.pop(source, None)
+        self.slicer.detached_through.pop(source, None)
 
     def link_closed(self, source: i64) -> None:
         self.links[source] -= 1
@@ -131,7 +132,7 @@ class Sequencer:
 
     def on_timer(self, now_ns: i64) -> None:
         """Runs one slice of each kind of deferred work."""
-        if kinds.CHANGE not in self.suspended_kinds:
+        if kinds.CHANGE not in self.suspended_kinds and kinds.DETACH_ABSENT not in self.suspended_kinds:
             self._retire_absent(now_ns)
         if self.ledger.backlog.throttled and now_ns >= self.repaid_ns:
             self.make(changes.Throttled(False), now_ns)
@@ -159,8 +160,9 @@ class Sequencer:
             # Only a gateway holds accounts. The admin API may be silent for long while it applies a bulk load.
             grace_ns = self.grace_ns * (1 if self.ledger.sources[source].address else ADMIN_GRACES)
             if now_ns - self.absent_since_ns.setdefault(source, now_ns) >= grace_ns:
-                del self.absent_since_ns[source]
-                self.make(changes.Retired(source, actor="engine"), now_ns)
+                self._run_own(self.slicer.retire(source), self._time_ns(now_ns))
+                if source not in self.ledger.sources:
+                    del self.absent_since_ns[source]
 
     def _charge(self, reports: i64, now_ns: i64) -> None:
         """Each batch has a turn's budget, so many small batches could still hold up the commands behind them."""

@@ -15,6 +15,7 @@ from gapless.domain import changes, commands, kinds
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import KEY_MASK, Order, address
+from gapless.domain.order_walk import OrderWalk
 from gapless.engine import corporate_actions, phases
 from gapless.engine.budget import slice_reports
 from gapless.engine.days import carry_rank
@@ -23,6 +24,8 @@ from gapless.engine.executor import Executor
 SCAN_SLOTS: Final = 4_096  # of hash tables, at a time
 SCAN_REPORTS: Final = 256  # what that many cost
 BOOKS_IN_SLICE: Final = 256
+SCAN_ACCOUNTS: Final = 100_000
+DETACH_REPORTS: Final = 4  # what an account's detach costs, with its cancel-on-disconnect
 
 
 @final
@@ -34,28 +37,23 @@ class Scan:
         self.started_seq = ledger.seq
         self.account = first_account
         self.last_account = last_account
-        self.slot: i64 = 0
-        self.bits: i64 = 0
+        self.walk: OrderWalk | None = None  # of `account`
         self.found: list[int] = []
 
     def is_done(self) -> bool:
         return self.account > self.last_account
 
     def step(self) -> list[Order]:
-        """If a table has been rebuilt, its orders come again."""
+        """If a table has been resized, its orders come again."""
         orders: list[Order] = []
         slots: i64 = SCAN_SLOTS
         while slots > 0 and not self.is_done():
-            table = cast(Account, self.ledger.account(self.account)).orders
-            if table.bits != self.bits:
-                self.slot, self.bits = 0, table.bits
-            end = min(self.slot + SCAN_SLOTS, i64(len(table.buckets)))
-            orders += cast("list[Order]", table.entries_in(self.slot, end))
-            slots -= end - self.slot
-            self.slot = end
-            if end == len(table.buckets):
+            walk = self.walk = self.walk or OrderWalk(cast(Account, self.ledger.account(self.account)).orders)
+            orders += walk.step(SCAN_SLOTS)
+            slots -= len(walk.table.buckets)
+            if walk.is_done:
                 self.account += 1
-                self.slot = 0
+                self.walk = None
         return orders
 
 
@@ -69,10 +67,26 @@ class Slicer:
         self.carry_scan: Scan | None = None  # `found` is a heap of ranks
         self.action_scan: Scan | None = None  # `found` is a heap of priorities, each with its address
         self.auctions_to_tick: deque[int] = deque()
+        self.detached_through: dict[int, int] = {}  # an account, for each source that is being retired
 
     def expire(self, now_ns: i64) -> bytes:
         due = self.market.expiries.take_due(now_ns - self.ledger.clock_steps_ns, slice_reports(self.ledger))
         return commands.listing(kinds.EXPIRE, [order.address() for order in due]) if due else b""
+
+    def retire(self, source: i64) -> bytes:
+        """Detaches some of its accounts, and in the last slice retires it."""
+        accounts, room = self.ledger.accounts, max(slice_reports(self.ledger) // DETACH_REPORTS, 1)
+        number: i64 = self.detached_through.pop(source, 0)
+        last = min(number + SCAN_ACCOUNTS, i64(len(accounts))) if self.ledger.sources[source].address else number
+        owned: list[int] = []
+        while number < last and len(owned) < room:
+            number += 1
+            if cast(Account, accounts[number - 1]).owner == source:
+                owned.append(number)
+        if 0 < number < len(accounts):
+            self.detached_through[source] = number
+            return commands.listing(kinds.DETACH_ABSENT, owned) if owned else b""
+        return commands.change(changes.Retired(source, actor="engine"))
 
     def cancel(self) -> bytes:
         """Accounts take turns. Another command follows for each scan that has ended."""

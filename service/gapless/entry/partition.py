@@ -4,6 +4,7 @@ After any call the shell calls `flush`, then sends what the outbox holds.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Final, Protocol, cast, final
 
 from librt.vecs import append, vec
@@ -14,6 +15,7 @@ from gapless.domain import changes, commands, keys, kinds
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger, change_in
+from gapless.domain.order_walk import STEP_SLOTS, OrderWalk
 from gapless.entry.fast_forward import UpdateBuffer
 from gapless.entry.in_flight import InFlight
 from gapless.entry.pretrade import SECOND_NS, PreTrade
@@ -162,6 +164,15 @@ class Partition(Sink):
             self._forget(attachment)
             self._send(commands.bare(kinds.DETACH if is_disconnect else kinds.RELEASE, number))
         attachment.is_closed = True
+        if len(attachment.account.orders.buckets) > STEP_SLOTS:
+            self.services.call_soon(partial(self._free_orders, OrderWalk(attachment.account.orders)))
+
+    def _free_orders(self, walk: OrderWalk) -> None:
+        """A million of them, freed with their account, would hold up every other client."""
+        for order in walk.step():
+            walk.table.remove(order)
+        if not walk.is_done:
+            self.services.call_soon(partial(self._free_orders, walk))
 
     def _send(self, command: bytes) -> None:
         self.in_flight.add(command)

@@ -10,6 +10,7 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.codecs import commands
+from gapless.domain.commands import bare
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
 from gapless.domain.request import Request
@@ -27,6 +28,18 @@ class Sender:
         self.in_flight: Final = in_flight
         self.ledger = ledger
         self.request = Request()
+
+    def takes_order_ids(self, session: Session) -> bool:
+        """Ask before naming an order by its lifelong id. If not, offer the request again once answers have come.
+
+        Such ids need an index of the account's orders. We and the engine build ours in step, a part for each command.
+        """
+        attachment = session.attachment
+        if not attachment.is_indexed and not self.in_flight.is_unanswered(attachment.index_number):
+            attachment.is_indexed = attachment.account.index_some()
+            self.in_flight.add(bare(kinds.INDEX, attachment.account.number))
+            attachment.index_number = self.in_flight.outbox.last_number
+        return attachment.is_indexed
 
     def find(self, session: Session, order_id: i64, client_id: bytes) -> Order | None:
         """An open order: any of the account's by its lifelong id, or with 0, the key's own by its client id."""

@@ -46,6 +46,8 @@ class Attachment:
         self.last_number: i64 = 0
         self.freeing_number: i64 = 0  # may free funds
         self.overreserving_number: i64 = 0  # reserves more than it may need
+        self.index_number: i64 = 0  # adds to the engine's index of the account's orders
+        self.is_indexed = False  # here and in the engine
         self.rate_credit_ns: i64 = 0  # the time from which unused message rate has accrued
         self.budget = NO_BUDGET
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gapless.config.home import Home
 from gapless.domain.states import Position
 from gapless.errors import Refusal
+from gapless.rpc import blobs
 from gapless.rpc.call import Call, Reply, UnreachableError, WithBlob
 from gapless.rpc.client import DEFAULT_TIMEOUT_S, Client
 
@@ -23,17 +24,17 @@ class LoginResult(WithBlob):
     further: tuple[tuple[Position, int], ...] = ()
 
     @classmethod
-    def joining(cls, taken: Sequence[tuple[Position, bytes]]) -> Self:
+    async def joining(cls, taken: Sequence[tuple[Position, bytes]]) -> Self:
         further = tuple((position, len(state)) for position, state in taken[1:])
-        return cls(position=taken[0][0], further=further, blob=b"".join(state for _, state in taken))
+        return cls(position=taken[0][0], further=further, blob=await blobs.joined([state for _, state in taken]))
 
-    def snapshots(self, partitions: int) -> list[tuple[Position, bytes]]:
+    async def snapshots(self, partitions: int) -> list[tuple[Position, bytes]]:
         if len(self.further) + 1 != partitions:
             raise Refusal(f"the account service follows {len(self.further) + 1} partitions, not {partitions}")
         at = len(self.blob) - sum(size for _, size in self.further)
-        snapshots = [(self.position, self.blob[:at])]
+        snapshots = [(self.position, await blobs.cut(self.blob, 0, at))]
         for position, size in self.further:
-            snapshots.append((position, self.blob[at : at + size]))
+            snapshots.append((position, await blobs.cut(self.blob, at, at + size)))
             at += size
         return snapshots
 

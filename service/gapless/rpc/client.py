@@ -8,6 +8,7 @@ from typing import Any, cast
 import msgspec
 
 from gapless.errors import Refusal
+from gapless.rpc import blobs
 from gapless.rpc.call import BadReplyError, Call, Reply, UnreachableError, WithBlob, json_line, split_frame
 from gapless.rpc.link import Link, connect
 
@@ -19,20 +20,24 @@ class _ClientLink(Link):
     def __init__(self, secret: bytes, purpose: str) -> None:
         super().__init__(secret, purpose, is_server=False)
         self.settled = asyncio.Event()
-        self.calls: dict[int, asyncio.Future[tuple[Any, bytes]]] = {}
+        self.calls: dict[int, asyncio.Future[tuple[Any, list[bytes]]]] = {}
 
     def on_open(self) -> None:
         self.settled.set()
 
     def on_frame(self, frame: bytes) -> None:
-        head, blob = split_frame(frame)
+        self.on_long_frame([frame])
+
+    def on_long_frame(self, parts: list[bytes]) -> None:
+        count = next((at for at, part in enumerate(parts, 1) if b"\n" in part), len(parts))
+        head, start = split_frame(b"".join(parts[:count]))
         call = self.calls.get(head["id"])
         if call is None or call.done():
             return
         if "error" in head:
             call.set_exception(Refusal(head["error"]))
         else:
-            call.set_result((head["result"], blob))
+            call.set_result((head["result"], [start, *parts[count:]]))
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -55,7 +60,7 @@ class Client:
 
     async def call(self, call: Call[Reply], timeout_s: float = DEFAULT_TIMEOUT_S) -> Reply:
         """Raises the Refusal that the other role raised, or UnreachableError."""
-        result, blob = await self._exchange(call, timeout_s)
+        result, parts = await self._exchange(call, timeout_s)
         if call.reply_type() is NoneType:
             return cast(Reply, None)
         try:
@@ -63,16 +68,16 @@ class Client:
         except msgspec.ValidationError as error:
             raise BadReplyError(f"{call.method}: {error}") from None
         if isinstance(reply, WithBlob):
-            reply.blob = blob
+            reply.blob = await blobs.joined(parts)
         return cast(Reply, reply)
 
-    async def _exchange(self, call: Call[Any], timeout_s: float) -> tuple[Any, bytes]:
+    async def _exchange(self, call: Call[Any], timeout_s: float) -> tuple[Any, list[bytes]]:
         call_id = next(self._ids)
         link = None
         try:
             async with asyncio.timeout(timeout_s):
                 link = await self._connected()
-                answer: asyncio.Future[tuple[Any, bytes]] = asyncio.get_running_loop().create_future()
+                answer: asyncio.Future[tuple[Any, list[bytes]]] = asyncio.get_running_loop().create_future()
                 link.calls[call_id] = answer
                 link.send(json_line(id=call_id, method=call.method, params=call))
                 return await answer

@@ -51,6 +51,10 @@ class Link(asyncio.Protocol):
     def on_frame(self, frame: bytes) -> None:
         raise NotImplementedError
 
+    def on_long_frame(self, parts: list[bytes]) -> None:
+        """One that came in several reads."""
+        self.on_frame(b"".join(parts))
+
     def send(self, frame: bytes, tail: bytes = b"") -> None:
         """`tail` is the rest of the same frame, and is not copied."""
         if self.transport.is_closing():
@@ -84,8 +88,11 @@ class Link(asyncio.Protocol):
             self._missing -= at
             if self._missing or self.transport.is_closing():
                 return
-            frame, self._parts = b"".join(self._parts), []
-            (self.on_frame if self.is_open else self._shake_hands)(frame)
+            parts, self._parts = self._parts, []
+            if self.is_open:
+                self.on_long_frame(parts)
+            else:
+                self._shake_hands(b"".join(parts))
         elif self._cut_length:
             data, self._cut_length = self._cut_length + data, b""
         while at < len(data) and not self.transport.is_closing():

@@ -70,6 +70,8 @@ class Orders:
         if source is None:
             return False
         partition, session = source.partition, source.session
+        if order_id and not partition.sender.takes_order_ids(session):
+            return False
         if not partition.throttle.admits(session) and (
             not partition.throttle.admits_live_cancel(session)
             or partition.sender.find(session, order_id, old_id) is None

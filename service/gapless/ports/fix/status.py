@@ -9,7 +9,7 @@ from librt.strings import BytesWriter
 from gapless.domain import kinds
 from gapless.domain.order import Order, is_sell
 from gapless.domain.order_report import OrderReport
-from gapless.entry.order_walk import OrderWalk
+from gapless.domain.order_walk import OrderWalk
 from gapless.entry.session import Session
 from gapless.ports.fix import values
 from gapless.ports.fix.executions import is_canceled, write_order, write_status
@@ -62,7 +62,7 @@ def mass_status(listings: Listings, sources: list[Source], listing: Listing | No
     """An order that ends before its turn is left out."""
     found: list[tuple[int, int, int]] = []
     for source in sources if listing is None else [sources[listing.partition]]:
-        walk, start = OrderWalk(source.session.attachment.account), len(found)
+        walk, start = OrderWalk(source.session.attachment.account.orders), len(found)
         while not walk.is_done:
             if walk.starts_over():
                 del found[start:]

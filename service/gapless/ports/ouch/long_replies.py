@@ -10,7 +10,7 @@ from gapless.domain import kinds
 from gapless.domain.account import Account
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import Order
-from gapless.entry.order_walk import OrderWalk
+from gapless.domain.order_walk import OrderWalk
 from gapless.ports.ouch import names
 from gapless.ports.ouch.replies import end_reply, write_listing
 from gapless_protocol import codes, soup
@@ -57,7 +57,7 @@ class OpenOrders(LongReply):
         self.keys = vec[i64]()  # not the orders, since the ledger reuses one that has closed
         self.told: i64 = 0
         self.key_number = key_number
-        self.walk = OrderWalk(account)
+        self.walk = OrderWalk(account.orders)
 
     def write_page(self, out: BytesWriter) -> bool:
         if not self.walk.is_done and not self._find_keys():

@@ -57,8 +57,8 @@ class Requests:
         if kind == ouch.ENTER:
             return self._enter(session, data, at, end)
         if kind == ouch.CANCEL:
-            if end - at > ouch.CANCEL_SIZE and self._cancel_by_id(session, data, at, end):
-                return True
+            if end - at > ouch.CANCEL_SIZE and self._names_order_id(data, at, end):
+                return self._cancel_by_id(session, ouch.cancel_quantity(data, at))
             check_short(data, at, end, ouch.CANCEL_SIZE)
             self.sender.resize(session, kinds.CANCEL, ouch.cancel_ref(data, at), ouch.cancel_quantity(data, at), 0)
         elif kind == ouch.REPLACE:
@@ -121,6 +121,8 @@ class Requests:
         old_ref = ouch.replace_old_ref(data, at)
         order_id = self.named_id
         if order_id:
+            if not self.sender.takes_order_ids(session):
+                return False
             old = self.sender.find(session, order_id, b"")
         else:
             old = session.attachment.account.order(order_key(session.key_number, old_ref))
@@ -152,12 +154,14 @@ class Requests:
             order.side = order.options.side
         return self.pretrade.replace(session, order, old, self.ledger.instrument(old.instrument))
 
-    def _cancel_by_id(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
-        """Returns False if it names no lifelong id."""
+    def _names_order_id(self, data: bytes, at: i64, end: i64) -> bool:
         options = self._order_options(data, at, end, ouch.CANCEL_SIZE + mold.BLOCK_SIZE)
-        if self.named_id == 0 or options.rejection:
+        return self.named_id != 0 and options.rejection == 0
+
+    def _cancel_by_id(self, session: OuchSession, quantity: i64) -> bool:
+        if not self.sender.takes_order_ids(session):
             return False
-        self.sender.cancel(session, 0, b"", self.named_id, b"", ouch.cancel_quantity(data, at))
+        self.sender.cancel(session, 0, b"", self.named_id, b"", quantity)
         session.tell_outcome(self.named_id)
         return True
 

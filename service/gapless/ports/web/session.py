@@ -10,6 +10,7 @@ from gapless.domain.codecs import reports
 from gapless.domain.options import parse_options
 from gapless.domain.order import Order
 from gapless.domain.order_report import OrderReport
+from gapless.domain.order_walk import OrderWalk
 from gapless.entry import session as states
 from gapless.entry.partition import Partition
 from gapless.entry.sender import NO_CLIENT_ID
@@ -45,6 +46,7 @@ class Pending:
         self.number = number
         self.since_ns = since_ns
         self.answer = Answer(request.id, [], [], [])
+        self.walk: OrderWalk | None = None  # for a list of open orders
 
 
 @final
@@ -126,8 +128,11 @@ class WebSession(Session):
         while len(self.reads) and not in_flight.is_unanswered(self.reads[0].number):
             if not self.partition.throttle.take_turn(self):
                 break
-            self._read(self.reads.popleft())
+            if self._read(self.reads[0]):
+                self.reads.popleft()
         if self.user_stream is not None:
+            if not self._takes_order_ids():
+                return True
             self.user_stream.flush(account)
         return bool(self.unsent or self.sent or self.reads or self.working or self.canceling)
 
@@ -154,7 +159,7 @@ class WebSession(Session):
     def _start(self, request: Request) -> bool:
         """Returns False if it must be offered again."""
         partition = self.partition
-        if not partition.throttle.take_turn(self):
+        if not partition.throttle.take_turn(self) or not self._takes_order_ids():
             return False
         mark: i64 = request.mark
         if mark and request.expires_s < self.replays.oldest_s:
@@ -184,6 +189,12 @@ class WebSession(Session):
             self.sent.append(Pending(request, self.attachment.last_number, partition.now_ns))
             partition.services.send_soon()
         return is_done
+
+    def _takes_order_ids(self) -> bool:
+        """Nearly every request needs them."""
+        if not self.attachment.is_indexed:
+            self.partition.services.send_soon()
+        return self.partition.sender.takes_order_ids(self)
 
     def _place(self, request: web_link.Place) -> bool:
         order, instrument = self.order, self.partition.ledger.instrument(request.instrument)
@@ -223,27 +234,44 @@ class WebSession(Session):
             return None
         return order if not client_id or order.client_text().rstrip("\0 ") == client_id else None
 
-    def _read(self, pending: Pending) -> None:
+    def _read(self, pending: Pending) -> bool:
+        """Returns False if it has more to do."""
         request, answer = pending.request, pending.answer
-        ledger, account, throttle = self.partition.ledger, self.attachment.account, self.partition.throttle
+        ledger, account = self.partition.ledger, self.attachment.account
+        if isinstance(request, web_link.ReadOrders):
+            return self._list_orders(pending, request.instrument)
         if isinstance(request, web_link.ReadOrder):
             order = self._find(request.instrument, request.order_id, request.client_id)
             answer.orders = [] if order is None else [views.held(ledger, order)]
-        elif isinstance(request, web_link.ReadOrders):
-            if account.orders.count > MAX_LISTED // 10 and self.budget.credit <= 0:
-                self._fail(request, Cause.THROTTLED)
-                return
-            orders = views.open_orders(account, request.instrument)
-            listed: i64 = len(orders) if len(orders) <= MAX_LISTED else 0
-            throttle.charge_reply(self, account.orders.count * LOOKED_AT_BYTES + listed * LISTED_BYTES)
-            self.turn_left = min(self.turn_left, max(self.turn_left - account.orders.count, 0))
-            if len(orders) > MAX_LISTED:
-                self._fail(request, Cause.TOO_MANY_TO_LIST)
-                return
-            answer.orders = [views.held(ledger, order) for order in orders]
         elif isinstance(request, web_link.ReadBalances):
             answer.balances = [views.balance(account, held.key) for held in account.holdings()]
+            self._use_turn(account.balances.count)
         self.out.append(answer)
+        return True
+
+    def _list_orders(self, pending: Pending, instrument: i64) -> bool:
+        table, walk, listed = self.attachment.account.orders, pending.walk, pending.answer.orders
+        if walk is None:
+            if table.count > MAX_LISTED // 10 and self.budget.credit <= 0:
+                return self._fail(pending.request, Cause.THROTTLED)
+            self.partition.throttle.charge_reply(self, table.count * LOOKED_AT_BYTES)
+            table.shrink_if_sparse()
+            walk = pending.walk = OrderWalk(table)
+        if walk.starts_over():
+            listed.clear()
+        for order in walk.step():
+            if instrument == 0 or order.instrument == instrument:
+                listed.append(views.held(self.partition.ledger, order))
+        self._use_turn(len(table.buckets) // 2)
+        if len(listed) > MAX_LISTED:
+            return self._fail(pending.request, Cause.TOO_MANY_TO_LIST)
+        if walk.is_done:
+            self.partition.throttle.charge_reply(self, len(listed) * LISTED_BYTES)
+            self.out.append(pending.answer)
+        return walk.is_done
+
+    def _use_turn(self, packets: i64) -> None:
+        self.turn_left = min(self.turn_left, max(self.turn_left - packets, 0))
 
     def _answered_by(self, data: bytes, at: i64) -> Pending | None:
         if reports.header_source(data, at) != self.partition.source:

@@ -1,7 +1,5 @@
 """Orders, fills and balances, as the link carries them."""
 
-from typing import cast
-
 from mypy_extensions import i64
 
 from gapless.domain import kinds, money
@@ -53,11 +51,6 @@ def held(ledger: Ledger, order: Order) -> OrderState:
         0,
         order.place == kinds.WAITING,
     )
-
-
-def open_orders(account: Account, instrument: i64) -> list[Order]:
-    orders = cast("list[Order]", account.orders.entries())
-    return [order for order in orders if order.instrument == instrument] if instrument else orders
 
 
 def fill(report: OrderReport) -> Fill:

@@ -64,7 +64,8 @@ class AccountService:
         """The snapshot alone, for tools that hold the secret."""
         if not (shares := await self._shares_of(call.username)):
             raise Refusal(f"the journal has no account {call.username!r}")
-        return LoginResult.joining([await self._snapshot(*pair) for pair in zip(self.young, shares, strict=True)])
+        taken = [await self._snapshot(*pair) for pair in zip(self.young, shares, strict=True)]
+        return await LoginResult.joining(taken)
 
     async def web_key(self, call: GetWebKey) -> SealedKey:
         stored = self.credentials.all.get(call.name.upper(), UNKNOWN)

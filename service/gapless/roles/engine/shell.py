@@ -39,6 +39,7 @@ QUARTER_HOUR = timedelta(minutes=15)
 STALLED = "the engine stood still for too long"
 OWN_WORK = {
     kinds.CHANGE: "retiring gateways",
+    kinds.DETACH_ABSENT: "retiring gateways",
     kinds.TICK: "timed auctions",
     kinds.EXPIRE: "expiries",
     kinds.CANCEL_DUE: "large cancels",

@@ -75,7 +75,7 @@ class Control:
     async def _snapshots(self, name: str) -> Snapshots:
         """A lone engine checks the funds of an account that no gateway has, so only several call for a new lease."""
         partitions = len(self._gateway.partitions)
-        return (await self._accounts.call(GetAccount(name))).snapshots(partitions) if partitions > 1 else []
+        return await (await self._accounts.call(GetAccount(name))).snapshots(partitions) if partitions > 1 else []
 
     def account(self, call: GetHeldAccount) -> HeldAccount:
         held = self._ledger.account(call.account)

@@ -121,7 +121,7 @@ class Server(ABC):
                 if result.denied:
                     refuse(Ending.DENIED, result.denied)
                 else:
-                    admit(result.snapshots(settings.partitions))
+                    admit(await result.snapshots(settings.partitions))
                     by_key = (
                         {} if session.shown_name().upper() == session.username.upper() else {"key": session.username}
                     )

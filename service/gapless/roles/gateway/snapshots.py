@@ -47,4 +47,4 @@ class SnapshotSource:
     async def _from_archivers(self, login: str) -> LoginResult:
         calls = [archiver.call(GetAccountSnapshot(login), self._timeout_s) for archiver in self._archivers]
         taken = await asyncio.gather(*calls)
-        return LoginResult.joining([(one.position, one.blob) for one in taken])
+        return await LoginResult.joining([(one.position, one.blob) for one in taken])

@@ -25,6 +25,7 @@ from gapless_protocol import codes
 RATE_DECIMALS = 6
 PARTS_PER_BASIS_POINT = 100
 ORDERS_PER_WEIGHT = 20
+RENDERED_AT_ONCE = 250
 LAST_ID = 2**62 - 1
 
 
@@ -119,7 +120,12 @@ class Queries:
                 self._limits.weight.charge(account.account, 1, time.time())
                 orders = await signed.read(partition, web_link.ReadOrders(instrument), lambda answer: answer.orders)
                 self._limits.weight.add(account.account, len(orders) // ORDERS_PER_WEIGHT)
-            return [rendering.queried(order, numbered(partition, order.instrument), account) for order in orders]
+                rendered = []
+                for count, order in enumerate(orders, 1):
+                    rendered.append(rendering.queried(order, numbered(partition, order.instrument), account))
+                    if count % RENDERED_AT_ONCE == 0:
+                        await asyncio.sleep(0)
+                return rendered
 
         if given.symbol is None:
             found = [order for partition in range(len(self._venue.ledgers)) for order in await read(partition, 0)]

@@ -254,7 +254,17 @@ class Connection:
         self._subscriptions[number] = caller, partial(self._on_event, number, caller)
         caller.watch(self._subscriptions[number][1])
         # Once this is answered, the gateway sends every event.
-        return signed.read(0, web_link.Read(), lambda _: {"subscriptionId": number})
+        try:
+            answer = signed.read(0, web_link.Read(), lambda _: {"subscriptionId": number})
+        except ApiError:
+            self._unsubscribe(OfSubscription(subscription_id=number))
+            raise
+        answer.add_done_callback(partial(self._unsubscribe_if_refused, number))
+        return answer
+
+    def _unsubscribe_if_refused(self, number: int, answer: asyncio.Future[Any]) -> None:
+        if number in self._subscriptions and (answer.cancelled() or answer.exception()):
+            self._unsubscribe(OfSubscription(subscription_id=number))
 
     def _unsubscribe(self, given: OfSubscription) -> Json:
         if given.subscription_id is not None and given.subscription_id not in self._subscriptions:

@@ -12,6 +12,7 @@ from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import REF_MASK, Order, is_sell, order_key
+from gapless.domain.order_walk import OrderWalk
 from gapless.roles.admin.api import requests, responses
 from gapless.roles.admin.api.decimals import price_text
 from gapless.roles.admin.api.routes import Routes, Routing
@@ -104,15 +105,10 @@ def _scope(ledger: Ledger, asked: requests.OrdersQuery | requests.Cancellation) 
 
 async def _orders_after(account: Account, after_ref: int) -> AsyncIterator[Order]:
     # By number, because the ledger reuses an order's object once it has closed.
-    entries = account.orders.entries()
-    runs = [
-        sorted(
-            (entry.key & REF_MASK, entry.key)
-            for entry in entries[at : at + SORTED_AT_ONCE]
-            if entry.key & REF_MASK > after_ref
-        )
-        async for at in paced(range(0, len(entries), SORTED_AT_ONCE))
-    ]
+    walk, runs = OrderWalk(account.orders), []
+    async for _ in paced(iter(lambda: walk.is_done, True)):
+        keys = (order.key for order in walk.step(SORTED_AT_ONCE))
+        runs.append(sorted((key & REF_MASK, key) for key in keys if key & REF_MASK > after_ref))
     async for (_, key), _ in paced(itertools.groupby(heapq.merge(*runs))):
         if (order := account.order(key)) is not None:
             yield order
