@@ -81,12 +81,7 @@ lint: .venv/tools
 codecs: .venv/tools
 	PYTHONPATH=protocol:service $(BIN)/python tools/generate_codecs.py
 
-.venv/bench: .venv/tools
-	$(BIN)/python tools/requirements.py bench > .venv/bench.txt
-	$(BIN)/$(PIP_INSTALL) -c constraints.txt -r .venv/bench.txt
-	@touch $@
-
-bench: install .venv/bench
+bench: install
 	$(BIN)/python -m bench $(ARGS)
 
 # Needs root: the hosts are network namespaces inside one made for the drill.

@@ -1,10 +1,7 @@
 """The benchmarks are too slow for the suite, but a renamed module must not break them unseen."""
 
-import pytest
+from bench.__main__ import FIRST, benchmarks
 
 
 def test_every_benchmark_loads():
-    pytest.importorskip("hdrh", reason="needs the `bench` extra")
-    from bench.__main__ import FIRST, benchmarks
-
     assert set(benchmarks()) > set(FIRST)

@@ -1,4 +1,4 @@
-"""Calls the admin API of the exchange in a directory."""
+"""Calls the admin API."""
 
 import contextlib
 import http.client
@@ -21,7 +21,8 @@ TIMEOUT_S = 60
 FILE_TIMEOUT_S = 600
 
 
-def trusting(trusted: Path | str) -> ssl.SSLContext:
+def trusting(trusted: Path | str | None) -> ssl.SSLContext:
+    """With no file, the system's authorities."""
     try:
         context = ssl.create_default_context(cafile=trusted)
     except OSError as error:
@@ -32,16 +33,18 @@ def trusting(trusted: Path | str) -> ssl.SSLContext:
     return context
 
 
-class AdminClient:
+class RemoteAdminClient:
     """Each call has its own connection, so any thread may make it."""
 
     connect_timeout_s = 30.0
 
-    def __init__(self, home: Home, actor: str = "", token_file: str = ADMIN_TOKEN_FILE) -> None:
-        self.address = home.settings.admin.listen
-        self._home = home
-        self._settings = home.settings.admin
-        self._headers = {"Authorization": f"Bearer {home.credential(token_file)}"}
+    def __init__(
+        self, address: str, token: str, actor: str = "", tls: ssl.SSLContext | None = None, tls_name: str = ""
+    ) -> None:
+        self.address = address
+        self._given_tls = tls
+        self._tls_name = tls_name
+        self._headers = {"Authorization": f"Bearer {token}"}
         if actor:
             self._headers[ACTOR_HEADER] = quote(actor, errors="replace")
 
@@ -65,6 +68,34 @@ class AdminClient:
             raise refusal_with(response.status, answer["error"])
         return answer
 
+    def _choose_tls(self) -> tuple[ssl.SSLContext | None, str]:
+        """With the advice for a certificate that it does not trust."""
+        return self._given_tls, "see --admin-authority and --admin-name"
+
+    def _connect(self) -> socket.socket:
+        (host, port), (tls, advice) = reach(self.address), self._choose_tls()
+        try:
+            plain = socket.create_connection((host, port), self.connect_timeout_s)
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return plain if tls is None else tls.wrap_socket(plain, server_hostname=self._tls_name or host)
+        except ssl.SSLCertVerificationError as error:
+            raise Refusal(
+                f"the certificate of the admin API at {self.address} is not trusted: {error.verify_message}; {advice}"
+            ) from None
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot reach the admin API at {self.address}: {error}; is the exchange up?"
+            ) from None
+
+
+class AdminClient(RemoteAdminClient):
+    """Takes the address, the token and the certificates from the exchange's directory."""
+
+    def __init__(self, home: Home, actor: str = "", token_file: str = ADMIN_TOKEN_FILE) -> None:
+        self._home = home
+        self._settings = settings = home.settings.admin
+        super().__init__(settings.listen, home.credential(token_file), actor, tls_name=settings.tls_name)
+
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return trusting(self._home.path / (self._settings.tls_authority or self._settings.tls_certificate))
@@ -78,27 +109,11 @@ class AdminClient:
                 f'the link.crt that `gapless certificate` writes, and admin.tls_name = "gapless" ({refusal})'
             ) from None
 
-    def _connect(self) -> socket.socket:
-        settings = self._settings
-        host, port = reach(self.address)
-        has_certificate = settings.tls_certificate or settings.tls_authority
-        tls = self._tls if has_certificate else None
-        if tls is None and is_encrypted(self.address):
-            tls = self._tls_of_roles()
-        try:
-            plain = socket.create_connection((host, port), self.connect_timeout_s)
-            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return plain if tls is None else tls.wrap_socket(plain, server_hostname=settings.tls_name or host)
-        except ssl.SSLCertVerificationError as error:
-            suspects = "admin.tls_name" if has_certificate else "this host's `secret`"
-            raise Refusal(
-                f"the certificate of the admin API at {self.address} is not trusted: {error.verify_message}; "
-                f"see admin.tls_authority in gapless.toml, and {suspects}"
-            ) from None
-        except OSError as error:
-            raise UnavailableError(
-                f"cannot reach the admin API at {self.address}: {error}; is the exchange up?"
-            ) from None
+    def _choose_tls(self) -> tuple[ssl.SSLContext | None, str]:
+        advice = "see admin.tls_authority in gapless.toml, and "
+        if self._settings.tls_certificate or self._settings.tls_authority:
+            return self._tls, advice + "admin.tls_name"
+        return self._tls_of_roles() if is_encrypted(self.address) else None, advice + "this host's `secret`"
 
 
 def client_of(home: Home, actor: str = "", token_file: str = ADMIN_TOKEN_FILE) -> AdminClient:

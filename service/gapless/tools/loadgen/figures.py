@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
+from gapless.tools.loadgen.latencies import percentile_ns
 from gapless.tools.loadgen.records import Tally
 from gapless_protocol import rejections
 
-PERCENTILES = (50, 90, 99, 99.9, 99.99)
+PERCENTILES = {f"p{percent}": percent for percent in (50, 90, 99, 99.9, 99.99)} | {"max": 100}
 NOT_TRADING = {rejections.NAMES[code] for code in (rejections.HALTED, rejections.CLOSED, rejections.CANCEL_ONLY)}
 
 
@@ -49,8 +50,11 @@ class Figures(Struct):
         ]
 
 
+def latency_us(distribution: list[tuple[int, int]]) -> dict[str, float]:
+    return {name: percentile_ns(distribution, percent) / 1000 for name, percent in PERCENTILES.items()}
+
+
 def figures(tally: Tally, seconds: float, own_cpu_s: float) -> Figures:
-    latencies_ns = {f"p{percent}": tally.latencies.percentile_ns(percent) for percent in PERCENTILES}
     return Figures(
         seconds=seconds,
         orders_per_s=int(tally.accepted + tally.canceled) / seconds,
@@ -63,6 +67,6 @@ def figures(tally: Tally, seconds: float, own_cpu_s: float) -> Figures:
         fills=tally.fills,
         bought_lots=tally.bought_lots,
         sold_lots=tally.sold_lots,
-        latency_us={name: ns / 1000 for name, ns in (latencies_ns | {"max": int(tally.latencies.max_ns)}).items()},
+        latency_us=latency_us(tally.latencies.distribution()),
         own_cpu_s=own_cpu_s,
     )

@@ -5,18 +5,16 @@ import secrets
 from math import gcd, lcm
 from typing import Any, NamedTuple
 
-from gapless.config.home import ADMIN_TOKEN_FILE, Home
 from gapless.domain import limits, money
 from gapless.errors import Refusal
 from gapless.roles.admin import tick_tables
-from gapless.roles.admin.client import client_of
 from gapless.tools.loadgen.flows import LEVELS
 from gapless.tools.loadgen.plan import Plan
 from gapless.tools.loadgen.records import Listing
+from gapless.tools.loadgen.target import ACTOR, Target
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_text, to_units
 
-ACTOR = "loadgen"
 # The base and the quote asset that all instruments of its own share, with their decimals.
 OWN_ASSETS, WIDE_ASSETS = {"LOAD": 0, "LOADCASH": 4}, {"WIDE": 18, "WIDECASH": 18}
 MIDDLE_TICKS = 10_000  # where an instrument has no price yet
@@ -42,13 +40,11 @@ class Key(NamedTuple):
 
 
 class Venue:
-    def __init__(self, home: Home, plan: Plan) -> None:
+    def __init__(self, target: Target, plan: Plan) -> None:
         self.assets: list[Asset] = []
         self._plan = plan
-        self._call = client_of(home, ACTOR).call
-        self._token = home.credential(ADMIN_TOKEN_FILE).encode()
-        if not self._call("GET", "/v1/venue")["sandbox"]:
-            raise Refusal("this exchange is no sandbox, and the load generator creates money; see `init --sandbox`")
+        self._call = target.call
+        self._token = target.token.encode()
         chosen = self._own_instruments() if plan.instruments else self._listed_instruments()
         decimals = {asset["name"]: asset["decimals"] for asset in self._call("GET", "/v1/assets")}
         used = dict.fromkeys(instrument[side] for instrument in chosen for side in ("quote", "base"))

@@ -4,15 +4,12 @@ import asyncio
 import contextlib
 import math
 import os
-import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from gapless.config.fields import reach
 from gapless.config.home import Home
-from gapless.errors import Refusal
-from gapless.roles.admin.client import trusting
 from gapless.roles.admin.errors import UnavailableError
 from gapless.runtime import host
 from gapless.tools.loadgen import flows, recording
@@ -21,7 +18,9 @@ from gapless.tools.loadgen.link import RETRY_S, Link, LinkSettings, Trader
 from gapless.tools.loadgen.plan import MAX_IN_FLIGHT, Plan
 from gapless.tools.loadgen.provision import Venue
 from gapless.tools.loadgen.records import Tally
+from gapless.tools.loadgen.series import Series
 from gapless.tools.loadgen.session import CheckError, RunState, Session
+from gapless.tools.loadgen.target import Target, in_directory
 from gapless_protocol.soup_client import HEARTBEAT_S
 
 BURST = 4_096  # requests made before the sockets get a turn
@@ -33,19 +32,16 @@ NANOSECONDS = 1e9
 class Run:
     """Creating one provisions the sandbox, which blocks. Then, inside `connected`: `prepare`, `measure`, `settle`."""
 
-    def __init__(self, home: Home, plan: Plan) -> None:
+    def __init__(self, place: Home | Target, plan: Plan) -> None:
         host.allow_many_files()
         self.plan = plan
         self.run_state = RunState()
         self.recording = recording.read(Path(plan.lobster), plan.connections) if plan.lobster else None
-        if plan.fix and not plan.address and not home.settings.fix.enabled:
-            raise Refusal("this exchange has no FIX port; set fix.enabled in gapless.toml")
-        usual = home.settings.fix.listen if plan.fix else home.settings.gateway.listen
-        addresses = [reach(text) for text in (plan.address or usual).split(",")]
-        tls = _tls(home, plan)
-        self.venue = venue = Venue(home, plan)
+        target = place if isinstance(place, Target) else in_directory(place, plan)
+        addresses = [reach(text) for text in target.addresses.split(",")]
+        self.venue = venue = Venue(target, plan)
         accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
-        settings = LinkSettings(plan, addresses, tls, venue.assets, self._wake, self._fail)
+        settings = LinkSettings(plan, addresses, target.tls, venue.assets, self._wake, self._fail)
         self.traders = [Trader(settings, account.password) for account in accounts]
         for trader, account in zip(self.traders, accounts, strict=True):
             keys = venue.new_fix_keys(account.name) if plan.fix else []
@@ -56,7 +52,7 @@ class Run:
                 if plan.fix:
                     trader.links.append(Link(trader, session, 0, keys.pop()))
                 else:
-                    trader.links.append(Link(trader, session, partition * home.settings.partition_port_step))
+                    trader.links.append(Link(trader, session, partition * target.partition_port_step))
         self.links = {link.session: link for trader in self.traders for link in trader.links}
         self.sessions = list(self.links)
         self.flow: flows.Flow = (
@@ -66,7 +62,7 @@ class Run:
         )
         self._news = asyncio.Event()
         self._failure: Exception | None = None
-        self._stopping = False
+        self.is_stopping = False
 
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -88,19 +84,20 @@ class Run:
             await self._send(self.flow, Plan(window=SETUP_WINDOW), self.plan.resting, math.inf)
             self.flow.only_passive = False
 
-    async def measure(self, plan: Plan | None = None) -> Figures:
+    async def measure(self, plan: Plan | None = None, series: Series | None = None) -> Figures:
         """Sends until the plan's end or `stop`, and waits for the answers. Another plan may give another pace."""
         plan = plan or self.plan
         if isinstance(self.flow, flows.Synthetic):
             self.flow.turn = 1 if plan.rate else max(1, plan.window // len(self.sessions))
         self.run_state.tally = tally = Tally()
-        started_s, started_cpu_s = time.monotonic(), time.thread_time()
-        await self._send(self.flow, plan, plan.orders or math.inf, plan.duration_s())
+        with contextlib.nullcontext() if series is None else series.sampling(tally, plan.rate, plan.duration_s()):
+            started_s, started_cpu_s = time.monotonic(), time.thread_time()
+            await self._send(self.flow, plan, plan.orders or math.inf, plan.duration_s())
         self.run_state.tally = Tally()
         return figures(tally, time.monotonic() - started_s, time.thread_time() - started_cpu_s)
 
     def stop(self) -> None:
-        self._stopping = True
+        self.is_stopping = True
         self._wake()
 
     async def settle(self) -> None:
@@ -143,7 +140,7 @@ class Run:
             now_ns = time.monotonic_ns()
             # At a rate, a request that is late keeps the time when it was due, so that stalls count.
             due_ns = started_ns + int(made * gap_ns) if gap_ns else now_ns
-            stopped = self._stopping and flow is self.flow
+            stopped = self.is_stopping and flow is self.flow
             is_over = flow.ended or made >= count or due_ns >= end_ns or stopped
             if self._failure:
                 raise self._failure
@@ -214,9 +211,3 @@ class Run:
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
         self._wake()
-
-
-def _tls(home: Home, plan: Plan) -> ssl.SSLContext | None:
-    if not plan.tls_authority and not home.settings.gateway.tls_certificate:
-        return None
-    return trusting(plan.tls_authority or home.path / home.settings.gateway.tls_certificate)

@@ -11,6 +11,15 @@ class Error(Struct):
     error: str
 
 
+class OrderEntry(Struct):
+    """Of the gateway that these settings describe."""
+
+    port: int
+    fix_port: int | None
+    tls: bool
+    partition_port_step: int
+
+
 class Venue(Struct):
     """`notes` says where gapless.toml and the journal disagree."""
 
@@ -26,6 +35,7 @@ class Venue(Struct):
     accounts: int
     next_step: str | None
     notes: list[str]
+    order_entry: OrderEntry
 
 
 class Asset(Struct):

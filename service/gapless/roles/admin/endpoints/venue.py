@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import UNSET
 
+from gapless.config.fields import split_address
 from gapless.domain import changes
 from gapless.engine.edits import edit
 from gapless.errors import Refusal
@@ -21,22 +22,28 @@ route = Routes()
 @route("GET", "/v1/venue")
 async def show_venue(context: AdminContext) -> responses.Venue:
     """Show the venue's state."""
-    ledger = context.engine.ledger()
+    ledger, settings = context.engine.ledger(), context.settings
     timetable = context.scheduler.calendar.timetable(ledger)
     upcoming = timetable.upcoming(context.now_s())
     return responses.Venue(
-        sandbox=context.settings.sandbox,
+        sandbox=settings.sandbox,
         seq=ledger.seq,
         day=ledger.day,
         day_open=ledger.day_open,
         session=ledger.session,
         mode=ledger.venue.mode,
         withdrawals=ledger.venue.withdrawals,
-        timezone=context.settings.timezone,
+        timezone=settings.timezone,
         time=datetime.fromtimestamp(context.time_ns() / 1e9, timetable.zone).isoformat(),
         accounts=len(ledger.accounts),
         next_step=None if upcoming is None else timetable.describe(upcoming),
         notes=context.notes,
+        order_entry=responses.OrderEntry(
+            split_address(settings.gateway.listen)[1],
+            split_address(settings.fix.listen)[1] if settings.fix.enabled else None,
+            bool(settings.gateway.tls_certificate),
+            settings.partition_port_step,
+        ),
     )
 
 
