@@ -40,11 +40,11 @@ class _Soup(SoupClient):
 class _LinkedClient(DrivenClient):
     link: Link
 
-    def __init__(self, venue: Venue, name: str, delay_ns: int, **options: Any) -> None:
+    def __init__(self, venue: Venue, name: str, delays_ns: tuple[int, int], **options: Any) -> None:
         options["max_queue_s"] = None  # there are no outages
         super().__init__(ADDRESS, name, PASSWORD, **options)
         self.venue = venue
-        self.delay_ns = delay_ns
+        self.delays_ns = delays_ns  # of a request, and of a reply
         self.deliver_events: Callable[[], None] | None = None
         self.finish: Callable[[Request], None] = lambda request: None
         self._first.session.tracker.clock.is_simulated = True
@@ -56,12 +56,12 @@ class _LinkedClient(DrivenClient):
 
     def log_in(self) -> None:
         line, session = self._first, self._first.session
-        self.venue.gateway.on_timer(self.venue.now_ns)  # it forgets finished logins
+        self.venue.gateway.on_timer(self.venue.steady_ns())  # it forgets finished logins
         line.link = self._soup = _Soup(session, line._on_read, math.inf)
         self._soup.link = self.link = Link(
             self.venue, session, self._max_pending, self._on_packets, self._flush, self.finish
         )
-        self.link.request_delay_ns = self.link.reply_delay_ns = self.delay_ns
+        self.link.request_delay_ns, self.link.reply_delay_ns = self.delays_ns
         self.link.send(soup.login_request(*session.begin(self.username, PASSWORD)))
 
     async def connect(self) -> None:
@@ -69,7 +69,7 @@ class _LinkedClient(DrivenClient):
 
     async def close(self) -> None:
         if self._failure is None:
-            self.block(lambda: not self.pending, LOGOUT_S + 2 * self.delay_ns / SECOND_NS)
+            self.block(lambda: not self.pending, LOGOUT_S + sum(self.delays_ns) / SECOND_NS)
             self._fail(ClosedError("the client was closed"))
             self.venue.settle()
 
@@ -129,8 +129,8 @@ class _LinkedClient(DrivenClient):
 class LocalClient(BlockingCalls):
     """`BlockingClient`'s calls. One that waits moves the exchange's clock until what it waits for has happened."""
 
-    def __init__(self, venue: Venue, name: str, delay_ns: int, **options: Any) -> None:
-        self._linked = linked = _LinkedClient(venue, name, delay_ns, **options)
+    def __init__(self, venue: Venue, name: str, delays_ns: tuple[int, int], **options: Any) -> None:
+        self._linked = linked = _LinkedClient(venue, name, delays_ns, **options)
         super().__init__(linked)
         linked.finish = lambda request: self._run(linked.answer(request))
         if self._on_event is not None:

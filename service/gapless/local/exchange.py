@@ -3,14 +3,15 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from gapless.errors import Refusal
-from gapless.local import opening
+from gapless.local import backtest, opening
+from gapless.local.backtest import FIRST_YEAR, LAST_YEAR
 from gapless.local.client import LocalClient
 from gapless.local.depth import shown_levels
 from gapless.local.operator import LocalContext
@@ -23,7 +24,6 @@ from gapless_protocol.marketdata.book import DEPTH
 
 START = datetime(2026, 1, 5, 10)  # a Monday, within most markets' hours
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-FIRST_YEAR, LAST_YEAR = 1971, 2100
 END_NS = (datetime(LAST_YEAR + 1, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1) * 1_000
 Quotes = list[tuple[Decimal, int]]
 
@@ -57,6 +57,7 @@ class Exchange(OperatorCalls):
         except (Refusal, OSError) as error:
             raise SandboxError(str(error)) from None
         self._clients: dict[str, LocalClient] = {}
+        self._backtest: backtest.Backtest | None = None
         self._venue.run_until(self._venue.now_ns)
 
     def __enter__(self) -> Self:
@@ -75,14 +76,18 @@ class Exchange(OperatorCalls):
         """Since 1970."""
         return self._venue.now_ns
 
-    def client(self, account: str, *, latency_s: float = 0, **options: Any) -> LocalClient:
+    def client(self, account: str, *, latency_s: float = 0, feed_latency_s: float = 0, **options: Any) -> LocalClient:
         """Connected already. Each request, and each reply, takes `latency_s`. The other options are `Client`'s.
 
+        With `feed_latency_s`, the exchange is taken to be that far ahead of all that the program sees of it.
         Without options it is the account's earlier client, if that is still connected.
         """
         client = self._clients.get(account.upper())
-        if client is None or not client.connected or latency_s or options:
-            client = LocalClient(self._venue, account, self._duration_ns("latency_s", latency_s), **options)
+        if client is None or not client.connected or latency_s or feed_latency_s or options:
+            way_ns = self._duration_ns("latency_s", latency_s)
+            feed_ns = self._duration_ns("feed_latency_s", feed_latency_s)
+            # Seeing the market late is the same as acting on it that much later, and needs no second book.
+            client = LocalClient(self._venue, account, (way_ns + feed_ns, max(way_ns - feed_ns, 0)), **options)
             if not options.get("side_session"):
                 self._clients[account.upper()] = client
         return client
@@ -105,6 +110,35 @@ class Exchange(OperatorCalls):
         if until_ns < venue.now_ns:
             raise ValueError(f"the clock cannot go back from {self.now} to {to}")
         venue.run_until(until_ns)
+
+    def replay(
+        self,
+        path: backtest.Files,
+        symbol: str | Iterable[str] | None = None,
+        *,
+        day: date | str | None = None,
+        every_s: float = 0,
+        sample_s: float = 1,
+        progress: bool | None = None,
+    ) -> backtest.Backtest:
+        """Plays LOBSTER or ITCH files on their own clock, and yields after each event, or once in `every_s`.
+
+        A file's name gives its `day`, or else it is today. Positions are noted once in `sample_s`.
+        """
+        every_ns, sample_ns = self._duration_ns("every_s", every_s), self._duration_ns("sample_s", sample_s)
+        if sample_ns == 0:
+            raise ValueError(f"sample_s is {sample_s}; allowed: above 0")
+        symbols = [symbol] if isinstance(symbol, str) else list(symbol or ())
+        try:
+            listed = backtest.listings(self._venue, symbols)
+            given = date.fromisoformat(day) if isinstance(day, str) else day
+            days = backtest.by_day(path, symbols[0] if len(symbols) == 1 else "", listed, given, self.now.date())
+            if self._backtest is not None:
+                self._backtest.close()
+            self._backtest = backtest.Backtest(self._venue, days, listed, every_ns, sample_ns, progress)
+        except (Refusal, OSError) as error:
+            raise SandboxError(str(error)) from None
+        return self._backtest
 
     def admin(self, method: str, path: str, body: Any = None) -> Any:
         """Calls the admin API."""

@@ -73,7 +73,7 @@ class Link(Receiver):
         self._unread: list[bytes] = []
         self._outward: Delay | None = None
         self._inward: Delay | None = None
-        self.connection: Final = venue.port.connect(self, "local", venue.now_ns)
+        self.connection: Final = venue.port.connect(self, "local", venue.steady_ns())
 
     def place(
         self, symbol: Any, side: str, quantity: Amount, price: Amount | None, client_id: str, options: Options
@@ -198,7 +198,7 @@ class Link(Receiver):
 
     def _to_gateway(self, data: bytes) -> None:
         self._renew_budget()
-        self.connection.on_data(data, self.venue.now_ns)
+        self.connection.on_data(data, self.venue.steady_ns())
 
     def _renew_budget(self) -> bool:
         """The budget for requests that change nothing protects a journal, and there is none."""

@@ -69,6 +69,20 @@ class Venue:
         self.timers.append(schedule)
         schedule.due_ns = self.now_ns
 
+    def steady_ns(self) -> i64:
+        """For the gateway, whose clock never goes back."""
+        return self.now_ns - self.ledger.clock_steps_ns
+
+    def set_clock(self, time_ns: i64) -> None:
+        """If that is earlier, messages on their way arrive first. Lifetimes and auctions keep their lengths."""
+        while time_ns < self.now_ns and any(timer is not self.schedule for timer in self.timers):
+            self.run_until(self.due_ns())
+        step_ns = time_ns - self.now_ns
+        if step_ns < 0:
+            self.now_ns = time_ns
+            self.change(changes.ClockStepped(step_ns, actor="engine"))
+        self.run_until(time_ns)
+
     def zone(self) -> i64:
         """The offset from UTC, in quarters of an hour. It changes only on a quarter of an hour."""
         if not 0 <= self.now_ns - self._zone_from_ns < QUARTER_HOUR_NS:
@@ -110,7 +124,7 @@ class Venue:
                 self.execute(outbox.hand_over())
             elif len(self.executor.reporter.out):
                 self.publish(self.executor.reporter.take())
-            partition.flush(self.now_ns)
+            partition.flush(self.steady_ns())
             if outbox.last_number > outbox.taken_number:
                 continue
             if len(self._calls):

@@ -12,7 +12,7 @@ from pathlib import Path
 from gapless.errors import Refusal
 from gapless.recordings import lobster
 from gapless.recordings.itch import Messages
-from gapless.recordings.steps import Listing, Step
+from gapless.recordings.steps import PHASE, Listing, Step
 from gapless_protocol.marketdata import files
 from gapless_protocol.marketdata.captures import GapWarning
 
@@ -39,12 +39,15 @@ def read(
             else:
                 messages = Messages({symbol: listed[symbol]} if symbol else listed)
                 runs = (messages.read(blocks) for _, blocks in files.blocks_in(path, file, _raise_at_gap))
-            told = 0
+            told, has_order = 0, False
             for run in runs:
                 offset = os.lseek(file.fileno(), 0, os.SEEK_CUR)
                 on_read(offset - told)
                 told = offset
+                has_order = has_order or any(step.action != PHASE for step in run)
                 yield run
+        if not has_order:
+            raise Refusal(f"{path} has no order in {symbol or 'a listed symbol'}; start the exchange with its symbols")
     except files.FileError as error:
         raise Refusal(str(error)) from None
     except GapWarning as gap:
@@ -86,14 +89,15 @@ def date_of(path: Path) -> date | None:
 
 
 def require(path: Path, symbol: str, listed: dict[str, Listing]) -> None:
-    if symbol and symbol not in listed:
-        raise Refusal(f"{symbol!r} is not listed; start the exchange with it among its symbols")
+    if symbol:
+        require_listed(symbol, listed)
     if not path.is_file():
         raise Refusal(f"{path} is not a file")
 
 
-def lacking_orders(path: Path, symbol: str) -> Refusal:
-    return Refusal(f"{path} has no order in {symbol or 'a listed symbol'}; start the exchange with its symbols")
+def require_listed(symbol: str, listed: dict[str, Listing]) -> None:
+    if symbol not in listed:
+        raise Refusal(f"{symbol!r} is not listed; start the exchange with it among its symbols")
 
 
 def _lobster_listing(path: Path, symbol: str, listed: dict[str, Listing]) -> Listing:

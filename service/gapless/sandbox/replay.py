@@ -24,16 +24,13 @@ MAX_AHEAD = 4_096  # unanswered requests; a user's order waits behind no more th
 def check(path: Path, symbol: str, listed: dict[str, Listing], abandoned: threading.Event) -> int:
     """Rehearses the whole file, so that a bad one is refused before it plays. Returns its number of steps."""
     reading.require(path, symbol, listed)
-    count, has_order, rehearsal = 0, False, Requests()
+    count, rehearsal = 0, Requests()
     for run in reading.read(path, symbol, listed):
         count += len(run)
         for step in run:
-            has_order = has_order or step.action == ADD
             rehearsal.of(step)
         if abandoned.is_set():
             break
-    if not has_order:
-        raise reading.lacking_orders(path, symbol)
     return count
 
 
