@@ -1,12 +1,19 @@
 """What every call shares: parameters, limits and sites."""
 
+import asyncio
 import http.client
+import itertools
 import json
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import aiohttp
+import msgspec
 import pytest
 
 from gapless.config.fields import split_address
+from gapless.roles.web import errors, long_lists, websocket_api
+from gapless.roles.web.parameters import Parameters
 from tests.exchange import Exchange
 from tests.web.caller import Caller
 
@@ -89,3 +96,28 @@ async def test_a_user_stream_tells_of_an_order_and_a_dividend(exchange):
         while 60 not in totals:
             event = (await socket.receive_json(timeout=30))["event"]
             totals |= {float(held["f"]) + float(held["l"]) for held in event.get("B", ()) if held["a"] == "USD"}
+
+
+async def test_long_answers_share_one_step_in_each_turn_of_the_loop():
+    items, done = range(5 * long_lists.AT_ONCE), []
+    answers = asyncio.gather(*(long_lists.encoded(items, lambda item: done.append(item) or item) for _ in range(3)))
+    counts = []
+    while not answers.done():
+        await asyncio.sleep(0)
+        counts.append(len(done))
+    assert max(later - earlier for earlier, later in itertools.pairwise(counts)) == long_lists.AT_ONCE
+    assert json.loads(msgspec.json.encode(answers.result())) == [list(items)] * 3
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+async def test_a_subscription_that_is_refused_is_not_kept(at_once):
+    watchers, refusal = [], errors.unavailable("the gateway has gone")
+    answer = asyncio.get_running_loop().create_future()
+    caller = SimpleNamespace(watch=watchers.append, unwatch=watchers.remove)
+    signed = Mock(caller=caller, read=Mock(return_value=answer, side_effect=refusal if at_once else None))
+    connection = websocket_api.Connection(Mock(), Mock(), Mock(), "", websocket_api.Options())
+    answer.set_exception(refusal)
+    with pytest.raises(errors.ApiError):
+        await connection._subscribe(Parameters(), signed)
+    await asyncio.sleep(0)
+    assert (answer.exception(), watchers, connection._list_subscriptions(Parameters())) == (refusal, [], [])

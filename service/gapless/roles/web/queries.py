@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from msgspec import UNSET, Meta
 
 from gapless.domain.changes import AccountSet
-from gapless.roles.web import errors, rendering
+from gapless.roles.web import errors, long_lists, rendering
 from gapless.roles.web.callers import Signed
 from gapless.roles.web.calls import Call, Calls, now_ms
 from gapless.roles.web.errors import ApiError
@@ -25,7 +25,6 @@ from gapless_protocol import codes
 RATE_DECIMALS = 6
 PARTS_PER_BASIS_POINT = 100
 ORDERS_PER_WEIGHT = 20
-RENDERED_AT_ONCE = 250
 LAST_ID = 2**62 - 1
 
 
@@ -120,12 +119,9 @@ class Queries:
                 self._limits.weight.charge(account.account, 1, time.time())
                 orders = await signed.read(partition, web_link.ReadOrders(instrument), lambda answer: answer.orders)
                 self._limits.weight.add(account.account, len(orders) // ORDERS_PER_WEIGHT)
-                rendered = []
-                for count, order in enumerate(orders, 1):
-                    rendered.append(rendering.queried(order, numbered(partition, order.instrument), account))
-                    if count % RENDERED_AT_ONCE == 0:
-                        await asyncio.sleep(0)
-                return rendered
+                return await long_lists.rendered(
+                    orders, lambda order: rendering.queried(order, numbered(partition, order.instrument), account)
+                )
 
         if given.symbol is None:
             found = [order for partition in range(len(self._venue.ledgers)) for order in await read(partition, 0)]
@@ -158,13 +154,13 @@ class Queries:
             "discount": {"enabledForAccount": False, "enabledForSymbol": False, "discountAsset": None, "discount": "0"},
         }
 
-    def fees(self, given: OfAnySymbol, signed: Signed) -> list[Json]:
+    async def fees(self, given: OfAnySymbol, signed: Signed) -> list[Json]:
+        def render(listing: Listing) -> Json:
+            rate = _commission(*_rates(signed.caller.account, listing), 0)
+            return {"symbol": listing.symbol, "makerCommission": rate["maker"], "takerCommission": rate["taker"]}
+
         listings = self._venue.listings().values() if given.symbol is None else [self._venue.listing(given.symbol)]
-        rates = {listing.symbol: _commission(*_rates(signed.caller.account, listing), 0) for listing in listings}
-        return [
-            {"symbol": symbol, "makerCommission": rate["maker"], "takerCommission": rate["taker"]}
-            for symbol, rate in rates.items()
-        ]
+        return await long_lists.rendered(list(listings), render)
 
     def order_count(self, _: Parameters, signed: Signed) -> list[Json]:
         used = self._limits.orders.charge(signed.caller.account.account, 0, time.time())

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from typing import Any, Literal
 
-from gapless.roles.web import errors, rendering
+from gapless.roles.web import errors, long_lists, rendering
 from gapless.roles.web.callers import Signed
 from gapless.roles.web.calls import Call, Calls
 from gapless.roles.web.errors import ApiError
@@ -93,14 +94,16 @@ class Trading:
             listing.partition, request, lambda got: rendering.canceled(got.orders[0], listing, account, own_id), step
         )
 
-    def cancel_all(self, given: OfSymbol, signed: Signed) -> asyncio.Future[Any]:
+    def cancel_all(self, given: OfSymbol, signed: Signed) -> Awaitable[object]:
         signed.require_trading()
         listing, account = self._venue.listing(given.symbol), signed.caller.account
-        return signed.once(
-            listing.partition,
-            web_link.CancelAll(listing.instrument.number),
-            lambda answer: [rendering.canceled(order, listing, account) for order in answer.orders],
-        )
+        # Sent now, and so before the connection's next request.
+        sent = signed.once(listing.partition, web_link.CancelAll(listing.instrument.number), lambda got: got.orders)
+
+        async def render() -> object:
+            return await long_lists.encoded(await sent, lambda order: rendering.canceled(order, listing, account))
+
+        return render()
 
     async def cancel_replace(self, given: CancelReplace, signed: Signed) -> Json:
         listing, place = self._prepare(given, signed)

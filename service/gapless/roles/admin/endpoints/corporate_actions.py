@@ -72,8 +72,8 @@ def described(ledger: Ledger, action: changes.CorporateAction) -> tuple[str, str
 
 
 async def _carry_out(context: AdminContext, action: changes.CorporateAction) -> Action:
+    await _require_room(context.engine.ledger(), action)  # outside the lock, which a halt needs too
     async with context.editing_market:  # so that the schedule sees it, and waits
-        await _require_room(context.engine.ledger(), action)
         refusals = await context.engine.submit([action])
     if refusals and refusals[0].code != "repeated":
         raise Refusal(refusals[0].reason)

@@ -1,13 +1,15 @@
 """The calls for market data."""
 
 import contextlib
+import operator
 import re
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from gapless.roles.web import errors, parameters
+from gapless.roles.web import errors, long_lists, parameters
 from gapless.roles.web.calls import Call, now_ms
 from gapless.roles.web.errors import ApiError
 from gapless.roles.web.limits import Limits
@@ -126,7 +128,9 @@ class Queries:
             "serverTime": now_ms(),
             "rateLimits": self._limits.described(),
             "exchangeFilters": [],
-            "symbols": [symbols.described(each, marks.get(each, 0), asked.show_permission_sets) for each in listings],
+            "symbols": await long_lists.encoded(
+                listings, lambda each: symbols.described(each, marks.get(each, 0), asked.show_permission_sets)
+            ),
         }
 
     async def depth(self, asked: Depth) -> Json:
@@ -176,20 +180,18 @@ class Queries:
 
     async def prices(self, asked: Selection) -> Json | list[Json]:
         listings = symbols.select(self._venue, asked)
-        found = zip(listings, await self._summaries(listings, payloads.window_start_s(now_ms(), 0)), strict=True)
-        return _shaped(
-            asked, [{"symbol": each.symbol, "price": payloads.amount(got.candle.close)} for each, got in found]
-        )
+        summaries = await self._summaries(listings, payloads.window_start_s(now_ms(), 0))
+        return _shaped(asked, await _each(listings, summaries, _last_price))
 
     async def best_quotes(self, asked: Selection) -> Json | list[Json]:
         return _shaped(asked, await self._best(symbols.select(self._venue, asked)))
 
     async def tickers(self, listings: list[Listing], start_s: int, fields: dict[str, str]) -> list[Json]:
-        summaries = zip(listings, await self._summaries(listings, start_s), strict=True)
-        found = [payloads.ticker(listing, summary, now_ms()) for listing, summary in summaries]
+        summaries = await self._summaries(listings, start_s)
+        found = await _each(listings, summaries, lambda listing, summary: payloads.ticker(listing, summary, now_ms()))
         if "bidPrice" in fields:
-            found = [ticker | best for ticker, best in zip(found, await self._best(listings), strict=True)]
-        return [{name: ticker[name] for name in fields} for ticker in found]
+            found = await _each(found, await self._best(listings), operator.or_)
+        return await long_lists.rendered(found, lambda ticker: {name: ticker[name] for name in fields})
 
     async def _selected(self, asked: Ticker, start_s: int, full: dict[str, str]) -> Json | list[Json]:
         fields = full if asked.type == "FULL" else payloads.MINI_TICKER
@@ -200,7 +202,7 @@ class Queries:
 
     async def _best(self, listings: list[Listing]) -> list[Json]:
         books = await self._feeds.ask_each(listings, partial(market.GetBooks, levels=1))
-        return [payloads.book_ticker(listing, book) for listing, book in zip(listings, books, strict=True)]
+        return await _each(listings, books, payloads.book_ticker)
 
     async def _trades(
         self, asked: Historical, start_ns: int | None, end_ns: int | None, aggregate: bool
@@ -208,6 +210,14 @@ class Queries:
         listing, limit = self._venue.listing(asked.symbol), min(asked.limit, MAX_ROWS)
         call = market.GetTrades(name_of(listing), limit, asked.from_id, start_ns, end_ns, aggregate)
         return await self._feeds.ask(listing, call)
+
+
+async def _each(firsts: list[Any], seconds: list[Any], render: Callable[[Any, Any], Json]) -> list[Json]:
+    return await long_lists.rendered(list(zip(firsts, seconds, strict=True)), lambda pair: render(*pair))
+
+
+def _last_price(listing: Listing, summary: market.Summary) -> Json:
+    return {"symbol": listing.symbol, "price": payloads.amount(summary.candle.close)}
 
 
 def _shaped(asked: Selection, found: list[Json]) -> Json | list[Json]:

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from gapless.roles.web import long_lists
 from gapless.roles.web.calls import now_ms
 from gapless.roles.web.errors import ApiError
 from gapless.roles.web.market import payloads
@@ -144,7 +145,7 @@ class Topics:
     async def _tickers(self, kind: str, listings: list[Listing]) -> list[Json]:
         event, window_s, fields = TICKERS[kind]
         found = await self._queries.tickers(listings, payloads.window_start_s(now_ms(), window_s), fields)
-        return [{"e": event, "E": now_ms()} | _shortened(each, fields) for each in found]
+        return await long_lists.rendered(found, lambda each: {"e": event, "E": now_ms()} | _shortened(each, fields))
 
     async def _all_tickers(self, kind: str, sent: dict[str, Json], /) -> list[list[Json]]:
         """Those that have changed."""
