@@ -17,7 +17,7 @@ from gapless.engine import startup
 from gapless.engine.executor import FencedError
 from gapless.errors import Refusal
 from gapless.journal import files, recovery, storage
-from gapless.journal.disk import PlainFile
+from gapless.journal.file_io import PlainFile
 from gapless.journal.history import History
 from gapless.runtime import host
 from gapless_protocol import codes

@@ -8,7 +8,7 @@ import pytest
 from gapless.domain import changes, commands, kinds
 from gapless.errors import Refusal
 from gapless.journal import storage
-from gapless.journal.disk import PlainFile
+from gapless.journal.file_io import PlainFile
 from gapless.journal.syncer import ThreadSyncer
 from gapless_protocol import mold
 from tests.journal.venue import ALICE, USD, Journaled

@@ -129,10 +129,13 @@ class Disk:
     def path(self, name):
         return f"journal/{name}"
 
-    def open(self, name, writable=False, mapped=False):
+    def open(self, name, writable=False):
         if name not in self.files:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.path(name))
         return self.files[name]
+
+    def open_to_append(self, name, mapped):
+        return self.open(name)
 
     def allocate(self, name, size, zero_fill):
         self._create(name, bytes(size))

@@ -10,7 +10,6 @@ from gapless.domain.codecs import reports
 from gapless.history import keys
 from gapless.history.filters import RUN_KEYS, SPAN_RUNS, Filters
 from gapless.journal.reader import Reader, Record
-from gapless.journal.writer import CHECKSUM_BYTES
 from gapless_protocol import mold
 
 RUN_REPORTS: Final = 2_048
@@ -108,7 +107,7 @@ class OpenSpan(keys.KeyTaker):
         if self.seq < self._first_seq:
             self._segment, self._offset, self._record_seq = record.segment, record.offset, record.first_seq
             self._earliest_ns = self._latest_ns = reports.header_time(data, at)
-        self._end = record.offset + len(data) + CHECKSUM_BYTES
+        self._end = record.end_offset()
         full_seq = self._first_seq + RUN_REPORTS - 1
         stop_seq = min(last_seq, full_seq)
         while self.seq < stop_seq and self._keys < RUN_KEYS:

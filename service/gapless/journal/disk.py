@@ -2,15 +2,14 @@
 
 import contextlib
 import errno
-import mmap
 import os
 import shutil
 import time
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
 from gapless.errors import Refusal
+from gapless.journal.file_io import MappedFile, PlainFile, open_direct
 from gapless.journal.storage import MARK_COUNT, File, Marks
 from gapless.runtime import host
 
@@ -18,62 +17,17 @@ MARKS_FILE = "marks"
 # Linux caches a file in units as large as the writes that made it, and a small write is slow in a large unit.
 ZEROS_BYTES = 16_384
 ZEROS_SYNC_BYTES = 1 << 20
-MAPPED_WRITE_BYTES = 8_192
 LARGE_FILE_BYTES = 4 << 20
 COPY_BYTES = 1 << 20
 LOCK_POLL_S = 0.02
 
 
-class PlainFile:
-    def __init__(self, path: Path, flags: int) -> None:
-        self.descriptor = os.open(path, flags, 0o600)
-        # As with Python's own files, one that is dropped closes itself, and a second close does nothing.
-        self._close = weakref.finalize(self, os.close, self.descriptor)
-        self._close.atexit = False  # a thread may still be syncing it
-
-    def read(self, offset: int, size: int) -> bytes:
-        return os.pread(self.descriptor, size, offset)
-
-    def write(self, offset: int, data: bytes) -> None:
-        written = os.pwrite(self.descriptor, data, offset)
-        while written < len(data):
-            written += os.pwrite(self.descriptor, memoryview(data)[written:], offset + written)
-
-    def size(self) -> int:
-        return os.fstat(self.descriptor).st_size
-
-    def truncate(self, size: int) -> None:
-        os.ftruncate(self.descriptor, size)
-
-    def sync(self) -> None:
-        host.sync_data(self.descriptor)
-
-    def close(self) -> None:
-        self._close()
-
-
-class MappedFile(PlainFile):
-    """A small write is a copy into the page cache, with no system call. A large one would fault on every page."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, os.O_RDWR)
-        self.map = mmap.mmap(self.descriptor, 0)
-        self.map.madvise(mmap.MADV_RANDOM)  # or one fault brings in megabytes
-
-    def write(self, offset: int, data: bytes) -> None:
-        if (size := len(data)) < MAPPED_WRITE_BYTES:
-            self.map[offset : offset + size] = data
-        else:
-            super().write(offset, data)
-
-    def close(self) -> None:
-        self.map.close()
-        super().close()
-
-
 class Directory:
-    def __init__(self, root: Path) -> None:
+    """`direct` bypasses the page cache. It does not suit a segment that is mapped, which each read would write out."""
+
+    def __init__(self, root: Path, direct: bool = False) -> None:
         self.root = root
+        self.direct = direct
         self._marks_file: MappedFile | None = None
 
     def names(self) -> list[str]:
@@ -82,10 +36,15 @@ class Directory:
     def path(self, name: str) -> str:
         return str(self.root / name)
 
-    def open(self, name: str, writable: bool = False, mapped: bool = False) -> File:
+    def open(self, name: str, writable: bool = False) -> File:
+        if self.direct and not writable:
+            return open_direct(self.root / name, appends=False)
+        return PlainFile(self.root / name, os.O_RDWR if writable else os.O_RDONLY)
+
+    def open_to_append(self, name: str, mapped: bool) -> File:
         if mapped:
             return MappedFile(self.root / name)
-        return PlainFile(self.root / name, os.O_RDWR if writable else os.O_RDONLY)
+        return open_direct(self.root / name, appends=True) if self.direct else self.open(name, writable=True)
 
     def allocate(self, name: str, size: int, zero_fill: bool) -> None:
         # A large file must leave as much as it takes, or the other roles could not write theirs.
@@ -94,12 +53,7 @@ class Directory:
         file = PlainFile(self.root / name, os.O_RDWR | os.O_CREAT | os.O_TRUNC)
         try:
             if not host.reserve(file.descriptor, size) or zero_fill:
-                zeros = bytes(ZEROS_BYTES)
-                # Synced in pieces, so that the engine's own syncs never wait behind a large one.
-                for offset in range(0, size, ZEROS_BYTES):
-                    file.write(offset, zeros[: size - offset])
-                    if (offset + ZEROS_BYTES) % ZEROS_SYNC_BYTES == 0:
-                        file.sync()
+                self._fill_with_zeros(name, size)
             file.sync()
         except OSError:
             self.remove(name)
@@ -180,6 +134,16 @@ class Directory:
                 raise Refusal(f"another {owner} is running on {self.root}; stop it first")
             time.sleep(LOCK_POLL_S)
         return descriptor
+
+    def _fill_with_zeros(self, name: str, size: int) -> None:
+        """Syncs in pieces, so that the engine's own syncs never wait behind a large one."""
+        zeros = bytes(ZEROS_BYTES)
+        with contextlib.closing(self.open_to_append(name, mapped=False)) as file:
+            for offset in range(0, size, ZEROS_BYTES):
+                file.write(offset, zeros[: size - offset])
+                if (offset + ZEROS_BYTES) % ZEROS_SYNC_BYTES == 0:
+                    file.sync()
+            file.sync()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """Gives the journal's pages back to the kernel once they are synced and read.
 
-Otherwise the engine writes into pages that the kernel must first find and clear, which costs much of its time.
+Otherwise an engine that does not bypass the cache must wait while the kernel finds and clears pages for it.
 """
 
 import contextlib
@@ -9,7 +9,8 @@ from collections import deque
 from typing import NamedTuple
 
 from gapless.journal import files
-from gapless.journal.disk import Directory, PlainFile
+from gapless.journal.disk import Directory
+from gapless.journal.file_io import PlainFile
 from gapless.journal.reader import Reader
 from gapless.runtime import host
 

@@ -14,7 +14,8 @@ from gapless.domain.ledger import Ledger
 from gapless.errors import Refusal
 from gapless.journal import archive as archives
 from gapless.journal import backup_manifest, checkpoints, continuity, files, recovery, run_state, storage
-from gapless.journal.disk import MARKS_FILE, Directory, PlainFile
+from gapless.journal.disk import MARKS_FILE, Directory
+from gapless.journal.file_io import PlainFile
 from gapless.journal.scan import Progress, Visitor, fold, quietly
 from gapless.journal.storage import File, Marks
 from gapless.runtime import host
@@ -23,8 +24,9 @@ from gapless.runtime import host
 class ReadOnlyJournal:
     """A Disk that only reads, from the journal and then from its archive. History ends at `last_seq`."""
 
-    def __init__(self, journal: Path) -> None:
+    def __init__(self, journal: Path, direct: bool = False) -> None:
         self.journal = journal
+        self._direct = direct
         self.last_seq = 0
         self.is_replicated = False
         self._archived: dict[str, Path] = {}
@@ -54,10 +56,10 @@ class ReadOnlyJournal:
     def path(self, name: str) -> str:
         return str((self.journal if (self.journal / name).exists() else self._archived.get(name, self.journal)) / name)
 
-    def open(self, name: str, writable: bool = False, mapped: bool = False) -> File:
-        if writable or mapped:
+    def open(self, name: str, writable: bool = False) -> File:
+        if writable:
             self._refuse()
-        return PlainFile(Path(self.path(name)), os.O_RDONLY)
+        return Directory(Path(self.path(name)).parent, self._direct).open(name)
 
     def read(self, name: str) -> bytes:
         return Path(self.path(name)).read_bytes()
@@ -68,7 +70,7 @@ class ReadOnlyJournal:
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise OSError(errno.EROFS, "the journal is open for reading only", str(self.journal))
 
-    allocate = replace = rename = remove = sync = sync_marks = _refuse
+    open_to_append = allocate = replace = rename = remove = sync = sync_marks = _refuse
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from mypy_extensions import i64, mypyc_attr
 from xxhash import xxh3_64_digest
 
 from gapless.domain.codecs import journal
-from gapless.journal import files
+from gapless.journal import files, packing
 from gapless.journal.storage import Disk, File
 from gapless.journal.writer import CHECKSUM_BYTES, SEGMENT_MAGIC
 
@@ -22,25 +22,34 @@ LANDMARK_BYTES: Final = 65_536
 class Record:
     """One batch of commands, and its reports at data[reports_at:]."""
 
-    def __init__(self, data: bytes, segment: i64, offset: i64) -> None:
-        self.data = data
+    def __init__(self, stored: bytes, segment: i64, offset: i64) -> None:
+        self.stored = stored  # without its checksum
         self.segment = segment
         self.offset = offset
-        self.first_seq = journal.record_first_seq(data, 0)
-        self.last_seq = self.first_seq + journal.record_count(data, 0) - 1
-        self.reports_at = journal.RECORD_SIZE + journal.record_commands_size(data, 0)
+        self.first_seq = journal.record_first_seq(stored, 0)
+        self.last_seq = self.first_seq + journal.record_count(stored, 0) - 1
+        self.data = stored
+        self.reports_at = at = journal.RECORD_SIZE + journal.record_commands_size(stored, 0)
+        if journal.record_is_packed(stored, 0):
+            time_ns, zone = journal.record_time(stored, 0), journal.record_zone(stored, 0)
+            self.data = packing.unpack_reports(stored, journal.RECORD_SIZE, at, time_ns, zone)
+            self.reports_at = 0
+
+    def end_offset(self) -> i64:
+        return self.offset + len(self.stored) + CHECKSUM_BYTES
 
     def commands(self) -> bytes:
-        return self.data[journal.RECORD_SIZE : self.reports_at]
+        kept = self.stored[journal.RECORD_SIZE : journal.RECORD_SIZE + journal.record_commands_size(self.stored, 0)]
+        return packing.unpack_batch(kept, self.data) if journal.record_is_packed(self.stored, 0) else kept
 
     def reports(self) -> bytes:
         return self.data[self.reports_at :]
 
     def time_ns(self) -> i64:
-        return journal.record_time(self.data, 0)
+        return journal.record_time(self.stored, 0)
 
     def zone(self) -> i64:
-        return journal.record_zone(self.data, 0)
+        return journal.record_zone(self.stored, 0)
 
 
 @final

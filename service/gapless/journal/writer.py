@@ -5,17 +5,18 @@ from typing import Final, final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i64
-from xxhash import xxh3_64
+from xxhash import xxh3_64_digest
 
 from gapless.domain.codecs import journal
 from gapless.errors import Refusal
-from gapless.journal import files, storage
+from gapless.journal import files, packing, storage
 from gapless.journal.storage import Disk, File, Syncer
 
 SEGMENT_MAGIC: Final = b"GAPLSEGM"
 CHECKSUM_BYTES: Final = 8
+IS_PACKED: Final = 1 << 31
 PAGE_BYTES: Final = 4_096
-LARGE_PART_BYTES: Final = 131_072  # from this size, a separate write costs less than a copy
+LARGE_PART_BYTES: Final = 32_768  # from this size, a separate write costs less than a copy
 TOUCH_MARGIN_BYTES: Final = 512
 SMALLEST_SEGMENT_BYTES: Final = 16_384
 NEW_SEGMENT: Final = "segment.draft"
@@ -37,7 +38,8 @@ class Writer:
         self.appended_seq = last_seq
         self.appended: list[bytes] = []
         self.head = BytesWriter()
-        self.checksum = xxh3_64()
+        self.packed_commands = BytesWriter()
+        self.packed_reports = BytesWriter()
         self.file: File | None = None
         self.offset: i64 = 0
         self.capacity: i64 = 0
@@ -48,13 +50,15 @@ class Writer:
 
     def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
         self.head.truncate(0)
-        journal.write_record(self.head, self.appended_seq + 1, count, time_ns, zone, len(commands), len(reports))
-        checksum = self.checksum
-        checksum.reset()
-        for part in (self.head.getvalue(), commands, reports):
-            checksum.update(part)
-            self.appended.append(part)
-        self.appended.append(checksum.digest())
+        self.packed_commands.truncate(0)
+        self.packed_reports.truncate(0)
+        flag: i64 = 0
+        if packing.pack(commands, reports, time_ns, zone, self.packed_commands, self.packed_reports):
+            commands, reports, flag = self.packed_commands.getvalue(), self.packed_reports.getvalue(), IS_PACKED
+        journal.write_record(self.head, self.appended_seq + 1, count, time_ns, zone, len(commands) | flag, len(reports))
+        record = b"".join([self.head.getvalue(), commands, reports])
+        self.appended.append(record)
+        self.appended.append(xxh3_64_digest(record))
         self.appended_seq += count
 
     def append_stored(self, records: bytes, last_seq: i64) -> None:
@@ -160,7 +164,7 @@ class Writer:
         self.disk.sync()
         if self.file is not None:
             self.file.close()
-        self.file = file = self.disk.open(name, True, not self.durable)
+        self.file = file = self.disk.open_to_append(name, not self.durable)
         head = BytesWriter()
         journal.write_segment(head, SEGMENT_MAGIC, files.FORMAT_VERSION, first_seq)
         file.write(0, head.getvalue())

@@ -24,6 +24,7 @@ UDP_BUFFER_BYTES = 4 << 20  # the system may grant less
 
 if sys.platform == "linux":
     LOOPBACK_DATAGRAM_BYTES = 60_000
+    DIRECT = os.O_DIRECT
 
     def send_run(udp: socket.socket, datagrams: list[bytes], target: tuple[str, int]) -> None:
         """Sends them in one call. All but the last must have one size. Not every route allows it."""
@@ -119,6 +120,7 @@ if sys.platform == "linux":
 
 else:
     LOOPBACK_DATAGRAM_BYTES = 8_192
+    DIRECT = 0
 
     def send_run(udp: socket.socket, datagrams: list[bytes], target: tuple[str, int]) -> None:
         raise OSError(errno.ENOPROTOOPT, "only Linux sends several datagrams in one call")

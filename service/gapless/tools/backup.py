@@ -125,7 +125,7 @@ def _shared_end(source: read_only.ReadOnlyJournal, copy: Directory, ledger: Ledg
         raise Refusal(f"the journal has been pruned past report {last_seq}, where the backup ends; {ELSEWHERE}")
     if last_seq > source.last_seq and source.is_replicated:
         raise Refusal(f"{copy.root.parent} has reports that this host has not yet; try later, or {ELSEWHERE}")
-    if last_seq > source.last_seq or _record_of(source, last_seq).data != _record_of(copy, last_seq).data:
+    if last_seq > source.last_seq or _record_of(source, last_seq).stored != _record_of(copy, last_seq).stored:
         raise Refusal(f"{copy.root.parent} holds another history: its report {last_seq} is not ours; {ELSEWHERE}")
     if len({start.identity for start in _terms_from(ledger, last_seq)}) > 1:
         raise Refusal(f"{copy.root.parent} holds another history: this exchange was restored or cut since; {ELSEWHERE}")

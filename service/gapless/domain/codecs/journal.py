@@ -55,8 +55,16 @@ def record_zone(data: bytes, at: i64) -> i64:
     return i64(read_i8(data, at + 20))
 
 
-def record_commands_size(data: bytes, at: i64) -> i64:
+def record_commands(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 21))
+
+
+def record_commands_size(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 21)) & 0x7FFFFFFF
+
+
+def record_is_packed(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 21)) >> 31 & 0x1
 
 
 def record_reports_size(data: bytes, at: i64) -> i64:
@@ -64,13 +72,13 @@ def record_reports_size(data: bytes, at: i64) -> i64:
 
 
 def write_record(
-    out: BytesWriter, first_seq: i64, count: i64, time: i64, zone: i64, commands_size: i64, reports_size: i64
+    out: BytesWriter, first_seq: i64, count: i64, time: i64, zone: i64, commands: i64, reports_size: i64
 ) -> None:
     write_i64_le(out, first_seq)
     write_u32_le(out, u32(count))
     write_i64_le(out, time)
     write_i8(out, i8(zone))
-    write_u32_le(out, u32(commands_size))
+    write_u32_le(out, u32(commands))
     write_u32_le(out, u32(reports_size))
 
 

@@ -59,7 +59,7 @@ class Replica:
         dropped = [record for record in iter(reader.next, None) if record.last_seq > cut.last_seq]
         reader.close()
         name = files.name(cut.last_seq + 1, f".{self.ledger.position().term}{DROPPED}")
-        self.disk.replace(name, b"".join(record.data for record in dropped))
+        self.disk.replace(name, b"".join(record.stored for record in dropped))
         marks = self.writer.marks
         marks[storage.DOUBTED] = min(marks[storage.DOUBTED], cut.last_seq + 1)
         recovery.set_marks(self.disk, cut.last_seq)

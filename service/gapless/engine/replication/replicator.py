@@ -134,7 +134,7 @@ class Replicator:
         parts: list[bytes] = []
         size = 0
         while reader.next_seq <= self._writer.committed_seq and size < PAGE_BYTES:
-            data = reader.expect().data
+            data = reader.expect().stored
             parts += (data, xxh3_64_digest(data))
             size += len(data)
         self._send(messages.Records(b"".join(parts), reader.next_seq - 1, self.released_seq, messages.NOT_VOUCHED))

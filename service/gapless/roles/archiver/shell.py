@@ -148,7 +148,7 @@ def _answer_requests(archive: Archive, server: socket.socket) -> None:
 
 async def start(role: Role) -> None:
     settings = role.home.settings
-    disk = Directory(role.home.journal)
+    disk = Directory(role.home.journal, direct=role.home.settings.ack != "memory")
     disk.lock("archiver", LOCK_PATIENCE_S)
     history, checkpoint_seq, checkpoint_day = await load_history(disk)
     archiver = Archiver(role, disk, history, checkpoint_seq, checkpoint_day)
