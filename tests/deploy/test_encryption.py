@@ -158,10 +158,9 @@ def test_no_key_meets_a_nonce_twice_and_each_kind_has_its_own(monkeypatch):
     assert not cipher.Cipher(WRONG_SECRET, "report").decrypt(datagrams[0])
 
 
-def test_no_role_imports_the_library_at_its_start():
-    roles = "engine.shell", "gateway.shell", "accounts.shell", "archiver.shell", "admin.shell", "admin.client"
-    imports = "".join(f"import gapless.roles.{role}; " for role in roles)
-    subprocess.run([sys.executable, "-c", f"{imports}import sys; assert 'cryptography' not in sys.modules"], check=True)
+def test_the_admin_commands_do_not_wait_to_import_the_library():
+    program = "import sys, gapless.roles.admin.client; assert 'cryptography' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.long

@@ -161,3 +161,10 @@ def test_a_request_sent_again_from_another_address_earns_only_a_smaller_challeng
     admitted, reply = authenticator.admit(request, ("10.0.0.2", 1), 0)
     assert not admitted
     assert 0 < len(reply) < len(request)
+
+
+def test_a_long_datagram_with_any_byte_changed_is_refused():
+    seal, body = Seal(SECRET, "report"), bytes(range(256)) * 8
+    sealed = seal.close(body)
+    assert (Seal(SECRET, "report").open(sealed), Seal(SECRET, "request").open(sealed)) == (body, b"")
+    assert not any(seal.open(sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :]) for at in range(len(sealed)))

@@ -8,11 +8,15 @@ from hmac import compare_digest
 from typing import Final, final
 
 from blake3 import blake3
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from mypy_extensions import i64
 
+from gapless.stream.cipher import NONCE_BYTES, OVERHEAD_BYTES, Cipher
 from gapless_protocol.codecs import mold
 
 TAG_BYTES: Final = 16
+LONG_BODY_BYTES: Final = 1_024
+NONCE: Final = bytes(NONCE_BYTES)
 COOKIE_BYTES: Final = 8
 COOKIE_LIFE_NS: Final = 600_000_000_000
 REQUEST_BYTES: Final = mold.HEADER_SIZE + COOKIE_BYTES
@@ -22,17 +26,20 @@ REQUEST_BYTES: Final = mold.HEADER_SIZE + COOKIE_BYTES
 class Seal:
     def __init__(self, secret: bytes, purpose: str, is_encrypted: bool = False) -> None:
         self.key = blake3(secret, derive_key_context=f"gapless 1 {purpose}").digest()
+        long_keys = blake3(secret, derive_key_context=f"gapless 1 long {purpose}").digest(64)
+        self.long_key, self.gmac = long_keys[:32], AESGCM(long_keys[32:]).encrypt
         self.overhead_bytes: i64 = TAG_BYTES
         self.encrypt: Callable[[bytes, int], bytes] | None = None
         self.decrypt: Callable[[bytes], bytes] | None = None
         if is_encrypted:
-            from gapless.stream.cipher import OVERHEAD_BYTES, Cipher  # slow to import, and of no use on loopback
-
             cipher = Cipher(secret, purpose)
             self.overhead_bytes, self.encrypt, self.decrypt = OVERHEAD_BYTES, cipher.encrypt, cipher.decrypt
 
     def tag(self, body: bytes) -> bytes:
-        return blake3(body, key=self.key).digest(TAG_BYTES)
+        if len(body) < LONG_BODY_BYTES:
+            return blake3(body, key=self.key).digest(TAG_BYTES)
+        # GMAC is five times as fast. It serves as a secret hash: nobody sees its result, so one nonce is enough.
+        return blake3(self.gmac(NONCE, b"", body), key=self.long_key).digest(TAG_BYTES)
 
     def close(self, body: bytes, padded_bytes: int = 0) -> bytes:
         """Only an encrypted body is padded."""
