@@ -13,6 +13,7 @@ from gapless.engine.replication.replica import Replica
 from gapless.engine.replication.replicator import Replicator
 from gapless.journal import storage
 
+CALM_LOOKS = 5  # while the leader is heard, etcd is asked this much less often: each question delays some order
 MAX_SILENT_POLLS = 600  # how often we check a silent link to the leader before we close it
 
 
@@ -51,14 +52,14 @@ class Node:
                 break
             self.is_in_sync = state.in_sync is not None and state.in_sync.standby == self._name and not in_doubt
             if state.leader is not None and state.leader.name != self._name:
+                is_calm = self.is_in_sync and self._silent_polls == 0
                 await self._follow(state.leader.name)
-                await host.sleep_until_woken(self._timing.look_s)
+                await host.sleep_until_woken(self._timing.look_s * (CALM_LOOKS if is_calm else 1))
             else:
                 await self._try_to_lead(state)
         # From here on the old leader gets no confirmation of its records, so it can release nothing more.
         if self._link is not None:
             self._link.abort()
-        self.replica.close()
 
     def lead(self, replicator: Replicator, stop_taking_commands: Callable[[], None]) -> Leadership:
         self.replica.writer.marks[storage.DOUBTED] = 0
@@ -127,9 +128,10 @@ class Node:
         self.why_idle = "the standby is not in sync"
         if not self._election.is_reachable:
             trust.doubt()  # we tell the leader, which then knows that we cannot be elected without it
-        stored_seq = self.replica.on_records(records)
-        if not records.data and stored_seq >= records.released_seq and records.vouched != messages.NOT_VOUCHED:
+        doubts = trust.doubts - self._doubts_when_linked
+        self.replica.on_records(records, lambda stored_seq: link.tell(messages.Stored(stored_seq, doubts)))
+        is_level = not records.data and self.replica.writer.committed_seq >= records.released_seq
+        if is_level and records.vouched != messages.NOT_VOUCHED:
             trust.settle(self._doubts_when_linked + records.vouched)
-        link.tell(messages.Stored(stored_seq, trust.doubts - self._doubts_when_linked))
         if self.replica.is_confirmed:
             self._host.on_settled()

@@ -175,11 +175,11 @@ class Reader:
         if end > size:
             self.problem = "a record cut short"
             return None
-        data = buffer[at : end - CHECKSUM_BYTES]
-        if xxh3_64_digest(data) != buffer[end - CHECKSUM_BYTES : end]:
+        stored = _checked(buffer, at, end)
+        if stored is None:
             self.problem = "a wrong checksum"
             return None
-        record = Record(data, self.segment, self.offset)
+        record = Record(stored, self.segment, self.offset)
         if self.offset >= self.next_landmark:
             self._note_landmark()
         self.offset += end - at
@@ -193,6 +193,22 @@ class Reader:
         self.next_landmark = self.offset + LANDMARK_BYTES
 
 
+def records_in(data: bytes, first_seq: i64) -> list[Record] | None:
+    """Of records as they are stored, the first of which starts with that report. None if any is not whole."""
+    records: list[Record] = []
+    at: i64 = 0
+    while at < len(data):
+        if at + journal.RECORD_SIZE > len(data) or journal.record_first_seq(data, at) != first_seq:
+            return None
+        end = at + _stored_size(data, at)
+        stored = _checked(data, at, end)
+        if stored is None:
+            return None
+        records.append(Record(stored, 0, at))
+        at, first_seq = end, first_seq + journal.record_count(stored, 0)
+    return records
+
+
 def find_record(data: bytes, first_seq: i64) -> i64:
     """Where the whole record that starts with that report lies in a damaged segment; -1 if nowhere."""
     head = BytesWriter()
@@ -200,12 +216,17 @@ def find_record(data: bytes, first_seq: i64) -> i64:
     sign = head.getvalue().rstrip(b"\0")
     at: i64 = data.find(sign, journal.SEGMENT_SIZE)
     while 0 <= at <= len(data) - journal.RECORD_SIZE:
-        end = at + _stored_size(data, at) - CHECKSUM_BYTES
-        is_candidate = journal.record_first_seq(data, at) == first_seq and end < len(data)
-        if is_candidate and data.startswith(xxh3_64_digest(data[at:end]), end):
+        end = at + _stored_size(data, at)
+        if journal.record_first_seq(data, at) == first_seq and end <= len(data) and _checked(data, at, end):
             return at
         at = data.find(sign, at + 1)
     return -1
+
+
+def _checked(data: bytes, at: i64, end: i64) -> bytes | None:
+    """The record in data[at:end] without its checksum, if that is right."""
+    stored = data[at : end - CHECKSUM_BYTES]
+    return stored if xxh3_64_digest(stored) == data[end - CHECKSUM_BYTES : end] else None
 
 
 def _stored_size(data: bytes, at: i64) -> i64:

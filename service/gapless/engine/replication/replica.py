@@ -1,5 +1,7 @@
 """The standby's side of replication: stores the leader's records, and keeps a ledger ready to take over."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from gapless.domain.ledger import Ledger
@@ -7,7 +9,7 @@ from gapless.engine.replication import messages
 from gapless.engine.replication.records import InSyncSet, Journal, why_not_eligible
 from gapless.errors import Refusal
 from gapless.journal import checkpoints, files, recovery, run_state, storage, transfer_ids
-from gapless.journal.reader import Reader
+from gapless.journal.reader import Reader, Record, records_in
 from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
 
@@ -28,7 +30,6 @@ class Replica:
         self.writer = self._new_writer(self.ledger.seq, segment_bytes)
         self.is_confirmed = False  # a leader has vouched for all that the commit mark covers
         self._segment_bytes = segment_bytes
-        self._reader: Reader | None = None
         self._seed: messages.Seed | None = None
 
     def follow(self, name: str) -> messages.Follow:
@@ -74,24 +75,26 @@ class Replica:
         self._seed = seed
         self.writer = self._new_writer(seed.first_seq - 1, self._segment_bytes)
 
-    def on_records(self, records: messages.Records) -> int:
-        """Returns the last report that is synced."""
-        if records.data:
-            first_seq = self.writer.committed_seq + 1
+    def on_records(self, records: messages.Records, on_synced: Callable[[int], None]) -> None:
+        """Tells `on_synced` the last report that is synced, before it folds them if it can: clients are waiting."""
+        checked = records_in(records.data, self.writer.committed_seq + 1)
+        if checked is None or (checked and checked[-1].last_seq != records.last_seq):
+            raise Refusal("the leader's records arrived damaged; start this engine again")
+        if checked:
             self.writer.append_stored(records.data, records.last_seq)
             self.writer.commit()
-            self._fold(first_seq)
+        if self._seed is None:
+            on_synced(self.writer.committed_seq)
+            self._fold(checked)
+        else:
+            self._fold(checked)
+            on_synced(self.writer.committed_seq)
         if self._seed is None:
             marks = self.writer.marks
             marks[storage.COMMITTED] = max(marks[storage.COMMITTED], min(records.released_seq, self.ledger.seq))
             # The archiver may start once there is something for it, and the leader has released all of that.
             if not self.is_confirmed and 0 < marks[storage.COMMITTED] <= records.released_seq:
                 self._confirm()
-        return self.writer.committed_seq
-
-    def close(self) -> None:
-        if self._reader is not None:
-            self._reader.close()
 
     def _confirm(self) -> None:
         """The journal now matches the leader's. So even if it was a backup or was cut, it need not start frozen."""
@@ -100,13 +103,8 @@ class Replica:
         if (run := run_state.load(self.disk)).shortened:
             run_state.save(self.disk, replace(run, shortened=False, backup=False))
 
-    def _fold(self, first_seq: int) -> None:
-        """Reads the records back from the disk, which checks them."""
-        if self._reader is None:
-            self._reader = Reader(self.disk)
-            self._reader.seek(first_seq)
-        while self._reader.next_seq <= self.writer.committed_seq:
-            record = self._reader.expect()
+    def _fold(self, records: list[Record]) -> None:
+        for record in records:
             if self._seed is not None and record.last_seq >= self._seed.checkpoint_seq:
                 self._finish_seeding(self._seed)
             if self._seed is None and record.last_seq > self.ledger.seq:
