@@ -291,7 +291,7 @@ def warn(event: str, file: str) -> None:
 
 def lock_journal(role: Role) -> Directory:
     continuity.require_present(role.home)
-    disk = Directory(role.home.journal)
+    disk = Directory(role.home.journal, direct=role.home.settings.ack != "memory")
     disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
     # The last engine's archiver may still be on its way out.
     os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
