@@ -17,6 +17,8 @@ EXTRA_WAIT_MS = 50
 KILL_SWITCH_MS = 100
 PAUSE_S = 0.001
 REF_AT = soup.LENGTH_BYTES + 2  # after the packet's type and the message's
+PRICE_AT = REF_AT + 17
+LARGEST_BOOK = 5  # times a flow's size, which gives the most orders that an account may have
 
 
 def numbered(packet, refs):
@@ -109,6 +111,31 @@ def reconnects(exchange, name, size):
             time.sleep(0.05)
 
 
+def growing_book(exchange, name, size):
+    """Each order has a price of its own, so the tables of orders and of levels both double."""
+    client, count = discard_replies(exchange.login(name)), size * LARGEST_BOOK
+    order = enter(0, "S", 1, "1")
+    head, tail = order[:REF_AT], order[PRICE_AT + 8 :]
+    between = order[REF_AT + 4 : PRICE_AT]
+    orders = [head + ref.to_bytes(4) + between + (10**6 + 100 * ref).to_bytes(8) + tail for ref in range(1, count)]
+    yield
+    client.send(*orders)
+    threading.Event().wait()
+
+
+def largest_logins(exchange, name, size):
+    """Each one loads the account's orders, names one by its lifelong id, and leaves them to be freed."""
+    rest_orders(exchange.login(name), size * LARGEST_BOOK)
+    named = tag(codes.TAG_ORDER_ID, 1, 8)
+    by_id = soup.packet(codes.UNSEQUENCED, cancel(0)[REF_AT - 1 :] + len(named).to_bytes(2) + named)
+    yield
+    while True:
+        with contextlib.closing(exchange.login(name, sequence=0)) as client:
+            client.send(by_id, query())
+            while client.payload()[:1] != b"Q":
+                pass
+
+
 def unknown_logins(exchange, name, size):
     yield
     for turn in itertools.count():
@@ -135,7 +162,7 @@ def bulk_load(exchange, name, size):
 
 
 ORDER_FLOWS = (void_requests, missed_orders, full_speed, mass_cancels, iceberg_sweeps)
-FLOWS = (quiet, *ORDER_FLOWS, reconnects, unknown_logins, order_listings, bulk_load)
+FLOWS = (quiet, *ORDER_FLOWS, reconnects, growing_book, largest_logins, unknown_logins, order_listings, bulk_load)
 
 
 def misbehave(flow, exchange, name, size, prepared, measuring):
