@@ -16,9 +16,13 @@ from pathlib import Path
 import pytest
 
 from gapless.sandbox import Sandbox, bots
-from tests.exchange import GAPLESS
+from gapless_protocol.client import BlockingClient
+from gapless_protocol.marketdata.addresses import FeedAddresses
+from gapless_protocol.marketdata.blocking import BlockingFeed
+from tests.exchange import GAPLESS, PASSWORD
 
 ROOT = Path(__file__).parents[2]
+MAKER = sys.executable, ROOT / "examples" / "market_maker.py"
 
 
 def blocks(page, language):
@@ -84,7 +88,7 @@ def test_the_tests_in_the_docs_pass_in_a_user_s_project(tmp_path):
 
 def test_the_taker_buys_from_the_market_maker(sandbox, account, symbol):
     maker, taker, addresses = account(), account(), sandbox.addresses
-    command = [sys.executable, ROOT / "examples" / "market_maker.py", addresses["orders"], maker, symbol, "100"]
+    command = [*MAKER, addresses["orders"], maker, symbol, "100"]
     environment = os.environ | {"GAPLESS_PASSWORD": addresses["password"]}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as making:
         try:
@@ -96,6 +100,48 @@ def test_the_taker_buys_from_the_market_maker(sandbox, account, symbol):
     assert (done.returncode, making.returncode) == (0, 0)
     left = sandbox.admin("GET", f"/v1/accounts/{maker}/balances")[symbol]
     assert (left["total"], left["held"]) == ("9550", "0")
+
+
+# In each place, others quote 99 and 101, and then one of them buys 100 at 101.
+MAKER_SAYS = "sell 100 at 100.01; position -100\n"
+
+
+def test_the_market_maker_runs_in_a_backtest(tmp_path):
+    recording = tmp_path / "AAPL_2012-06-21_message_5.csv"
+    rows = "34200,1,1,500,990000,1", "34200,1,2,500,1010000,-1", "34201,1,3,1,980000,1", "34202,4,2,100,1010000,-1"
+    recording.write_text("\n".join(rows))
+    done = subprocess.run([*MAKER, recording, "ALICE", "AAPL"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, MAKER_SAYS), done.stderr
+
+
+def trade_with_the_maker(orders, feed, password, maker, other, symbol):
+    command = [*MAKER, orders, maker, symbol, "--feed", feed]
+    environment = os.environ | {"GAPLESS_PASSWORD": password}
+    with BlockingClient(orders, other, password) as client, BlockingFeed(FeedAddresses(soup=feed)) as books:
+        client.buy(symbol, 500, 99)
+        client.sell(symbol, 500, 101)
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as making:
+            try:
+                books.until(lambda: len(books.quotes(symbol)[1]) == 4, timeout_s=100)
+                client.buy(symbol, 100, 101, time_in_force="ioc")
+                assert making.stdout.readline() == MAKER_SAYS
+            finally:
+                making.send_signal(signal.SIGINT)
+        assert making.returncode == 0
+        books.until(lambda: books.quotes(symbol) == ([(99, 500)], [(101, 500)]), timeout_s=100)
+
+
+def test_the_market_maker_runs_against_a_sandbox(sandbox, account, symbol):
+    told = sandbox.addresses
+    trade_with_the_maker(told["orders"], told["feed"]["soup"], told["password"], account(), account(), symbol)
+
+
+@pytest.mark.long
+def test_the_market_maker_runs_against_a_venue(make_exchange):
+    venue = make_exchange(sandbox=False, feed={"enabled": True}).up()
+    for name in ("MAKER", "OTHER"):
+        venue.add_account(name, USD=1_000_000, AAPL=1_000)
+    trade_with_the_maker(venue.settings.gateway.listen, venue.settings.feed.soup, PASSWORD, "MAKER", "OTHER", "AAPL")
 
 
 async def test_the_bots_trade_both_ways(sandbox, alice, bob, symbol):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from gapless_protocol.client import Client, Order, OutcomeUnknownError, RejectedError
+from gapless_protocol.client.calls import BlockingCalls
 from gapless_protocol.client.orders import Instrument
 from gapless_protocol.client.trading import Side
 from gapless_protocol.marketdata.reader import FeedReader
@@ -25,6 +26,28 @@ def _ladder(instrument: Instrument, fair: Decimal, levels: int, step: Decimal | 
     return places
 
 
+def requote(
+    client: Client | BlockingCalls,
+    symbol: str,
+    quotes: dict[tuple[Side, Decimal], Order],
+    fair: Decimal,
+    *,
+    lots: int = 100,
+    levels: int = 3,
+    step: Decimal | None = None,
+) -> None:
+    """Submits what it takes to have `levels` quotes on each side of that price. `quotes` starts empty."""
+    instrument = client.instruments[symbol]
+    size, wanted = lots * instrument.lot, _ladder(instrument, fair, levels, step)
+    # Cancels go first, so that a new bid never meets one of our own old offers.
+    for place, order in list(quotes.items()):
+        if order.done or place not in wanted:
+            client.submit_cancel(quotes.pop(place))
+    for side, price in wanted:
+        if (side, price) not in quotes and price > 0:
+            quotes[side, price] = client.submit(symbol, side, size, price, post_only=True)
+
+
 async def make_market(
     client: Client,
     symbol: str,
@@ -39,15 +62,7 @@ async def make_market(
     quotes: dict[tuple[Side, Decimal], Order] = {}
     await client.cancel_all(symbol)  # what an earlier run left behind
     while True:
-        instrument = client.instruments[symbol]
-        size, wanted = lots * instrument.lot, _ladder(instrument, fair_price(), levels, step)
-        # Cancels go first, so that a new bid never meets one of our own old offers.
-        for place, order in list(quotes.items()):
-            if order.done or place not in wanted:
-                client.submit_cancel(quotes.pop(place))
-        for side, price in wanted:
-            if (side, price) not in quotes and price > 0:
-                quotes[side, price] = client.submit(symbol, side, size, price, post_only=True)
+        requote(client, symbol, quotes, fair_price(), lots=lots, levels=levels, step=step)
         await client.sync()
         await asyncio.sleep(interval_s)
 

@@ -1,4 +1,4 @@
-"""The sandbox's HTTP API: faults and replays, for tests in any language."""
+"""The sandbox's HTTP API: faults, replays and the operator's calls, for tests in any language."""
 
 import asyncio
 import hmac
@@ -15,6 +15,8 @@ from gapless.rpc import feed, gateway
 from gapless.rpc.client import Client
 from gapless.runtime.http import IDLE_S
 from gapless.runtime.origins import OriginPolicy
+from gapless.sandbox.handle import CLOCK_PATH
+from gapless.sandbox.operator_calls import OperatorCalls
 from gapless.sandbox.replay import ACCOUNT, Replayer
 from gapless.sandbox.venue import Venue
 
@@ -50,6 +52,39 @@ class StopReplay(Call):
     pass
 
 
+class Halt(Call):
+    symbol: str | None = None
+
+
+class Resume(Call):
+    symbol: str | None = None
+
+
+class EndDay(Call):
+    pass
+
+
+class StartDay(Call):
+    pass
+
+
+class Advance(Call, omit_defaults=True):
+    seconds: float | None = None
+    to: str | None = None
+
+
+class Restart(Call):
+    kill: bool = False
+
+
+class Keep(Call):
+    pass
+
+
+class SyncFeed(Call):
+    pass
+
+
 CALLS: dict[str, type[Call]] = {
     "drop-connection": DropConnection,
     "delay-replies": DelayReplies,
@@ -57,7 +92,23 @@ CALLS: dict[str, type[Call]] = {
     "replay": Replay,
     "replay-status": ReplayStatus,
     "stop-replay": StopReplay,
+    "halt": Halt,
+    "resume": Resume,
+    "end-day": EndDay,
+    "start-day": StartDay,
+    "advance": Advance,
+    "restart": Restart,
+    "keep": Keep,
+    "sync-feed": SyncFeed,
 }
+
+
+class _Operator(OperatorCalls):
+    def __init__(self, venue: Venue) -> None:
+        self._venue = venue
+
+    def admin(self, method: str, path: str, body: Any = None) -> Any:
+        return self._venue.admin(method, path, body)
 
 
 class Control:
@@ -65,6 +116,8 @@ class Control:
         settings = venue.home.settings
         self._venue = venue
         self._replayer = replayer
+        self._operator = _Operator(venue)
+        self._restarting = asyncio.Lock()
         self._origins = OriginPolicy(settings, "{}:{}".format(*venue.listener.getsockname()))
         self._gateway = Client(venue.home.secret, gateway.GATEWAY, settings.gateway.control)
         self._feed = Client(venue.home.secret, feed.FEED, settings.feed.control)
@@ -109,13 +162,42 @@ class Control:
                 await self._gateway.call(gateway.DelayReplies(account, ms, spared=ACCOUNT))
                 return {}
             case OpenGap(messages):
-                if not self._venue.home.settings.feed.enabled:
-                    raise Refusal("this sandbox has no feed")
-                return await self._feed.call(feed.DropMessages(messages))
+                return await self._feed_link().call(feed.DropMessages(messages))
+            case Halt(symbol):
+                return await asyncio.to_thread(self._operator.halt, symbol)
+            case Resume(symbol):
+                return await asyncio.to_thread(self._operator.resume, symbol)
+            case EndDay():
+                return await asyncio.to_thread(self._operator.end_day)
+            case StartDay():
+                return await asyncio.to_thread(self._operator.start_day)
+            case Advance():
+                return await asyncio.to_thread(self._venue.admin, "POST", CLOCK_PATH, msgspec.to_builtins(call))
+            case Restart(kill):
+                async with self._restarting:
+                    await self._venue.restart(kill)
+                return {}
+            case Keep():
+                self._venue.is_kept = True
+                return {"directory": str(self._venue.home.path)}
+            case SyncFeed():
+                return await self._sync_feed()
             case Replay(path, speed, symbol):
                 await self._replayer.start(Path(path), speed, symbol)
             case ReplayStatus(wait=True):
                 await self._replayer.wait()
+                if self._venue.home.settings.feed.enabled:
+                    await self._sync_feed()
             case StopReplay():
                 await self._replayer.stop()
         return self._replayer.status()
+
+    async def _sync_feed(self) -> feed.Published:
+        """The admin API reads the journal, which has every report that any client has heard of."""
+        link, venue = self._feed_link(), await asyncio.to_thread(self._venue.admin, "GET", "/v1/venue")
+        return await link.call(feed.CatchUp(venue["seq"]))
+
+    def _feed_link(self) -> Client:
+        if not self._venue.home.settings.feed.enabled:
+            raise Refusal("this sandbox has no feed")
+        return self._feed

@@ -8,20 +8,31 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
+from weakref import WeakSet
+from zoneinfo import ZoneInfo
 
+from gapless.history.dates import moment_ns
 from gapless.sandbox.operator_calls import OperatorCalls
 
 if TYPE_CHECKING:
-    from gapless_protocol.client import Client
+    from gapless_protocol.client import BlockingClient, Client
+    from gapless_protocol.marketdata.addresses import FeedAddresses
+    from gapless_protocol.marketdata.blocking import BlockingFeed
     from gapless_protocol.marketdata.reader import FeedReader
+
+AnyClient = TypeVar("AnyClient", "Client", "BlockingClient")
 
 STOP_TIMEOUT_S = 30
 LOG_FILE = "sandbox.log"
+CLOCK_PATH = "/v1/clock/advance"
 
 
 class SandboxError(Exception):
@@ -39,6 +50,7 @@ class Sandbox(OperatorCalls):
         market: str | os.PathLike[str] | None = None,
         settings: Mapping[str, object] | None = None,
         crypto: bool = False,
+        keep: bool = False,
     ) -> None:
         """`accounts` is names, or names with funds: {"CAROL": {"USD": 500}}. `settings` is {"gateway.x": 1}."""
         self._arguments = [
@@ -48,6 +60,10 @@ class Sandbox(OperatorCalls):
             *(f"--set={setting}" for setting in setting_options(settings or {})),
             *(["--crypto"] if crypto else []),
         ]
+        self._is_kept = keep
+        self._opened = ExitStack()
+        self._clients: WeakSet[Client | BlockingClient] = WeakSet()
+        self._lead_s = 0.0  # of its clock
         self.addresses: dict[str, Any] = {}  # the JSON that the command prints
         self.process: subprocess.Popen[bytes] | None = None
         self._log = ""
@@ -63,6 +79,8 @@ class Sandbox(OperatorCalls):
         if self.process is not None:
             raise SandboxError("this sandbox is running already")
         command = [sys.executable, "-P", "-m", "gapless", "sandbox", "--until-stdin-closes", *self._arguments]
+        command += ["--keep"] * self._is_kept
+        self._lead_s = 0.0
         with tempfile.TemporaryFile() as errors:
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
             assert self.process.stdout is not None
@@ -78,6 +96,12 @@ class Sandbox(OperatorCalls):
                 raise
 
     def stop(self) -> None:
+        try:
+            self._opened.close()
+        finally:
+            self._end_process()
+
+    def _end_process(self) -> None:
         process, self.process = self.process, None
         if process is not None:
             self.log()
@@ -87,8 +111,38 @@ class Sandbox(OperatorCalls):
                     process.wait(STOP_TIMEOUT_S)
                 except subprocess.TimeoutExpired:
                     process.kill()
-            if self.addresses:
+            if self.addresses and not self._is_kept:
                 shutil.rmtree(self.directory, ignore_errors=True)  # a killed sandbox leaves it behind
+
+    def restart(self, kill: bool = False) -> None:
+        """Stops every role, with `kill` as in a crash, and returns once they work again at the same addresses."""
+        self._control("restart", kill=kill)
+
+    def keep(self) -> Path:
+        """Leaves the directory, with its journal and its log, when the sandbox stops."""
+        self._control("keep")
+        self._is_kept = True
+        return self.directory
+
+    @property
+    def now(self) -> datetime:
+        """By the exchange's clock, in its time zone."""
+        venue = self.admin("GET", "/v1/venue")
+        return datetime.fromisoformat(venue["time"]).astimezone(ZoneInfo(venue["timezone"]))
+
+    def advance(self, seconds: float = 0, *, to: datetime | str | None = None) -> None:
+        """Moves the exchange's clock, and returns once all that fell due is done. "09:30" is the next such time."""
+        if to is not None and seconds:
+            raise ValueError("give seconds or to, not both")
+        now, text = self.now, to.isoformat() if isinstance(to, datetime) else to
+        now_s = now.timestamp()
+        until_s = now_s + seconds if text is None else moment_ns("to", text, str(now.tzinfo), int(now_s * 1e9)) / 1e9
+        try:
+            if 0 <= until_s - now_s < 10**9:  # else it is refused. Clients date the events on the way by this.
+                self._tell_clients(until_s)
+            self.admin("POST", CLOCK_PATH, {"seconds": seconds} if text is None else {"to": text})
+        finally:
+            self._tell_clients(self.now.timestamp())
 
     @property
     def directory(self) -> Path:
@@ -106,7 +160,15 @@ class Sandbox(OperatorCalls):
         """A client that is not connected yet: use it with `async with`."""
         from gapless_protocol.client import Client
 
-        return Client(self.addresses["orders"], account, self.addresses["password"], **options)
+        return self._noted(Client(self.addresses["orders"], account, self.addresses["password"], **options))
+
+    def blocking_client(self, account: str, **options: Any) -> BlockingClient:
+        """It is closed when the sandbox stops."""
+        from gapless_protocol.client import BlockingClient
+
+        client = BlockingClient(self.addresses["orders"], account, self.addresses["password"], **options)
+        self._opened.callback(client.close)
+        return self._noted(client)
 
     def key(self, account: str, kind: str = "ouch", **settings: object) -> tuple[str, str]:
         """Makes an "ouch", "fix" or "web" key, with settings such as `read_only=True`. Returns it and its secret."""
@@ -115,13 +177,33 @@ class Sandbox(OperatorCalls):
 
     def feed(self, udp: bool = False, **options: Any) -> FeedReader:
         """Any number may read over TCP. The datagrams go to one reader, and only that one sees `open_gap`."""
-        from gapless_protocol.marketdata.addresses import FeedAddresses
         from gapless_protocol.marketdata.reader import FeedReader
 
-        if self.addresses["feed"] is None:
-            raise SandboxError("this sandbox has no feed")
-        unused = {} if udp else {"group": "", "requests": ""}
-        return FeedReader(FeedAddresses(**self.addresses["feed"] | unused), **options)
+        return FeedReader(self._feed_addresses(udp), **options)
+
+    def blocking_feed(self, udp: bool = False, **options: Any) -> BlockingFeed:
+        """It is closed when the sandbox stops."""
+        from gapless_protocol.marketdata.blocking import BlockingFeed
+
+        feed = BlockingFeed(self._feed_addresses(udp), **options)
+        self._opened.callback(feed.close)
+        return feed
+
+    def sync_feed(self) -> tuple[str, int]:
+        """Waits until the feed has published all that any client has been told, to its readers and in its files.
+
+        Returns the session and the number of the last message, for a reader's `until_reached`.
+        """
+        published = self._control("sync-feed")
+        return published["session"], published["seq"]
+
+    def quotes(self, symbol: str, levels: int = 10) -> tuple[list[tuple[Decimal, int]], list[tuple[Decimal, int]]]:
+        """Bids and asks as price and lots, best first, once the feed has caught up."""
+        from gapless_protocol.marketdata.blocking import BlockingFeed
+
+        self.sync_feed()
+        with BlockingFeed(self._feed_addresses(udp=False)) as feed:
+            return feed.quotes(symbol, levels)
 
     def admin(self, method: str, path: str, body: Any = None) -> Any:
         """Calls the admin API."""
@@ -150,6 +232,24 @@ class Sandbox(OperatorCalls):
     def stop_replay(self) -> dict[str, Any]:
         """Stops the replay. Its open orders stay in the book."""
         return dict(self._control("stop-replay"))
+
+    def _feed_addresses(self, udp: bool) -> FeedAddresses:
+        from gapless_protocol.marketdata.addresses import FeedAddresses
+
+        if self.addresses["feed"] is None:
+            raise SandboxError("this sandbox has no feed")
+        unused = {} if udp else {"group": "", "requests": ""}
+        return FeedAddresses(**self.addresses["feed"] | unused)
+
+    def _noted(self, client: AnyClient) -> AnyClient:
+        client.set_clock_lead(self._lead_s)
+        self._clients.add(client)
+        return client
+
+    def _tell_clients(self, now_s: float) -> None:
+        self._lead_s = now_s - time.time()
+        for client in self._clients:
+            client.set_clock_lead(self._lead_s)
 
     def _control(self, call: str, **body: object) -> Any:
         return _call("POST", f"{self.addresses['control']}/{call}", body, {})

@@ -19,7 +19,7 @@ from gapless.roles.feed.message_store import MessageStore
 from gapless.roles.feed.mold_server import FIRST_HEARTBEAT_S, Rewinder, Sender
 from gapless.roles.feed.trade_keeper import TradeKeeper
 from gapless.rpc.archiver import archiver_client
-from gapless.rpc.feed import FEED, DropMessages, Gap
+from gapless.rpc.feed import FEED, CatchUp, DropMessages, Gap, Published
 from gapless.rpc.server import Handlers, serve
 from gapless.runtime.log import log
 from gapless.runtime.metrics import Metrics
@@ -29,6 +29,8 @@ from gapless.stream import names, sockets
 from gapless.stream.follower import RETRY_S, Follower, can_follow, fetch_ledger
 
 CHECKPOINT_POLL_S = 0.5
+CATCH_UP_POLL_S = 0.001
+CATCH_UP_TIMEOUT_S = 25.0
 MAX_DROPPED = 1_000_000_000
 
 
@@ -132,7 +134,7 @@ class FeedServer:
             self.shared_memory.listen(address_text, new_connection)
         role.every(connections.TICK_S, self.registry.tick)
         if role.home.settings.sandbox:
-            handlers = {**handlers, DropMessages: self._drop}
+            handlers = {**handlers, DropMessages: self._drop, CatchUp: self._catch_up}
         if handlers:
             await serve(role, settings.control, FEED, handlers)
 
@@ -193,6 +195,15 @@ class FeedServer:
         except OSError as error:
             self.send_errors += 1
             log.warning("datagram not sent", target=target, cause=error.strerror)
+
+    async def _catch_up(self, call: CatchUp) -> Published:
+        market, deadline_s = self.market, time.monotonic() + CATCH_UP_TIMEOUT_S
+        while market.ledger.seq < call.report_seq:
+            if time.monotonic() > deadline_s:
+                raise Refusal(f"the feed is still {call.report_seq - market.ledger.seq:,} reports behind")
+            await asyncio.sleep(CATCH_UP_POLL_S)
+        market.translator.flush()
+        return Published(market.session, market.store.count, sum(self.rewinder.outcomes.values()))
 
     def _drop(self, call: DropMessages) -> Gap:
         if not self.has_group:
