@@ -118,6 +118,7 @@ TAG_AMOUNT: Final = 103  # ours, written like the fee: the most that a market or
 TAG_TAX: Final = 104  # ours, on a seller's Executed, written like the fee
 TAG_ORDER_ID: Final = 110  # ours: 64 bits, the lifelong id; 0 asks for it
 TAG_CLIENT_ID: Final = 111  # ours: up to 64 characters
+TAG_FILLED: Final = 112  # ours, on a split's Replaced: the lots filled so far (u32), and their value (u64)
 TAG_BROKEN_FILL: Final = 110  # ours, on Broken Trade: a BROKEN_FILL
 
 PRICE_DECIMALS: Final = 4  # unless the directory gives an instrument others

@@ -55,15 +55,21 @@ async def test_clients_the_feed_and_the_back_office_agree():
                 shown = sandbox.admin("GET", "/v1/instruments/AAPL")
                 assert (shown["volume"], shown["last_price"]) == (10, "100.00")
 
-                bid = await bob.buy("AAPL", 7, "99.99")
+                bid = await bob.buy("AAPL", 11, "99.99")
+                for _ in range(2):
+                    await alice.sell("AAPL", 2, "99.99")
+                await admin("trade", "bust", 3)
+                assert (await next_of(events, "busted")).order is bid
+                assert (bid.quantity, bid.filled) == (9, 2)
                 assert "AAPL" in await admin("asset", "split", "AAPL", 3, 2, "--id", "three for two")
                 assert (await next_of(events, "restated")).order is bid
                 assert (bid.price, bid.remaining) == (Decimal("66.66"), 10)
+                assert (bid.filled, bid.average_price) == (3, Decimal("66.66"))
                 paid = sandbox.admin("POST", "/v1/assets/AAPL/dividends", {"amount": "0.24755", "id": "Q1"})
                 again = sandbox.admin("POST", "/v1/assets/AAPL/dividends", {"amount": "0.24755", "id": "Q1"})
                 assert (again, paid["halted"]) == (paid | {"repeated": True}, ["AAPL"])
                 await feed.until(lambda: feed.books.get("AAPL").bids.top() == [(664_100, 10, 1)])
-                assert sandbox.admin("POST", "/v1/instruments/AAPL/resume", {})["last_price"] == "66.42"
+                assert sandbox.admin("POST", "/v1/instruments/AAPL/resume", {})["last_price"] == "66.41"
                 await alice.sell("AAPL", 10, "66.41")
                 await next_of(events, "filled")
                 assert bid.status == "filled"
@@ -74,15 +80,34 @@ async def test_clients_the_feed_and_the_back_office_agree():
             total += Decimal(event.get("quote_amount") or in_dollars or 0)
         assert total == Decimal(sandbox.admin("GET", "/v1/accounts/BOB/balances")["USD"]["total"])
         made = [change["action"] for change in sandbox.admin("GET", "/v1/changes")["changes"]]
-        assert [action for action in made if action in ("bust", "split", "dividend")] == ["bust", "split", "dividend"]
+        assert [action for action in made if action in ("bust", "split", "dividend")] == [
+            "bust",
+            "bust",
+            "split",
+            "dividend",
+        ]
         fills = sandbox.admin("GET", "/v1/history/fills?account=BOB")["items"]
-        assert [fill["busted"] for fill in fills] == [False, True, False]
+        assert [fill["busted"] for fill in fills] == [False, False, True, True, False]
+        past = sandbox.admin("GET", "/v1/history/orders?account=BOB")["items"]
+        assert [(order["status"], order["quantity"], order["filled"]) for order in past] == [
+            ("filled", 13, 13),
+            ("canceled", 10, 0),
+            ("filled", 10, 10),
+        ]
         moved = sandbox.admin("GET", "/v1/history/transfers?account=BOB")["items"]
         assert {"bust", "split", "dividend"} <= {transfer["type"] for transfer in moved}
-        assert [row["quantity"] for row in rows("export", sandbox.directory, "trades")] == ["10", "10", "-10", "10"]
+        assert [row["quantity"] for row in rows("export", sandbox.directory, "trades")] == [
+            "10",
+            "10",
+            "-10",
+            "2",
+            "2",
+            "-2",
+            "10",
+        ]
         assert {"split", "dividend"} <= {row["type"] for row in rows("export", sandbox.directory, "transfers")}
         logged = gapless("order-log", sandbox.directory, "--since", "2020-01-01").stdout
-        assert logged.count("fill busted") == 2
+        assert logged.count("fill busted") == 4
         audited = gapless("audit", sandbox.directory, "--rematch")
         assert audited.returncode == 0, audited.stderr
 

@@ -10,10 +10,11 @@ class Matcher(naive.Matcher):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.trades = {}  # by number: the price, and what it did to each account's cash and shares
+        self.sides = {}  # likewise: its quantity, and the births of its orders
 
     def bust(self, match, accept_debt):
         """Returns whether it is made."""
-        _, moved = self.trades[match]
+        price, moved = self.trades[match]
         for account, (cash, shares) in moved.items():
             for amount, totals, buys in ((cash, self.cash, True), (shares, self.shares, False)):
                 if amount > max(totals[account] - self.held(account, buys), 0) and not accept_debt:
@@ -21,6 +22,9 @@ class Matcher(naive.Matcher):
         for account, (cash, shares) in moved.items():
             self.cash[account] -= cash
             self.shares[account] -= shares
+        quantity, births = self.sides[match]
+        for order in self.orders:
+            order.fills += ((-quantity, price),) * (order.birth in births)
         del self.trades[match]
         return True
 
@@ -70,6 +74,10 @@ class Matcher(naive.Matcher):
             self.cancel(order, "S")
             return
         order.open, order.stop = lots, order.stop and on_tick(order.stop, not order.buys)
+        if filled := sum(quantity for quantity, _ in order.fills):
+            kept = floor(filled * ratio)
+            value = floor(Fraction(sum(quantity * price for quantity, price in order.fills) * kept) / filled / ratio)
+            order.fills = ((kept, Fraction(value, kept or 1)),)
         for name in ("floor", "minimum"):
             setattr(order, name, getattr(order, name) and max(min(floor(getattr(order, name) * ratio), lots), 1))
         self._tell(order, "U", order.ref, lots)
@@ -80,3 +88,4 @@ class Matcher(naive.Matcher):
         super()._trade(quantity, price, *sides)
         moved = {each: (self.cash[each] - cash[each], self.shares[each] - shares[each]) for each in list(self.cash)}
         self.trades[self.matches] = price, moved
+        self.sides[self.matches] = quantity, {side[0].birth for side in sides}

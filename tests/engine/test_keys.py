@@ -154,29 +154,35 @@ def test_a_repeated_client_id_is_refused_even_if_the_first_order_took_the_funds(
     assert brief(Client(venue, a, key.session.key_number).enter("once", "B", 1, "10"), "reason") == [(next_day,)]
 
 
+def mark_of(text):
+    return fingerprint(text, 0, len(text))
+
+
 def test_the_last_finished_ids_are_remembered_and_open_ones_always():
     used = ClientIds()
+    used.start_index()
     used.open(b"open", 7)
     texts = [b"order-%d" % number for number in range(limits.REMEMBERED_CLIENT_IDS + 2)]
     for text in texts:
-        used.finish(fingerprint(text))
+        used.finish(mark_of(text), 0)
     assert [used.find(text) for text in (b"open", *texts[:3], texts[-1])] == [7, 0, 0, FINISHED, FINISHED]
-    assert used.oldest_first() == [fingerprint(text) for text in texts[2:]]
+    assert used.oldest_first()[::2] == [mark_of(text) for text in texts[2:]]
 
 
 def test_an_id_that_is_used_again_on_a_new_day_outlives_its_old_place():
     used = ClientIds()
+    used.start_index()
     for text in (b"finished", b"open", b"unused"):
-        used.finish(fingerprint(text))
+        used.finish(mark_of(text), 0)
     used.forget_finished()
     assert (used.find(b"finished"), used.oldest_first()) == (0, [])
     used.open(b"open", 7)
-    today = [fingerprint(b"finished"), *range(1, limits.REMEMBERED_CLIENT_IDS)]
+    today = [mark_of(b"finished"), *range(1, limits.REMEMBERED_CLIENT_IDS)]
     for mark in today:
-        used.finish(mark)
+        used.finish(mark, 0)
     assert [used.find(text) for text in (b"finished", b"open", b"unused")] == [FINISHED, 7, 0]
-    assert used.oldest_first() == today
-    used.finish(0)
+    assert used.oldest_first()[::2] == today
+    used.finish(0, 0)
     assert used.find(b"finished") == 0
 
 

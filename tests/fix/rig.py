@@ -98,7 +98,7 @@ class Shell:
             self.calls.append(lambda: reader.on_page(concerning(stream, page, 0, len(page)), through_seq))
 
     def locate(self, reader, stream, session, message, then):
-        seq, sent = self.engine.ledger.day_first_seq, 0
+        seq, sent = self.core.ledger.day_first_seq, 0
         for report in self.engine.history[seq:]:
             kind, count = reports.header_kind(report, 0), 0
             if reports.header_stream(report, 0) == stream:

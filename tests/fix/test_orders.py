@@ -1,10 +1,16 @@
 """Orders and their answers, through the gateway's and the engine's cores."""
 
-import pytest
+import random
 
-from gapless.domain import changes, order_walk
+import pytest
+from msgspec import structs
+
+from gapless.domain import changes, order_walk, snapshot
+from gapless.domain.ledger import Ledger
+from gapless.domain.young_orders import YoungOrders
 from gapless.journal import trades
-from tests.fix.rig import SYMBOLS, Rig
+from tests.fix.rig import AAPL, SYMBOLS, USD, Rig
+from tests.fix.store import Store
 from tests.fix.wire import timestamp, values
 
 BTC = SYMBOLS[1]
@@ -36,24 +42,86 @@ def test_fills_add_up_over_a_replace_and_a_cancel(trader):
     assert [int(message[34]) for message in [new, *heard]] == [2, 3, 4, 5, 6]
 
 
-def test_a_bust_cancels_its_fill_and_a_split_restates_the_order():
-    rig = Rig(1)
-    engine, maker, taker = rig.engines[0], rig.client(0), rig.client(0)
-    maker.log_on(), taker.log_on()
-    maker.order("a", SELL, 10, "100")
-    taker.order("t", BUY, 4, "100")
-    (fill,) = maker.received()
+def bust(rig, fill):
+    engine = rig.engines[0]
     engine.change(trades.read(b"".join(engine.history), 0, 1, int(fill[527]), 0))
-    engine.change(changes.CorporateAction("double", engine.ledger.instrument(1).base, 2))
+    rig.settle()
+
+
+def split(rig, new, old):
+    engine = rig.engines[0]
+    engine.change(changes.CorporateAction(f"{new}:{old}", AAPL, new, old, USD, 1))
     while command := engine.slicer.adjust():
         engine.run_own(command)
+    engine.change(changes.PhaseSet(1, "trading"))
     rig.settle()
-    broken, restated = maker.received()
-    assert broken[19] == fill[17]
-    assert told([broken, restated], "11 150 39 151 44 378") == [
-        "11=a 150=H 39=1 151=6",
-        "11=a 150=D 39=1 151=12 44=50 378=0",
+
+
+def test_an_orders_sums_leave_out_a_busted_fill_and_follow_a_split():
+    rig = Rig(1)
+    maker, taker = rig.client(), rig.client()
+    maker.log_on(), taker.log_on()
+    maker.order("a", SELL, 10, "110")
+    taker.order("t", BUY, 4, "110")
+    first, _ = maker.received() + maker.replace("b", "a", SELL, 10, "100")
+    taker.order("u", BUY, 3, "100")
+    maker.received()
+    bust(rig, first)
+    split(rig, 2, 1)
+    heard = maker.received()
+    assert heard[0][19] == first[17]
+    assert told(taker.received(), "11 150 39 38 151 14") == ["11=t 150=H 39=4 38=4 151=0 14=0"]
+    assert told(taker.cancel("late", "t"), "35 39 102") == ["35=9 39=4 102=0"]
+    heard += maker.replace("c", "b", SELL, 15, "53")
+    taker.order("v", BUY, 3, "53")
+    split(rig, 1, 2)
+    assert told(heard + maker.received(), "11 150 39 38 151 14 6 378") == [
+        "11=b 150=H 39=1 38=6 151=3 14=3 6=100",
+        "11=b 150=D 39=1 38=12 151=6 14=6 6=50 378=0",
+        "11=c 150=5 39=1 38=15 151=9 14=6 6=50",
+        "11=c 150=F 39=1 38=15 151=6 14=9 6=51",
+        "11=c 150=D 39=1 38=7 151=3 14=4 6=102 378=0",
     ]
+
+
+def test_a_bust_waits_for_the_sums_of_an_order_that_has_just_ended():
+    rig = Rig(1)
+    engine, client = rig.engines[0], rig.client()
+    client.log_on()
+    client.order("a", SELL, 2, 1)
+    fill = client.order("b", BUY, 1, 1)[1]
+    found = trades.read(b"".join(engine.history), 0, 1, int(fill[527]), 0)
+    client.cancel("c", "a")
+    with pytest.raises(AssertionError, match="has just ended"):
+        engine.change(structs.replace(found, orders=(changes.BustedOrder(int(fill[37])),)))
+
+
+def test_a_request_that_comes_too_late_is_told_how_the_order_ended(rig, trader):
+    client, other = trader(), trader()
+    ids = {name: client.order(name, BUY, 1, price, symbol=BTC)[0][37] for name, price in (("full", 9), ("gone", 1))}
+    ids["timed"] = client.order("timed", BUY, 1, 1, f"59=6|126={timestamp(client.now_s() + 1)}", BTC)[0][37]
+    other.order("t", SELL, 1, 9, symbol=BTC)
+    client.cancel("x", "gone", symbol=BTC)
+    rig.wait(2)
+    rig.restart_gateway()
+    client.log_on("141=Y")
+    for name, status in (("full", 2), ("gone", 4), ("timed", "C")):
+        answers = client.cancel("c", name, symbol=BTC) + client.replace("r", name, BUY, 2, 1, symbol=BTC)
+        assert (
+            told(answers, "35 37 41 39 102 58") == [f"35=9 37={ids[name]} 41={name} 39={status} 102=0 58=too_late"] * 2
+        )
+
+
+def test_a_follower_that_builds_no_young_order_remembers_the_same_ids():
+    rig, rng = Rig(1), random.Random(1)
+    stores = [Store(rig.client()) for _ in range(2)]
+    for store in stores:
+        store.initiator.log_on()
+    for _ in range(300):
+        rng.choice(stores).trade(rng, SYMBOLS)
+    young, blocks = YoungOrders(Ledger()), b"".join(rig.engines[0].history)
+    young.deliver(blocks, 0, len(blocks), 1)
+    assert snapshot.dump(young.build_all()) == snapshot.dump(rig.engines[0].ledger)
 
 
 def test_quantities_and_prices_are_decimals_of_the_assets(trader):
@@ -279,6 +347,12 @@ def test_a_drop_copy_hears_every_key_and_cannot_trade(trader):
     assert set(told(copies, "797 1")) == {f"797=Y 1=A{client.account}"}
     assert told(copy.order("x", BUY, 1, 1), "150 58 797") == ["150=8 58=read_only_key"]
     assert told(copy.ask("AF", "584=s|585=7"), "11 151") == ["11=a 151=1"]
+    (gone,) = client.order("gone", BUY, 1, 1)
+    client.cancel("d", "gone")
+    copy.received()
+    for names, status in (("11=a", "11=a 39=1"), ("11=gone", "11=d 39=4"), (f"11=x|37={gone[37]}", "11=d 39=4")):
+        assert told(copy.ask("H", f"{names}|54=1"), "11 39") == [status]
+        assert told(stranger.ask("H", f"{names}|54=1")[-1:], "39 103") == ["39=8 103=5"]
 
 
 def test_a_firms_drop_copy_hears_its_accounts_and_resends_them(rig, trader):
@@ -293,6 +367,7 @@ def test_a_firms_drop_copy_hears_its_accounts_and_resends_them(rig, trader):
     assert set(told(copies, "797 1")) == {f"797=Y 1=A{member.account}"}
     assert plain.received() == []
     assert told(copy.ask("2", "7=2|16=0"), "34 17 1") == told(copies, "34 17 1")
+    assert told(copy.ask("H", f"11=a|55={BTC}|54=2"), "150 39 14") == ["150=I 39=4 14=1"]
     assert told(copy.ask("AF", "584=s|585=7"), "35 372") == ["35=j 372=AF"]
 
 

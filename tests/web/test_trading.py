@@ -239,6 +239,12 @@ def test_a_busted_fill_is_not_among_the_accounts_fills(pair, exchange):
     for trader in pair:
         assert [fill["id"] for fill in trader.about("GET", "myTrades", limit=1)] == [kept]
 
+    def progress(trader):
+        order = trader.about("GET", "allOrders")[-1]
+        return [order["status"], *(float(order[name]) for name in ("origQty", "executedQty", "cummulativeQuoteQty"))]
+
+    assert (progress(maker), progress(taker)) == (["CANCELED", 3, 1, 10], ["CANCELED", 2, 0, 0])
+
 
 def test_an_unknown_outcome_is_said_to_be_and_settles(pair, exchange):
     trader = pair[0]

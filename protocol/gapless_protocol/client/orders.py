@@ -162,7 +162,13 @@ class Handling:
         self.deadline_s = 0.0  # on the monotonic clock; set when a good-till-time order is first replaced
 
     def with_element(self, tag: int, value: bytes) -> "Handling":
-        appendage = b"".join([element(*pair) for pair in {**elements(self.appendage), tag: value}.items()])
+        return self._with_elements({**elements(self.appendage), tag: value})
+
+    def without_element(self, tag: int) -> "Handling":
+        return self._with_elements({other: value for other, value in elements(self.appendage).items() if other != tag})
+
+    def _with_elements(self, found: dict[int, bytes]) -> "Handling":
+        appendage = b"".join([element(*pair) for pair in found.items()])
         changed = Handling(self.time_in_force, self.display, self.capacity, self.cross, appendage)
         changed.deadline_s = self.deadline_s
         return changed

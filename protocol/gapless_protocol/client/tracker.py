@@ -248,6 +248,9 @@ class Tracker:
             order.handling = _handling(data, at)
             if request is not None:
                 self.requests.release_ref(request)
+        if is_restated and (sums := elements(order.handling.appendage).get(codes.TAG_FILLED)):
+            order.handling = order.handling.without_element(codes.TAG_FILLED)
+            _restate_fills(order, int.from_bytes(sums[:4], "big"), int.from_bytes(sums[4:], "big"))
         order.price_units = price
         order.lots = order.filled_lots + ouch.order_quantity(data, at)
         order.takes_at_once = ouch.order_time_in_force(data, at) == codes.IMMEDIATE
@@ -277,12 +280,17 @@ class Tracker:
 
     def _on_broken(self, data: bytes, at: i64, time_ns: i64) -> None:
         """A finished order is forgotten, so its event has one that stands for the busted fill alone."""
-        if not self.wants_events:
-            return
         found = elements(ouch.broken_appendage(data, at))
         fill = found[codes.TAG_BROKEN_FILL]
         lots, price = ouch.broken_fill_quantity(fill, 0), ouch.broken_fill_price(fill, 0)
         order = self.orders.get(ouch.broken_ref(data, at))
+        if order is not None and order.filled_lots >= lots:
+            _restate_fills(order, order.filled_lots - lots, order.filled_value - int(lots * price))
+            order.lots -= lots
+            order.fee_units += amount_in(found, codes.TAG_FEE)
+            order.tax_units += amount_in(found, codes.TAG_TAX)
+        if not self.wants_events:
+            return
         if order is None:
             instrument, side = self.instrument(ouch.broken_fill_symbol(fill, 0)), ouch.broken_fill_side(fill, 0)
             order = Order(instrument, side, lots, price, ouch.broken_client_id(data, at), PLAIN)
@@ -402,6 +410,12 @@ def _describes(data: bytes, at: i64, order: Order) -> bool:
         and words[0] == order.client_id_words[0]
         and words[1] == order.client_id_words[1]
     )
+
+
+def _restate_fills(order: Order, lots: i64, value: int) -> None:
+    """The quantity of a Cancel or a Replace still includes the fills as they were made."""
+    order.uncounted_lots += lots - order.filled_lots
+    order.filled_lots, order.filled_value = lots, value
 
 
 def _handling(data: bytes, at: i64) -> Handling:

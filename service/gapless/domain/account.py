@@ -8,14 +8,14 @@ from librt.vecs import append, vec
 from msgspec import UnsetType
 from mypy_extensions import i64, mypyc_attr
 
-from gapless.domain import keys, money
+from gapless.domain import keys, kinds, money
 from gapless.domain.changes import SELF_TRADE, AccountSet, KeySet
-from gapless.domain.client_ids import fingerprint
+from gapless.domain.client_ids import fingerprint, outcome
 from gapless.domain.instrument import Instrument
 from gapless.domain.keys import Stream
 from gapless.domain.large_map import LargeMap
 from gapless.domain.money import Amount
-from gapless.domain.order import Order, order_key
+from gapless.domain.order import Order, ending_of, order_key
 from gapless.domain.order_walk import OrderWalk
 from gapless.domain.table import Entry, Table
 from gapless_protocol import codes
@@ -93,6 +93,7 @@ class Account(Stream):
         self.is_copied = False  # a firm's read-only keys may follow it
         self.firm_readers: list[Stream] = []  # its own keys of that kind
         self.is_indexed = False  # by client id or by first id
+        self.finds_client_ids = False  # see `index_client_ids`
         self.streams = vec[Stream]()  # key n's is at index n - 1
         self.last_key: i64 = keys.SIDE_SESSION
         self.carried_refs: i64 = 0  # how many it has been given
@@ -160,7 +161,10 @@ class Account(Stream):
         balance.held_amount = money.add(balance.held_amount, held)
 
     def configure_key(self, key: KeySet) -> None:
-        self.stream(key.key).set_key(key)
+        stream = self.stream(key.key)
+        stream.set_key(key)
+        if self.finds_client_ids and stream.client_ids is not None and stream.client_ids.index is None:
+            stream.client_ids.start_index()
         self.last_key = max(self.last_key, i64(key.key))
         if key.for_firm and key.read_only:
             live = [each for each in self.key_specs() if each.for_firm and each.read_only and not each.revoked]
@@ -219,6 +223,18 @@ class Account(Stream):
                 self.unindexed = None
         return self.unindexed is None
 
+    def index_client_ids(self) -> None:
+        """Until this is called, none can be looked up."""
+        if self.finds_client_ids:
+            return
+        self.finds_client_ids = True
+        for stream in self.streams:
+            if stream.client_ids is not None:
+                stream.client_ids.start_index()
+        if self.wants_terms:
+            for entry in self.orders.entries():
+                self._open_client_id(cast(Order, entry))
+
     def add_order(self, order: Order) -> None:
         self.orders.add(order)
         if self.is_indexed:
@@ -263,16 +279,23 @@ class Account(Stream):
     def _index(self, order: Order) -> None:
         if self.by_first_id is not None:
             self.by_first_id.set(order.first_id, order.key)
-        stream = self.stream(order.owner())
-        if len(order.long_id) and not stream.is_ouch:
-            stream.used_ids().open(order.long_id, order.key)
+        if self.finds_client_ids:
+            self._open_client_id(order)
+
+    def _open_client_id(self, order: Order) -> None:
+        client_ids = self.stream(order.owner()).client_ids
+        if client_ids is not None and len(order.long_id):
+            client_ids.open(order.long_id, order.key)
 
     def _unindex(self, order: Order) -> None:
         if self.by_first_id is not None:
             self.by_first_id.drop(order.first_id)
-        stream = self.stream(order.owner())
-        if len(order.long_id) and not stream.is_ouch:
-            stream.used_ids().finish(fingerprint(order.long_id))
+        client_ids, text = self.stream(order.owner()).client_ids, order.long_id
+        if client_ids is not None and len(text):
+            ending = i64(order.ending) or ending_of(kinds.EXECUTED, 0, order.filled)
+            client_ids.finish(
+                fingerprint(text, 0, len(text)), i64(0) if order.open else outcome(order.first_id, ending)
+            )
 
     def holdings(self) -> list[Balance]:
         """The balances that are not zero, by asset."""

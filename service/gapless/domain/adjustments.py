@@ -8,6 +8,7 @@ from mypy_extensions import i64
 from gapless.domain import changes
 from gapless.domain.instrument import ADJUSTING, Instrument
 from gapless.domain.money import to_int
+from gapless.domain.order import FILLED, Order
 from gapless_protocol import codes
 
 # Why a balance was adjusted
@@ -72,6 +73,16 @@ class Repricing:
         return up if down == 0 or (up and is_nearer_up) else down
 
 
+def split_sums(action: changes.CorporateAction, order: Order, price_step: int) -> tuple[int, int]:
+    """What the order has filled, and its value, in the new lots. A fraction of a lot is left out of both."""
+    if not action.is_split() or order.filled == 0:
+        return order.filled, order.value
+    exact = int(order.filled) * action.new
+    filled = exact // action.old
+    value = min(int(order.value) * filled * action.old // exact, filled * codes.MAX_PRICE)
+    return filled, value // price_step * price_step
+
+
 def begin_action(instrument: Instrument) -> None:
     instrument.action_seq = ADJUSTING
     instrument.configure(instrument.spec)  # lifts the bands, since its orders have old and new prices for a while
@@ -97,6 +108,29 @@ def undo_trade(bust: changes.TradeBusted, instrument: Instrument) -> None:
             instrument.mark = untraded or bust.last_price or instrument.reference
         instrument.last_price = bust.last_price
     instrument.volume = max(instrument.volume - bust.quantity, 0)
+
+
+def without_fill(filled: int, value: int, quantity: int, price: int) -> tuple[int, int]:
+    """An order's sums. Version 1 of the journal did not keep them, so they may lack the fill."""
+    return (filled - quantity, max(value - quantity * price, 0)) if filled > quantity else (0, 0)
+
+
+def ending_after_bust(ending: int) -> int:
+    """Nothing is open again, so an order that was filled now counts as cancelled."""
+    return codes.CANCELED_BY_OPERATOR if ending == FILLED else ending
+
+
+def after_bust(bust: changes.TradeBusted, fill: changes.BustedFill, order: Order | None) -> changes.BustedOrder:
+    """`order` is the fill's, if it is open. It then shrinks by the fill, whereas one that has ended keeps its size."""
+    if order is not None:
+        filled, value = without_fill(order.filled, order.value, bust.quantity, bust.price)
+        return changes.BustedOrder(
+            fill.order_id, 0, order.client_text().rstrip("\0"), filled + order.open, filled, value
+        )
+    as_of_fill = changes.BustedOrder(fill.order_id, FILLED, fill.client_id, fill.filled, fill.filled, fill.value)
+    was = next((each for each in bust.orders if each.order_id == fill.order_id and each.ending), as_of_fill)
+    filled, value = without_fill(was.filled, was.value, bust.quantity, bust.price)
+    return changes.BustedOrder(fill.order_id, ending_after_bust(was.ending), was.client_id, was.quantity, filled, value)
 
 
 def refunds(bust: changes.TradeBusted, instrument: Instrument) -> dict[tuple[int, int], int]:

@@ -267,6 +267,17 @@ class BustedFill(Struct, frozen=True, array_like=True):
     value: int
 
 
+class BustedOrder(Struct, frozen=True, array_like=True):
+    """As it is before a bust. The engine knows an open one itself, and then `ending` and the rest are 0."""
+
+    order_id: Count
+    ending: Annotated[int, Meta(ge=0, le=255)] = 0
+    client_id: Text = ""
+    quantity: Count = 0
+    filled: Count = 0
+    value: int = 0
+
+
 class DayTrades(Struct, frozen=True, array_like=True):
     """As the feed's lookups have them."""
 
@@ -290,6 +301,7 @@ class TradeBusted(Change, tag="TradeBusted", frozen=True):
     fills: tuple[BustedFill, BustedFill]
     fees: tuple[tuple[int, Number, int], ...]  # of each fee or tax: its report's kind, its account and its amount
     accept_debt: bool = False
+    orders: tuple[BustedOrder, ...] = ()  # without this, one that has ended is reported as of its fill
     # For one of today's trades: the instrument's day without it, as far as the sender had read.
     day: DayTrades = DayTrades()
     last_price: Price = 0
@@ -417,7 +429,7 @@ class Refused(Change, tag="Refused", frozen=True):
     """The answer to a change or an attach that took no effect."""
 
     reason: str
-    code: Literal["invalid", "repeated", "owned"] = "invalid"  # a repeated transfer was applied before
+    code: Literal["invalid", "repeated", "owned", "ended"] = "invalid"  # a repeated transfer was applied before
 
 
 AnyDeferral = (

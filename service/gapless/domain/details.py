@@ -72,6 +72,14 @@ def cancel_ref(data: bytes, at: i64) -> i64:
     return details.terms_cancel_ref(data, at + details.PROGRESS_SIZE)
 
 
+def long_id_span(data: bytes, at: i64) -> tuple[i64, i64]:
+    """Where the order's long client id starts and ends in the details at `at`. It may be empty."""
+    if details.progress_has_terms(data, at) == 0:
+        return at, at
+    start = at + details.PROGRESS_SIZE + details.TERMS_SIZE
+    return start, start + details.terms_long_id_length(data, at + details.PROGRESS_SIZE)
+
+
 def write_tax(out: BytesWriter, amount: Amount) -> None:
     out.append(TAX_FOLLOWS)
     slots.write_slot(out, amount)
@@ -108,10 +116,8 @@ def has_long_id(data: bytes, at: i64) -> bool:
     """Of a report that places an order."""
     if reports.header_has_details(data, at) == 0:
         return False
-    at = fields_end(data, at + reports.PLACED_SIZE)
-    if details.progress_has_terms(data, at) == 0:
-        return False
-    return details.terms_long_id_length(data, at + details.PROGRESS_SIZE) > 0
+    span = long_id_span(data, fields_end(data, at + reports.PLACED_SIZE))
+    return span[1] > span[0]
 
 
 def order_keys(data: bytes, at: i64) -> tuple[i64, i64]:

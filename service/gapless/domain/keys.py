@@ -42,7 +42,7 @@ class Stream:
         self.is_read_only = False
         self.cancels_on_disconnect = False
         self.key: KeySet | None = None  # the two streams that every account has need none
-        self.client_ids: ClientIds | None = None  # from the first order of a FIX or web key
+        self.client_ids: ClientIds | None = None  # of a FIX or web key
         # A FIX key's numbers go on from day to day; see gapless.ports.fix.marks.
         self.mark = b""
         self.earlier_sent: i64 = 0  # with `sent`, the number of its last message
@@ -52,6 +52,8 @@ class Stream:
         self.key = key
         self.is_ouch = key.kind == "ouch"
         self.is_web = key.kind == "web"
+        if self.client_ids is None and not self.is_ouch:
+            self.client_ids = ClientIds()
         self.is_read_only = key.read_only or key.revoked
         self.cancels_on_disconnect = key.cancel_on_disconnect
 
@@ -77,11 +79,6 @@ class Stream:
 
     def has_used(self, client_id: bytes) -> bool:
         return self.client_ids is not None and len(client_id) > 0 and self.client_ids.find(client_id) != 0
-
-    def used_ids(self) -> ClientIds:
-        if self.client_ids is None:
-            self.client_ids = ClientIds()
-        return self.client_ids
 
     def start_numbering(self) -> None:
         """For a new day. FIX clients may then use their ids again; a web client's retry knows nothing of days."""

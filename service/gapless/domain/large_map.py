@@ -40,3 +40,7 @@ class LargeMap:
             if part.value(slot):
                 part.drop(slot)
                 return
+
+    def touch(self, keys: vec[i64], count: i64) -> None:
+        for part in self.parts:
+            part.touch(keys, count)

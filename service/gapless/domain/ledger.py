@@ -11,13 +11,14 @@ from mypy_extensions import i64
 from gapless.domain import adjustments, changes, details, keys, kinds, money, slots
 from gapless.domain.account import Account
 from gapless.domain.backlog import Backlog
+from gapless.domain.client_ids import outcome
 from gapless.domain.codecs import details as detail_fields
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Asset, Instrument
 from gapless.domain.keys import Stream
 from gapless.domain.limits import JOURNAL_VERSION, REMEMBERED_TRANSFERS, TURN_REPORTS
 from gapless.domain.lookahead import Lookahead
-from gapless.domain.order import KEY_BITS, KEY_MASK, Order, order_key
+from gapless.domain.order import FILLED, KEY_BITS, KEY_MASK, Order, order_key
 from gapless.domain.states import Position
 from gapless.domain.table import Pool
 from gapless.errors import Refusal
@@ -76,6 +77,7 @@ class Ledger(Sink):
 
     def __init__(self, partial: bool = False) -> None:
         self.partial = partial
+        self.finds_client_ids = False
         self.seq: i64 = 0
         self.time_ns: i64 = 0
         # The sum of the clock's jumps. A report's time less this is steady time, in which lifetimes are counted.
@@ -149,7 +151,8 @@ class Ledger(Sink):
         """Any of the account's open orders by its lifelong id; or with 0, the stream's own by its client id."""
         if order_id:
             return account.order_by_first_id(order_id - self.id_base) if order_id > self.id_base else None
-        order = account.order(max(stream.used_ids().find(client_id), 0))
+        client_ids = stream.client_ids
+        order = None if client_ids is None else account.order(max(client_ids.find(client_id), 0))
         return order if order is not None and order.long_id == client_id else None
 
     def start_term(self, start: Position) -> None:
@@ -167,6 +170,14 @@ class Ledger(Sink):
         while len(self.accounts) < number:
             self.accounts = append(self.accounts, None)
         self.accounts[number - 1] = account
+        if account is not None and self.finds_client_ids:
+            account.index_client_ids()
+
+    def index_client_ids(self) -> None:
+        """Of every account, also those to come."""
+        self.finds_client_ids = True
+        for account in self.all_accounts():
+            account.index_client_ids()
 
     def new_order(self, account: Account, owner: i64, data: bytes, fields_at: i64) -> Order:
         order = cast(Order, self.order_pool.take()) if self.order_pool.count else Order()
@@ -177,6 +188,7 @@ class Ledger(Sink):
         if order.entered_ns:
             order.entered_ns = 0
             order.long_id = b""
+            order.ending = 0
         return order
 
     def recycle(self, order: Order) -> None:
@@ -250,6 +262,7 @@ class Ledger(Sink):
                 _follow_progress(order, data, at, at + reports.REDUCED_SIZE)
             if reports.header_has_details(data, at):
                 stream.use_ref(details.cancel_ref(data, at + reports.REDUCED_SIZE))
+                order.note_reduced(kind, reports.reduced_reason(data, at), reports.reduced_open(data, at))
             self._leave(account, order, reports.reduced_open(data, at), reports.reduced_shown(data, at))
         elif kind == kinds.EXECUTED:
             order = _open_order(account, stream, reports.executed_ref(data, at))
@@ -345,6 +358,8 @@ class Ledger(Sink):
                 stream.disabled = kind == kinds.DISABLED
         elif kind == kinds.CARRIED:
             _carry(account, stream, data, at)
+        elif kind == kinds.BROKEN:
+            _break_fill(account, stream, data, at)
         elif kind == kinds.ATTACHED:
             account.owner = reports.header_source(data, at)
             stream.is_connected = True
@@ -532,6 +547,15 @@ def _carry(account: Account, stream: Stream, data: bytes, at: i64) -> None:
         account.count_carried_ref(old_ref, ref)
     else:
         order.assume_progress()
+
+
+def _break_fill(account: Account, stream: Stream, data: bytes, at: i64) -> None:
+    if reports.broken_open(data, at):
+        order = _open_order(account, stream, reports.broken_ref(data, at))
+        order.filled, order.value = reports.broken_filled(data, at), reports.broken_value(data, at)
+    elif stream.client_ids is not None:
+        first_id = reports.broken_order_id(data, at) % codes.PARTITION_IDS
+        stream.client_ids.amend(outcome(first_id, FILLED), outcome(first_id, adjustments.ending_after_bust(FILLED)))
 
 
 def _open_order(account: Account, stream: Stream, ref: i64) -> Order:

@@ -9,9 +9,11 @@ from typing import Final, cast, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import details, keys, kinds
 from gapless.domain.account import Account
+from gapless.domain.client_ids import fingerprint
 from gapless.domain.codecs import commands, order_fields, reports
+from gapless.domain.codecs import details as detail_fields
 from gapless.domain.order import Order, order_key
 from gapless_protocol import mold
 
@@ -25,11 +27,13 @@ class Lookahead:
     """Each `over` method returns the offset at which to call it again."""
 
     def __init__(self) -> None:
-        self.account: i64 = NOBODY  # whose orders have been noted
+        self.stream: i64 = NOBODY  # whose orders have been noted
         self.entering = vec[i64]([0] * MESSAGES)
         self.entering_count: i64 = 0
         self.leaving = vec[i64]([0] * MESSAGES)
         self.leaving_count: i64 = 0
+        self.marks = vec[i64]([0] * MESSAGES)  # of client ids
+        self.marks_count: i64 = 0
         self.seen: i64 = 0  # a sum of what was read, without which the compiler would drop the reads
 
     def over_reports(self, accounts: vec[Account | None], data: bytes, at: i64, end: i64) -> i64:
@@ -39,12 +43,16 @@ class Lookahead:
         while at < end and left:
             kind = reports.header_kind(data, at)
             if kind == kinds.ACCEPTED:
-                self._turn_to(accounts, reports.header_account(data, at), False)
+                self._turn_to(accounts, reports.header_stream(data, at), False)
                 ref = order_fields.order_ref(data, at + reports.PLACED_SIZE)
                 self._note_entering(order_key(reports.header_key(data, at), ref))
+                if reports.header_has_details(data, at):
+                    self._note_reported_id(kind, data, at)
             elif kind == kinds.CANCELED:
-                self._turn_to(accounts, reports.header_account(data, at), False)
+                self._turn_to(accounts, reports.header_stream(data, at), False)
                 self._note_leaving(order_key(reports.header_key(data, at), reports.reduced_ref(data, at)))
+                if reports.header_has_details(data, at):
+                    self._note_reported_id(kind, data, at)
             at = mold.block_end(data, at)
             left -= 1
         self._turn_to(accounts, NOBODY, False)
@@ -59,12 +67,19 @@ class Lookahead:
         while at + commands.RESIZE_SIZE <= end and left:
             kind = commands.header_kind(batch, at)
             if kind == kinds.ENTER:
-                self._turn_to(accounts, commands.header_account(batch, at), True)
+                self._turn_to(accounts, commands.header_stream(batch, at), True)
                 ref = order_fields.order_ref(batch, at + commands.HEADER_SIZE)
                 self._note_entering(order_key(commands.header_key(batch, at), ref))
+                fields = at + commands.HEADER_SIZE
+                if commands.header_has_details(batch, at) and fields + order_fields.ORDER_SIZE <= end:
+                    appendage = order_fields.order_appendage_length(batch, fields)
+                    self._note_named_id(batch, fields + order_fields.ORDER_SIZE + appendage, False)
             elif kind == kinds.CANCEL:
-                self._turn_to(accounts, commands.header_account(batch, at), True)
-                self._note_leaving(order_key(commands.header_key(batch, at), commands.resize_ref(batch, at)))
+                self._turn_to(accounts, commands.header_stream(batch, at), True)
+                if commands.header_has_details(batch, at):
+                    self._note_named_id(batch, at + commands.RESIZE_SIZE, True)
+                else:
+                    self._note_leaving(order_key(commands.header_key(batch, at), commands.resize_ref(batch, at)))
             at = mold.block_end(batch, at)
             left -= 1
         self._turn_to(accounts, NOBODY, True)
@@ -78,22 +93,60 @@ class Lookahead:
         self.leaving[self.leaving_count] = key
         self.leaving_count += 1
 
-    def _turn_to(self, accounts: vec[Account | None], number: i64, in_book: bool) -> None:
-        if number != self.account:
-            if 0 < self.account <= len(accounts):
-                self._read(accounts[self.account - 1], in_book)
-            self.account = number
-            self.entering_count = self.leaving_count = 0
+    def _note_reported_id(self, kind: i64, data: bytes, at: i64) -> None:
+        start, end = details.long_id_span(data, details.start(kind, data, at))
+        self.marks[self.marks_count] = fingerprint(data, start, end)
+        self.marks_count += 1
+
+    def _note_named_id(self, batch: bytes, names: i64, is_cancel: bool) -> None:
+        """A cancel's order is noted as minus the fingerprint of its client id, until that is looked up."""
+        start = names + detail_fields.NAMES_SIZE
+        if start > len(batch):
+            return
+        end = start + detail_fields.names_client_id_length(batch, names)
+        if is_cancel:
+            start, end = end, end + detail_fields.names_old_client_id_length(batch, names)
+        if end <= len(batch):
+            mark = fingerprint(batch, start, end)
+            self.marks[self.marks_count] = mark
+            self.marks_count += 1
+            if is_cancel:
+                self._note_leaving(-mark)
+
+    def _turn_to(self, accounts: vec[Account | None], stream: i64, in_book: bool) -> None:
+        if stream != self.stream:
+            number = keys.account_in(self.stream)
+            if 0 < number <= len(accounts) and self.stream != NOBODY:
+                self._read(accounts[number - 1], in_book)
+            self.stream = stream
+            self.entering_count = self.leaving_count = self.marks_count = 0
+
+    def _read_ids(self, account: Account) -> None:
+        key_number = keys.key_in(self.stream)
+        is_known = account.finds_client_ids and key_number <= account.last_key
+        client_ids = account.stream(key_number).client_ids if is_known else None
+        if client_ids is not None:
+            client_ids.touch(self.marks, self.marks_count)
+        for index in range(self.leaving_count):
+            if self.leaving[index] < 0:
+                self.leaving[index] = i64(0) if client_ids is None else max(client_ids.value(-self.leaving[index]), 0)
 
     def _read(self, account: Account | None, in_book: bool) -> None:
         if account is None:
             return
+        if self.marks_count:
+            self._read_ids(account)
         slots, count, buckets = self.leaving, self.leaving_count, account.orders.buckets
         seen = account.orders.touch(slots, count) + account.orders.touch(self.entering, self.entering_count)
         for index in range(count):
             first = buckets[slots[index]]
             if first is not None:
                 seen += cast(Order, first).touch()
+        if self.marks_count:
+            for index in range(count):
+                first = buckets[slots[index]]
+                if first is not None:
+                    seen += len(cast(Order, first).long_id)
         if in_book:
             for index in range(count):
                 first = buckets[slots[index]]

@@ -18,6 +18,7 @@ from gapless_protocol.text import unpack_client_id
 REF_MASK: Final = 0xFFFFFFFF
 KEY_BITS: Final = 43
 KEY_MASK: Final = 0x7FFFFFFFFFF
+FILLED: Final = 1  # an ending; the others are the reasons of a cancel
 
 
 def order_key(owner: i64, ref: i64) -> i64:
@@ -32,6 +33,15 @@ def address(account: i64, key: i64) -> i64:
 
 def is_sell(side: i64) -> bool:
     return side == codes.SELL or side == codes.SELL_SHORT or side == codes.SELL_SHORT_EXEMPT
+
+
+def ending_of(kind: i64, reason: i64, filled: i64) -> i64:
+    """Of an order that a report of this kind left with nothing open. One that has spent its amount is filled."""
+    if kind == kinds.CANCELED and reason != codes.CANCELED_AMOUNT_REACHED:
+        return reason
+    if kind == kinds.PREVENTED:
+        return codes.CANCELED_SELF_TRADE
+    return i64(FILLED) if filled and kind != kinds.MODIFIED else i64(codes.CANCELED_BY_USER)
 
 
 def fields_end(data: bytes, at: i64) -> i64:
@@ -60,7 +70,7 @@ class Order(Entry):
         self.shown: i64 = 0  # the part of `open` that the public book displays
         self.done: i64 = 0  # executed or prevented, over this day's chain of replaces
         self.first_id: i64 = 0  # for life; see Ledger.lifelong_id
-        self.filled: i64 = 0  # over its whole life
+        self.filled: i64 = 0  # over its whole life, less what was busted, and in the lots of the latest split
         self.entered_ns: i64 = 0  # 0 unless its reports give its terms
         self.place: i64 = kinds.RESTING
         self.lot_hold: Amount = (0, 0)  # in the quote asset for a buy, in the base asset for a sell
@@ -76,6 +86,7 @@ class Order(Entry):
         self.capacity: u8 = 0
         self.sweep: u8 = 0
         self.cross: u8 = 0
+        self.ending: u8 = 0  # see `note_reduced`
         self.value: i64 = 0  # the sum of price times lots over its fills
         self.long_id = b""  # a client id in place of the 14 characters; it needs `entered_ns`
 
@@ -175,6 +186,11 @@ class Order(Entry):
         self.filled = old.filled
         self.value = old.value
         self.entered_ns = old.entered_ns or self.entered_ns
+
+    def note_reduced(self, kind: i64, reason: i64, still_open: i64) -> None:
+        """For its key's memory of finished client ids."""
+        if self.entered_ns and still_open == 0:
+            self.ending = u8(ending_of(kind, reason, self.filled))
 
     def pass_client_id(self, successor: Order) -> None:
         """If the successor keeps the id, the end of this order must not count as the end of that id."""

@@ -10,6 +10,7 @@ from gapless.domain.codecs import details as layout
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.money import Amount
 from gapless.domain.options import PLAIN, Options, parse_options
+from gapless.domain.order import ending_of
 from gapless.domain.request import names_end
 from gapless_protocol import codes
 
@@ -58,6 +59,7 @@ class OrderReport:
         self.fee: Amount = (0, 0)
         self.tax: Amount = (0, 0)
         self.reason: i64 = 0  # of a cancel, a rejection or a refusal
+        self.ending: i64 = 0  # see `ending_of`; 0 unless the order is known to have ended
         self.command: i64 = 0  # the kind that was rejected or refused
 
     def read(self, data: bytes, at: i64) -> bool:
@@ -87,10 +89,12 @@ class OrderReport:
             self._read_details(data, details.start(kind, data, at))
         is_ended = self.open == 0 and kinds.reduces_order(kind) and self.reason != codes.CANCELED_AMOUNT_REACHED
         self.quantity = self.filled + (self.last_quantity if is_ended else self.open)
+        if self.open == 0:
+            self.ending = ending_of(kind, self.reason, self.filled)
         return True
 
     def read_broken(self, data: bytes, at: i64) -> bool:
-        """In place of `read`, for one side of a busted trade. That leaves its order's own sums as they are."""
+        """In place of `read`, for one side of a busted trade. Its order's sums no longer count that."""
         if reports.header_kind(data, at) != kinds.BROKEN:
             return False
         self._begin(kinds.BROKEN, data, at)
@@ -108,11 +112,17 @@ class OrderReport:
         self.open = reports.broken_open(data, at)
         self.filled = reports.broken_filled(data, at)
         self.value = reports.broken_value(data, at)
-        self.quantity = self.filled + self.open
+        self.quantity = reports.broken_order_quantity(data, at)
+        self.ending = reports.broken_ending(data, at)
         return True
 
     def text(self, span: Span) -> bytes:
         return self.data[span[0] : span[1]]
+
+    def own_client_id(self) -> bytes:
+        """The order's, also where a cancel has one of its own."""
+        has_two = self.kind != kinds.REPLACED and self.old_client_id[1] > self.old_client_id[0]
+        return self.text(self.old_client_id if has_two else self.client_id)
 
     def _begin(self, kind: i64, data: bytes, at: i64) -> None:
         self.data = data
@@ -127,7 +137,7 @@ class OrderReport:
         self.tax = (0, 0)
         self.has_terms = False
         self.options = PLAIN
-        self.order_id = self.reference = self.instrument = self.side = self.entered_ns = 0
+        self.order_id = self.reference = self.instrument = self.side = self.entered_ns = self.ending = 0
         self.price = self.pricing = self.time_in_force = self.quantity = self.open = self.filled = self.value = 0
         self.last_quantity = self.last_price = self.liquidity = self.match = self.reason = self.command = 0
 
@@ -210,6 +220,7 @@ class OrderReport:
             self.reason = reports.refused_reason(data, at)
             self.open = reports.refused_open(data, at)
             self.filled = reports.refused_filled(data, at)
+            self.ending = reports.refused_ending(data, at)
             at += reports.REFUSED_SIZE
         else:
             self.ref = reports.rejected_ref(data, at)

@@ -215,12 +215,12 @@ def _write_stream(out: BytesWriter, stream: Stream) -> None:
     state.mark, state.earlier_sent, state.earlier_refs = stream.mark, stream.earlier_sent, stream.earlier_refs
     if state != states.KeyState(number, None, 0, 0, False, False):  # merely looking at a stream makes it
         _write_state(out, state, kinds.KEY_STATE)
-    marks = [] if stream.client_ids is None else stream.client_ids.oldest_first()
-    for first in range(0, len(marks), IDS_PER_RECORD):
-        some = marks[first : first + IDS_PER_RECORD]
+    cells = [] if stream.client_ids is None else stream.client_ids.oldest_first()
+    for first in range(0, len(cells), 2 * IDS_PER_RECORD):
+        some = cells[first : first + 2 * IDS_PER_RECORD]
         _begin(out, kinds.FINISHED_IDS, 0, reports.HEADER_SIZE + 8 * len(some), keys.route(0, number))
-        for mark in some:
-            write_i64_le(out, mark)
+        for cell in some:
+            write_i64_le(out, cell)
 
 
 def _write_order(out: BytesWriter, order: Order) -> None:
@@ -272,6 +272,14 @@ def _restore_stream(account: Account, state: states.State) -> None:
     stream.mark, stream.earlier_sent, stream.earlier_refs = state.mark, state.earlier_sent, state.earlier_refs
 
 
+def _restore_finished(stream: Stream, data: bytes, start: i64, end: i64) -> None:
+    client_ids = stream.client_ids
+    if client_ids is None or (end - start) % 16:
+        raise SnapshotError(f"the client ids at byte {start} have a wrong length or key")
+    for at in range(start, end, 16):
+        client_ids.finish(read_i64_le(data, at), read_i64_le(data, at + 8))
+
+
 def _restore_credit(account: Account, state: states.State) -> None:
     if not isinstance(state, states.CreditState):
         raise SnapshotError("a credit's record holds something else")
@@ -310,9 +318,7 @@ def _read_holdings(ledger: Ledger, account: Account, data: bytes, at: i64, stop:
         elif kind == kinds.CREDIT_STATE:
             _restore_credit(account, states.decode(data[at + reports.HEADER_SIZE : end]))
         elif kind == kinds.FINISHED_IDS:
-            used_ids = account.stream(reports.header_key(data, at)).used_ids()
-            for mark_at in range(at + reports.HEADER_SIZE, end, 8):
-                used_ids.finish(read_i64_le(data, mark_at))
+            _restore_finished(account.stream(reports.header_key(data, at)), data, at + reports.HEADER_SIZE, end)
         elif kind == kinds.BALANCE:
             leg = at + reports.HEADER_SIZE
             total, held = reports.leg_total(data, leg), reports.leg_held(data, leg)

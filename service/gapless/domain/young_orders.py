@@ -8,10 +8,14 @@ from typing import Final, cast, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import kinds
+from gapless.domain import details, kinds
 from gapless.domain.account import Account
+from gapless.domain.client_ids import fingerprint, outcome
+from gapless.domain.codecs import details as detail_fields
 from gapless.domain.codecs import order_fields, reports
+from gapless.domain.keys import Stream
 from gapless.domain.ledger import InvariantError, Ledger
+from gapless.domain.order import ending_of
 from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
 
@@ -57,16 +61,18 @@ class YoungOrders(Sink):
 
     def apply(self, data: bytes, at: i64) -> None:
         kind = reports.header_kind(data, at)
-        if kind == kinds.ACCEPTED and not reports.header_has_details(data, at):
+        if kind == kinds.ACCEPTED:
             self._keep(reports.placed_order_id(data, at), data, at)
             stream = self.ledger.apply_without_order(data, at)
             stream.use_ref(order_fields.order_ref(data, at + reports.PLACED_SIZE))
+            if stream.is_web:  # its numbers wrap around, so one that is used late would take the count back
+                self._build(self._count - 1)
             return
         order_id: i64 = 0
         is_end = False
         if kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
             order_id = reports.reduced_order_id(data, at)
-            is_end = reports.reduced_open(data, at) == 0 and not reports.header_has_details(data, at)
+            is_end = reports.reduced_open(data, at) == 0
         elif kind == kinds.EXECUTED:
             order_id = reports.executed_order_id(data, at)
             is_end = reports.executed_open(data, at) == 0
@@ -76,7 +82,9 @@ class YoungOrders(Sink):
             self._old_cancels += i64(1) if kind == kinds.CANCELED else i64(0)
         elif is_end:
             self._places[order_id - self._first_id] = 0
-            self.ledger.apply_without_order(data, at)
+            stream = self.ledger.apply_without_order(data, at)
+            if reports.header_has_details(data, at):
+                _finish(stream, kind, data, at)
             return
         else:
             self._build(order_id - self._first_id)
@@ -117,3 +125,16 @@ class YoungOrders(Sink):
         data, at = self._chunks[(place >> 32) - 1], place & OFFSET_MASK
         account = cast(Account, self.ledger.account(reports.header_account(data, at)))
         self.ledger.place(account, account.stream(reports.header_key(data, at)), data, at)
+
+
+def _finish(stream: Stream, kind: i64, data: bytes, at: i64) -> None:
+    """What the end of an order leaves with its key."""
+    progress, client_ids = details.start(kind, data, at), stream.client_ids
+    stream.use_ref(details.cancel_ref(data, progress))
+    start, end = details.long_id_span(data, progress)
+    if client_ids is not None and end > start:
+        reason = i64(0) if kind == kinds.EXECUTED else reports.reduced_reason(data, at)
+        ending = ending_of(kind, reason, detail_fields.progress_filled(data, progress))
+        client_ids.finish(
+            fingerprint(data, start, end), outcome(detail_fields.progress_first_id(data, progress), ending)
+        )

@@ -116,6 +116,11 @@ def _bust_refusal(
         party = ledger.account(number)
         if party is not None and party.spec.closed:
             return changes.Refused(f"{party.spec.name} is closed; reopen it first")
+    open_ids = {each.order_id for each in bust.orders if not each.ending}
+    for fill in bust.fills:
+        owner = ledger.account(fill.account)
+        if owner and fill.order_id in open_ids and ledger.named_order(owner, owner, fill.order_id, b"") is None:
+            return changes.Refused("one of its orders has just ended; try again", "ended")
     for number, asset, amount in adjustments.debits(bust, instrument):
         account = ledger.account(number)
         if account is None:

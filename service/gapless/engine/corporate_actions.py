@@ -125,10 +125,11 @@ class CorporateActions:
         prices, is_bid = Repricing(action, instrument), old.side == codes.BUY
         price = prices.down(old.price) if is_bid or not action.is_split() else prices.up(old.price)
         stop = old.options.stop_price and (prices.up if is_bid else prices.down)(old.options.stop_price)
+        filled, value = adjustments.split_sums(action, old, instrument.price_step)
         lots = 0
         if price and (stop or not old.options.stop_price):
             lots = min(int(old.open) * action.new // action.old, int(instrument.max_quantity))
-            lots = min(lots, int(MAX_LOTS_IN_LIFE - max(old.filled, old.done)))
+            lots = min(lots, MAX_LOTS_IN_LIFE - max(filled, int(old.done)))
         if lots <= 0 or instrument.is_too_valuable(price, lots):
             self.market.cancel(old, codes.CANCELED_BY_OPERATOR)
             return
@@ -141,6 +142,7 @@ class CorporateActions:
         old.write_fields(fields)
         order = self.ledger.new_order(account, old.owner(), fields.getvalue(), 0)
         order.succeed(old)
+        order.filled, order.value = filled, value
         order.long_id = old.long_id
         order.price = price
         order.open = lots

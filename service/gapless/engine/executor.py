@@ -25,6 +25,7 @@ class FencedError(Exception):
 class Executor:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger: Final = ledger
+        ledger.index_client_ids()
         self.reporter: Final = Reporter(ledger)
         self.market: Final = Market(ledger, self.reporter)
         self.market.restore()

@@ -5,7 +5,7 @@ from typing import Final, cast, final
 from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64
 
-from gapless.domain import changes, copies, details, keys, kinds, money, slots
+from gapless.domain import adjustments, changes, copies, details, keys, kinds, money, slots
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
@@ -99,6 +99,7 @@ class Reporter:
             trade[2],
         )
         if has_details:
+            order.note_reduced(kind, reason, order.open)
             self._write_details(account, order)
         self.slots.finish()
 
@@ -179,11 +180,12 @@ class Reporter:
         """OUCH leaves the number of a void replace unused."""
         if not stream.is_ouch:
             stream.use_ref(request.ref)
+        ending = self._name_ended(stream, request) if order is None else i64(0)
         self._begin(kinds.REFUSED, account, stream, 0, reports.REFUSED_SIZE + request.size(), keys.WITH_DETAILS)
         if order is None:
-            reports.write_refused(self.out, reason, old_ref, 0, 0)
+            reports.write_refused(self.out, reason, old_ref, 0, 0, ending)
         else:
-            reports.write_refused(self.out, reason, old_ref, order.open, order.filled)
+            reports.write_refused(self.out, reason, old_ref, order.open, order.filled, 0)
         request.write(self.out)
 
     def echoed(self, account: Account, stream: Stream, request: Request, start: i64) -> None:
@@ -247,14 +249,16 @@ class Reporter:
         base, quote = int(instrument.base), int(instrument.quote)
         for fill in bust.fills:
             account = cast(Account, self.ledger.account(fill.account))
-            order = account.order_by_first_id(fill.order_id - self.ledger.id_base) if account.wants_terms else None
-            client_id = (fill.client_id if order is None else order.client_text().rstrip("\0")).encode("latin-1")
+            order = account.order_by_first_id(fill.order_id - self.ledger.id_base)
+            after = adjustments.after_bust(bust, fill, order)
+            client_id = after.client_id.encode("latin-1")
+            old_ref = fill.ref if bust.seq > self.ledger.day_first_seq else 0  # today it may be another order's
             legs = [(quote, -fill.quote_amount), (base, -fill.base_amount)]
             size = reports.BROKEN_SIZE + len(client_id)
             report = self._begin_rare(kinds.BROKEN, keys.route(fill.account, fill.key), size, legs)
             reports.write_broken(
                 report.out,
-                fill.ref if bust.seq > self.ledger.day_first_seq else 0,  # today it may be another order's
+                old_ref if order is None else int(order.ref()),
                 fill.order_id,
                 instrument.number,
                 instrument.symbol,
@@ -264,9 +268,11 @@ class Reporter:
                 bust.match,
                 report.word(money.of(-fill.fee), len(report.out), 0),
                 report.word(money.of(-fill.tax), len(report.out), 0),
+                after.quantity,
                 0 if order is None else order.open,
-                fill.filled if order is None else order.filled,
-                fill.value if order is None else order.value,
+                after.filled,
+                after.value,
+                after.ending,
                 client_id,
             )
             self._fold_rare(report)
@@ -291,6 +297,16 @@ class Reporter:
             self._header(report, kinds.CHANGED, account, 0, reports.HEADER_SIZE + len(json))
         report.write(json)
         self._fold(report)
+
+    def _name_ended(self, stream: Stream, request: Request) -> i64:
+        """Returns the ending of the order that the request came too late for, or 0 if its key remembers none."""
+        client_ids = stream.client_ids
+        outcome = i64(0) if client_ids is None else client_ids.outcome_of(request.old_client_id)
+        order_id = self.ledger.id_base + (outcome >> 8)
+        if outcome == 0 or (request.order_id != 0 and request.order_id != order_id):
+            return 0
+        request.order_id = order_id
+        return outcome & 0xFF
 
     def _begin_rare(self, kind: i64, route: i64, size: i64, legs: list[tuple[int, int]]) -> Slots:
         """Each leg is an asset, and the change to its total."""

@@ -39,6 +39,7 @@ class Attachment:
 
     def __init__(self) -> None:
         self.account = Account(0)
+        self.account.index_client_ids()
         self.is_confirmed = False  # the engine has answered the attach
         self.is_closed = False
         self.sessions: list[Session] = []  # the open ones

@@ -14,7 +14,7 @@ from gapless.history.runs import Run
 from gapless.journal.transfer_ids import Entry
 
 # Raise it with any change to the tables, the keys or the filters. A file of another version is made again.
-VERSION = 3
+VERSION = 4
 NAME = "history.db"
 SCHEMA = f"""
 PRAGMA page_size = 16384;

@@ -17,6 +17,7 @@ ORDER_ENTERED: Final = 4
 ORDER_PLACED_AGAIN: Final = 5  # replaced, or carried into a new day
 ORDER_FILLED: Final = 6
 ORDER_ENDED: Final = 7
+ORDER_BUSTED: Final = 11
 # Others
 CLIENT_ID: Final = 8
 TRADE: Final = 9
@@ -72,6 +73,8 @@ class KeyTaker:
         """Returns whether it is about an order."""
         report = self.report
         kind = reports.header_kind(data, at)
+        if kind == kinds.BROKEN:
+            self.take(key(ORDER_BUSTED, reports.broken_order_id(data, at)))
         if kind == kinds.ECHOED or not report.read(data, at):
             return False
         if kind == kinds.ACCEPTED or kind == kinds.REPLACED or kind == kinds.REJECTED:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
-from gapless.domain import kinds
+from gapless.domain import adjustments, changes, kinds
+from gapless.domain.codecs import reports
 from gapless.domain.ledger import Ledger
 from gapless.domain.options import Options
 from gapless.domain.order import Order, order_key
@@ -66,10 +67,12 @@ class Course:
     filled: int = 0
     value: int = 0
     end: OrderReport | None = None
-    is_known: bool = False  # nothing more need be looked up
+    is_known: bool = False  # nothing more need be looked up, but for busts after its end
+    last_seq: int = 0  # of the last report that was taken
+    busted: int = 0  # lots, after its end
 
-    def take(self, report: OrderReport) -> None:
-        self.order_id, self.open = report.order_id, report.open
+    def take(self, seq: int, report: OrderReport) -> None:
+        self.last_seq, self.order_id, self.open = seq, report.order_id, report.open
         if kinds.places_order(report.kind):
             self.terms = _terms(report)
         if not self.is_old:
@@ -79,6 +82,13 @@ class Course:
             self.value += report.last_quantity * report.last_price
         if not report.open:
             self.end, self.is_known = report, True
+
+    def take_bust(self, seq: int, quantity: int, price: int) -> None:
+        """Once all else is taken."""
+        if seq > self.last_seq or self.is_old:
+            self.filled, self.value = adjustments.without_fill(self.filled, self.value, quantity, price)
+        if seq > self.last_seq and self.end is not None:
+            self.busted += quantity
 
 
 def find_fills(index: Index, wanted: Wanted, window: Window, limit: int) -> Page[Found]:
@@ -125,7 +135,7 @@ def note_open(ledger: Ledger, courses: list[Course]) -> None:
                 course.filled, course.value, course.is_known = order.filled, order.value, True
 
 
-def complete(index: Index, page: Page[Course], limit: int) -> Page[Course]:
+def complete(index: Index, page: Page[Course], limit: int, has_busts: bool = True) -> Page[Course]:
     """The page ends early if its orders take too much finding."""
     first_work, done = index.work, 0
     for group in _neighbours(page.items):
@@ -133,8 +143,29 @@ def complete(index: Index, page: Page[Course], limit: int) -> Page[Course]:
             last = page.items[done - 1]
             return Page(page.items[:done], last.seq, last.entry.time_ns)
         _complete(index, [course for course in group if not course.is_known])
+        if has_busts:
+            _take_busts(index, [course for course in group if course.filled and (course.end or not course.is_known)])
         done += len(group)
     return page
+
+
+def find_ended(index: Index, order_id: int, first_seq: int) -> changes.BustedOrder | None:
+    """The order, if it has ended since that report."""
+    for seq, end in _first_of_each(index, keys.ORDER_ENDED, {order_id}, Window(first_seq), backward=False).values():
+        course = Course(seq, end, False, order_id, _terms(end))
+        course.take(seq, end)
+        _take_busts(index, [course])
+        client_id = end.own_client_id().decode("latin-1")
+        return changes.BustedOrder(order_id, end.ending, client_id, end.quantity, course.filled, course.value)
+    return None
+
+
+def _take_busts(index: Index, courses: list[Course]) -> None:
+    by_id = {course.order_id: course for course in courses}
+    wanted = {keys.key(keys.ORDER_BUSTED, order_id) for order_id in by_id}
+    for seq, data in _each(index, wanted, Window(min((course.seq for course in courses), default=1)), False):
+        if course := by_id.get(reports.broken_order_id(data, 0)):
+            course.take_bust(seq, reports.broken_quantity(data, 0), reports.broken_price(data, 0))
 
 
 def _open_order(ledger: Ledger, course: Course) -> Order | None:
@@ -157,7 +188,7 @@ def _course(index: Index, seq: int, data: bytes) -> Course:
         entered = {keys.key(keys.ORDER_ENTERED, found.order_id)}
         entry = next((index.read(one[1]) for one in _each(index, entered, Window(last_seq=seq), True)), found)
     course = Course(seq, entry, seq < index.upgrade_seq, found.order_id, _terms(found))
-    course.take(found)
+    course.take(seq, found)
     return course
 
 
@@ -187,7 +218,7 @@ def _complete(index: Index, courses: list[Course]) -> None:
     for seq, report in sorted([*placed.values(), *filled.values(), *ends.values()], key=itemgetter(0)):
         course = by_id[report.order_id]
         if not course.is_old or (report.kind != kinds.EXECUTED and seq >= index.upgrade_seq):
-            course.take(report)
+            course.take(seq, report)
 
 
 def _first_of_each(
@@ -209,13 +240,13 @@ def _follow_old(index: Index, course: Course) -> None:
     while not course.is_known:
         wanted = {keys.old_ref(course.entry.account, course.terms.ref)}
         for found in _each(index, wanted, Window(seq + 1, index.upgrade_seq - 1), False):
-            course.take(report := index.read(found[1]))
+            course.take(found[0], report := index.read(found[1]))
             if course.is_known or kinds.places_order(report.kind):  # which gives it another number
                 seq = found[0]
                 break
         else:
             for found in _each(index, {keys.key(keys.ORDER_FILLED, course.order_id)}, Window(index.upgrade_seq), False):
-                course.take(index.read(found[1]))
+                course.take(found[0], index.read(found[1]))
             return
 
 

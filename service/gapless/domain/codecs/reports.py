@@ -332,7 +332,7 @@ def write_moved(
     out.append(u8(place))
 
 
-REFUSED_SIZE: Final = 43
+REFUSED_SIZE: Final = 44
 
 
 def refused_reason(data: bytes, at: i64) -> i64:
@@ -351,11 +351,16 @@ def refused_filled(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 39))
 
 
-def write_refused(out: BytesWriter, reason: i64, old_ref: i64, open: i64, filled: i64) -> None:
+def refused_ending(data: bytes, at: i64) -> i64:
+    return i64(data[at + 43])
+
+
+def write_refused(out: BytesWriter, reason: i64, old_ref: i64, open: i64, filled: i64, ending: i64) -> None:
     write_u16_le(out, u16(reason))
     write_u32_le(out, u32(old_ref))
     write_u32_le(out, u32(open))
     write_u32_le(out, u32(filled))
+    out.append(u8(ending))
 
 
 REJECTED_CLIENT_ID_AT: Final = 35
@@ -468,7 +473,7 @@ def write_fee(out: BytesWriter, instrument: i64, match: i64) -> None:
     write_i64_le(out, match)
 
 
-BROKEN_SIZE: Final = 138
+BROKEN_SIZE: Final = 143
 
 
 def broken_ref(data: bytes, at: i64) -> i64:
@@ -511,24 +516,32 @@ def broken_tax(data: bytes, at: i64) -> Amount:
     return read_amount(data, at, 112)
 
 
-def broken_open(data: bytes, at: i64) -> i64:
+def broken_order_quantity(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 120))
 
 
-def broken_filled(data: bytes, at: i64) -> i64:
+def broken_open(data: bytes, at: i64) -> i64:
     return i64(read_u32_le(data, at + 124))
 
 
+def broken_filled(data: bytes, at: i64) -> i64:
+    return i64(read_u32_le(data, at + 128))
+
+
 def broken_value(data: bytes, at: i64) -> i64:
-    return read_i64_le(data, at + 128)
+    return read_i64_le(data, at + 132)
+
+
+def broken_ending(data: bytes, at: i64) -> i64:
+    return i64(data[at + 140])
 
 
 def broken_client_id(data: bytes, at: i64) -> bytes:
-    return data[at + 136 + 2 : at + 136 + 2 + i64(read_u16_be(data, at + 136))]
+    return data[at + 141 + 2 : at + 141 + 2 + i64(read_u16_be(data, at + 141))]
 
 
 def broken_client_id_length(data: bytes, at: i64) -> i64:
-    return i64(read_u16_be(data, at + 136))
+    return i64(read_u16_be(data, at + 141))
 
 
 def write_broken(
@@ -543,9 +556,11 @@ def write_broken(
     match: i64,
     fee: i64,
     tax: i64,
+    order_quantity: i64,
     open: i64,
     filled: i64,
     value: i64,
+    ending: i64,
     client_id: bytes,
 ) -> None:
     write_u32_le(out, u32(ref))
@@ -558,9 +573,11 @@ def write_broken(
     write_i64_le(out, match)
     write_i64_le(out, fee)
     write_i64_le(out, tax)
+    write_u32_le(out, u32(order_quantity))
     write_u32_le(out, u32(open))
     write_u32_le(out, u32(filled))
     write_i64_le(out, value)
+    out.append(u8(ending))
     write_u16_be(out, u16(len(client_id)))
     if len(client_id):
         out.write(client_id)

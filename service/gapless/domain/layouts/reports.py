@@ -29,6 +29,7 @@ _ORDER_ID = "order_id" / Int64sl
 _INSTRUMENT = "instrument" / Int16ul
 _PRICE = "price" / Int32ul
 _PLACE = "place" / Int8ul
+_ENDING = "ending" / Int8ul  # see order.ending_of; 0 unless the order is known to have ended
 _ORDER = (_REF, _ORDER_ID, _INSTRUMENT, "side" / Char, "open" / Int32ul, "shown" / Int32ul)  # as left afterwards
 
 # Accepted, Replaced and Carried. The order's fields follow, then any details, then any expiry as an Int64sl.
@@ -40,7 +41,7 @@ EXECUTED = _report(2, *_ORDER, "quantity" / Int32ul, _PRICE, "liquidity" / Char,
 # Moved and Refilled.
 MOVED = _report(0, *_ORDER, _PRICE, _PLACE)
 # The details of these two are the request's names, and what it asked for.
-REFUSED = _report(0, "reason" / Int16ul, "old_ref" / Int32ul, "open" / Int32ul, "filled" / Int32ul)
+REFUSED = _report(0, "reason" / Int16ul, "old_ref" / Int32ul, "open" / Int32ul, "filled" / Int32ul, _ENDING)
 REJECTED = _report(0, _REF, "reason" / Int16ul, "client_id" / Words())
 # Mass-canceled, Disabled and Enabled. Their details are the request's names.
 CONTROLLED = _report(0, _REF, "firm" / Int32sl, "symbol" / Symbol, "appendage" / Tail)
@@ -49,12 +50,12 @@ TOLD = _report(0, "value" / Int32ul)
 NUMBERED = _report(0, "count" / Int32ul, "resets" / Int8ul, "mark" / Tail)
 FEE = _report(1, _INSTRUMENT, "match" / Int64sl)
 # Its legs, fee and tax are the opposite of the fill's. The order's id is the lifelong one.
-# Its sums are the present ones if it is open and its account wants terms, and otherwise those after the fill.
+# Its size and sums are as the bust leaves them. If it is open, the ref is its present one.
 BROKEN = _report(
     2,
     *(_REF, _ORDER_ID, _INSTRUMENT, "symbol" / Symbol, "side" / Char, "quantity" / Int32ul, _PRICE),
     *("match" / Int64sl, "fee" / Amount(), "tax" / Amount()),
-    *("open" / Int32ul, "filled" / Int32ul, "value" / Int64sl, "client_id" / Tail),
+    *("order_quantity" / Int32ul, "open" / Int32ul, "filled" / Int32ul, "value" / Int64sl, _ENDING, "client_id" / Tail),
 )
 # The legs are the cash, then the asset itself. Both come from outside the venue, as a deposit does.
 ADJUSTED = _report(2, "cause" / Char, "id" / Tail)

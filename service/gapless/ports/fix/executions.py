@@ -10,6 +10,7 @@ from gapless.domain import copies, kinds, money
 from gapless.domain.codecs import details, order_fields, reports
 from gapless.domain.ledger import Ledger
 from gapless.domain.options import PLAIN
+from gapless.domain.order import FILLED
 from gapless.domain.order_report import OrderReport, Span
 from gapless.domain.request import Request, names_end
 from gapless.entry.session import Session
@@ -109,10 +110,10 @@ class Executions:
             out.write(b"\x01150=5" if is_asked else b"\x01150=D\x01378=0")  # a split or a dividend
             write_status(out, report)
             out.write(b"\x0117=N")
-        elif is_canceled(report):
+        elif kinds.reduces_order(kind) and report.ending > FILLED:
             if report.reason != codes.CANCELED_BY_USER:
                 out.write(values.cancel_text(kind, report.reason))
-            is_expired = kind == kinds.CANCELED and report.reason == codes.CANCELED_EXPIRED
+            is_expired = report.ending == codes.CANCELED_EXPIRED
             out.write(b"\x01150=C\x0139=C\x0117=C" if is_expired else b"\x01150=4\x0139=4\x0117=C")
         else:
             out.write(b"\x01150=D" + values.restatement(kind, report.reason))
@@ -218,18 +219,13 @@ def write_order(out: BytesWriter, report: OrderReport, listing: Listing) -> None
         write_decimal(out, average, listing.price_decimals + AVERAGE_DECIMALS)
 
 
-def is_canceled(report: OrderReport) -> bool:
-    """An order for an amount that has spent it is filled."""
-    is_spent = report.kind == kinds.CANCELED and report.reason == codes.CANCELED_AMOUNT_REACHED
-    return kinds.reduces_order(report.kind) and report.open == 0 and not is_spent
-
-
 def write_status(out: BytesWriter, report: OrderReport) -> None:
-    """Of an order that was not cancelled."""
-    if report.filled == 0:
-        out.write(b"\x0139=0" if report.open else b"\x0139=4")
+    if report.open:
+        out.write(b"\x0139=1" if report.filled else b"\x0139=0")
+    elif report.ending == FILLED:
+        out.write(b"\x0139=2")
     else:
-        out.write(b"\x0139=1" if report.open else b"\x0139=2")
+        out.write(b"\x0139=C" if report.ending == codes.CANCELED_EXPIRED else b"\x0139=4")
 
 
 def _write_fill(out: BytesWriter, report: OrderReport, listing: Listing) -> None:
@@ -267,7 +263,7 @@ def _write_trade_cancel(out: BytesWriter, report: OrderReport, listing: Listing)
 
 
 def _write_refused(out: BytesWriter, report: OrderReport) -> None:
-    is_known = report.reason != rejections.UNKNOWN_ORDER and report.open > 0
+    is_known = report.open > 0 or report.ending > 0
     out.write(field(tags.ORDER_ID, int(report.order_id) if is_known else "NONE"))
     _write_client_ids(out, report)
     if report.old_client_id[1] == report.old_client_id[0]:
@@ -277,7 +273,11 @@ def _write_refused(out: BytesWriter, report: OrderReport) -> None:
     else:
         out.write(b"\x0139=8")
     out.write(b"\x01434=2" if report.command == kinds.REPLACE else b"\x01434=1")
-    out.write(field(102, values.cancel_reject_reason(report.reason)) + field(tags.TEXT, values.text_of(report.reason)))
+    if report.ending and report.reason == rejections.UNKNOWN_ORDER:
+        out.write(b"\x01102=0\x0158=too_late")
+    else:
+        out.write(field(102, values.cancel_reject_reason(report.reason)))
+        out.write(field(tags.TEXT, values.text_of(report.reason)))
 
 
 def _write_client_ids(out: BytesWriter, report: OrderReport) -> None:

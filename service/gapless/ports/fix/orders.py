@@ -132,8 +132,10 @@ class Orders:
         if len(numbering.sources) == 1:
             return 0
         for source in numbering.sources:
-            if source.session.stream.has_used(client_id):
-                return source.session.partition_index
+            session = source.session
+            for stream in session.attachment.account.all_streams() if session.hears_account else [session.stream]:
+                if stream.has_used(client_id):
+                    return session.partition_index
         return max(self.listings.partition_named(self.message), 0)
 
     def _route(self, numbering: Numbering, index: i64) -> Source | None:

@@ -121,11 +121,12 @@ class Requests:
 
     def _order_status(self, numbering: Numbering) -> Answers:
         client_id = self._echo(tags.CL_ORD_ID)
-        source = numbering.sources[self.orders.partition_of(numbering, client_id)]
+        order_id = self.orders.order_id(len(numbering.sources))
+        index = order_id // codes.PARTITION_IDS if order_id else self.orders.partition_of(numbering, client_id)
         asked = field(tags.CL_ORD_ID, client_id) + field(tags.SIDE, self._echo(tags.SIDE))
         asked += field(tags.SYMBOL, self._echo(tags.SYMBOL) or values.NO_SYMBOL)
         echo = field(tags.ORD_STATUS_REQ_ID, self._echo(tags.ORD_STATUS_REQ_ID))
-        return status.order_status(self.listings, source, client_id, echo, asked)
+        return status.order_status(self.listings, numbering.sources[index], order_id, client_id, echo, asked)
 
     def _mass_status(self, session: Acceptor, numbering: Numbering) -> Answers | None:
         message, home = self.message, numbering.sources[0]

@@ -146,6 +146,8 @@ def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64, 
         if reports.placed_place(data, at) == kinds.TAKING:
             time_in_force = codes.IMMEDIATE
     if kind == kinds.REPLACED:
+        if reports.header_source(data, at) == 0:
+            appendage += _filled_element(data, at)
         _begin(out, ouch.REPLACED_SIZE + ouch.ORDER_SIZE + len(appendage))
         ouch.write_replaced(out, time, reports.placed_old_ref(data, at))
     else:
@@ -169,6 +171,14 @@ def _write_placed(out: BytesWriter, kind: i64, time: i64, data: bytes, at: i64, 
         order_fields.order_client_id(data, order),
         appendage,
     )
+
+
+def _filled_element(data: bytes, at: i64) -> bytes:
+    """After a split, the order's fills no longer add up to these."""
+    report = OrderReport(0)
+    report.read(data, at)
+    sums = int(report.filled).to_bytes(4, "big") + int(report.value).to_bytes(8, "big")
+    return element(codes.TAG_FILLED, sums)
 
 
 def _with_names(appendage: bytes, data: bytes, at: i64, id_base: i64) -> bytes:

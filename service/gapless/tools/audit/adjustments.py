@@ -6,6 +6,7 @@ from gapless.domain import adjustments, changes, kinds, money
 from gapless.domain.account import Account
 from gapless.domain.codecs import reports
 from gapless.domain.ledger import InvariantError, Ledger
+from gapless.domain.order import order_key
 from gapless.journal import trades
 from gapless.journal.storage import Disk
 
@@ -57,6 +58,14 @@ class AdjustmentChecks:
         for asset, amount in legs_of(data, at):
             self.refunds[account.number, asset] = self.refunds.get((account.number, asset), 0) - amount
 
+    def check_sums(self, account: Account, data: bytes, at: int) -> None:
+        """Of the open order whose fill is busted."""
+        order = account.order(order_key(reports.header_key(data, at), reports.broken_ref(data, at)))
+        fill = reports.broken_quantity(data, at), reports.broken_price(data, at)
+        told = reports.broken_filled(data, at), reports.broken_value(data, at)
+        if order is None or adjustments.without_fill(order.filled, order.value, *fill) != told:
+            raise InvariantError(f"the fills of order {reports.broken_order_id(data, at)} do not add up")
+
     def end_bust(self) -> None:
         if any(self.refunds.values()):
             raise InvariantError("a bust gives back other amounts than its trade's")
@@ -66,7 +75,9 @@ class AdjustmentChecks:
         """Each with its trade, unless that was pruned."""
         for bust in self.busts:
             for record in trades.records(disk, bust.seq, bust.seq):
-                stated = structs.replace(bust, accept_debt=False, day=changes.DayTrades(), last_price=0, actor="")
+                stated = structs.replace(
+                    bust, accept_debt=False, orders=(), day=changes.DayTrades(), last_price=0, actor=""
+                )
                 if (
                     trades.read(record.data, record.reports_at, record.first_seq, bust.match, self.ledger.id_base)
                     != stated

@@ -5,7 +5,7 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from gapless.domain import changes, kinds, money, snapshot
+from gapless.domain import adjustments, changes, kinds, money, snapshot
 from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.details import order_keys
@@ -92,6 +92,8 @@ class Checker(Visitor):
         elif self.is_in_bust or kind == kinds.BROKEN:
             self.is_in_bust = True
             self.adjustments.on_refund(account, data, at)
+            if kind == kinds.BROKEN and reports.broken_open(data, at):
+                self.adjustments.check_sums(account, data, at)
         old_key, key = order_keys(data, at)
         held_before = _hold(account, old_key)
         if key and ledger.version > 1:
@@ -135,6 +137,10 @@ class Checker(Visitor):
         if told.kind == kinds.EXECUTED:
             filled += told.last_quantity
             value += told.last_quantity * told.last_price
+        elif told.kind == kinds.REPLACED and before is not None:
+            progress, instrument = self.ledger.backlog.action, self.ledger.instrument(before.instrument)
+            if progress is not None and progress.action.asset == instrument.base:
+                filled, value = adjustments.split_sums(progress.action, before, instrument.price_step)
         if told.order_id != first_id:
             raise InvariantError(f"order {self.ledger.id_base + first_id} changes its lifelong id")
         if told.filled != filled or told.value != value:

@@ -15,7 +15,7 @@ from gapless.journal import trades
 from gapless.roles.admin.api.adjustments import BustResult, NewBust
 from gapless.roles.admin.api.routes import Routes, Routing
 from gapless.roles.admin.context import AdminContext, account_at
-from gapless.roles.admin.endpoints.past import lot_text
+from gapless.roles.admin.endpoints.past import lot_text, with_orders
 from gapless.roles.admin.engine_link import ANSWER_TIMEOUT_S, OWNER_RETRY_S
 from gapless.roles.admin.errors import InvalidError, UnknownNameError, UnknownOutcomeError
 from gapless.roles.admin.partitions.placement import require_partition
@@ -41,7 +41,10 @@ async def bust_trade(context: AdminContext, actor: str, number: str, body: NewBu
         bust = structs.replace(await _find(context, match), accept_debt=body.accept_debt, actor=actor)
         if bust.seq > ledger.day_first_seq:
             bust = await _with_day(context, bust)
-        refused = await _send(context, bust)
+        for _ in range(len(bust.fills) + 1):  # each of its orders can end only once
+            refused = await _send(context, await with_orders(context, bust))
+            if refused is None or refused.code != "ended":
+                break
     if refused is not None and refused.code != "repeated":
         raise Refusal(refused.reason)
     symbol, values = described(context.engine.ledger(), bust)[1:]

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
-from gapless.domain import changes, kinds, money, wording
+from gapless.domain import adjustments, changes, kinds, money, wording
 from gapless.domain.adjustments import CAUSES
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
+from gapless.domain.order import FILLED
 from gapless.domain.order_report import OrderReport
 from gapless.errors import Refusal
 from gapless.history import dates, keys, movements, orders, searches
@@ -47,7 +48,8 @@ async def search_orders(context: AdminContext, query: past.OrderSearch) -> past.
         wanted = wanted._replace(order_id=query.id or 0, client_id=client_id, topics=topics)
         page = await _ask(context, partial(orders.find_entries, wanted=wanted, window=window, limit=query.limit))
         orders.note_open(ledger, page.items)
-        page = await _ask(context, partial(orders.complete, page=page, limit=query.limit))
+        has_busts = bool(ledger.adjustments.busts)
+        page = await _ask(context, partial(orders.complete, page=page, limit=query.limit, has_busts=has_busts))
         orders.note_open(ledger, page.items)
     return await _shown(
         page, lambda course: [one for one in [_order(ledger, course)] if query.status in (UNSET, one.status)]
@@ -96,6 +98,21 @@ async def was_applied(context: AdminContext, transfer: changes.Transfer) -> bool
     if earlier not in (None, transfer_ids.content(transfer.account, transfer.asset, transfer.amount)):
         raise Refusal("another transfer has this id")
     return earlier is not None
+
+
+async def with_orders(context: AdminContext, bust: changes.TradeBusted) -> changes.TradeBusted:
+    """Only FIX and the web API tell a client what a bust leaves of an order that has ended."""
+    ledger = await context.engine.settled_ledger()
+    found: list[changes.BustedOrder | None] = []
+    for fill in bust.fills:
+        account = account_at(ledger, fill.account)
+        if not account.wants_terms:
+            continue
+        if context.engine.ledger().named_order(account, account, fill.order_id, b"") is None:
+            found.append(await _ask(context, partial(orders.find_ended, order_id=fill.order_id, first_seq=bust.seq)))
+        else:
+            found.append(changes.BustedOrder(fill.order_id))
+    return structs.replace(bust, orders=tuple(filter(None, found)))
 
 
 def lot_text(ledger: Ledger, instrument: Instrument) -> str:
@@ -159,7 +176,11 @@ def _order(ledger: Ledger, course: orders.Course) -> past.PastOrder:
     instrument = ledger.instrument(entry.instrument) if 0 < entry.instrument <= len(ledger.instruments) else None
     is_filled = end is not None and (end.kind == kinds.EXECUTED or end.reason == codes.CANCELED_AMOUNT_REACHED)
     canceled = end.last_quantity if end is not None and kinds.reduces_order(end.kind) and not is_filled else 0
-    status: past.Status = "open" if end is None else "filled" if is_filled else "canceled"
+    status: past.Status = "open" if end is None else "filled" if is_filled and not course.busted else "canceled"
+    reason = "" if end is None else wording.reason(end.kind, end.reason)
+    if is_filled and course.busted:
+        reason = wording.reason(kinds.CANCELED, adjustments.ending_after_bust(FILLED))
+    quantity = course.filled + course.open + canceled + course.busted
     is_limit, stop_price = terms.pricing == kinds.LIMIT, terms.options.stop_price
     value = 0 if instrument is None else course.value // instrument.price_step * money.to_int(instrument.step_value)
     return past.PastOrder(
@@ -174,12 +195,12 @@ def _order(ledger: Ledger, course: orders.Course) -> past.PastOrder:
         stop_price=price_text(instrument.spec, stop_price) if instrument and stop_price else None,
         immediate=terms.time_in_force == codes.IMMEDIATE,
         appendage=terms.options.appendage.hex(),
-        quantity=(entry.quantity if terms.side else None) if is_rejected else course.filled + course.open + canceled,
+        quantity=(entry.quantity if terms.side else None) if is_rejected else quantity,
         open=course.open,
         filled=course.filled,
         filled_value=to_text(value, ledger.asset(instrument.quote).spec.decimals) if instrument else "0",
         status="rejected" if is_rejected else status,
-        reason="" if end is None else wording.reason(end.kind, end.reason),
+        reason=reason,
         updated=None if end is None else time_text(end.time_ns),
         lot=lot_text(ledger, instrument) if instrument else None,
     )
