@@ -125,7 +125,7 @@ def test_the_orders_of_an_account_that_has_left_are_freed_in_steps(crowded):
     venue, table = crowded.venue, crowded.connection.attachment.account.orders
     before = table.count
     crowded.connection.on_closed()
-    venue.calls.pop(0)()
+    venue.calls.popleft()()
     assert 0 < table.count < before
     venue.settle()
     assert (table.count, len(crowded.orders())) == (0, before)

@@ -146,7 +146,7 @@ def test_others_trade_while_a_large_snapshot_loads_and_their_fills_reach_it(venu
     a.send(*(enter(ref, "B", 1, "1") for ref in range(1, 3001)))
     a.disconnect()
     steps = []
-    monkeypatch.setattr(venue, "call_soon", steps.append)
+    monkeypatch.setattr(venue.partition.services, "call_soon", steps.append)
     a.login()
     for ref in (1, 2):
         assert [event[0] for event in b.send(enter(ref, "S", 1, "1"))] == ["A", "E"]

@@ -1,22 +1,22 @@
-"""The real gateway core wired to the real executor, without sockets, and checked after every step."""
+"""The library's venue, run a step at a time and checked after each."""
 
 from collections import Counter
+from datetime import UTC
 
 from gapless.config.settings import GatewaySettings
 from gapless.domain import changes, commands, kinds, limits, money, snapshot
-from gapless.domain.ledger import Ledger, change_in, concerning
+from gapless.domain.ledger import Ledger, change_in
 from gapless.engine.executor import Executor
-from gapless.engine.slices import Slicer
-from gapless.entry.gateway import Gateway
-from gapless.entry.partition import Partition
-from gapless.ports.ouch.port import OuchPort
+from gapless.entry import in_flight
+from gapless.local import venue as local
+from gapless.local.engine import Engine
 from gapless_protocol import codes, mold, soup
 from gapless_protocol.appendage import amount_element, amount_in, elements
 from tests import wire
 from tests.wire import tag, units
 
 USD, AAPL, MSFT = 1, 2, 3  # assets
-GATEWAY = 2
+GATEWAY = local.GATEWAY_SOURCE
 SECOND_NS = 10**9
 IOC = {"time_in_force": "3"}
 UNTIL_CANCELED = tag(codes.TAG_UNTIL_CANCELED, "Y")
@@ -158,14 +158,16 @@ class Venue:
 
     def __init__(self, turn_reports=limits.TURN_REPORTS, lot=1, **instrument):
         self.lot = lot
-        self.ledger, self.folded = Ledger(), Ledger()
-        self.executor, self.twin = Executor(self.ledger), None
         self.now_ns = 1_800_000_000 * SECOND_NS
-        self.history, self.batches, self.undelivered, self.calls = b"", [], b"", []
-        self.paused = self.lagging = self.stepping = False
-        self.slicer, self.restarts_often = Slicer(self.executor), False
+        wiring = local.Venue(GatewaySettings(update_buffer=1024), UTC, self.now_ns, in_flight.RING)
+        self.partition, self.gateway, self.port = wiring.partition, wiring.gateway, wiring.port
+        self.recent, self.calls = wiring.recent, wiring.services.calls
+        self.use(wiring.engine)
+        self.folded, self.twin = Ledger(), None
+        self.history, self.batches, self.undelivered = b"", [], b""
+        self.paused = self.lagging = self.stepping = self.restarts_often = False
         self.turns, self.idle_slices = [], 0  # how many reports each batch gave; slices since one that gave several
-        self.partition, self.traders = None, []
+        self.traders = []
         version = limits.JOURNAL_VERSION
         self.change(changes.TermStarted(1, "TEST", session="SESSION001", version=version, turn_reports=turn_reports))
         self.change(changes.AccountSet(kinds.FEE_ACCOUNT, "FEES"))
@@ -173,11 +175,6 @@ class Venue:
             self.change(changes.AssetSet(number, name, 4 if number == USD else 0))
         self.configure(**instrument)
         self.change(changes.InstrumentSet(2, "MSFT", MSFT, USD, 100, 1))
-        partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
-        self.partition = Partition(partial, GATEWAY, self, GatewaySettings(update_buffer=1024), lambda answer: None)
-        self.gateway = Gateway([self.partition])
-        self.port = OuchPort(self.gateway, self.partition, 0)
-        self.settle()
 
     def configure(self, tick=1, **fields):
         self.change(changes.InstrumentSet(1, "AAPL", AAPL, USD, tick, self.lot, **fields))
@@ -219,18 +216,20 @@ class Venue:
             self.run_own(ticks)
 
     def has_deferred_work(self):
-        return not self.ledger.backlog.is_empty() or bool(self.executor.market.unfinished)
+        return self.engine.has_deferred_work()
 
     def run_slices(self):
-        for make in (self.slicer.cancel, self.slicer.match, self.slicer.roll_day, self.slicer.adjust):
-            if command := make():
-                self._run(self._own_batch(command))
+        for kind in local.SLICES:
+            if command := self.engine.next_slice(kind):
+                self._run(self.engine.own_batch(command))
+
+    def use(self, engine):
+        self.engine, self.executor, self.slicer = engine, engine.executor, engine.slicer
+        self.ledger = self.recent.ledger = engine.ledger
 
     def restart(self):
         """As after a crash, or from a checkpoint."""
-        self.ledger = snapshot.load(snapshot.dump(self.ledger))
-        self.executor = Executor(self.ledger)
-        self.slicer = Slicer(self.executor)
+        self.use(Engine(snapshot.load(snapshot.dump(self.ledger))))
 
     def next_day(self):
         self.change(changes.DayEnded())
@@ -253,7 +252,7 @@ class Venue:
             if batch := self.partition.outbox.take():
                 self.batches.append(batch)
             if self.calls:
-                self.calls.pop(0)()
+                self.calls.popleft()()
             elif self.undelivered and not self.lagging:
                 self.deliver(len(self.undelivered))
             elif self.batches and not self.paused:
@@ -301,45 +300,19 @@ class Venue:
                 assert snapshot.dump_account(account) == snapshot.dump_account(self.ledger.account(account.number))
 
     def run_own(self, command):
-        made = self._run(self._own_batch(command))
+        made = self._run(self.engine.own_batch(command))
         self.idle_slices = 0
         self.settle()
         return made
-
-    def _own_batch(self, command):
-        return commands.batch(kinds.ENGINE_SOURCE, self.ledger.engine_source.last_number + 1, command)
 
     def _run(self, batch):
         made = self.executor.execute(batch, self.now_ns, 0)
         assert self.twin is None or self.twin.execute(batch, self.now_ns, 0) == made
         self.turns.append(self.ledger.seq - self.folded.seq)
         self.idle_slices *= self.turns[-1] == 1
+        self.recent.add(made, self.folded.seq + 1)
         self.folded.deliver(made, 0, len(made), self.folded.seq + 1)
         self.history += made
         if self.partition:
             self.undelivered += made
         return made
-
-    # What the gateway asks of its shell
-
-    def authenticate(self, session, password, admit, refuse):
-        state = self.ledger.position(), snapshot.dump_account(self.ledger.account(int(session.username)))
-        self.calls.append(lambda: admit([state]))
-
-    def call_soon(self, work):
-        self.calls.append(work)
-
-    def locate(self, reader, account, session, message, then):
-        first_seq = self.ledger.day_first_seq if session == self.ledger.session else self.ledger.last_day_first_seq
-        self.calls.append(lambda: then(first_seq - 1, 0))
-
-    def fetch_account_page(self, reader, account, after_seq, last_seq):
-        start, end = (mold.fit_blocks(self.history, 0, len(self.history), seq)[0] for seq in (after_seq, last_seq))
-        page = concerning(account, self.history, start, end)
-        self.calls.append(lambda: reader.on_page(page, last_seq))
-
-    def send_soon(self):
-        pass
-
-    def log(self, event, peer, account, cause):
-        pass

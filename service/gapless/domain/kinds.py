@@ -100,6 +100,7 @@ CLOSED: Final = 0x58  # X
 FIRST_CROSS_NUMBER: Final = 8_000_000_000_000_000  # ITCH numbers a whole cross too; trade numbers stay below
 ENGINE_SOURCE: Final = 1
 FEE_ACCOUNT: Final = 1
+FEE_ACCOUNT_NAME: Final = "FEES"
 
 
 def _table(*members: int) -> bytes:

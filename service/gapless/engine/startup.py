@@ -15,7 +15,6 @@ from gapless.journal.storage import Disk
 from gapless.journal.writer import Writer
 from gapless.stream import names
 
-FEE_ACCOUNT_NAME = "FEES"
 UNSYNCED_NUMBERS = 1_000_000  # more than the engine uses between two syncs
 FREEZE = changes.VenueSet("halted", withdrawals=False, after_loss=True, actor="restore")
 SPREADSHEET_LIMIT = 10**15  # they keep 15 digits
@@ -76,7 +75,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     sequencer.make(term, monotonic_ns)
     sequencer.follow_clock(monotonic_ns, how.now_ns)
     if ledger.account(kinds.FEE_ACCOUNT) is None:
-        sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME, actor="engine"), monotonic_ns)
+        sequencer.make(changes.AccountSet(kinds.FEE_ACCOUNT, kinds.FEE_ACCOUNT_NAME, actor="engine"), monotonic_ns)
     if may_have_lost:
         sequencer.make(changes.MemoSet(continuity.LOSS_MEMO, str(term.term), actor="engine"), monotonic_ns)
         if (waiting := ledger.backlog.day_roll.started) is not None:

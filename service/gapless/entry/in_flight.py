@@ -27,12 +27,14 @@ RING: Final = 131_072
 class InFlight:
     """Answers come in the order of the commands, so a ring indexed by command number holds them."""
 
-    def __init__(self, source: i64) -> None:
+    def __init__(self, source: i64, ring: i64) -> None:
         self.outbox: Final = Outbox(source)
-        self.sessions = vec[Session | None]([None] * RING)
-        self.balances = vec[Balance | None]([None] * RING)
-        self.amounts = vec[i64]([0] * (2 * RING))  # both words of each
-        self.read_ns = vec[i64]([0] * RING)
+        self.mask: Final = ring - 1
+        self.most_from_clients: Final = ring * MAX_FROM_CLIENTS // RING
+        self.sessions = vec[Session | None]([None] * int(ring))
+        self.balances = vec[Balance | None]([None] * int(ring))
+        self.amounts = vec[i64]([0] * int(2 * ring))  # both words of each
+        self.read_ns = vec[i64]([0] * int(ring))
         self.callbacks: deque[tuple[int, Callable[[bytes], None]]] = deque()
         self.callback_number: i64 = 0  # of the first of them
         self.ages: deque[tuple[int, int]] = deque()  # a time, and the last command that may be that old
@@ -40,7 +42,7 @@ class InFlight:
         self.ack_times = histogram.durations()
 
     def has_room(self, session: Session) -> bool:
-        return session.in_flight < MAX_PER_SESSION and self.outbox.in_flight() < MAX_FROM_CLIENTS
+        return session.in_flight < MAX_PER_SESSION and self.outbox.in_flight() < self.most_from_clients
 
     def is_unanswered(self, number: i64) -> bool:
         return number > self.outbox.answered_number
@@ -55,7 +57,7 @@ class InFlight:
     def _begin(self, session: Session, kind: i64, route: i64, size: i64) -> BytesWriter:
         attachment = session.attachment
         attachment.last_number = self.outbox.begin(kind, route, size)
-        slot = attachment.last_number & (RING - 1)
+        slot = attachment.last_number & self.mask
         self.sessions[slot] = session
         self.read_ns[slot] = session.read_ns
         session.in_flight += 1
@@ -65,11 +67,11 @@ class InFlight:
 
     def add(self, command: bytes) -> None:
         """A command of the gateway's own."""
-        self.read_ns[self.outbox.add(command) & (RING - 1)] = 0
+        self.read_ns[self.outbox.add(command) & self.mask] = 0
 
     def reserve(self, balance: Balance, amount: Amount) -> None:
         """For the latest command."""
-        slot = self.outbox.last_number & (RING - 1)
+        slot = self.outbox.last_number & self.mask
         self.balances[slot] = balance
         self.amounts[2 * slot] = amount[0]
         self.amounts[2 * slot + 1] = amount[1]
@@ -87,7 +89,7 @@ class InFlight:
         if number != self.outbox.answered_number + 1 or number > self.outbox.last_number:
             raise ValueError(f"command {number} was answered after command {self.outbox.answered_number}")
         self.outbox.answered_number = number
-        slot = number & (RING - 1)
+        slot = number & self.mask
         balance = self.balances[slot]
         if balance is not None:
             amount = self.amounts[2 * slot], self.amounts[2 * slot + 1]
@@ -113,10 +115,10 @@ class InFlight:
     def time_acks(self, now_ns: i64) -> None:
         """`now_ns` is when the answers so far were ready to be written."""
         while self.timed_number < self.outbox.answered_number:
-            read_ns = self.read_ns[(self.timed_number + 1) & (RING - 1)]
+            read_ns = self.read_ns[(self.timed_number + 1) & self.mask]
             count: i64 = 0
             while self.timed_number < self.outbox.answered_number:
-                if self.read_ns[(self.timed_number + 1) & (RING - 1)] != read_ns:
+                if self.read_ns[(self.timed_number + 1) & self.mask] != read_ns:
                     break
                 self.timed_number += 1
                 count += 1

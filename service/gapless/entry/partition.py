@@ -17,7 +17,7 @@ from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order_walk import STEP_SLOTS, OrderWalk
 from gapless.entry.fast_forward import UpdateBuffer
-from gapless.entry.in_flight import InFlight
+from gapless.entry.in_flight import RING, InFlight
 from gapless.entry.pretrade import SECOND_NS, PreTrade
 from gapless.entry.sender import Sender
 from gapless.entry.services import Services
@@ -61,12 +61,13 @@ class Partition(Sink):
         services: Services,
         settings: GatewaySettings,
         on_joined: Callable[[bytes], None],
+        ring: i64 = RING,
     ) -> None:
         self.ledger: Final = ledger
         self.source = source
         self.services = services
         self.settings = settings
-        self.in_flight: Final = InFlight(source)
+        self.in_flight: Final = InFlight(source, ring)
         self.outbox = self.in_flight.outbox
         self.sender = Sender(self.in_flight, ledger)
         self.pretrade = PreTrade(self.sender, ledger.backlog)

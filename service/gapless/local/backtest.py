@@ -16,13 +16,12 @@ from gapless.local import results
 from gapless.local.playback import Playback, UserFills
 from gapless.local.player import ACTOR, Player
 from gapless.local.results import Record, Results
-from gapless.local.venue import SECOND_NS, Venue
+from gapless.local.venue import FIRST_YEAR, LAST_YEAR, SECOND_NS, Venue
 from gapless.recordings import reading
 from gapless.recordings.steps import HALF_DAY_NS, Listing, Step
 
 ACCOUNT = "REPLAY"
 MAX_FILES_A_DAY = 500  # they are all open at once
-FIRST_YEAR, LAST_YEAR = 1971, 2100
 
 File = str | os.PathLike[str]
 Files = File | Iterable[File] | Mapping[File, str]

@@ -8,6 +8,7 @@ from gapless.local.link import CLOSED, Link
 from gapless.local.venue import SECOND_NS, Venue
 from gapless_protocol import soup
 from gapless_protocol.client.calls import BlockingCalls, Condition, DrivenClient
+from gapless_protocol.client.clock import DAY_NS, QUARTER_HOUR_NS
 from gapless_protocol.client.connection import LOGOUT_S
 from gapless_protocol.client.errors import ClientError, ClosedError, DisplacedError, LoginError
 from gapless_protocol.client.options import Options
@@ -62,6 +63,10 @@ class _LinkedClient(DrivenClient):
             self.venue, session, self._max_pending, self._on_packets, self._flush, self.finish
         )
         self.link.request_delay_ns, self.link.reply_delay_ns = self.delays_ns
+        # A new day's first messages are read as old ones, which would not show a change to or from summer time.
+        clock = session.tracker.clock
+        clock.now_ns = self.venue.now_ns
+        clock.learn((clock.now_ns + self.venue.zone() * QUARTER_HOUR_NS) % DAY_NS, 0)
         self.link.send(soup.login_request(*session.begin(self.username, PASSWORD)))
 
     async def connect(self) -> None:

@@ -1,26 +1,30 @@
 """The library's public calls."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from gapless.errors import Refusal
-from gapless.local import backtest, opening
-from gapless.local.backtest import FIRST_YEAR, LAST_YEAR
+from gapless.local import opening
 from gapless.local.client import LocalClient
 from gapless.local.depth import shown_levels
 from gapless.local.operator import LocalContext
-from gapless.local.venue import SECOND_NS, Venue
+from gapless.local.venue import FIRST_YEAR, LAST_YEAR, SECOND_NS, Venue
 from gapless.sandbox.handle import SandboxError, account_options, setting_options
 from gapless.sandbox.operator_calls import OperatorCalls
 from gapless.sandbox.plan import parse_plan
 from gapless_protocol.amounts import to_decimal
 from gapless_protocol.marketdata.book import DEPTH
+
+if TYPE_CHECKING:
+    from gapless.local import backtest
 
 START = datetime(2026, 1, 5, 10)  # a Monday, within most markets' hours
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -125,6 +129,8 @@ class Exchange(OperatorCalls):
 
         A file's name gives its `day`, or else it is today. Positions are noted once in `sample_s`.
         """
+        from gapless.local import backtest  # its libraries take longer to import than all the rest
+
         every_ns, sample_ns = self._duration_ns("every_s", every_s), self._duration_ns("sample_s", sample_s)
         if sample_ns == 0:
             raise ValueError(f"sample_s is {sample_s}; allowed: above 0")

@@ -8,7 +8,6 @@ import msgspec
 from gapless.config import loading, template
 from gapless.config.settings import Settings
 from gapless.domain import changes, kinds, limits
-from gapless.engine.startup import FEE_ACCOUNT_NAME
 from gapless.errors import Refusal
 from gapless.local.operator import ACTOR, LocalContext, finish
 from gapless.local.venue import Venue
@@ -38,7 +37,7 @@ def open_venue(venue: Venue, context: LocalContext, plan: Plan) -> None:
         changes.TermStarted(
             1, "SIM0", session=session, version=limits.JOURNAL_VERSION, turn_reports=limits.TURN_REPORTS
         ),
-        changes.AccountSet(kinds.FEE_ACCOUNT, FEE_ACCOUNT_NAME),
+        changes.AccountSet(kinds.FEE_ACCOUNT, kinds.FEE_ACCOUNT_NAME),
     )
     finish(context.engine.make(*finish(seeding.plan_for(context)).made))
     for name, funds in plan.accounts.items():

@@ -16,7 +16,7 @@ KEPT_BYTES: Final = 1 << 23
 @final
 class Recent:
     def __init__(self, ledger: Ledger) -> None:
-        self.ledger: Final = ledger
+        self.ledger = ledger
         self.sealed: deque[tuple[int, bytes]] = deque()  # each part with the number of its first report
         self.sealed_bytes: i64 = 0
         self.out: Final = BytesWriter()

@@ -20,9 +20,12 @@ from gapless.ports.ouch.port import OuchPort
 from gapless_protocol.reorder import NEVER, Sink
 
 GATEWAY_SOURCE: Final = 2
+RING: Final = 4_096  # commands in flight; each is answered at once
 SECOND_NS: Final = 1_000_000_000
 QUARTER_HOUR_NS: Final = 900 * SECOND_NS
-SLICES: Final = (kinds.CANCEL_DUE, kinds.MATCH, kinds.ROLL_DAY, kinds.ADJUST)
+FIRST_YEAR: Final = 1971
+LAST_YEAR: Final = 2100
+SLICES: Final = [kinds.CANCEL_DUE, kinds.MATCH, kinds.ROLL_DAY, kinds.ADJUST]
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -42,7 +45,7 @@ class Receiver:
 
 @final
 class Venue:
-    def __init__(self, settings: GatewaySettings, timezone: tzinfo, now_ns: i64) -> None:
+    def __init__(self, settings: GatewaySettings, timezone: tzinfo, now_ns: i64, ring: i64 = RING) -> None:
         self.ledger: Final = Ledger()
         self.engine: Final = Engine(self.ledger)
         self.executor: Final = self.engine.executor
@@ -60,7 +63,7 @@ class Venue:
         self._zone_from_ns: i64 = 0
         self._has_schedule = False
         partial = snapshot.load(snapshot.dump_venue(self.ledger), partial=True)
-        self.partition: Final = Partition(partial, GATEWAY_SOURCE, self.services, settings, _ignore)
+        self.partition: Final = Partition(partial, GATEWAY_SOURCE, self.services, settings, _ignore, ring)
         self.gateway: Final = Gateway([self.partition])
         self.port: Final = OuchPort(self.gateway, self.partition, 0)
 
