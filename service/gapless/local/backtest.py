@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from gapless.domain import changes
 from gapless.domain.account import Account
+from gapless.domain.limits import MAX_SUPPLY
 from gapless.errors import Refusal
 from gapless.local import results
 from gapless.local.playback import Playback, UserFills
@@ -21,6 +22,7 @@ from gapless.recordings import reading
 from gapless.recordings.steps import HALF_DAY_NS, Listing, Step
 
 ACCOUNT = "REPLAY"
+FUNDS = MAX_SUPPLY // 1_000  # of each asset. Its orders are not checked, but a bust is.
 MAX_FILES_A_DAY = 500  # they are all open at once
 
 File = str | os.PathLike[str]
@@ -45,7 +47,7 @@ class Backtest:
         progress: bool | None,
     ) -> None:
         self._venue, self._listed = venue, listed
-        self._player = Player(venue.engine.market, _recorded_account(venue))
+        self._player = Player(venue.engine.market, _recorded_account(venue, listed))
         self._results = Results(venue.ledger, venue.timezone, self._twice_the_middle)
         self._sink = UserFills(self._player.account.number, self._results.on_fill)
         self._days = self._read(days, progress)
@@ -159,11 +161,16 @@ def _midnight_ns(day: date, timezone: tzinfo) -> int:
     return int(datetime.combine(day, time(12), timezone).timestamp()) * SECOND_NS - HALF_DAY_NS
 
 
-def _recorded_account(venue: Venue) -> Account:
+def _recorded_account(venue: Venue, listed: dict[str, Listing]) -> Account:
     ledger = venue.ledger
     if ACCOUNT not in ledger.account_names:
         venue.change(changes.AccountSet(len(ledger.accounts) + 1, ACCOUNT, actor=ACTOR))
     account = ledger.account_names[ACCOUNT]
     if account.spec.actor != ACTOR:
         raise Refusal(f"a replay needs the account name {ACCOUNT} for itself")
+    for listing in listed.values():
+        instrument = ledger.instrument(listing.number)
+        for asset in (instrument.base, instrument.quote):
+            if account.balance(asset).total == 0:
+                venue.change(changes.Transfer(f"replay {ledger.seq}", account.number, asset, FUNDS, actor=ACTOR))
     return account

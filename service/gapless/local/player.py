@@ -1,4 +1,4 @@
-"""Plays a recording straight into the engine's books, as the orders of one account that needs no funds.
+"""Plays a recording straight into the engine's books, as the orders of one account.
 
 A user's order is filled by the engine's own matching, against an immediate order for what the recording traded.
 The rest of that trade is made with the very order that the recording names, so no order loses its place.
