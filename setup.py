@@ -24,10 +24,12 @@ COMPILED = {
     "service/gapless/entry": "*",
     "service/gapless/history": "filters keys runs",
     "service/gapless/history/trades": "collector packing",
-    "service/gapless/journal": "account_index history reader scan trades writer",
+    "service/gapless/journal": "account_index history packing reader scan trades writer",
+    "service/gapless/local": "depth engine link recent venue",
     "service/gapless/ports/*": "*",
     "service/gapless/roles/feed": "itch_writer providers translator",
     "service/gapless/roles/gateway": "clients colocation",
+    "service/gapless/roles/view": "heard_trades",
     "service/gapless/runtime": "histogram",
     "service/gapless/stream": "outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
@@ -54,11 +56,14 @@ PURE_CALLS = ("struct _object *PyErr_Occurred(void)",)
 # The error paths make these steps of each order look too large to inline, and a call costs as much as many of them.
 INLINED = {
     "account": "Account.add_order Account.balance Account.move Account.order Account.remove_order Balance.covers",
-    "books": "Books._add Books._reduce",
+    "books": "Books._add Books._change Books._reduce Books._touch_depth Orders.add Orders.has Orders.is_recent "
+    "Orders.reduce _key_of_add",
+    "book": "Levels.at",
     "executor": "Executor._run",
     "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
     "intmap": "IntMap.find",
-    "ledger": "Ledger._leave Ledger._place Ledger.apply_to_account Ledger.close_order Ledger.new_order _open_order",
+    "ledger": "Ledger._advance Ledger._leave Ledger.apply_to_account Ledger.close_order Ledger.new_order Ledger.place "
+    "_book_legs _open_order",
     "market": "Market._add Market._own_cancel_reason Market._shrink Market.accept",
     "matching": "_first_place place",
     "itch": "write_add write_header",
@@ -70,10 +75,11 @@ INLINED = {
     "partition": "Partition._tell",
     "pretrade": "PreTrade._bind PreTrade._check",
     "reporter": "Reporter._begin Reporter._begin_order Reporter._header Reporter._hold Reporter._leg",
-    "reports": "write_executed write_header write_leg write_placed write_reduced",
+    "reports": "leg_held leg_total write_executed write_header write_leg write_placed write_reduced",
     "slots": "read_amount",
     "table": "Pool.put Pool.take Table._link Table._slot Table.add Table.get Table.remove",
-    "translator": "Translator._order Translator._reduced",
+    "translator": "Translator._order Translator._reduced Translator._shown",
+    "young_orders": "YoungOrders._keep YoungOrders.has",
 }
 BUILD = Path("build")
 OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")

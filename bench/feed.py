@@ -131,7 +131,7 @@ def rows(run):
     ours = rates.pop("gapless")
     for peer, rate in rates.items():
         against = peer if rate else f"{peer} is not installed (.[judges])"
-        target = 1 if rate and peer == "itch_book" else None
+        target = 2 if rate and peer == "itch_book" else None
         yield Row(f"books from ITCH, against {peer}", ours, "messages/s", against, rate, at_least=target)
     yield Row("gapless tail, as text", tail_rate(day, 20_000 if run.quick else 200_000), "messages/s")
     (run.directory / "again").mkdir()

@@ -48,6 +48,32 @@ def is_well_formed(datagram: bytes, end: i64) -> bool:
     return blocks_end == end and blocks == count
 
 
+def joined(received: list[bytes]) -> list[bytes]:
+    """Makes one datagram of each run that is in sequence, and leaves out those that are not well formed."""
+    made: list[bytes] = []
+    session, first_seq, count = b"", i64(0), i64(0)
+    blocks = BytesWriter()
+    for datagram in received:
+        if not is_well_formed(datagram, len(datagram)):
+            continue
+        seq, its_count = mold.header_sequence(datagram, 0), mold.header_count(datagram, 0)
+        follows = seq == first_seq + count and 0 < its_count <= MAX_COUNT - count and datagram.startswith(session)
+        if count and not follows:
+            made.append(header(session, first_seq, count) + blocks.getvalue())
+            blocks.truncate(0)
+            count = 0
+        if its_count == 0 or its_count == END_OF_SESSION:
+            made.append(datagram)
+            continue
+        if count == 0:
+            session, first_seq = mold.header_session(datagram, 0), seq
+        blocks.write(datagram[mold.HEADER_SIZE :])
+        count += its_count
+    if count:
+        made.append(header(session, first_seq, count) + blocks.getvalue())
+    return made
+
+
 def datagrams(session: bytes, sequence: i64, blocks: bytes, max_bytes: i64) -> list[bytes]:
     """Packs the blocks, the first of which is number `sequence`, into as few datagrams as fit."""
     packed: list[bytes] = []

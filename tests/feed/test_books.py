@@ -12,7 +12,7 @@ import pytest
 from gapless_protocol import mold
 from gapless_protocol.layouts.itch import MESSAGES
 from gapless_protocol.marketdata import files, messages
-from gapless_protocol.marketdata.books import CACHED_ORDERS, Books, Observer
+from gapless_protocol.marketdata.books import CACHED_ENTRIES, RECENT_ORDERS, Books, Observer
 from tests.feed.venue import Venue
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -71,7 +71,7 @@ def test_the_levels_equal_a_naive_count(prices, look_every):
 
 @pytest.mark.parametrize("run", [1, 63, 64, 65, 1000])
 def test_many_orders_give_the_same_book_in_runs_of_any_length(run):
-    chance, books, count = random.Random(run), Books(), 2 * CACHED_ORDERS
+    chance, books, count = random.Random(run), Books(), RECENT_ORDERS + 2 * CACHED_ENTRIES
     apply(books, *(add(ref, b"B", 2, ref % 7 + 1) for ref in range(count)))
     gone, short = chance.sample(range(count), 1000), block(b"S", b"Q")
     blocks = [one for ref in gone for one in (execute(ref, 2), *[short] * chance.randrange(3))]
@@ -82,11 +82,19 @@ def test_many_orders_give_the_same_book_in_runs_of_any_length(run):
     assert (books.seq, books.anomalies) == (count + len(blocks), 0)
 
 
+def test_an_order_that_lost_its_slot_to_a_later_one_is_still_known():
+    books, later = Books(), 1 + RECENT_ORDERS
+    apply(books, add(1, b"B", 5, 100), add(later, b"B", 7, 200), add(1, b"B", 9, 300), execute(1, 2))
+    assert (books.anomalies, books.order_count, books.book(1).bids.top()) == (1, 2, [(200, 7, 1), (100, 3, 1)])
+    apply(books, execute(later, 7), execute(1, 3), execute(1, 1))
+    assert (books.anomalies, books.order_count, books.book(1).bids.top()) == (2, 0, [])
+
+
 def test_levels_that_are_gone_take_no_memory():
     books = Books()
     for price in range(1, 5000):
         apply(books, add(price, b"B", 1, price), execute(price, 1))
-    assert len(books.levels.numbered) < 100
+    assert len(books.levels.cells) < 300
 
 
 def test_each_changed_book_is_named_once_and_the_observer_hears_all_in_order():

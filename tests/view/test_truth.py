@@ -1,6 +1,7 @@
 """What the view says after a restart, a halt, a new listing, a new day and the loss of an engine."""
 
 import signal
+import struct
 
 import pytest
 
@@ -45,7 +46,7 @@ def test_candles_go_by_the_trades_own_times_and_a_replay_adds_none_twice(tmp_pat
     cells = [1, DAY_NS - SECOND_NS, 100, 1, 2, 6 * SECOND_NS, 105, 2, 3, 7 * SECOND_NS, 900, 4]
     for heard in (cells, [*cells, 4, BUST, 3, 4, 5, BUST, 2, 1]):
         store = CandleStore(tmp_path, 1 << 20)
-        store.add([Run("DAY", terms, heard)], clock)
+        store.add([Run("DAY", terms, struct.pack(f"<{len(heard)}q", *heard))], clock)
         store.commit()
     midnight_s = clock.midnight_ns // SECOND_NS
     found = store.candles([terms.symbol], Interval(5), 0, 2**40)

@@ -13,7 +13,6 @@ from gapless_protocol.marketdata import kinds
 
 DEPTH: Final = 10
 KEPT_EMPTY_LEVELS: Final = 64
-SKIPPED_EMPTY_LEVELS: Final = 8
 KEPT_TRADES: Final = (
     1_024  # at least, of each stock. A Broken Trade gives only a number, so no older one can be undone.
 )
@@ -27,106 +26,137 @@ TIME: Final = 4
 COLUMNS: Final = 5
 MAX_VOLUME: Final = 4 * 10**18  # as at the exchange, counting stops here
 
+# The cells of a level. A level is named by the index of its first.
+LEVEL_KEY: Final = 0  # its side << 32 | its price
+LEVEL_SHARES: Final = 1
+LEVEL_ORDERS: Final = 2
+LEVEL_CELLS: Final = 3
+# The cells of a book. The first two count the filled levels of its asks and bids, and their indexes name those sides.
+DEPTH_SEQ: Final = 2
+IS_NOTED: Final = 3  # it is known to have a symbol, and to be among the changed books
+BOOK_CELLS: Final = 4
+LOW_32: Final = 0xFFFFFFFF
+LOW_31: Final = 0x7FFFFFFF
 
-@final
-class Level:
-    def __init__(self, number: i64, side: Side) -> None:
-        self.number = number
-        self.side = side
-        self.price: i64 = 0
-        self.shares: i64 = 0
-        self.orders: i64 = 0
-        self.rank: i64 = 0  # lower is better
-        self.heap_index: i64 = 0
+
+def level_key(locate: i64, is_bid: bool, price: i64) -> i64:
+    return (BOOK_CELLS * locate + (i64(1) if is_bid else i64(0))) << 32 | price
 
 
 @final
 class Levels:
-    """The levels of all the books, by number and by price."""
-
-    def __init__(self) -> None:
-        self.numbered = vec[Level]()
-        self.priced: Final = IntMap()  # maps side and price to the level's number + 1
-        self.spare = vec[Level]()
-
-    def at(self, side: Side, price: i64) -> Level:
-        key = side.key_base | price
-        slot = self.priced.find(key)
-        known = self.priced.value(slot)
-        if known:
-            return self.numbered[known - 1]
-        if len(self.spare):
-            self.spare, level = pop(self.spare)
-            level.side = side
-        else:
-            level = Level(len(self.numbered), side)
-            self.numbered = append(self.numbered, level)
-        level.price = price
-        level.rank = side.sign * price
-        self.priced.put(slot, key, level.number + 1)
-        side.heap = _push(side.heap, level, True)
-        return level
-
-    def release(self, level: Level) -> None:
-        side = level.side
-        self.priced.drop(self.priced.find(side.key_base | level.price))
-        side.heap = _pull(side.heap, level.heap_index, True)
-        self.spare = append(self.spare, level)
-
-
-@final
-class Side:
-    """Its levels form a heap, so that a far-away price costs no more than a near one.
+    """The levels of all the books. They lie in flat arrays, so that an order reads no object and few cache lines.
 
     A level that empties stays for a while, since the same prices come and go all day.
     """
 
+    def __init__(self) -> None:
+        self.cells = vec[i64]([0] * LEVEL_CELLS)  # so that no level is named 0
+        self.book_cells = vec[i64]()
+        self.keyed: Final = IntMap(12)
+        self.spare = vec[i64]()
+        self.sides = vec[Side]()  # each book's asks, then its bids
+
+    def add_book(self, asks: Side, bids: Side) -> None:
+        self.sides = append(append(self.sides, asks), bids)
+        for _ in range(BOOK_CELLS):
+            self.book_cells = append(self.book_cells, 0)
+
+    def at(self, key: i64) -> i64:
+        return self.keyed.value(self.keyed.find(key)) or self._make(key)
+
+    def price(self, level: i64) -> i64:
+        return self.cells[level + LEVEL_KEY] & LOW_32
+
+    def release(self, level: i64) -> None:
+        self.keyed.drop(self.keyed.find(self.cells[level + LEVEL_KEY]))
+        self.spare = append(self.spare, level)
+
+    def _make(self, key: i64) -> i64:
+        side = self.sides[(key >> 34) << 1 | key >> 32 & 1]
+        side.shed_empty_levels()
+        if len(self.spare):
+            self.spare, level = pop(self.spare)
+            self.cells[level + LEVEL_KEY] = key
+        else:
+            level = len(self.cells)
+            self.cells = append(append(append(self.cells, key), 0), 0)
+        self.keyed.set(key, level)
+        side.push(((~key if key >> 32 & 1 else key) & LOW_32) << 31 | level)
+        return level
+
+
+@final
+class Side:
+    """Its levels form a heap, so that a far-away price costs no more than a near one."""
+
     def __init__(self, book: Book, levels: Levels, is_bid: bool) -> None:
         self.book: Final = book
         self.levels: Final = levels
-        self.sign: i64 = -1 if is_bid else 1
-        self.key_base: i64 = (2 * book.locate + (1 if is_bid else 0)) << 32
-        self.heap = vec[Level]()
-        self.filled: i64 = 0  # levels with orders
+        self.index: i64 = level_key(book.locate, is_bid, 0) >> 32
+        self.heap = vec[i64]()  # each is a rank << 31 | a level; lower is better
 
     def __len__(self) -> int:
-        return self.filled
+        return self.levels.book_cells[self.index]
 
     def best(self) -> i64:
         """The best price; 0 if the side is empty."""
-        while len(self.heap) and self.heap[0].orders == 0:
-            self.levels.release(self.heap[0])
-        return self.heap[0].price if len(self.heap) else 0
+        level = self._first_filled()
+        return self.levels.price(level) if level else i64(0)
 
     def top(self, most: i64 = DEPTH) -> list[tuple[int, int, int]]:
         """Price, shares and number of orders of the best levels, best first."""
         found: list[tuple[int, int, int]] = []
-        skipped = vec[Level]()
-        frontier = self.heap[:1]
-        size: i64 = len(self.heap)
-        while len(frontier) and len(found) < most:
-            level = frontier[0]
-            if level.orders:
-                found.append((level.price, level.shares, level.orders))
-            else:
-                skipped = append(skipped, level)
-            frontier = _pull(frontier, 0, False)
-            child = 2 * level.heap_index + 1
-            if child < size:
-                frontier = _push(frontier, self.heap[child], False)
-            if child + 1 < size:
-                frontier = _push(frontier, self.heap[child + 1], False)
-        if len(skipped) > SKIPPED_EMPTY_LEVELS:
-            for level in skipped:
-                self.levels.release(level)
+        taken, cells = vec[i64](), self.levels.cells
+        while len(taken) < most and (level := self._first_filled()):
+            found.append((self.levels.price(level), cells[level + LEVEL_SHARES], cells[level + LEVEL_ORDERS]))
+            taken = append(taken, self._pull())
+        for entry in taken:
+            self.push(entry)
         return found
 
-    def note_emptied(self) -> None:
-        self.filled -= 1
-        if len(self.heap) > 2 * self.filled + KEPT_EMPTY_LEVELS:
-            for level in self.heap[:]:
-                if level.orders == 0:
-                    self.levels.release(level)
+    def shed_empty_levels(self) -> None:
+        if len(self.heap) > 2 * self.levels.book_cells[self.index] + KEPT_EMPTY_LEVELS:
+            entries, self.heap = self.heap, vec[i64]()
+            for entry in entries:
+                if self.levels.cells[(entry & LOW_31) + LEVEL_ORDERS]:
+                    self.push(entry)
+                else:
+                    self.levels.release(entry & LOW_31)
+
+    def push(self, entry: i64) -> None:
+        self.heap = heap = append(self.heap, entry)
+        hole: i64 = len(heap) - 1
+        while hole and heap[(hole - 1) >> 1] > entry:
+            heap[hole] = heap[(hole - 1) >> 1]
+            hole = (hole - 1) >> 1
+        heap[hole] = entry
+
+    def _pull(self) -> i64:
+        first = self.heap[0]
+        heap, last = pop(self.heap)
+        self.heap = heap
+        size: i64 = len(heap)
+        hole: i64 = 0
+        while (child := 2 * hole + 1) < size:
+            if child + 1 < size and heap[child + 1] < heap[child]:
+                child += 1
+            if heap[child] > last:
+                break
+            heap[hole] = heap[child]
+            hole = child
+        if size:
+            heap[hole] = last
+        return first
+
+    def _first_filled(self) -> i64:
+        """Releases the empty levels before it. 0 if there is none."""
+        while len(self.heap):
+            level = self.heap[0] & LOW_31
+            if self.levels.cells[level + LEVEL_ORDERS]:
+                return level
+            self.levels.release(self._pull() & LOW_31)
+        return 0
 
 
 @final
@@ -230,8 +260,7 @@ class Book:
         self.symbol = ""
         self.price_decimals: i64 = codes.PRICE_DECIMALS
         self.missing_characters: i64 = 0  # of a long symbol that is being announced
-        self.seq: i64 = 0  # of the last message that changed anything here
-        self.depth_seq: i64 = 0  # of the last that changed the levels
+        self.touched_seq: i64 = 0  # of the last message that changed more than its levels
         self.changed = False
         self.state: i64 = kinds.NO_ACTION_YET
         self.reason = ""
@@ -240,41 +269,18 @@ class Book:
         self.recent = RecentTrades(self.trading)
         self.bids = Side(self, levels, True)
         self.asks = Side(self, levels, False)
+        levels.add_book(self.asks, self.bids)
+
+    @property
+    def seq(self) -> int:
+        """Of the last message that changed anything here."""
+        return max(int(self.touched_seq), self.depth_seq)
+
+    @property
+    def depth_seq(self) -> int:
+        """Of the last that changed the levels."""
+        return self.asks.levels.book_cells[self.asks.index + DEPTH_SEQ]
 
     @property
     def phase(self) -> str:
         return kinds.phase_of(self.state, self.reason)
-
-
-def _push(heap: vec[Level], level: Level, owns: bool) -> vec[Level]:
-    heap = append(heap, level)
-    _sift(heap, level, len(heap) - 1, owns)
-    return heap
-
-
-def _pull(heap: vec[Level], index: i64, owns: bool) -> vec[Level]:
-    heap, last = pop(heap)
-    if index < len(heap):
-        _sift(heap, last, index, owns)
-    return heap
-
-
-def _sift(heap: vec[Level], level: Level, hole: i64, owns: bool) -> None:
-    """Moves the hole to where the level belongs. Only the heap that owns the levels notes their indexes."""
-    size: i64 = len(heap)
-    while True:
-        other = (hole - 1) >> 1
-        if hole == 0 or heap[other].rank < level.rank:
-            other = 2 * hole + 1
-            if other + 1 < size and heap[other + 1].rank < heap[other].rank:
-                other += 1
-            if other >= size or heap[other].rank > level.rank:
-                break
-        moved = heap[other]
-        heap[hole] = moved
-        if owns:
-            moved.heap_index = hole
-        hole = other
-    heap[hole] = level
-    if owns:
-        level.heap_index = hole

@@ -9,13 +9,72 @@ from gapless_protocol import codes, mold
 from gapless_protocol.codecs import itch
 from gapless_protocol.intmap import IntMap
 from gapless_protocol.marketdata import kinds
-from gapless_protocol.marketdata.book import Book, Level, Levels, Side
+from gapless_protocol.marketdata.book import (
+    BOOK_CELLS,
+    DEPTH_SEQ,
+    IS_NOTED,
+    LEVEL_KEY,
+    LEVEL_ORDERS,
+    LEVEL_SHARES,
+    LOW_32,
+    Book,
+    Levels,
+    level_key,
+)
 from gapless_protocol.reorder import Sink
 from gapless_protocol.text import NAME_LENGTH, unpack_symbol
 
 SHARES_MASK: Final = 0xFFFFFFFF
 LOOK_AHEAD: Final = 64
-CACHED_ORDERS: Final = 2_048  # with fewer orders than this, prefetching gains nothing
+CACHED_ENTRIES: Final = 8_192  # with fewer old orders and levels than this, prefetching gains nothing
+RECENT_ORDERS: Final = 16_384
+
+
+@final
+class Orders:
+    """Maps a reference number to its order's level << 32 | shares.
+
+    Numbers rise, and most orders go soon. So each has the slot of its low bits until a later one needs that, and only
+    then enters a hash table.
+    """
+
+    def __init__(self) -> None:
+        self.recent = vec[i64]([0] * (2 * RECENT_ORDERS))  # an order, or 0, then its number
+        self.old: Final = IntMap()
+        self.highest_old: i64 = 0  # no number in `old` is higher
+
+    def is_recent(self, ref: i64) -> bool:
+        slot = _slot_of(ref)
+        return self.recent[slot + 1] == ref and self.recent[slot] != 0
+
+    def has(self, ref: i64) -> bool:
+        return self.is_recent(ref) or (ref <= self.highest_old and self.old.value(self.old.find(ref)) != 0)
+
+    def add(self, ref: i64, order: i64) -> None:
+        slot = _slot_of(ref)
+        if self.recent[slot]:
+            self.old.set(self.recent[slot + 1], self.recent[slot])
+            self.highest_old = max(self.highest_old, self.recent[slot + 1])
+        self.recent[slot] = order
+        self.recent[slot + 1] = ref
+
+    def reduce(self, ref: i64, shares: i64) -> i64:
+        """Returns the order as it was; 0 if there is none. It goes if it has no more than these shares."""
+        if self.is_recent(ref):
+            order = self.recent[_slot_of(ref)]
+            self.recent[_slot_of(ref)] = order - shares if shares < order & SHARES_MASK else i64(0)
+            return order
+        slot = self.old.find(ref)
+        order = self.old.value(slot)
+        if shares < order & SHARES_MASK:
+            self.old.update(slot, order - shares)
+        elif order:
+            self.old.drop(slot)
+        return order
+
+
+def _slot_of(ref: i64) -> i64:
+    return (ref & (RECENT_ORDERS - 1)) << 1
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -58,10 +117,12 @@ class Books(Sink):
         self.symbols: dict[str, Book] = {}
         self.located = vec[Book]()
         self.changed: list[Book] = []
-        self.orders = IntMap()  # maps a reference number to its level's number << 32 | shares
+        self.order_count: i64 = 0
+        self.orders = Orders()
         self.levels = Levels()
         self.directory: dict[int, tuple[str, int]] = {}  # see `learn_directory`
         self.refs = vec[i64]([0] * LOOK_AHEAD)
+        self.keys = vec[i64]([0] * LOOK_AHEAD)
 
     def start(self, session: str, seq: i64) -> None:
         """Forgets everything. Any `Book` that a caller still holds is no longer updated."""
@@ -71,7 +132,8 @@ class Books(Sink):
         self.symbols = {}
         self.located = vec[Book]()
         self.changed = []
-        self.orders = IntMap()
+        self.order_count = 0
+        self.orders = Orders()
         self.levels = Levels()
         self.observer.started(session, seq)
 
@@ -80,9 +142,7 @@ class Books(Sink):
         self.start(session, seq)
         self.seq = seq
         self.loading = True
-        at: i64 = 0
-        while at < len(snapshot):
-            at = self._apply(snapshot, at)
+        self._apply(snapshot, 0, len(snapshot), 0)
         self.loading = False
 
     def learn_directory(self, snapshot: bytes) -> None:
@@ -94,10 +154,7 @@ class Books(Sink):
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         self.seq = first_seq - 1
         while start < end:
-            stop = self._look_ahead(data, start, end)
-            while start < stop:
-                self.seq += 1
-                start = self._apply(data, start)
+            start = self._apply(data, start, self._look_ahead(data, start, end), 1)
 
     def get(self, symbol: str) -> Book | None:
         return self.symbols.get(symbol)
@@ -108,6 +165,7 @@ class Books(Sink):
         self.changed = []
         for book in changed:
             book.changed = False
+            self.levels.book_cells[BOOK_CELLS * book.locate + IS_NOTED] = 0
         return changed
 
     def book(self, locate: i64) -> Book:
@@ -119,48 +177,58 @@ class Books(Sink):
         return self.located[locate]
 
     def _look_ahead(self, data: bytes, at: i64, end: i64) -> i64:
-        """Brings the next messages' orders into the cache, and returns where those messages end."""
-        if self.orders.count < CACHED_ORDERS:
+        """Brings the next messages' orders and levels into the cache, and returns where those messages end."""
+        orders, refs, keys = self.orders, self.refs, self.keys
+        if orders.old.count + self.levels.keyed.count < CACHED_ENTRIES:
             return end
-        refs = self.refs
-        count: i64 = 0
-        while count < LOOK_AHEAD and at + itch.DELETE_SIZE <= end:
-            refs[count] = itch.delete_ref(data, at)  # every message about an order has it there
+        count, adds = i64(0), i64(0)
+        while count < LOOK_AHEAD and at + itch.ADD_SIZE <= end:
+            ref = itch.delete_ref(data, at)  # every message about an order has it there
+            holder = orders.recent[_slot_of(ref) + 1]
+            if itch.header_type(data, at) == kinds.ADD:
+                keys[adds] = _key_of_add(data, at)
+                adds += 1
+                refs[count] = holder if orders.recent[_slot_of(ref)] else i64(0)
+            else:
+                refs[count] = i64(0) if holder == ref else ref
             count += 1
             at = mold.block_end(data, at)
-        self.orders.touch(refs, count)
+        orders.old.touch(refs, count)
+        self.levels.keyed.touch(keys, adds)
         return min(at, end) if count else end
 
-    def _apply(self, data: bytes, at: i64) -> i64:
-        end = mold.block_end(data, at)
-        size = end - at
-        kind: i64 = 0
-        if size >= itch.HEADER_SIZE:
-            kind = itch.header_type(data, at)
-        if (kind == kinds.ADD or kind == kinds.ADD_ATTRIBUTED) and size >= itch.ADD_SIZE:
-            book = self.book(itch.header_locate(data, at))
-            if len(book.symbol) == 0:
-                self._name(book, itch.add_stock(data, at))
-            side = book.bids if itch.add_side(data, at) == codes.BUY else book.asks
-            self._add(itch.add_ref(data, at), side, itch.add_price(data, at), itch.add_shares(data, at))
-        elif kind == kinds.DELETE and size >= itch.DELETE_SIZE:
-            self._reduce(itch.delete_ref(data, at), SHARES_MASK)
-        elif kind == kinds.REPLACE and size >= itch.REPLACE_SIZE:
-            level = self._reduce(itch.replace_ref(data, at), SHARES_MASK)
-            if level is not None:
-                price, shares = itch.replace_price(data, at), itch.replace_shares(data, at)
-                self._add(itch.replace_new_ref(data, at), level.side, price, shares)
-        elif kind == kinds.EXECUTED and size >= itch.EXECUTED_SIZE:
-            shares = itch.executed_shares(data, at)
-            level = self._reduce(itch.executed_ref(data, at), shares)
-            if level is not None:
-                self._trade(data, at, itch.executed_match(data, at), level.price, shares)
-        elif kind == kinds.CANCEL and size >= itch.CANCEL_SIZE:
-            self._reduce(itch.cancel_ref(data, at), itch.cancel_shares(data, at))
-        else:
-            self._apply_rare(kind, size, data, at)
-        self.observer.message(data, at, self.seq)
-        return end
+    def _apply(self, data: bytes, at: i64, stop: i64, seq_step: i64) -> i64:
+        """Applies the messages that start before `stop`, and returns where they end."""
+        observer = self.observer
+        while at < stop:
+            self.seq += seq_step
+            end = mold.block_end(data, at)
+            size = end - at
+            kind: i64 = 0
+            if size >= itch.HEADER_SIZE:
+                kind = itch.header_type(data, at)
+            if (kind == kinds.ADD or kind == kinds.ADD_ATTRIBUTED) and size >= itch.ADD_SIZE:
+                noted_at = BOOK_CELLS * itch.header_locate(data, at) + IS_NOTED
+                if noted_at >= len(self.levels.book_cells) or self.levels.book_cells[noted_at] == 0:
+                    self._named(data, at, itch.add_stock(data, at))
+                self._add(itch.add_ref(data, at), _key_of_add(data, at), itch.add_shares(data, at))
+            elif kind == kinds.DELETE and size >= itch.DELETE_SIZE:
+                self._reduce(itch.delete_ref(data, at), SHARES_MASK)
+            elif kind == kinds.REPLACE and size >= itch.REPLACE_SIZE:
+                if level := self._reduce(itch.replace_ref(data, at), SHARES_MASK):
+                    key = self.levels.cells[level + LEVEL_KEY] & ~LOW_32 | itch.replace_price(data, at)
+                    self._add(itch.replace_new_ref(data, at), key, itch.replace_shares(data, at))
+            elif kind == kinds.EXECUTED and size >= itch.EXECUTED_SIZE:
+                shares = itch.executed_shares(data, at)
+                if level := self._reduce(itch.executed_ref(data, at), shares):
+                    self._trade(data, at, itch.executed_match(data, at), self.levels.price(level), shares)
+            elif kind == kinds.CANCEL and size >= itch.CANCEL_SIZE:
+                self._reduce(itch.cancel_ref(data, at), itch.cancel_shares(data, at))
+            else:
+                self._apply_rare(kind, size, data, at)
+            observer.message(data, at, self.seq)
+            at = end
+        return at
 
     def _apply_rare(self, kind: i64, size: i64, data: bytes, at: i64) -> None:
         if kind == kinds.EXECUTED_AT and size >= itch.EXECUTED_AT_SIZE:
@@ -226,41 +294,33 @@ class Books(Sink):
                 self._touch(book)
                 self.observer.announced(book, self.seq)
 
-    def _add(self, ref: i64, side: Side, price: i64, shares: i64) -> None:
-        slot = self.orders.find(ref)
-        if shares == 0 or self.orders.value(slot):
+    def _add(self, ref: i64, key: i64, shares: i64) -> None:
+        if shares == 0 or self.orders.has(ref):
             self.anomalies += 1
             return
-        level = self.levels.at(side, price)
-        if level.orders == 0:
-            side.filled += 1
-        level.shares += shares
-        level.orders += 1
-        self.orders.put(slot, ref, level.number << 32 | shares)
-        self._touch_depth(side.book)
+        level = self.levels.at(key)
+        self.orders.add(ref, level << 32 | shares)
+        self._change(level, shares, 1)
 
-    def _reduce(self, ref: i64, shares: i64) -> Level | None:
-        """Returns the order's level, which keeps its side and price until the next add."""
-        slot = self.orders.find(ref)
-        order = self.orders.value(slot)
-        if order == 0:
-            self.anomalies += 1
-            return None
-        level = self.levels.numbered[order >> 32]
+    def _reduce(self, ref: i64, shares: i64) -> i64:
+        """Returns the order's level, which keeps its key until the next add; 0 if there is no such order."""
+        order = self.orders.reduce(ref, shares)
         shown = order & SHARES_MASK
-        if shares < shown:
-            level.shares -= shares
-            self.orders.update(slot, order - shares)
-        else:
-            if shares != shown and shares != SHARES_MASK:
-                self.anomalies += 1
-            self.orders.drop(slot)
-            level.shares -= shown
-            level.orders -= 1
-            if level.orders == 0:
-                level.side.note_emptied()
-        self._touch_depth(level.side.book)
-        return level
+        if order == 0 or (shares > shown and shares != SHARES_MASK):
+            self.anomalies += 1
+        if order:
+            self._change(order >> 32, -min(shares, shown), i64(0) if shares < shown else i64(-1))
+        return order >> 32
+
+    def _change(self, level: i64, shares: i64, orders: i64) -> None:
+        levels = self.levels
+        side, had = levels.cells[level + LEVEL_KEY] >> 32, levels.cells[level + LEVEL_ORDERS]
+        levels.cells[level + LEVEL_SHARES] += shares
+        levels.cells[level + LEVEL_ORDERS] = had + orders
+        # Each shift gives -1 for no orders, and else 0. A branch here would often be mispredicted.
+        levels.book_cells[side] += ((had + orders - 1) >> 63) - ((had - 1) >> 63)
+        self.order_count += orders
+        self._touch_depth(side)
 
     def _trade(self, data: bytes, at: i64, match: i64, price: i64, shares: i64) -> None:
         if shares > 0:
@@ -281,12 +341,19 @@ class Books(Sink):
         book.symbol = self.directory[book.locate][0] if book.locate in self.directory else unpack_symbol(stock)
         self.symbols[book.symbol] = book
 
-    def _touch_depth(self, book: Book) -> None:
-        book.depth_seq = self.seq
-        self._touch(book)
+    def _touch_depth(self, side: i64) -> None:
+        first = side & -BOOK_CELLS
+        self.levels.book_cells[first + DEPTH_SEQ] = self.seq
+        if self.levels.book_cells[first + IS_NOTED] == 0:
+            self.levels.book_cells[first + IS_NOTED] = 1
+            self._touch(self.located[first // BOOK_CELLS])
 
     def _touch(self, book: Book) -> None:
-        book.seq = self.seq
+        book.touched_seq = self.seq
         if not book.changed:
             book.changed = True
             self.changed.append(book)
+
+
+def _key_of_add(data: bytes, at: i64) -> i64:
+    return level_key(itch.header_locate(data, at), itch.add_side(data, at) == codes.BUY, itch.add_price(data, at))

@@ -20,7 +20,7 @@ class Listener(Protocol):
     session: str
 
     def on_datagram(self, datagram: bytes, is_group: bool) -> None:
-        """The datagram is well formed. It comes from the group, or answers a re-request."""
+        """It is well formed, and may be several joined. It comes from the group, or answers a re-request."""
 
     def on_failure(self, error: Exception) -> None:
         """Called if `on_datagram` raised. The loop would only log that, and go on with damaged books."""
@@ -64,20 +64,17 @@ class Membership:
             self._loop.add_reader(self._member.fileno(), self._drain_group)
 
     def _drain(self, source: socket.socket) -> int:
-        taken = 0
-        try:
+        received: list[bytes] = []
+        with suppress(OSError):  # nothing more to read, or an ICMP error for a refused re-request
             for _ in range(DATAGRAMS_PER_TURN):
-                try:
-                    datagram = source.recv(65536)
-                except OSError:  # nothing more to read, or an ICMP error for a refused re-request
-                    break
-                taken += 1
-                if mold.is_well_formed(datagram, len(datagram)):
-                    self._listener.on_datagram(datagram, source is self._member)
+                received.append(source.recv(65536))
+        try:
+            for datagram in mold.joined(received):
+                self._listener.on_datagram(datagram, source is self._member)
             self._ask()
         except Exception as error:
             self._listener.on_failure(error)
-        return taken
+        return len(received)
 
     def _ask(self) -> None:
         order = self._listener.order

@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from librt.strings import BytesWriter, write_i64_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
@@ -12,6 +13,7 @@ IDLE_PRINTS: Final = 1_024  # as many as a book can undo
 DAY_NS: Final = 86_400_000_000_000
 AHEAD_NS: Final = 600_000_000_000  # how far a venue's clock may be ahead of ours
 BUST: Final = -1  # in place of an unsaved trade's time; the busted trade's seq is then in place of its price
+UNSAVED_BYTES: Final = 32  # of one trade: its seq, time, price and shares
 
 # The columns of a print
 STAMP: Final = 0
@@ -53,6 +55,7 @@ class Tape:
         self.cells = vec[i64]()
         self.first_time: i64 = 0
         self.had_auction = False
+        self.unsaved: BytesWriter | None = None
 
     def record(self, stamp: i64, price: i64, shares: i64, time: i64, seq: i64) -> None:
         cells = self.cells
@@ -104,13 +107,19 @@ class Recorder(Observer):
         self.starts: i64 = 0
         self.session = ""
         self.is_saving = False  # whether someone takes `unsaved`
-        self.unsaved: dict[tuple[str, Book], list[int]] = {}  # seq, time, price and shares, by session and book
+        self.unsaved: dict[tuple[str, Book], BytesWriter] = {}  # by session and book
         self.tapes = vec[Tape]()
 
     def tape(self, locate: i64) -> Tape:
         while len(self.tapes) <= locate:
             self.tapes = append(self.tapes, Tape())
         return self.tapes[locate]
+
+    def take_unsaved(self) -> dict[tuple[str, Book], bytes]:
+        unsaved, self.unsaved = self.unsaved, {}
+        for _, book in unsaved:
+            self.tape(book.locate).unsaved = None
+        return {place: out.getvalue() for place, out in unsaved.items()}
 
     def started(self, session: str, seq: i64) -> None:
         self.starts += 1
@@ -145,7 +154,13 @@ class Recorder(Observer):
 
     def _note(self, book: Book, seq: i64, time: i64, price: i64, shares: i64) -> None:
         if self.is_saving:
-            self.unsaved.setdefault((self.session, book), []).extend([seq, time, price, shares])
+            out = self.tape(book.locate).unsaved
+            if out is None:
+                out = self.tape(book.locate).unsaved = self.unsaved[self.session, book] = BytesWriter()
+            write_i64_le(out, seq)
+            write_i64_le(out, time)
+            write_i64_le(out, price)
+            write_i64_le(out, shares)
 
 
 def _without_row(cells: vec[i64], at: i64, columns: i64) -> vec[i64]:

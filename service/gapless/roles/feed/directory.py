@@ -55,7 +55,7 @@ class FeedDirectory:
         return Market(self.disk, Ledger(), Progress()) if await can_follow(Position()) else None
 
     def is_due(self, market: Market) -> bool:
-        spacing = max(self.checkpoint_reports, REPORTS_PER_ORDER * market.update_books().orders.count)
+        spacing = max(self.checkpoint_reports, REPORTS_PER_ORDER * market.update_books().order_count)
         return market.session != self.saved_session or market.ledger.seq - self.saved_seq >= spacing
 
     async def save(self, market: Market) -> None:

@@ -23,7 +23,7 @@ from gapless_protocol.view.snapshot import Snapshot, lot_of
 
 SAVE_S = 0.5
 COMMIT_EVERY = 10
-BATCH_CELLS = 4 << 20  # a million trades
+BATCH_BYTES = 32 << 20  # a million trades
 MAX_QUESTIONS = 1_024
 
 Answer = TypeVar("Answer")
@@ -74,7 +74,7 @@ class CandleKeeper:
         """It waits for the end of a replay, since trades are dated backwards from the newest."""
         recorder = self._market.board.sources[feed].recorder
         async with self._saving[feed]:
-            is_large = sum(map(len, recorder.unsaved.values())) > BATCH_CELLS
+            is_large = sum(map(len, recorder.unsaved.values())) > BATCH_BYTES
             if not recorder.unsaved or not (self._market.readers[feed].live or is_large):
                 return
             known = self._terms.setdefault(feed, {})
@@ -84,13 +84,12 @@ class CandleKeeper:
                     known.update(zip(new, found, strict=True))
             except FeedError as error:
                 if is_large:
-                    recorder.unsaved = {}
+                    recorder.take_unsaved()
                     log.warning("trades are left out of the candles", feed=feed, cause=str(error))
                 return
-            unsaved, recorder.unsaved = recorder.unsaved, {}
             runs = [
-                Run(f"{feed} {session}", terms, cells)
-                for (session, book), cells in unsaved.items()
+                Run(f"{feed} {session}", terms, heard)
+                for (session, book), heard in recorder.take_unsaved().items()
                 if (terms := known[book])
             ]
             if len(known) > 2 * len(self._market.readers[feed].books.symbols):  # most are of past sessions

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from librt.strings import BytesWriter
 
 from gapless.history.trades import packing, queries
 from gapless.history.trades.store import Store, Terms
+from gapless.roles.view import heard_trades
 from gapless.runtime.log import log
 from gapless_protocol.marketdata.candles import MINUTE_S, Candle, Interval, joined
-from gapless_protocol.view.recorder import BUST, Clock
+from gapless_protocol.view.recorder import Clock
 
 NAME = "trades.db"
 MOST_BARS = 240
@@ -23,7 +23,7 @@ SEQ_BITS = 40  # a trade's id is the number of its session, then that of its mes
 class Run(NamedTuple):
     session: str
     terms: Terms
-    cells: list[int]  # from `Recorder.unsaved`
+    heard: bytes  # from `Recorder.take_unsaved`
 
 
 class CandleStore:
@@ -44,24 +44,13 @@ class CandleStore:
             if run.session not in self._last_ids:
                 self._last_ids[run.session] = (max(self._last_ids.values(), default=0) >> SEQ_BITS) + 1 << SEQ_BITS
         stored, batches, busts = dict(self._last_ids), [], []
-        for session, terms, cells in runs:
+        for session, terms, heard in runs:
             base = stored[session] >> SEQ_BITS << SEQ_BITS
-            rows, unix_ns = [], clock.now_ns
-            for at in reversed(range(0, len(cells), 4)):
-                seq, time, price, shares = cells[at : at + 4]
-                if base + seq <= stored[session]:
-                    break
-                if time == BUST:
-                    busts.append((terms.symbol, base + price, shares))
-                elif price <= packing.LOW_MASK:
-                    unix_ns = clock.date(time, unix_ns)
-                    rows.append((base + seq, unix_ns, price, min(shares, packing.LOW_MASK)))
-            out = BytesWriter()
-            for trade, unix_ns, price, shares in reversed(rows):
-                packing.pack(out, trade, unix_ns, price, shares, trade, False)
-            if rows:
-                batches.append((terms, out.getvalue()))
-            self._last_ids[session] = max(self._last_ids[session], base + cells[-4])
+            trades, its_busts, last_seq = heard_trades.unpack(heard, stored[session] - base, base, clock)
+            if trades:
+                batches.append((terms, trades))
+            busts += [(terms.symbol, *bust) for bust in its_busts]
+            self._last_ids[session] = max(self._last_ids[session], base + last_seq)
         self._is_changed = True
         self._store.add(batches)
         for symbol, trade, shares in busts:
