@@ -1,5 +1,6 @@
 """A real exchange, in real processes, on free loopback ports."""
 
+import asyncio
 import contextlib
 import copy
 import http.client
@@ -20,6 +21,9 @@ from gapless.config import home
 from gapless.config.fields import split_address
 from gapless.config.ports import on_free_ports
 from gapless.roles.admin.client import AdminClient
+from gapless.rpc.call import UnreachableError
+from gapless.rpc.client import Client as RpcClient
+from gapless.rpc.feed import FEED, CatchUp
 from tests.wire import Client
 
 GAPLESS = [sys.executable, "-P", "-m", "gapless"]
@@ -150,6 +154,17 @@ class Exchange:
         self.api("POST", "/v1/accounts", {"name": name, "password": PASSWORD})
         for asset, amount in funds.items():
             self.api("POST", f"/v1/accounts/{name}/deposits", {"asset": asset, "amount": str(amount)})
+
+    async def sync_feed(self):
+        """Waits until the feed, which may be starting, has published every report. Returns its session and number."""
+        call = CatchUp((await asyncio.to_thread(self.api, "GET", "/v1/venue"))["seq"])
+        with contextlib.closing(RpcClient(self.home.secret, FEED, self.settings.feed.control)) as feed:
+            async with asyncio.timeout(60):
+                while True:
+                    with contextlib.suppress(UnreachableError):
+                        published = await feed.call(call)
+                        return published.session, published.seq
+                    await asyncio.sleep(0.05)
 
     def balances(self, name):
         return self.api("GET", f"/v1/accounts/{name}/balances")

@@ -63,6 +63,8 @@ class Venue:
         self.trader.drain()
 
     async def reaches_the_engine(self, following):
+        # Equal books are not enough: the last messages may add an order and take it away again.
+        await following.until_reached(*await self.exchange.sync_feed(), timeout_s=30)
         archiver = archiver_client(self.exchange.home)
         ledger = await fetch_ledger(archiver, partial=False)
         archiver.close()

@@ -6,7 +6,6 @@ from gapless_protocol import mold
 from gapless_protocol.codecs import mold as layout
 from gapless_protocol.marketdata import files
 from gapless_protocol.marketdata.lookup import LookupClient
-from tests.exchange import eventually
 from tests.feed.test_live import Venue
 
 
@@ -15,8 +14,7 @@ async def test_rerequests_past_the_rate_are_answered_later_and_scrapes_change_no
     for _ in range(10):
         venue.trade(50)
         venue.exchange.metric("feed", "gapless_feed_messages")
-    last_report = venue.exchange.metric("gateway", "gapless_sequence")
-    eventually(lambda: venue.exchange.metric("feed", "gapless_sequence") >= last_report)
+    await venue.exchange.sync_feed()
     async with LookupClient(venue.addresses.lookups) as client:
         found = await client.lookup("AAPL")
     books = files.read_books(venue.directory / f"{found.session}.itch")

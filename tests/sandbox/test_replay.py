@@ -27,12 +27,6 @@ def saved(tmp_path, content, name="GOOG_message.csv"):
     return tmp_path / name
 
 
-async def expect_quotes(sandbox, symbol, wanted, levels=None):
-    """The feed may be behind the gateway."""
-    async with sandbox.feed() as feed, asyncio.timeout(30):
-        await feed.until(lambda: feed.live and tuple(side[:levels] for side in feed.quotes(symbol)) == wanted)
-
-
 async def test_a_user_s_order_meets_the_recorded_flow(sandbox, tmp_path):
     async with sandbox.client("ALICE") as alice:
         first_in_queue = await alice.buy("GOOG", 10, "100")
@@ -42,7 +36,7 @@ async def test_a_user_s_order_meets_the_recorded_flow(sandbox, tmp_path):
     assert (status["state"], status["events"], status["played"]) == ("finished", 9, 9)
     assert status["skipped"] == {"hidden_trade": 1, "unknown_order": 1, "invalid_price": 1}
     assert status["skipped_volume"] == 10  # it is between two ticks
-    await expect_quotes(sandbox, "GOOG", ([(100, 70)], [(Decimal("100.02"), 50)]))
+    assert sandbox.quotes("GOOG") == ([(100, 70)], [(Decimal("100.02"), 50)])
 
 
 async def test_a_fill_that_goes_to_a_user_still_comes_off_the_recorded_order(sandbox, tmp_path):
@@ -50,8 +44,7 @@ async def test_a_fill_that_goes_to_a_user_still_comes_off_the_recorded_order(san
         await alice.buy("GOOG", 60, "100")
         sandbox.replay(saved(tmp_path, "1,1,1,100,1000000,1\n2,4,1,60,1000000,1\n"), speed=0)
         sandbox.replay_status(wait=True)
-        async with sandbox.feed() as feed, asyncio.timeout(10):
-            await feed.until(lambda: feed.live and feed.quotes("GOOG")[0] == [(100, 40)])
+    assert sandbox.quotes("GOOG")[0] == [(100, 40)]
 
 
 async def test_a_hidden_trade_fills_a_user_and_a_fill_out_of_turn_does_not(sandbox, tmp_path):
@@ -78,7 +71,7 @@ def test_the_recorded_pace_is_kept_until_it_is_stopped(sandbox, tmp_path):
 
 async def test_a_recorded_feed_replays_to_the_same_book(sandbox, make_gapless_sandbox, tmp_path):
     source, chance = make_gapless_sandbox(symbols=["COPY"]), random.Random(3)
-    async with source.client("ALICE") as alice, source.feed() as feed:
+    async with source.client("ALICE") as alice:
         orders = []
         for _ in range(500):
             side = chance.choice(["buy", "sell"])
@@ -86,14 +79,12 @@ async def test_a_recorded_feed_replays_to_the_same_book(sandbox, make_gapless_sa
             alice.submit_replace(chance.choice(orders), price=chance.randint(90, 110))
             alice.submit_cancel(chance.choice(orders), keep=chance.choice([None, 4]))
         await alice.sync()
-        await alice.buy("MSFT", 1, "1")
-        await feed.until(lambda: "MSFT" in feed.books.symbols and feed.quotes("MSFT")[0])
-        recorded = next((source.directory / "feed").glob("*.itch")).read_bytes()
-        wanted = feed.quotes("COPY")
+    session, _ = source.sync_feed()
+    recorded, wanted = (source.directory / "feed" / f"{session}.itch").read_bytes(), source.quotes("COPY")
     assert all(wanted)
     sandbox.replay(saved(tmp_path, recorded, "day.itch"), speed=0, symbol="COPY")
     assert sandbox.replay_status(wait=True)["skipped"] == {}
-    await expect_quotes(sandbox, "COPY", wanted)
+    assert sandbox.quotes("COPY") == wanted
     with pytest.raises(SandboxError, match=r"byte \d+: it ends 3 bytes short"):
         sandbox.replay(saved(tmp_path, recorded[:-3], "cut.itch"))
     assert files.read_books(tmp_path / "day.itch").anomalies == 0
@@ -127,4 +118,4 @@ async def test_an_hour_of_nasdaq_ends_at_the_recorded_best_prices(sandbox):
     assert (status["played"], status["skipped"]) == (91_997, skipped)
     last_row = (DATA / "lobster" / "AAPL_orderbook_1.csv").read_text().split()[-1]
     ask, ask_shares, bid, bid_shares = map(Decimal, last_row.split(","))
-    await expect_quotes(sandbox, "AAPL", ([(bid / 10_000, bid_shares)], [(ask / 10_000, ask_shares)]), levels=1)
+    assert sandbox.quotes("AAPL", levels=1) == ([(bid / 10_000, bid_shares)], [(ask / 10_000, ask_shares)])

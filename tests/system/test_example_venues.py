@@ -78,6 +78,7 @@ async def korean_day(exchange):
         phase("closing")
         await kim.buy("005930", 5, None)
         phase("closed")
+    await exchange.sync_feed()
     async with LookupClient(reader_addresses(exchange.settings).lookups) as lookups:
         reference = (await lookups.lookup("005930")).reference
         assert (reference.lower_limit, reference.upper_limit) == (49_850, 92_500)

@@ -175,9 +175,9 @@ def test_the_view_shows_it(exchange, market):
 @pytest.mark.parametrize("first_seq", [None, 1])
 def test_the_feed_reader_and_lookups_show_them(exchange, first_seq):
     async def read():
-        addresses = reader_addresses(exchange.settings)
+        addresses, last = reader_addresses(exchange.settings), await exchange.sync_feed()
         async with FeedReader(addresses, first_seq=first_seq) as feed, LookupClient(addresses.lookups) as lookups:
-            await feed.until_live(30)
+            await feed.until_reached(*last, timeout_s=30)
             assert set(feed.books.symbols) == {"AAPL", "MSFT", *(market.symbol for market in MARKETS)}
             for market in MARKETS:
                 [(price, lots)] = feed.quotes(market.symbol)[1]
