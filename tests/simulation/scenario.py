@@ -109,7 +109,7 @@ def _check_states(venue):
         "the fold": venue.witness.ledger,
         "the archiver": venue.archiver.history.ledger,
         "the account service": venue.accounts.ledger,
-        "the feed": venue.feed.ledger,
+        "the feed": venue.feed.market.translator.young.build_all(),
     }
     for name, other in others.items():
         require(snapshot.dump(other) == snapshot.dump(ledger), "every ledger equals the engine's", name)

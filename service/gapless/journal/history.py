@@ -22,14 +22,12 @@ READ_ON_REPORTS: Final = 1_024  # for a report nearer than this, reading on is q
 
 @final
 class History:
-    def __init__(self, disk: Disk, ledger: Ledger, index: bytes | None) -> None:
-        """With None for `index` it keeps none, and must be asked for no account's pages, and no checkpoint."""
+    def __init__(self, disk: Disk, ledger: Ledger, index: bytes) -> None:
         self.disk = disk
         self.marks = disk.marks()
         self.ledger = ledger
         self.young: Final = YoungOrders(ledger)
-        self.keeps_index = index is not None
-        self.index = AccountIndex(index or b"")
+        self.index = AccountIndex(index)
         self.tail = Reader(disk)
         self.tail.resume(ledger.seq)
         self.browser = Reader(disk, self.tail.landmarks)
@@ -132,7 +130,7 @@ class History:
             if at >= ready:
                 ready = self.young.look_ahead(data, at, size)
             number = reports.header_account(data, at)
-            if number and self.keeps_index:
+            if number:
                 account = ledger.account(number)
                 self.index.spans_of(number).note(ledger.seq + 1, i64(0) if account is None else account.sent)
                 key_number = reports.header_key(data, at)

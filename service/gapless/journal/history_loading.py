@@ -11,10 +11,9 @@ from gapless.journal.history import History
 RECOVERY_POLL_S = 0.005
 
 
-async def load_history(disk: Directory, keeps_index: bool = True) -> tuple[History, int, int]:
+async def load_history(disk: Directory) -> tuple[History, int, int]:
     """Also returns the checkpoint's report and day. Safe while the engine recovers, which changes nothing synced."""
-    ledger, stored_index = checkpoints.newest(disk, lambda path: None)
-    index = stored_index if keeps_index else None
+    ledger, index = checkpoints.newest(disk, lambda path: None)
     checkpoint_seq, checkpoint_day = ledger.seq, ledger.day
     history = None
     if (synced_seq := read_only.stored_marks(disk.root)[storage.SYNCED]) > ledger.seq:
