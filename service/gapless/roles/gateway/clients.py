@@ -20,6 +20,7 @@ MAX_POLLED_SOCKETS: Final = 8  # each makes every poll a little longer
 SILENT_NS: Final = 100_000_000  # after which a polled socket makes room for another
 FIRST_READ_BYTES: Final = 448  # small enough for Python's own allocator
 NEXT_READ_BYTES: Final = 245_000
+FULL_BATCH_BYTES: Final = 16_384  # waits for no other client, so the disk or the engine works while we read the next
 # The event loop gets a turn after about 10 µs, counted in looks at a ring.
 LOOKS_PER_TURN: Final = 500
 LOOKS_PER_SOCKET_POLL: Final = 12
@@ -149,7 +150,7 @@ class Client:
     def receive(self, data: bytes) -> None:
         clients = self.clients
         try:
-            if len(clients.connections.all) == 1:
+            if len(clients.connections.all) == 1 or len(data) >= FULL_BATCH_BYTES:
                 read_alone = clients.read_alone
                 read_alone(self.connection, data)
             else:
