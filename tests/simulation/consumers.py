@@ -1,5 +1,7 @@
 """The roles that follow the report stream: gateways, the account service and the feed."""
 
+from functools import partial
+
 from gapless.domain import logins, snapshot
 from gapless.entry import session as states
 from gapless.entry.gateway import Gateway
@@ -255,17 +257,20 @@ class GatewayRole(Consumer):
         doorway.connection = connection = self.port.connect(doorway, "client:1", self.world.now_ns)
 
         def on_data(data):
-            connection.on_data(data, self.world.now_ns)
-            self._send_commands()
+            if self.engine and self.engine.backlog is None:
+                self.engine.run(self.run_pair, (partial(self.pair.on_data, connection, data),))
+            else:
+                connection.on_data(data, self.world.now_ns)
+                self._send_commands()
 
         end.on_data, end.on_lost = on_data, connection.on_closed
 
     def withdraw(self, transfer, then):
         self.gateway.withdraw(transfer, [], lambda report: report and then(report))
 
-    def run_pair(self):
+    def run_pair(self, action=None):
         try:
-            self.pair.run()
+            (action or self.pair.run)()
         finally:
             self.show_released()
 

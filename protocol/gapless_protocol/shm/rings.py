@@ -42,6 +42,7 @@ class Rings:
         self.size: i64 = (len(memory) - HEADER_BYTES) // 2  # of each ring; a power of two
         self.read_count: i64 = 0
         self.written_count: i64 = 0
+        self._told_read_count: i64 = 0
         self._writable_until: i64 = self.size
         self._words: Final = memoryview(memory).cast("q")
         self._in_at: i64 = HEADER_BYTES + (0 if is_server else int(self.size))
@@ -76,7 +77,8 @@ class Rings:
         count = min(min(count, self.size - offset), MAX_READ_BYTES)
         data = self.memory[self._in_at + offset : self._in_at + offset + count]
         self.read_count += count
-        self._words[self._own_read] = self.read_count
+        if self.read_count - self._told_read_count > self.size >> 3:  # the peer still has room, and a store takes time
+            self._words[self._own_read] = self._told_read_count = self.read_count
         return data
 
     def room(self) -> i64:

@@ -41,6 +41,10 @@ class Connection(Session):
         """Takes the messages that have come. Returns False if one has to wait."""
         return True
 
+    def hear_ahead(self, data: bytes) -> bool:
+        """Encodes what it can of the partition's next reports, before they are delivered. Says whether it had any."""
+        return False
+
     def write_output(self) -> None:
         pass
 

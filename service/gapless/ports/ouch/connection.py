@@ -9,7 +9,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from gapless.domain import keys, kinds
-from gapless.domain.codecs import commands
+from gapless.domain.codecs import commands, reports
 from gapless.domain.order import order_key
 from gapless.entry import session as states
 from gapless.entry.connections import Connections
@@ -18,7 +18,7 @@ from gapless.ports.ouch import replies
 from gapless.ports.ouch.long_replies import Directory, LongReply, OpenOrders
 from gapless.ports.ouch.replay import UNSENT_BYTES, Replay
 from gapless.ports.ouch.requests import OuchSession, Requests, UnanswerableError, check_short
-from gapless_protocol import codes, notices, soup
+from gapless_protocol import codes, mold, notices, soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.reorder import NEVER
 from gapless_protocol.soup_server import END_OF_SESSION, ProtocolError, SoupServer, Transport
@@ -43,6 +43,7 @@ class OuchConnection(OuchSession):
         self.is_listing = False  # requests wait from a query for open orders or the directory to the end of its reply
         self.out: Final = BytesWriter()
         self.has_directory = False
+        self.heard_ahead_seq: i64 = 0
 
     def receive(self, data: bytes) -> None:
         self.soup.receive(data, self.read_ns)
@@ -82,12 +83,27 @@ class OuchConnection(OuchSession):
         self.soup.send(soup.login_accepted(name, self.wanted_message), self.partition.now_ns)
 
     def on_report(self, kind: i64, data: bytes, at: i64) -> None:
-        if kinds.is_aside(kind):
+        if kinds.is_aside(kind) or self.partition.ledger.seq <= self.heard_ahead_seq:
             return
         replies.write_reply(self.out, data, at, self.partition.ledger.id_base)
         self.note_output()
         if kind == kinds.REJECTED:
             self.rejections += 1
+
+    def hear_ahead(self, data: bytes) -> bool:
+        """Stops at the first report that could end a session or call back, so the messages keep their order."""
+        partition = self.partition
+        if self.state != states.OPEN or self.reads_past or self.is_listing or partition.in_flight.callbacks:
+            return False
+        seq, before, route = partition.ledger.seq, len(self.out), self.route()
+        at: i64 = 0
+        while at < len(data) and _is_usual(reports.header_kind(data, at)):
+            if reports.header_stream(data, at) == route:
+                replies.write_reply(self.out, data, at, partition.ledger.id_base)
+            seq += 1
+            at = mold.block_end(data, at)
+        self.heard_ahead_seq = seq
+        return len(self.out) > before
 
     def on_ended(self, ending: Ending, cause: str) -> None:
         self.count_ending(ending, cause)
@@ -249,6 +265,10 @@ class OuchConnection(OuchSession):
         if len(self.out):
             self.soup.send(self.out.getvalue(), self.partition.now_ns)
             self.out.truncate(0)
+
+
+def _is_usual(report: i64) -> bool:
+    return report == kinds.ACCEPTED or report == kinds.CANCELED or report == kinds.EXECUTED or report == kinds.REPLACED
 
 
 def _is_own_query(kind: i64) -> bool:

@@ -12,6 +12,7 @@ from gapless.runtime.histogram import Histogram
 from gapless_protocol import mold
 
 SLICE_BYTES: Final = 65_536
+AHEAD_BYTES: Final = 2_048  # of reports: a lone request's
 PUBLISH_BYTES: Final = 32_768
 PUBLISH_PAUSE_NS: Final = 1_000_000
 
@@ -43,11 +44,11 @@ class Colocation:
     def on_data(self, connection: Connection, data: bytes) -> None:
         now_ns = self._now_ns()
         connection.on_data(data, now_ns)
-        self._run(now_ns)
+        self._run(now_ns, connection)
 
     def run(self) -> None:
         """Runs the gateway's commands, and answers whatever the engine has made safe."""
-        self._run(self._now_ns())
+        self._run(self._now_ns(), None)
 
     def publish_leftovers(self) -> None:
         """For a timer. While orders come, they publish in the pause after an answer, which delays no one."""
@@ -55,7 +56,7 @@ class Colocation:
         if self.unpublished_bytes and now_ns >= self.publish_due_ns:
             self._publish(now_ns)
 
-    def _run(self, now_ns: i64) -> None:
+    def _run(self, now_ns: i64, asker: Connection | None) -> None:
         outbox = self.core.outbox
         batch = outbox.hand_over()
         if len(batch):
@@ -64,7 +65,10 @@ class Colocation:
         if len(reports):
             self.unpublished.append(reports)
             self.unpublished_bytes += len(reports)
-            now_ns = self._answer(reports)
+            if asker is not None and len(reports) <= AHEAD_BYTES and asker.hear_ahead(reports):
+                now_ns = self._answer_ahead(asker, reports)
+            else:
+                now_ns = self._answer(reports)
             # No client waits for a datagram here, so a busy millisecond shares one.
             if now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES:
                 self._publish(now_ns)
@@ -79,6 +83,14 @@ class Colocation:
         reports = self.sequencer.commit()
         self.sync_times.observe(self._now_ns() - started_ns)
         return reports
+
+    def _answer_ahead(self, asker: Connection, reports: bytes) -> i64:
+        """The reports are committed, so the gateway's own copy of the account can follow once the answer is out."""
+        self.core.now_ns = now_ns = self._now_ns()
+        asker.flush()
+        self.core.deliver(reports, 0, len(reports), self.core.ledger.seq + 1)
+        self.core.flush(now_ns)
+        return now_ns
 
     def _answer(self, reports: bytes) -> i64:
         """In slices, so that clients work on the first answers while we make the next. Returns the time."""
