@@ -134,6 +134,14 @@ def test_a_bad_request_is_explained(shared, method, path, body, status, cause):
     assert re.search(cause, answer[1]["error"])
 
 
+def test_the_engine_shows_the_refusals_and_what_counts_against_the_limits(shared):
+    before = shared.metric("engine", "gapless_admin_refusals_total", status="413")
+    assert raw(shared, "POST", "/v1/accounts", " " * 70_000)[0] == 413
+    assert shared.metric("engine", "gapless_admin_refusals_total", status="413") == before + 1
+    assert shared.metric("engine", "gapless_accounts") == shared.api("GET", "/v1/venue")["accounts"]
+    assert shared.metric("engine", "gapless_assets") == len(shared.api("GET", "/v1/assets"))
+
+
 def test_every_endpoint_needs_a_token_is_described_and_has_a_command(shared):
     described = shared.api("GET", "/openapi.json")
     for method, path in ENDPOINTS:

@@ -1,15 +1,16 @@
 """A disk that runs low slows its heaviest writers, and a nearly full one leaves a venue that takes cancels."""
 
-import shutil
-import subprocess
+import errno
+from unittest.mock import Mock
 
 import pytest
 
 from gapless.domain.changes import DiskSpace
 from gapless.engine import disk_space
-from gapless_protocol import codes, rejections
+from gapless.journal import storage
+from gapless_protocol import codes, mold, rejections
 from tests.exchange import eventually
-from tests.journal.venue import audited
+from tests.journal.venue import ALICE, USD, Journaled, audited
 from tests.wire import cancel, enter, tag
 
 MB = 1 << 20
@@ -27,17 +28,6 @@ def test_the_pace_falls_with_the_room_and_the_venue_does_not_flap():
     assert low.pace > lower.pace > 0
     assert (assess(low, 450), assess(full, 40), assess(full, 2_000)) == (low, full, roomy)
     assert assess(lower, 100, open_orders=1_000_000).is_full
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    path = tmp_path / "small"
-    path.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", path]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
-    yield path
-    subprocess.run(["umount", "--lazy", path], check=True)
 
 
 @pytest.mark.long
@@ -82,8 +72,7 @@ def test_the_engine_lives_on_when_another_program_fills_the_disk(small_disk, mak
     alice = exchange.up().trader("alice", USD=100)
     alice.send(enter(1, "B", 1, "1"))
     assert alice.read().kind == "A"
-    with pytest.raises(OSError, match="No space"):
-        (small_disk / "ballast").write_bytes(bytes(16 * MB))
+    fill(small_disk)
     eventually(lambda: exchange.metric("engine", "gapless_disk_full"))
     alice.send(enter(2, "B", 1, "1"), cancel(1))
     assert (alice.read().reason, alice.read().kind) == (rejections.DISK_FULL, "C")
@@ -91,3 +80,41 @@ def test_the_engine_lives_on_when_another_program_fills_the_disk(small_disk, mak
     eventually(lambda: not exchange.metric("engine", "gapless_disk_full"))
     alice.send(enter(3, "B", 1, "1"))
     assert alice.read().kind == "A"
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"):
+        (disk / "ballast").write_bytes(bytes(16 * MB))
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_reports_wait_while_no_segment_can_be_made(tmp_path, monkeypatch, durable):
+    venue = Journaled(tmp_path, durable=durable)
+    writer, before = venue.sequencer.writer, venue.total(ALICE, USD)
+    with monkeypatch.context() as patch:
+        patch.setattr(venue.disk, "allocate", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+        for _ in range(500):
+            venue.deposit(ALICE, USD, 1)
+        assert (writer.is_out_of_room, writer.failure, venue.sequencer.commit()) == (True, "", b"")
+    waiting = venue.ledger.seq - writer.marks[storage.COMMITTED]
+    reports = venue.sequencer.commit()
+    assert (mold.fit_blocks(reports, 0, len(reports), 500)[1], writer.is_out_of_room) == (waiting, False)
+    assert Journaled(venue.stop().path, seed=1).total(ALICE, USD) == before + 500
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("topology", "ack"), [("split", "disk"), ("colocated", "memory")])
+def test_the_engine_waits_when_even_the_reserve_is_gone(small_disk, make_exchange, topology, ack):
+    exchange = make_exchange(topology=topology, ack=ack, engine={"segment_kb": 16})
+    exchange.home.journal.symlink_to(small_disk)
+    alice = exchange.up().trader("alice", USD=10_000)
+    alice.send(*(enter(ref, "B", 1, "1") for ref in range(1, 3_001)))
+    assert {alice.read().kind for _ in range(3_000)} == {"A"}
+    fill(small_disk)
+    alice.send(*(cancel(ref) for ref in range(1, 3_001)))
+    eventually(lambda: "nothing is acknowledged" in exchange.cli("status", "--interval", "0.1").stdout)
+    (small_disk / "ballast").unlink()
+    assert [alice.read().ref for _ in range(3_000)] == list(range(1, 3_001))
+    eventually(lambda: not exchange.metric("engine", "gapless_disk_full"))
+    exchange.down()
+    assert ("restarting" in exchange.log(), audited(exchange.path, rematch=True).open_orders) == (False, 0)

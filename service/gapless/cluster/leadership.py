@@ -45,7 +45,7 @@ class Leadership:
         try:
             if isinstance(message, messages.Stored) and link is self._link:
                 self._unanswered_ticks, self._standby_doubts = 0, message.doubts
-                self.replicator.on_stored(message.last_seq)
+                self.replicator.on_stored(message.last_seq, message.room)
             elif isinstance(message, messages.Follow):
                 self._take_standby(link, message)
             elif isinstance(message, messages.HandOver):
@@ -142,6 +142,9 @@ class Leadership:
                 if self._unanswered_ticks * timing.watch_s > patience_s:
                     self._host.log.warning("standby too slow", standby=self.replicator.standby)
                     self._link.abort()
+                elif self.replicator.is_out_of_room() and self.recorded == self.replicator.standby:
+                    await self.resign()
+                    raise StepDownError("the journal's disk is full, so the standby takes over")
 
     def _pulse(self) -> None:
         if self.recorded == self.replicator.standby != "" and self._election.is_reachable:

@@ -9,7 +9,7 @@ from gapless.cluster.leadership import Leadership
 from gapless.cluster.trust import Trust
 from gapless.engine.replication import messages
 from gapless.engine.replication.records import ClusterState, Leader
-from gapless.engine.replication.replica import Replica
+from gapless.engine.replication.replica import DiskFullError, Replica
 from gapless.engine.replication.replicator import Replicator
 from gapless.journal import storage
 
@@ -119,9 +119,11 @@ class Node:
         elif isinstance(message, messages.Declined):
             if not self._retry_s:
                 self._host.log.warning("not following the leader", cause=message.reason)
-            self._retry_s = self._host.now_s() + self._timing.retry_s
-            self.why_idle = "" if message.is_spare else message.reason
-            self._host.on_settled()
+            self._pause_following("" if message.is_spare else message.reason)
+
+    def _pause_following(self, why_idle: str) -> None:
+        self._retry_s, self.why_idle = self._host.now_s() + self._timing.retry_s, why_idle
+        self._host.on_settled()
 
     def _on_records(self, link: PeerLink, records: messages.Records) -> None:
         trust = self._trust
@@ -129,7 +131,13 @@ class Node:
         if not self._election.is_reachable:
             trust.doubt()  # we tell the leader, which then knows that we cannot be elected without it
         doubts = trust.doubts - self._doubts_when_linked
-        self.replica.on_records(records, lambda stored_seq: link.tell(messages.Stored(stored_seq, doubts)))
+        try:
+            self.replica.on_records(records, lambda seq: link.tell(messages.Stored(seq, doubts, self.replica.room)))
+        except DiskFullError as error:
+            link.abort()
+            self._host.log.error("not following the leader", cause=str(error))
+            self._pause_following(str(error))
+            return
         is_level = not records.data and self.replica.writer.committed_seq >= records.released_seq
         if is_level and records.vouched != messages.NOT_VOUCHED:
             trust.settle(self._doubts_when_linked + records.vouched)

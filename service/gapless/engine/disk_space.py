@@ -12,6 +12,12 @@ REPORT_BYTES: Final = 100
 LASTS_S: Final = 20  # one account may write at the rate that would use up what is left in this time
 SLOWEST_PACE: Final = 1_000
 
+Room = tuple[int, int, int]  # `free`, `allocated` and `total`, as `assess` takes them
+
+
+def severity(space: DiskSpace) -> tuple[bool, bool, int]:
+    return space.is_full, space.pace > 0, -space.pace
+
 
 def assess(now: DiskSpace, free: int, allocated: int, total: int, open_orders: int) -> DiskSpace:
     """`allocated` is in the journal's files, but not written yet. Small changes give `now` again."""

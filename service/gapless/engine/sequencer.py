@@ -89,6 +89,7 @@ class Sequencer:
         """Returns the reports that may now leave; the last is number `writer.committed_seq`.
 
         With a syncer, a large batch is left syncing. Call again when that is done, or when more has been submitted.
+        While the disk is full the reports wait, and each call tries again. The sources' windows bound them.
         """
         if self.stopped:
             return b""
@@ -99,11 +100,13 @@ class Sequencer:
                     return b""
                 self.writer.end_commit(syncer)
                 self.syncing = b""
-            if self.unreleased_bytes >= self.overlap_bytes:
+            if self.unreleased_bytes >= self.overlap_bytes and self.writer.make_room():
                 self.writer.begin_commit(syncer)
                 self.syncing = self._take_unreleased()
         if len(safe) or len(self.unreleased) == 0:
             return safe  # a small batch waits for the call that the end of the sync brings, and holds up no other
+        if not force_sync and not self.writer.make_room():
+            return b""
         self.writer.commit(force_sync)
         return self._take_unreleased()
 

@@ -12,6 +12,8 @@ RUNNING_SOURCE: Final = 5  # for a while after each start: the running command, 
 RUNNING_NUMBER: Final = 6  # 0 between batches
 DOUBTED: Final = 7  # in a cluster, if not 0: the first report that recovery committed and no leader has confirmed
 CONTRADICTED: Final = 8  # set by the archiver: another role has seen reports that this journal lacks for no reason
+# The admin API has no port for metrics. It counts its refusals here by HTTP status, and the engine serves the counts.
+ADMIN_REFUSALS: Final = {status: 32 + at for at, status in enumerate((400, 401, 403, 404, 409, 413, 503, 504))}
 MARK_COUNT: Final = 64  # with room for more
 
 

@@ -1,4 +1,4 @@
-"""Appends records. The first failure is final: nothing is acknowledged after it."""
+"""Appends records. The first failure of a commit is final: nothing is acknowledged after it."""
 
 import errno
 from typing import Final, final
@@ -46,6 +46,7 @@ class Writer:
         self.written_bytes: i64 = 0
         self.inline_segments: i64 = 0  # made here because no spare was ready
         self.failure = ""
+        self.is_out_of_room = False  # the last try to make a segment found the disk full
         self.marks_commits = marks_commits  # in a cluster, the commit mark waits for the standby
 
     def append(self, commands: bytes, reports: bytes, count: i64, time_ns: i64, zone: i64) -> None:
@@ -65,6 +66,24 @@ class Writer:
         """Records as another journal stores them."""
         self.appended.append(records)
         self.appended_seq = last_seq
+
+    def make_room(self) -> bool:
+        """For what was appended, with no sync under way. If the disk is full it changes nothing, and may try again."""
+        size = self._appended_bytes()
+        if self.offset + size > self.capacity and not self.failure:
+            self.is_out_of_room = False
+            try:
+                self._roll(size)
+            except OSError as error:
+                if not self.is_out_of_room:
+                    raise self._fail(error) from None
+                return False
+        return True
+
+    def drop_appended(self) -> None:
+        self.appended.clear()
+        self.appended_seq = self.written_seq
+        self.is_out_of_room = False
 
     def commit(self, force_sync: bool = False) -> None:
         """Returns once what was appended is as safe as promised."""
@@ -98,12 +117,16 @@ class Writer:
         if not self.durable and self.file is not None and self.offset <= page < self.capacity:
             self.file.write(page, b"\0")
 
-    def _write(self) -> File:
-        if self.failure:
-            raise Refusal(self.failure)
+    def _appended_bytes(self) -> i64:
         size: i64 = 0
         for part in self.appended:
             size += len(part)
+        return size
+
+    def _write(self) -> File:
+        if self.failure:
+            raise Refusal(self.failure)
+        size = self._appended_bytes()
         file = self.file
         if file is None or self.offset + size > self.capacity:
             file = self._roll(size)
@@ -148,6 +171,7 @@ class Writer:
             self.disk.allocate(NEW_SEGMENT, size, self.durable and self.file is None)
         except OSError as error:
             if error.errno != errno.ENOSPC or size <= least:
+                self.is_out_of_room = error.errno == errno.ENOSPC
                 raise
             self._allocate(max(size // 4, least), least)
 

@@ -4,6 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from gapless.domain.states import Position
+from gapless.engine.disk_space import Room
 
 NOT_VOUCHED = -1
 
@@ -31,6 +32,7 @@ class Stored(Message):
 
     last_seq: int
     doubts: int = 0  # how often it has come to doubt etcd since this link opened
+    room: Room | None = None  # on its disk
 
 
 class Seed(Message):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from gapless.domain.ledger import Ledger
+from gapless.engine.disk_space import Room
 from gapless.engine.replication import messages
 from gapless.engine.replication.records import InSyncSet, Journal, why_not_eligible
 from gapless.errors import Refusal
@@ -21,6 +22,10 @@ class JournalChangedError(Exception):
     """The journal was cut or emptied, so the replica and the archiver must open it again."""
 
 
+class DiskFullError(Exception):
+    """The records were not stored. All before them are."""
+
+
 class Replica:
     def __init__(self, disk: Disk, segment_bytes: int, warn: recovery.Warn) -> None:
         if SEEDING in disk.names():
@@ -29,6 +34,7 @@ class Replica:
         self.ledger: Ledger = recovery.recover_replicated(disk, warn)
         self.writer = self._new_writer(self.ledger.seq, segment_bytes)
         self.is_confirmed = False  # a leader has vouched for all that the commit mark covers
+        self.room: Room | None = None  # as its host last measured it
         self._segment_bytes = segment_bytes
         self._seed: messages.Seed | None = None
 
@@ -82,6 +88,9 @@ class Replica:
             raise Refusal("the leader's records arrived damaged; start this engine again")
         if checked:
             self.writer.append_stored(records.data, records.last_seq)
+            if not self.writer.make_room():
+                self.writer.drop_appended()
+                raise DiskFullError("the journal's disk is full")
             self.writer.commit()
         if self._seed is None:
             on_synced(self.writer.committed_seq)

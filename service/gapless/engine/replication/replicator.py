@@ -6,6 +6,7 @@ from collections.abc import Callable
 from xxhash import xxh3_64_digest
 
 from gapless.domain.states import Position
+from gapless.engine.disk_space import Room
 from gapless.engine.replication import messages, records
 from gapless.engine.sequencer import Sequencer
 from gapless.journal import checkpoints, files, storage, transfer_ids
@@ -24,6 +25,7 @@ class Replicator:
         self.released_seq: int = sequencer.writer.committed_seq
         self.standby = ""  # its name, while it is connected
         self.stored_seq = 0
+        self._standby_room: Room | None = None
         self.is_live = False  # it has caught up, and gets each batch as it is made
         self.must_wait = not may_go_alone
         self._sequencer = sequencer
@@ -50,9 +52,18 @@ class Replicator:
     def journal(self) -> records.Journal:
         return records.Journal(self._sequencer.ledger.terms, self._writer.committed_seq)
 
+    def standby_room(self) -> Room | None:
+        """One that is still catching up holds nothing back, so its disk does not count."""
+        return self._standby_room if self.is_live else None
+
+    def is_out_of_room(self) -> bool:
+        return self._writer.is_out_of_room
+
     def commit(self) -> None:
+        if self._sequencer.stopped or not self._writer.make_room():
+            return
         # Sent before our own sync, so that the two disks work at once.
-        if self.is_live and self._writer.appended and not self._sequencer.stopped:
+        if self.is_live and self._writer.appended:
             self._send(messages.Records(b"".join(self._writer.appended), self._writer.appended_seq, self.released_seq))
         if reports := self._sequencer.commit():
             self._waiting.append((self._writer.committed_seq, reports))
@@ -91,8 +102,8 @@ class Replicator:
         self._send_page(self._reader)
         return True
 
-    def on_stored(self, last_seq: int) -> None:
-        self.stored_seq = last_seq
+    def on_stored(self, last_seq: int, room: Room | None = None) -> None:
+        self.stored_seq, self._standby_room = last_seq, room
         if self._reader is not None:
             self._send_page(self._reader)
         self._release_safe()

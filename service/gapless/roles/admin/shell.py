@@ -84,9 +84,8 @@ async def _start_api(role: Role, context: RoleContext) -> None:
         # Importing aiohttp takes longer than the rest of the start. Early callers wait in the listener's backlog.
         http = await asyncio.to_thread(importlib.import_module, "gapless.roles.admin.api.http")
         await seeding.explain(context, plan)
-        await limiter.serve(
-            listener, await http.protocol_factory(run, limiter, origins, Tokens(context.history.ledger, *tokens)), tls
-        )
+        callers, marks = Tokens(context.history.ledger, *tokens), context.history.marks
+        await limiter.serve(listener, await http.protocol_factory(run, limiter, origins, callers, marks), tls)
 
     role.spawn(serve())
 

@@ -17,7 +17,7 @@ from gapless.engine.replication.records import Leader
 from gapless.engine.replication.replica import JournalChangedError, Replica
 from gapless.engine.replication.replicator import Replicator
 from gapless.journal import storage
-from gapless.roles.engine import shell
+from gapless.roles.engine import disk_watch, shell
 from gapless.runtime.log import log
 from gapless.runtime.role import RebuildError, Role
 
@@ -48,12 +48,16 @@ class ClusteredEngine(TcpNetwork):
         await role.listen_for_roles(
             settings.listen, lambda: MessageLink(role.home.secret, self._guarded(self.node.on_request))
         )
+        measuring = role.spawn(self._measure_room())
         await self.node.stand_by()
+        measuring.cancel()
         sequencer = startup.open_term(replica.ledger, replica.writer, shell.how_to_start(role), shell.warn)
         log.info("elected", seq=sequencer.ledger.seq, term=sequencer.ledger.position().term)
         output = shell.Output(role, sequencer, self.metrics)
         replicator = Replicator(sequencer, output.publish, settings.without_standby == "disk")
-        engine = shell.Engine(role, sequencer, self.metrics, output, replicator.commit)
+        engine = shell.Engine(
+            role, sequencer, self.metrics, output, replicator.commit, standby_room=replicator.standby_room
+        )
         leadership = self.node.lead(replicator, engine.stop_taking_commands)
         await engine.open()
         role.on_stop.push_async_callback(leadership.resign)
@@ -83,6 +87,11 @@ class ClusteredEngine(TcpNetwork):
             self.children.start()
         self.settled.set()
 
+    async def _measure_room(self) -> None:
+        while True:
+            self.replica.room = disk_watch.measure(self.role.home.journal, self.replica.writer)
+            await asyncio.sleep(disk_watch.LOOK_NS / 1e9)
+
     def _guarded(self, on_message: OnMessage) -> OnMessage:
         def guarded(link: PeerLink, message: Message) -> None:
             try:
@@ -111,7 +120,12 @@ class ClusteredEngine(TcpNetwork):
         def unreleased() -> int:
             return max(replica.ledger.seq - replica.writer.marks[storage.COMMITTED], 0)
 
+        def standby_free_bytes() -> int:
+            room = node.leadership and node.leadership.replicator.standby_room()
+            return room[0] if room else -1
+
         gauge = self.metrics.gauge
+        gauge("cluster_standby_free_bytes", "Free space on the standby's disk, or -1", standby_free_bytes)
         gauge("cluster_leader", "Whether this engine leads", lambda: node.leadership is not None)
         gauge("cluster_in_sync", "Whether this engine has, or is, a standby in sync", has_standby)
         gauge("cluster_spare", "Whether this engine waits to become the standby", lambda: not node.why_idle)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from gapless.domain import kinds
 from gapless.engine import startup
 from gapless.engine.command_receiver import CommandReceiver
+from gapless.engine.disk_space import Room
 from gapless.engine.sandbox_clock import SandboxClock
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
@@ -100,6 +101,7 @@ class Engine:
         output: Output,
         release: Callable[[], None],
         after_timer: Callable[[], None] = lambda: None,
+        standby_room: Callable[[], Room | None] = lambda: None,
     ) -> None:
         self.role = role
         self.sequencer = sequencer
@@ -111,7 +113,8 @@ class Engine:
         self._release = release
         self._after_timer = after_timer
         self._commit_scheduled = False
-        self._disk_watch = DiskWatch(role.home.journal, sequencer, metrics)
+        self._disk_watch = DiskWatch(role.home.journal, sequencer, metrics, standby_room)
+        role.checks.append(self._disk_watch.why_not_ready)
         self._sandbox_clock = SandboxClock(sequencer)
         self._stale_ns = role.home.settings.gateway.stale_order_ms * 1_000_000
         self.stalled_after_ns = time.monotonic_ns() + self._stale_ns  # if the timer has not run again by then
@@ -194,6 +197,15 @@ class Engine:
         metrics.gauge("sequence", "The last report that this role has applied", lambda: writer.committed_seq)
         metrics.gauge("term", "The engine's term", lambda: self.ledger.position().term)
         metrics.gauge("open_orders", "Open orders in the venue", lambda: market.open_orders)
+        metrics.gauge("accounts", "Accounts, closed ones too", lambda: len(self.ledger.accounts))
+        metrics.gauge("assets", "Assets, delisted ones too", lambda: len(self.ledger.assets))
+        metrics.gauge("instruments", "Instruments, delisted ones too", lambda: len(self.ledger.instruments))
+        metrics.counters(
+            "admin_refusals",
+            "Calls that the admin API refused",
+            "status",
+            lambda: {str(status): writer.marks[index] for status, index in storage.ADMIN_REFUSALS.items()},
+        )
         metrics.counter("commands", "Commands executed", lambda: sequencer.executor.executed)
         metrics.counter("clock_jumps", "Jumps of the host's clock by a second or more", lambda: sequencer.clock.steps)
         metrics.gauge("deferred_books", "Books with matching left for later turns", lambda: len(market.backlog.books))

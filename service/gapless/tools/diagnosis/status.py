@@ -123,6 +123,8 @@ async def _take_partition(home: Home, interval_s: float) -> Status:
         note = reason or (_part_in_cluster(engine.figures) if role == "engine" else "")
         rows.append(RoleStatus(role, home.partition, state, note, sequence, lag))
     free = int(figures["archiver"].get("gapless_disk_free_bytes", shutil.disk_usage(home.path).free))
+    if (standby_free := engine.figures.get("gapless_cluster_standby_free_bytes", -1)) >= 0:
+        free = min(free, int(standby_free))
     disk = _disk(free, _written_per_s(engine_before, engine))
     disk.is_full = bool(engine.figures.get("gapless_disk_full"))
     disk.pace = int(engine.figures.get("gapless_disk_pace", 0))

@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 
 from gapless.errors import Refusal
+from gapless.journal import storage
 from gapless.roles.admin import rights
 from gapless.roles.admin.api import openapi, responses
 from gapless.roles.admin.api.checking import checked
@@ -33,8 +34,15 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 async def protocol_factory(
-    run: Runner, limiter: ConnectionLimiter, origins: OriginPolicy, tokens: Tokens
+    run: Runner, limiter: ConnectionLimiter, origins: OriginPolicy, tokens: Tokens, marks: storage.Marks
 ) -> Callable[[], asyncio.Protocol]:
+    @web.middleware
+    async def count(request: web.Request, handler: Handler) -> web.StreamResponse:
+        answer = await handler(request)
+        if answer.status in storage.ADMIN_REFUSALS:
+            marks[storage.ADMIN_REFUSALS[answer.status]] += 1
+        return answer
+
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
@@ -52,7 +60,7 @@ async def protocol_factory(
         _require_no_query(request)
         return _json(openapi.describe(list(ENDPOINTS.values())))
 
-    app = web.Application(middlewares=[guard])
+    app = web.Application(middlewares=[count, guard])
     app.router.add_route("GET", "/openapi.json", describe)
     for endpoint in ENDPOINTS.values():
         app.router.add_route(endpoint.method, endpoint.path.replace("}", ":[^/]+}"), _handler(run, endpoint, tokens))
