@@ -38,13 +38,12 @@ class QuickFix:
             assert count == 1, name
         for number, port in enumerate(ports[1:], 1):
             settings += f"SocketConnectHost{number}=127.0.0.1\nSocketConnectPort{number}={port}\n"
-        directory.mkdir()
+        directory.mkdir(exist_ok=True)
         (directory / "client.cfg").write_text(settings)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen([program, "client.cfg"], cwd=directory, text=True, **pipes)
         self.lines, self.heard, self.logons = queue.Queue(), [], 0
         threading.Thread(target=lambda: list(map(self.lines.put, self.process.stdout)), daemon=True).start()
-        self.until(lambda: self.logons)
 
     def send(self, kind, fields):
         print(f"35={kind}|{fields}".replace("<TIME>", timestamp()), file=self.process.stdin, flush=True)

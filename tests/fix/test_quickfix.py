@@ -2,17 +2,21 @@
 
 import csv
 import io
+import re
+import socket
 import time
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
+from gapless.config.fields import split_address
 from tests.cluster.conftest import cluster  # noqa: F401
 from tests.cluster.rig import wait_in_sync
 from tests.exchange import PASSWORD, eventually
 from tests.fix import quickfix
-from tests.fix.wire import book_and_trades, timestamp, values
+from tests.fix.wire import book_and_trades, complete, timestamp, values
 from tests.wire import enter
 
 pytestmark = pytest.mark.skipif(bool(quickfix.why_absent()), reason=quickfix.why_absent())
@@ -31,6 +35,8 @@ def log_on(program, tmp_path):
         key = exchanges[0].api("POST", f"/v1/accounts/{name}/keys", {"kind": "fix", **settings})
         addresses = [exchange.settings.fix.listen for exchange in exchanges]
         clients.append(quickfix.QuickFix(program, tmp_path / key["key"], key, *addresses))
+        clients[-1].key = key
+        clients[-1].until(lambda: clients[-1].logons)
         return clients[-1]
 
     yield make
@@ -116,6 +122,38 @@ def test_every_order_type_and_query_against_an_ouch_client(make_exchange, log_on
     assert exchange.cli("audit", "--rematch").returncode == 0
 
 
+@pytest.mark.long
+def test_a_wrong_password_is_told_and_costs_no_report(make_exchange, program, tmp_path):
+    exchange = make_exchange().up()
+    exchange.add_account("alice", USD=100)
+    bob = exchange.trader("bob", AAPL=1)
+    key = exchange.api("POST", "/v1/accounts/alice/keys", {"kind": "fix"})
+    log = tmp_path / "client" / "log" / f"FIX.4.4-{key['key']}-GAPLESS.messages.current.log"
+
+    def start(secret):
+        return closing(
+            quickfix.QuickFix(program, log.parents[1], key | {"secret": secret}, exchange.settings.fix.listen)
+        )
+
+    def fail(kind):
+        def told():
+            return log.exists() and len(re.findall(rf"\x0135={kind}\x01.*wrong user name or password", log.read_text()))
+
+        before = told()
+        with start("wrong"):
+            eventually(lambda: told() > before)
+
+    fail("5")
+    with start(key["secret"]) as client:
+        client.until(lambda: client.logons)
+        assert types(client.ask("D", order("a", 1, 1, "40=2|44=10"))) == "0"
+    bob.send(enter(1, "S", 1, "10"))
+    bob.read()
+    fail("3")
+    with start(key["secret"]) as client:
+        client.until(lambda: fills(client))
+
+
 def trade_through(client, faults, symbols):
     """Each fault strikes amid a burst of orders that cross bob's."""
     count = 0
@@ -157,6 +195,10 @@ def test_through_a_failover_and_a_move_to_another_gateway(cluster, log_on):  # n
     bob.send(enter(1, "S", 1_000, "10"))
     bob.read()
     alice = log_on(first, second)
+    with socket.create_connection(split_address(second.settings.fix.listen), quickfix.TIMEOUT_S) as twin:
+        header = f"8=FIX.4.4|35=A|34=1|49={alice.key['key']}|52={timestamp()}|56=GAPLESS"
+        twin.sendall(complete(f"{header}|98=0|108=30|141=Y|554={alice.key['secret']}"))
+        assert b"another connection has this session" in twin.makefile("rb").read()
     trade_through(alice, [lambda: first.kill("engine"), lambda: first.kill("gateway")], ["AAPL"])
     assert alice.logons >= 2
     assert eventually(lambda: fills(alice) == journal_fills(second))

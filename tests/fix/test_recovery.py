@@ -94,6 +94,11 @@ def test_a_wrong_password_or_another_kind_of_key_is_refused(rig):
     rig.change(changes.KeySet(client.account, 3, "OUCH", "ouch"))
     client.secret = "wrong"
     assert told(client.log_on("141=Y"), "35 58") == ["35=5 58=wrong name or password"]
+    client.sent = 0
+    assert told(client.log_on() + client.log_on(), "35 43 45 58") == [
+        "35=5 58=wrong name or password",
+        "35=3 43=Y 45=2 58=wrong name or password",
+    ]
     client.key, client.secret = "OUCH", "secret"
     assert told(client.log_on("141=Y"), "35 58") == ["35=5 58=the key is of kind ouch, and this port takes fix"]
     assert client.wire is None

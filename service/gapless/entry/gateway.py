@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from gapless.domain import snapshot
+from gapless.domain.account import Account
 from gapless.domain.changes import Refused, TradeBusted, Transfer
 from gapless.entry import access
 from gapless.entry import session as states
 from gapless.entry.bust_check import BustCheck
 from gapless.entry.fast_forward import bad_reply
 from gapless.entry.in_flight import MAX_BEFORE_LOGIN
-from gapless.entry.lease import SUSPENDED, Lease, login_refusal
+from gapless.entry.lease import IN_USE, SUSPENDED, Lease, login_refusal
 from gapless.entry.partition import Partition
 from gapless.entry.services import Snapshots
 from gapless.entry.session import Ending, Session
@@ -18,10 +19,13 @@ from gapless.entry.withdrawal import Withdrawal
 
 DAY_END_NS = 2_000_000_000  # for which logins are refused, while the other partitions end their day too
 
+AskRival = Callable[[str, int, int, Callable[[bool], None]], None]  # as `is_logged_in`, of the gateway at an address
+
 
 class Gateway:
-    def __init__(self, partitions: Sequence[Partition]) -> None:
+    def __init__(self, partitions: Sequence[Partition], ask_rival: AskRival | None = None) -> None:
         self.partitions = partitions
+        self._ask_rival = ask_rival
         self.leases: dict[int, Lease] = {}  # by account
         self._ended: list[Lease] = []  # which may have partitions yet to detach from
         self._logging_in: dict[Session, None] = {}
@@ -77,6 +81,10 @@ class Gateway:
             if ending is not None:
                 session.on_ended(ending, cause)
 
+    def is_logged_in(self, account: int, key: int) -> bool:
+        sessions = self.leases[account].sessions if account in self.leases else {}
+        return any(each.key_number == key and each.is_client and each.state == states.OPEN for each in sessions)
+
     def on_timer(self, now_ns: int) -> None:
         timeout_ms = self.partitions[0].settings.login_timeout_ms
         for session in list(self._logging_in):
@@ -120,7 +128,7 @@ class Gateway:
         for partition, (position, _) in zip(self.partitions, snapshots, strict=True):
             partition.updates.snapshot_ages.observe(max(partition.ledger.seq - position.seq, 0))
         if not session.reads_past:
-            self._join_lease(session, snapshots)
+            self._join_unless_elsewhere(session, account, snapshots)
         elif account.spec.suspended:
             self.close(session, Ending.DENIED, SUSPENDED)
         elif cause := login_refusal(self.partitions[0], session):
@@ -128,6 +136,23 @@ class Gateway:
         else:
             session.state = states.OPEN
             session.on_opened()
+
+    def _join_unless_elsewhere(self, session: Session, account: Account, snapshots: Snapshots) -> None:
+        """A session that displaces none here must not do so by a takeover either."""
+
+        def join(is_elsewhere: bool) -> None:
+            if is_elsewhere:
+                self.close(session, Ending.UNAVAILABLE, IN_USE)
+            else:
+                self._join_lease(session, snapshots)
+
+        first = self.partitions[0]
+        rival = first.ledger.sources.get(account.owner) if account.owner != first.source else None
+        is_in_doubt = session.takes_over and not session.displaces and account.stream(session.key_number).is_connected
+        if is_in_doubt and rival is not None and self._ask_rival is not None:
+            self._ask_rival(rival.address, account.number, session.key_number, join)
+        else:
+            join(False)
 
     def _join_lease(self, session: Session, snapshots: Snapshots) -> None:
         if session.state == states.CLOSED:

@@ -41,6 +41,16 @@ class GetHeldAccount(Call[HeldAccount]):
     account: int
 
 
+class LoggedIn(Struct):
+    is_logged_in: bool
+
+
+class IsLoggedIn(Call[LoggedIn]):
+    method = "is_logged_in"
+    account: int
+    key: int
+
+
 class ConnectionInfo(Struct):
     peer: str
     account: str

@@ -12,7 +12,7 @@ from gapless.entry import session as states
 from gapless.entry.connections import Connection, Connections
 from gapless.entry.session import Ending, Session
 from gapless.ports.fix import acceptor
-from gapless.ports.fix.acceptor import Acceptor
+from gapless.ports.fix.acceptor import Acceptor, Logon
 from gapless.ports.fix.executions import has_message
 from gapless.ports.fix.numbering import Numbering, last_number
 from gapless.ports.fix.pages import Source
@@ -57,6 +57,7 @@ class FixConnection(Connection):
         self.answers: Answers | None = None  # to a request that has many; no other is read meanwhile
         self.is_paced = False  # the next message waits for the budget
         self.is_day_over = False  # on a further partition
+        self.is_denied = False
         self.saved_ns: i64 = 0
         self.ending_ns: i64 = 0
 
@@ -106,6 +107,7 @@ class FixConnection(Connection):
 
     def on_ended(self, ending: Ending, cause: str) -> None:
         self.count_ending(ending, cause)
+        self.is_denied = ending is Ending.DENIED
         self.finish(cause)
         self.transport.close()
 
@@ -160,12 +162,9 @@ class FixConnection(Connection):
         super().close(cause)
 
     def finish(self, cause: str) -> None:
-        """A Logout that the journal has not numbered would put the client's count out, unless it is about to reset."""
         logon = self.acceptor.logon
-        if not self.is_logged_in and logon is not None and logon.resets and cause and self.acceptor.client_comp_id:
-            self.writer = Writer(COMP_ID, self.acceptor.client_comp_id)
-            self._read_clock()
-            self.writer.write(Draft(b"5", field(tags.TEXT, cause)), 1)
+        if not self.is_logged_in and logon is not None and cause and self.acceptor.client_comp_id:
+            self._refuse(logon, cause)
         self._write()
         self.acceptor.end(cause)
         self.resend = self.answers = None
@@ -181,6 +180,19 @@ class FixConnection(Connection):
     def log_out(self, cause: str) -> None:
         self.acceptor.log_out(cause)
         self.wake()
+
+    def _refuse(self, logon: Logon, cause: str) -> None:
+        """QuickFIX counts any Logout, and would then never ask for the report that has that number.
+
+        No report is number 1. A client that is further on gets a Reject instead, which it drops as a duplicate.
+        """
+        self.writer = Writer(COMP_ID, self.acceptor.client_comp_id)
+        self._read_clock()
+        if logon.resets or (self.is_denied and logon.number == 1):
+            self.writer.write(Draft(b"5", field(tags.TEXT, cause)), 1)
+        elif self.is_denied:
+            fields = field(45, logon.number) + field(tags.TEXT, cause) + field(372, "A")
+            self.writer.write(Draft(b"3", fields), 1, self.utc_ns)
 
     def _work_messages(self) -> bool:
         session, throttle = self.acceptor, self.partition.throttle

@@ -8,6 +8,7 @@ from gapless.engine.sequencer import Sequencer
 from gapless.entry.connections import Connection
 from gapless.entry.gateway import Gateway
 from gapless.roles.gateway.colocation import Colocation
+from gapless.roles.gateway.rivals import Rivals
 from gapless.roles.gateway.server import Server
 from gapless.runtime.histogram import Histogram
 from gapless.runtime.role import Role
@@ -24,7 +25,7 @@ class ColocatedServer(Server):
         self.after_timer = self._pair.publish_leftovers
 
     async def open(self) -> None:
-        await self.serve(Gateway([self.core]), None)
+        await self.serve(Gateway([self.core], Rivals(self.role, self.flush).ask), None)
 
     def send_commands(self) -> None:
         self._pair.run()

@@ -25,7 +25,9 @@ from gapless.rpc.gateway import (
     DropConnection,
     GetHeldAccount,
     HeldAccount,
+    IsLoggedIn,
     ListConnections,
+    LoggedIn,
     LoseDatagrams,
     Withdraw,
 )
@@ -49,6 +51,7 @@ class Control:
             Withdraw: self.withdraw,
             CheckBust: self.check_bust,
             GetHeldAccount: self.account,
+            IsLoggedIn: lambda call: LoggedIn(self._gateway.is_logged_in(call.account, call.key)),
             ListConnections: self.connections,
         }
         if role.home.settings.sandbox:

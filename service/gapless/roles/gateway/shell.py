@@ -7,6 +7,7 @@ from gapless.domain.ledger import Ledger
 from gapless.entry.connections import Connection
 from gapless.entry.gateway import Gateway
 from gapless.errors import Refusal
+from gapless.roles.gateway.rivals import Rivals
 from gapless.roles.gateway.server import Server
 from gapless.rpc.archiver import archiver_client
 from gapless.runtime.role import RebuildError, Role
@@ -41,7 +42,7 @@ class LinkedServer(Server):
 
 async def start(role: Role) -> None:
     servers = [LinkedServer(view, await _venue(view)) for view in role.each_partition()]
-    gateway = Gateway([server.core for server in servers])
+    gateway = Gateway([server.core for server in servers], Rivals(role, servers[0].flush).ask)
     for server in servers:
         await server.join()
     for server in servers:
