@@ -21,8 +21,9 @@ SILENT_NS: Final = 100_000_000  # after which a polled socket makes room for ano
 FIRST_READ_BYTES: Final = 448  # small enough for Python's own allocator
 NEXT_READ_BYTES: Final = 245_000
 FULL_BATCH_BYTES: Final = 16_384  # waits for no other client, so the disk or the engine works while we read the next
-# The event loop gets a turn after about 10 µs, counted in looks at a ring.
-LOOKS_PER_TURN: Final = 500
+# Until the event loop's next turn, in looks at a ring: about 10 µs, and 200 µs after a request.
+IDLE_LOOKS: Final = 500
+BUSY_LOOKS: Final = 10_000
 LOOKS_PER_SOCKET_POLL: Final = 12
 
 
@@ -35,34 +36,35 @@ class Clients:
         connections: Connections,
         rings: list[RingTransport],
         read_alone: Callable[[Connection, bytes], None],
-        send_commands: Callable[[], None],
         fail: Callable[[Exception], None],
         polls_sockets: bool,
-        holds_loop: bool,
+        answers_at_once: bool,
     ) -> None:
-        """With `holds_loop`, no answer needs the event loop, so it may wait while every client is polled here."""
+        """With `answers_at_once`, no answer waits for a sync or for the event loop."""
         self.connections: Final = connections
         self.rings: Final = rings
         self.read_alone = read_alone
-        self.send_commands = send_commands
         self.fail = fail
         self.polls_sockets = polls_sockets
-        self.holds_loop = holds_loop
-        self.is_polling = False
+        self.answers_at_once = answers_at_once
+        self.has_read = False  # in the last poll
+        self.runs_each_read = False  # else the commands of all connections share a batch
         self.sockets: Final[dict[int, Client]] = {}  # those that are polled, by descriptor
         self._poller = select.poll()
         self._poll_sockets = self._poller.poll
         self._read = os.read
 
     def poll(self) -> None:
-        """Returns right after any work, since that is when the event loop's turn delays nobody."""
+        """Returns right after any work, since that is when the event loop's timers delay nobody."""
         rings: i64 = len(self.rings)
         sockets: i64 = len(self.sockets)
         if rings + sockets == 0:
             return
-        left = i64(LOOKS_PER_TURN) if self.holds_loop and rings + sockets == len(self.connections.all) else i64(0)
+        left: i64 = 0
+        if self.answers_at_once and rings + sockets == len(self.connections.all):
+            left = i64(BUSY_LOOKS) if self.has_read else i64(IDLE_LOOKS)
         has_read = False
-        self.is_polling = True
+        self.runs_each_read = self.answers_at_once
         while not has_read and left >= 0:
             for ring in self.rings:
                 has_read = ring.poll() or has_read
@@ -70,10 +72,7 @@ class Clients:
             if sockets:
                 has_read = self._read_sockets() or has_read
                 left -= LOOKS_PER_SOCKET_POLL
-        self.is_polling = False
-        if has_read and len(self.connections.all) > 1:
-            send_commands = self.send_commands
-            send_commands()
+        self.has_read, self.runs_each_read = has_read, False
 
     def on_timer(self, now_ns: i64) -> None:
         if len(self.sockets) == MAX_POLLED_SOCKETS:
@@ -150,13 +149,12 @@ class Client:
     def receive(self, data: bytes) -> None:
         clients = self.clients
         try:
-            if len(clients.connections.all) == 1 or len(data) >= FULL_BATCH_BYTES:
+            if clients.runs_each_read or len(clients.connections.all) == 1 or len(data) >= FULL_BATCH_BYTES:
                 read_alone = clients.read_alone
                 read_alone(self.connection, data)
             else:
                 self.connection.on_data(data, time.monotonic_ns())
-                if not clients.is_polling:
-                    clients.connections.partition.services.send_soon()
+                clients.connections.partition.services.send_soon()
         except Exception as error:
             fail = clients.fail
             fail(error)

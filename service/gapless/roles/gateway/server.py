@@ -59,7 +59,7 @@ class Server(ABC):
 
     @abstractmethod
     def lone_reader(self) -> Callable[[Connection, bytes], None]:
-        """What takes the data of the only connection, and sends its commands at once: no others can join them."""
+        """What takes a connection's data, and sends its commands at once, in a batch of their own."""
 
     async def join(self) -> None:
         self.flush()
@@ -78,10 +78,9 @@ class Server(ABC):
             port.connections,
             shared_memory.transports,
             self.lone_reader(),
-            self.send_commands,
             role.stop,
             polls_sockets=settings.busy_poll and is_colocated and tls is None,
-            holds_loop=is_colocated and settings.ack == "memory",
+            answers_at_once=is_colocated and settings.ack == "memory",
         )
         role.pollers.append(clients.poll)
         new_client = partial(_new_client, clients, control.faults, port)
