@@ -22,6 +22,7 @@ from gapless_protocol.marketdata.blocking import BlockingFeed
 from tests.exchange import GAPLESS, PASSWORD
 
 ROOT = Path(__file__).parents[2]
+FAILING_TEST = "def test_that_fails(gapless_sandbox):\n    assert not gapless_sandbox"
 MAKER = sys.executable, ROOT / "examples" / "market_maker.py"
 
 
@@ -80,10 +81,13 @@ def test_the_programs_in_the_docs_print_what_they_say(fresh):
 
 @pytest.mark.long
 def test_the_tests_in_the_docs_pass_in_a_user_s_project(tmp_path):
-    (tmp_path / "test_mine.py").write_text(blocks("sandbox.md", "python")[0])
+    (tmp_path / "test_mine.py").write_text("\n".join([*blocks("sandbox.md", "python"), FAILING_TEST]))
     plugin = [] if entry_points(group="pytest11", name="gapless") else ["-p", "gapless.sandbox.plugin"]
-    done = subprocess.run([sys.executable, "-m", "pytest", *plugin], cwd=tmp_path, capture_output=True, text=True)
-    assert "2 passed" in done.stdout, done.stdout
+    command, temporary = [sys.executable, "-m", "pytest", *plugin, "--gapless-keep"], {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | temporary, capture_output=True, text=True)
+    assert "1 failed, 3 passed" in done.stdout, done.stdout
+    (kept,) = tmp_path.glob("gapless-sandbox-*")
+    assert f"kept {kept}" in done.stdout
 
 
 def test_the_taker_buys_from_the_market_maker(sandbox, account, symbol):

@@ -67,7 +67,8 @@ def test_orders_expire_and_auctions_end_as_the_clock_moves(sandbox):
         assert sandbox.admin("GET", "/v1/instruments/COPY")["phase"] == "trading"
         assert start + HOUR <= events[-1].time <= sandbox.now < start + HOUR + SLACK
         alice.replace(long, price=2)  # which keeps its time of expiry
-        post(sandbox, "advance", seconds=4_800)
+        post(sandbox, "advance", seconds=4_000)
+        subprocess.run([*GAPLESS, "admin", sandbox.directory, "clock", "advance", "--seconds=800"], check=True)
         alice.sync()
         assert long.status == "open"
         sandbox.advance(to=start + 3 * HOUR)

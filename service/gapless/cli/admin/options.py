@@ -57,6 +57,8 @@ def _add_field(parser: argparse.ArgumentParser, field: inspect.Field) -> None:
         how |= {"action": "store_true" if field.default is False else argparse.BooleanOptionalAction, "default": None}
     elif isinstance(kind, inspect.IntType):
         how["type"] = int
+    elif isinstance(kind, inspect.FloatType):
+        how["type"] = float
     elif isinstance(kind, inspect.LiteralType):
         how["choices"] = kind.values
     elif isinstance(kind, inspect.CollectionType):

@@ -1,6 +1,8 @@
 """Writes a run's intervals as CSV, for HdrHistogram's tools, and as a plot."""
 
 import csv
+import io
+import re
 from collections import Counter
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -34,8 +36,10 @@ def write_series(path: Path, series: Series) -> None:
 def write_histogram(path: Path, series: Series, rate: float) -> None:
     """The percentiles at that rate, in milliseconds, if the name ends in .hgrm. Else a log of all the intervals."""
     if path.suffix.lower() == ".hgrm":
-        with path.open("wb") as binary:
-            _histogram(_total(series, rate)).output_percentile_distribution(binary, 1e6)
+        histogram, table = _histogram(_total(series, rate)), io.BytesIO()
+        histogram.output_percentile_distribution(table, 1e6)
+        deviation = f"{histogram.get_stddev() / 1e6:12.3f}"  # the library leaves this one in nanoseconds
+        path.write_text(re.sub(r"(?<=StdDeviation   = )[^]]*", deviation, table.getvalue().decode()))
         return
     # The library's own writer fails on a start time, and cuts each maximum to whole milliseconds.
     with path.open("w") as file:
@@ -60,7 +64,8 @@ def write_plot(path: Path, series: Series, rate: float, steps: list[Step], limit
         for one in series
     ]
     ends_s = [point[0] for point in points]
-    plot.add_scatter(x=ends_s, y=[point[1] for point in points], showlegend=False, name="throughput", row=1, col=1)
+    alone = {"showlegend": False, "line_color": "dimgray", "col": 1}
+    plot.add_scatter(x=ends_s, y=[point[1] for point in points], name="throughput", row=1, **alone)
     by_rate = sorted(steps, key=lambda step: step.rate)
     for name, color in zip(PERCENTILES, plot.layout.template.layout.colorway, strict=False):
         style = {"name": name, "legendgroup": name, "line_color": color, "col": 1}
@@ -73,9 +78,9 @@ def write_plot(path: Path, series: Series, rate: float, steps: list[Step], limit
     total = _total(series, rate)
     below = [0, *accumulate(count for _, count in total)]
     rarities = [below[-1] / (below[-1] - count) for count in below[:-1]]  # 100 is the 99th percentile
-    plot.add_scatter(x=rarities, y=[ns / 1000 for ns, _ in total], showlegend=False, name="latency", row=3, col=1)
-    plot.update_yaxes(title="us", type="log")
-    plot.update_yaxes(title="orders and cancels a second", type="linear", rangemode="tozero", row=1)
+    plot.add_scatter(x=rarities, y=[ns / 1000 for ns, _ in total], name="latency", row=3, **alone)
+    plot.update_yaxes(title="microseconds", type="log", dtick="D2", tickformat=",~r")
+    plot.update_yaxes(title="orders and cancels a second", type="linear", tickmode="auto", rangemode="tozero", row=1)
     plot.update_xaxes(title="seconds")
     plot.update_xaxes(title="", type="log", tickvals=[10**n for n in range(len(NINES))], ticktext=NINES, row=3)
     plot.update_xaxes(title="requests a second", type="log", row=4)

@@ -60,7 +60,7 @@ class Goals(Section, frozen=True, kw_only=True):
     def missed_at(self, rate: float, figures: Figures, planned_s: float) -> list[str]:
         """A generous latency would pass a short step at a rate that builds an ever longer queue."""
         found = self._missed_latencies(figures)
-        if figures.seconds * KEPT_UP > planned_s:
+        if (figures.seconds - figures.latency_us["p50"] / 1e6) * KEPT_UP > planned_s:  # a distant exchange is not slow
             found.append(f"only {figures.sent / figures.seconds:,.0f} of {rate:,.0f} requests a second were answered")
         return found
 
