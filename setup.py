@@ -87,7 +87,7 @@ OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
 PROFILE_FLAGS = {
     "": [],
     "generate": ["-fprofile-generate"],
-    "use": ["-fprofile-use", "-fprofile-partial-training", "-fprofile-correction", "-Werror=missing-profile"],
+    "use": ["-fprofile-use", "-fprofile-partial-training", "-fprofile-correction"],
 }[os.environ.get("MYPYC_PROFILE", "")]
 
 
@@ -135,6 +135,7 @@ def extensions() -> list[Extension]:
     hints.write_text("struct _object;\n" + "".join(f"__attribute__{call};\n" for call in calls))
     # Those paths also make even a one-line function look too large to inline. Clang ignores these.
     flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60", "--param=large-function-growth=400"]
+    flags.append("-w")  # nobody can act on a warning about generated code, and looking for them doubles the time
     if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
         flags.append("-flto=auto")  # the one large file is then compiled on every core
         flags += PROFILE_FLAGS

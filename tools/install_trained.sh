@@ -8,4 +8,5 @@ shift
 find build -name '*.gcda' -delete 2>/dev/null || true
 MYPYC_PROFILE=generate "$bin/pip" install --quiet --no-deps --force-reinstall "$@" .
 "$bin/python" tools/train.py
+find build -name '*.gcda' | grep -q . || { echo "the training left no profile; is the compiler GCC?" >&2; exit 1; }
 MYPYC_PROFILE=use "$bin/pip" install --quiet --no-deps --force-reinstall "$@" .
