@@ -146,3 +146,13 @@ def test_a_web_list_of_open_orders_is_gathered_over_several_turns(crowded):
             venue.settle()
         listed = [order.order_id for order in out.pop().orders]
         assert (len(listed), len(set(listed)), turns > 0) == (count, count, True)
+
+
+def test_the_engine_has_its_index_once_the_gateway_has_though_its_table_is_far_larger(crowded):
+    venue, orders = crowded.venue, crowded.venue.ledger.account(crowded.number)
+    crowded.send(*(cancel(ref) for ref in sorted(crowded.orders())[10:]))
+    crowded.disconnect()
+    session = crowded.login().connection
+    assert venue.partition.sender.takes_order_ids(session)
+    venue.settle()
+    assert (orders.orders.bits > 10, orders.by_first_id is not None, orders.unindexed) == (True, True, None)

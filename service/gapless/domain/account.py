@@ -21,6 +21,8 @@ from gapless.domain.table import Entry, Table
 from gapless_protocol import codes
 
 CARRIED_REFS: Final = 0x10000000  # from FIRST_CARRIED_REF to the last UserRefNum
+INDEX_STEP: Final = 2_048  # orders
+INDEX_SLOTS: Final = 512
 NO_RATE: Final = -0x7FFFFFFF  # the instrument's applies
 
 
@@ -209,16 +211,18 @@ class Account(Stream):
             pass
         return self.order(cast(LargeMap, self.by_first_id).get(first_id))
 
-    def index_some(self) -> bool:
-        """Takes one short step. Returns whether every order can now be found by its first id."""
+    def index_some(self, count: i64 = INDEX_STEP) -> bool:
+        """Takes in about that many orders. Returns whether every order can now be found by its first id."""
         index = self.by_first_id
         if index is None:
             index = self.by_first_id = LargeMap()
             self.unindexed, self.is_indexed = OrderWalk(self.orders), True
         walk = self.unindexed
-        if walk is not None:
-            for order in walk.step():
+        while walk is not None and count > 0 and not walk.is_done:
+            count -= INDEX_SLOTS // 8 if self.orders.unmoved else 0
+            for order in walk.step(INDEX_SLOTS):
                 index.set(order.first_id, order.key)
+                count -= 1
             if walk.is_done:
                 self.unindexed = None
         return self.unindexed is None

@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from gapless.domain import changes, keys, kinds, money
-from gapless.domain.account import Account
+from gapless.domain.account import INDEX_STEP, Account
 from gapless.domain.codecs import commands, order_fields
 from gapless.domain.instrument import Instrument
 from gapless.domain.keys import Stream
@@ -69,7 +69,7 @@ class OrderEntry:
         elif kind == kinds.CLOSE_SESSION:
             self.sessions.close(account, stream)
         elif kind == kinds.INDEX:
-            account.index_some()
+            account.index_some(2 * INDEX_STEP)  # so that ours is whole before the gateway's
         else:
             self._control(kind, account, stream, data, at)
 
