@@ -66,6 +66,8 @@ INLINED = {
     "_book_legs _open_order",
     "market": "Market._add Market._own_cancel_reason Market._shrink Market.accept",
     "matching": "_first_place place",
+    "message": "Message._read_value _decimal_end _field_end _read_tag",
+    "writer": "_write_small write_tag",
     "itch": "write_add write_header",
     "keys": "Stream.count",
     "order": "Level.append Level.remove Order.read_fields Order.set_size Order.write_fields",

@@ -15,6 +15,7 @@ MAX_BEGIN_BYTES: Final = 32  # of BeginString and BodyLength together
 _BEGIN_FIRST: Final = 0x2E342E5849463D38
 _BEGIN_REST: Final = 0x3D390134
 _BEFORE_CHECKSUM: Final = 0x3D303101
+_LOW_56: Final = 0x00FFFFFFFFFFFFFF
 _EVEN_BYTES: Final = 0x00FF00FF00FF00FF
 
 PARTIAL: Final = 0
@@ -27,16 +28,18 @@ def is_fix_44(data: bytes, at: i64) -> bool:
 
 
 def checksum(data: bytes, at: i64, end: i64) -> i64:
-    lanes: i64 = 0  # four sums, 16 bits apart
+    """Of at least eight bytes."""
+    shift = 56 - 8 * ((end - at) & 7)
+    lanes = _pairs((read_i64_le(data, end - 8) >> 8 & _LOW_56) >> shift)  # the bytes after the last whole word
     while at + 8 <= end:
-        word = read_i64_le(data, at)
-        lanes = (lanes + (word & _EVEN_BYTES) + (word >> 8 & _EVEN_BYTES)) & _EVEN_BYTES
+        lanes = (lanes + _pairs(read_i64_le(data, at))) & _EVEN_BYTES
         at += 8
-    total = lanes + (lanes >> 16) + (lanes >> 32) + (lanes >> 48)
-    while at < end:
-        total += i64(data[at])
-        at += 1
-    return total & 0xFF
+    return (lanes + (lanes >> 16) + (lanes >> 32) + (lanes >> 48)) & 0xFF
+
+
+def _pairs(word: i64) -> i64:
+    """Four sums of two bytes, 16 bits apart."""
+    return (word & _EVEN_BYTES) + (word >> 8 & _EVEN_BYTES)
 
 
 def message_end(data: bytes, at: i64) -> i64:

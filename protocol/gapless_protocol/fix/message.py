@@ -7,7 +7,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless_protocol.fix import standard, tags
-from gapless_protocol.fix.framing import SOH, TRAILER_BYTES
+from gapless_protocol.fix.framing import SOH, TRAILER_BYTES, is_fix_44
 from gapless_protocol.fix.times import TimeReader
 
 SOUND: Final = -1  # in place of a SessionRejectReason
@@ -133,7 +133,7 @@ class Message:
     def read(self, data: bytes, at: i64, end: i64) -> bool:
         """Takes a whole message, as `framing.message_end` found it. Returns False if it is garbled all the same."""
         self._begin(data, at, end)
-        at = _field_end(data, _field_end(data, at) + 1) + 1
+        at = _field_end(data, at + 12 if is_fix_44(data, at) else _field_end(data, at) + 1) + 1
         if i64(read_u32_le(data, at)) & 0xFFFFFF != 0x3D3533:  # 35=
             return False
         layout = self._layout(data, at + 3)
@@ -143,19 +143,9 @@ class Message:
         known: i64 = 0
         end -= TRAILER_BYTES
         while at < end:
-            tag: i64 = 0
-            sign: i64 = 1
-            if data[at] == _MINUS:
-                sign = -1
-                at += 1
-            start = at
-            while _ZERO <= i64(data[at]) <= _NINE and at < start + 9:
-                tag = tag * 10 + i64(data[at]) - _ZERO
-                at += 1
-            if data[at] != _EQUALS or at == start:
+            tag, start = _read_tag(data, at)
+            if start == 0:
                 return False
-            tag *= sign
-            start = at + 1
             previous = known
             known = tag if 0 < tag <= standard.LAST_TAG else i64(0)
             at = self._read_value(data, start, tag, known, previous)
@@ -290,6 +280,20 @@ class Message:
     def _note(self, fault: i64, tag: i64) -> None:
         if self.fault == SOUND:
             self.fault, self.fault_tag = fault, tag
+
+
+def _read_tag(data: bytes, at: i64) -> tuple[i64, i64]:
+    """The tag, and where its value starts; 0 if it is no number."""
+    digits = i64(read_u32_le(data, at)) ^ 0x3D3030
+    if (digits | digits + 0x0606) & 0xFFF0F0 == 0:  # most have two
+        return (digits & 0xF) * 10 + (digits >> 8 & 0xF), at + 3
+    start = at + i64(data[at] == _MINUS)
+    end = start
+    tag: i64 = 0
+    while _ZERO <= i64(data[end]) <= _NINE and end < start + 9:
+        tag = tag * 10 + i64(data[end]) - _ZERO
+        end += 1
+    return -tag if start > at else tag, end + 1 if data[end] == _EQUALS and end > start else i64(0)
 
 
 def _field_end(data: bytes, at: i64) -> i64:

@@ -40,12 +40,25 @@ def opening(kind: bytes) -> bytes:
     return BEGIN + b"000\x0135=" + kind + b"\x0134="
 
 
+def write_tag(out: BytesWriter, tag: i64) -> None:
+    """Starts a field whose tag has two digits. Compiled, this is one store, whereas `out.write` is a call."""
+    write_u32_le(out, u32(0x3D303001 + (tag // 10 << 8) + (tag % 10 << 16)))
+
+
 def write_number(out: BytesWriter, number: i64) -> None:
     """It is not negative."""
-    if number >= 10_000:
-        write_number(out, number // 10_000)
-        write_u32_le(out, read_u32_le(_FOUR_DIGITS, number % 10_000 * 4))
+    if number < 10_000:
+        _write_small(out, number)
         return
+    high = number // 10_000
+    if high < 10_000:
+        _write_small(out, high)
+    else:
+        write_number(out, high)
+    write_u32_le(out, read_u32_le(_FOUR_DIGITS, (number - high * 10_000) * 4))
+
+
+def _write_small(out: BytesWriter, number: i64) -> None:
     digits = i64(read_u32_le(_FOUR_DIGITS, number * 4))
     if number >= 1_000:
         write_u32_le(out, u32(digits))
@@ -175,9 +188,10 @@ class Writer:
 
     def _set_digits(self, at: i64, number: i64) -> None:
         out = self.out
-        out[at] = u8(0x30 + number // 100)
-        out[at + 1] = u8(0x30 + number // 10 % 10)
-        out[at + 2] = u8(0x30 + number % 10)
+        digits = i64(read_u32_le(_FOUR_DIGITS, number * 4))
+        out[at] = u8(digits >> 8 & 0xFF)
+        out[at + 1] = u8(digits >> 16 & 0xFF)
+        out[at + 2] = u8(digits >> 24)
 
     def _resize_length(self, length: i64) -> None:
         out = self.out

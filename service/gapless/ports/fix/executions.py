@@ -19,7 +19,7 @@ from gapless.ports.fix.listings import Listing, Listings
 from gapless_protocol import codes, rejections
 from gapless_protocol.fix import tags
 from gapless_protocol.fix.times import TimeWriter
-from gapless_protocol.fix.writer import Writer, field, opening, write_decimal, write_number, write_text
+from gapless_protocol.fix.writer import Writer, field, opening, write_decimal, write_number, write_tag, write_text
 from gapless_protocol.text import BLANK_SYMBOL, unpack_symbol
 
 EXECUTION_REPORT: Final = opening(b"8")
@@ -90,7 +90,7 @@ class Executions:
             _write_refused(out, report)
         if len(owner):
             out.write(field(tags.ACCOUNT, owner) + b"\x01797=Y")
-        out.write(b"\x0160=")
+        write_tag(out, 60)
         out.write(self.times.text(time_ns))
         writer.end()
 
@@ -127,7 +127,7 @@ class Executions:
         """`at` is where the order's fields are."""
         options = report.options
         is_all_or_none = options.min_quantity == report.quantity
-        out.write(b"\x0159=")
+        write_tag(out, 59)
         out.append(
             u8(values.time_in_force(report.time_in_force, order_fields.order_cross(data, at), options, is_all_or_none))
         )
@@ -185,11 +185,11 @@ def mass_cancel_refusal(client_id: bytes, scope: bytes, reason: int, text: str) 
 
 def write_order(out: BytesWriter, report: OrderReport, listing: Listing) -> None:
     """The fields that every ExecutionReport about an accepted order has."""
-    out.write(b"\x0137=")
+    write_tag(out, 37)
     write_number(out, report.order_id)
     _write_client_ids(out, report)
     out.write(listing.symbol_field)
-    out.write(b"\x0154=")
+    write_tag(out, 54)
     out.append(u8(values.fix_side(report.side)))
     stop_price = report.options.stop_price
     if report.has_terms and report.pricing == kinds.LIMIT:
@@ -198,16 +198,16 @@ def write_order(out: BytesWriter, report: OrderReport, listing: Listing) -> None
     elif report.has_terms:
         out.write(b"\x0140=3" if stop_price else b"\x0140=1")
     if stop_price:
-        out.write(b"\x0199=")
+        write_tag(out, 99)
         listing.write_price(out, stop_price)
-    out.write(b"\x0138=")
+    write_tag(out, 38)
     listing.write_quantity(out, report.quantity)
     out.write(b"\x01151=")
     listing.write_quantity(out, report.open)
     if report.filled == 0:
         out.write(b"\x0114=0\x016=0")
         return
-    out.write(b"\x0114=")
+    write_tag(out, 14)
     listing.write_quantity(out, report.filled)
     out.write(b"\x016=")
     average = report.value // report.filled
@@ -234,11 +234,11 @@ def _write_fill(out: BytesWriter, report: OrderReport, listing: Listing) -> None
     write_number(out, report.id_base + report.match)
     out.write(b"\x01527=")
     write_number(out, report.match)
-    out.write(b"\x0132=")
+    write_tag(out, 32)
     listing.write_quantity(out, report.last_quantity)
-    out.write(b"\x0131=")
+    write_tag(out, 31)
     listing.write_price(out, report.last_price)
-    out.write(b"\x0112=")
+    write_tag(out, 12)
     write_decimal(out, money.to_int(report.fee), listing.quote_decimals)
     out.write(b"\x0113=3\x01479=")
     out.write(listing.quote)
@@ -256,9 +256,9 @@ def _write_trade_cancel(out: BytesWriter, report: OrderReport, listing: Listing)
     fill_id = b"%c%d" % (b"B" if report.side == codes.BUY else b"S", report.id_base + report.match)
     out.write(b"\x01150=H\x0117=H%b\x0119=%b\x01527=%d" % (fill_id, fill_id, report.match))
     write_status(out, report)
-    out.write(b"\x0132=")
+    write_tag(out, 32)
     listing.write_quantity(out, report.last_quantity)
-    out.write(b"\x0131=")
+    write_tag(out, 31)
     listing.write_price(out, report.last_price)
 
 
@@ -282,11 +282,11 @@ def _write_refused(out: BytesWriter, report: OrderReport) -> None:
 
 def _write_client_ids(out: BytesWriter, report: OrderReport) -> None:
     """An order of another port may have none, and then its UserRefNum stands in."""
-    out.write(b"\x0111=")
+    write_tag(out, 11)
     if not _write_span(out, report, report.client_id):
         write_number(out, report.ref)
     if report.old_client_id[1] > report.old_client_id[0]:
-        out.write(b"\x0141=")
+        write_tag(out, 41)
         _write_span(out, report, report.old_client_id)
 
 

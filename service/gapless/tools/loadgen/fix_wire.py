@@ -16,7 +16,7 @@ from gapless_protocol.codecs import soup as soup_codec
 from gapless_protocol.fix import framing, tags
 from gapless_protocol.fix.message import SOUND, Message
 from gapless_protocol.fix.times import TimeWriter
-from gapless_protocol.fix.writer import Draft, Writer, field, opening, write_decimal, write_number
+from gapless_protocol.fix.writer import Draft, Writer, field, opening, write_decimal, write_number, write_tag
 
 NEW_ORDER: Final = opening(b"D")
 CANCEL: Final = opening(b"F")
@@ -46,6 +46,7 @@ class FixWire:
         self.message = Message()
         self.sent: i64 = 0
         self.received: i64 = 0
+        self.listing: Listing | None = None  # of the last report; to look up each order would miss the cache
         self.rest = b""
         self.packets = BytesWriter()
 
@@ -105,7 +106,7 @@ class FixWire:
         self.writer.begin(NEW_ORDER, self.sent, 0)
         out.write(b"\x0140=2\x0159=3\x0144=" if order.time_in_force == codes.IMMEDIATE else b"\x0140=2\x0159=0\x0144=")
         write_decimal(out, order.price, order.listing.price_decimals)
-        out.write(b"\x0111=")
+        write_tag(out, 11)
         self._end_request(order, time)
 
     def _write_cancel(self, order: Order, time: bytes) -> None:
@@ -114,7 +115,7 @@ class FixWire:
         self.writer.begin(CANCEL, self.sent, 0)
         out.write(b"\x0111=c")
         write_number(out, self.sent)
-        out.write(b"\x0141=")
+        write_tag(out, 41)
         self._end_request(order, time)
 
     def _end_request(self, order: Order, time: bytes) -> None:
@@ -130,8 +131,11 @@ class FixWire:
         message, out = self.message, self.packets
         kind, is_answer_to_cancel = message.value(tags.EXEC_TYPE), message.has(tags.ORIG_CL_ORD_ID)
         ref: i64 = message.amount(tags.ORIG_CL_ORD_ID if is_answer_to_cancel else tags.CL_ORD_ID, 0)
-        order = self.session.order(ref)
-        listing = order.listing
+        listing = self.listing
+        if listing is None or not message.equals(tags.SYMBOL, listing.fix_symbol):
+            listing = self.listing = self.session.order(ref).listing
+            if not message.equals(tags.SYMBOL, listing.fix_symbol):
+                raise self._wrong(f"a report with the symbol {message.text(tags.SYMBOL)!r} for order {ref}")
         if kind == NEW:
             soup.begin_packet(out, codes.SEQUENCED, ouch.ACCEPTED_SIZE + ouch.ORDER_SIZE)
             ouch.write_accepted(out, 0)
@@ -140,7 +144,7 @@ class FixWire:
                 ref,
                 codes.BUY if message.value(tags.SIDE) == 0x31 else codes.SELL,
                 self._lots(listing, tags.LEAVES_QTY),
-                listing.symbol if message.equals(tags.SYMBOL, listing.fix_symbol) else i64(0),
+                listing.symbol,
                 message.amount(tags.PRICE, listing.price_decimals),
                 message.value(tags.TIME_IN_FORCE),  # OUCH has the same values for these two
                 codes.VISIBLE,
