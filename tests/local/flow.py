@@ -76,6 +76,7 @@ class Flow:
 
     def operate(self, step):
         exchange = self.exchange
+        self.results.append(exchange.quotes("AAPL"))
         fills = [event.match for event in self.events["ALICE"] if event.kind == "filled"]
         calls = [
             lambda: exchange.bust(fills[-1]),
@@ -88,4 +89,6 @@ class Flow:
             lambda: exchange.withdraw("ALICE", "AAPL", 1, id=str(step)),
             lambda: exchange.cancel_orders(account="ALICE"),
         ]
-        self.results.append(calls[step // 50 % len(calls)]())
+        answer = calls[step // 50 % len(calls)]()
+        answer.pop("indicative", None)  # a real engine works it out on a timer
+        self.results.append(answer)

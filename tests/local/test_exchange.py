@@ -140,6 +140,8 @@ def test_a_wait_moves_the_clock_or_says_that_it_cannot_end(exchange, bob):
     bob.sleep(2)
     bob.until_done(bob.buy("AAPL", 1, "1", expire_after_s=3))
     assert exchange.now == start + timedelta(seconds=10)
+    bob.sleep(1e30)
+    assert exchange.now == datetime(2101, 1, 1, tzinfo=UTC)
 
 
 def test_latency_delays_requests_and_replies(exchange, alice):

@@ -1,14 +1,12 @@
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from gapless.local import Exchange
 from gapless.sandbox import Sandbox
-from gapless_protocol.client import BlockingClient
 from tests.local.flow import ACCOUNTS, Flow
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,13 +25,8 @@ print(exchange.split("AAPL", 2, 1), [(event, event.epoch_ns) for event in flow.e
 def test_random_calls_give_what_they_give_through_a_real_exchange():
     exchange = Exchange(accounts=ACCOUNTS)
     ours = Flow(1, exchange, exchange.client).run(940)
-    with Sandbox(accounts=ACCOUNTS) as sandbox, ExitStack() as clients:
-        address, password = sandbox.addresses["orders"], sandbox.addresses["password"]
-
-        def connect(name, **options):
-            return clients.enter_context(BlockingClient(address, name, password, **options))
-
-        theirs = Flow(1, sandbox, connect).run(940)
+    with Sandbox(accounts=ACCOUNTS) as sandbox:
+        theirs = Flow(1, sandbox, sandbox.blocking_client).run(940)
     for part, real_part in zip(ours, theirs, strict=True):
         assert part == real_part
     kinds = {event[0] for events in ours[1] for event in events}

@@ -233,7 +233,7 @@ class Connection(Watched):
         self._activity.set()
         if tracker.events:
             events, tracker.events = tracker.events, []
-            for reader in self._readers:
+            for reader in self._readers or ():  # even an empty WeakSet is slow to walk
                 reader.add(events)
             if self._on_event is not None:
                 for event in events:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from gapless.local.link import CLOSED, Link
-from gapless.local.venue import SECOND_NS, Venue
+from gapless.local.venue import END_NS, SECOND_NS, Venue
 from gapless_protocol import soup
 from gapless_protocol.client.calls import BlockingCalls, Condition, DrivenClient
 from gapless_protocol.client.clock import DAY_NS, QUARTER_HOUR_NS
@@ -86,9 +86,8 @@ class _LinkedClient(DrivenClient):
     def block(self, condition: Condition, timeout_s: float) -> None:
         venue = self.venue
         self.link.flush()
-        until_ns = venue.now_ns + round(
-            (LONGEST_WAIT_DAYS * 86_400 if timeout_s == math.inf else timeout_s) * SECOND_NS
-        )
+        most_s = LONGEST_WAIT_DAYS * 86_400 if timeout_s == math.inf else timeout_s
+        until_ns = min(venue.now_ns + round(most_s * SECOND_NS), END_NS)
         while True:
             venue.call_back()
             if condition():

@@ -16,7 +16,7 @@ from gapless.local import opening
 from gapless.local.client import LocalClient
 from gapless.local.depth import shown_levels
 from gapless.local.operator import LocalContext
-from gapless.local.venue import FIRST_YEAR, LAST_YEAR, SECOND_NS, Venue
+from gapless.local.venue import END_NS, FIRST_YEAR, LAST_YEAR, SECOND_NS, Venue
 from gapless.sandbox.handle import SandboxError, account_options, setting_options
 from gapless.sandbox.operator_calls import OperatorCalls
 from gapless.sandbox.plan import parse_plan
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 START = datetime(2026, 1, 5, 10)  # a Monday, within most markets' hours
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-END_NS = (datetime(LAST_YEAR + 1, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1) * 1_000
 Quotes = list[tuple[Decimal, int]]
 
 

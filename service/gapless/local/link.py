@@ -120,8 +120,6 @@ class Link(Receiver):
         """Sends what the session has written, and lets the venue answer."""
         self.send(self.requests.take_output())
         self.venue.settle()
-        while self.connection.stalled and self._renew_budget():
-            self.venue.settle()
 
     def send(self, data: bytes) -> None:
         if len(data) == 0:
@@ -197,15 +195,11 @@ class Link(Receiver):
             finish(request)
 
     def _to_gateway(self, data: bytes) -> None:
-        self._renew_budget()
-        self.connection.on_data(data, self.venue.steady_ns())
-
-    def _renew_budget(self) -> bool:
-        """The budget for requests that change nothing protects a journal, and there is none."""
-        own, shared = self.connection.budget, self.connection.attachment.budget
-        was_spent = own.credit <= 0 or shared.credit <= 0
-        own.credit, shared.credit = own.burst, shared.burst
-        return was_spent and own.burst > 0
+        connection = self.connection
+        # The budget for requests that change nothing protects a journal, and there is none.
+        connection.budget.credit = connection.budget.burst
+        connection.attachment.budget.credit = connection.attachment.budget.burst
+        connection.on_data(data, self.venue.steady_ns())
 
     def _to_client(self, data: bytes) -> None:
         self._unread.append(data)

@@ -25,6 +25,7 @@ SECOND_NS: Final = 1_000_000_000
 QUARTER_HOUR_NS: Final = 900 * SECOND_NS
 FIRST_YEAR: Final = 1971
 LAST_YEAR: Final = 2100
+END_NS: Final = 4_133_980_800 * SECOND_NS  # of that year
 SLICES: Final = [kinds.CANCEL_DUE, kinds.MATCH, kinds.ROLL_DAY, kinds.ADJUST]
 
 
