@@ -47,7 +47,19 @@ def test_orders_are_built_once_their_reports_take_too_much_memory():
         venue.order(2, BUY, 1, PRICE)
     for blocks in venue.reports[since:]:
         young.deliver(blocks + bytes(young_orders.MAX_BYTES // 2), 0, mold.block_end(blocks, 0), young.ledger.seq + 1)
-    assert young.ledger.account(2).orders.count == 2
+    assert young.ledger.account(2).orders.count == 1
+    assert snapshot.dump(young.build_all()) == snapshot.dump(venue.ledger)
+
+
+def test_the_rings_wrap_around():
+    venue = Venue()
+    refs = []
+    for step in range(young_orders.MAX_ORDERS + 500):
+        refs.append(venue.order(2, BUY, 1, PRICE))
+        if step % 100 > 1:
+            venue.cancel(2, refs.pop(-2))
+    young = follow(venue, YoungOrders(Ledger()))
+    assert 0 < young.ledger.account(2).orders.count < 20
     assert snapshot.dump(young.build_all()) == snapshot.dump(venue.ledger)
 
 

@@ -5,7 +5,7 @@ Most orders are gone a moment after they were accepted, and a role that only fol
 
 from typing import Final, cast, final
 
-from librt.vecs import append, vec
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.domain import details, kinds
@@ -20,10 +20,11 @@ from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
 
 MAX_ORDERS: Final = 32_768  # building this many takes about 2 ms
-MAX_BYTES: Final = 8_388_608
+SLOT_MASK: Final = 32_767
+MAX_BYTES: Final = 16_777_216
 OFFSET_MASK: Final = 0xFFFFFFFF
 STRETCH_BYTES: Final = 8_192
-WORTHWHILE_CANCELS: Final = 16  # of built orders, in one stretch
+WORTHWHILE_CANCELS: Final = 8  # of built orders, in one stretch
 
 
 @final
@@ -35,12 +36,14 @@ class YoungOrders(Sink):
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger: Final = ledger
-        self._first_id: i64 = 0
-        self._count: i64 = 0  # of the ids from there on that may be young
-        self._places = vec[i64]([0] * MAX_ORDERS)  # for each id: 0, or (its chunk's index + 1) << 32 | its offset
-        self._chunks = vec[bytes]()
-        self._last_chunk = b""
+        self._first_id: i64 = 0  # the ids from here, and before the next, may be young
+        self._next_id: i64 = 0
+        self._places = vec[i64]([0] * MAX_ORDERS)  # by id: 0, or (its chunk's slot + 1) << 32 | its offset there
+        self._chunks = vec[bytes]([b""] * MAX_ORDERS)  # a ring of the data that holds those reports
+        self._oldest_slot: i64 = 0
+        self._chunk_count: i64 = 0
         self._chunk_bytes: i64 = 0
+        self._last_chunk = b""
         self._old_cancels: i64 = 0
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
@@ -66,7 +69,7 @@ class YoungOrders(Sink):
             stream = self.ledger.apply_without_order(data, at)
             stream.use_ref(order_fields.order_ref(data, at + reports.PLACED_SIZE))
             if stream.is_web:  # its numbers wrap around, so one that is used late would take the count back
-                self._build(self._count - 1)
+                self._build(self._next_id - 1)
             return
         order_id: i64 = 0
         is_end = False
@@ -81,47 +84,63 @@ class YoungOrders(Sink):
         if not self.has(order_id):
             self._old_cancels += i64(1) if kind == kinds.CANCELED else i64(0)
         elif is_end:
-            self._places[order_id - self._first_id] = 0
+            self._places[order_id & SLOT_MASK] = 0
             stream = self.ledger.apply_without_order(data, at)
             if reports.header_has_details(data, at):
                 _finish(stream, kind, data, at)
             return
         else:
-            self._build(order_id - self._first_id)
+            self._build(order_id)
         self.ledger.apply(data, at)
 
     def has(self, order_id: i64) -> bool:
-        index = order_id - self._first_id
-        return 0 <= index < self._count and self._places[index] != 0
+        return self._first_id <= order_id < self._next_id and self._places[order_id & SLOT_MASK] != 0
 
     def build_all(self) -> Ledger:
         """Returns the ledger, which is whole until the next report."""
-        if self._count:
-            for index in range(self._count):
-                if self._places[index]:
-                    self._build(index)
-            self._count = self._chunk_bytes = 0
-            self._chunks = vec[bytes]()
-            self._last_chunk = b""
+        while self._chunk_count:
+            self._drop_oldest_chunk()
         return self.ledger
 
     def _keep(self, order_id: i64, data: bytes, at: i64) -> None:
-        is_new_chunk = data is not self._last_chunk
-        fits = self._count <= order_id - self._first_id < MAX_ORDERS
-        if self._count == 0 or not fits or (is_new_chunk and self._chunk_bytes >= MAX_BYTES):
-            self.build_all()
-            self._first_id = order_id
-            is_new_chunk = True
-        if is_new_chunk:
-            self._chunks = append(self._chunks, data)
-            self._last_chunk = data
-            self._chunk_bytes += len(data)
-        self._count = order_id - self._first_id + 1
-        self._places[self._count - 1] = i64(len(self._chunks)) << 32 | at
+        if data is not self._last_chunk or not self._next_id <= order_id < self._first_id + MAX_ORDERS:
+            self._make_room(order_id, data)
+        self._next_id = order_id + 1
+        self._places[order_id & SLOT_MASK] = (((self._oldest_slot + self._chunk_count - 1) & SLOT_MASK) + 1) << 32 | at
 
-    def _build(self, index: i64) -> None:
-        place = self._places[index]
-        self._places[index] = 0
+    def _make_room(self, order_id: i64, data: bytes) -> None:
+        while self._chunk_count and (
+            not self._next_id <= order_id < self._first_id + MAX_ORDERS
+            or self._chunk_bytes >= MAX_BYTES
+            or self._chunk_count == MAX_ORDERS
+        ):
+            self._drop_oldest_chunk()
+        if self._chunk_count == 0:
+            self._first_id = order_id
+        if data is not self._last_chunk:
+            self._chunks[(self._oldest_slot + self._chunk_count) & SLOT_MASK] = self._last_chunk = data
+            self._chunk_count += 1
+            self._chunk_bytes += len(data)
+
+    def _drop_oldest_chunk(self) -> None:
+        slot = self._oldest_slot
+        while self._first_id < self._next_id:
+            place = self._places[self._first_id & SLOT_MASK]
+            if place:
+                if place >> 32 != slot + 1:
+                    break
+                self._build(self._first_id)
+            self._first_id += 1
+        self._chunk_bytes -= len(self._chunks[slot])
+        self._chunks[slot] = b""
+        self._oldest_slot = (slot + 1) & SLOT_MASK
+        self._chunk_count -= 1
+        if self._chunk_count == 0:
+            self._last_chunk = b""
+
+    def _build(self, order_id: i64) -> None:
+        place = self._places[order_id & SLOT_MASK]
+        self._places[order_id & SLOT_MASK] = 0
         data, at = self._chunks[(place >> 32) - 1], place & OFFSET_MASK
         account = cast(Account, self.ledger.account(reports.header_account(data, at)))
         self.ledger.place(account, account.stream(reports.header_key(data, at)), data, at)

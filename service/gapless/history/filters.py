@@ -60,6 +60,13 @@ class Filters:
     def __init__(self) -> None:
         self.words = vec[i64]([0] * (SPAN_RUNS * BUCKETS * PART_WORDS))  # of 32 bits each
 
+    def begin_run(self, run: i64) -> None:
+        """Brings the run's filter into the cache in order, which is far quicker than at random."""
+        at = run * BUCKETS * PART_WORDS
+        while at < min((run + 1) * BUCKETS * PART_WORDS, i64(len(self.words))):
+            self.words[at] = 0
+            at += PART_WORDS
+
     def add(self, key: i64, run: i64) -> None:
         bits = digest(key)
         start = (run * BUCKETS + (bits & 0xFF)) * PART_WORDS

@@ -18,7 +18,7 @@ from gapless.history.dates import END
 from gapless.history.runs import Matcher, OpenSpan, Run, read_run
 from gapless.journal import checkpoints, files, transfer_ids
 from gapless.journal.read_only import ReadOnlyJournal
-from gapless.journal.reader import Reader, Record
+from gapless.journal.reader import Handover, Reader, Record
 from gapless.runtime.log import log
 
 STEP_REPORTS = 65_536
@@ -44,7 +44,9 @@ class Window(NamedTuple):
 class Index:
     """For one thread. It reads little more of the ledger than its terms, so another thread may go on folding it."""
 
-    def __init__(self, directory: Path, ledger: Ledger, journal: ReadOnlyJournal) -> None:
+    def __init__(
+        self, directory: Path, ledger: Ledger, journal: ReadOnlyJournal, handover: Handover | None = None
+    ) -> None:
         """Raises an error that is `database.is_unusable` if the directory must be removed first."""
         self.work = 0  # done by searches, in filters read
         self._id_base = ledger.id_base
@@ -54,6 +56,7 @@ class Index:
         self._kept_seq = checkpoints.first_stored(self._unarchived)
         self._stored_seq = checkpoints.first_stored(journal)
         self._reader, self._browser = Reader(journal), Reader(journal)
+        self._reader.handover = handover
         self._record: Record | None = None
         self._records = lru_cache(KEPT_RUNS)(self._read)
         self._span = OpenSpan(self._id_base, 0)

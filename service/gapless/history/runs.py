@@ -81,6 +81,7 @@ class OpenSpan(keys.KeyTaker):
             self._closed.append(self._run())
             self._first_seq = self.seq + 1
             self._run_index += 1
+            self.filters.begin_run(self._run_index)
             self._keys = 0
             for slot in range(RECENT_SCOPES):
                 self._recent[slot] = 0

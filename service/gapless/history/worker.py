@@ -13,6 +13,7 @@ from gapless.errors import Refusal
 from gapless.history import database
 from gapless.history.index import Index
 from gapless.journal.read_only import ReadOnlyJournal
+from gapless.journal.reader import Handover
 from gapless.runtime.log import log, traceback_of
 
 FOLLOW_S = 0.1
@@ -32,6 +33,7 @@ class Worker:
     def __init__(self, home: Home, ledger: Ledger) -> None:
         """The index follows `ledger`, which the caller folds."""
         self.seq = 0
+        self.handover = Handover()  # the caller may offer what it has read
         self._home = home
         self._ledger = ledger
         self._directory = home.data / "history"
@@ -105,7 +107,7 @@ class Worker:
             journal = ReadOnlyJournal(self._home.journal, direct=self._home.settings.ack != "memory")
             if self._home.archive is not None:
                 journal.add_archive(self._home.archive, self._ledger)
-            self._index = Index(self._directory, self._ledger, journal)
+            self._index = Index(self._directory, self._ledger, journal, self.handover)
         return self._index
 
     def _close(self) -> None:

@@ -11,7 +11,7 @@ from gapless.domain.ledger import Ledger, concerning
 from gapless.domain.young_orders import YoungOrders
 from gapless.journal import checkpoints, files, storage
 from gapless.journal.account_index import AccountIndex
-from gapless.journal.reader import Reader, Record
+from gapless.journal.reader import Handover, Reader, Record
 from gapless.journal.storage import Disk
 from gapless_protocol import mold
 
@@ -27,6 +27,8 @@ class History:
         self.marks = disk.marks()
         self.ledger = ledger
         self.young: Final = YoungOrders(ledger)
+        self.builds_orders = True  # if not, whoever reads the ledger's orders must call `young.build_all` first
+        self.handover: Handover | None = None  # for another reader in this process
         self.index = AccountIndex(index)
         self.tail = Reader(disk)
         self.tail.resume(ledger.seq)
@@ -48,11 +50,14 @@ class History:
                 record = self.tail.expect()
                 if record.last_seq > self.ledger.seq:
                     self._fold(record.data, record.reports_at)
+                    if self.handover is not None:
+                        self.handover.offer(record)
         finally:
-            self.young.build_all()
+            if self.builds_orders:
+                self.young.build_all()
 
     def checkpoint(self) -> bytes:
-        return checkpoints.encode(self.ledger, self.index.dump())
+        return checkpoints.encode(self.young.build_all(), self.index.dump())
 
     def page(self, first_seq: i64, last_seq: i64, max_bytes: i64) -> tuple[bytes, i64]:
         """Reports from `first_seq` on, as far as the limits and history allow, and the number of the last."""

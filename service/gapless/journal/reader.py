@@ -15,6 +15,8 @@ from gapless.journal.writer import CHECKSUM_BYTES, SEGMENT_MAGIC
 MIN_READ_BYTES: Final = 16_384
 MAX_READ_BYTES: Final = 1 << 20
 LANDMARK_BYTES: Final = 65_536
+HANDOVER_BYTES: Final = 64 << 20
+RECORD_OVERHEAD_BYTES: Final = 300
 
 
 @final
@@ -53,6 +55,21 @@ class Record:
 
 
 @final
+class Handover:
+    """Committed records, on their way from one reader to another that is just behind it, and may be in a thread."""
+
+    def __init__(self) -> None:
+        self.records: dict[int, Record] = {}  # by first report
+        self._size_bytes: i64 = 0  # of all since it was last empty
+
+    def offer(self, record: Record) -> None:
+        if len(self.records) == 0 or self._size_bytes > HANDOVER_BYTES:
+            self.records, self._size_bytes = {}, 0
+        self.records[record.first_seq] = record
+        self._size_bytes += len(record.data) + len(record.stored) + RECORD_OVERHEAD_BYTES
+
+
+@final
 class Reader:
     """Call `seek` first. It remembers landmarks as it reads, so that later seeks are short."""
 
@@ -66,6 +83,7 @@ class Reader:
         self.next_landmark: i64 = 0
         self.buffer = b""
         self.buffer_offset: i64 = 0
+        self.handover: Handover | None = None  # it takes from there what it can
         self.problem = ""  # why `next` found no record
 
     def seek(self, seq: i64) -> None:
@@ -99,6 +117,10 @@ class Reader:
 
     def next(self) -> Record | None:
         """The next record; None at the journal's end, or at damage. Compare with the marks to tell which."""
+        record = None if self.handover is None else self.handover.records.pop(self.next_seq, None)
+        if record is not None and record.segment == self.segment and record.offset == self.offset:
+            self.offset, self.next_seq = record.end_offset(), record.last_seq + 1
+            return record
         record = self._parse()
         if record is None and self.offset:
             # The buffer may be short, or older than the record.

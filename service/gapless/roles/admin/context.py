@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -49,7 +49,11 @@ class AdminContext:
         self.editing_staff = asyncio.Lock()
 
     async def run(self, endpoint: Endpoint, arguments: dict[str, Any]) -> Any:
-        return await endpoint.handler(self, **arguments)
+        return await self.run_handler(endpoint.handler, arguments)
+
+    async def run_handler(self, handler: Callable[..., Awaitable[Any]], arguments: dict[str, Any]) -> Any:
+        """Whatever reads the ledger's orders must go through here."""
+        return await handler(self, **arguments)
 
     def now_s(self) -> float:
         """The time that the schedule goes by."""

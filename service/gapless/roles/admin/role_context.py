@@ -3,6 +3,8 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from gapless.domain.changes import MemoSet, TradeBusted
 from gapless.engine.sandbox_clock import ASKED_MEMO, asked_lead_ns, reached_lead_ns
@@ -33,6 +35,18 @@ class RoleContext(AdminContext):
         self.key_secrets = KeySecrets(role.home)
         self._accounts = AccountsClient(role.home)
         self._moving_clock = asyncio.Lock()
+        self._calls = 0
+
+    async def run_handler(self, handler: Callable[..., Awaitable[Any]], arguments: dict[str, Any]) -> Any:
+        """The ledger has its young orders only while a call is under way."""
+        self._calls += 1
+        self.history.builds_orders = True
+        try:
+            self.history.young.build_all()
+            return await super().run_handler(handler, arguments)
+        finally:
+            self._calls -= 1
+            self.history.builds_orders = self._calls > 0
 
     def now_s(self) -> float:
         return self.scheduler.now_s(time.time(), time.monotonic()) + reached_lead_ns(self.history.ledger) / 1e9

@@ -33,6 +33,7 @@ async def start(role: Role) -> None:
     history.catch_up()
     role.every(FOLLOW_S, history.catch_up)
     indexer = Worker(role.home, history.ledger)
+    history.handover, history.builds_orders = indexer.handover, False
     role.spawn(indexer.follow())
     if role.home.settings.ack == "standby":
         role.spawn(_start_once_leading(role, history, indexer))

@@ -90,14 +90,14 @@ class Archive:
         self.history.catch_up()
         if (account := logins.account_of(self.ledger, call.username)) is None:
             raise Refusal(f"the journal has no account {call.username!r}")
-        position = self.ledger.position()
+        position = self.history.young.build_all().position()
         state = await forked.serialize(lambda: snapshot.dump_account(account), account.orders.count)
         return AccountSnapshot(position, blob=state)
 
     async def snapshot_aside(self, call: GetSnapshot) -> WithBlob:
         """Like `snapshot`, but a large one holds up no other call."""
         self.history.catch_up()
-        items = 0 if call.partial else items_in(self.ledger)
+        items = 0 if call.partial else items_in(self.history.young.build_all())
         return WithBlob(blob=await forked.serialize(lambda: self._dump(call), items))
 
     def snapshot(self, call: GetSnapshot) -> WithBlob:
@@ -105,4 +105,4 @@ class Archive:
         return WithBlob(blob=self._dump(call))
 
     def _dump(self, call: GetSnapshot) -> bytes:
-        return snapshot.dump_venue(self.ledger) if call.partial else snapshot.dump(self.ledger)
+        return snapshot.dump_venue(self.ledger) if call.partial else snapshot.dump(self.history.young.build_all())

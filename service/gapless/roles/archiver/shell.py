@@ -89,7 +89,7 @@ class Archiver:
                 written_s = time.monotonic()
                 seq, day = ledger.seq, ledger.day
                 try:
-                    data = await forked.serialize(self.history.checkpoint, items_in(ledger))
+                    data = await forked.serialize(self.history.checkpoint, items_in(self.history.young.build_all()))
                 except Refusal as refusal:
                     log.error("cannot write a checkpoint", cause=str(refusal))
                     await asyncio.sleep(RETRY_S)
@@ -172,6 +172,7 @@ async def start(role: Role) -> None:
         if settings.cluster.etcd:
             role.spawn(web_keys.keep_alike_with_leader())
     await serve(role, settings.archiver.listen, ARCHIVER, handlers)
+    history.builds_orders = False
     role.every(FOLLOW_S, history.catch_up)
     role.spawn(archiver.sync_marks())
     role.spawn(archiver.evict_pages())

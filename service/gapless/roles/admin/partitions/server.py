@@ -38,7 +38,7 @@ def handlers_of(context: AdminContext) -> Handlers:
 
     return {
         calls.ApiRequest: run,
-        calls.CountOrders: lambda call: accounts.count_orders(context, call.accounts),
+        calls.CountOrders: lambda call: context.run_handler(accounts.count_orders, {"numbers": call.accounts}),
         calls.GetBalanceShare: lambda call: accounts.share_of(context, call.account),
         calls.ReleaseSymbol: release,
     }
