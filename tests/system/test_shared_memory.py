@@ -218,9 +218,14 @@ def test_the_memory_is_private_and_keeps_its_size(shared):
     assert os.stat(shared.path / "shm").st_mode & 0o777 == 0o700
 
 
-def test_a_connection_past_the_limit_is_told_so(shared):
+def test_at_the_limit_a_silent_connection_gives_way_and_then_a_new_one_is_refused(shared):
+    for number in range(LIMIT):
+        shared.add_account(f"full{number}")
     no_connections(shared)
-    clients = [RingClient(shared) for _ in range(LIMIT)]
+    silent = RingClient(shared)
+    clients = [RingClient(shared).login(f"full{number}", PASSWORD) for number in range(LIMIT)]
+    assert silent.last_words() == []
+    silent.close()
     with dial(shared) as link, pytest.raises(OSError, match=f"the limit is {LIMIT} connections"):
         handover.take(link, polls=False)
     for client in clients:

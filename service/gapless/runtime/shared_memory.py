@@ -67,8 +67,7 @@ class SharedMemoryServer:
         process = CREDENTIALS.unpack(link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))[0]
         peer = "127.0.0.1", f"shm-{process}"  # so that limits by address count it with this host's sockets
         try:
-            if len(self.transports) >= self._limit:
-                self._dropped["limit"] += 1
+            if not self._make_room():
                 raise OSError(errno.EUSERS, f"the limit is {self._limit} connections through shared memory")
             rings = handover.offer(link, self._polls)
         except OSError as error:
@@ -79,6 +78,17 @@ class SharedMemoryServer:
         transport = RingTransport(link, rings, protocol(), peer, self._on_lost)
         self.transports.append(transport)
         transport.start()
+
+    def _make_room(self) -> bool:
+        """The oldest that has said nothing gives way, so that idle connections cannot keep a real client out."""
+        if len(self.transports) < self._limit:
+            return True
+        self._dropped["limit"] += 1
+        for transport in self.transports:
+            if transport.rings.read_count == 0 and not transport.is_closing():
+                transport.abort()
+                return True
+        return False
 
     def _on_lost(self, transport: RingTransport, error: Exception | None) -> None:
         self.transports.remove(transport)
