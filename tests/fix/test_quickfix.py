@@ -119,6 +119,12 @@ def test_every_order_type_and_query_against_an_ouch_client(make_exchange, log_on
     paid = sum(quantity * price for _, _, quantity, price in fills(alice))
     assert Decimal(exchange.balances("alice")["USD"]["total"]) == 100_000 - paid - fees
     watcher.until(lambda: book_and_trades(watcher.heard) == ({("1", Decimal("10.01")): 93}, 9))
+    iceberg = next(each for each in alice.heard if each.get(11) == "iceberg" and each.get(150) == "F")
+    exchange.api("POST", f"/v1/trades/{iceberg[527]}/bust", {})
+    assert values(*alice.next(), "11 150 39 38 14") == "11=iceberg 150=H 39=4 38=9 14=0"
+    assert values(*alice.ask("F", order("slow", 1, 2, "41=market")), "35 39 102") == "35=9 39=2 102=0"
+    copy.until(lambda: copy.heard[-1][150] == "H")
+    assert values(*copy.ask("H", "11=iceberg|55=AAPL|54=1"), "150 39 14") == "150=I 39=4 14=0"
     assert exchange.cli("audit", "--rematch").returncode == 0
 
 
