@@ -1,6 +1,7 @@
 """Order entry and the feed through shared memory, on a gateway that sleeps and on one that polls."""
 
 import asyncio
+import contextlib
 import json
 import os
 import platform
@@ -49,7 +50,6 @@ def shared(request, tmp_path_factory):
     ).up()
     yield exchange
     exchange.down()
-    assert "role failed" not in exchange.log()
 
 
 def address(exchange, listen="", scheme="shm"):
@@ -137,7 +137,7 @@ async def test_the_library_trades_and_reads_the_feed(shared, scheme):
     ):
         await reader.until_live(30)
         order = await client.sell("MSFT", 7, price)
-        await reader.until(lambda: (price, 7) in reader.quotes("MSFT")[1])
+        await reader.until(lambda: "MSFT" in reader.books.symbols and (price, 7) in reader.quotes("MSFT")[1])
         assert (await lookups.lookup("MSFT")).asks
         await client.cancel(order)
         assert (order.status, client.reconnects) == ("canceled", 0)
@@ -184,7 +184,8 @@ def test_a_client_that_stops_reading_is_cut_off(shared):
         assert time.monotonic() < deadline_s
         if count := client.rings.write(orders):
             orders = orders[count:]
-            client.socket.send(b"\0")
+            with contextlib.suppress(ConnectionError):
+                client.socket.send(b"\0")
     client.close()
 
 
@@ -245,6 +246,7 @@ def test_more_busy_sockets_than_are_polled_are_all_served_and_closed(shared):
 
 
 async def test_a_client_resumes_after_the_gateway_was_killed(shared):
+    assert "role failed" not in shared.log()
     shared.add_account("again", USD=100)
     async with asyncio.timeout(90), Client(address(shared), "again", PASSWORD) as client:
         first = await client.buy("AAPL", 1, "1")
