@@ -168,6 +168,7 @@ class Venue:
         self.paused = self.lagging = self.stepping = self.restarts_often = False
         self.turns, self.idle_slices = [], 0  # how many reports each batch gave; slices since one that gave several
         self.traders = []
+        self.checks_gateway = True  # which makes it build every order
         version = limits.JOURNAL_VERSION
         self.change(changes.TermStarted(1, "TEST", session="SESSION001", version=version, turn_reports=turn_reports))
         self.change(changes.AccountSet(kinds.FEE_ACCOUNT, "FEES"))
@@ -295,7 +296,7 @@ class Venue:
         assert snapshot.dump(self.folded) == snapshot.dump(self.ledger)
         if not self.batches and not self.undelivered:
             assert self.partition.outbox.in_flight() == 0
-            for account in self.partition.ledger.all_accounts():
+            for account in self.partition.young_orders.build_all().all_accounts() if self.checks_gateway else ():
                 assert not any(balance.pending for balance in account.balances.entries())
                 assert snapshot.dump_account(account) == snapshot.dump_account(self.ledger.account(account.number))
 

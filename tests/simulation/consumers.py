@@ -184,7 +184,8 @@ class Doorway:
         ):
             self.welcomed = True
             self.gateway.show_released()
-            self.gateway.venue.witness.on_login(self.gateway.ledger, self.connection.attachment.account)
+            ledger = self.gateway.core.young_orders.build_all()
+            self.gateway.venue.witness.on_login(ledger, self.connection.attachment.account)
         self.end.write(data)
 
     def __getattr__(self, name):

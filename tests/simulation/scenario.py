@@ -116,7 +116,7 @@ def _check_states(venue):
     for gateway in venue.gateways:
         same = snapshot.dump_venue(gateway.ledger) == snapshot.dump_venue(ledger)
         require(same, "every ledger equals the engine's", "a gateway")
-        for account in gateway.ledger.all_accounts():
+        for account in gateway.core.young_orders.build_all().all_accounts():
             same = own_state(gateway.ledger, account) == snapshot.dump_account(ledger.account(account.number))
             require(same, "every ledger equals the engine's", account.spec.name)
             require(not any(balance.pending for balance in account.balances.entries()), "nothing stays pending")

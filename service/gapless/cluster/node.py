@@ -60,6 +60,7 @@ class Node:
         # From here on the old leader gets no confirmation of its records, so it can release nothing more.
         if self._link is not None:
             self._link.abort()
+        self.replica.young_orders.build_all()
 
     def lead(self, replicator: Replicator, stop_taking_commands: Callable[[], None]) -> Leadership:
         self.replica.writer.marks[storage.DOUBTED] = 0

@@ -16,6 +16,7 @@ from gapless.domain.codecs import reports
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order_walk import STEP_SLOTS, OrderWalk
+from gapless.domain.young_orders import YoungOrders
 from gapless.entry.fast_forward import UpdateBuffer
 from gapless.entry.in_flight import RING, InFlight
 from gapless.entry.pretrade import SECOND_NS, PreTrade
@@ -25,6 +26,8 @@ from gapless.entry.session import Attachment
 from gapless.entry.throttle import Throttle
 from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
+
+BUSY_BYTES: Final = 2_048  # of reports at once. With fewer, to put off building their orders gains nothing
 
 
 class Port:
@@ -64,12 +67,14 @@ class Partition(Sink):
         ring: i64 = RING,
     ) -> None:
         self.ledger: Final = ledger
+        # Build them before you look at an order of an account that has only OUCH keys.
+        self.young_orders: Final = YoungOrders(ledger)
         self.source = source
         self.services = services
         self.settings = settings
         self.in_flight: Final = InFlight(source, ring)
         self.outbox = self.in_flight.outbox
-        self.sender = Sender(self.in_flight, ledger)
+        self.sender = Sender(self.in_flight, self.young_orders)
         self.pretrade = PreTrade(self.sender, ledger.backlog)
         self.throttle: Final = Throttle(ledger, self.in_flight, services, settings.void_requests_per_s)
         self.updates: Final = UpdateBuffer(ledger, services, settings.update_buffer)
@@ -92,16 +97,24 @@ class Partition(Sink):
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         ledger = self.ledger
         updates = self.updates
+        young_orders = self.young_orders
+        is_busy = end - start >= BUSY_BYTES
         ready = start
         while start < end:
-            if start == ready:
-                ready = ledger.look_ahead(data, start, end)
-            ledger.apply(data, start)
+            if start >= ready:
+                ready = young_orders.look_ahead(data, start, end) if is_busy else ledger.look_ahead(data, start, end)
+            kind, account = reports.header_kind(data, start), reports.header_account(data, start)
+            # FIX and the web API look at orders at any time, and all reports of their accounts have details.
+            if kind == kinds.ACCEPTED and (
+                not is_busy or reports.header_has_details(data, start) or self.attachment(account) is None
+            ):
+                ledger.apply(data, start)
+            else:
+                young_orders.apply(data, start)
             updates.put(data, start)
             if reports.header_source(data, start) == self.source:
                 self.in_flight.on_answer(reports.header_number(data, start), data, start)
-            kind = reports.header_kind(data, start)
-            attachment = self.attachment(reports.header_account(data, start))
+            attachment = self.attachment(account)
             if attachment is not None:
                 self._tell(attachment, kind, data, start)
             if kind == kinds.CHANGED:
@@ -184,6 +197,7 @@ class Partition(Sink):
         if attachment.account.max_rate:
             self.rate_credits_ns[number] = attachment.rate_credit_ns
         attachment.is_closed = True
+        self.young_orders.build_all()
         self.attachments[number] = None
         self.ledger.put_account(number, None)
         return self.holders.pop(number)
@@ -204,6 +218,7 @@ class Partition(Sink):
                 if kind == kinds.ACCEPTED:
                     self.accepted_seq = self.ledger.seq
                 if reports.placed_place(data, at) == kinds.QUEUED:
+                    self.young_orders.build_all()
                     self.pretrade.queues.add(attachment.account, data, at)
             elif (kind == kinds.CANCELED or kind == kinds.PREVENTED) and self._ends_on_arrival(data, at):
                 self.throttle.charge_miss(attachment, key_number)

@@ -11,9 +11,9 @@ from mypy_extensions import i64
 from gapless.domain import kinds
 from gapless.domain.codecs import commands
 from gapless.domain.commands import bare
-from gapless.domain.ledger import Ledger
-from gapless.domain.order import Order
+from gapless.domain.order import Order, order_key
 from gapless.domain.request import Request
+from gapless.domain.young_orders import YoungOrders
 from gapless.entry.in_flight import InFlight
 from gapless.entry.session import Session
 from gapless_protocol import rejections
@@ -24,9 +24,10 @@ NO_CLIENT_ID = pack_client_id("")  # not Final: compiled, a final tuple of nativ
 
 @final
 class Sender:
-    def __init__(self, in_flight: InFlight, ledger: Ledger) -> None:
+    def __init__(self, in_flight: InFlight, young_orders: YoungOrders) -> None:
         self.in_flight: Final = in_flight
-        self.ledger = ledger
+        self.young_orders = young_orders
+        self.ledger = young_orders.ledger
         self.request = Request()
 
     def takes_order_ids(self, session: Session) -> bool:
@@ -36,6 +37,7 @@ class Sender:
         """
         attachment = session.attachment
         if not attachment.is_indexed and not self.in_flight.is_unanswered(attachment.index_number):
+            self.young_orders.build_all()
             attachment.is_indexed = attachment.account.index_some()
             self.in_flight.add(bare(kinds.INDEX, attachment.account.number))
             attachment.index_number = self.in_flight.outbox.last_number
@@ -43,7 +45,13 @@ class Sender:
 
     def find(self, session: Session, order_id: i64, client_id: bytes) -> Order | None:
         """An open order: any of the account's by its lifelong id, or with 0, the key's own by its client id."""
+        self.young_orders.build_all()
         return self.ledger.named_order(session.attachment.account, session.stream, order_id, client_id)
+
+    def find_own(self, session: Session, ref: i64) -> Order | None:
+        """The key's open order with that UserRefNum."""
+        self.young_orders.build_all()
+        return session.attachment.account.order(order_key(session.key_number, ref))
 
     def enter(self, session: Session, order: Order) -> None:
         """For `PreTrade` alone, as is `replace`."""

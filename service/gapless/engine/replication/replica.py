@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from gapless.domain.ledger import Ledger
+from gapless.domain.young_orders import YoungOrders
 from gapless.engine.disk_space import Room
 from gapless.engine.replication import messages
 from gapless.engine.replication.records import InSyncSet, Journal, why_not_eligible
@@ -32,6 +33,7 @@ class Replica:
             _empty(disk)
         self.disk = disk
         self.ledger: Ledger = recovery.recover_replicated(disk, warn)
+        self.young_orders = YoungOrders(self.ledger)  # to be built before this engine leads
         self.writer = self._new_writer(self.ledger.seq, segment_bytes)
         self.is_confirmed = False  # a leader has vouched for all that the commit mark covers
         self.room: Room | None = None  # as its host last measured it
@@ -117,7 +119,7 @@ class Replica:
             if self._seed is not None and record.last_seq >= self._seed.checkpoint_seq:
                 self._finish_seeding(self._seed)
             if self._seed is None and record.last_seq > self.ledger.seq:
-                self.ledger.deliver(record.data, record.reports_at, len(record.data), record.first_seq)
+                self.young_orders.deliver(record.data, record.reports_at, len(record.data), record.first_seq)
 
     def _finish_seeding(self, seed: messages.Seed) -> None:
         for seq, data in seed.transfer_ids.items():
@@ -127,7 +129,7 @@ class Replica:
             checkpoint = checkpoints.read(self.disk, seed.checkpoint_seq, files.BASE)
             if checkpoint is None:
                 raise Refusal("the leader's checkpoint arrived damaged; start this engine again")
-            self.ledger = checkpoint.ledger
+            self.ledger, self.young_orders = checkpoint.ledger, YoungOrders(checkpoint.ledger)
         self.disk.remove(SEEDING)
         self.disk.sync()
         self._seed = None

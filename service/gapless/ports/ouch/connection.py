@@ -10,7 +10,6 @@ from mypy_extensions import i64
 
 from gapless.domain import keys, kinds
 from gapless.domain.codecs import commands, reports
-from gapless.domain.order import order_key
 from gapless.entry import session as states
 from gapless.entry.connections import Connections
 from gapless.entry.session import Ending
@@ -171,7 +170,7 @@ class OuchConnection(OuchSession):
         data, at = self.soup.inbox, self.soup.payload_at()
         if data[at] != ouch.CANCEL or self.soup.end - at < ouch.CANCEL_SIZE or ouch.cancel_quantity(data, at):
             return False
-        return self.attachment.account.order(order_key(self.key_number, ouch.cancel_ref(data, at))) is not None
+        return self.partition.sender.find_own(self, ouch.cancel_ref(data, at)) is not None
 
     def _take(self, data: bytes, at: i64, end: i64) -> bool:
         kind: i64 = data[at]
@@ -204,7 +203,8 @@ class OuchConnection(OuchSession):
 
     def _tell_orders(self, query: int, answer: bytes) -> None:
         if self.state == states.OPEN:
-            self.long_reply = OpenOrders(self.partition.ledger, self.attachment.account, self.key_number, query)
+            ledger = self.partition.young_orders.build_all()
+            self.long_reply = OpenOrders(ledger, self.attachment.account, self.key_number, query)
             self.note_output()
 
     def _write_page(self, reply: LongReply) -> None:

@@ -8,7 +8,7 @@ from gapless.domain import kinds
 from gapless.domain.codecs import commands
 from gapless.domain.instrument import Instrument
 from gapless.domain.options import ONLY_AS_DEFAULT, PLAIN, Options, parse_options
-from gapless.domain.order import Order, is_sell, order_key
+from gapless.domain.order import Order, is_sell
 from gapless.entry.connections import Connection, Connections
 from gapless.entry.partition import Partition
 from gapless.ports.ouch import names
@@ -125,7 +125,7 @@ class Requests:
                 return False
             old = self.sender.find(session, order_id, b"")
         else:
-            old = session.attachment.account.order(order_key(session.key_number, old_ref))
+            old = self.sender.find_own(session, old_ref)
         order.open = ouch.replace_quantity(data, at)
         _set_price(order, ouch.replace_price(data, at))
         order.client_id = ouch.replace_client_id(data, at)

@@ -42,7 +42,7 @@ class Control:
         self.faults: Faults = Faults(port.connections, self._web.all)
         self._gateway = gateway
         self._port = port
-        self._ledger = port.partition.ledger
+        self._ledger, self._young_orders = port.partition.ledger, port.partition.young_orders
         self._accounts = accounts
         self._follower = follower
 
@@ -81,7 +81,7 @@ class Control:
         return await (await self._accounts.call(GetAccount(name))).snapshots(partitions) if partitions > 1 else []
 
     def account(self, call: GetHeldAccount) -> HeldAccount:
-        held = self._ledger.account(call.account)
+        held = self._young_orders.build_all().account(call.account)
         if held is None:
             raise Refusal(f"account {call.account} is not logged in at this gateway")
         return HeldAccount(self._ledger.seq, blob=snapshot.dump_account(held))
