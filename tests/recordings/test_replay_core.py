@@ -86,6 +86,7 @@ def test_a_file_that_omits_deletes_is_refused_and_a_deep_one_is_not():
         gzip.compress(ROWS.encode(), mtime=0),
         f"AAPL, June 2012\n\nTime,Type,Order ID,Size,Price,Direction\n{ROWS},,,,,\n".encode(),
         ROWS.replace("34200.25,1,7,100", "3.420025E+04,1.0e+00,7,1.000e+02").encode(),
+        ROWS.replace("1,7,100,500,1", "1.0,7.0,100.0,500.0,1.0").encode(),
         f"0,1,2,3,4,5\n{ROWS}".encode(),
         ROWS.replace("\n", ",null\r").rstrip().encode(),
         ROWS.replace(",", ";").replace(".", ",").encode("utf-8-sig"),

@@ -105,6 +105,8 @@ def _tidied(cells: list[str], places: list[int]) -> bytes:
     if len(cells) < needed or any(cells[needed + 1 :]):  # newer files add the market participant
         raise ValueError(f"it has {len(cells)} columns; a LOBSTER message file has {len(COLUMNS)}: {_names()}")
     cells = [_without_exponent(cells[place]) for place in places]
+    if cells[1].endswith(".0"):  # a table of floats
+        cells = [cell.removesuffix(".0") for cell in cells]
     for cell, column in zip(cells, COLUMNS, strict=True):
         if not column.cells.fullmatch(cell):
             raise ValueError(f"the {column.name} is {cell[:40]!r}; allowed: {column.allowed}")
