@@ -6,21 +6,19 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from gapless.errors import Refusal
-from gapless.local import opening
+from gapless.local import depth, opening
 from gapless.local.client import LocalClient
-from gapless.local.depth import shown_levels
+from gapless.local.depth import Quotes
 from gapless.local.operator import LocalContext
 from gapless.local.venue import END_NS, FIRST_YEAR, LAST_YEAR, SECOND_NS, Venue
 from gapless.sandbox.handle import SandboxError, account_options, setting_options
 from gapless.sandbox.operator_calls import OperatorCalls
 from gapless.sandbox.plan import parse_plan
-from gapless_protocol.amounts import to_decimal
 from gapless_protocol.marketdata.book import DEPTH
 
 if TYPE_CHECKING:
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
 
 START = datetime(2026, 1, 5, 10)  # a Monday, within most markets' hours
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-Quotes = list[tuple[Decimal, int]]
 
 
 class Exchange(OperatorCalls):
@@ -97,12 +94,7 @@ class Exchange(OperatorCalls):
 
     def quotes(self, symbol: str, levels: int = DEPTH) -> tuple[Quotes, Quotes]:
         """Bids and asks as price and lots, best first. Raises KeyError for a symbol that is not listed."""
-        instrument = self._venue.ledger.instrument_names[symbol]
-        book, decimals = self._venue.engine.market.book(instrument.number), instrument.spec.price_decimals
-        return (
-            [(to_decimal(price, decimals), lots) for price, lots in shown_levels(book.bids, levels)],
-            [(to_decimal(price, decimals), lots) for price, lots in shown_levels(book.asks, levels)],
-        )
+        return depth.quotes(self._venue.engine.market, symbol, levels)
 
     def advance(self, seconds: float = 0, *, to: datetime | None = None) -> None:
         """Moves the clock. Whatever falls due on the way happens at its own time."""

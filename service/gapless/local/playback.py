@@ -19,6 +19,7 @@ from gapless_protocol import mold
 from gapless_protocol.reorder import NEVER, Sink
 
 KEPT_MEANWHILE: Final = 1_000_000
+BATCH_BYTES: Final = 1 << 14
 
 
 @final
@@ -76,7 +77,10 @@ class Playback(Timer):
         venue, played = self.venue, self.played
         while self.played == played and self._next_ns != NEVER:
             self.due_ns = self._next_ns
-            venue.step(self.due_ns)
+            if venue.due_ns() < self.due_ns:
+                venue.step(self.due_ns)
+            else:
+                self._play_next()
             venue.call_back()
         if self.every_ns and self.played != played:
             venue.run_until(venue.now_ns + -venue.now_ns % self.every_ns)
@@ -112,6 +116,16 @@ class Playback(Timer):
             self._has_earlier = True
         self._last = step
         self.played += 1
+
+    def _play_next(self) -> None:
+        """Only trades and phases concern the gateway and its clients. Other reports can go to them in batches."""
+        venue = self.venue
+        trades, phases = venue.engine.market.trades, self.player.phase_changes
+        venue.now_ns = max(venue.now_ns, self.due_ns)
+        self.fire()
+        is_news = venue.engine.market.trades != trades or self.player.phase_changes != phases
+        if is_news or len(venue.executor.reporter.out) > BATCH_BYTES:
+            venue.settle()
 
     def _pause(self) -> None:
         """Events can share a time. A call that takes no time must not play the rest of them unseen."""

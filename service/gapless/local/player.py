@@ -35,6 +35,7 @@ class Player(Target):
         self.account: Final = account
         self.shown_fields: Final = _fields(codes.DAY, codes.VISIBLE)
         self.immediate_fields: Final = _fields(codes.IMMEDIATE, codes.HIDDEN)
+        self.phase_changes: i64 = 0
 
     def clear(self) -> None:
         """Takes away what an earlier recording left."""
@@ -98,6 +99,7 @@ class Player(Target):
             self._change_phase(book, PhaseSet(step.listing.number, step.phase, actor=ACTOR))
 
     def _change_phase(self, book: Book, change: PhaseSet) -> None:
+        self.phase_changes += 1
         self.market.budget.start_slice()
         phases.change_phase(self.market, book, change)
 
