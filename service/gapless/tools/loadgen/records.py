@@ -1,5 +1,6 @@
 """What the load generator remembers of instruments, orders and requests."""
 
+from operator import attrgetter
 from typing import Final, final
 
 from librt.vecs import append, vec
@@ -7,7 +8,6 @@ from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import money
 from gapless.domain.money import Amount
-from gapless.domain.table import Entry
 from gapless.tools.loadgen.latencies import Latencies
 from gapless_protocol.fix import tags
 from gapless_protocol.fix.writer import field
@@ -15,6 +15,8 @@ from gapless_protocol.text import pack_symbol
 
 ENTRY: Final = -1  # in place of a cancel's size: the request enters the order
 CELLS: Final = 4  # of one request; a power of two
+FIRST_SLOTS: Final = 64
+SLOTS_PER_ORDER: Final = 2  # at least
 
 
 @final
@@ -48,11 +50,9 @@ class Listing:
 
 @final
 @mypyc_attr(acyclic=True)
-class Order(Entry):
-    """Its key is its UserRefNum."""
-
+class Order:
     def __init__(self, listing: Listing) -> None:
-        super().__init__(0)
+        self.key: i64 = 0  # its UserRefNum; 0 once it is gone
         self.listing = listing
         self.side: i64 = 0
         self.price: i64 = 0
@@ -61,6 +61,58 @@ class Order(Entry):
         self.filled: i64 = 0
         self.accepted = False
         self.resting = False  # it is meant to stay in the book
+
+
+@final
+class Orders:
+    """A session's open orders, each in the slot of its UserRefNum's low bits.
+
+    A number whose slot is taken is passed over. So nothing is searched, and new orders lie side by side in memory.
+    """
+
+    def __init__(self) -> None:
+        self._count: i64 = 0
+        self._slots = vec[Order | None]([None] * FIRST_SLOTS)
+        self._seen: i64 = 0
+
+    def get(self, ref: i64) -> Order | None:
+        order = self._slots[ref & (len(self._slots) - 1)]
+        return order if order is not None and order.key == ref and ref != 0 else None
+
+    def add(self, least_ref: i64, listing: Listing) -> Order:
+        if self._count * SLOTS_PER_ORDER >= len(self._slots):
+            self._grow()
+        ref, mask = least_ref, len(self._slots) - 1
+        while (order := self._slots[ref & mask]) is not None and order.key:
+            ref += 1
+        if order is None:
+            order = self._slots[ref & mask] = Order(listing)
+        order.key, order.listing = ref, listing
+        self._count += 1
+        return order
+
+    def remove(self, order: Order) -> None:
+        order.key = 0
+        self._count -= 1
+
+    def touch(self, refs: vec[i64], count: i64) -> None:
+        """Brings these orders into the cache; gapless.domain.lookahead has the reason."""
+        slots, seen = self._slots, i64(0)
+        for index in range(count):
+            order = slots[refs[index] & (len(slots) - 1)]
+            if order is not None:
+                seen += order.key + order.filled
+        self._seen = seen
+
+    def sorted(self) -> list[Order]:
+        return sorted([order for order in self._slots if order is not None and order.key], key=attrgetter("key"))
+
+    def _grow(self) -> None:
+        old = self._slots
+        self._slots = vec[Order | None]([None] * (2 * len(old)))
+        for order in old:
+            if order is not None and order.key:
+                self._slots[order.key & (len(self._slots) - 1)] = order
 
 
 @final

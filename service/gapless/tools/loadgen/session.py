@@ -1,6 +1,6 @@
 """One account's session: it writes requests, and checks each reply against them."""
 
-from typing import Final, cast, final
+from typing import Final, final
 
 from librt.strings import BytesWriter
 from librt.vecs import vec
@@ -9,15 +9,14 @@ from mypy_extensions import i64
 from gapless.domain import money
 from gapless.domain.account import Balance
 from gapless.domain.money import Amount
-from gapless.domain.table import Pool, Table
-from gapless.tools.loadgen.records import ENTRY, Listing, Order, Refs, Requests, Tally
+from gapless.tools.loadgen.records import ENTRY, Listing, Order, Orders, Refs, Requests, Tally
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import amount_in, elements
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs import soup as soup_codec
 from gapless_protocol.text import pack_client_id
 
-LOOK_AHEAD: Final = 32  # orders; gapless.domain.lookahead has the reason
+LOOK_AHEAD: Final = 32  # orders
 
 
 class CheckError(Exception):
@@ -49,18 +48,14 @@ class Session:
         self.candidates: Final = Refs()  # for the flow: orders that it may cancel,
         self.chosen: Final = Refs()  # and those that it cancels next
         self._requests: Final = Requests()
-        self._orders: Final = Table()
-        self._spare: Final = Pool()
+        self._orders: Final = Orders()
         self._until_look_ahead: i64 = 0
         self._refs = vec[i64]([0] * LOOK_AHEAD)
-        self._seen: i64 = 0
         self._out: Final = BytesWriter()
 
     def enter(self, listing: Listing, side: i64, quantity: i64, price: i64, time_in_force: i64, due_ns: i64) -> i64:
         """Returns the order's UserRefNum."""
-        order = cast(Order, self._spare.take()) if self._spare.count else Order(listing)
-        order.listing = listing
-        order.key = self.next_ref
+        order = self._orders.add(self.next_ref, listing)
         order.side = side
         order.price = price
         order.time_in_force = time_in_force
@@ -70,15 +65,14 @@ class Session:
         order.resting = time_in_force != codes.IMMEDIATE
         if order.resting:
             self.run_state.resting += 1
-        self.next_ref += 1
-        self._orders.add(order)
+        self.next_ref = order.key + 1
         self._request(order.key, ENTRY, due_ns)
         self._write_enter(order)
         return order.key
 
     def cancel(self, ref: i64, size: i64, due_ns: i64) -> bool:
         """`size` is the order's new intended size. Nothing is sent if that is known to change nothing."""
-        order = self._find(ref)
+        order = self._orders.get(ref)
         if order is None or size >= order.filled + order.open:
             return False
         if size == 0:
@@ -104,12 +98,12 @@ class Session:
         return self.take_output()
 
     def open_orders(self) -> list[Order]:
-        return cast("list[Order]", self._orders.sorted())
+        return self._orders.sorted()
 
     def look_at_chosen(self) -> None:
         for index in range(self.chosen.count):
             self._refs[index] = self.chosen.peek(index)
-        self._look_at_refs(self.chosen.count)
+        self._orders.touch(self._refs, self.chosen.count)
 
     def total(self, asset: i64) -> int:
         return self.balances[asset].total
@@ -233,21 +227,12 @@ class Session:
         self._until_look_ahead = min(self._requests.count, LOOK_AHEAD)
         for index in range(self._until_look_ahead):
             self._refs[index] = self._requests.ref(index)
-        self._look_at_refs(self._until_look_ahead)
-
-    def _look_at_refs(self, count: i64) -> None:
-        slots, buckets = self._refs, self._orders.buckets
-        seen = self._orders.touch(slots, count)
-        for index in range(count):
-            first = buckets[slots[index]]
-            if first is not None:
-                seen += cast(Order, first).filled
-        self._seen = seen
+        self._orders.touch(self._refs, self._until_look_ahead)
 
     def _drop_late_cancels(self) -> None:
         requests = self._requests
         while requests.count and requests.size(0) != ENTRY:
-            order = self._find(requests.ref(0))
+            order = self._orders.get(requests.ref(0))
             if order is not None and requests.size(0) < order.filled + order.open:
                 return
             requests.pop()
@@ -283,11 +268,8 @@ class Session:
         soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.CANCEL_SIZE)
         ouch.write_cancel(self._out, ref, size)
 
-    def _find(self, ref: i64) -> Order | None:
-        return cast("Order | None", self._orders.get(ref))
-
     def order(self, ref: i64) -> Order:
-        order = self._find(ref)
+        order = self._orders.get(ref)
         if order is None:
             raise self._wrong(ref, "is not open, yet a message names it")
         return order
@@ -300,7 +282,6 @@ class Session:
     def _release(self, order: Order) -> None:
         self._stop_resting(order)
         self._orders.remove(order)
-        self._spare.put(order)
 
     def _wrong(self, ref: i64, problem: str) -> CheckError:
         return CheckError(f"order {ref} of {self.name} {problem} (message {self.next_message})")
