@@ -1,10 +1,12 @@
 import shutil
+from contextlib import closing
 
 import pytest
 
 from gapless.config.home import Home
 from gapless.domain import changes
 from gapless.errors import Refusal
+from gapless.history.trades.store import Store
 from gapless.journal import files, read_only
 from gapless.journal.account_database import Database
 from gapless.journal.pruning import prune
@@ -37,6 +39,31 @@ def test_each_backup_copies_only_what_is_new(venue, tmp_path):
     for name in ("gapless.toml", "secret", "admin.token", "read.token", "tls/chain.pem"):
         assert (copy / name).read_bytes() == (venue.path / name).read_bytes()
     assert not [path for path in (copy, *copy.rglob("*")) if path.stat().st_mode & 0o077]
+
+
+def test_the_stores_of_trades_are_copied_as_they_were_before_the_journal_was_read(venue, tmp_path):
+    names, copy = ("feed", "view"), tmp_path / "copy"
+    for name in names:
+        (venue.path / name).mkdir()
+    feed, view = (Store(venue.path / name / "trades.db", 1 << 20) for name in names)
+    with closing(feed), closing(view):
+        for position in ("first", "second"):
+            feed.commit(position)
+            view.commit(position)
+            back_up(Home(venue.path), copy, lambda count: feed.commit("too late"))
+            assert not [path for path in copy.rglob("*") if path.stat().st_mode & 0o077]
+            for name in names:
+                with closing(Store(copy / name / "trades.db", 1 << 20)) as copied:
+                    assert copied.progress.position == position
+        assert feed.progress.position == "too late"
+
+
+def test_a_damaged_store_of_trades_does_not_stop_a_backup(venue, tmp_path):
+    (venue.path / "feed").mkdir()
+    (venue.path / "feed/trades.db").write_text("not a database" * 100)
+    back_up(Home(venue.path), tmp_path / "copy")
+    assert audited(tmp_path / "copy").ledger.seq == venue.ledger.seq
+    assert not (tmp_path / "copy/feed").exists()
 
 
 def test_starting_a_backup_or_its_copy_is_a_restore(venue, tmp_path):

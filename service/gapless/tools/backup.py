@@ -1,6 +1,7 @@
 """Copies an exchange, running or not, into a directory that can be started as a restore."""
 
 import contextlib
+import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,9 +28,11 @@ from gapless.journal.disk import Directory, locked
 from gapless.journal.reader import Record
 from gapless.journal.scan import Progress, Scan, quietly
 from gapless.journal.storage import Disk
+from gapless.runtime.log import log
 from gapless.tools import consistent_cut
 
 FILE_SETTINGS = ("tls_certificate", "tls_key", "tls_authority", "etcd_ca", "etcd_certificate")
+TRADES = "trades.db"
 ELSEWHERE = "back up into a new directory"
 
 
@@ -44,6 +47,8 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
     homes = home.each_partition()
     copies = [Directory(journal_in(target, each)) for each in homes]
     with contextlib.ExitStack() as stack:
+        # Before the journal, so that they hold no trade that it lacks.
+        stores = _freeze_trade_stores([*(each.feed for each in homes), home.path / "view"], stack)
         sightings = [continuity.sightings(each) for each in homes]
         sources = [stack.enter_context(read_only.reading_home(each, each.archive)) for each in homes]
         for source in sources:
@@ -75,6 +80,8 @@ def back_up(home: Home, target: Path, progress: Progress = quietly) -> list[Copi
             recovery.set_marks(copy, source.last_seq)
             if checkpoint is not None:
                 maintenance.store_checkpoint(copy, *checkpoint)
+        for path, store in stores.items():
+            _copy_trade_store(store, target / path.relative_to(home.path))
         _claim_archives(homes, ledgers)
         _copy_files(home, target)
     return copied
@@ -193,6 +200,34 @@ def _copy_credentials(source: Path, target: Path) -> None:
     """Copies only the credentials. The account service's checkpoint may be ahead of the copied journal."""
     if source.exists():
         Database(target).store_credentials(Database(source).credentials())
+
+
+def _freeze_trade_stores(directories: list[Path], stack: contextlib.ExitStack) -> dict[Path, sqlite3.Connection]:
+    """Once the journal is pruned, only these have the older candles. Each connection sees its store as it is now."""
+    stores = {}
+    for directory in directories:
+        if (directory / TRADES).exists():
+            try:
+                store = stack.enter_context(contextlib.closing(sqlite3.connect(directory / TRADES)))
+                store.execute("BEGIN")
+                store.execute("SELECT count(*) FROM progress").fetchall()
+                stores[directory] = store
+            except sqlite3.Error as error:  # no reason to go without the journal
+                log.warning("a store of trades is left out", path=str(directory / TRADES), cause=str(error))
+    return stores
+
+
+def _copy_trade_store(store: sqlite3.Connection, target: Path) -> None:
+    directory, draft = Directory(target), f"{TRADES}.draft"
+    directory.create()
+    directory.replace(draft, b"")
+    try:
+        with contextlib.closing(sqlite3.connect(target / draft)) as copy:
+            store.backup(copy)
+    except sqlite3.Error as error:
+        raise Refusal(f"cannot copy the store of trades to {target / draft}: {error}") from None
+    directory.rename(draft, TRADES)
+    directory.sync()
 
 
 def _claim_archives(homes: list[Home], ledgers: list[Ledger]) -> None:
