@@ -8,7 +8,7 @@ import pytest
 from gapless.domain import changes, kinds, snapshot
 from gapless.domain.codecs import reports
 from gapless.ports.fix.executions import has_message
-from tests.fix.rig import SYMBOLS, Client, Rig
+from tests.fix.rig import AAPL, SYMBOLS, USD, Client, Rig
 from tests.fix.store import Store
 from tests.fix.wire import values
 
@@ -152,6 +152,20 @@ def test_requests_while_the_day_ends_on_one_partition_after_another_are_answered
     assert sorted(told([each for each in client.store.heard if each[150] != "C"], "11 150")) == [
         f"11={name} 150=0" for name in range(4)
     ]
+
+
+def test_an_order_is_not_run_again_where_its_symbol_has_moved_overnight():
+    rig = Rig(2)
+    client = rig.client()
+    client.log_on()
+    client.order("a", 1, 1, 1)
+    rig.restart_gateway()
+    rig.next_day()
+    rig.engines[0].change(changes.InstrumentSet(1, "AAPL", AAPL, USD, 100, 1, listed=False))
+    rig.engines[1].change(changes.InstrumentSet(2, "AAPL", AAPL, USD, 100, 1))
+    assert told(client.log_on()[-1:], "35 7") == ["35=2 7=2"]
+    assert client.ask("D", "43=Y|122=<TIME>|11=a|55=AAPL|54=1|38=1|40=2|44=1|60=<TIME>", 2) == []
+    assert told(client.order("b", 1, 1, 1) + client.order("c", 1, 1, 1), "11 150") == ["11=b 150=0", "11=c 150=0"]
 
 
 def test_the_first_logon_of_a_day_may_start_again_at_1(rig, trader):

@@ -64,7 +64,13 @@ class FixClient(Process, Initiator):
 
     def _connect(self):
         gateway = self.world.random.choice(self.venues[0].gateways)
-        if all(map(self._has_key, self.venues)) and gateway and gateway.alive and gateway.listening:
+        if (
+            all(map(self._has_key, self.venues))
+            and gateway
+            and gateway.alive
+            and gateway.listening
+            and _lists_all(gateway)
+        ):
             self.end, far = Pipe(self, gateway).ends
             self.end.on_data, self.end.on_lost = self._on_data, self._on_lost
             gateway.run(_accept, (gateway, far))
@@ -91,10 +97,18 @@ class FixClient(Process, Initiator):
         self.end, self.store.is_logged_on = None, False
 
 
+def _lists_all(gateway):
+    partitions = gateway.port.connections.gateway.partitions
+    return all(len(partition.ledger.instruments) == len(orders.SYMBOLS) for partition in partitions)
+
+
 def _accept(gateway, end):
     world = gateway.world
     if not hasattr(gateway, "fix"):
         gateway.fix = FixPort(gateway.port.connections, lambda: EPOCH_NS + world.now_ns, None)
+    listings = gateway.fix.requests.listings
+    for index, symbol in enumerate(orders.SYMBOLS):  # here each partition lists them all, unlike a real one
+        listings._by_symbol[symbol.encode()] = listings.by_number[index % len(listings.by_number)][index]
     connection = gateway.fix.connect(end, "client:1", world.now_ns)
 
     def on_data(data):

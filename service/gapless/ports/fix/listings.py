@@ -64,6 +64,7 @@ class Listings:
     def __init__(self, ledgers: Sequence[Ledger]) -> None:
         self.by_number: list[list[Listing]] = [[] for _ in ledgers]  # by partition; number n is at index n - 1
         self._by_symbol: dict[bytes, Listing] = {}  # a delisted one stays until its symbol is used again
+        self._ever: dict[bytes, list[Listing]] = {}
         self._ledgers = ledgers
         self._recent: Listing | None = None
         for partition in range(len(ledgers)):
@@ -74,7 +75,8 @@ class Listings:
         while len(numbered) < len(ledger.instruments):
             listing = Listing(partition, ledger, ledger.instrument(len(numbered) + 1))
             numbered.append(listing)
-            if listing.instrument.listed or listing.symbol not in self._by_symbol:
+            self._ever.setdefault(listing.symbol, []).append(listing)
+            if listing.instrument.listed:
                 self._by_symbol[listing.symbol] = listing
 
     def listed(self) -> list[Listing]:
@@ -94,7 +96,12 @@ class Listings:
             listing = self._recent = self.get(message.text(tags.SYMBOL))
         return listing
 
-    def partition_named(self, message: Message) -> i64:
-        """Where the message's Symbol is or was listed; -1 if it never was."""
-        listing = self.named(message) or self._by_symbol.get(message.text(tags.SYMBOL))
-        return i64(-1) if listing is None else listing.partition
+    def partition_named(self, message: Message, instruments: list[int]) -> i64:
+        """Where the message's Symbol led when each partition had so many instruments; -1 if nowhere."""
+        listing = self.named(message)
+        if listing is not None and listing.instrument.number <= instruments[listing.partition]:
+            return listing.partition
+        ever = self._ever.get(message.text(tags.SYMBOL), [])
+        return max(
+            [each.partition for each in ever if each.instrument.number <= instruments[each.partition]], default=-1
+        )

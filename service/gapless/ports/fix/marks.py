@@ -28,6 +28,7 @@ class PartitionMark(Struct, array_like=True):
     after_seq: int
     through_seq: int
     relayed: int = 0
+    instruments: int = 0  # how many it had; a Symbol leads only to one of those, since it may move
 
 
 class Mark(Struct, array_like=True):

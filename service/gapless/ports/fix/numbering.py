@@ -73,6 +73,7 @@ class Numbering:
         self._candidate_commands = [0] * len(sources)
         self._parts = [self._first_part(index, old, had) for index, had in enumerate(last_had)]
         self.ref_offsets = [part.ref_offset for part in self._parts]
+        self.instruments = [part.instruments for part in self._parts]
         self.last_in: i64 = codes.FIRST_CARRIED_REF - 1 - max(self.ref_offsets)  # that gives a ref
         self._anchors: list[Anchor] = [(home.partition.ledger.seq, marks.UNCOUNTED)]
         if old is not None and not self._resets:
@@ -101,6 +102,7 @@ class Numbering:
         """Asks for the mark that this takes, once the earlier requests are answered."""
         if self.alone_in != number and not self.is_marking and self._is_all_answered():
             self.alone_in = number
+            self.instruments = [len(source.partition.ledger.instruments) for source in self.sources]
             self._mark(number, False, True)
         return self.alone_in == number and not self.is_marking
 
@@ -131,8 +133,10 @@ class Numbering:
     def _first_part(self, index: i64, old: Mark | None, last_had: int) -> PartitionMark:
         """The requests that the partition has had, on whatever day, get refs that count as used."""
         ledger, stream = self.sources[index].partition.ledger, self.sources[index].session.stream
-        seq = old.partitions[index].through_seq if old is not None and index < len(old.partitions) else int(ledger.seq)
-        return PartitionMark(ledger.day, stream.last_ref - last_had, stream.earlier_refs, seq, seq)
+        was = old.partitions[index] if old is not None and index < len(old.partitions) else None
+        seq = int(ledger.seq) if was is None else was.through_seq
+        instruments = was.instruments if was is not None and self.next_in <= self.last_had else len(ledger.instruments)
+        return PartitionMark(ledger.day, stream.last_ref - last_had, stream.earlier_refs, seq, seq, 0, instruments)
 
     def _answered_in(self, next_in: i64) -> i64:
         """Partition 0 answers its own requests before the mark."""
@@ -149,8 +153,8 @@ class Numbering:
 
     def _mark(self, next_in: i64, takes_reports: bool, takes_drafts: bool) -> None:
         batches: list[list[bytes]] = []
-        for part, relay in zip(self._parts, self.relays, strict=True):
-            part.after_seq = part.through_seq
+        for part, relay, instruments in zip(self._parts, self.relays, self.instruments, strict=True):
+            part.after_seq, part.instruments = part.through_seq, instruments
             batches.append(list(relay.reports) if takes_reports else [])
             part.relayed = len(batches[-1])
             if takes_reports or not relay.reports:

@@ -41,7 +41,7 @@ class Orders:
     def enter(self, numbering: Numbering, utc_ns: i64) -> bool:
         message, order = self.message, self.order
         listing = self.listings.named(message)
-        source = self._route(numbering, 0) if listing is None else numbering.sources[listing.partition]
+        source = self._route(numbering, i64(0) if listing is None else listing.partition)
         if source is None:
             return False
         partition, session = source.partition, source.session
@@ -49,7 +49,7 @@ class Orders:
             return False
         if not self._begin(numbering, source):
             return True
-        if listing is None:
+        if listing is None or listing.partition != session.partition_index:
             partition.sender.reject(session, order, rejections.INVALID_SYMBOL, 0, message.text(tags.SYMBOL))
             return True
         reason = self._read(listing, utc_ns)
@@ -136,16 +136,19 @@ class Orders:
             for stream in session.attachment.account.all_streams() if session.hears_account else [session.stream]:
                 if stream.has_used(client_id):
                     return session.partition_index
-        return max(self.listings.partition_named(self.message), 0)
+        listing = self.listings.named(self.message)
+        return i64(0) if listing is None else listing.partition
 
     def _route(self, numbering: Numbering, index: i64) -> Source | None:
         """None while a request waits to go alone, since its Symbol does not lead to that partition; see `marks`."""
         if len(numbering.sources) == 1:
             return numbering.sources[0]
-        named, number = self.listings.partition_named(self.message), self.message.value(tags.MSG_SEQ_NUM)
+        named = self.listings.partition_named(self.message, numbering.instruments)
+        number = self.message.value(tags.MSG_SEQ_NUM)
         if number <= numbering.last_had:  # it is sent again, and had it gone alone, it would have been counted
             return numbering.sources[max(named, 0)]
-        return numbering.sources[index] if index == named or numbering.may_send_alone(number) else None
+        is_plain = index == named and number != numbering.alone_in
+        return numbering.sources[index] if is_plain or numbering.may_send_alone(number) else None
 
     def _begin(self, numbering: Numbering, source: Source) -> bool:
         """Names the request. Returns False if the partition has had it."""
