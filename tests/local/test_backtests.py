@@ -13,6 +13,7 @@ import pytest
 from gapless.domain import snapshot
 from gapless.local import Exchange, SandboxError, SkippedVolumeWarning
 from gapless_protocol.client import RejectedError
+from gapless_protocol.marketdata import files
 from tests.feed.test_books import add, block, execute
 from tests.feed.venue import Venue
 
@@ -239,7 +240,7 @@ def test_what_cannot_be_replayed_is_refused_with_its_cause(exchange, recorded, t
     good = recorded("add 1 5 100 sell")
     exchange.add_asset("EUR", 2)
     exchange.add_instrument("PENNY", "AAPL", "EUR", lot="1", tick="0.01")
-    for files, options, cause in [
+    for paths, options, cause in [
         (tmp_path / "none.csv", {}, "is not a file"),
         ([], {}, "no file"),
         ([good, good], {}, "twice"),
@@ -251,7 +252,7 @@ def test_what_cannot_be_replayed_is_refused_with_its_cause(exchange, recorded, t
         (recorded("add 1 5 0.5049 sell", "fill 1 5 0.5049 sell", name="PENNY_2.csv"), {}, "finer tick"),
     ]:
         with pytest.raises(SandboxError, match=cause):
-            list(exchange.replay(files, **options))
+            list(exchange.replay(paths, **options))
     assert len(list(exchange.replay(good))) == 1
     with pytest.raises(SandboxError, match="REPLAY"):
         Exchange(accounts=["REPLAY"]).replay(good)
@@ -272,6 +273,18 @@ def test_an_hour_of_nasdaq_has_lobster_s_best_prices_and_all_its_volume(exchange
             agreed[top == wanted[1]] += 1
             wanted = next(tops, None)
     assert (agreed, volume(exchange)) == ({True: 25_541, False: 100}, traded)
+
+
+@needs_data
+def test_an_itch_day_with_crossed_books_ends_as_a_reader_of_the_feed_has_it():
+    path, symbols = DATA.parent / "itch" / "ex20101224.TEST_ITCH_50", ["ALC", "BOB", "CHAR"]
+    exchange, books = Exchange(symbols=symbols), files.read_books(path)
+    with pytest.warns(SkippedVolumeWarning):
+        assert {(event.symbol, event.time.day) for event in exchange.replay(path)} == {(each, 24) for each in symbols}
+    for symbol in symbols:
+        book = books.get(symbol)
+        wanted = [[(Decimal(price) / 10_000, n) for price, n, _ in side.top(999)] for side in (book.bids, book.asks)]
+        assert (list(exchange.quotes(symbol, 999)), volume(exchange, symbol)) == (wanted, book.trading.volume)
 
 
 @needs_data

@@ -69,6 +69,7 @@ class Playback(Timer):
         if self in self.venue.timers:
             self.venue.timers.remove(self)
         self._next_ns = self.due_ns = NEVER
+        self._runs = iter([])  # which closes the files
 
     def __iter__(self) -> "Playback":
         return self

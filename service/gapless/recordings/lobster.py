@@ -61,6 +61,8 @@ def read(path: Path, file: BufferedReader | GzipFile, listing: Listing) -> Itera
         raise Refusal(f"{path}, line {rows.lines + 1} or soon after: it is not text in UTF-8") from None
     except (ValueError, csv.Error) as error:
         raise Refusal(f"{path}, line {rows.lines + 1}: {error}") from None
+    finally:
+        text.close()
 
 
 def _read_untidy(rows: Rows, line: str, places: list[int]) -> list[int]:
