@@ -65,8 +65,7 @@ class Syncer:
 
     def finish(self):
         self.file.sync()
-        # From here the archiver may serve them, even if the engine dies on its next write and publishes none.
-        self.engine.venue.witness.on_release(self.engine.sequencer.syncing)
+        self.engine.on_synced()
 
 
 class Engine(DiskUser):
@@ -101,6 +100,10 @@ class Engine(DiskUser):
         self.serve()
         if not plan.colocated:
             self.overlap_syncs()
+
+    def on_synced(self):
+        """From here the archiver may serve them, even if the engine dies on its next write and publishes none."""
+        self.venue.witness.on_release(self.sequencer.syncing)
 
     def overlap_syncs(self):
         if self.plan.durable:

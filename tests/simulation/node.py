@@ -14,7 +14,7 @@ from gapless.engine.replication.replicator import Replicator
 from gapless.journal import checkpoints, maintenance
 from gapless.journal.history import History
 from gapless.stream import names
-from tests.simulation.engine import GRACE_NS, Engine
+from tests.simulation.engine import GRACE_NS, Engine, Syncer
 from tests.simulation.etcd import LEASE_NS, RESTORE_NS, Etcd, sleep, spawn
 from tests.simulation.world import Pipe
 
@@ -46,6 +46,7 @@ class Node(Engine):
         self.cluster = host.cluster
         self.name = host.name
         self.log = Log(host)
+        self.is_woken = False
         self.core = self.replica = self.replicator = self.leadership = self.archiver = self.history = None
 
     def start(self):
@@ -61,12 +62,19 @@ class Node(Engine):
     async def sleep(self, duration_s):
         await sleep(int(duration_s * 1e9))
 
-    sleep_until_woken = sleep
+    async def sleep_until_woken(self, longest_s):
+        until_s = self.now_s() + longest_s
+        while not self.is_woken and self.now_s() < until_s:
+            await self.sleep(TIMING.watch_s)
+        self.is_woken = False
 
     def wake(self):
+        self.is_woken = True
+
+    def on_settled(self):
         pass
 
-    on_settled = wake
+    on_synced = on_settled
 
     def spawn(self, work):
         spawn(self, work)
@@ -117,6 +125,7 @@ class Node(Engine):
         how = startup.Start(True, SEGMENT_BYTES, GRACE_NS, world.wall_ns(), 0, "boot", world.random.randrange, *place)
         how = how._replace(clock_offset_ns=world.wall_offset_ns, turn_reports=world.random.choice((4, TURN_REPORTS)))
         self.sequencer = startup.open_term(replica.ledger, replica.writer, how, world.note)
+        self.sequencer.syncer, self.sequencer.overlap_bytes = Syncer(self), world.random.choice((1, 300, 1_000))
         self.replicator = Replicator(self.sequencer, self._release, self.cluster.may_go_alone)
         self.leadership = self.core.lead(self.replicator, self.stop_taking_commands)
         self.cluster.on_elected(self)

@@ -93,13 +93,11 @@ class Sequencer:
         """
         if self.stopped:
             return b""
-        syncer, safe = self.syncer, self.syncing
+        syncer, safe = self.syncer, b""
         if syncer is not None:
-            if len(safe):
-                if len(self.unreleased) == 0 and not syncer.is_done():
-                    return b""
-                self.writer.end_commit(syncer)
-                self.syncing = b""
+            if self.awaits_sync():
+                return b""
+            safe = self.end_sync()
             if self.unreleased_bytes >= self.overlap_bytes and self.writer.make_room():
                 self.writer.begin_commit(syncer)
                 self.syncing = self._take_unreleased()
@@ -109,6 +107,20 @@ class Sequencer:
             return b""
         self.writer.commit(force_sync)
         return self._take_unreleased()
+
+    def awaits_sync(self) -> bool:
+        """Whether a sync is under way, and nothing is behind it."""
+        syncer = self.syncer
+        return len(self.syncing) > 0 and len(self.unreleased) == 0 and syncer is not None and not syncer.is_done()
+
+    def end_sync(self) -> bytes:
+        """Waits for the sync that is under way, if any, and returns its reports as `commit` does."""
+        syncer, safe = self.syncer, self.syncing
+        if self.stopped or syncer is None or len(safe) == 0:
+            return b""
+        self.writer.end_commit(syncer)
+        self.syncing = b""
+        return safe
 
     def is_committed(self) -> bool:
         return len(self.unreleased) == 0 and len(self.syncing) == 0

@@ -43,13 +43,14 @@ class Replicator:
         return self.is_live and self.stored_seq >= self.released_seq
 
     def is_drained(self) -> bool:
-        return not self._waiting and self.stored_seq == self._writer.appended_seq
+        return not self._waiting and self.stored_seq == self._writer.appended_seq == self._writer.committed_seq
 
     def released_position(self) -> Position:
         head = self._sequencer.ledger.position()
         return Position(head.identity, head.partition, head.term, self.released_seq)
 
     def journal(self) -> records.Journal:
+        self._hold(self._sequencer.end_sync())  # the standby may have those reports already
         return records.Journal(self._sequencer.ledger.terms, self._writer.committed_seq)
 
     def standby_room(self) -> Room | None:
@@ -60,14 +61,15 @@ class Replicator:
         return self._writer.is_out_of_room
 
     def commit(self) -> None:
-        if self._sequencer.stopped or not self._writer.make_room():
+        if self._sequencer.stopped or self._sequencer.awaits_sync():
+            return
+        self._hold(self._sequencer.end_sync())  # so that all that is sent below is written below
+        if not self._writer.make_room():
             return
         # Sent before our own sync, so that the two disks work at once.
         if self.is_live and self._writer.appended:
             self._send(messages.Records(b"".join(self._writer.appended), self._writer.appended_seq, self.released_seq))
-        if reports := self._sequencer.commit():
-            self._waiting.append((self._writer.committed_seq, reports))
-            self._release_safe()
+        self._hold(self._sequencer.commit())
 
     def pulse(self, vouched: int) -> None:
         if self.is_live:
@@ -105,6 +107,7 @@ class Replicator:
     def on_stored(self, last_seq: int, room: Room | None = None) -> None:
         self.stored_seq, self._standby_room = last_seq, room
         if self._reader is not None:
+            self._hold(self._sequencer.end_sync())  # or its reports would be neither in a page nor sent live
             self._send_page(self._reader)
         self._release_safe()
 
@@ -119,6 +122,11 @@ class Replicator:
         if self._may_go_alone and not self._electable:
             self.must_wait = False
         self._release_safe()
+
+    def _hold(self, committed_reports: bytes) -> None:
+        if committed_reports:
+            self._waiting.append((self._writer.committed_seq, committed_reports))
+            self._release_safe()
 
     def _release_safe(self) -> None:
         # This standby's confirmation is not enough while the one before it could still be elected.

@@ -51,11 +51,12 @@ class ClusteredEngine(TcpNetwork):
         measuring = role.spawn(self._measure_room())
         await self.node.stand_by()
         measuring.cancel()
-        sequencer = startup.open_term(replica.ledger, replica.writer, shell.how_to_start(role), shell.warn)
+        how = shell.how_to_start(role, shell.new_syncer(role, lambda: engine))
+        sequencer = startup.open_term(replica.ledger, replica.writer, how, shell.warn)
         log.info("elected", seq=sequencer.ledger.seq, term=sequencer.ledger.position().term)
         output = shell.Output(role, sequencer, self.metrics)
         replicator = Replicator(sequencer, output.publish, settings.without_standby == "disk")
-        engine = shell.Engine(
+        engine: shell.Engine = shell.Engine(
             role, sequencer, self.metrics, output, replicator.commit, standby_room=replicator.standby_room
         )
         leadership = self.node.lead(replicator, engine.stop_taking_commands)

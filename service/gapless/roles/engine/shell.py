@@ -320,6 +320,14 @@ def _record_position(role: Role, sequencer: Sequencer) -> None:
         log.error("cannot record the journal's position", cause=str(error))
 
 
+def new_syncer(role: Role, engine: Callable[[], Engine]) -> ThreadSyncer:
+    def on_synced(took_ns: int) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            role.loop.call_soon_threadsafe(lambda: engine().after_sync(took_ns))
+
+    return ThreadSyncer(on_synced)
+
+
 def how_to_start(role: Role, syncer: ThreadSyncer | None = None) -> startup.Start:
     settings = role.home.settings
     return startup.Start(
@@ -342,13 +350,8 @@ async def start(
     role: Role, colocate: Callable[[Role, Sequencer, Broadcast, histogram.Histogram], ColocatedGateway] | None = None
 ) -> None:
     """An engine that is no part of a cluster."""
-
-    def on_synced(took_ns: int) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            role.loop.call_soon_threadsafe(engine.after_sync, took_ns)
-
     settings = role.home.settings
-    syncer = ThreadSyncer(on_synced) if settings.ack == "disk" else None
+    syncer = new_syncer(role, lambda: engine) if settings.ack == "disk" else None
     with journal_errors():
         disk = lock_journal(role)
         recovering = disk.lock(files.RECOVERY, ENGINE_LOCK_PATIENCE_S)
@@ -366,7 +369,7 @@ async def start(
     output = Output(role, sequencer, metrics)
     gateway = colocate(role, sequencer, output.broadcast, output.commit_times) if colocate else None
     if gateway is None:
-        engine = Engine(role, sequencer, metrics, output, output.commit_and_publish)
+        engine: Engine = Engine(role, sequencer, metrics, output, output.commit_and_publish)
     else:
         engine = Engine(role, sequencer, metrics, output, gateway.release, gateway.after_timer)
     await engine.open()
