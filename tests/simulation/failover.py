@@ -58,6 +58,16 @@ def pause_node(world, host):
     host.node.pause(world.span_ns(20, 400))
 
 
+def pause_leader_that_is_ahead(world, host):
+    """It has just journaled reports that its standby will never get."""
+    leader = host.cluster.leader
+    if leader and leader.is_serving() and leader.takes_commands and leader.leadership._link:
+        leader.leadership._link.abort()
+        for step in (leader.make_changes, leader.replicator.commit, leader.replicator.journal):
+            leader.run(step)
+        leader.pause(world.span_ns(200, 400))
+
+
 def cut_off_from_etcd(world, host):
     host.cut_off_until_ns = world.now_ns + world.span_ns(50, 500)
 
@@ -77,6 +87,7 @@ FAULTS = (
     stop_node,
     hand_over,
     pause_node,
+    pause_leader_that_is_ahead,
     cut_off_from_etcd,
     faults.lose_power,
     faults.crash_in_disk_operation,
