@@ -74,11 +74,11 @@ def pack(batch: bytes, blocks: bytes, time_ns: i64, zone: i64, kept: BytesWriter
     return at == size and command == len(batch)
 
 
-def unpack_reports(data: bytes, batch_at: i64, at: i64, time_ns: i64, zone: i64) -> bytes:
-    """The packed reports run from `at` to the end."""
+def unpack_reports(data: bytes, batch_at: i64, at: i64, time_ns: i64, zone: i64, out: BytesWriter) -> bytes:
+    """The packed reports run from `at` to the end. Keep `out` for the next call, which then need not grow it."""
     source, number = commands.batch_source(data, batch_at), commands.batch_first_number(data, batch_at)
     endings = vec[i64]([0] * (2 * ENDING_KINDS))
-    out = BytesWriter()
+    out.truncate(0)
     size: i64 = len(data)
     while at < size:
         head, length, kind = read_i64_le(data, at), reports.header_length(data, at), reports.header_kind(data, at)

@@ -24,7 +24,7 @@ RECORD_OVERHEAD_BYTES: Final = 300
 class Record:
     """One batch of commands, and its reports at data[reports_at:]."""
 
-    def __init__(self, stored: bytes, segment: i64, offset: i64) -> None:
+    def __init__(self, stored: bytes, segment: i64, offset: i64, scratch: BytesWriter) -> None:
         self.stored = stored  # without its checksum
         self.segment = segment
         self.offset = offset
@@ -34,7 +34,7 @@ class Record:
         self.reports_at = at = journal.RECORD_SIZE + journal.record_commands_size(stored, 0)
         if journal.record_is_packed(stored, 0):
             time_ns, zone = journal.record_time(stored, 0), journal.record_zone(stored, 0)
-            self.data = packing.unpack_reports(stored, journal.RECORD_SIZE, at, time_ns, zone)
+            self.data = packing.unpack_reports(stored, journal.RECORD_SIZE, at, time_ns, zone, scratch)
             self.reports_at = 0
 
     def end_offset(self) -> i64:
@@ -84,6 +84,7 @@ class Reader:
         self.buffer = b""
         self.buffer_offset: i64 = 0
         self.handover: Handover | None = None  # it takes from there what it can
+        self.scratch: Final = BytesWriter()
         self.problem = ""  # why `next` found no record
 
     def seek(self, seq: i64) -> None:
@@ -201,7 +202,7 @@ class Reader:
         if stored is None:
             self.problem = "a wrong checksum"
             return None
-        record = Record(stored, self.segment, self.offset)
+        record = Record(stored, self.segment, self.offset, self.scratch)
         if self.offset >= self.next_landmark:
             self._note_landmark()
         self.offset += end - at
@@ -218,6 +219,7 @@ class Reader:
 def records_in(data: bytes, first_seq: i64) -> list[Record] | None:
     """Of records as they are stored, the first of which starts with that report. None if any is not whole."""
     records: list[Record] = []
+    scratch = BytesWriter()
     at: i64 = 0
     while at < len(data):
         if at + journal.RECORD_SIZE > len(data) or journal.record_first_seq(data, at) != first_seq:
@@ -226,7 +228,7 @@ def records_in(data: bytes, first_seq: i64) -> list[Record] | None:
         stored = _checked(data, at, end)
         if stored is None:
             return None
-        records.append(Record(stored, 0, at))
+        records.append(Record(stored, 0, at, scratch))
         at, first_seq = end, first_seq + journal.record_count(stored, 0)
     return records
 
