@@ -14,6 +14,7 @@ from tests.exchange import Exchange, eventually
 PARTITIONS = (1, 2, 4)
 # Load that fills the machine must cause no failover, and no acknowledgement from the leader's disk alone.
 PATIENT = {"lease_s": 60, "standby_timeout_ms": 60_000, "without_standby": "wait"}
+STANDBY_TARGETS = {"throughput": {"at_least": 0.8}, "round trip, p99": {"at_most": 3}}
 CPU_S = "process_cpu_seconds_total"
 
 
@@ -58,7 +59,7 @@ def standby_rows(run):
     with with_standby(run) as exchange:
         standby = order_path(run, exchange)
     for (what, unit), value in standby.items():
-        yield Row(f"ack standby, {what}", value, unit, "ack disk", disk[what, unit])
+        yield Row(f"ack standby, {what}", value, unit, "ack disk", disk[what, unit], **STANDBY_TARGETS.get(what, {}))
 
 
 def cpu_s(homes):

@@ -55,7 +55,10 @@ def rows(run):
 
     with rig.running(run, rig.DEFAULTS) as exchange:
         mode, rate = exchange.settings.stream.mode, rig.throughput(run, exchange).orders_per_s
-        yield Row(f"defaults ({mode}), every role keeping up", rate, UNIT, *parity, at_least=10)
+        yield Row(f"defaults ({mode}), every role keeping up", rate, UNIT, *parity, at_least=25)
+        counts = rig.metrics(exchange, "engine")
+        size = counts["gapless_journal_written_bytes_total"] / counts["gapless_commands_total"]
+        yield Row("journal for each order or cancel", size, "bytes", at_most=100)
         yield Row("5% of the gateway's datagrams lost", with_loss(run, exchange).orders_per_s, UNIT, "defaults", rate)
         if LOBSTER.exists() and not run.quick:
             for connections, name in ((1, "on one connection"), (2, "taker and maker taking turns")):
