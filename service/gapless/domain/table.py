@@ -34,6 +34,7 @@ class Table:
         self.bits: i64 = FIRST_BITS
         self.secret: i64 = HASH_SECRET
         self.buckets = vec[Entry | None]([None] * (1 << FIRST_BITS))
+        self.grow_at: i64 = 1 << (FIRST_BITS - 1)  # a count; 0 while it grows
         self.unmoved: i64 = 0  # the first this many of `old` may still have entries
         self.old_bits: i64 = 0
         self.old = vec[Entry | None]()
@@ -63,8 +64,7 @@ class Table:
         return seen
 
     def add(self, entry: Entry) -> None:
-        # At most half full, because each step along a chain misses the cache.
-        if self.count >> (self.bits - 1) | self.unmoved:
+        if self.count >= self.grow_at:
             self._grow()
         self._link(entry)
         self.count += 1
@@ -119,6 +119,10 @@ class Table:
         self.unmoved = left
         if left == 0:
             self.old = vec[Entry | None]()
+            # About half full at most, because each step along a chain misses the cache.
+            self.grow_at = len(self.buckets) // 2
+            if len(self.buckets) > MOVED_AT_ONCE << 2:  # or an order's tables would all take new memory in one turn
+                self.grow_at += secrets.randbelow(int(self.grow_at) // 8)
 
     def _slot(self, key: i64, bits: i64) -> i64:
         # Neighbouring keys stay neighbours, for the cache. The high bits decide where their run starts.
@@ -147,7 +151,7 @@ class Table:
 
     def _resize(self, bits: i64) -> None:
         self.old, self.old_bits, self.unmoved = self.buckets, self.bits, len(self.buckets)
-        self.bits = bits
+        self.bits, self.grow_at = bits, 0
         self.buckets = vec[Entry | None]([None] * (1 << bits))
 
     def _move(self, old_slot: i64) -> None:

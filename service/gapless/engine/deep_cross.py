@@ -6,7 +6,7 @@ find where supply meets demand, and only the levels around that point can give t
 
 from typing import Final, final
 
-from librt.vecs import append, vec
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.engine.book import Book, Side
@@ -21,74 +21,83 @@ Levels = list[tuple[int, int]]  # price and quantity, best first
 
 @final
 class Steps:
-    """Each level raises supply less demand by its quantity: an ask from its price up, and a bid from the next."""
+    """Each level of a side raises supply less demand by its quantity: an ask from its price up, a bid from the next."""
 
-    def __init__(self, room: i64) -> None:
-        self.prices = vec[i64](capacity=room)
-        self.quantities = vec[i64](capacity=room)
-        self.high_counts = vec[i64]([0] * DIGITS)  # of the steps with each high digit
-        self.high_quantities = vec[i64]([0] * DIGITS)
+    def __init__(self, side: Side, limit: i64) -> None:
+        self.side = side
+        self.last_key = side.rank(limit) + 1
+        self.count: i64 = 0
+        self.total: i64 = 0
+        self.counts = vec[i64]([0] * DIGITS)  # by the high digit of a step's price
+        self.quantities = vec[i64]([0] * DIGITS)
+        for index in range(len(side.keys)):
+            if side.keys[index] <= self.last_key:
+                high, quantity = self._price(index) >> DIGIT_BITS, side.heap[index].open
+                self.counts[high] += 1
+                self.quantities[high] += quantity
+                self.count += 1
+                self.total += quantity
 
-    def add(self, side: Side, limit: i64) -> i64:
-        """Takes the levels through `limit`, and returns their quantity."""
-        keys, heap, last_key = side.keys, side.heap, side.rank(limit) + 1
-        prices, quantities = self.prices, self.quantities
-        total: i64 = 0
-        for index in range(len(keys)):
-            if keys[index] <= last_key:
-                price = codes.MARKET_PRICE - (keys[index] >> 1) + 1 if side.highest_first else keys[index] >> 1
-                quantity = heap[index].open
-                prices, quantities = append(prices, price), append(quantities, quantity)
-                self.high_counts[price >> DIGIT_BITS] += 1
-                self.high_quantities[price >> DIGIT_BITS] += quantity
-                total += quantity
-        self.prices, self.quantities = prices, quantities
-        return total
+    def add_low_digits(self, high: i64, counts: vec[i64], quantities: vec[i64]) -> None:
+        for index in range(len(self.side.keys)):
+            price = self._price(index)
+            if price >> DIGIT_BITS == high and self.side.keys[index] <= self.last_key:
+                counts[price & (DIGITS - 1)] += 1
+                quantities[price & (DIGITS - 1)] += self.side.heap[index].open
 
-    def reaching(self, wanted: i64, by_count: bool) -> tuple[i64, i64]:
-        """The lowest price through which the steps sum to `wanted`, and how many steps lie below it."""
-        sums = self.high_counts if by_count else self.high_quantities
-        high: i64 = 0
+    def between(self, low: i64, high: i64) -> tuple[Levels, i64, i64]:
+        """The steps from `low` through `high`, and the quantities of those below and above."""
+        found: Levels = []
         below: i64 = 0
-        while sums[high] < wanted:
-            wanted, below, high = wanted - sums[high], below + self.high_counts[high], high + 1
-        prices, counts, quantities = self.prices, vec[i64]([0] * DIGITS), vec[i64]([0] * DIGITS)
-        for index in range(len(prices)):
-            if prices[index] >> DIGIT_BITS == high:
-                counts[prices[index] & (DIGITS - 1)] += 1
-                quantities[prices[index] & (DIGITS - 1)] += self.quantities[index]
-        sums = counts if by_count else quantities
-        low: i64 = 0
-        while sums[low] < wanted:
-            wanted, below, low = wanted - sums[low], below + counts[low], low + 1
-        return high << DIGIT_BITS | low, below
+        above = self.total
+        for digit in range(low >> DIGIT_BITS):
+            below += self.quantities[digit]
+        for index in range(len(self.side.keys)):
+            price = self._price(index)
+            if low >> DIGIT_BITS << DIGIT_BITS <= price <= high and self.side.keys[index] <= self.last_key:
+                quantity = self.side.heap[index].open
+                if price < low:
+                    below += quantity
+                else:
+                    found.append((price, quantity))
+                    above -= quantity
+        return found, below, above - below
+
+    def _price(self, index: i64) -> i64:
+        rank = self.side.keys[index] >> 1
+        return codes.MARKET_PRICE - rank + 1 if self.side.highest_first else rank
 
 
 def deciding_levels(book: Book) -> tuple[Levels, Levels, i64]:
     """Bids, asks, and how many levels were looked at. Those that trade at any of these prices count as one."""
-    steps = Steps(len(book.bids.keys) + len(book.asks.keys))
-    demand = steps.add(book.bids, book.asks.first().price)
-    bid_count: i64 = len(steps.prices)
-    steps.add(book.asks, book.bids.first().price)
-    count: i64 = len(steps.prices)
-    below = steps.reaching(demand, by_count=False)[1]
-    low = steps.reaching(max(below - NEIGHBOURS, 1), by_count=True)[0]
-    high = steps.reaching(min(below + NEIGHBOURS, count), by_count=True)[0]
-    bids: Levels = []
-    asks: Levels = []
-    above_quantity: i64 = 0
-    below_quantity: i64 = 0
-    for index in range(count):
-        price, quantity = steps.prices[index], steps.quantities[index]
-        if low <= price <= high:
-            if index < bid_count:
-                bids.append((price - 1, quantity))
-            else:
-                asks.append((price, quantity))
-        elif index < bid_count:
-            above_quantity += quantity if price > high else i64(0)
-        else:
-            below_quantity += quantity if price < low else i64(0)
-    bids += [(int(high), int(above_quantity))] if above_quantity else []
-    asks += [(int(low - 1), int(below_quantity))] if below_quantity else []
-    return sorted(bids, reverse=True), sorted(asks), count
+    bids, asks = Steps(book.bids, book.asks.first().price), Steps(book.asks, book.bids.first().price)
+    count = bids.count + asks.count
+    rank = _reaching(bids, asks, bids.total, by_count=False)[1]
+    low = _reaching(bids, asks, max(rank - NEIGHBOURS, 1), by_count=True)[0]
+    high = _reaching(bids, asks, min(rank + NEIGHBOURS, count), by_count=True)[0]
+    bid_steps, _, above = bids.between(low, high)
+    ask_levels, below, _ = asks.between(low, high)
+    bid_levels = [(price - 1, quantity) for price, quantity in bid_steps]
+    bid_levels += [(int(high), int(above))] if above else []
+    ask_levels += [(int(low - 1), int(below))] if below else []
+    return sorted(bid_levels, reverse=True), sorted(ask_levels), count
+
+
+def _reaching(bids: Steps, asks: Steps, wanted: i64, by_count: bool) -> tuple[i64, i64]:
+    """The lowest price through which the steps sum to `wanted`, and how many steps lie below it."""
+    high: i64 = 0
+    below: i64 = 0
+    while True:
+        count = bids.counts[high] + asks.counts[high]
+        summed = count if by_count else bids.quantities[high] + asks.quantities[high]
+        if summed >= wanted:
+            break
+        wanted, below, high = wanted - summed, below + count, high + 1
+    counts, quantities = vec[i64]([0] * DIGITS), vec[i64]([0] * DIGITS)
+    bids.add_low_digits(high, counts, quantities)
+    asks.add_low_digits(high, counts, quantities)
+    sums = counts if by_count else quantities
+    low: i64 = 0
+    while sums[low] < wanted:
+        wanted, below, low = wanted - sums[low], below + counts[low], low + 1
+    return high << DIGIT_BITS | low, below
