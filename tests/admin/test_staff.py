@@ -19,7 +19,7 @@ ALLOWED = {
     "add_key add_keys edit_key revoke_key",
     "money": "split pay_dividend bust_trade deposit withdraw load edit_venue edit_account",
     "market": "edit_venue end_day start_day add_asset edit_asset add_instrument edit_instrument delist_instrument "
-    "set_holiday set_hours reset_date set_phase resume cancel_orders",
+    "set_holiday set_hours reset_date set_phase resume cancel_orders advance_clock",
     "read": "",
 }
 
