@@ -1,6 +1,7 @@
 """The kinds of open file: plain, mapped, and past the page cache."""
 
 import errno
+import fcntl
 import mmap
 import os
 import weakref
@@ -107,7 +108,14 @@ class DirectAppender(DirectFile):
         buffer, used = self._buffer, self._used
         padding = -used % BLOCK_BYTES
         buffer[used : used + padding] = ZEROS[:padding]
-        super().write(self._start, buffer[: used + padding])
+        try:
+            super().write(self._start, buffer[: used + padding])
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            # Not aligned, as when a limit on the file's size cuts it short. A plain write works, or says why not.
+            fcntl.fcntl(self.descriptor, fcntl.F_SETFL, fcntl.fcntl(self.descriptor, fcntl.F_GETFL) & ~host.DIRECT)
+            super().write(self._start, buffer[: used + padding])
         if whole := used - used % BLOCK_BYTES:
             self._start, self._used = self._start + whole, used - whole
             buffer[: used - whole] = buffer[whole:used]
