@@ -32,7 +32,7 @@ COMPILED = {
     "service/gapless/roles/gateway": "clients colocation",
     "service/gapless/roles/view": "heard_trades",
     "service/gapless/runtime": "histogram",
-    "service/gapless/stream": "outbox publisher seals subscriber",
+    "service/gapless/stream": "cipher outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
     "service/gapless/tools/export": "cells formats order_log period tables trace words",
     "service/gapless/tools/loadgen": "fix_wire flows latencies records session",

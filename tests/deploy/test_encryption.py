@@ -146,9 +146,8 @@ def test_datagrams_are_encrypted_if_any_can_leave_the_host(stream, engine, archi
     assert sockets.encrypts(StreamSettings(**stream), LeaderAddresses(f"{engine}:1", f"{archiver}:2", "")) == encrypts
 
 
-def test_no_key_meets_a_nonce_twice_and_each_kind_has_its_own(monkeypatch):
-    monkeypatch.setattr(cipher, "DATAGRAMS_PER_KEY", 4)
-    senders = [cipher.Cipher(SECRET, "report") for _ in range(100)]
+def test_no_key_meets_a_nonce_twice_and_each_kind_has_its_own():
+    senders = [cipher.Cipher(SECRET, "report", datagrams_per_key=4) for _ in range(100)]
     datagrams = [sender.encrypt(b"the same") for sender in senders for _ in range(12)]
     assert len({datagram[: cipher.HEAD_BYTES] for datagram in datagrams}) == len(datagrams)
     assert len({datagram[cipher.HEAD_BYTES :] for datagram in datagrams}) == len(datagrams)
