@@ -516,8 +516,9 @@ class Ledger(Sink):
         for instrument in self.instruments:
             instrument.start_day()
             self._anchor_daily_limits(instrument)
-        for account in self.all_accounts():
-            account.start_day()
+        for account in self.accounts:
+            if account is not None:
+                account.start_day()
 
 
 def _book_legs(account: Account, data: bytes, at: i64) -> Stream:
