@@ -118,3 +118,15 @@ def test_a_schedule_follows_the_clock_through_restarts_and_the_kept_journal_pass
         assert audit.returncode == 0, audit.stdout + audit.stderr
     finally:
         shutil.rmtree(directory)
+
+
+@pytest.mark.long
+def test_events_keep_their_dates_through_both_changes_of_summer_time(make_gapless_sandbox):
+    sandbox, events = make_gapless_sandbox(settings={"timezone": "America/New_York", "feed.enabled": False}), []
+    alice = sandbox.blocking_client("ALICE", on_event=events.append)
+    for _ in range(4):
+        alice.sync()
+        sandbox.advance(seconds=92 * 86_400)
+        for client in (alice, sandbox.blocking_client("BOB", on_event=events.append)):
+            client.buy("AAPL", 1, 1)
+            assert abs(events[-1].time - sandbox.now) < SLACK

@@ -6,6 +6,7 @@ import threading
 import types
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -164,8 +165,9 @@ class BlockingCalls:
     def pending(self) -> int:
         return self._client.pending
 
-    def set_clock_lead(self, seconds: float) -> None:
-        self._client.set_clock_lead(seconds)
+    def set_venue_time(self, now: datetime) -> None:
+        with self._lock:
+            self._client.set_venue_time(now)
 
     def state(self, order: Order) -> OrderState:
         """A fill can come between two reads of a live order. None comes between these."""

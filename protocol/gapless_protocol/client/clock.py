@@ -28,6 +28,10 @@ class VenueClock:
     def steady_s(self) -> float:
         return float(self.now_ns) / 1e9 if self.is_simulated else time.monotonic()
 
+    def move(self, venue_ns: i64, utc_offset_ns: i64) -> None:
+        self.lead_ns = venue_ns - time.time_ns()
+        self._midnight_ns, self._skew_ns = -utc_offset_ns, 0
+
     def lifetime_s(self) -> float:
         """The clock on which orders expire."""
         return self.steady_s() + float(self.lead_ns) / 1e9

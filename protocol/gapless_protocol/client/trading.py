@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Literal, Unpack
 
 from gapless_protocol import codes
@@ -36,10 +37,12 @@ class Client(Connection):
         trackers = [line.session.tracker for line in self._lines]
         return [order for each in trackers for order in (*each.left_over.values(), *each.orders.values())]
 
-    def set_clock_lead(self, seconds: float) -> None:
-        """For a sandbox whose clock is this far ahead of the host's. OUCH tells no dates, so events need to know."""
+    def set_venue_time(self, now: datetime) -> None:
+        """For a sandbox whose clock was moved. OUCH tells no dates, so events and expiries need to know."""
+        if (offset := now.utcoffset()) is None:
+            raise ValueError(f"{now} has no time zone; give it in the venue's")
         for line in self._lines:
-            line.session.tracker.clock.lead_ns = round(seconds * 1e9)
+            line.session.tracker.clock.move(round(now.timestamp() * 1e9), round(offset.total_seconds() * 1e9))
 
     async def buy(
         self, symbol: str, quantity: Amount, price: Amount | None, client_id: str = "", **options: Unpack[Options]

@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -63,7 +63,7 @@ class Sandbox(OperatorCalls):
         self._is_kept = keep
         self._opened = ExitStack()
         self._clients: WeakSet[Client | BlockingClient] = WeakSet()
-        self._lead_s = 0.0  # of its clock
+        self._moved: tuple[float, tzinfo | None] | None = None  # its clock's lead in seconds, and its time zone
         self.addresses: dict[str, Any] = {}  # the JSON that the command prints
         self.process: subprocess.Popen[bytes] | None = None
         self._log = ""
@@ -80,7 +80,7 @@ class Sandbox(OperatorCalls):
             raise SandboxError("this sandbox is running already")
         command = [sys.executable, "-P", "-m", "gapless", "sandbox", "--until-stdin-closes", *self._arguments]
         command += ["--keep"] * self._is_kept
-        self._lead_s = 0.0
+        self._moved = None
         with tempfile.TemporaryFile() as errors:
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
             assert self.process.stdout is not None
@@ -139,10 +139,10 @@ class Sandbox(OperatorCalls):
         until_s = now_s + seconds if text is None else moment_ns("to", text, str(now.tzinfo), int(now_s * 1e9)) / 1e9
         try:
             if 0 <= until_s - now_s < 10**9:  # else it is refused. Clients date the events on the way by this.
-                self._tell_clients(until_s)
+                self._tell_clients(datetime.fromtimestamp(until_s, now.tzinfo))
             self.admin("POST", CLOCK_PATH, {"seconds": seconds} if text is None else {"to": text})
         finally:
-            self._tell_clients(self.now.timestamp())
+            self._tell_clients(self.now)
 
     @property
     def directory(self) -> Path:
@@ -242,14 +242,16 @@ class Sandbox(OperatorCalls):
         return FeedAddresses(**self.addresses["feed"] | unused)
 
     def _noted(self, client: AnyClient) -> AnyClient:
-        client.set_clock_lead(self._lead_s)
+        if self._moved is not None:
+            lead_s, zone = self._moved
+            client.set_venue_time(datetime.fromtimestamp(time.time() + lead_s, zone))
         self._clients.add(client)
         return client
 
-    def _tell_clients(self, now_s: float) -> None:
-        self._lead_s = now_s - time.time()
+    def _tell_clients(self, now: datetime) -> None:
+        self._moved = now.timestamp() - time.time(), now.tzinfo
         for client in self._clients:
-            client.set_clock_lead(self._lead_s)
+            client.set_venue_time(now)
 
     def _control(self, call: str, **body: object) -> Any:
         return _call("POST", f"{self.addresses['control']}/{call}", body, {})
