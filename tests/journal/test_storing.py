@@ -6,8 +6,13 @@ import random
 
 import pytest
 from librt.strings import BytesWriter
+from xxhash import xxh3_64_digest
 
+from gapless.domain import snapshot
 from gapless.domain.codecs import journal
+from gapless.engine.replication import messages
+from gapless.engine.replication.replica import Replica
+from gapless.errors import Refusal
 from gapless.journal import file_io, packing
 from gapless.journal.disk import Directory
 from gapless.journal.reader import Reader
@@ -56,6 +61,17 @@ def test_a_term_starts_with_a_record_that_any_release_reads(venue):
     first = records_in(venue.disk)[0]
     kept, out = BytesWriter(), BytesWriter()
     assert not packing.pack(first.commands(), first.reports(), first.time_ns(), first.zone(), kept, out)
+
+
+def test_a_standby_stores_and_confirms_only_records_that_arrive_whole(venue, tmp_path):
+    data = b"".join(record.stored + xxh3_64_digest(record.stored) for record in records_in(venue.disk))
+    replica, confirmed, last_seq = Replica(Directory(tmp_path, direct=True), 1 << 20, print), [], venue.ledger.seq
+    for wrong in (data[:-1], data[1:], data + data, data[:-20] + bytes([data[-20] ^ 1]) + data[-19:]):
+        with pytest.raises(Refusal, match="arrived damaged"):
+            replica.on_records(messages.Records(wrong, last_seq, 0), confirmed.append)
+    replica.on_records(messages.Records(data, last_seq, 0), confirmed.append)
+    assert (confirmed, records_in(replica.disk)[-1].last_seq) == ([last_seq], last_seq)
+    assert snapshot.dump(replica.young_orders.build_all()) == snapshot.dump(venue.ledger)
 
 
 @pytest.mark.parametrize("is_refused", [False, True])
