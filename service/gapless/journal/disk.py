@@ -68,8 +68,10 @@ class Directory:
         draft = f"{name}.draft"
         file = PlainFile(self.root / draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         try:
-            file.write(0, data)
-            file.sync()
+            # The engine's own syncs would wait behind that of a whole checkpoint.
+            for offset in range(0, len(data) or 1, LARGE_FILE_BYTES):
+                file.write(offset, data[offset : offset + LARGE_FILE_BYTES])
+                file.sync()
         except OSError:
             self.remove(draft)
             raise
