@@ -3,6 +3,7 @@
 import csv
 import random
 import struct
+import threading
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -234,6 +235,12 @@ def test_with_random_orders_of_users_the_reports_still_give_the_engine_s_state(e
     assert snapshot.dump(follower) == snapshot.dump(ledger)
     total, after = next(row for row in replay.totals if row["account"] == "ALICE"), clients[0].balances()
     assert (total["position"], total["cash"]) == tuple(float(after[a].total - before[a].total) for a in ("AAPL", "USD"))
+
+
+def test_a_replay_starts_no_thread(exchange, recorded):
+    before = set(threading.enumerate())
+    assert len(list(exchange.replay(recorded("add 1 5 100 sell"), progress=True))) == 1
+    assert set(threading.enumerate()) <= before
 
 
 def test_what_cannot_be_replayed_is_refused_with_its_cause(exchange, recorded, tmp_path):

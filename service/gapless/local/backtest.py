@@ -1,6 +1,7 @@
 """A replay of recorded files in the library's exchange, and what came of it."""
 
 import os
+import threading
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, tzinfo
@@ -32,6 +33,13 @@ Day = list[tuple[Path, str]]  # each file with its symbol, if that is given
 
 class SkippedVolumeWarning(UserWarning):
     """The recording has trades that could not be played."""
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """By default even a hidden bar starts a thread, and makes a lock between processes."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
 
 
 class Backtest:
@@ -115,7 +123,7 @@ class Backtest:
     def _read(self, days: dict[date, Day], progress: bool | None) -> Generator[tuple[int, reading.Runs], None, None]:
         size = sum(path.stat().st_size for files in days.values() for path, _ in files)
         hidden = None if progress is None else not progress
-        with tqdm(total=size, desc="replay", unit="B", unit_scale=True, delay=1, leave=False, disable=hidden) as bar:
+        with _Bar(total=size, desc="replay", unit="B", unit_scale=True, delay=1, leave=False, disable=hidden) as bar:
             for day, files in sorted(days.items()):
                 recordings = [reading.read(path, symbol, self._listed, bar.update) for path, symbol in files]
                 yield _midnight_ns(day, self._venue.timezone), reading.merged(recordings)
