@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from mypyc.build import mypycify
@@ -139,7 +140,8 @@ def extensions() -> list[Extension]:
     hints.write_text("struct _object;\n" + "".join(f"__attribute__{call};\n" for call in calls))
     # Those paths also make even a one-line function look too large to inline. Clang ignores these.
     flags = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=60", "--param=large-function-growth=400"]
-    flags.append("-w")  # nobody can act on a warning about generated code, and looking for them doubles the time
+    # Nobody can act on a warning about generated code. In so long a file, this check takes longer than all the rest.
+    flags += ["-w", "-Wno-misleading-indentation"]
     if os.environ.get("CC", platform.python_compiler()).lower().startswith("gcc"):
         flags.append("-flto=auto")  # the one large file is then compiled on every core
         flags += PROFILE_FLAGS
@@ -155,6 +157,6 @@ if __name__ == "__main__":
     remove_staged_packages(BUILD)
     setup(
         package_dir={"gapless_protocol": "protocol/gapless_protocol", "gapless": "service/gapless"},
-        ext_modules=extensions(),
+        ext_modules=[] if {"egg_info", "dist_info"} & set(sys.argv) else extensions(),  # pip asks for those first
         options={"build_ext": {"parallel": os.cpu_count()}},
     )
