@@ -199,7 +199,7 @@ class Books(Sink):
 
     def _apply(self, data: bytes, at: i64, stop: i64, seq_step: i64) -> i64:
         """Applies the messages that start before `stop`, and returns where they end."""
-        observer = self.observer
+        observer, is_observed = self.observer, type(self.observer) is not Observer
         while at < stop:
             self.seq += seq_step
             end = mold.block_end(data, at)
@@ -226,7 +226,8 @@ class Books(Sink):
                 self._reduce(itch.cancel_ref(data, at), itch.cancel_shares(data, at))
             else:
                 self._apply_rare(kind, size, data, at)
-            observer.message(data, at, self.seq)
+            if is_observed:
+                observer.message(data, at, self.seq)
             at = end
         return at
 
@@ -313,14 +314,18 @@ class Books(Sink):
         return order >> 32
 
     def _change(self, level: i64, shares: i64, orders: i64) -> None:
-        levels = self.levels
-        side, had = levels.cells[level + LEVEL_KEY] >> 32, levels.cells[level + LEVEL_ORDERS]
-        levels.cells[level + LEVEL_SHARES] += shares
-        levels.cells[level + LEVEL_ORDERS] = had + orders
+        cells, book_cells = self.levels.cells, self.levels.book_cells
+        side, had = cells[level + LEVEL_KEY] >> 32, cells[level + LEVEL_ORDERS]
+        cells[level + LEVEL_SHARES] += shares
+        cells[level + LEVEL_ORDERS] = had + orders
         # Each shift gives -1 for no orders, and else 0. A branch here would often be mispredicted.
-        levels.book_cells[side] += ((had + orders - 1) >> 63) - ((had - 1) >> 63)
+        book_cells[side] += ((had + orders - 1) >> 63) - ((had - 1) >> 63)
         self.order_count += orders
-        self._touch_depth(side)
+        first = side & -BOOK_CELLS
+        book_cells[first + DEPTH_SEQ] = self.seq
+        if book_cells[first + IS_NOTED] == 0:
+            book_cells[first + IS_NOTED] = 1
+            self._touch(self.located[first // BOOK_CELLS])
 
     def _trade(self, data: bytes, at: i64, match: i64, price: i64, shares: i64) -> None:
         if shares > 0:
@@ -340,13 +345,6 @@ class Books(Sink):
     def _name(self, book: Book, stock: i64) -> None:
         book.symbol = self.directory[book.locate][0] if book.locate in self.directory else unpack_symbol(stock)
         self.symbols[book.symbol] = book
-
-    def _touch_depth(self, side: i64) -> None:
-        first = side & -BOOK_CELLS
-        self.levels.book_cells[first + DEPTH_SEQ] = self.seq
-        if self.levels.book_cells[first + IS_NOTED] == 0:
-            self.levels.book_cells[first + IS_NOTED] = 1
-            self._touch(self.located[first // BOOK_CELLS])
 
     def _touch(self, book: Book) -> None:
         book.touched_seq = self.seq

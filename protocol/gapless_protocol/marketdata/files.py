@@ -12,7 +12,7 @@ from gapless_protocol.codecs import mold as mold_codec
 from gapless_protocol.marketdata import captures, framing, messages
 from gapless_protocol.marketdata.books import Books, Observer
 
-CHUNK_BYTES = 1 << 18
+CHUNK_BYTES = 1 << 16  # larger ones would each be mapped afresh, and leave the cache
 LONGEST_BLOCK = mold_codec.BLOCK_SIZE + max(messages.LENGTHS)
 NO_LENGTH = bytes(mold_codec.BLOCK_SIZE)
 GZIP_MAGIC = b"\x1f\x8b"
