@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from librt.vecs import append, pop, vec
+from librt.vecs import append, extend, pop, vec
 from mypy_extensions import i64
 
 from gapless_protocol import codes
@@ -201,15 +201,24 @@ class RecentTrades:
         self.trading = trading
         self.earlier = Trading()  # what came before the kept ones
         self.cells = vec[i64]()
+        self.size: i64 = 0  # of the cells in use; appending would cost a call for each
 
     def add(self, match: i64, seq: i64, price: i64, shares: i64, time: i64) -> None:
-        cells = self.cells
-        if len(cells) == 0:
+        if self.size == 0:
             self.earlier.copy(self.trading)
-        elif len(cells) >= 2 * KEPT_TRADES * COLUMNS:
+        elif self.size >= 2 * KEPT_TRADES * COLUMNS:
             self._count(self.earlier, 0, KEPT_TRADES * COLUMNS)
-            cells = cells[KEPT_TRADES * COLUMNS :]
-        self.cells = append(append(append(append(append(cells, match), seq), price), shares), time)
+            self._forget(KEPT_TRADES * COLUMNS)
+        at = self.size
+        if at == len(self.cells):
+            self.cells = extend(self.cells, self.cells[:] if at else vec[i64]([0] * COLUMNS))
+        cells = self.cells
+        cells[at + MATCH] = match
+        cells[at + SEQ] = seq
+        cells[at + PRICE] = price
+        cells[at + SHARES] = shares
+        cells[at + TIME] = time
+        self.size = at + COLUMNS
         if price:
             self.trading.record(price, shares, time)
 
@@ -218,33 +227,38 @@ class RecentTrades:
         cells = self.cells
         found: i64 = -1
         shares: i64 = 0
-        for at in range(0, len(cells), COLUMNS):
+        for at in range(0, self.size, COLUMNS):
             if cells[at + MATCH] == match:  # each side of a fill within a cross may show a part of it
                 found, shares = at, max(shares, cells[at + SHARES])
                 cells[at + SHARES] = 0
         if shares == 0:
             return 0, 0
-        while found < len(cells) and cells[found + PRICE] == 0:
+        while found < self.size and cells[found + PRICE] == 0:
             found += COLUMNS
-        if found == len(cells):
+        if found == self.size:
             return 0, 0
         cells[found + SHARES] = max(cells[found + SHARES] - shares, 0)
         self.trading.copy(self.earlier)
-        self._count(self.trading, 0, len(cells))
+        self._count(self.trading, 0, self.size)
         return cells[found + SEQ], shares
 
     def restart(self, known: Trading, later_shares: i64) -> None:
         """From figures that are known to be right but for the newest trades, which add up to `later_shares`."""
-        volume, start = known.volume + later_shares, i64(len(self.cells))
+        volume, start = known.volume + later_shares, self.size
         while start > 0 and later_shares > 0:
             start -= COLUMNS
             if self.cells[start + PRICE]:
                 later_shares -= self.cells[start + SHARES]
-        self.cells = self.cells[start:]
+        self._forget(start)
         self.earlier.copy(known)
         self.trading.copy(known)
-        self._count(self.trading, 0, len(self.cells))
+        self._count(self.trading, 0, self.size)
         self.trading.volume = volume
+
+    def _forget(self, count: i64) -> None:
+        """Of the oldest cells."""
+        self.cells = self.cells[count : self.size]
+        self.size -= count
 
     def _count(self, trading: Trading, start: i64, end: i64) -> None:
         cells = self.cells
