@@ -1,6 +1,8 @@
 """The client's core against scripted bytes, for what a real gateway cannot be made to do on cue."""
 
+import itertools
 import random
+import sys
 import time
 from decimal import Decimal
 
@@ -8,8 +10,9 @@ import pytest
 
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
-from gapless_protocol.client.clock import MAX_SKEW_NS, VenueClock
+from gapless_protocol.client.clock import DAY_NS, MAX_SKEW_NS, VenueClock
 from gapless_protocol.client.orders import PLAIN
+from gapless_protocol.client.requests import Requests
 from gapless_protocol.client.session import LIVE, Session
 from gapless_protocol.layouts import ouch
 from gapless_protocol.soup_client import SoupClient
@@ -22,11 +25,11 @@ DIRECTORY = soup.packet(
 ) + soup.packet(codes.UNSEQUENCED, ouch.END_OF_REPLY.build({"query": ord("d")}))
 
 
-def accepted(ref, quantity):
+def accepted(ref, quantity, time_ns=1):
     terms = {"ref": ref, "side": codes.BUY, "quantity": quantity, "symbol": AAPL, "price": 10_000, "order_id": ref}
     codes_ = dict.fromkeys(("time_in_force", "display", "capacity", "sweep", "cross", "state"), codes.NO)
     order = ouch.ORDER.build(terms | codes_ | {"client_id": pack_client_id(""), "appendage": b""})
-    return soup.packet(codes.SEQUENCED, ouch.ACCEPTED.build({"timestamp": 1}) + order)
+    return soup.packet(codes.SEQUENCED, ouch.ACCEPTED.build({"timestamp": time_ns}) + order)
 
 
 def executed(ref, quantity, price, fee):
@@ -134,6 +137,56 @@ def test_a_time_of_day_gets_its_date_in_any_zone(zone_h, skew_s):
     clock.learn(time_of_day(now_s), MAX_SKEW_NS)
     for age_s in range(0, 23 * 3600, 3500):
         assert clock.epoch_ns(time_of_day(now_s - age_s)) == (now_s - age_s) * second
+
+
+@pytest.mark.parametrize("new_zone_h", [-4, -5, -6])
+def test_a_new_day_s_missed_events_are_dated_in_that_day_s_zone(new_zone_h):
+    session, hour, midnight = Session(True), 3_600 * 10**9, 22_000 * DAY_NS
+
+    def queried(time_ns):
+        return soup.packet(codes.SEQUENCED, ouch.QUERIED.build({"timestamp": time_ns, "next_ref": 1}))
+
+    tracker = session.tracker
+    tracker.clock.is_simulated, tracker.clock.now_ns = True, midnight + 15 * hour
+    log_in(session, "ONE", missed=queried(10 * hour))
+    tracker.wants_events, tracker.clock.now_ns = True, midnight + DAY_NS + 15 * hour
+    link = connect(session, soup.login_accepted("TWO", 1) + queried(3 * hour) + accepted(1, 1, 8 * hour))
+    assert (session.requests.take_output()[3], tracker.events) == (ord("Q"), [])
+    link.data_received(queried((15 + new_zone_h) * hour) + DIRECTORY)
+    assert [event.epoch_ns for event in tracker.events] == [midnight + DAY_NS + (8 - new_zone_h) * hour]
+
+
+def test_the_events_of_a_day_that_ends_before_the_client_has_caught_up_are_not_kept_back():
+    session, _ = started()
+    session.tracker.wants_events = True
+    connect(session, soup.login_accepted("TWO", 1) + accepted(1, 1) + soup.packet(codes.END_OF_SESSION))
+    assert [event.kind for event in session.tracker.events] == ["accepted"]
+
+
+@pytest.mark.skipif(not hasattr(Requests.add, "__code__"), reason="Ctrl-C cannot interrupt compiled code")
+@pytest.mark.parametrize("call", ["enter", "replace", "cancel"])
+def test_ctrl_c_at_any_point_leaves_a_request_whole_or_unmade(call):
+    def interrupt(frame, event, argument):
+        nonlocal calls_left
+        if event in ("call", "c_return") and (calls_left := calls_left - 1) == 0:
+            raise KeyboardInterrupt
+
+    for point in itertools.count(1):
+        (session, link), calls_left = started(), point
+        order, requests = enter(session, 1), session.requests
+        link.data_received(accepted(1, 1))
+        requests.take_output()
+        arguments = {"enter": (order.instrument, "buy", 1, "1", "", PLAIN), "replace": (order, 2, None, {})}
+        try:
+            sys.setprofile(interrupt)
+            getattr(session, call)(*arguments.get(call, (order, 0)))
+            break
+        except KeyboardInterrupt:
+            state = requests.take_output(), requests.pending, requests.by_ref, order.changes, order.newest_ref
+            assert state == (b"", {}, {}, None, 1)
+        finally:
+            sys.setprofile(None)
+    assert point > 5
 
 
 def test_a_session_that_goes_on_at_another_message_is_refused():

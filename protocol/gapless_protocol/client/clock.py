@@ -38,8 +38,8 @@ class VenueClock:
 
     def learn(self, time_ns: i64, tolerance_ns: i64) -> None:
         """Works out the time zone from a fresh timestamp. One that fits no zone within the tolerance is ignored."""
-        if self.lead_ns and tolerance_ns == PROMPT_NS:
-            return  # while a sandbox's clock moves, a fresh timestamp may be hours old
+        if self.lead_ns:
+            return  # `move` gave the zone, and while a sandbox's clock moves, a fresh timestamp may be hours old
         midnight_ns = self.now_ns - time_ns
         nearest_ns = (midnight_ns + MAX_SKEW_NS) // QUARTER_HOUR_NS * QUARTER_HOUR_NS
         if -tolerance_ns <= midnight_ns - nearest_ns <= tolerance_ns:

@@ -46,18 +46,24 @@ class Requests:
         self.used_ref: i64 = 0  # the highest that is confirmed, or was sent on this connection
 
     def add(self, request: Request) -> None:
-        self.pending[request] = None
+        """Makes it wholly or not at all. Where this module is not compiled, Ctrl-C can come at any line."""
         request.made_s = self.now_s
-        order = request.order
-        if order is not None and request.kind != ENTER:
-            if order.changes is None:
-                order.changes = [request]
-            else:
-                order.changes.append(request)
-        if self.live:
-            self._write(request)
-        elif order is not None and request.kind == ENTER:
-            self.unsent[order] = request
+        order, size = request.order, i64(len(self.out))
+        newest_ref = i64(0) if order is None else order.newest_ref
+        try:
+            self.pending[request] = None
+            if order is not None and request.kind != ENTER:
+                if order.changes is None:
+                    order.changes = [request]
+                else:
+                    order.changes.append(request)
+            if self.live:
+                self._write(request)
+            elif order is not None and request.kind == ENTER:
+                self.unsent[order] = request
+        except BaseException:
+            self._take_back(request, size, newest_ref)
+            raise
 
     def probe(self, kind: i64 = BALANCES) -> None:
         """Sends a query that nobody awaits, unless one is pending. Its answer shows that the engine is there."""
@@ -135,6 +141,21 @@ class Requests:
             self.add(query)
         else:
             self.answer(query, rejection)
+
+    def _take_back(self, request: Request, size: i64, newest_ref: i64) -> None:
+        """Its UserRefNum stays unused: they need only ascend."""
+        self.out.truncate(size)
+        self.pending.pop(request, None)
+        self.by_ref.pop(request.ref, None)
+        self.queries = [query for query in self.queries if query is not request]
+        order = request.order
+        if order is not None:
+            order.newest_ref = newest_ref
+            if request.kind == ENTER:
+                self.unsent.pop(order, None)
+            elif order.changes is not None:
+                kept = [change for change in order.changes if change is not request]
+                order.changes = kept if kept else None
 
     def _assign_ref(self, request: Request) -> i64:
         self.used_ref += 1

@@ -191,6 +191,7 @@ class Session:
             self.state = ENDED
             self.is_over = True
             self.requests.requeue()
+            self.tracker.release_events()
 
     def on_login(self, name: str, seq: int) -> None:
         if self.name and name != self.name:
@@ -209,7 +210,7 @@ class Session:
             raise ValueError(f"session {name} goes on at message {seq}, not {self.next_seq}")
         self.state = CATCHING_UP
         out = self.requests.out
-        if self.logins == 0:  # its answer has the next UserRefNum, and the venue's time of day
+        if self.tracker.lacks_zone:  # its answer has the next UserRefNum, and the venue's time of day
             soup.begin_packet(out, codes.UNSEQUENCED, ouch.QUERY_SIZE)
             ouch.write_query(out)
         if self._lacks_orders:

@@ -39,7 +39,9 @@ class Tracker:
         self.events: list[Event] = []
         self.wants_events = False
         self.clock = VenueClock()
-        self._has_caught_up = False
+        self.lacks_zone = True  # summer time may have begun or ended before this session
+        self._undated: list[Event] = []  # they wait for the zone
+        self._queried_ns: i64 = -1  # the time of day in the last answer to a query
         self.partition: i64 = -1  # until it is known
 
     def instrument(self, word: i64) -> Instrument:
@@ -124,13 +126,25 @@ class Tracker:
             else:
                 self.requests.answer(request, SESSION_ENDED)
                 self._give_up(order, "unknown", SESSION_ENDED)
+        self.lacks_zone = True
+
+    def release_events(self) -> None:
+        """Dates those that waited for the zone, by the best that is known."""
+        for event in self._undated:
+            if event.time_ns:
+                event.epoch_ns = self.clock.epoch_ns(event.time_ns)
+        self.events.extend(self._undated)
+        self._undated = []
 
     def on_caught_up(self) -> None:
         """Called once all missed messages are read. By then a new session has announced every order that it carried."""
+        if self.lacks_zone and self._queried_ns >= 0:  # the last answer is to our own query, so it is fresh
+            self.clock.learn(self._queried_ns, MAX_SKEW_NS)
+        self.lacks_zone, self._queried_ns = False, -1
+        self.release_events()
         for order in self.left_over.values():
             self._give_up(order, "unknown", SESSION_ENDED)
         self.left_over = {}
-        self._has_caught_up = True
         self.expire(self.clock.steady_s(), is_caught_up=True)
         self.requests.go_live()
 
@@ -155,6 +169,8 @@ class Tracker:
 
     def on_stopped(self) -> None:
         """Ends the unanswered orders. Their requests stay pending, so that callers raise the reason for stopping."""
+        self.lacks_zone = False
+        self.release_events()
         for request in list(self.requests.pending):
             order = request.order
             if order is not None and request.kind == ENTER and not order.done:
@@ -331,8 +347,8 @@ class Tracker:
             self._on_broken(data, at, time_ns)
         elif kind == ouch.QUERIED:
             self.requests.note_ref(ouch.queried_next_ref(data, at) - 1)
-            if not self._has_caught_up:  # the last of these answers our own query
-                self.clock.learn(time_ns, MAX_SKEW_NS)
+            if self.lacks_zone:
+                self._queried_ns = time_ns
         elif kind == ouch.MODIFIED or kind == ouch.RESTATED:
             order = self.orders.get(ouch.modified_ref(data, at))
             if order is None:
@@ -393,7 +409,7 @@ class Tracker:
         if time_ns and self.requests.live:
             self.clock.learn(time_ns, PROMPT_NS)  # follows a change to or from summer time
         event.epoch_ns = self.clock.epoch_ns(time_ns) if time_ns else self.clock.read()
-        self.events.append(event)
+        (self._undated if self.lacks_zone and (time_ns != 0 or len(self._undated) > 0) else self.events).append(event)
         return event
 
 
