@@ -66,5 +66,5 @@ def rows(run):
     count = 10_000 if run.quick else 600_000
     yield Row("library: orders that trade", crossing(count), "orders/s", at_least=TARGET)
     yield Row("library: orders and cancels", quoting(count), "calls/s", at_least=TARGET)
-    yield Row("library: orders that trade, with on_event", with_events(count // 2), "orders/s")
+    yield Row("library: orders that trade, with on_event", with_events(count // 2), "orders/s", at_least=TARGET)
     yield Row("library: a new exchange and its first trade", start_ms(5 if run.quick else 101), "ms", at_most=10)

@@ -43,6 +43,8 @@ def _suspend(condition: Condition) -> Generator[Condition, None, None]:
 class DrivenClient(Client):
     """Its coroutines need no event loop: they hand what they wait for to `BlockingCalls`, which calls `block`."""
 
+    undelivered: deque[Event]  # `BlockingCalls` passes them to `on_event`
+
     def block(self, condition: Condition, timeout_s: float) -> None:
         """Lets things happen until the condition holds, or the time has passed. The condition may make calls."""
         raise NotImplementedError
@@ -58,6 +60,11 @@ class DrivenClient(Client):
 
     def _require_own_loop(self) -> None:
         pass
+
+    def _pass_on(self, events: list[Event], on_event: Callable[[Event], object]) -> None:
+        if len(self.undelivered) >= MAX_UNREAD_EVENTS:
+            raise BacklogError(f"{MAX_UNREAD_EVENTS} events await on_event; call `sync` or `sleep` now and then")
+        self.undelivered += events
 
 
 def _waiting(
@@ -85,11 +92,9 @@ class BlockingCalls:
         """Whatever changes the client from another thread holds `lock`."""
         self._client = client
         self._lock = lock or threading.RLock()
-        self._undelivered: deque[Event] = deque()
+        self._undelivered = client.undelivered = deque()
         self._delivering = threading.Lock()
         self._on_event = client._on_event
-        if self._on_event is not None:
-            client._on_event = self._keep_event
 
     buy = _waiting(Client.buy)
     sell = _waiting(Client.sell)
@@ -207,11 +212,6 @@ class BlockingCalls:
 
     def _ready(self) -> DrivenClient:
         return self._client
-
-    def _keep_event(self, event: Event) -> None:
-        if len(self._undelivered) >= MAX_UNREAD_EVENTS:
-            raise BacklogError(f"{MAX_UNREAD_EVENTS} events await on_event; call `sync` or `sleep` now and then")
-        self._undelivered.append(event)
 
     def _run(self, call: Coroutine[Any, Any, T]) -> T:
         """The lock is free while it waits, so Ctrl-C leaves nothing held."""

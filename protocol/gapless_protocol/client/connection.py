@@ -236,8 +236,11 @@ class Connection(Watched):
             for reader in self._readers or ():  # even an empty WeakSet is slow to walk
                 reader.add(events)
             if self._on_event is not None:
-                for event in events:
-                    self._on_event(event)
+                self._pass_on(events, self._on_event)
+
+    def _pass_on(self, events: list[Event], on_event: Callable[[Event], object]) -> None:
+        for event in events:
+            on_event(event)
 
     def _on_directory(self, line: Line) -> None:
         if line is self._first:

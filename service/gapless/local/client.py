@@ -8,9 +8,8 @@ from gapless.local.link import CLOSED, Link
 from gapless.local.venue import END_NS, SECOND_NS, Venue
 from gapless_protocol import soup
 from gapless_protocol.client.calls import BlockingCalls, Condition, DrivenClient
-from gapless_protocol.client.clock import DAY_NS, QUARTER_HOUR_NS
 from gapless_protocol.client.connection import LOGOUT_S
-from gapless_protocol.client.errors import ClientError, ClosedError, DisplacedError, LoginError
+from gapless_protocol.client.errors import BacklogError, ClientError, ClosedError, DisplacedError, LoginError
 from gapless_protocol.client.options import Options
 from gapless_protocol.client.orders import ENTER, Amount, Order, Request
 from gapless_protocol.client.session import REFUSED, WRONG_START
@@ -63,10 +62,6 @@ class _LinkedClient(DrivenClient):
             self.venue, session, self._max_pending, self._on_packets, self._flush, self.finish
         )
         self.link.request_delay_ns, self.link.reply_delay_ns = self.delays_ns
-        # A new day's first messages are read as old ones, which would not show a change to or from summer time.
-        clock = session.tracker.clock
-        clock.now_ns = self.venue.now_ns
-        clock.learn((clock.now_ns + self.venue.zone() * QUARTER_HOUR_NS) % DAY_NS, 0)
         self.link.send(soup.login_request(*session.begin(self.username, PASSWORD)))
 
     async def connect(self) -> None:
@@ -106,11 +101,17 @@ class _LinkedClient(DrivenClient):
         self._first.session.tracker.clock.now_ns = self.venue.now_ns
 
     def _flush(self) -> None:
-        if self.deliver_events is not None and self._first.session.tracker.events:
+        line = self._first
+        if self.deliver_events is not None and line.session.tracker.events:
             callbacks = self.venue.callbacks
             if not callbacks or callbacks[-1] is not self.deliver_events:
                 callbacks.append(self.deliver_events)
-        super()._flush()
+        if len(line.requests.out):
+            self.link.send(line.requests.take_output())
+        try:
+            self._announce(line)
+        except BacklogError as error:
+            self._fail(error)
 
     def _on_packets(self, data: bytes) -> None:
         link, session = self._soup, self._first.session
