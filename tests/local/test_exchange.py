@@ -1,7 +1,7 @@
 import gc
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -109,6 +109,28 @@ def test_a_second_client_is_the_first_unless_it_has_options(exchange, bob):
     assert len(exchange.client("BOB", history=True).open_orders) == 1
     with pytest.raises(DisplacedError):
         bob.sync()
+
+
+def test_a_latency_of_zero_is_an_option_too(exchange):
+    start = exchange.now
+    exchange.client("BOB", latency_s=1)
+    exchange.client("BOB", latency_s=0).buy("AAPL", 1, "1")
+    assert exchange.now == start
+
+
+def test_times_may_be_text_or_dates_as_in_a_sandbox():
+    exchange, seen = Exchange(settings={"timezone": "Asia/Tokyo"}, start="08:00"), []
+    for to in ("09:30", "09:00", date(2026, 1, 8), "2026-01-08T00:00:01Z"):
+        exchange.advance(to=to)
+        seen.append(f"{exchange.now:%d %X}")
+    assert seen == ["05 09:30:00", "06 09:00:00", "08 00:00:00", "08 09:00:01"]
+    with pytest.raises(ValueError, match="to is 'soon'"):
+        exchange.advance(to="soon")
+
+
+def test_funds_may_be_any_decimal_or_zero():
+    exchange = Exchange(accounts={"ALICE": {"USD": Decimal("1E+3"), "AAPL": 0}})
+    assert exchange.client("ALICE").balances() == {"USD": (1_000, 0, 1_000)}
 
 
 def test_a_close_sets_off_cancel_on_disconnect(exchange):

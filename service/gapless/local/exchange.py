@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from gapless.errors import Refusal
+from gapless.history.dates import EPOCH, moment_ns
 from gapless.local import depth, opening
 from gapless.local.client import LocalClient
 from gapless.local.depth import Quotes
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from gapless.local import backtest
 
 START = datetime(2026, 1, 5, 10)  # a Monday, within most markets' hours
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Exchange(OperatorCalls):
@@ -39,7 +39,7 @@ class Exchange(OperatorCalls):
         market: str | os.PathLike[str] | None = None,
         settings: Mapping[str, object] | None = None,
         crypto: bool = False,
-        start: datetime = START,
+        start: datetime | date | str = START,
     ) -> None:
         """The arguments are `Sandbox`'s. A `start` without a time zone is in the venue's."""
         names = account_options(accounts, symbols)
@@ -51,7 +51,7 @@ class Exchange(OperatorCalls):
                 plan = added_to(plan)
             chosen = opening.settings_of(plan)
             self._timezone = ZoneInfo(chosen.timezone)
-            self._venue = Venue(chosen.gateway, self._timezone, self._epoch_ns(start))
+            self._venue = Venue(chosen.gateway, self._timezone, self._start_ns(start))
             self._context = LocalContext(self._venue, chosen)
             opening.open_venue(self._venue, self._context, plan)
         except (Refusal, OSError) as error:
@@ -76,16 +76,18 @@ class Exchange(OperatorCalls):
         """Since 1970."""
         return self._venue.now_ns
 
-    def client(self, account: str, *, latency_s: float = 0, feed_latency_s: float = 0, **options: Any) -> LocalClient:
+    def client(
+        self, account: str, *, latency_s: float | None = None, feed_latency_s: float | None = None, **options: Any
+    ) -> LocalClient:
         """Connected already. Each request, and each reply, takes `latency_s`. The other options are `Client`'s.
 
         With `feed_latency_s`, the exchange is taken to be that far ahead of all that the program sees of it.
         Without options it is the account's earlier client, if that is still connected.
         """
         client = self._clients.get(account.upper())
-        if client is None or not client.connected or latency_s or feed_latency_s or options:
-            way_ns = self._duration_ns("latency_s", latency_s)
-            feed_ns = self._duration_ns("feed_latency_s", feed_latency_s)
+        if client is None or not client.connected or latency_s is not None or feed_latency_s is not None or options:
+            way_ns = self._duration_ns("latency_s", latency_s or 0)
+            feed_ns = self._duration_ns("feed_latency_s", feed_latency_s or 0)
             # Seeing the market late is the same as acting on it that much later, and needs no second book.
             client = LocalClient(self._venue, account, (way_ns + feed_ns, max(way_ns - feed_ns, 0)), **options)
             if not options.get("side_session"):
@@ -96,13 +98,14 @@ class Exchange(OperatorCalls):
         """Bids and asks as price and lots, best first. Raises KeyError for a symbol that is not listed."""
         return depth.quotes(self._venue.engine.market, symbol, levels)
 
-    def advance(self, seconds: float = 0, *, to: datetime | None = None) -> None:
-        """Moves the clock. Whatever falls due on the way happens at its own time."""
+    def advance(self, seconds: float = 0, *, to: datetime | date | str | None = None) -> None:
+        """Moves the clock. Whatever falls due on the way happens at its own time. "09:30" is the next such time."""
         venue = self._venue
         if to is not None and seconds:
             raise ValueError("give seconds or to, not both")
-        until_ns = venue.now_ns + self._duration_ns("seconds", seconds) if to is None else self._epoch_ns(to)
-        if until_ns < venue.now_ns:
+        now_ns = venue.now_ns
+        until_ns = now_ns + self._duration_ns("seconds", seconds) if to is None else self._epoch_ns("to", to, now_ns)
+        if until_ns < now_ns:
             raise ValueError(f"the clock cannot go back from {self.now} to {to}")
         venue.run_until(until_ns)
 
@@ -146,13 +149,19 @@ class Exchange(OperatorCalls):
         self._venue.run_until(self._venue.now_ns)
         return answer
 
-    def _epoch_ns(self, time: datetime) -> int:
+    def _start_ns(self, start: datetime | date | str) -> int:
+        """A time of day alone is on the usual first day."""
+        return self._epoch_ns("start", start, self._epoch_ns("start", START.replace(hour=0), 0))
+
+    def _epoch_ns(self, name: str, time: datetime | date | str, now_ns: int) -> int:
+        if not isinstance(time, datetime):
+            time = EPOCH + timedelta(microseconds=moment_ns(name, str(time), self._timezone.key, now_ns) // 1_000)
         if not FIRST_YEAR <= time.year <= LAST_YEAR:
-            raise ValueError(f"the time is {time}; allowed: the years {FIRST_YEAR} to {LAST_YEAR}")
+            raise ValueError(f"{name} is {time}; allowed: the years {FIRST_YEAR} to {LAST_YEAR}")
         aware = time if time.tzinfo else time.replace(tzinfo=self._timezone)
         return (aware - EPOCH) // timedelta(microseconds=1) * 1_000
 
     def _duration_ns(self, name: str, seconds: float) -> int:
         if not math.isfinite(seconds) or not 0 <= seconds <= (END_NS - self._venue.now_ns) / SECOND_NS:
             raise ValueError(f"{name} is {seconds}; allowed: 0 or more, up to the year {LAST_YEAR}")
-        return round(seconds * SECOND_NS)
+        return round(float(seconds) * SECOND_NS)  # NumPy's 32-bit numbers would overflow

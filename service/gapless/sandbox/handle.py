@@ -20,7 +20,7 @@ from weakref import WeakSet
 from zoneinfo import ZoneInfo
 
 from gapless.history.dates import moment_ns
-from gapless.sandbox.operator_calls import OperatorCalls
+from gapless.sandbox.operator_calls import OperatorCalls, plain
 
 if TYPE_CHECKING:
     from gapless_protocol.client import BlockingClient, Client
@@ -262,9 +262,11 @@ def account_options(accounts: Iterable[str] | Mapping[str, Mapping[str, object]]
         raise TypeError("accounts and symbols are lists of names, not one name")
     if not isinstance(accounts, Mapping):
         return list(accounts)
-    return [
-        f"{name}:{','.join(f'{asset}={amount}' for asset, amount in funds.items())}" for name, funds in accounts.items()
-    ]
+    return [f"{name}:{','.join(_funds(funds))}" for name, funds in accounts.items()]
+
+
+def _funds(funds: Mapping[str, object]) -> list[str]:
+    return [f"{asset}={plain(amount)}" for asset, amount in funds.items() if amount != 0]
 
 
 def setting_options(settings: Mapping[str, object]) -> list[str]:

@@ -70,5 +70,9 @@ class OperatorCalls:
 
     def _operate(self, method: str, /, *steps: str, **body: object) -> Any:
         path = "/".join(quote(step, safe="") for step in steps)
-        plain = {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in body.items()}
-        return self.admin(method, f"/v1/{path}", plain)
+        return self.admin(method, f"/v1/{path}", {name: plain(value) for name, value in body.items()})
+
+
+def plain(value: object) -> object:
+    """A Decimal becomes text without an exponent."""
+    return f"{value:f}" if isinstance(value, Decimal) else value
