@@ -187,6 +187,42 @@ def test_results_count_fees_and_rebates_and_agree_with_the_balances(exchange, re
     assert replay.totals[0]["cash"] == float(alice.balances()["USD"].total - before)
 
 
+def test_a_sample_shows_no_fill_that_came_after_it(exchange, recorded):
+    alice = exchange.client("ALICE")
+    replay = exchange.replay(recorded("add 1 50 100 sell", "add 2 50 99 buy", gap=10))
+    next(replay)
+    alice.buy("AAPL", 1, None)
+    exchange.advance(seconds=4.5)
+    alice.buy("AAPL", 2, None)
+    list(replay)
+    assert [(row["time"].second, row["position"]) for row in replay.positions] == [(0, 1), (5, 3), (10, 3)]
+
+
+def test_on_event_hears_of_a_submitted_order_before_the_recording_goes_on(exchange, recorded):
+    seconds = []
+    alice = exchange.client("ALICE", on_event=lambda event: seconds.append(exchange.now.second))
+    for _ in exchange.replay(recorded("add 1 5 100 sell", "add 2 5 100 sell")):
+        alice.submit("AAPL", "buy", 1, "1")
+    assert seconds == [0, 1]
+
+
+def test_files_with_one_symbol_may_follow_each_other_but_not_overlap(exchange, recorded):
+    first = recorded("add 1 5 100 sell", "fill 1 1 100 sell", name="AAPL_a.csv")
+    later = recorded("fill 1 2 100 sell", "fill 1 1 100 sell", name="AAPL_b.csv", start=34_201)
+    assert (len(list(exchange.replay([first, later]))), volume(exchange)) == (4, 4)
+    with pytest.raises(SandboxError, match="both have AAPL"):
+        list(exchange.replay([first, recorded("add 1 5 100 sell", "fill 1 1 100 sell", name="AAPL_copy.csv")]))
+
+
+def test_an_order_recorded_between_two_of_the_venue_s_days_does_not_stay_for_ever(exchange, recorded):
+    replay = exchange.replay(recorded("add 1 5 100 sell", "add 2 5 102 sell", "delete 1 5 100 sell", "add 3 5 101 buy"))
+    exchange.end_day()
+    next(replay)
+    exchange.start_day()
+    list(replay)
+    assert (exchange.quotes("AAPL"), replay.skipped) == (([(101, 5)], [(102, 5)]), {"day_ended": 1})
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_exchange_s_own_feed_replays_to_the_same_books_and_volume(exchange, tmp_path, seed):
     venue = Venue(tmp_path, seed)

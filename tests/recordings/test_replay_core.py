@@ -88,6 +88,7 @@ def test_a_file_that_omits_deletes_is_refused_and_a_deep_one_is_not():
         ROWS.replace("34200.25,1,7,100", "3.420025E+04,1.0e+00,7,1.000e+02").encode(),
         ROWS.replace("1,7,100,500,1", "1.0,7.0,100.0,500.0,1.0").encode(),
         f"0,1,2,3,4,5\n{ROWS}".encode(),
+        (",0,1,2,3,4,5\n" + "".join(f"{index},{row}\n" for index, row in enumerate(ROWS.split()))).encode(),
         ROWS.replace("\n", ",null\r").rstrip().encode(),
         ROWS.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
         b",time,event,id,price,size,side\n0,34200.25,1,7,500,100,1\n1,57599.9,6,-2,1000100,5000,-1\n",

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from gapless.domain import changes
 from gapless.domain.account import Account
 from gapless.domain.limits import MAX_SUPPLY
+from gapless.domain.order_report import OrderReport
 from gapless.errors import Refusal
 from gapless.local import results
 from gapless.local.playback import Playback, UserFills
@@ -57,7 +58,7 @@ class Backtest:
         self._venue, self._listed = venue, listed
         self._player = Player(venue.engine.market, _recorded_account(venue, listed))
         self._results = Results(venue.ledger, venue.timezone, self._twice_the_middle)
-        self._sink = UserFills(self._player.account.number, self._results.on_fill)
+        self._sink = UserFills(self._player.account.number, self._on_fill)
         self._days = self._read(days, progress)
         self._playback = Playback(venue, self._player, self._days, every_ns, sample_ns, self._results.sample)
         self._final: list[Record] | None = None
@@ -117,6 +118,10 @@ class Backtest:
             self._venue.sinks.remove(self._sink)
             self._days.close()
 
+    def _on_fill(self, report: OrderReport) -> None:
+        self._playback.sample_before(report.time_ns)
+        self._results.on_fill(report)
+
     def _twice_the_middle(self, instrument: int) -> int:
         return self._playback.replay.book(instrument).twice_the_middle()
 
@@ -125,8 +130,8 @@ class Backtest:
         hidden = None if progress is None else not progress
         with _Bar(total=size, desc="replay", unit="B", unit_scale=True, delay=1, leave=False, disable=hidden) as bar:
             for day, files in sorted(days.items()):
-                recordings = [reading.read(path, symbol, self._listed, bar.update) for path, symbol in files]
-                yield _midnight_ns(day, self._venue.timezone), reading.merged(recordings)
+                recordings = [(path, reading.read(path, symbol, self._listed, bar.update)) for path, symbol in files]
+                yield _midnight_ns(day, self._venue.timezone), reading.merged(reading.apart(recordings))
         if self.skipped_volume:
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.skipped.items())
             text = f"{self.skipped_volume:,} recorded shares could not be traded (skipped events: {causes})"

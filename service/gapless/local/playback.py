@@ -76,6 +76,7 @@ class Playback(Timer):
 
     def __next__(self) -> Step:
         venue, played = self.venue, self.played
+        venue.call_back()  # for what the program has submitted since the last event
         while self.played == played and self._next_ns != NEVER:
             self.due_ns = self._next_ns
             if venue.due_ns() < self.due_ns:
@@ -98,8 +99,7 @@ class Playback(Timer):
     def fire(self) -> None:
         step = self._run[self._index]
         step.epoch_ns = self._next_ns
-        if step.epoch_ns > self._sample_due_ns:
-            self._sample(step.epoch_ns)
+        self.sample_before(step.epoch_ns)
         try:
             if self._is_new_day:
                 self._begin_day()
@@ -118,6 +118,14 @@ class Playback(Timer):
         self._last = step
         self.played += 1
 
+    def sample_before(self, now_ns: i64) -> None:
+        """Call it before each change of a price or a position, so that no sample shows what came after its time."""
+        if now_ns > self._sample_due_ns:
+            if self._sample_due_ns:
+                on_sample = self.on_sample
+                on_sample(self._sample_due_ns)
+            self._sample_due_ns = now_ns + -now_ns % self.sample_ns
+
     def _play_next(self) -> None:
         """Only trades and phases concern the gateway and its clients. Other reports can go to them in batches."""
         venue = self.venue
@@ -131,12 +139,6 @@ class Playback(Timer):
     def _pause(self) -> None:
         """Events can share a time. A call that takes no time must not play the rest of them unseen."""
         self.due_ns = max(self._next_ns, self.venue.now_ns + 1)
-
-    def _sample(self, now_ns: i64) -> None:
-        if self._sample_due_ns:
-            on_sample = self.on_sample
-            on_sample(self._sample_due_ns)
-        self._sample_due_ns = now_ns + -now_ns % self.sample_ns
 
     def _begin_day(self) -> None:
         self._is_new_day = False

@@ -47,10 +47,13 @@ class Player(Target):
                 self._change_phase(book, PhaseSet(book.instrument.number, "trading", actor=ACTOR))
 
     def enter(self, order: Order) -> None:
+        order.key = order.first_id = 0
+        if not self.market.ledger.day_open:  # the next day would give it a new key, and nothing would ever delete it
+            self.skip("day_ended", 0)
+            return
         book = self.market.book(order.instrument)
         makers = book.opposite(order.side)
         left = self._fill_users(book, makers, makers.rank(order.price) + 1, order.open)
-        order.key = order.first_id = 0
         if left:
             played = self._accept(book, self.shown_fields, order.side, order.price, left, kinds.RESTING)
             order.key, order.first_id = played.key, played.first_id

@@ -43,6 +43,7 @@ COLUMNS = (
     Column("direction", "(trade)?direction|side", re.compile(r"[-+]?1"), "1 or -1"),
 )
 IN_ORDER = list(range(len(COLUMNS)))
+NUMBERED = [str(place) for place in IN_ORDER]
 
 
 def read(path: Path, file: BufferedReader | GzipFile, listing: Listing) -> Iterator[list[Step]]:
@@ -87,12 +88,13 @@ def _cells(line: str) -> list[str]:
 def _is_title_or_header(cells: list[str]) -> bool:
     """A first row with a typo is still mostly numbers, and is refused. pandas heads its columns 0, 1, 2."""
     words = " ".join(cells).split()
-    is_numbering = cells[: len(COLUMNS)] == [str(place) for place in range(len(COLUMNS))]
-    return is_numbering or 2 * sum(bool(NUMBER.fullmatch(word)) for word in words) <= len(words)
+    return words[: len(COLUMNS)] == NUMBERED or 2 * sum(bool(NUMBER.fullmatch(word)) for word in words) <= len(words)
 
 
 def _places(cells: list[str]) -> list[int]:
     """Where a header has each column; empty if it leaves them in LOBSTER's order."""
+    if cells[1 : len(COLUMNS) + 1] == NUMBERED:  # pandas has saved its index too
+        return [place + 1 for place in IN_ORDER]
     names = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
     found = [[at for at, name in enumerate(names) if re.fullmatch(column.headings, name)] for column in COLUMNS]
     if all(len(places) == 1 for places in found):

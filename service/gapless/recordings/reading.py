@@ -54,6 +54,24 @@ def read(
         raise Refusal(f"{path}: {gap}, so its book cannot be known") from None
 
 
+def apart(recordings: Sequence[tuple[Path, Runs]]) -> list[Runs]:
+    """The same runs, but two files with one symbol at the same time are refused: their trades would count twice."""
+    spans: dict[Listing, dict[int, tuple[int, int]]] = {}  # by recording, its first and last time so far
+
+    def checked(index: int, path: Path, runs: Runs) -> Runs:
+        for run in runs:
+            for listing in {step.listing for step in run}:
+                known = spans.setdefault(listing, {})
+                first_ns, last_ns = known[index] = known.get(index, (run[0].time_ns,))[0], run[-1].time_ns
+                for other, (from_ns, until_ns) in known.items():
+                    if other != index and from_ns < last_ns and first_ns < until_ns:
+                        both = f"{path} and {recordings[other][0]} both have {listing.symbol}"
+                        raise Refusal(f"{both} at the same time of one day; replay only one of them")
+            yield run
+
+    return [checked(index, *each) if len(recordings) > 1 else each[1] for index, each in enumerate(recordings)]
+
+
 def merged(recordings: Sequence[Runs]) -> Runs:
     """By time. Of steps at the same time, those of an earlier recording come first."""
     unplayed: dict[Runs, list[Step]] = {runs: [] for runs in recordings}
