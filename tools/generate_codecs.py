@@ -1,9 +1,11 @@
 """Writes each package's codecs/NAME.py from the construct declarations in its layouts/NAME.py."""
 
 import importlib
+import itertools
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import construct as c
 
@@ -15,35 +17,77 @@ HEAD = '''"""Generated from {module} by `make codecs`. Do not edit."""
 from typing import Final
 
 from librt.strings import BytesWriter, {primitives}
-from mypy_extensions import i8, i16, i32, i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 from gapless.domain.money import Amount
 from gapless.domain.slots import read_amount
 '''
-PRIMITIVES = ["read_i8", "write_i8"] + [
+PRIMITIVES = ["read_i8"] + [
     f"{verb}_{kind}_{order}"
     for verb in ("read", "write")
-    for kind in ("i16", "u16", "i32", "u32", "i64")
+    for kind in ("i16", "u16", "i32", "u32", "i64", "u64")
     for order in ("be", "le")
 ]
 INTEGER_KINDS = {"h": "i16", "H": "u16", "l": "i32", "L": "u32", "q": "i64"}
 
 
+class Narrow(NamedTuple):
+    """The write of an integer that is shorter than a word."""
+
+    value: str
+    size: int
+    order: str  # empty for a single byte
+
+
+def packed(run):
+    """Each write checks for room, which costs more than a shift. So neighbours are written together."""
+    order = next((field.order for field in run if field.order), "le")
+    ends = list(itertools.accumulate(field.size for field in run))
+    start = 0
+    while start < ends[-1]:
+        size = next(size for size in (8, 4, 2, 1) if start + size <= ends[-1])
+        terms = []
+        for field, field_end in zip(run, ends, strict=True):
+            field_start = field_end - field.size
+            low, high = max(start, field_start), min(start + size, field_end)
+            if low < high:
+                down = low - field_start if order == "le" else field_end - high
+                up = low - start if order == "le" else start + size - high
+                term = f"{field.value} >> {8 * down}" if down else field.value
+                term = f"{term} & 0x{'FF' * (high - low)}"
+                terms.append(f"({term}) << {8 * up}" if up else term)
+        word = f"u{8 * size}({' | '.join(terms)})"
+        yield f"out.append({word})" if size == 1 else f"write_u{8 * size}_{order}(out, {word})"
+        start += size
+
+
+def statements_of(writes):
+    run = []
+    for write in [*writes, ""]:
+        if run and (isinstance(write, str) or {"le", "be"} <= {field.order for field in [*run, write]}):
+            yield from packed(run)
+            run = []
+        if isinstance(write, Narrow):
+            run.append(write)
+        elif write:
+            yield write
+
+
 def integer_code(field, at, value):
-    """Returns an expression that reads the integer field, and statements that write it."""
+    """Returns an expression that reads the integer field, and its writes."""
     if isinstance(field, c.BytesInteger) and field.length == 6:
         read = f"read_i64_be(data, {at} - 2) & 0xFFFFFFFFFFFF"  # none starts its layout, so one read will do
-        return read, [f"write_u16_be(out, u16({value} >> 32))", f"write_u32_be(out, u32({value} & 0xFFFFFFFF))"]
+        return read, [Narrow(value, 6, "be")]
     order, letter = "le" if field.fmtstr[0] == "<" else "be", field.fmtstr[1]
     if letter == "B":
-        return f"i64(data[{at}])", [f"out.append(u8({value}))"]
+        return f"i64(data[{at}])", [Narrow(value, 1, "")]
     if letter == "b":
-        return f"i64(read_i8(data, {at}))", [f"write_i8(out, i8({value}))"]
+        return f"i64(read_i8(data, {at}))", [Narrow(value, 1, "")]
     kind = INTEGER_KINDS[letter]
     read = f"read_{kind}_{order}(data, {at})"
     if kind == "i64":
         return read, [f"write_i64_{order}(out, {value})"]
-    return f"i64({read})", [f"write_{kind}_{order}(out, {kind}({value}))"]
+    return f"i64({read})", [Narrow(value, field.sizeof(), order)]
 
 
 def field_code(field, at, name):
@@ -56,7 +100,7 @@ def field_code(field, at, name):
         refuse = f'if len({name}) != {field.length}: raise ValueError("{name} takes {field.length} bytes")'
         return "bytes", field.length, f"data[{at} : {at} + {field.length}]", [refuse, f"out.write({name})"]
     if isinstance(field, c.Prefixed):
-        length, write_length = integer_code(field.lengthfield, at, f"len({name})")
+        length, write_length = integer_code(field.lengthfield, at, f"i64(len({name}))")
         read = f"data[{at} + 2 : {at} + 2 + {length}]"
         return "bytes", 2, read, [*write_length, f"if len({name}): out.write({name})"]
     read, write = integer_code(field, at, name)
@@ -79,7 +123,7 @@ def layout_code(name, layout):
         field = member.subcon
         if isinstance(field, c.Const):
             constants.append(f"{name}: Final = {field.value}")
-            statements += integer_code(field.subcon, at, name)[1]
+            statements += integer_code(field.subcon, at, f"i64({name})")[1]
             offset += field.sizeof()
             continue
         kind, size, read, write = field_code(field, at, member.name)
@@ -98,7 +142,7 @@ def layout_code(name, layout):
         statements += write
         offset += size
     constants.append(f"{name}_SIZE: Final = {offset}")
-    body = "".join(f"    {statement}\n" for statement in statements)
+    body = "".join(f"    {statement}\n" for statement in statements_of(statements))
     writer = f"def write_{lower}({', '.join(['out: BytesWriter', *parameters])}) -> None:\n{body}"
     return "\n".join([*constants, *readers, writer])
 

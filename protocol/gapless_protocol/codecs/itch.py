@@ -9,9 +9,11 @@ from librt.strings import (
     read_u32_be,
     write_i64_be,
     write_u16_be,
+    write_u16_le,
     write_u32_be,
+    write_u64_be,
 )
-from mypy_extensions import i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 HEADER_SIZE: Final = 13
 
@@ -37,12 +39,18 @@ def header_time(data: bytes, at: i64) -> i64:
 
 
 def write_header(out: BytesWriter, length: i64, type: i64, locate: i64, tracking: i64, time: i64) -> None:
-    write_u16_be(out, u16(length))
-    out.append(u8(type))
-    write_u16_be(out, u16(locate))
-    write_u16_be(out, u16(tracking))
-    write_u16_be(out, u16(time >> 32))
-    write_u32_be(out, u32(time & 0xFFFFFFFF))
+    write_u64_be(
+        out,
+        u64(
+            (length & 0xFFFF) << 48
+            | (type & 0xFF) << 40
+            | (locate & 0xFFFF) << 24
+            | (tracking & 0xFFFF) << 8
+            | time >> 40 & 0xFF
+        ),
+    )
+    write_u32_be(out, u32(time >> 8 & 0xFFFFFFFF))
+    out.append(u8(time & 0xFF))
 
 
 EVENT_SIZE: Final = 14
@@ -53,7 +61,7 @@ def event_code(data: bytes, at: i64) -> i64:
 
 
 def write_event(out: BytesWriter, code: i64) -> None:
-    out.append(u8(code))
+    out.append(u8(code & 0xFF))
 
 
 DIRECTORY_SIZE: Final = 41
@@ -133,21 +141,31 @@ def write_directory(
     inverse: i64,
 ) -> None:
     write_i64_be(out, stock)
-    out.append(u8(market))
-    out.append(u8(financial_status))
-    write_u32_be(out, u32(round_lot))
-    out.append(u8(round_lots_only))
-    out.append(u8(issue_class))
+    write_u64_be(
+        out,
+        u64(
+            (market & 0xFF) << 56
+            | (financial_status & 0xFF) << 48
+            | (round_lot & 0xFFFFFFFF) << 16
+            | (round_lots_only & 0xFF) << 8
+            | issue_class & 0xFF
+        ),
+    )
     if len(issue_subtype) != 2:
         raise ValueError("issue_subtype takes 2 bytes")
     out.write(issue_subtype)
-    out.append(u8(authenticity))
-    out.append(u8(short_sale_threshold))
-    out.append(u8(ipo))
-    out.append(u8(luld_tier))
-    out.append(u8(etp))
-    write_u32_be(out, u32(leverage))
-    out.append(u8(inverse))
+    write_u64_be(
+        out,
+        u64(
+            (authenticity & 0xFF) << 56
+            | (short_sale_threshold & 0xFF) << 48
+            | (ipo & 0xFF) << 40
+            | (luld_tier & 0xFF) << 32
+            | (etp & 0xFF) << 24
+            | leverage >> 8 & 0xFFFFFF
+        ),
+    )
+    write_u16_be(out, u16((leverage & 0xFF) << 8 | inverse & 0xFF))
 
 
 ACTION_SIZE: Final = 27
@@ -171,8 +189,7 @@ def action_reason(data: bytes, at: i64) -> bytes:
 
 def write_action(out: BytesWriter, stock: i64, state: i64, reserved: i64, reason: bytes) -> None:
     write_i64_be(out, stock)
-    out.append(u8(state))
-    out.append(u8(reserved))
+    write_u16_le(out, u16(state & 0xFF | (reserved & 0xFF) << 8))
     if len(reason) != 4:
         raise ValueError("reason takes 4 bytes")
     out.write(reason)
@@ -203,10 +220,10 @@ def add_price(data: bytes, at: i64) -> i64:
 
 def write_add(out: BytesWriter, ref: i64, side: i64, shares: i64, stock: i64, price: i64) -> None:
     write_i64_be(out, ref)
-    out.append(u8(side))
-    write_u32_be(out, u32(shares))
+    write_u32_be(out, u32((side & 0xFF) << 24 | shares >> 8 & 0xFFFFFF))
+    out.append(u8(shares & 0xFF))
     write_i64_be(out, stock)
-    write_u32_be(out, u32(price))
+    write_u32_be(out, u32(price & 0xFFFFFFFF))
 
 
 EXECUTED_SIZE: Final = 33
@@ -226,7 +243,7 @@ def executed_match(data: bytes, at: i64) -> i64:
 
 def write_executed(out: BytesWriter, ref: i64, shares: i64, match: i64) -> None:
     write_i64_be(out, ref)
-    write_u32_be(out, u32(shares))
+    write_u32_be(out, u32(shares & 0xFFFFFFFF))
     write_i64_be(out, match)
 
 
@@ -255,10 +272,10 @@ def executed_at_price(data: bytes, at: i64) -> i64:
 
 def write_executed_at(out: BytesWriter, ref: i64, shares: i64, match: i64, printable: i64, price: i64) -> None:
     write_i64_be(out, ref)
-    write_u32_be(out, u32(shares))
+    write_u32_be(out, u32(shares & 0xFFFFFFFF))
     write_i64_be(out, match)
-    out.append(u8(printable))
-    write_u32_be(out, u32(price))
+    write_u32_be(out, u32((printable & 0xFF) << 24 | price >> 8 & 0xFFFFFF))
+    out.append(u8(price & 0xFF))
 
 
 CANCEL_SIZE: Final = 25
@@ -274,7 +291,7 @@ def cancel_shares(data: bytes, at: i64) -> i64:
 
 def write_cancel(out: BytesWriter, ref: i64, shares: i64) -> None:
     write_i64_be(out, ref)
-    write_u32_be(out, u32(shares))
+    write_u32_be(out, u32(shares & 0xFFFFFFFF))
 
 
 DELETE_SIZE: Final = 21
@@ -310,8 +327,7 @@ def replace_price(data: bytes, at: i64) -> i64:
 def write_replace(out: BytesWriter, ref: i64, new_ref: i64, shares: i64, price: i64) -> None:
     write_i64_be(out, ref)
     write_i64_be(out, new_ref)
-    write_u32_be(out, u32(shares))
-    write_u32_be(out, u32(price))
+    write_u64_be(out, u64((shares & 0xFFFFFFFF) << 32 | price & 0xFFFFFFFF))
 
 
 TRADE_SIZE: Final = 46
@@ -343,10 +359,10 @@ def trade_match(data: bytes, at: i64) -> i64:
 
 def write_trade(out: BytesWriter, ref: i64, side: i64, shares: i64, stock: i64, price: i64, match: i64) -> None:
     write_i64_be(out, ref)
-    out.append(u8(side))
-    write_u32_be(out, u32(shares))
+    write_u32_be(out, u32((side & 0xFF) << 24 | shares >> 8 & 0xFFFFFF))
+    out.append(u8(shares & 0xFF))
     write_i64_be(out, stock)
-    write_u32_be(out, u32(price))
+    write_u32_be(out, u32(price & 0xFFFFFFFF))
     write_i64_be(out, match)
 
 
@@ -376,9 +392,9 @@ def cross_cross(data: bytes, at: i64) -> i64:
 def write_cross(out: BytesWriter, shares: i64, stock: i64, price: i64, match: i64, cross: i64) -> None:
     write_i64_be(out, shares)
     write_i64_be(out, stock)
-    write_u32_be(out, u32(price))
+    write_u32_be(out, u32(price & 0xFFFFFFFF))
     write_i64_be(out, match)
-    out.append(u8(cross))
+    out.append(u8(cross & 0xFF))
 
 
 IMBALANCE_SIZE: Final = 52
@@ -434,13 +450,11 @@ def write_imbalance(
 ) -> None:
     write_i64_be(out, paired)
     write_i64_be(out, imbalance)
-    out.append(u8(direction))
+    out.append(u8(direction & 0xFF))
     write_i64_be(out, stock)
-    write_u32_be(out, u32(far_price))
-    write_u32_be(out, u32(near_price))
-    write_u32_be(out, u32(reference_price))
-    out.append(u8(cross))
-    out.append(u8(variation))
+    write_u64_be(out, u64((far_price & 0xFFFFFFFF) << 32 | near_price & 0xFFFFFFFF))
+    write_u32_be(out, u32(reference_price & 0xFFFFFFFF))
+    write_u16_be(out, u16((cross & 0xFF) << 8 | variation & 0xFF))
 
 
 PARTICIPANT_SIZE: Final = 28
@@ -471,9 +485,8 @@ def write_participant(out: BytesWriter, participant: bytes, stock: i64, primary:
         raise ValueError("participant takes 4 bytes")
     out.write(participant)
     write_i64_be(out, stock)
-    out.append(u8(primary))
-    out.append(u8(mode))
-    out.append(u8(state))
+    write_u16_le(out, u16(primary & 0xFF | (mode & 0xFF) << 8))
+    out.append(u8(state & 0xFF))
 
 
 BROKEN_SIZE: Final = 21
@@ -503,8 +516,8 @@ def snapshot_end_sequence(data: bytes, at: i64) -> bytes:
 
 
 def write_snapshot_end(out: BytesWriter, length: i64, type: i64, sequence: bytes) -> None:
-    write_u16_be(out, u16(length))
-    out.append(u8(type))
+    write_u16_be(out, u16(length & 0xFFFF))
+    out.append(u8(type & 0xFF))
     if len(sequence) != 20:
         raise ValueError("sequence takes 20 bytes")
     out.write(sequence)

@@ -9,9 +9,11 @@ from librt.strings import (
     read_u32_be,
     write_i64_be,
     write_u16_be,
+    write_u16_le,
     write_u32_be,
+    write_u64_be,
 )
-from mypy_extensions import i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 REQUEST: Final = 76
 REQUEST_SIZE: Final = 13
@@ -26,8 +28,8 @@ def request_symbol(data: bytes, at: i64) -> i64:
 
 
 def write_request(out: BytesWriter, id: i64, symbol: i64) -> None:
-    out.append(u8(REQUEST))
-    write_u32_be(out, u32(id))
+    write_u32_be(out, u32((i64(REQUEST) & 0xFF) << 24 | id >> 8 & 0xFFFFFF))
+    out.append(u8(id & 0xFF))
     write_i64_be(out, symbol)
 
 
@@ -44,8 +46,8 @@ def long_request_symbol(data: bytes, at: i64) -> bytes:
 
 
 def write_long_request(out: BytesWriter, id: i64, symbol: bytes) -> None:
-    out.append(u8(LONG_REQUEST))
-    write_u32_be(out, u32(id))
+    write_u32_be(out, u32((i64(LONG_REQUEST) & 0xFF) << 24 | id >> 8 & 0xFFFFFF))
+    out.append(u8(id & 0xFF))
     if len(symbol) != 20:
         raise ValueError("symbol takes 20 bytes")
     out.write(symbol)
@@ -98,16 +100,15 @@ def write_head(
     state: i64,
     reason: bytes,
 ) -> None:
-    out.append(u8(HEAD))
-    out.append(u8(version))
-    write_u32_be(out, u32(id))
+    write_u32_be(out, u32((i64(HEAD) & 0xFF) << 24 | (version & 0xFF) << 16 | id >> 16 & 0xFFFF))
+    write_u16_be(out, u16(id & 0xFFFF))
     write_i64_be(out, symbol)
-    write_u16_be(out, u16(locate))
+    write_u16_be(out, u16(locate & 0xFFFF))
     if len(session) != 10:
         raise ValueError("session takes 10 bytes")
     out.write(session)
     write_i64_be(out, seq)
-    out.append(u8(state))
+    out.append(u8(state & 0xFF))
     if len(reason) != 4:
         raise ValueError("reason takes 4 bytes")
     out.write(reason)
@@ -181,15 +182,11 @@ def write_reference(
 ) -> None:
     write_i64_be(out, base)
     write_i64_be(out, quote)
-    out.append(u8(base_decimals))
-    out.append(u8(quote_decimals))
+    write_u16_le(out, u16(base_decimals & 0xFF | (quote_decimals & 0xFF) << 8))
     write_i64_be(out, lot)
-    write_u32_be(out, u32(tick))
-    write_u32_be(out, u32(par_value))
-    write_u32_be(out, u32(reference_price))
-    write_u32_be(out, u32(lower_limit))
-    write_u32_be(out, u32(upper_limit))
-    write_u32_be(out, u32(previous_close))
+    write_u64_be(out, u64((tick & 0xFFFFFFFF) << 32 | par_value & 0xFFFFFFFF))
+    write_u64_be(out, u64((reference_price & 0xFFFFFFFF) << 32 | lower_limit & 0xFFFFFFFF))
+    write_u64_be(out, u64((upper_limit & 0xFFFFFFFF) << 32 | previous_close & 0xFFFFFFFF))
     write_i64_be(out, previous_volume)
 
 
@@ -234,13 +231,12 @@ def write_trading(
     high_price: i64,
     low_price: i64,
 ) -> None:
-    write_u32_be(out, u32(last_price))
+    write_u32_be(out, u32(last_price & 0xFFFFFFFF))
     write_i64_be(out, last_shares)
     write_i64_be(out, last_time)
     write_i64_be(out, volume)
-    write_u32_be(out, u32(open_price))
-    write_u32_be(out, u32(high_price))
-    write_u32_be(out, u32(low_price))
+    write_u64_be(out, u64((open_price & 0xFFFFFFFF) << 32 | high_price & 0xFFFFFFFF))
+    write_u32_be(out, u32(low_price & 0xFFFFFFFF))
 
 
 AUCTION_SIZE: Final = 20
@@ -259,7 +255,7 @@ def auction_imbalance(data: bytes, at: i64) -> i64:
 
 
 def write_auction(out: BytesWriter, price: i64, paired: i64, imbalance: i64) -> None:
-    write_u32_be(out, u32(price))
+    write_u32_be(out, u32(price & 0xFFFFFFFF))
     write_i64_be(out, paired)
     write_i64_be(out, imbalance)
 
@@ -280,9 +276,9 @@ def level_orders(data: bytes, at: i64) -> i64:
 
 
 def write_level(out: BytesWriter, price: i64, shares: i64, orders: i64) -> None:
-    write_u32_be(out, u32(price))
+    write_u32_be(out, u32(price & 0xFFFFFFFF))
     write_i64_be(out, shares)
-    write_u32_be(out, u32(orders))
+    write_u32_be(out, u32(orders & 0xFFFFFFFF))
 
 
 SPARE_SIZE: Final = 507
@@ -336,7 +332,7 @@ def write_wide_terms(
     if len(lot) != 16:
         raise ValueError("lot takes 16 bytes")
     out.write(lot)
-    out.append(u8(price_decimals))
+    out.append(u8(price_decimals & 0xFF))
 
 
 PROVIDERS_SIZE: Final = 50
@@ -351,7 +347,7 @@ def providers_zeros(data: bytes, at: i64) -> bytes:
 
 
 def write_providers(out: BytesWriter, count: i64, zeros: bytes) -> None:
-    write_u16_be(out, u16(count))
+    write_u16_be(out, u16(count & 0xFFFF))
     if len(zeros) != 48:
         raise ValueError("zeros takes 48 bytes")
     out.write(zeros)

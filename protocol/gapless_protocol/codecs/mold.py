@@ -31,7 +31,7 @@ def write_header(out: BytesWriter, session: bytes, sequence: i64, count: i64) ->
         raise ValueError("session takes 10 bytes")
     out.write(session)
     write_i64_be(out, sequence)
-    write_u16_be(out, u16(count))
+    write_u16_be(out, u16(count & 0xFFFF))
 
 
 BLOCK_SIZE: Final = 2
@@ -42,4 +42,4 @@ def block_length(data: bytes, at: i64) -> i64:
 
 
 def write_block(out: BytesWriter, length: i64) -> None:
-    write_u16_be(out, u16(length))
+    write_u16_be(out, u16(length & 0xFFFF))

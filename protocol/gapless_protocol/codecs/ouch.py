@@ -8,12 +8,14 @@ from librt.strings import (
     read_i64_be,
     read_u16_be,
     read_u32_be,
-    write_i32_be,
     write_i64_be,
     write_u16_be,
+    write_u16_le,
     write_u32_be,
+    write_u32_le,
+    write_u64_be,
 )
-from mypy_extensions import i32, i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 ENTER: Final = 79
 ENTER_CLIENT_ID_AT: Final = 31
@@ -87,21 +89,18 @@ def write_enter(
     client_id: tuple[i64, i64],
     appendage: bytes,
 ) -> None:
-    out.append(u8(ENTER))
-    write_u32_be(out, u32(ref))
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(
+        out, u64((i64(ENTER) & 0xFF) << 56 | (ref & 0xFFFFFFFF) << 24 | (side & 0xFF) << 16 | quantity >> 16 & 0xFFFF)
+    )
+    write_u16_be(out, u16(quantity & 0xFFFF))
     write_i64_be(out, symbol)
     write_i64_be(out, price)
-    out.append(u8(time_in_force))
-    out.append(u8(display))
-    out.append(u8(capacity))
-    out.append(u8(sweep))
-    out.append(u8(cross))
+    write_u32_le(
+        out, u32(time_in_force & 0xFF | (display & 0xFF) << 8 | (capacity & 0xFF) << 16 | (sweep & 0xFF) << 24)
+    )
+    out.append(u8(cross & 0xFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((client_id[1] & 0xFFFFFFFFFFFF) << 16 | i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -163,18 +162,14 @@ def write_replace(
     client_id: tuple[i64, i64],
     appendage: bytes,
 ) -> None:
-    out.append(u8(REPLACE))
-    write_u32_be(out, u32(old_ref))
-    write_u32_be(out, u32(ref))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(out, u64((i64(REPLACE) & 0xFF) << 56 | (old_ref & 0xFFFFFFFF) << 24 | ref >> 8 & 0xFFFFFF))
+    write_u32_be(out, u32((ref & 0xFF) << 24 | quantity >> 8 & 0xFFFFFF))
+    out.append(u8(quantity & 0xFF))
     write_i64_be(out, price)
-    out.append(u8(time_in_force))
-    out.append(u8(display))
-    out.append(u8(sweep))
+    write_u16_le(out, u16(time_in_force & 0xFF | (display & 0xFF) << 8))
+    out.append(u8(sweep & 0xFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((client_id[1] & 0xFFFFFFFFFFFF) << 16 | i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -192,9 +187,8 @@ def cancel_quantity(data: bytes, at: i64) -> i64:
 
 
 def write_cancel(out: BytesWriter, ref: i64, quantity: i64) -> None:
-    out.append(u8(CANCEL))
-    write_u32_be(out, u32(ref))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(out, u64((i64(CANCEL) & 0xFF) << 56 | (ref & 0xFFFFFFFF) << 24 | quantity >> 8 & 0xFFFFFF))
+    out.append(u8(quantity & 0xFF))
 
 
 MODIFY: Final = 77
@@ -214,10 +208,10 @@ def modify_quantity(data: bytes, at: i64) -> i64:
 
 
 def write_modify(out: BytesWriter, ref: i64, side: i64, quantity: i64) -> None:
-    out.append(u8(MODIFY))
-    write_u32_be(out, u32(ref))
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(
+        out, u64((i64(MODIFY) & 0xFF) << 56 | (ref & 0xFFFFFFFF) << 24 | (side & 0xFF) << 16 | quantity >> 16 & 0xFFFF)
+    )
+    write_u16_be(out, u16(quantity & 0xFFFF))
 
 
 MASS_CANCEL: Final = 67
@@ -245,11 +239,10 @@ def mass_cancel_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_mass_cancel(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
-    out.append(u8(MASS_CANCEL))
-    write_u32_be(out, u32(ref))
-    write_i32_be(out, i32(firm))
+    write_u64_be(out, u64((i64(MASS_CANCEL) & 0xFF) << 56 | (ref & 0xFFFFFFFF) << 24 | firm >> 8 & 0xFFFFFF))
+    out.append(u8(firm & 0xFF))
     write_i64_be(out, symbol)
-    write_u16_be(out, u16(len(appendage)))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -275,10 +268,9 @@ def disable_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_disable(out: BytesWriter, ref: i64, firm: i64, appendage: bytes) -> None:
-    out.append(u8(DISABLE))
-    write_u32_be(out, u32(ref))
-    write_i32_be(out, i32(firm))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((i64(DISABLE) & 0xFF) << 56 | (ref & 0xFFFFFFFF) << 24 | firm >> 8 & 0xFFFFFF))
+    write_u16_be(out, u16((firm & 0xFF) << 8 | i64(len(appendage)) >> 8 & 0xFF))
+    out.append(u8(i64(len(appendage)) & 0xFF))
     if len(appendage):
         out.write(appendage)
 
@@ -304,10 +296,9 @@ def enable_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_enable(out: BytesWriter, ref: i64, firm: i64, appendage: bytes) -> None:
-    out.append(u8(ENABLE))
-    write_u32_be(out, u32(ref))
-    write_i32_be(out, i32(firm))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((i64(ENABLE) & 0xFF) << 56 | (ref & 0xFFFFFFFF) << 24 | firm >> 8 & 0xFFFFFF))
+    write_u16_be(out, u16((firm & 0xFF) << 8 | i64(len(appendage)) >> 8 & 0xFF))
+    out.append(u8(i64(len(appendage)) & 0xFF))
     if len(appendage):
         out.write(appendage)
 
@@ -317,7 +308,7 @@ QUERY_SIZE: Final = 1
 
 
 def write_query(out: BytesWriter) -> None:
-    out.append(u8(QUERY))
+    out.append(u8(i64(QUERY) & 0xFF))
 
 
 SYSTEM_EVENT: Final = 83
@@ -333,9 +324,9 @@ def system_event_code(data: bytes, at: i64) -> i64:
 
 
 def write_system_event(out: BytesWriter, timestamp: i64, code: i64) -> None:
-    out.append(u8(SYSTEM_EVENT))
+    out.append(u8(i64(SYSTEM_EVENT) & 0xFF))
     write_i64_be(out, timestamp)
-    out.append(u8(code))
+    out.append(u8(code & 0xFF))
 
 
 ACCEPTED: Final = 65
@@ -347,7 +338,7 @@ def accepted_timestamp(data: bytes, at: i64) -> i64:
 
 
 def write_accepted(out: BytesWriter, timestamp: i64) -> None:
-    out.append(u8(ACCEPTED))
+    out.append(u8(i64(ACCEPTED) & 0xFF))
     write_i64_be(out, timestamp)
 
 
@@ -364,9 +355,9 @@ def replaced_old_ref(data: bytes, at: i64) -> i64:
 
 
 def write_replaced(out: BytesWriter, timestamp: i64, old_ref: i64) -> None:
-    out.append(u8(REPLACED))
+    out.append(u8(i64(REPLACED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(old_ref))
+    write_u32_be(out, u32(old_ref & 0xFFFFFFFF))
 
 
 ORDER_CLIENT_ID_AT: Final = 39
@@ -450,22 +441,15 @@ def write_order(
     client_id: tuple[i64, i64],
     appendage: bytes,
 ) -> None:
-    write_u32_be(out, u32(ref))
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | (side & 0xFF) << 24 | quantity >> 8 & 0xFFFFFF))
+    out.append(u8(quantity & 0xFF))
     write_i64_be(out, symbol)
     write_i64_be(out, price)
-    out.append(u8(time_in_force))
-    out.append(u8(display))
+    write_u16_le(out, u16(time_in_force & 0xFF | (display & 0xFF) << 8))
     write_i64_be(out, order_id)
-    out.append(u8(capacity))
-    out.append(u8(sweep))
-    out.append(u8(cross))
-    out.append(u8(state))
+    write_u32_le(out, u32(capacity & 0xFF | (sweep & 0xFF) << 8 | (cross & 0xFF) << 16 | (state & 0xFF) << 24))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((client_id[1] & 0xFFFFFFFFFFFF) << 16 | i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -491,11 +475,10 @@ def canceled_reason(data: bytes, at: i64) -> i64:
 
 
 def write_canceled(out: BytesWriter, timestamp: i64, ref: i64, quantity: i64, reason: i64) -> None:
-    out.append(u8(CANCELED))
+    out.append(u8(i64(CANCELED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_u32_be(out, u32(quantity))
-    out.append(u8(reason))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | quantity & 0xFFFFFFFF))
+    out.append(u8(reason & 0xFF))
 
 
 PREVENTED: Final = 68
@@ -545,15 +528,13 @@ def write_prevented(
     liquidity: i64,
     strategy: i64,
 ) -> None:
-    out.append(u8(PREVENTED))
+    out.append(u8(i64(PREVENTED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_u32_be(out, u32(quantity))
-    out.append(u8(reason))
-    write_u32_be(out, u32(crossed))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | quantity & 0xFFFFFFFF))
+    write_u32_be(out, u32((reason & 0xFF) << 24 | crossed >> 8 & 0xFFFFFF))
+    out.append(u8(crossed & 0xFF))
     write_i64_be(out, price)
-    out.append(u8(liquidity))
-    out.append(u8(strategy))
+    write_u16_le(out, u16(liquidity & 0xFF | (strategy & 0xFF) << 8))
 
 
 EXECUTED: Final = 69
@@ -595,14 +576,13 @@ def executed_appendage_length(data: bytes, at: i64) -> i64:
 def write_executed(
     out: BytesWriter, timestamp: i64, ref: i64, quantity: i64, price: i64, liquidity: i64, match: i64, appendage: bytes
 ) -> None:
-    out.append(u8(EXECUTED))
+    out.append(u8(i64(EXECUTED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | quantity & 0xFFFFFFFF))
     write_i64_be(out, price)
-    out.append(u8(liquidity))
+    out.append(u8(liquidity & 0xFF))
     write_i64_be(out, match)
-    write_u16_be(out, u16(len(appendage)))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -643,15 +623,13 @@ def broken_appendage_length(data: bytes, at: i64) -> i64:
 def write_broken(
     out: BytesWriter, timestamp: i64, ref: i64, match: i64, reason: i64, client_id: tuple[i64, i64], appendage: bytes
 ) -> None:
-    out.append(u8(BROKEN))
+    out.append(u8(i64(BROKEN) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
+    write_u32_be(out, u32(ref & 0xFFFFFFFF))
     write_i64_be(out, match)
-    out.append(u8(reason))
+    out.append(u8(reason & 0xFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((client_id[1] & 0xFFFFFFFFFFFF) << 16 | i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -677,8 +655,8 @@ def broken_fill_price(data: bytes, at: i64) -> i64:
 
 def write_broken_fill(out: BytesWriter, symbol: i64, side: i64, quantity: i64, price: i64) -> None:
     write_i64_be(out, symbol)
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
+    write_u32_be(out, u32((side & 0xFF) << 24 | quantity >> 8 & 0xFFFFFF))
+    out.append(u8(quantity & 0xFF))
     write_i64_be(out, price)
 
 
@@ -704,13 +682,13 @@ def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
 
 
 def write_rejected(out: BytesWriter, timestamp: i64, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
-    out.append(u8(REJECTED))
+    out.append(u8(i64(REJECTED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_u16_be(out, u16(reason))
+    write_u32_be(out, u32(ref & 0xFFFFFFFF))
+    write_u16_be(out, u16(reason & 0xFFFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u32_be(out, u32(client_id[1] >> 16 & 0xFFFFFFFF))
+    write_u16_be(out, u16(client_id[1] & 0xFFFF))
 
 
 MODIFIED: Final = 77
@@ -734,11 +712,10 @@ def modified_quantity(data: bytes, at: i64) -> i64:
 
 
 def write_modified(out: BytesWriter, timestamp: i64, ref: i64, side: i64, quantity: i64) -> None:
-    out.append(u8(MODIFIED))
+    out.append(u8(i64(MODIFIED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | (side & 0xFF) << 24 | quantity >> 8 & 0xFFFFFF))
+    out.append(u8(quantity & 0xFF))
 
 
 RESTATED: Final = 82
@@ -766,11 +743,11 @@ def restated_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_restated(out: BytesWriter, timestamp: i64, ref: i64, reason: i64, appendage: bytes) -> None:
-    out.append(u8(RESTATED))
+    out.append(u8(i64(RESTATED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    out.append(u8(reason))
-    write_u16_be(out, u16(len(appendage)))
+    write_u32_be(out, u32(ref & 0xFFFFFFFF))
+    write_u16_be(out, u16((reason & 0xFF) << 8 | i64(len(appendage)) >> 8 & 0xFF))
+    out.append(u8(i64(len(appendage)) & 0xFF))
     if len(appendage):
         out.write(appendage)
 
@@ -804,12 +781,11 @@ def mass_canceled_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_mass_canceled(out: BytesWriter, timestamp: i64, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
-    out.append(u8(MASS_CANCELED))
+    out.append(u8(i64(MASS_CANCELED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_i32_be(out, i32(firm))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | firm & 0xFFFFFFFF))
     write_i64_be(out, symbol)
-    write_u16_be(out, u16(len(appendage)))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -839,11 +815,10 @@ def disabled_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_disabled(out: BytesWriter, timestamp: i64, ref: i64, firm: i64, appendage: bytes) -> None:
-    out.append(u8(DISABLED))
+    out.append(u8(i64(DISABLED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_i32_be(out, i32(firm))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | firm & 0xFFFFFFFF))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -873,11 +848,10 @@ def enabled_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_enabled(out: BytesWriter, timestamp: i64, ref: i64, firm: i64, appendage: bytes) -> None:
-    out.append(u8(ENABLED))
+    out.append(u8(i64(ENABLED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(ref))
-    write_i32_be(out, i32(firm))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_be(out, u64((ref & 0xFFFFFFFF) << 32 | firm & 0xFFFFFFFF))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -895,9 +869,9 @@ def queried_next_ref(data: bytes, at: i64) -> i64:
 
 
 def write_queried(out: BytesWriter, timestamp: i64, next_ref: i64) -> None:
-    out.append(u8(QUERIED))
+    out.append(u8(i64(QUERIED) & 0xFF))
     write_i64_be(out, timestamp)
-    write_u32_be(out, u32(next_ref))
+    write_u32_be(out, u32(next_ref & 0xFFFFFFFF))
 
 
 COPY: Final = 99
@@ -942,15 +916,15 @@ def write_copy(
     quantity: i64,
     price: i64,
 ) -> None:
-    out.append(u8(COPY))
+    out.append(u8(i64(COPY) & 0xFF))
     write_i64_be(out, timestamp)
     if len(account) != 64:
         raise ValueError("account takes 64 bytes")
     out.write(account)
     write_i64_be(out, lifelong_id)
     write_i64_be(out, symbol)
-    out.append(u8(side))
-    write_u32_be(out, u32(quantity))
+    write_u32_be(out, u32((side & 0xFF) << 24 | quantity >> 8 & 0xFFFFFF))
+    out.append(u8(quantity & 0xFF))
     write_i64_be(out, price)
 
 
@@ -959,7 +933,7 @@ BALANCE_QUERY_SIZE: Final = 1
 
 
 def write_balance_query(out: BytesWriter) -> None:
-    out.append(u8(BALANCE_QUERY))
+    out.append(u8(i64(BALANCE_QUERY) & 0xFF))
 
 
 DIRECTORY_QUERY: Final = 100
@@ -967,7 +941,7 @@ DIRECTORY_QUERY_SIZE: Final = 1
 
 
 def write_directory_query(out: BytesWriter) -> None:
-    out.append(u8(DIRECTORY_QUERY))
+    out.append(u8(i64(DIRECTORY_QUERY) & 0xFF))
 
 
 ORDERS_QUERY: Final = 111
@@ -975,7 +949,7 @@ ORDERS_QUERY_SIZE: Final = 1
 
 
 def write_orders_query(out: BytesWriter) -> None:
-    out.append(u8(ORDERS_QUERY))
+    out.append(u8(i64(ORDERS_QUERY) & 0xFF))
 
 
 ACCOUNT_ORDERS_QUERY: Final = 97
@@ -983,7 +957,7 @@ ACCOUNT_ORDERS_QUERY_SIZE: Final = 1
 
 
 def write_account_orders_query(out: BytesWriter) -> None:
-    out.append(u8(ACCOUNT_ORDERS_QUERY))
+    out.append(u8(i64(ACCOUNT_ORDERS_QUERY) & 0xFF))
 
 
 OPEN_ORDER: Final = 111
@@ -1017,13 +991,12 @@ def open_order_life_ms(data: bytes, at: i64) -> i64:
 def write_open_order(
     out: BytesWriter, lifelong_id: i64, key: i64, filled: i64, value: i64, done: i64, life_ms: i64
 ) -> None:
-    out.append(u8(OPEN_ORDER))
+    out.append(u8(i64(OPEN_ORDER) & 0xFF))
     write_i64_be(out, lifelong_id)
-    write_u16_be(out, u16(key))
-    write_u32_be(out, u32(filled))
+    write_u32_be(out, u32((key & 0xFFFF) << 16 | filled >> 16 & 0xFFFF))
+    write_u16_be(out, u16(filled & 0xFFFF))
     write_i64_be(out, value)
-    write_u32_be(out, u32(done))
-    write_u32_be(out, u32(life_ms))
+    write_u64_be(out, u64((done & 0xFFFFFFFF) << 32 | life_ms & 0xFFFFFFFF))
 
 
 OUTCOME: Final = 114
@@ -1039,9 +1012,9 @@ def outcome_reason(data: bytes, at: i64) -> i64:
 
 
 def write_outcome(out: BytesWriter, lifelong_id: i64, reason: i64) -> None:
-    out.append(u8(OUTCOME))
+    out.append(u8(i64(OUTCOME) & 0xFF))
     write_i64_be(out, lifelong_id)
-    write_u16_be(out, u16(reason))
+    write_u16_be(out, u16(reason & 0xFFFF))
 
 
 BALANCE: Final = 98
@@ -1065,9 +1038,9 @@ def balance_held(data: bytes, at: i64) -> i64:
 
 
 def write_balance(out: BytesWriter, asset: i64, decimals: i64, total: i64, held: i64) -> None:
-    out.append(u8(BALANCE))
+    out.append(u8(i64(BALANCE) & 0xFF))
     write_i64_be(out, asset)
-    out.append(u8(decimals))
+    out.append(u8(decimals & 0xFF))
     write_i64_be(out, total)
     write_i64_be(out, held)
 
@@ -1107,14 +1080,13 @@ def listing_quote_decimals(data: bytes, at: i64) -> i64:
 def write_listing(
     out: BytesWriter, symbol: i64, base: i64, quote: i64, tick: i64, lot: i64, base_decimals: i64, quote_decimals: i64
 ) -> None:
-    out.append(u8(LISTING))
+    out.append(u8(i64(LISTING) & 0xFF))
     write_i64_be(out, symbol)
     write_i64_be(out, base)
     write_i64_be(out, quote)
     write_i64_be(out, tick)
     write_i64_be(out, lot)
-    out.append(u8(base_decimals))
-    out.append(u8(quote_decimals))
+    write_u16_le(out, u16(base_decimals & 0xFF | (quote_decimals & 0xFF) << 8))
 
 
 WIDE_BALANCE: Final = 119
@@ -1138,11 +1110,11 @@ def wide_balance_held(data: bytes, at: i64) -> bytes:
 
 
 def write_wide_balance(out: BytesWriter, asset: bytes, decimals: i64, total: bytes, held: bytes) -> None:
-    out.append(u8(WIDE_BALANCE))
+    out.append(u8(i64(WIDE_BALANCE) & 0xFF))
     if len(asset) != 20:
         raise ValueError("asset takes 20 bytes")
     out.write(asset)
-    out.append(u8(decimals))
+    out.append(u8(decimals & 0xFF))
     if len(total) != 16:
         raise ValueError("total takes 16 bytes")
     out.write(total)
@@ -1208,7 +1180,7 @@ def write_wide_listing(
     price_decimals: i64,
     max_quantity: i64,
 ) -> None:
-    out.append(u8(WIDE_LISTING))
+    out.append(u8(i64(WIDE_LISTING) & 0xFF))
     write_i64_be(out, code)
     if len(symbol) != 20:
         raise ValueError("symbol takes 20 bytes")
@@ -1223,10 +1195,17 @@ def write_wide_listing(
     if len(lot) != 16:
         raise ValueError("lot takes 16 bytes")
     out.write(lot)
-    out.append(u8(base_decimals))
-    out.append(u8(quote_decimals))
-    out.append(u8(price_decimals))
-    write_u32_be(out, u32(max_quantity))
+    write_u32_be(
+        out,
+        u32(
+            (base_decimals & 0xFF) << 24
+            | (quote_decimals & 0xFF) << 16
+            | (price_decimals & 0xFF) << 8
+            | max_quantity >> 24 & 0xFF
+        ),
+    )
+    write_u16_be(out, u16(max_quantity >> 8 & 0xFFFF))
+    out.append(u8(max_quantity & 0xFF))
 
 
 RULES: Final = 116
@@ -1246,12 +1225,12 @@ def rules_rows(data: bytes, at: i64) -> i64:
 
 
 def write_rules(out: BytesWriter, code: i64, min_value: bytes, rows: i64) -> None:
-    out.append(u8(RULES))
+    out.append(u8(i64(RULES) & 0xFF))
     write_i64_be(out, code)
     if len(min_value) != 16:
         raise ValueError("min_value takes 16 bytes")
     out.write(min_value)
-    out.append(u8(rows))
+    out.append(u8(rows & 0xFF))
 
 
 TICK_ROW_SIZE: Final = 8
@@ -1266,8 +1245,7 @@ def tick_row_tick(data: bytes, at: i64) -> i64:
 
 
 def write_tick_row(out: BytesWriter, start: i64, tick: i64) -> None:
-    write_u32_be(out, u32(start))
-    write_u32_be(out, u32(tick))
+    write_u64_be(out, u64((start & 0xFFFFFFFF) << 32 | tick & 0xFFFFFFFF))
 
 
 PARTITIONS: Final = 112
@@ -1287,10 +1265,11 @@ def partitions_port_step(data: bytes, at: i64) -> i64:
 
 
 def write_partitions(out: BytesWriter, partition: i64, count: i64, port_step: i64) -> None:
-    out.append(u8(PARTITIONS))
-    out.append(u8(partition))
-    out.append(u8(count))
-    write_u16_be(out, u16(port_step))
+    write_u32_be(
+        out,
+        u32((i64(PARTITIONS) & 0xFF) << 24 | (partition & 0xFF) << 16 | (count & 0xFF) << 8 | port_step >> 8 & 0xFF),
+    )
+    out.append(u8(port_step & 0xFF))
 
 
 END_OF_REPLY: Final = 122
@@ -1302,5 +1281,4 @@ def end_of_reply_query(data: bytes, at: i64) -> i64:
 
 
 def write_end_of_reply(out: BytesWriter, query: i64) -> None:
-    out.append(u8(END_OF_REPLY))
-    out.append(u8(query))
+    write_u16_le(out, u16(i64(END_OF_REPLY) & 0xFF | (query & 0xFF) << 8))

@@ -21,8 +21,8 @@ def header_type(data: bytes, at: i64) -> i64:
 
 
 def write_header(out: BytesWriter, length: i64, type: i64) -> None:
-    write_u16_be(out, u16(length))
-    out.append(u8(type))
+    write_u16_be(out, u16(length & 0xFFFF))
+    out.append(u8(type & 0xFF))
 
 
 LOGIN_SIZE: Final = 46

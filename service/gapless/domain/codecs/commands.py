@@ -10,15 +10,15 @@ from librt.strings import (
     read_u16_be,
     read_u16_le,
     read_u32_le,
-    write_i32_le,
     write_i64_be,
     write_i64_le,
     write_u16_be,
     write_u16_le,
     write_u32_be,
     write_u32_le,
+    write_u64_le,
 )
-from mypy_extensions import i32, i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 BATCH_SIZE: Final = 12
 
@@ -32,7 +32,7 @@ def batch_first_number(data: bytes, at: i64) -> i64:
 
 
 def write_batch(out: BytesWriter, source: i64, first_number: i64) -> None:
-    write_u32_le(out, u32(source))
+    write_u32_le(out, u32(source & 0xFFFFFFFF))
     write_i64_le(out, first_number)
 
 
@@ -68,9 +68,9 @@ def header_has_details(data: bytes, at: i64) -> i64:
 
 
 def write_header(out: BytesWriter, length: i64, kind: i64, route: i64) -> None:
-    write_u16_be(out, u16(length))
-    out.append(u8(kind))
-    write_u32_le(out, u32(route))
+    write_u16_be(out, u16(length & 0xFFFF))
+    out.append(u8(kind & 0xFF))
+    write_u32_le(out, u32(route & 0xFFFFFFFF))
 
 
 REPLACE_SIZE: Final = 11
@@ -81,7 +81,7 @@ def replace_old_ref(data: bytes, at: i64) -> i64:
 
 
 def write_replace(out: BytesWriter, old_ref: i64) -> None:
-    write_u32_le(out, u32(old_ref))
+    write_u32_le(out, u32(old_ref & 0xFFFFFFFF))
 
 
 RESIZE_SIZE: Final = 16
@@ -100,9 +100,8 @@ def resize_side(data: bytes, at: i64) -> i64:
 
 
 def write_resize(out: BytesWriter, ref: i64, quantity: i64, side: i64) -> None:
-    write_u32_le(out, u32(ref))
-    write_u32_le(out, u32(quantity))
-    out.append(u8(side))
+    write_u64_le(out, u64(ref & 0xFFFFFFFF | (quantity & 0xFFFFFFFF) << 32))
+    out.append(u8(side & 0xFF))
 
 
 REJECT_CLIENT_ID_AT: Final = 17
@@ -126,12 +125,11 @@ def reject_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
 
 
 def write_reject(out: BytesWriter, ref: i64, old_ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
-    write_u32_le(out, u32(ref))
-    write_u32_le(out, u32(old_ref))
-    write_u16_le(out, u16(reason))
+    write_u64_le(out, u64(ref & 0xFFFFFFFF | (old_ref & 0xFFFFFFFF) << 32))
+    write_u16_le(out, u16(reason & 0xFFFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u32_be(out, u32(client_id[1] >> 16 & 0xFFFFFFFF))
+    write_u16_be(out, u16(client_id[1] & 0xFFFF))
 
 
 CONTROL_SIZE: Final = 25
@@ -158,10 +156,9 @@ def control_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_control(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
-    write_u32_le(out, u32(ref))
-    write_i32_le(out, i32(firm))
+    write_u64_le(out, u64(ref & 0xFFFFFFFF | (firm & 0xFFFFFFFF) << 32))
     write_i64_be(out, symbol)
-    write_u16_be(out, u16(len(appendage)))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -178,8 +175,7 @@ def attach_if_unowned(data: bytes, at: i64) -> i64:
 
 
 def write_attach(out: BytesWriter, greet: i64, if_unowned: i64) -> None:
-    out.append(u8(greet))
-    out.append(u8(if_unowned))
+    write_u16_le(out, u16(greet & 0xFF | (if_unowned & 0xFF) << 8))
 
 
 NUMBER_SIZE: Final = 14
@@ -202,9 +198,9 @@ def number_mark_length(data: bytes, at: i64) -> i64:
 
 
 def write_number(out: BytesWriter, count: i64, resets: i64, mark: bytes) -> None:
-    write_u32_le(out, u32(count))
-    out.append(u8(resets))
-    write_u16_be(out, u16(len(mark)))
+    write_u32_le(out, u32(count & 0xFFFFFFFF))
+    out.append(u8(resets & 0xFF))
+    write_u16_be(out, u16(i64(len(mark)) & 0xFFFF))
     if len(mark):
         out.write(mark)
 
@@ -225,7 +221,7 @@ def change_json_length(data: bytes, at: i64) -> i64:
 
 
 def write_change(out: BytesWriter, funds_checked: i64, json: bytes) -> None:
-    out.append(u8(funds_checked))
-    write_u16_be(out, u16(len(json)))
+    write_u16_be(out, u16((funds_checked & 0xFF) << 8 | i64(len(json)) >> 8 & 0xFF))
+    out.append(u8(i64(len(json)) & 0xFF))
     if len(json):
         out.write(json)

@@ -12,11 +12,11 @@ from librt.strings import (
     write_i64_be,
     write_i64_le,
     write_u16_be,
-    write_u16_le,
     write_u32_be,
     write_u32_le,
+    write_u64_le,
 )
-from mypy_extensions import i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 PROGRESS_SIZE: Final = 21
 
@@ -39,9 +39,9 @@ def progress_has_terms(data: bytes, at: i64) -> i64:
 
 def write_progress(out: BytesWriter, first_id: i64, filled: i64, value: i64, has_terms: i64) -> None:
     write_i64_le(out, first_id)
-    write_u32_le(out, u32(filled))
+    write_u32_le(out, u32(filled & 0xFFFFFFFF))
     write_i64_le(out, value)
-    out.append(u8(has_terms))
+    out.append(u8(has_terms & 0xFF))
 
 
 TERMS_CLIENT_ID_AT: Final = 0
@@ -97,16 +97,15 @@ def write_terms(
     appendage_length: i64,
 ) -> None:
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u32_be(out, u32(client_id[1] >> 16 & 0xFFFFFFFF))
+    write_u16_be(out, u16(client_id[1] & 0xFFFF))
     write_i64_le(out, entered)
-    write_u32_le(out, u32(price))
-    out.append(u8(pricing))
-    out.append(u8(time_in_force))
-    write_u32_le(out, u32(cancel_ref))
-    out.append(u8(long_id_length))
-    out.append(u8(other_id_length))
-    out.append(u8(appendage_length))
+    write_u64_le(
+        out,
+        u64(price & 0xFFFFFFFF | (pricing & 0xFF) << 32 | (time_in_force & 0xFF) << 40 | (cancel_ref & 0xFFFF) << 48),
+    )
+    write_u32_le(out, u32(cancel_ref >> 16 & 0xFFFF | (long_id_length & 0xFF) << 16 | (other_id_length & 0xFF) << 24))
+    out.append(u8(appendage_length & 0xFF))
 
 
 NAMES_SIZE: Final = 16
@@ -135,11 +134,9 @@ def names_old_client_id_length(data: bytes, at: i64) -> i64:
 def write_names(
     out: BytesWriter, ref: i64, order_id: i64, owner: i64, client_id_length: i64, old_client_id_length: i64
 ) -> None:
-    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(ref & 0xFFFFFFFF))
     write_i64_le(out, order_id)
-    write_u16_le(out, u16(owner))
-    out.append(u8(client_id_length))
-    out.append(u8(old_client_id_length))
+    write_u32_le(out, u32(owner & 0xFFFF | (client_id_length & 0xFF) << 16 | (old_client_id_length & 0xFF) << 24))
 
 
 ASKED_SIZE: Final = 23
@@ -180,12 +177,10 @@ def asked_symbol_length(data: bytes, at: i64) -> i64:
 def write_asked(
     out: BytesWriter, command: i64, instrument: i64, side: i64, quantity: i64, price: i64, pricing: i64, symbol: bytes
 ) -> None:
-    out.append(u8(command))
-    write_u16_le(out, u16(instrument))
-    out.append(u8(side))
+    write_u32_le(out, u32(command & 0xFF | (instrument & 0xFFFF) << 8 | (side & 0xFF) << 24))
     write_i64_le(out, quantity)
     write_i64_le(out, price)
-    out.append(u8(pricing))
-    write_u16_be(out, u16(len(symbol)))
+    write_u16_be(out, u16((pricing & 0xFF) << 8 | i64(len(symbol)) >> 8 & 0xFF))
+    out.append(u8(i64(len(symbol)) & 0xFF))
     if len(symbol):
         out.write(symbol)

@@ -7,11 +7,11 @@ from librt.strings import (
     read_i8,
     read_i64_le,
     read_u32_le,
-    write_i8,
     write_i64_le,
     write_u32_le,
+    write_u64_le,
 )
-from mypy_extensions import i8, i64, u32
+from mypy_extensions import i64, u8, u32, u64
 
 SEGMENT_SIZE: Final = 20
 
@@ -32,7 +32,7 @@ def write_segment(out: BytesWriter, magic: bytes, version: i64, first_seq: i64) 
     if len(magic) != 8:
         raise ValueError("magic takes 8 bytes")
     out.write(magic)
-    write_u32_le(out, u32(version))
+    write_u32_le(out, u32(version & 0xFFFFFFFF))
     write_i64_le(out, first_seq)
 
 
@@ -75,11 +75,10 @@ def write_record(
     out: BytesWriter, first_seq: i64, count: i64, time: i64, zone: i64, commands: i64, reports_size: i64
 ) -> None:
     write_i64_le(out, first_seq)
-    write_u32_le(out, u32(count))
+    write_u32_le(out, u32(count & 0xFFFFFFFF))
     write_i64_le(out, time)
-    write_i8(out, i8(zone))
-    write_u32_le(out, u32(commands))
-    write_u32_le(out, u32(reports_size))
+    write_u64_le(out, u64(zone & 0xFF | (commands & 0xFFFFFFFF) << 8 | (reports_size & 0xFFFFFF) << 40))
+    out.append(u8(reports_size >> 24 & 0xFF))
 
 
 CHECKPOINT_SIZE: Final = 20
@@ -101,7 +100,7 @@ def write_checkpoint(out: BytesWriter, magic: bytes, version: i64, ledger_size: 
     if len(magic) != 8:
         raise ValueError("magic takes 8 bytes")
     out.write(magic)
-    write_u32_le(out, u32(version))
+    write_u32_le(out, u32(version & 0xFFFFFFFF))
     write_i64_le(out, ledger_size)
 
 
@@ -125,7 +124,7 @@ def span_sent_before(data: bytes, at: i64) -> i64:
 
 
 def write_span(out: BytesWriter, account: i64, first_seq: i64, last_seq: i64, sent_before: i64) -> None:
-    write_u32_le(out, u32(account))
+    write_u32_le(out, u32(account & 0xFFFFFFFF))
     write_i64_le(out, first_seq)
     write_i64_le(out, last_seq)
     write_i64_le(out, sent_before)

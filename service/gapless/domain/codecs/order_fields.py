@@ -9,15 +9,14 @@ from librt.strings import (
     read_u16_be,
     read_u16_le,
     read_u32_le,
-    write_i32_le,
     write_i64_be,
     write_i64_le,
     write_u16_be,
-    write_u16_le,
     write_u32_be,
     write_u32_le,
+    write_u64_le,
 )
-from mypy_extensions import i32, i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 from gapless.domain.money import Amount
 from gapless.domain.slots import read_amount
@@ -113,23 +112,19 @@ def write_order(
     taker_rate: i64,
     appendage: bytes,
 ) -> None:
-    write_u32_le(out, u32(ref))
-    write_u16_le(out, u16(instrument))
-    out.append(u8(side))
-    write_u32_le(out, u32(quantity))
-    write_u32_le(out, u32(price))
-    out.append(u8(pricing))
-    out.append(u8(time_in_force))
-    out.append(u8(display))
-    out.append(u8(capacity))
-    out.append(u8(sweep))
-    out.append(u8(cross))
+    write_u64_le(
+        out, u64(ref & 0xFFFFFFFF | (instrument & 0xFFFF) << 32 | (side & 0xFF) << 48 | (quantity & 0xFF) << 56)
+    )
+    write_u64_le(out, u64(quantity >> 8 & 0xFFFFFF | (price & 0xFFFFFFFF) << 24 | (pricing & 0xFF) << 56))
+    write_u32_le(
+        out, u32(time_in_force & 0xFF | (display & 0xFF) << 8 | (capacity & 0xFF) << 16 | (sweep & 0xFF) << 24)
+    )
+    out.append(u8(cross & 0xFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u32_be(out, u32(client_id[1] >> 16 & 0xFFFFFFFF))
+    write_u16_be(out, u16(client_id[1] & 0xFFFF))
     write_i64_le(out, lot_hold)
-    write_i32_le(out, i32(maker_rate))
-    write_i32_le(out, i32(taker_rate))
-    write_u16_be(out, u16(len(appendage)))
+    write_u64_le(out, u64(maker_rate & 0xFFFFFFFF | (taker_rate & 0xFFFFFFFF) << 32))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)

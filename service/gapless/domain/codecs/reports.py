@@ -11,16 +11,15 @@ from librt.strings import (
     read_u16_be,
     read_u16_le,
     read_u32_le,
-    write_i8,
-    write_i32_le,
     write_i64_be,
     write_i64_le,
     write_u16_be,
     write_u16_le,
     write_u32_be,
     write_u32_le,
+    write_u64_le,
 )
-from mypy_extensions import i8, i32, i64, u8, u16, u32
+from mypy_extensions import i64, u8, u16, u32, u64
 
 from gapless.domain.money import Amount
 from gapless.domain.slots import read_amount
@@ -79,13 +78,11 @@ def header_number(data: bytes, at: i64) -> i64:
 def write_header(
     out: BytesWriter, length: i64, kind: i64, legs: i64, route: i64, time: i64, zone: i64, source: i64, number: i64
 ) -> None:
-    write_u16_be(out, u16(length))
-    out.append(u8(kind))
-    out.append(u8(legs))
-    write_u32_le(out, u32(route))
+    write_u32_be(out, u32((length & 0xFFFF) << 16 | (kind & 0xFF) << 8 | legs & 0xFF))
+    write_u32_le(out, u32(route & 0xFFFFFFFF))
     write_i64_le(out, time)
-    write_i8(out, i8(zone))
-    write_u32_le(out, u32(source))
+    write_u32_le(out, u32(zone & 0xFF | (source & 0xFFFFFF) << 8))
+    out.append(u8(source >> 24 & 0xFF))
     write_i64_le(out, number)
 
 
@@ -105,7 +102,7 @@ def leg_held(data: bytes, at: i64) -> Amount:
 
 
 def write_leg(out: BytesWriter, asset: i64, total: i64, held: i64) -> None:
-    write_u16_le(out, u16(asset))
+    write_u16_le(out, u16(asset & 0xFFFF))
     write_i64_le(out, total)
     write_i64_le(out, held)
 
@@ -130,10 +127,10 @@ def placed_place(data: bytes, at: i64) -> i64:
 
 
 def write_placed(out: BytesWriter, old_ref: i64, order_id: i64, symbol: i64, place: i64) -> None:
-    write_u32_le(out, u32(old_ref))
+    write_u32_le(out, u32(old_ref & 0xFFFFFFFF))
     write_i64_le(out, order_id)
     write_i64_be(out, symbol)
-    out.append(u8(place))
+    out.append(u8(place & 0xFF))
 
 
 REDUCED_SIZE: Final = 84
@@ -197,17 +194,12 @@ def write_reduced(
     price: i64,
     liquidity: i64,
 ) -> None:
-    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(ref & 0xFFFFFFFF))
     write_i64_le(out, order_id)
-    write_u16_le(out, u16(instrument))
-    out.append(u8(side))
-    write_u32_le(out, u32(open))
-    write_u32_le(out, u32(shown))
-    write_u32_le(out, u32(quantity))
-    out.append(u8(reason))
-    write_u32_le(out, u32(crossed))
-    write_u32_le(out, u32(price))
-    out.append(u8(liquidity))
+    write_u64_le(out, u64(instrument & 0xFFFF | (side & 0xFF) << 16 | (open & 0xFFFFFFFF) << 24 | (shown & 0xFF) << 56))
+    write_u64_le(out, u64(shown >> 8 & 0xFFFFFF | (quantity & 0xFFFFFFFF) << 24 | (reason & 0xFF) << 56))
+    write_u64_le(out, u64(crossed & 0xFFFFFFFF | (price & 0xFFFFFFFF) << 32))
+    out.append(u8(liquidity & 0xFF))
 
 
 EXECUTED_SIZE: Final = 113
@@ -271,15 +263,11 @@ def write_executed(
     match: i64,
     fee: i64,
 ) -> None:
-    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(ref & 0xFFFFFFFF))
     write_i64_le(out, order_id)
-    write_u16_le(out, u16(instrument))
-    out.append(u8(side))
-    write_u32_le(out, u32(open))
-    write_u32_le(out, u32(shown))
-    write_u32_le(out, u32(quantity))
-    write_u32_le(out, u32(price))
-    out.append(u8(liquidity))
+    write_u64_le(out, u64(instrument & 0xFFFF | (side & 0xFF) << 16 | (open & 0xFFFFFFFF) << 24 | (shown & 0xFF) << 56))
+    write_u64_le(out, u64(shown >> 8 & 0xFFFFFF | (quantity & 0xFFFFFFFF) << 24 | (price & 0xFF) << 56))
+    write_u32_le(out, u32(price >> 8 & 0xFFFFFF | (liquidity & 0xFF) << 24))
     write_i64_le(out, match)
     write_i64_le(out, fee)
 
@@ -322,14 +310,10 @@ def moved_place(data: bytes, at: i64) -> i64:
 def write_moved(
     out: BytesWriter, ref: i64, order_id: i64, instrument: i64, side: i64, open: i64, shown: i64, price: i64, place: i64
 ) -> None:
-    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(ref & 0xFFFFFFFF))
     write_i64_le(out, order_id)
-    write_u16_le(out, u16(instrument))
-    out.append(u8(side))
-    write_u32_le(out, u32(open))
-    write_u32_le(out, u32(shown))
-    write_u32_le(out, u32(price))
-    out.append(u8(place))
+    write_u64_le(out, u64(instrument & 0xFFFF | (side & 0xFF) << 16 | (open & 0xFFFFFFFF) << 24 | (shown & 0xFF) << 56))
+    write_u64_le(out, u64(shown >> 8 & 0xFFFFFF | (price & 0xFFFFFFFF) << 24 | (place & 0xFF) << 56))
 
 
 REFUSED_SIZE: Final = 44
@@ -356,11 +340,10 @@ def refused_ending(data: bytes, at: i64) -> i64:
 
 
 def write_refused(out: BytesWriter, reason: i64, old_ref: i64, open: i64, filled: i64, ending: i64) -> None:
-    write_u16_le(out, u16(reason))
-    write_u32_le(out, u32(old_ref))
-    write_u32_le(out, u32(open))
-    write_u32_le(out, u32(filled))
-    out.append(u8(ending))
+    write_u64_le(out, u64(reason & 0xFFFF | (old_ref & 0xFFFFFFFF) << 16 | (open & 0xFFFF) << 48))
+    write_u32_le(out, u32(open >> 16 & 0xFFFF | (filled & 0xFFFF) << 16))
+    write_u16_le(out, u16(filled >> 16 & 0xFFFF))
+    out.append(u8(ending & 0xFF))
 
 
 REJECTED_CLIENT_ID_AT: Final = 35
@@ -380,11 +363,11 @@ def rejected_client_id(data: bytes, at: i64) -> tuple[i64, i64]:
 
 
 def write_rejected(out: BytesWriter, ref: i64, reason: i64, client_id: tuple[i64, i64]) -> None:
-    write_u32_le(out, u32(ref))
-    write_u16_le(out, u16(reason))
+    write_u32_le(out, u32(ref & 0xFFFFFFFF))
+    write_u16_le(out, u16(reason & 0xFFFF))
     write_i64_be(out, client_id[0])
-    write_u16_be(out, u16(client_id[1] >> 32))
-    write_u32_be(out, u32(client_id[1] & 0xFFFFFFFF))
+    write_u32_be(out, u32(client_id[1] >> 16 & 0xFFFFFFFF))
+    write_u16_be(out, u16(client_id[1] & 0xFFFF))
 
 
 CONTROLLED_SIZE: Final = 47
@@ -411,10 +394,9 @@ def controlled_appendage_length(data: bytes, at: i64) -> i64:
 
 
 def write_controlled(out: BytesWriter, ref: i64, firm: i64, symbol: i64, appendage: bytes) -> None:
-    write_u32_le(out, u32(ref))
-    write_i32_le(out, i32(firm))
+    write_u64_le(out, u64(ref & 0xFFFFFFFF | (firm & 0xFFFFFFFF) << 32))
     write_i64_be(out, symbol)
-    write_u16_be(out, u16(len(appendage)))
+    write_u16_be(out, u16(i64(len(appendage)) & 0xFFFF))
     if len(appendage):
         out.write(appendage)
 
@@ -427,7 +409,7 @@ def told_value(data: bytes, at: i64) -> i64:
 
 
 def write_told(out: BytesWriter, value: i64) -> None:
-    write_u32_le(out, u32(value))
+    write_u32_le(out, u32(value & 0xFFFFFFFF))
 
 
 NUMBERED_SIZE: Final = 36
@@ -450,9 +432,9 @@ def numbered_mark_length(data: bytes, at: i64) -> i64:
 
 
 def write_numbered(out: BytesWriter, count: i64, resets: i64, mark: bytes) -> None:
-    write_u32_le(out, u32(count))
-    out.append(u8(resets))
-    write_u16_be(out, u16(len(mark)))
+    write_u32_le(out, u32(count & 0xFFFFFFFF))
+    out.append(u8(resets & 0xFF))
+    write_u16_be(out, u16(i64(len(mark)) & 0xFFFF))
     if len(mark):
         out.write(mark)
 
@@ -469,7 +451,7 @@ def fee_match(data: bytes, at: i64) -> i64:
 
 
 def write_fee(out: BytesWriter, instrument: i64, match: i64) -> None:
-    write_u16_le(out, u16(instrument))
+    write_u16_le(out, u16(instrument & 0xFFFF))
     write_i64_le(out, match)
 
 
@@ -563,22 +545,20 @@ def write_broken(
     ending: i64,
     client_id: bytes,
 ) -> None:
-    write_u32_le(out, u32(ref))
+    write_u32_le(out, u32(ref & 0xFFFFFFFF))
     write_i64_le(out, order_id)
-    write_u16_le(out, u16(instrument))
+    write_u16_le(out, u16(instrument & 0xFFFF))
     write_i64_be(out, symbol)
-    out.append(u8(side))
-    write_u32_le(out, u32(quantity))
-    write_u32_le(out, u32(price))
+    write_u64_le(out, u64(side & 0xFF | (quantity & 0xFFFFFFFF) << 8 | (price & 0xFFFFFF) << 40))
+    out.append(u8(price >> 24 & 0xFF))
     write_i64_le(out, match)
     write_i64_le(out, fee)
     write_i64_le(out, tax)
-    write_u32_le(out, u32(order_quantity))
-    write_u32_le(out, u32(open))
-    write_u32_le(out, u32(filled))
+    write_u64_le(out, u64(order_quantity & 0xFFFFFFFF | (open & 0xFFFFFFFF) << 32))
+    write_u32_le(out, u32(filled & 0xFFFFFFFF))
     write_i64_le(out, value)
-    out.append(u8(ending))
-    write_u16_be(out, u16(len(client_id)))
+    write_u16_be(out, u16((ending & 0xFF) << 8 | i64(len(client_id)) >> 8 & 0xFF))
+    out.append(u8(i64(len(client_id)) & 0xFF))
     if len(client_id):
         out.write(client_id)
 
@@ -599,8 +579,8 @@ def adjusted_id_length(data: bytes, at: i64) -> i64:
 
 
 def write_adjusted(out: BytesWriter, cause: i64, id: bytes) -> None:
-    out.append(u8(cause))
-    write_u16_be(out, u16(len(id)))
+    write_u16_be(out, u16((cause & 0xFF) << 8 | i64(len(id)) >> 8 & 0xFF))
+    out.append(u8(i64(len(id)) & 0xFF))
     if len(id):
         out.write(id)
 
@@ -635,9 +615,9 @@ def auction_match(data: bytes, at: i64) -> i64:
 def write_auction(
     out: BytesWriter, instrument: i64, cross: i64, price: i64, paired: i64, imbalance: i64, match: i64
 ) -> None:
-    write_u16_le(out, u16(instrument))
-    out.append(u8(cross))
-    write_u32_le(out, u32(price))
+    write_u32_le(out, u32(instrument & 0xFFFF | (cross & 0xFF) << 16 | (price & 0xFF) << 24))
+    write_u16_le(out, u16(price >> 8 & 0xFFFF))
+    out.append(u8(price >> 24 & 0xFF))
     write_i64_le(out, paired)
     write_i64_le(out, imbalance)
     write_i64_le(out, match)
@@ -668,7 +648,6 @@ def open_order_expires(data: bytes, at: i64) -> i64:
 
 def write_open_order(out: BytesWriter, order_id: i64, place: i64, shown: i64, done: i64, expires: i64) -> None:
     write_i64_le(out, order_id)
-    out.append(u8(place))
-    write_u32_le(out, u32(shown))
-    write_u32_le(out, u32(done))
+    write_u64_le(out, u64(place & 0xFF | (shown & 0xFFFFFFFF) << 8 | (done & 0xFFFFFF) << 40))
+    out.append(u8(done >> 24 & 0xFF))
     write_i64_le(out, expires)
