@@ -72,3 +72,26 @@ def test_orders_are_built_once_their_ids_lie_too_far_apart():
     assert young.ledger.account(2).orders.count == 1
     venue.cancel(2, first)
     assert snapshot.dump(follow(venue, young, since).build_all()) == snapshot.dump(venue.ledger)
+
+
+def test_orders_are_built_at_once_only_while_most_cancels_come_late():
+    venue, many = Venue(), young_orders.WORTHWHILE_CANCELS
+    young = YoungOrders(Ledger())
+
+    def stretch(count, id_gap):
+        """Cancels that many orders at once, and returns whether the next order is built."""
+        since = len(venue.reports) if young.ledger.seq else 0
+        refs = [venue.order(2, BUY, 1, PRICE) for _ in range(count)]
+        venue.ledger.last_order_id += id_gap
+        venue.order(2, BUY, 1, PRICE)
+        follow(venue, young, since)
+        since = len(venue.reports)
+        for ref in refs:
+            venue.cancel(2, ref)
+        cancels = b"".join(venue.reports[since:])
+        young.deliver(cancels, 0, len(cancels), young.ledger.seq + 1)
+        venue.order(2, BUY, 1, PRICE)
+        return not follow(venue, young, -1).has(venue.ledger.last_order_id)
+
+    assert [stretch(many, gap) for gap in (0, young_orders.MAX_ORDERS, 0)] == [False, True, False]
+    assert snapshot.dump(young.build_all()) == snapshot.dump(venue.ledger)

@@ -45,6 +45,8 @@ class YoungOrders(Sink):
         self._chunk_bytes: i64 = 0
         self._last_chunk = b""
         self._old_cancels: i64 = 0
+        self._late_lead: i64 = 0  # in this stretch: the cancels too late for a young order, less the others
+        self._do_orders_last = False  # then each is built at once, while its report is in the cache
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         if first_seq != self.ledger.seq + 1:
@@ -58,12 +60,16 @@ class YoungOrders(Sink):
     def look_ahead(self, data: bytes, start: i64, end: i64) -> i64:
         """As the ledger's, while many cancels are of built orders. The result may lie inside a report."""
         cancels, self._old_cancels = self._old_cancels, 0
+        self._do_orders_last, self._late_lead = self._late_lead >= WORTHWHILE_CANCELS, 0
         if cancels >= WORTHWHILE_CANCELS:
             return self.ledger.look_ahead(data, start, end)
         return min(start + STRETCH_BYTES, end)
 
     def apply(self, data: bytes, at: i64) -> None:
         kind = reports.header_kind(data, at)
+        if kind == kinds.ACCEPTED and self._do_orders_last:
+            self.ledger.apply(data, at)
+            return
         if kind == kinds.ACCEPTED:
             self._keep(reports.placed_order_id(data, at), data, at)
             stream = self.ledger.apply_without_order(data, at)
@@ -76,6 +82,7 @@ class YoungOrders(Sink):
         if kind == kinds.CANCELED or kind == kinds.MODIFIED or kind == kinds.PREVENTED:
             order_id = reports.reduced_order_id(data, at)
             is_end = reports.reduced_open(data, at) == 0
+            self._late_lead += i64(1) if order_id + MAX_ORDERS < self.ledger.last_order_id else i64(-1)
         elif kind == kinds.EXECUTED:
             order_id = reports.executed_order_id(data, at)
             is_end = reports.executed_open(data, at) == 0
