@@ -36,7 +36,7 @@ COMPILED = {
     "service/gapless/stream": "cipher outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
     "service/gapless/tools/export": "cells formats order_log period tables trace words",
-    "service/gapless/tools/loadgen": "fix_wire flows latencies records session",
+    "service/gapless/tools/loadgen": "bare_book fix_wire flows latencies records session",
 }
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {
@@ -58,24 +58,25 @@ PURE_CALLS = ("struct _object *PyErr_Occurred(void)",)
 # The error paths make these steps of each order look too large to inline, and a call costs as much as many of them.
 INLINED = {
     "account": "Account.add_order Account.balance Account.move Account.order Account.remove_order Balance.covers",
-    "books": "Books._add Books._change Books._reduce Books._touch_depth Orders.add Orders.has Orders.is_recent "
-    "Orders.reduce _key_of_add",
-    "book": "Levels.at",
+    "books": "Books._add Books._change Books._reduce Orders.add Orders.has Orders.is_recent Orders.reduce _key_of_add",
+    "book": "Book.add Book.opposite Book.remove Levels.at Side.add Side.reaches",
     "executor": "Executor._run",
     "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
     "intmap": "IntMap.find",
     "ledger": "Ledger._advance Ledger._leave Ledger.apply_to_account Ledger.close_order Ledger.new_order Ledger.place "
+    "Ledger.account Ledger.instrument Ledger.recycle "
     "_book_legs _open_order",
-    "market": "Market._add Market._own_cancel_reason Market._shrink Market.accept",
+    "market": "Market._add Market.book Market._own_cancel_reason Market._close Market.accept _shrink",
     "matching": "_first_place place",
     "message": "Message._read_value _decimal_end _field_end _read_tag",
     "writer": "_write_small write_tag",
     "itch": "header_locate header_type write_add write_header",
     "mold": "block_end block_length",
     "keys": "Stream.count",
-    "order": "Level.append Level.remove Order.read_fields Order.set_size Order.write_fields",
+    "order": "Level.append Level.remove Order.fields_size Order.read_fields Order.release "
+    "Order.set_size Order.write_fields",
     "order_entry": "OrderEntry._enter OrderEntry._read_order OrderEntry._resize OrderEntry.execute",
-    "order_fields": "order_client_id write_order",
+    "order_fields": "order_client_id order_lot_hold write_order",
     "ouch": "write_enter write_order",
     "partition": "Partition._tell",
     "pretrade": "PreTrade._bind PreTrade._check",

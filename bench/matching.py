@@ -1,6 +1,7 @@
 """The engine's core alone.
 
-Commands in, reports out, with balances, in CPU time. The peers keep a book and nothing else.
+Commands in, reports out, with balances, in CPU time. The peers keep a book and nothing else, and so does "the book
+alone", which is given the mixed flow as they are.
 
 `python -m bench.matching FILE` writes the mixed flow, for a peer that is timed elsewhere. Each line is
 `ref,side,quantity,price`, where the side is B, S or X (a cancel), and what an order does not trade rests.
@@ -21,6 +22,7 @@ from gapless.domain import changes, commands, kinds, money
 from gapless.domain.codecs import commands as layout
 from gapless.domain.codecs import order_fields
 from gapless.engine.slices import Slicer
+from gapless.tools.loadgen.bare_book import BareBook
 from gapless_protocol import codes
 from gapless_protocol.text import BLANK_FIRM, BLANK_SYMBOL
 from tests.engine import venue as rig
@@ -140,6 +142,16 @@ def our_mix(flow, volume):
     if core.volume() != volume:
         raise RuntimeError(f"{core.volume()} lots traded, not {volume}")
     return rate
+
+
+def book_mix(flow, volume):
+    book = BareBook(Core().ledger.instrument(1), [cell for operation in flow for cell in operation])
+    start = time.process_time()
+    book.run()
+    seconds = time.process_time() - start
+    if book.volume != volume:
+        raise RuntimeError(f"{book.volume} lots traded in the book alone, not {volume}")
+    return len(flow) / seconds
 
 
 def light_mix(flow):
@@ -270,14 +282,17 @@ def _emptying_ms(core):
 
 def mixed_rows(run):
     flow, volume = mixed_flow(10_000 if run.quick else MIXED)
-    ours = partial(Row, value=our_mix(flow, volume), unit="commands/s")
-    yield ours("mixed flow")
-    for figure, (name, target) in BOOK_PEERS.items():
+    ours = {"mixed flow": our_mix(flow, volume), "the book alone": book_mix(flow, volume)}
+    for what, rate in ours.items():
+        yield Row(what, rate, "commands/s")
+    for figure, (name, what, target) in BOOK_PEERS.items():
         if figure in run.peers:
-            yield ours(f"mixed flow, against {name}", against=name, reference=run.peers[figure], at_least=target)
+            yield Row(f"{what}, against {name}", ours[what], "commands/s", name, run.peers[figure], at_least=target)
     for name, peer in INSTALLED_PEERS.items():
         if importlib.util.find_spec(name):
-            yield ours(f"mixed flow, against {name}", against=name, reference=peer(flow[: len(flow) // 10]))
+            yield Row(
+                f"mixed flow, against {name}", ours["mixed flow"], "commands/s", name, peer(flow[: len(flow) // 10])
+            )
 
 
 def rows(run):

@@ -17,11 +17,12 @@ from tests.exchange import Exchange
 
 # paritytrading/parity on a shared 2-core Linux machine over loopback; its throughput with 256 orders in flight.
 PUBLISHED_PEERS = {"parity_orders_per_s": 57_000, "parity_p50_us": 26}
-# Books that are timed elsewhere on bench.matching's flow: each one's name, and our target as a multiple of it.
+# Books that are timed elsewhere on bench.matching's flow: each one's name, the part of ours that stands against it,
+# and our target as a multiple of it.
 BOOK_PEERS = {
-    "cpptrader_ops_per_s": ("CppTrader", 1),
-    "liquibook_ops_per_s": ("liquibook", 2),
-    "parity_book_ops_per_s": ("Parity's book", 2),
+    "cpptrader_ops_per_s": ("CppTrader", "the book alone", 1),
+    "liquibook_ops_per_s": ("liquibook", "mixed flow", 2),
+    "parity_book_ops_per_s": ("Parity's book", "mixed flow", 2),
 }
 PEER_FIGURES = (*PUBLISHED_PEERS, *BOOK_PEERS)
 DEFAULTS = {"feed": {"enabled": True}, "view": {"enabled": True}}

@@ -30,10 +30,15 @@ def request(chance, ref, symbols):
     return chance.choice((order, order, order, cancel(earlier), cancel(earlier)))
 
 
-def test_long_batches_on_a_wide_venue_give_the_reports_of_single_commands(venue, a, b):
+def widen(venue):
     symbols = [f"S{number}" for number in range(3, CACHED_BOOKS + 10)]
     listings = [changes.InstrumentSet(number, symbol, AAPL, USD, 100, 1) for number, symbol in enumerate(symbols, 3)]
     venue.run_own(b"".join(map(commands.change, listings)))
+    return symbols
+
+
+def test_long_batches_on_a_wide_venue_give_the_reports_of_single_commands(venue, a, b):
+    symbols = widen(venue)
     chance, twin = random.Random(1), Executor(snapshot.load(snapshot.dump(venue.ledger)))
     traded = ["AAPL", "NOPE", *symbols[::50], symbols[-1]]
     for first in range(1, 1200, 300):
@@ -53,6 +58,7 @@ def test_long_batches_on_a_wide_venue_give_the_reports_of_single_commands(venue,
 
 @pytest.mark.parametrize("account", [0, 99])
 def test_a_long_batch_for_an_account_that_does_not_exist_is_ignored(venue, a, account):
+    widen(venue)
     venue.paused = True
     a.post(enter(1, "B", 1, "10"))
     order = venue.batches[0][len(commands.batch(GATEWAY, 0, b"")) :]

@@ -74,7 +74,7 @@ class Instrument:
 
     def touch(self) -> i64:
         """Reads a field in each of its later cache lines; see gapless.domain.lookahead."""
-        return self.step_value[1] + self.collar + self.mark + self.volatility_high
+        return self.lot[0] + i64(self.listed) + self.action_seq + self.previous_volume + self.volatility_high
 
     def configure(self, spec: InstrumentSet) -> None:
         self.spec = spec
@@ -188,6 +188,8 @@ class Instrument:
 
     def is_beyond_band(self, side: i64, price: i64) -> bool:
         """Whether it is a bid above the band, or an offer below it."""
+        if self.is_in_band(price):  # the processor can predict this, and not the side
+            return False
         return price > self.band_high if side == codes.BUY else price < self.band_low
 
     def into_band(self, side: i64, price: i64) -> i64:

@@ -135,10 +135,14 @@ class Ledger(Sink):
         return self.assets[number - 1]
 
     def instrument(self, number: i64) -> Instrument:
-        return self.instruments[number - 1]
+        index = number - 1  # with an expression for an index, mypyc counts a reference to the whole vec
+        return self.instruments[index]
 
     def account(self, number: i64) -> Account | None:
-        return self.accounts[number - 1] if 0 < number <= len(self.accounts) else None
+        index = number - 1
+        if 0 <= index < len(self.accounts):
+            return self.accounts[index]
+        return None
 
     def order_at(self, address: i64) -> Order | None:
         account = self.account(address >> KEY_BITS)

@@ -141,13 +141,13 @@ class Order(Entry):
             self.shown = self.open
 
     def set_size(self, still_open: i64, shown: i64) -> None:
-        level = self.level
-        if level is not None:
-            level.count(self, -1)
+        was_open, was_disclosed = self.open, self.disclosed()
         self.open = still_open
         self.shown = shown
+        level = self.level
         if level is not None:
-            level.count(self, 1)
+            level.open += still_open - was_open
+            level.disclosed += self.disclosed() - was_disclosed
 
     def disclosed(self) -> i64:
         """What an indicative price counts. A market order is in no public book, but nobody asked to hide it."""
@@ -219,7 +219,7 @@ class Order(Entry):
         self.taker_rate = i32(order_fields.order_taker_rate(data, at))
         if order_fields.order_appendage_length(data, at):
             self.options = parse_options(order_fields.order_appendage(data, at))
-        else:
+        elif self.options is not PLAIN:
             self.options = PLAIN
 
     def fields_size(self) -> i64:
@@ -290,7 +290,8 @@ class Level(Entry):
             self.last = ahead
         else:
             behind.ahead = ahead
-        self.count(order, -1)
+        if order.open:
+            self.count(order, -1)
         order.level = None
         order.ahead = None
         order.behind = None

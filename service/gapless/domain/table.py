@@ -127,6 +127,8 @@ class Table:
     def _slot(self, key: i64, bits: i64) -> i64:
         # Neighbouring keys stay neighbours, for the cache. The high bits decide where their run starts.
         bits &= 31  # which spares each shift a check of its range
+        if key >> bits == 0:  # as the mixing would give, but sooner: most assets have such numbers
+            return key
         mixed = (key >> bits) * self.secret & LOW_32
         mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D & LOW_32
         return (key + (mixed << bits >> 32)) & ((i64(1) << bits) - 1)
@@ -173,9 +175,9 @@ class Pool:
         self.entries = vec[Entry | None]()  # popping would cost a call
 
     def take(self) -> Entry:
-        self.count -= 1
-        entry = self.entries[self.count]
-        self.entries[self.count] = None  # left there, it would be a cache miss when it is overwritten
+        self.count = index = self.count - 1
+        entry = self.entries[index]
+        self.entries[index] = None  # left there, it would be a cache miss when it is overwritten
         return cast(Entry, entry)
 
     def put(self, entry: Entry) -> None:

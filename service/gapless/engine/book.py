@@ -21,12 +21,14 @@ class Side(Heap):
     def __init__(self, highest_first: bool) -> None:
         super().__init__()
         self.highest_first = highest_first
+        self.rank_of_zero: i64 = 2 * codes.MARKET_PRICE if highest_first else 0
+        self.rank_step: i64 = -2 if highest_first else 2
         self.levels: Final = Table()
         self.spare = vec[Level]()
 
     def rank(self, price: i64) -> i64:
         """The key of the price's displayed level. Its hidden level has the next key."""
-        return 2 * (codes.MARKET_PRICE - price if self.highest_first else price)
+        return self.rank_of_zero + self.rank_step * price
 
     def reaches(self, price: i64) -> bool:
         """Whether the best level is at `price` or before it."""
@@ -50,10 +52,13 @@ class Side(Heap):
     def remove(self, order: Order, level: Level) -> None:
         level.remove(order)
         if level.first is None:
-            self.levels.remove(level)
-            self.pull(level)
-            if len(self.spare) < SPARE_LEVELS:
-                self.spare = append(self.spare, level)
+            self.drop(level)
+
+    def drop(self, empty: Level) -> None:
+        self.levels.remove(empty)
+        self.pull(empty)
+        if len(self.spare) < SPARE_LEVELS:
+            self.spare = append(self.spare, empty)
 
     def lift_best(self) -> Level:
         """Takes the best level out of the heap, to see the next one. `put_back` undoes it."""
@@ -110,7 +115,7 @@ class Book:
 
     def add(self, order: Order) -> None:
         if order.place == kinds.RESTING:
-            side = self._side_of(order)
+            side = self.bids if order.side == codes.BUY else self.asks
             side.add(order, side.rank(order.price) + (1 if order.is_hidden() else 0))
         elif order.place == kinds.WAITING:
             side = self._side_of(order)
@@ -123,11 +128,11 @@ class Book:
 
     def remove(self, order: Order) -> None:
         level = cast(Level, order.level)
-        if order.place == kinds.RESTING or order.place == kinds.WAITING:
-            self._side_of(order).remove(order, level)
-        else:
-            level.remove(order)
+        level.remove(order)
+        if order.place != kinds.RESTING and order.place != kinds.WAITING:
             self.unplaced -= 1
+        elif level.first is None:
+            self._side_of(order).drop(level)
         self.count -= 1
         self.changed = True
 

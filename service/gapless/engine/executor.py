@@ -54,8 +54,8 @@ class Executor:
                 ready = self.lookahead.over(batch, at)
             if number > source.last_number:
                 self.running_number = number
-                watcher = self.watcher
-                if watcher is not None:
+                if self.watcher is not None:
+                    watcher = self.watcher
                     watcher(source_number, number)
                 self.reporter.source = source_number
                 self.reporter.number = number

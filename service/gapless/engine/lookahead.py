@@ -18,6 +18,7 @@ from gapless.engine.market import Market
 from gapless_protocol import codes, mold
 
 CACHED_BOOKS: Final = 256  # fewer stay in the cache by themselves
+CACHED_ORDERS: Final = 16_384  # likewise, unless they have client ids, whose index also holds the finished ones
 
 
 @final
@@ -35,11 +36,16 @@ class BookLookahead:
 
     def over(self, batch: bytes, at: i64) -> i64:
         """Returns the offset at which to call it again."""
+        size: i64 = len(batch)
+        is_wide = len(self.market.books) > CACHED_BOOKS
+        has_ids = at + commands.HEADER_SIZE <= size and commands.header_has_details(batch, at) != 0
+        if not is_wide and not has_ids and self.market.open_orders < CACHED_ORDERS:
+            return size
         end = self.ledger.lookahead.over_commands(self.ledger.accounts, batch, at)
-        if len(self.market.books) > CACHED_BOOKS:
-            self._gather(batch, at, min(end, i64(len(batch))))
+        if is_wide:
+            self._gather(batch, at, min(end, size))
             if self.count > 1:
-                self.seen = self._read_sides() + self._read_levels()
+                self.seen = self._read_sides() + self._read_levels() + self._read_makers()
         return end
 
     def _gather(self, batch: bytes, at: i64, end: i64) -> None:
@@ -71,7 +77,8 @@ class BookLookahead:
         for at in range(self.count):
             seen += instruments[indexes[at]].touch()
         for at in range(self.count):
-            seen += i64(books[indexes[at]].changed)
+            book = books[indexes[at]]
+            seen += book.traded_high + book.started_id + i64(book.was_busy)
         for at in range(self.count):
             book = books[indexes[at]]
             buys = self.prices[at] > 0
@@ -85,6 +92,22 @@ class BookLookahead:
                 seen += keys[0]
         return seen
 
+    def _read_makers(self) -> i64:
+        """The first order that each marketable one will meet."""
+        opposites, levels = self.opposites, self.levels
+        count: i64 = 0
+        for at in range(self.count):
+            price = self.prices[at]
+            if opposites[at].reaches(max(price, -price)):
+                levels[count] = opposites[at].heap[0]
+                count += 1
+        seen: i64 = 0
+        for at in range(count):
+            maker = cast(Level, levels[at]).first
+            if maker is not None:
+                seen += maker.touch() + maker.touch_neighbours()
+        return seen
+
     def _read_levels(self) -> i64:
         sides, levels = self.sides, self.levels
         seen: i64 = 0
@@ -95,6 +118,7 @@ class BookLookahead:
         for at in range(self.count):
             level = levels[at]
             if level is not None:
+                seen += cast(Level, level).disclosed
                 last = cast(Level, level).last
                 if last is not None:
                     seen += last.account

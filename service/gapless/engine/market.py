@@ -57,7 +57,8 @@ class Market:
             self._track_auction(book)
 
     def book(self, instrument: i64) -> Book:
-        return self.books[instrument - 1]
+        index = instrument - 1
+        return self.books[index]
 
     def note_progress(self, book: Book) -> None:
         if book.was_busy or book.is_busy():
@@ -90,7 +91,7 @@ class Market:
             old.pass_client_id(order)
             self.reporter.other_id = old.long_id
             self.reporter.placed(kinds.REPLACED, account, order, old.ref(), money.subtract(order.hold(), old.hold()))
-            self._close(old)
+            self._close(self.book(old.instrument), account, old)
         account.add_order(order)
         if order.open:
             self._add(order)
@@ -144,9 +145,11 @@ class Market:
         return exceeds
 
     def reduce(self, kind: i64, order: Order, quantity: i64, reason: i64) -> None:
-        self._shrink(order, quantity)
-        self.reporter.reduced(kind, order, quantity, reason, (0, 0, 0))
-        self.close_if_done(order)
+        book, account = self.book(order.instrument), self.reporter.owner(order)
+        _shrink(book, order, quantity)
+        self.reporter.reduced(kind, account, book.instrument, order, quantity, reason, (0, 0, 0))
+        if order.open == 0:
+            self._close(book, account, order)
 
     def trade(self, book: Book, maker: Order, taker: Order, quantity: i64, price: i64, cross: i64) -> None:
         """In a cross both sides pay as takers. A rebate never exceeds the fee that pays for it."""
@@ -184,12 +187,13 @@ class Market:
     def _prevent_side(self, order: Order, strategy: i64, trade: tuple[i64, i64, i64]) -> None:
         quantity = trade[0] if strategy == codes.DECREMENT_BOTH else order.open
         order.done += quantity
-        self._shrink(order, quantity)
-        self.reporter.reduced(kinds.PREVENTED, order, quantity, strategy, trade)
+        book, account = self.book(order.instrument), self.reporter.owner(order)
+        _shrink(book, order, quantity)
+        self.reporter.reduced(kinds.PREVENTED, account, book.instrument, order, quantity, strategy, trade)
 
     def close_if_done(self, order: Order) -> None:
         if order.open == 0:
-            self._close(order)
+            self._close(self.book(order.instrument), self.reporter.owner(order), order)
 
     def refill_if_spent(self, book: Book, order: Order) -> None:
         """An iceberg that shows nothing shows its next part, at the back of its queue."""
@@ -218,21 +222,17 @@ class Market:
             tax = (0, 0)
         self.reporter.executed(instrument, order, quantity, price, flag, fee, tax)
 
-    def _shrink(self, order: Order, quantity: i64) -> None:
-        order.set_size(order.open - quantity, min(order.shown, order.open - quantity))
-        self.book(order.instrument).changed = True
-
     def _add(self, order: Order) -> None:
         self.book(order.instrument).add(order)
         self.open_orders += 1
         if order.expires_ns:
             self.expiries.add(order)
 
-    def _close(self, order: Order) -> None:
-        self.book(order.instrument).remove(order)
+    def _close(self, book: Book, account: Account, order: Order) -> None:
+        book.remove(order)
         if order.expires_ns:
             self.expiries.remove(order)
-        self.ledger.close_order(self.reporter.owner(order), order)
+        self.ledger.close_order(account, order)
         self.open_orders -= 1
 
     def _track_auction(self, book: Book) -> None:
@@ -241,3 +241,8 @@ class Market:
             self.auctions.pop(book.instrument.number, None)
         else:
             self.auctions[book.instrument.number] = book
+
+
+def _shrink(book: Book, order: Order, quantity: i64) -> None:
+    order.set_size(order.open - quantity, min(order.shown, order.open - quantity))
+    book.changed = True

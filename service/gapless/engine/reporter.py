@@ -19,9 +19,6 @@ from gapless.domain.slots import Slots
 from gapless_protocol import codes
 from gapless_protocol.text import BLANK_SYMBOL
 
-FIRST_LEG: Final = reports.HEADER_SIZE
-SECOND_LEG: Final = reports.HEADER_SIZE + reports.LEG_SIZE
-
 
 @final
 class Reporter:
@@ -78,10 +75,18 @@ class Reporter:
             write_i64_le(self.out, order.expires_ns)
         self.slots.finish()
 
-    def reduced(self, kind: i64, order: Order, quantity: i64, reason: i64, trade: tuple[i64, i64, i64]) -> None:
+    def reduced(
+        self,
+        kind: i64,
+        account: Account,
+        instrument: Instrument,
+        order: Order,
+        quantity: i64,
+        reason: i64,
+        trade: tuple[i64, i64, i64],
+    ) -> None:
         """`trade` is the quantity, price and liquidity flag of a prevented trade."""
-        account = self.owner(order)
-        asset = self.ledger.instrument(order.instrument).hold_asset(order.side)
+        asset = instrument.hold_asset(order.side)
         has_details = self._begin_order(kind, account, order, 1, reports.REDUCED_SIZE, order.has_history())
         self._hold(account, asset, order.release(quantity, (0, 0)))
         reports.write_reduced(
@@ -116,11 +121,11 @@ class Reporter:
             kinds.EXECUTED, account, order, 2, reports.EXECUTED_SIZE + tax_size, has_history
         )
         if order.side == codes.BUY:
-            self._leg(FIRST_LEG, account, instrument.quote, money.negate(money.add(value, fee)), released)
-            self._leg(SECOND_LEG, account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
+            self._leg(0, account, instrument.quote, money.negate(money.add(value, fee)), released)
+            self._leg(1, account, instrument.base, money.times(instrument.lot, quantity), (0, 0))
         else:
-            self._leg(FIRST_LEG, account, instrument.quote, money.subtract(value, money.add(fee, tax)), (0, 0))
-            self._leg(SECOND_LEG, account, instrument.base, released, released)
+            self._leg(0, account, instrument.quote, money.subtract(value, money.add(fee, tax)), (0, 0))
+            self._leg(1, account, instrument.base, released, released)
         reports.write_executed(
             self.out,
             order.ref(),
@@ -133,7 +138,7 @@ class Reporter:
             price,
             flag,
             self.ledger.last_match,
-            self.slots.word(fee, SECOND_LEG + reports.LEG_SIZE, 0),
+            self.slots.word(fee, _leg_at(2), 0),
         )
         if has_details:
             self._write_details(account, order)
@@ -145,7 +150,7 @@ class Reporter:
         """The fees or the tax of the last trade."""
         account = cast(Account, self.ledger.account(payee))
         self._begin(kind, account, account, 1, reports.FEE_SIZE, 0)
-        self._leg(FIRST_LEG, account, instrument.quote, amount, (0, 0))
+        self._leg(0, account, instrument.quote, amount, (0, 0))
         reports.write_fee(self.out, instrument.number, self.ledger.last_match)
         self.slots.finish()
 
@@ -288,7 +293,7 @@ class Reporter:
         if isinstance(change, changes.Transfer):
             amount = money.of(change.amount)
             slot_size = slots.slot_size(amount)
-            self._header(report, kinds.CHANGED, account, 1, SECOND_LEG + min(slot_size, 1) + slot_size + len(json))
+            self._header(report, kinds.CHANGED, account, 1, _leg_at(1) + min(slot_size, 1) + slot_size + len(json))
             reports.write_leg(report, change.asset, slots.word_for(amount, reports.LEG_SIZE + 1), 0)
             if slot_size:  # before the JSON, which runs to the report's end
                 report.append(slots.SLOTS_FOLLOW)
@@ -372,10 +377,15 @@ class Reporter:
 
     def _hold(self, account: Account, asset: i64, held: Amount) -> None:
         """A report's only leg, which leaves the total as it is."""
-        reports.write_leg(self.out, asset, 0, self.slots.word(held, FIRST_LEG, FIRST_LEG))
+        reports.write_leg(self.out, asset, 0, self.slots.word(held, _leg_at(0), _leg_at(0)))
         balance = account.balance(asset)
         balance.held_amount = money.add(balance.held_amount, held)
 
-    def _leg(self, at: i64, account: Account, asset: i64, total: Amount, held: Amount) -> None:
+    def _leg(self, index: i64, account: Account, asset: i64, total: Amount, held: Amount) -> None:
+        at = _leg_at(index)
         reports.write_leg(self.out, asset, self.slots.word(total, at, at), self.slots.word(held, at, at))
         account.move(asset, total, held)
+
+
+def _leg_at(index: i64) -> i64:
+    return reports.HEADER_SIZE + index * reports.LEG_SIZE
