@@ -98,10 +98,11 @@ def test_the_taker_buys_from_the_market_maker(sandbox, account, symbol):
         try:
             arguments = addresses["orders"], addresses["feed"]["soup"], taker, symbol, "450", "101"
             done = run(sandbox, sys.executable, ROOT / "examples" / "taker.py", *arguments)
+            assert done.returncode == 0, done.stderr
+            assert any(line.endswith("position -450\n") for line in making.stdout)  # before Ctrl-C can cut it short
         finally:
             making.send_signal(signal.SIGINT)
-        assert making.stdout.read().endswith("position -450\n"), done.stderr
-    assert (done.returncode, making.returncode) == (0, 0)
+    assert making.returncode == 0
     left = sandbox.admin("GET", f"/v1/accounts/{maker}/balances")[symbol]
     assert (left["total"], left["held"]) == ("9550", "0")
 

@@ -110,7 +110,7 @@ def test_a_schedule_follows_the_clock_through_restarts_and_the_kept_journal_pass
         alice.sync()
         (fill,) = [event for event in events if event.kind == "filled"]
         assert timedelta() <= fill.time - start.replace(minute=30, second=0, microsecond=0) < SLACK
-        sandbox.advance(seconds=3 * 86_400)
+        sandbox.advance(to=start.date() + timedelta(days=4))
         assert sandbox.admin("GET", "/v1/venue")["day"] == day + 3
         directory = sandbox.keep()
     try:

@@ -17,12 +17,12 @@ from gapless.local.engine import Engine, refusals_in
 from gapless.local.recent import Recent
 from gapless.local.services import LocalServices
 from gapless.ports.ouch.port import OuchPort
+from gapless_protocol.client.clock import QUARTER_HOUR_NS
 from gapless_protocol.reorder import NEVER, Sink
 
 GATEWAY_SOURCE: Final = 2
 RING: Final = 4_096  # commands in flight; each is answered at once
 SECOND_NS: Final = 1_000_000_000
-QUARTER_HOUR_NS: Final = 900 * SECOND_NS
 FIRST_YEAR: Final = 1971
 LAST_YEAR: Final = 2100
 END_NS: Final = 4_133_980_800 * SECOND_NS  # of that year

@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -130,11 +130,11 @@ class Sandbox(OperatorCalls):
         venue = self.admin("GET", "/v1/venue")
         return datetime.fromisoformat(venue["time"]).astimezone(ZoneInfo(venue["timezone"]))
 
-    def advance(self, seconds: float = 0, *, to: datetime | str | None = None) -> None:
+    def advance(self, seconds: float = 0, *, to: datetime | date | str | None = None) -> None:
         """Moves the exchange's clock, and returns once all that fell due is done. "09:30" is the next such time."""
         if to is not None and seconds:
             raise ValueError("give seconds or to, not both")
-        now, text = self.now, to.isoformat() if isinstance(to, datetime) else to
+        now, text = self.now, to.isoformat() if isinstance(to, date) else to
         now_s = now.timestamp()
         until_s = now_s + seconds if text is None else moment_ns("to", text, str(now.tzinfo), int(now_s * 1e9)) / 1e9
         try:
