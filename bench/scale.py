@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvloop
 
-from bench import Row, rig
+from bench import Row, echo, rig
 from gapless.tools.loadgen.plan import Plan
 from gapless.tools.loadgen.provision import OWN_ASSETS, own_symbols
 from gapless.tools.loadgen.run import Run as Load
@@ -90,6 +90,9 @@ def wide_venue(run):
     with rig.running(run, {}, lambda exchange: list_instruments(exchange, instruments)) as exchange:
         small = rig.throughput(run, exchange).orders_per_s
         yield from login_storm(run, exchange, connections)
+        crowded = rig.throughput(run, exchange, connections=connections).orders_per_s
+        floor = echo.requests_per_s(run.directory, connections, rig.seconds(run))
+        yield Row(f"{connections:,} connections", crowded, "orders/s", "an echo in C", floor, at_least=0.7)
 
         async def work(load):
             await rig.caught_up(exchange)
@@ -101,8 +104,9 @@ def wide_venue(run):
         full, open_orders, figures = rig.under_load(exchange, work, **plan)
         few = rig.throughput(run, exchange, **plan | {"connections": FEW_CONNECTIONS})
     what = f"{connections:,} connections, {instruments:,} instruments, {resting:,} open"
-    yield Row(what, figures.orders_per_s, "orders/s", "2, 1 and 5,000", small, at_least=0.5)
-    yield Row(f"the same on {FEW_CONNECTIONS} connections", few.orders_per_s, "orders/s", "2, 1 and 5,000", small)
+    yield Row(what, figures.orders_per_s, "orders/s", "2, 1 and 5,000", small)
+    what = f"the same on {FEW_CONNECTIONS} connections"
+    yield Row(what, few.orders_per_s, "orders/s", "2, 1 and 5,000", small, at_least=0.6)
     for role in ROLES:
         grown = full[role]["bytes"] - empty[role]["bytes"]
         yield Row(f"{role}, memory for an open order", grown / open_orders, "bytes", at_most=400)
