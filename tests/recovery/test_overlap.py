@@ -74,6 +74,12 @@ def test_nothing_leaves_or_is_marked_before_its_own_sync(disk):
     assert Journaled(disk.venue.path, seed=1).total(ALICE, USD) == disk.venue.total(ALICE, USD)
 
 
+def test_a_terms_first_commit_is_synced_on_return_however_large(disk):
+    disk.submit(LARGE)
+    disk.sequencer.commit(force_sync=True)
+    assert disk.marks() == (disk.venue.ledger.seq,) * 2
+
+
 def test_a_sync_that_fails_in_the_thread_is_final(disk):
     start = disk.venue.ledger.seq
     disk.submit(LARGE)

@@ -90,6 +90,7 @@ class Sequencer:
 
         With a syncer, a large batch is left syncing. Call again when that is done, or when more has been submitted.
         While the disk is full the reports wait, and each call tries again. The sources' windows bound them.
+        `force_sync` is for a term's first commit, which waits for neither: it is synced on return, or raises.
         """
         if self.stopped:
             return b""
@@ -98,7 +99,7 @@ class Sequencer:
             if self.awaits_sync():
                 return b""
             safe = self.end_sync()
-            if self.unreleased_bytes >= self.overlap_bytes and self.writer.make_room():
+            if self.unreleased_bytes >= self.overlap_bytes and not force_sync and self.writer.make_room():
                 self.writer.begin_commit(syncer)
                 self.syncing = self._take_unreleased()
         if len(safe) or len(self.unreleased) == 0:
