@@ -1,13 +1,16 @@
 """A disk that runs low slows its heaviest writers, and a nearly full one leaves a venue that takes cancels."""
 
 import errno
+import shutil
 from unittest.mock import Mock
 
 import pytest
 
 from gapless.domain.changes import DiskSpace
 from gapless.engine import disk_space
-from gapless.journal import storage
+from gapless.journal import files, storage
+from gapless.journal.disk import Directory
+from gapless.roles.archiver.shell import affordable_bytes
 from gapless_protocol import codes, mold, rejections
 from tests.exchange import eventually
 from tests.journal.venue import ALICE, USD, Journaled, audited
@@ -100,6 +103,30 @@ def test_reports_wait_while_no_segment_can_be_made(tmp_path, monkeypatch, durabl
     reports = venue.sequencer.commit()
     assert (mold.fit_blocks(reports, 0, len(reports), 500)[1], writer.is_out_of_room) == (waiting, False)
     assert Journaled(venue.stop().path, seed=1).total(ALICE, USD) == before + 500
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_spare_that_is_too_short_for_the_waiting_reports_loses_nothing(tmp_path, monkeypatch, crashes):
+    venue = Journaled(tmp_path, durable=True)
+    venue.disk.direct = True  # so the spare's header is not in its file
+    writer, before, first_seq = venue.sequencer.writer, venue.total(ALICE, USD), venue.ledger.seq
+    venue.disk.replace("short", bytes(100))
+    with monkeypatch.context() as patch:
+        patch.setattr(venue.disk, "allocate", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+        while not writer.is_out_of_room:
+            venue.deposit(ALICE, USD, 1)
+        venue.disk.rename("short", files.SPARE)
+        assert (venue.sequencer.commit(), files.SPARE in venue.disk.names()) == (b"", False)
+    assert crashes or venue.sequencer.commit()
+    acknowledged = writer.committed_seq - first_seq
+    assert Journaled(tmp_path, seed=1).stop().total(ALICE, USD) == before + acknowledged
+    audited(tmp_path)
+
+
+@pytest.mark.parametrize(("total", "free", "size"), [(900, 900, 100), (900, 90, 30), (900, 0, 0), (0, 0, 100)])
+def test_checkpoints_leave_room_unless_the_disk_does_not_tell_its_size(tmp_path, monkeypatch, total, free, size):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: Mock(total=total, free=free))
+    assert affordable_bytes(Directory(tmp_path), 100) == size
 
 
 @pytest.mark.long

@@ -167,6 +167,10 @@ class Settings(Section, frozen=True):
         if len(set(names)) < len(names):
             raise ValueError(f"two schedules have one name; allowed: each name once, and not {VENUE_SCHEDULE!r}")
 
+    def is_durable(self) -> bool:
+        """Whether each commit syncs. The journal then bypasses the page cache."""
+        return self.ack != "memory"
+
 
 def roles_to_run(settings: Settings) -> list[str]:
     wanted = {

@@ -104,7 +104,7 @@ class Worker:
             if self._index.was_pruned() or not (self._directory / database.NAME).exists():
                 self._close()
         if self._index is None:
-            journal = ReadOnlyJournal(self._home.journal, direct=self._home.settings.ack != "memory")
+            journal = ReadOnlyJournal(self._home.journal, direct=self._home.settings.is_durable())
             if self._home.archive is not None:
                 journal.add_archive(self._home.archive, self._ledger)
             self._index = Index(self._directory, self._ledger, journal, self.handover)

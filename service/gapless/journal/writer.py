@@ -68,7 +68,7 @@ class Writer:
         self.appended_seq = last_seq
 
     def make_room(self) -> bool:
-        """For what was appended, with no sync under way. If the disk is full it changes nothing, and may try again."""
+        """For what was appended, with no sync under way. If the disk is full it returns False: try again later."""
         size = self._appended_bytes()
         if self.offset + size > self.capacity and not self.failure:
             self.is_out_of_room = False

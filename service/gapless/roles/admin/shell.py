@@ -27,7 +27,7 @@ SCHEDULE_POLL_S = 0.1
 
 
 async def start(role: Role) -> None:
-    disk = Directory(role.home.journal, direct=role.home.settings.ack != "memory")
+    disk = Directory(role.home.journal, direct=role.home.settings.is_durable())
     disk.lock("admin", LOCK_PATIENCE_S)  # the last engine's admin process may still have the port
     history = (await load_history(disk))[0]
     history.catch_up()

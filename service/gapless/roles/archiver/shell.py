@@ -64,13 +64,12 @@ class Archiver:
 
     async def keep_spare(self) -> None:
         segment_bytes = self.role.home.settings.engine.segment_kb * 1024
-        syncs_each_batch = self.role.home.settings.ack != "memory"
+        syncs_each_batch = self.role.home.settings.is_durable()
         made_s = 0.0
         while True:
             await asyncio.sleep(MAINTENANCE_S)
             if not (self.disk.root / files.SPARE).exists():
-                share = shutil.disk_usage(self.disk.root).free // FREE_SHARE
-                size = min(segment_bytes, max(share, SMALLEST_SEGMENT_BYTES))
+                size = max(affordable_bytes(self.disk, segment_bytes), SMALLEST_SEGMENT_BYTES)
                 # Written zeros make each small sync quicker, but double the writing when segments fill fast.
                 zero_fill = syncs_each_batch and time.monotonic() - made_s > ZERO_FILL_AFTER_S
                 await self._try(
@@ -94,7 +93,7 @@ class Archiver:
                     log.error("cannot write a checkpoint", cause=str(refusal))
                     await asyncio.sleep(RETRY_S)
                     continue
-                if len(data) > shutil.disk_usage(self.disk.root).free // FREE_SHARE:
+                if affordable_bytes(self.disk, len(data)) < len(data):
                     log.warning("checkpoint skipped", cause="the journal needs what is left of the disk")
                     await asyncio.sleep(RETRY_S)
                 elif await self._try("cannot write a checkpoint", maintenance.store_checkpoint, self.disk, seq, data):
@@ -139,6 +138,12 @@ class Archiver:
         return True
 
 
+def affordable_bytes(disk: Directory, wanted: int) -> int:
+    """For a new file. A file system that does not tell its size, such as ramfs, sets no limit."""
+    usage = shutil.disk_usage(disk.root)
+    return min(wanted, usage.free // FREE_SHARE) if usage.total else wanted
+
+
 def _answer_requests(archive: Archive, server: socket.socket) -> None:
     for datagram, address in sockets.waiting_datagrams(server):
         if reply := archive.on_request(datagram, address, time.time_ns()):
@@ -148,7 +153,7 @@ def _answer_requests(archive: Archive, server: socket.socket) -> None:
 
 async def start(role: Role) -> None:
     settings = role.home.settings
-    disk = Directory(role.home.journal, direct=role.home.settings.ack != "memory")
+    disk = Directory(role.home.journal, direct=settings.is_durable())
     disk.lock("archiver", LOCK_PATIENCE_S)
     history, checkpoint_seq, checkpoint_day = await load_history(disk)
     archiver = Archiver(role, disk, history, checkpoint_seq, checkpoint_day)
@@ -180,5 +185,5 @@ async def start(role: Role) -> None:
     role.spawn(archiver.keep_checkpoints())
     if settings.archiver.keep_days or settings.archiver.keep_hours:
         role.spawn(archiver.keep_pruning())
-    if settings.ack == "memory":
+    if not settings.is_durable():
         role.spawn(archiver.sync_behind())

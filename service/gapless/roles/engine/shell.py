@@ -303,7 +303,7 @@ def warn(event: str, file: str) -> None:
 
 def lock_journal(role: Role) -> Directory:
     continuity.require_present(role.home)
-    disk = Directory(role.home.journal, direct=role.home.settings.ack != "memory")
+    disk = Directory(role.home.journal, direct=role.home.settings.is_durable())
     disk.lock("engine", ENGINE_LOCK_PATIENCE_S)
     # The last engine's archiver may still be on its way out.
     os.close(disk.lock("archiver", ARCHIVER_LOCK_PATIENCE_S))
@@ -331,7 +331,7 @@ def new_syncer(role: Role, engine: Callable[[], Engine]) -> ThreadSyncer:
 def how_to_start(role: Role, syncer: ThreadSyncer | None = None) -> startup.Start:
     settings = role.home.settings
     return startup.Start(
-        durable=settings.ack != "memory",
+        durable=settings.is_durable(),
         segment_bytes=settings.engine.segment_kb * 1024,
         grace_ns=settings.engine.grace_ms * 1_000_000,
         now_ns=time.time_ns(),
