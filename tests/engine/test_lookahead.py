@@ -5,9 +5,8 @@ import random
 import pytest
 
 from gapless.domain import changes, commands, kinds, snapshot
-from gapless.domain.lookahead import MESSAGES
+from gapless.domain.lookahead import CACHED_INSTRUMENTS, MESSAGES
 from gapless.engine.executor import Executor
-from gapless.engine.lookahead import CACHED_BOOKS
 from gapless_protocol import mold
 from tests.engine.venue import AAPL, GATEWAY, USD
 from tests.wire import cancel, enter
@@ -31,7 +30,7 @@ def request(chance, ref, symbols):
 
 
 def widen(venue):
-    symbols = [f"S{number}" for number in range(3, CACHED_BOOKS + 10)]
+    symbols = [f"S{number}" for number in range(3, CACHED_INSTRUMENTS + 10)]
     listings = [changes.InstrumentSet(number, symbol, AAPL, USD, 100, 1) for number, symbol in enumerate(symbols, 3)]
     venue.run_own(b"".join(map(commands.change, listings)))
     return symbols
@@ -67,3 +66,11 @@ def test_a_long_batch_for_an_account_that_does_not_exist_is_ignored(venue, a, ac
     number, seq = venue.ledger.sources[GATEWAY].last_number + 1, venue.ledger.seq
     venue.executor.execute(commands.batch(GATEWAY, number, stray * count), venue.now_ns, 0)
     assert (venue.ledger.seq - seq, venue.executor.market.open_orders) == (count, 0)
+
+
+@pytest.mark.parametrize("last", [b"\0", b"\0\2UO", b"\0\0", b"\xff\xffUO"], ids=str)
+def test_the_orders_of_a_long_read_count_though_it_ends_in_a_broken_packet(venue, a, last):
+    symbol = widen(venue)[-1]
+    a.connection.on_data(b"".join(enter(ref, "B", 1, 100, symbol) for ref in range(1, 21)) + last, venue.now_ns)
+    venue.settle()
+    assert venue.executor.market.open_orders == 20

@@ -19,6 +19,7 @@ from gapless_protocol import mold
 
 MESSAGES: Final = 128  # at a time
 WORTHWHILE_BYTES: Final = 512
+CACHED_INSTRUMENTS: Final = 256  # fewer stay in the cache by themselves, with their books
 NOBODY: Final = -1  # no message can name it, so turning to it always empties the notes
 
 

@@ -10,15 +10,14 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.codecs import commands, order_fields
-from gapless.domain.lookahead import MESSAGES
+from gapless.domain.lookahead import CACHED_INSTRUMENTS, MESSAGES
 from gapless.domain.order import Level, order_key
 from gapless.domain.table import Entry
 from gapless.engine.book import Side
 from gapless.engine.market import Market
 from gapless_protocol import codes, mold
 
-CACHED_BOOKS: Final = 256  # fewer stay in the cache by themselves
-CACHED_ORDERS: Final = 16_384  # likewise, unless they have client ids, whose index also holds the finished ones
+CACHED_ORDERS: Final = 16_384  # fewer stay in the cache by themselves, but an index of client ids does not
 
 
 @final
@@ -37,7 +36,7 @@ class BookLookahead:
     def over(self, batch: bytes, at: i64) -> i64:
         """Returns the offset at which to call it again."""
         size: i64 = len(batch)
-        is_wide = len(self.market.books) > CACHED_BOOKS
+        is_wide = len(self.market.books) > CACHED_INSTRUMENTS
         has_ids = at + commands.HEADER_SIZE <= size and commands.header_has_details(batch, at) != 0
         if not is_wide and not has_ids and self.market.open_orders < CACHED_ORDERS:
             return size

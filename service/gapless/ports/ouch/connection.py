@@ -46,6 +46,7 @@ class OuchConnection(OuchSession):
 
     def receive(self, data: bytes) -> None:
         self.soup.receive(data, self.read_ns)
+        self.requests.lookahead.over(self.soup.inbox)
 
     def use_transport(self, transport: Transport) -> None:
         self.transport = self.soup.transport = transport

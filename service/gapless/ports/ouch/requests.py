@@ -12,6 +12,7 @@ from gapless.domain.order import Order, is_sell
 from gapless.entry.connections import Connection, Connections
 from gapless.entry.partition import Partition
 from gapless.ports.ouch import names
+from gapless.ports.ouch.lookahead import SymbolLookahead
 from gapless_protocol import codes, rejections
 from gapless_protocol.appendage import element, elements
 from gapless_protocol.codecs import mold, ouch
@@ -50,6 +51,7 @@ class Requests:
         self.order: Final = Order()  # filled anew for each message
         self.named_id: i64 = 0  # the lifelong id in the last appendage that `_order_options` read
         self.known: Final = IntMap()  # the numbers of symbols seen so far; the ledger's dict would box each
+        self.lookahead: Final = SymbolLookahead(self.ledger, self.known)
 
     def take(self, session: OuchSession, data: bytes, at: i64, end: i64) -> bool:
         """Takes the message in data[at:end]. Returns False if it must be offered again once answers have come."""
