@@ -137,6 +137,8 @@ def test_doctor_finds_a_slow_or_full_disk_and_an_open_secret(make_exchange, monk
     findings = checks.examine(home)
     assert [findings[name].verdict for name in ("sync time", "free disk", "secrets")] == ["warn", "fail", "warn"]
     assert sorted(os.listdir(home.path)) == before
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Usage(0, 0, 0))
+    assert checks.free_disk(home).verdict == "warn"
 
 
 def test_units():

@@ -143,6 +143,8 @@ def sync_time(home: Home) -> Finding:
 
 def free_disk(home: Home) -> Finding:
     usage = shutil.disk_usage(_journal_disk(home))
+    if not usage.total:
+        return Finding("warn", "this file system does not tell its size", "watch its free space yourself")
     seen = f"{units.size(usage.free)} free of {units.size(usage.total)}"
     remedy = "enlarge the disk, or back up and prune the journal; the engine stops when it cannot write"
     needed = NEEDED_SEGMENTS * home.settings.partitions * home.settings.engine.segment_kb * 1024
