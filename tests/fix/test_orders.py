@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from gapless.domain import changes, order_walk, snapshot
-from gapless.domain.ledger import Ledger
+from gapless.domain.ledger import CLOCK_LEAD_MEMO, Ledger
 from gapless.domain.young_orders import YoungOrders
 from gapless.journal import trades
 from tests.fix.rig import AAPL, SYMBOLS, USD, Rig
@@ -240,6 +240,20 @@ def test_expiries_restatements_and_auctions(rig, trader):
     rig.engines[0].change(changes.PhaseSet(1, "closed"))
     rig.settle()
     assert told(taker.received(), "150 39 851") == ["150=F 39=2"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_expire_time_is_on_a_sandboxs_moved_clock(restarts):
+    rig, lead_s = Rig(), 3 * 86_400
+    client = rig.client()
+    rig.change(changes.MemoSet(CLOCK_LEAD_MEMO, str(lead_s * 10**9)))
+    if restarts:
+        rig.restart_gateway()
+    client.log_on()
+    past, due = (timestamp(client.now_s() + seconds) for seconds in (2, lead_s + 2))
+    heard = client.order("past", BUY, 1, 1, f"59=6|126={past}") + client.order("due", BUY, 1, 1, f"59=6|126={due}")
+    rig.wait(3)
+    assert told(heard + client.received(), "11 150") == ["11=past 150=8", "11=due 150=0", "11=due 150=C"]
 
 
 def test_a_rejection_gives_back_what_was_asked(trader):

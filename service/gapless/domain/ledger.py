@@ -25,6 +25,8 @@ from gapless.errors import Refusal
 from gapless_protocol import codes, mold
 from gapless_protocol.reorder import Sink
 
+CLOCK_LEAD_MEMO: Final = "clock lead asked"  # the one memo that a partial ledger keeps
+
 
 class InvariantError(Exception):
     """A report contradicts the state that it is applied to."""
@@ -158,6 +160,10 @@ class Ledger(Sink):
         client_ids = stream.client_ids
         order = None if client_ids is None else account.order(max(client_ids.find(client_id), 0))
         return order if order is not None and order.long_id == client_id else None
+
+    def clock_lead_ns(self) -> int:
+        """How far a sandbox's clock was asked to be ahead of the host's."""
+        return int(self.memos.get(CLOCK_LEAD_MEMO, "0"))
 
     def start_term(self, start: Position) -> None:
         self.terms.append(start)
@@ -439,7 +445,7 @@ class Ledger(Sink):
         elif isinstance(change, changes.DayStarted):
             self._start_day(change.session)
         elif isinstance(change, changes.MemoSet):
-            if not self.partial:
+            if not self.partial or change.key == CLOCK_LEAD_MEMO:
                 self.memos[change.key] = change.text
         elif isinstance(change, changes.Joined):
             self.sources[source] = self.recent_source = Source(source, change.role, change.address)

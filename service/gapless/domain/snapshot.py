@@ -11,7 +11,7 @@ from gapless.domain import changes, details, keys, kinds, money, slots, states
 from gapless.domain.account import Account, Balance
 from gapless.domain.codecs import reports
 from gapless.domain.keys import Stream
-from gapless.domain.ledger import Ledger, Source
+from gapless.domain.ledger import CLOCK_LEAD_MEMO, Ledger, Source
 from gapless.domain.limits import JOURNAL_VERSION, MAX_ACCOUNTS
 from gapless.domain.order import Order
 from gapless_protocol import mold
@@ -43,6 +43,8 @@ def dump_venue(ledger: Ledger) -> bytes:
     """What a partial ledger starts from."""
     out = BytesWriter()
     _write_venue(out, ledger)
+    if CLOCK_LEAD_MEMO in ledger.memos:
+        _write_state(out, states.MemoState(CLOCK_LEAD_MEMO, ledger.memos[CLOCK_LEAD_MEMO]))
     return out.getvalue()
 
 

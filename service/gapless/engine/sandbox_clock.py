@@ -9,12 +9,7 @@ from gapless.domain import changes
 from gapless.domain.ledger import Ledger
 from gapless.engine.sequencer import Sequencer
 
-ASKED_MEMO: Final = "clock lead asked"
 REACHED_MEMO: Final = "clock lead reached"
-
-
-def asked_lead_ns(ledger: Ledger) -> int:
-    return int(ledger.memos.get(ASKED_MEMO, "0"))
 
 
 def reached_lead_ns(ledger: Ledger) -> int:
@@ -26,7 +21,7 @@ class SandboxClock:
     """Unlike a jump of the host's clock, a move counts towards lifetimes and auctions."""
 
     def __init__(self, sequencer: Sequencer) -> None:
-        self.lead_ns = asked_lead_ns(sequencer.ledger)  # the sequencer started with it
+        self.lead_ns = sequencer.ledger.clock_lead_ns()  # the sequencer started with it
         self._sequencer = sequencer
         self._seq_before_timer = 0
 
@@ -34,7 +29,7 @@ class SandboxClock:
         """Returns whether the clock has moved."""
         sequencer = self._sequencer
         self._seq_before_timer = sequencer.ledger.seq
-        moved_ns = asked_lead_ns(sequencer.ledger) - self.lead_ns
+        moved_ns = sequencer.ledger.clock_lead_ns() - self.lead_ns
         if moved_ns:
             self.lead_ns += moved_ns
             sequencer.clock.offset_ns += moved_ns

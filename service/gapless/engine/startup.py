@@ -7,7 +7,6 @@ from gapless.domain import changes, kinds
 from gapless.domain.ledger import Ledger
 from gapless.domain.limits import JOURNAL_VERSION, TURN_REPORTS
 from gapless.engine.clock import Clock
-from gapless.engine.sandbox_clock import asked_lead_ns
 from gapless.engine.sequencer import Sequencer
 from gapless.errors import Refusal
 from gapless.journal import continuity, maintenance, recovery, run_state, storage
@@ -47,7 +46,7 @@ def open_term(ledger: Ledger, writer: Writer, how: Start, warn: recovery.Warn) -
     state = run_state.load(writer.disk)
     continuity.require_current(ledger, state, how.boot_id, how.sightings)
     _review_crashes(state, ledger, writer.marks)
-    lead_ns = asked_lead_ns(ledger)
+    lead_ns = ledger.clock_lead_ns()
     how = how._replace(now_ns=how.now_ns + lead_ns, clock_offset_ns=how.clock_offset_ns + lead_ns)
     sequencer = Sequencer(ledger, writer, state, Clock(how.clock_offset_ns), how.grace_ns, how.syncer)
     sequencer.zone = how.zone

@@ -65,13 +65,13 @@ class Listings:
         self.by_number: list[list[Listing]] = [[] for _ in ledgers]  # by partition; number n is at index n - 1
         self._by_symbol: dict[bytes, Listing] = {}  # a delisted one stays until its symbol is used again
         self._ever: dict[bytes, list[Listing]] = {}
-        self._ledgers = ledgers
+        self.ledgers = ledgers
         self._recent: Listing | None = None
         for partition in range(len(ledgers)):
             self.update(partition)
 
     def update(self, partition: i64) -> None:
-        ledger, numbered = self._ledgers[partition], self.by_number[partition]
+        ledger, numbered = self.ledgers[partition], self.by_number[partition]
         while len(numbered) < len(ledger.instruments):
             listing = Listing(partition, ledger, ledger.instrument(len(numbered) + 1))
             numbered.append(listing)

@@ -211,7 +211,8 @@ class Orders:
         elif life > values.IMMEDIATE:
             return rejections.INVALID_TIME_IN_FORCE
         if message.has(tags.EXPIRE_TIME):
-            lifetime_s = (message.value(tags.EXPIRE_TIME) - utc_ns // 1_000_000 + 999) // 1000
+            venue_ms = (utc_ns + self.listings.ledgers[listing.partition].clock_lead_ns()) // 1_000_000
+            lifetime_s = (message.value(tags.EXPIRE_TIME) - venue_ms + 999) // 1000
             if not 0 < lifetime_s <= MAX_LIFETIME_S:
                 return rejections.INVALID_EXPIRE_TIME
             appendage += element(codes.TAG_EXPIRE_TIME, int(lifetime_s).to_bytes(4, "big"))

@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from gapless.domain.changes import MemoSet, TradeBusted
-from gapless.engine.sandbox_clock import ASKED_MEMO, asked_lead_ns, reached_lead_ns
+from gapless.domain.ledger import CLOCK_LEAD_MEMO
+from gapless.engine.sandbox_clock import reached_lead_ns
 from gapless.errors import Refusal
 from gapless.history.worker import Worker
 from gapless.journal import files, trades
@@ -82,8 +83,8 @@ class RoleContext(AdminContext):
                 await self._move_clock(time_ns if step_s is None else min(time_ns, step_s * 10**9 + PAST_STEP_NS))
 
     async def _move_clock(self, time_ns: int) -> None:
-        lead_ns = max(time_ns - time.time_ns(), asked_lead_ns(self.engine.ledger()))
-        await self.engine.make(MemoSet(ASKED_MEMO, str(lead_ns), actor=CLOCK))
+        lead_ns = max(time_ns - time.time_ns(), self.engine.ledger().clock_lead_ns())
+        await self.engine.make(MemoSet(CLOCK_LEAD_MEMO, str(lead_ns), actor=CLOCK))
         await self.engine.wait_while(lambda _: reached_lead_ns(self.history.ledger) < lead_ns)
 
     async def _finish_due_work(self) -> None:
