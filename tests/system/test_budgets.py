@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -104,6 +105,30 @@ def test_abandoned_logins_are_never_asked_for_and_a_large_snapshot_delays_only_i
 
     asyncio.run(story())
     assert (asked, queue.abandoned, queue.delayed) == (["eve", "bob", "eve"], 98, 1)
+
+
+def test_an_accounts_keys_share_a_rate_of_logins(monkeypatch):
+    monkeypatch.setattr(logins, "time", SimpleNamespace(monotonic=lambda: 1_000.0))
+    queue = logins.LoginQueue()
+
+    async def call():
+        return LoginResult()
+
+    async def log_in(name, account):
+        session = logging_in(name)
+        await queue.ask(session, "10.0.0.1", call)
+        session.account_number = account
+        queue.charge_account(session)
+
+    async def story():
+        for number in range(round(logins.BURST_S / logins.ACCOUNT_COST_S) + 3):
+            await log_in(f"key{number % 100}", 7)
+        delayed = queue.delayed
+        for _ in range(2):
+            await log_in("bob", 8)
+        assert queue.delayed == delayed > 0
+
+    asyncio.run(story())
 
 
 def test_addresses_hash_in_turns_and_unknown_names_hash_nothing(monkeypatch):

@@ -121,6 +121,7 @@ class Server(ABC):
                     refuse(Ending.DENIED, result.denied)
                 else:
                     admit(await result.snapshots(settings.partitions))
+                    self.logins.charge_account(session)
                     by_key = (
                         {} if session.shown_name().upper() == session.username.upper() else {"key": session.username}
                     )
