@@ -41,7 +41,8 @@ class Layout:
 class OpenGroup:
     def __init__(self, count_tag: int, count: int) -> None:
         self.count_tag = count_tag
-        self.members = standard.GROUPS[count_tag]
+        self.first = standard.GROUPS[count_tag][0]
+        self.members = standard.MEMBERS[count_tag]
         self.missing = count  # entries
         self.seen: set[int] = set()  # in the present entry
 
@@ -68,6 +69,7 @@ class Message:
         self.kind: i64 = 0  # MsgType's characters, as a big-endian number
         self.fault: i64 = SOUND  # the first reason to reject it
         self.fault_tag: i64 = NO_TAG
+        self.slow_fields: i64 = 0  # in groups or of a rare format; each takes as long as twenty others
         self._serial: i64 = 0  # of the reading, so that the tables need no clearing
         self._spans = vec[i64]([0] * (standard.LAST_TAG + 1))  # the serial, then 16 bits each of offset and length
         self._values = vec[i64]([0] * (standard.LAST_TAG + 1))
@@ -173,7 +175,7 @@ class Message:
 
     def _begin(self, data: bytes, at: i64, end: i64) -> None:
         self.data, self.at, self.end = data, at, end
-        self.fault, self.fault_tag = SOUND, NO_TAG
+        self.fault, self.fault_tag, self.slow_fields = SOUND, NO_TAG, 0
         if self._serial == _LAST_SERIAL:
             self._serial = 0
             self._spans = vec[i64]([0] * len(self._spans))
@@ -227,6 +229,7 @@ class Message:
     def _read_rare_value(self, data: bytes, start: i64, tag: i64, known: i64, previous: i64) -> i64:
         form = i64(self._formats[known])
         end = _field_end(data, start)
+        self.slow_fields += 1
         if form == standard.UNKNOWN:
             self._note(tags.INVALID_TAG, tag)
             return end
@@ -254,12 +257,13 @@ class Message:
 
     def _is_member(self, tag: int, place: i64, start: i64, end: i64) -> bool:
         """Whether the field is in a repeating group. It may end repeating groups, and begin one."""
+        self.slow_fields += 1
         while self._groups and tag not in self._groups[-1].members:
             self._close_group()
         is_member = len(self._groups) > 0
         if is_member:
             group = self._groups[-1]
-            if tag == group.members[0]:
+            if tag == group.first:
                 group.missing -= 1
                 group.seen.clear()
             elif not group.seen or tag in group.seen:

@@ -207,6 +207,7 @@ def _places(body: str, others: int = 0) -> bytes:
 
 
 GROUPS: Final = {count: _numbers(members) for count, members in _GROUPS.items()}
+MEMBERS: Final = {count: frozenset(members) for count, members in GROUPS.items()}
 LETTERS: Final = {tag: letters.encode() for tag, letters in _LETTERS.items()}
 ALLOWED_WORDS: Final = {tag: frozenset(words.encode().split()) for tag, words in _WORDS.items()}
 # Each of these has one byte for each tag.

@@ -16,6 +16,8 @@ MAX_SEQ_NUM: Final = 2**31 - 1
 MAX_CLOCK_ERROR_MS: Final = 120_000
 MAX_HEARTBEAT_S: Final = 3_600
 MAX_COMP_ID_BYTES: Final = 64
+MAX_LOGON_BYTES: Final = 2_048  # so that a stranger's is quickly read
+BYTES_PER_STEP: Final = 128
 MAX_ECHO_BYTES: Final = 256  # of a client's value in a reply
 MAX_GARBLED_BYTES: Final = 65_536  # with no message in sequence between them
 MAX_EARLY_BYTES: Final = 1 << 20  # kept behind a gap; the resend brings the rest
@@ -81,6 +83,7 @@ class Acceptor:
         self.sent_ns = now_ns  # the caller sets it for messages of its own
         self.inbox = b""
         self.at: i64 = 0  # where the next message starts
+        self.steps: i64 = 0  # that the last `next_event` took: slow fields, garbled pieces, and length
         self._now_ns = now_ns
         self._utc_ms: i64 = 0  # when the inbox last grew
         self._heartbeat_ns: i64 = 0
@@ -101,7 +104,7 @@ class Acceptor:
         self.at = 0
 
     def next_event(self) -> i64:
-        message = self.message
+        message, self.steps = self.message, 0
         if self.state == ENDED or self.state == LOGGING_ON or not self._read():
             return NOTHING
         if (
@@ -182,16 +185,24 @@ class Acceptor:
             end = framing.message_end(self.inbox, self.at)
             if end == framing.PARTIAL:
                 return False
-            if end > 0 and self.message.read(self.inbox, self.at, end):
+            if self.state == NEW and end - self.at > MAX_LOGON_BYTES:
+                self.end(f"a Logon has at most {MAX_LOGON_BYTES} bytes")
+            elif end > 0 and self._read_fields(self.inbox, self.at, end):
                 return True
-            self._skip_garbled(abs(end))
+            else:
+                self._skip_garbled(abs(end))
         return False
+
+    def _read_fields(self, data: bytes, at: i64, end: i64) -> bool:
+        is_read = self.message.read(data, at, end)
+        self.steps += self.message.slow_fields + (end - at) // BYTES_PER_STEP
+        return is_read
 
     def _read_early(self) -> bool:
         while (data := self._early.get(self.next_in)) is not None:
             if data:
                 self._is_early = True
-                return self.message.read(data, 0, len(data))
+                return self._read_fields(data, 0, len(data))
             self._forget_early(self.next_in)
             self.next_in += 1
         return False
@@ -206,6 +217,7 @@ class Acceptor:
             self.at = self.message.end
 
     def _skip_garbled(self, end: i64) -> None:
+        self.steps += 1
         self._garbled_bytes += end - self.at
         self.at = end
         if self.state == NEW:

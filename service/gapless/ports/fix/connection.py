@@ -15,6 +15,7 @@ from gapless.ports.fix import acceptor
 from gapless.ports.fix.acceptor import Acceptor, Logon
 from gapless.ports.fix.executions import has_message
 from gapless.ports.fix.numbering import Numbering, last_number
+from gapless.ports.fix.pacing import FREE_STEPS, SESSION_MESSAGE_STEPS, Paces
 from gapless.ports.fix.pages import Source
 from gapless.ports.fix.requests import Requests
 from gapless.ports.fix.resend import Resend
@@ -56,6 +57,8 @@ class FixConnection(Connection):
         self.resend: Iterator[bool] | None = None
         self.answers: Answers | None = None  # to a request that has many; no other is read meanwhile
         self.is_paced = False  # the next message waits for the budget
+        self.paces = Paces()  # the account's, once it is known
+        self.rested_ns: i64 = 0  # until when the next message waits, if it does
         self.is_day_over = False  # on a further partition
         self.is_denied = False
         self.saved_ns: i64 = 0
@@ -84,6 +87,7 @@ class FixConnection(Connection):
     def on_session_opened(self) -> None:
         if all(source.session.state == states.OPEN for source in self.sources) and not self.is_logged_in:
             self.count_login()
+            self.paces = self.requests.paces.setdefault(self.account_number, self.paces)
             self._accept()
 
     def on_report(self, kind: i64, data: bytes, at: i64) -> None:
@@ -122,7 +126,12 @@ class FixConnection(Connection):
     def on_timer(self) -> None:
         now_ns, session, numbering = self.partition.now_ns, self.acceptor, self.numbering
         session.heard_ns = now_ns if self.stalled else self.heard_ns
+        is_answering = len(session.drafts) > 0
         session.on_timer(now_ns)
+        if session.state == acceptor.ACTIVE and not is_answering:
+            for draft in session.drafts:
+                self.send(draft)
+            session.drafts.clear()
         if session.state == acceptor.ENDED:
             self.ending_ns = self.ending_ns or now_ns
             if now_ns - self.ending_ns > ENDING_NS:
@@ -173,8 +182,9 @@ class FixConnection(Connection):
             self.partition.services.call_soon(self._close_further_sessions)
 
     def send(self, draft: Draft) -> None:
+        """One that answers no request of the moment."""
         if self.numbering is not None and self.acceptor.state == acceptor.ACTIVE:
-            self.numbering.add(draft)
+            self.numbering.add_unasked(draft)
             self.wake()
 
     def log_out(self, cause: str) -> None:
@@ -199,7 +209,13 @@ class FixConnection(Connection):
         while session.state != acceptor.ENDED:
             if (not self.is_sending or self._has_work()) and not self._catch_up():
                 return not self.is_sending and len(session.inbox) == session.at
+            if self.rested_ns > self.partition.now_ns:
+                return False
             event = session.next_event()
+            if event != acceptor.APPLICATION:
+                self._rest(session.steps + (i64(SESSION_MESSAGE_STEPS) if event else i64(0)))
+            elif session.steps > FREE_STEPS:  # each time that it is offered
+                self._rest(session.steps - FREE_STEPS)
             if event == acceptor.NOTHING:
                 return True
             if event == acceptor.APPLICATION:
@@ -218,6 +234,10 @@ class FixConnection(Connection):
             if not throttle.take_turn(self):
                 return False
         return True
+
+    def _rest(self, steps: i64) -> None:
+        if steps:
+            self.rested_ns = self.paces.reading.charge(steps, self.partition.now_ns)
 
     def _take(self) -> bool:
         numbering = self.numbering
@@ -269,7 +289,7 @@ class FixConnection(Connection):
         self._read_clock()
         self.is_sending, self.resend, self.answers = False, None, None
         self.numbering = Numbering(
-            self.sources, self.writer, self.requests.executions, logon, self.utc_ns, self._on_marked
+            self.sources, self.writer, self.requests.executions, logon, self.utc_ns, self.paces.marks, self._on_marked
         )
         self.acceptor.accept(self.numbering.next_in)
         self._pass_drafts(self.numbering)

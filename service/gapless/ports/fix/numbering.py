@@ -11,16 +11,19 @@ from gapless.domain import commands, kinds
 from gapless.domain.codecs import reports
 from gapless.domain.keys import Stream
 from gapless.entry.session import OPEN
+from gapless.entry.throttle import FULL_DISK_SLOWDOWN
 from gapless.ports.fix import marks
 from gapless.ports.fix.acceptor import Logon
 from gapless.ports.fix.executions import Executions
 from gapless.ports.fix.marks import Anchor, Mark, PartitionMark
+from gapless.ports.fix.pacing import Pace
 from gapless.ports.fix.pages import Pages, Source
 from gapless.ports.fix.relay import relayed
 from gapless_protocol import codes
 from gapless_protocol.fix.writer import Draft, LateDraft, Writer
 
 LATE_DRAFT_BYTES: Final = 256  # a guess, until it is made
+FULL_BATCH: Final = 64  # copies, beside which their mark is small
 DAY_NS: Final = 86_400_000_000_000
 
 
@@ -43,6 +46,7 @@ class Numbering:
         executions: Executions,
         logon: Logon,
         utc_ns: i64,
+        pace: Pace,
         on_marked: Callable[[int], None],
     ) -> None:
         home = sources[0]
@@ -54,6 +58,9 @@ class Numbering:
         self.drafts: deque[Draft | LateDraft] = deque()
         self.draft_bytes: i64 = 0
         self.is_marking = False
+        self._pace = pace
+        self._is_asked = False  # some draft answers the client
+        self._unasked_due_ns: i64 = 0
         key = home.session.stream.key
         # A firm's key has its copies in its own stream, so it is numbered like one that trades.
         self._is_drop_copy = key is not None and key.read_only and not key.for_firm
@@ -88,6 +95,11 @@ class Numbering:
         self.has_relays = self._is_drop_copy or len(sources) > 1
 
     def add(self, draft: Draft | LateDraft) -> None:
+        self.add_unasked(draft)
+        self._is_asked = True
+
+    def add_unasked(self, draft: Draft | LateDraft) -> None:
+        """It may wait for others to share its mark."""
         self.drafts.append(draft)
         self.draft_bytes += len(draft.fields) + LATE_DRAFT_BYTES if isinstance(draft, Draft) else LATE_DRAFT_BYTES
 
@@ -117,7 +129,13 @@ class Numbering:
             return
         takes_reports = self.has_relays and has_room and self.has_begun
         if self.draft_bytes or (takes_reports and any(relay.reports for relay in self.relays)):
-            self._mark(next_in, takes_reports, True)
+            partition = self.sources[0].partition
+            if self._is_asked or (takes_reports and any(self._is_urgent(relay) for relay in self.relays)):
+                self._mark(next_in, takes_reports, True)
+            elif partition.now_ns >= self._unasked_due_ns:
+                cost = FULL_DISK_SLOWDOWN if partition.ledger.backlog.is_disk_full else 1
+                self._unasked_due_ns = self._pace.charge(cost, partition.now_ns)
+                self._mark(next_in, takes_reports, True)
         if takes_reports:
             for relay in self.relays:
                 relay.fetch()
@@ -126,6 +144,14 @@ class Numbering:
         """Journals how far requests are answered, so that the next Logon need not ask for them again."""
         if self.has_begun and self._answered_in(next_in) != self._marked_in:
             self._mark(next_in, False, False)
+
+    def _is_urgent(self, relay: Pages) -> bool:
+        """Copies can wait, unless one is a fill. Else each void request would take a mark for each drop copy."""
+        if not self._is_drop_copy:
+            return len(relay.reports) > 0
+        if len(relay.reports) >= FULL_BATCH:
+            return True
+        return any(reports.header_kind(report, 0) == kinds.EXECUTED for report in relay.reports)
 
     def _is_all_answered(self) -> bool:
         return self.sources[0].session.in_flight == 0 and self.is_answered_elsewhere()
@@ -173,7 +199,7 @@ class Numbering:
         self._resets = False
         if takes_drafts:
             self.drafts.clear()
-            self.draft_bytes, self.is_marking = 0, True
+            self.draft_bytes, self.is_marking, self._is_asked = 0, True, False
             partition.in_flight.when_answered(partial(self._on_marked, batches, drafts))
 
     def _on_marked(self, batches: list[list[bytes]], drafts: list[Draft | LateDraft], answer: bytes) -> None:

@@ -14,6 +14,7 @@ from gapless.ports.fix.listings import Listings
 from gapless.ports.fix.market_data import SUBSCRIBE, UNSUBSCRIBE, MarketData, Subscriber
 from gapless.ports.fix.numbering import Numbering
 from gapless.ports.fix.orders import Orders
+from gapless.ports.fix.pacing import Paces
 from gapless.ports.fix.status import Answers
 from gapless_protocol import codes
 from gapless_protocol.fix import tags
@@ -53,6 +54,7 @@ class Requests:
         self.orders = Orders(self.listings, self.message)
         self.market_data = MarketData(self.listings, on_market_data)
         self.statuses = securities.Statuses(ledgers)
+        self.paces: dict[int, Paces] = {}  # by account
 
     def is_order(self) -> bool:
         """Whether the message goes to an engine. A query waits until all of those are answered."""
