@@ -12,7 +12,8 @@ from gapless_protocol.marketdata.depth import Depth, Reference
 from gapless_protocol.view.images import Images, Ladder, Levels
 from gapless_protocol.view.ladders import merge
 
-PRIMARY, ATS, CONSOLIDATED = VENUES = "primary", "ats", "consolidated"
+CONSOLIDATED = "consolidated"
+VENUES = "primary", "ats", CONSOLIDATED
 REFERENCE_PRICES = "tick", "par_value", "reference_price", "lower_limit", "upper_limit", "previous_close"
 STOPPED = "halted", "closed"
 WHOLE_LOT: int = 10**LOT_DECIMALS

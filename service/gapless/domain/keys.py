@@ -57,9 +57,6 @@ class Stream:
         self.is_read_only = key.read_only or key.revoked
         self.cancels_on_disconnect = key.cancel_on_disconnect
 
-    def is_revoked(self) -> bool:
-        return self.key is not None and self.key.revoked
-
     def count(self, report: i64) -> None:
         if kinds.is_for_client(report) or (not self.is_ouch and kinds.is_aside(report)):
             self.sent += 1
