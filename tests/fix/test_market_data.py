@@ -86,13 +86,19 @@ def test_snapshots_alone_and_the_end_of_a_subscription():
     assert not venue.data.topics
 
 
-def test_one_session_cannot_multiply_the_work_for_a_symbol():
+def test_one_account_cannot_multiply_the_work_for_a_symbol():
     venue, heard = Venue(), []
     for depth in range(1, market_data.MAX_PER_SYMBOL + 2):
         heard += venue.watcher.ask("V", f"262={depth}|263=1|264={depth}|267=1|269=2|146=1|55=AAPL")
     assert [values(each, "35 281") for each in heard] == ["35=Y 281=2"]
     assert len(venue.data.topics) == market_data.MAX_PER_SYMBOL
     assert venue.ask()[-1][55] == BTC
+    fellow, request = venue.rig.client(venue.watcher.account), REQUEST.format(kind=1, depth=1, symbol="AAPL")
+    fellow.log_on()
+    assert values(*fellow.ask("V", request), "35 281") == "35=Y 281=2"
+    assert venue.trader.ask("V", request) == []
+    venue.watcher.disconnect()
+    assert fellow.ask("V", request) == []
 
 
 def test_refusals():

@@ -90,3 +90,16 @@ def test_copies_of_rejections_share_a_mark_and_that_of_a_fill_does_not_wait():
     client.order("a", 1, 1, 1)
     other.order("b", 2, 1, 1)
     assert [message[150] for message in copy.received()] == ["8"] * 20 + ["0", "F"]
+
+
+def test_the_marks_that_count_a_clients_heartbeats_wait_their_turn():
+    rig = Rig(2)
+    client = logged_on(rig)
+    client.connection.paces.marks.charge(pacing.MARKS_AT_ONCE + 1_000, rig.now_ns)
+    before = marks(rig)
+    for _ in range(5):
+        client.post("0")
+        rig.wait(1)
+    assert marks(rig) - before == 1
+    client.disconnect()
+    assert [message[35] for message in client.log_on()] == ["A"]

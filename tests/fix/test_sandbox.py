@@ -13,7 +13,7 @@ from gapless.config.fields import split_address
 from gapless.sandbox import Sandbox
 from tests.admin.test_door import certify
 from tests.exchange import GAPLESS
-from tests.fix.wire import Initiator, values
+from tests.fix.wire import Initiator, timestamp, values
 
 
 class Client(Initiator):
@@ -60,6 +60,10 @@ def test_a_sandbox_gives_keys_breaks_their_connections_and_takes_load():
         assert client.read() == b""
         client.socket.close()
         assert values(client.log_on()[0], "35 34") == "35=A 34=3"
+        sandbox.advance(2 * 86_400)
+        assert client.ask("1", "112=x")[0][112] == "x"  # so the gateway has heard of the move
+        timed = f"59=6|126={timestamp(sandbox.now.timestamp() + 3_600)}"
+        assert values(client.order("b", 1, 1, 1, timed)[0], "150 59") == "150=0 59=6"
         client.socket.close()
         for _ in range(2):
             result = run("loadgen", "--fix", "--orders", "2000", "--resting", "200", "--symbols", "MSFT")

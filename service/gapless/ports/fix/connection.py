@@ -139,7 +139,7 @@ class FixConnection(Connection):
         elif numbering is not None and len(self.sources) > 1 and now_ns - self.saved_ns >= SAVE_NS:
             self.saved_ns = now_ns
             if numbering.is_idle():
-                numbering.save(session.next_in)
+                numbering.save(session.next_in, False)
         self.note_output()
 
     def on_writable(self) -> None:
@@ -166,7 +166,7 @@ class FixConnection(Connection):
 
     def close(self, cause: str) -> None:
         if self.numbering is not None and self.state == states.OPEN:
-            self.numbering.save(self.acceptor.next_in)
+            self.numbering.save(self.acceptor.next_in, True)
         self.is_client = not self.is_day_over  # the end of the day is no disconnect
         super().close(cause)
 

@@ -20,7 +20,7 @@ from gapless_protocol.marketdata.books import Books, Observer
 
 MAX_DEPTH: Final = 1_000  # levels on each side; a MarketDepth of 0 asks for this
 MAX_SUBSCRIPTIONS: Final = 1_000  # of one session, counting each symbol of each request
-MAX_PER_SYMBOL: Final = 16  # of those, since each trade and each change of the book is worked out for every one
+MAX_PER_SYMBOL: Final = 32  # of one account, since each can have its own copy of the levels and the trades
 MAX_ID_BYTES: Final = 64
 ENTRIES_PER_UPDATE: Final = 200
 ENTRIES_PER_TURN: Final = 4_000  # compared or sent, before orders get their turn
@@ -43,6 +43,7 @@ class Subscriber(Protocol):
 
 class Request(NamedTuple):
     subscriber: Subscriber
+    account: int
     id: bytes
     is_lasting: bool
     is_incremental: bool
@@ -91,25 +92,27 @@ class MarketData:
         self._listings = listings
         self._on_wanted = on_wanted
         self._requests: dict[Subscriber, dict[bytes, Request]] = {}
+        self._counts: dict[tuple[int, bytes], int] = {}  # of subscriptions, by account and symbol
 
-    def take(self, subscriber: Subscriber, message: Message) -> None:
+    def take(self, subscriber: Subscriber, account: int, message: Message) -> None:
         """A MarketDataRequest."""
         request_id, kind = message.text(tags.MD_REQ_ID), message.value(tags.SUBSCRIPTION_REQUEST_TYPE)
         requests = self._requests.setdefault(subscriber, {})
         if kind == UNSUBSCRIBE and request_id in requests:
             self._forget(requests[request_id])
             return
-        reason, text = self._refusal(requests, message)
+        reason, text = self._refusal(requests, account, message)
         if text:
             subscriber.send(_rejection(request_id, reason, text))
             return
         is_incremental = message.value(tags.MD_UPDATE_TYPE) == 1 or not message.has(tags.MD_UPDATE_TYPE)
-        request = requests[request_id] = Request(subscriber, request_id, kind == SUBSCRIBE, is_incremental, [])
+        request = requests[request_id] = Request(subscriber, account, request_id, kind == SUBSCRIBE, is_incremental, [])
         depth, entry_types = int(message.value(tags.MARKET_DEPTH)), frozenset(message.repeated(tags.MD_ENTRY_TYPE))
         for listing in filter(None, map(self._listings.get, dict.fromkeys(message.repeated(tags.SYMBOL)))):
             topic = self._topic(listing, depth or MAX_DEPTH, entry_types)
             topic.new[subscriber, request_id] = request
             request.topics.append(topic)
+            self._counts[account, listing.symbol] = self._counts.get((account, listing.symbol), 0) + 1
             self._due[topic] = None
         if self._on_wanted is not None:
             self._on_wanted()
@@ -141,7 +144,7 @@ class MarketData:
                 spent += self._publish(topic, feed.books.get(topic.symbol))
         return False
 
-    def _refusal(self, requests: dict[bytes, Request], message: Message) -> tuple[bytes, str]:
+    def _refusal(self, requests: dict[bytes, Request], account: int, message: Message) -> tuple[bytes, str]:
         """MDReqRejReason, and the cause if there is one."""
         symbols, entry_types = message.repeated(tags.SYMBOL), set(message.repeated(tags.MD_ENTRY_TYPE))
         if self._on_wanted is None:
@@ -152,14 +155,10 @@ class MarketData:
             return b"1", f"MDReqID is in use, or has more than {MAX_ID_BYTES} characters"
         if not symbols or any(self._listings.get(symbol) is None for symbol in symbols):
             return b"0", "a symbol is not listed"
-        subscribed = [topic.listing.symbol for request in requests.values() for topic in request.topics]
-        if len(symbols) + len(subscribed) > MAX_SUBSCRIPTIONS:
+        if len(symbols) + sum([len(request.topics) for request in requests.values()]) > MAX_SUBSCRIPTIONS:
             return b"2", f"a session has at most {MAX_SUBSCRIPTIONS} subscriptions"
-        counts: dict[bytes, int] = {}
-        for each in subscribed:
-            counts[each] = counts.get(each, 0) + 1
-        if any(counts.get(symbol, 0) >= MAX_PER_SYMBOL for symbol in symbols):
-            return b"2", f"a session has at most {MAX_PER_SYMBOL} subscriptions to one symbol"
+        if any(self._counts.get((account, symbol), 0) >= MAX_PER_SYMBOL for symbol in symbols):
+            return b"2", f"an account has at most {MAX_PER_SYMBOL} subscriptions to one symbol"
         if not 0 <= message.value(tags.MARKET_DEPTH) <= MAX_DEPTH:
             return b"5", f"MarketDepth must be 0 to {MAX_DEPTH}"
         if message.has(tags.AGGREGATED_BOOK) and not message.value(tags.AGGREGATED_BOOK):
@@ -181,6 +180,9 @@ class MarketData:
 
     def _leave_topic(self, request: Request, topic: Topic) -> None:
         request.topics.remove(topic)
+        counted = request.account, topic.listing.symbol
+        if left := self._counts.pop(counted) - 1:
+            self._counts[counted] = left
         if not request.topics:
             del self._requests[request.subscriber][request.id]
         topic.new.pop((request.subscriber, request.id), None)

@@ -129,21 +129,26 @@ class Numbering:
             return
         takes_reports = self.has_relays and has_room and self.has_begun
         if self.draft_bytes or (takes_reports and any(relay.reports for relay in self.relays)):
-            partition = self.sources[0].partition
-            if self._is_asked or (takes_reports and any(self._is_urgent(relay) for relay in self.relays)):
-                self._mark(next_in, takes_reports, True)
-            elif partition.now_ns >= self._unasked_due_ns:
-                cost = FULL_DISK_SLOWDOWN if partition.ledger.backlog.is_disk_full else 1
-                self._unasked_due_ns = self._pace.charge(cost, partition.now_ns)
+            is_urgent = self._is_asked or (takes_reports and any(self._is_urgent(relay) for relay in self.relays))
+            if is_urgent or self._take_turn():
                 self._mark(next_in, takes_reports, True)
         if takes_reports:
             for relay in self.relays:
                 relay.fetch()
 
-    def save(self, next_in: i64) -> None:
+    def save(self, next_in: i64, is_last: bool) -> None:
         """Journals how far requests are answered, so that the next Logon need not ask for them again."""
-        if self.has_begun and self._answered_in(next_in) != self._marked_in:
+        if self.has_begun and self._answered_in(next_in) != self._marked_in and (is_last or self._take_turn()):
             self._mark(next_in, False, False)
+
+    def _take_turn(self) -> bool:
+        """For a mark that no request has paid for."""
+        partition = self.sources[0].partition
+        if partition.now_ns < self._unasked_due_ns:
+            return False
+        cost = FULL_DISK_SLOWDOWN if partition.ledger.backlog.is_disk_full else 1
+        self._unasked_due_ns = self._pace.charge(cost, partition.now_ns)
+        return True
 
     def _is_urgent(self, relay: Pages) -> bool:
         """Copies can wait, unless one is a fill. Else each void request would take a mark for each drop copy."""

@@ -92,7 +92,7 @@ class Requests:
         elif kind == SECURITY_STATUS:
             self._security_status(client)
         elif kind == MARKET_DATA:
-            self.market_data.take(client, self.message)
+            self.market_data.take(client, numbering.sources[0].session.account_number, self.message)
         elif kind != BUSINESS_REJECT:
             session.reject_business(acceptor.UNSUPPORTED_MESSAGE, "this message type is not served")
             return None

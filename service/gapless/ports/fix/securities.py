@@ -8,6 +8,7 @@ from gapless.domain import kinds
 from gapless.domain.ledger import Ledger
 from gapless.ports.fix.listings import Listing
 from gapless.ports.fix.market_data import Subscriber
+from gapless.ports.fix.values import NO_SYMBOL
 from gapless_protocol import codes
 from gapless_protocol.fix import tags
 from gapless_protocol.fix.writer import Draft, LateDraft, field
@@ -105,7 +106,7 @@ def _status(request_id: bytes, fields: bytes) -> Draft:
 
 
 def unknown_security(request_id: bytes, symbol: bytes) -> Draft:
-    return _status(request_id, field(tags.SYMBOL, symbol or b"[N/A]") + field(326, UNKNOWN))
+    return _status(request_id, field(tags.SYMBOL, symbol or NO_SYMBOL) + field(326, UNKNOWN))
 
 
 def _list_head(request_id: bytes, result: int) -> bytes:
