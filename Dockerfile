@@ -19,7 +19,7 @@ COPY pyproject.toml setup.py README.md ./
 COPY protocol protocol
 COPY service service
 COPY tools/install_trained.sh tools/train.py tools/
-# 0 compiles faster, and runs slower.
+# 0 compiles once, with no training, and runs slower.
 ARG MYPYC_OPT_LEVEL=2
 RUN sh tools/install_trained.sh /opt/gapless/bin --no-cache-dir
 

@@ -5,6 +5,9 @@ set -eu
 bin=$1
 shift
 
+# Without optimisation, the compiler has no use for a profile.
+[ "${MYPYC_OPT_LEVEL:-}" != 0 ] || exec "$bin/pip" install --quiet --no-deps --force-reinstall "$@" .
+
 find build -name '*.gcda' -delete 2>/dev/null || true
 MYPYC_PROFILE=generate "$bin/pip" install --quiet --no-deps --force-reinstall "$@" .
 "$bin/python" tools/train.py
