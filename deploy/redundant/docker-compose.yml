@@ -43,7 +43,10 @@ x-etcd-settings: &etcd-settings
 x-role: &role
   <<: *container
   image: ${GAPLESS_IMAGE:-gapless}
-  depends_on: {certificate: {condition: service_completed_successfully}}
+  # Neither of these may depend on the other: podman cannot start what depends on a chain of ended containers.
+  depends_on:
+    init: {condition: service_completed_successfully}
+    certificate: {condition: service_completed_successfully}
 
 # A name that ends in -inside is a container's address on the internal network.
 # Each engine and gateway names itself below. The others find the leader in etcd.
@@ -93,8 +96,8 @@ services:
 
   # etcd answers only those who mount this volume. Its members run as another user, so all who mount it may read it.
   certificate:
-    <<: *role
-    depends_on: {init: {condition: service_completed_successfully}}
+    <<: *container
+    image: ${GAPLESS_IMAGE:-gapless}
     restart: "no"
     entrypoint: [sh, -c, "sh /certificate.sh /data etcd-a etcd-b etcd-c && chmod -R a+rX /data"]
     healthcheck: {disable: true}
