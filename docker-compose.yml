@@ -142,11 +142,15 @@ services:
     <<: *role
     profiles: [load]
     command: [up, /data]
-    environment: &sandbox {GAPLESS_SANDBOX: "true", GAPLESS_ACCOUNTS__HASH_COST: "6", GAPLESS_HTTP_HOSTS: sandbox}
+    environment: &sandbox
+      GAPLESS_SANDBOX: "true"
+      GAPLESS_ACCOUNTS__HASH_COST: "6"
+      GAPLESS_HTTP_HOSTS: sandbox
+      GAPLESS_VIEW__WEB_API: "http://{host}:18090" # or its page would send orders to the real exchange
     healthcheck: {<<: *health, test: [CMD, gapless, health, /data]}
     volumes: [sandbox:/data]
     networks: [inside, edge]
-    ports: ["127.0.0.1:18000:17000", "127.0.0.1:18020:17020", "127.0.0.1:18080:17080"]
+    ports: ["127.0.0.1:18000:17000", "127.0.0.1:18020:17020", "127.0.0.1:18080:17080", "127.0.0.1:18090:17090"]
 
   loadgen:
     <<: *container

@@ -12,4 +12,4 @@ spec:
   podSelector: {}
   ingress:
     - from: [{podSelector: {}}]
-    - ports: [{port: 17000}, {port: 17014}, {port: 17015}, {port: 17016}, {port: 17020}, {port: 17080}]
+    - ports: [{port: 17000}, {port: 17014}, {port: 17015}, {port: 17016}, {port: 17020}, {port: 17080}, {port: 17090}]

@@ -128,6 +128,9 @@ def test_an_api_server_accepts_the_manifests_and_each_pod_gets_settings_that_loa
     assert applied.returncode == 0, applied.stderr
     objects = {(item["kind"], item["metadata"]["name"]): item for item in json.loads(applied.stdout)["items"]}
     assert "Secret" not in {kind for kind, _ in objects}
+    services = [item["spec"] for (kind, _), item in objects.items() if kind == "Service"]
+    public = objects["NetworkPolicy", "inside"]["spec"]["ingress"][-1]["ports"]
+    assert {port["port"] for port in public} == {port["port"] for each in services for port in each.get("ports", ())}
     hosts, probed = {}, {}
     for name in (*COUNTS, "etcd"):
         spec = objects["StatefulSet", name]["spec"]
