@@ -1,5 +1,6 @@
 """The real image under podman. `make test-containers` builds it and runs this file; the usual suite does not."""
 
+import http.client
 import json
 import os
 import secrets
@@ -9,10 +10,12 @@ import urllib.request
 
 import pytest
 
-from gapless.config.settings import Settings
-from gapless.tools.diagnosis.probe import expected_roles
+from gapless_protocol import client as library
 from tests.deploy.monitoring import ROOT, ask, empty_dashboard_queries
 from tests.exchange import ONLY_LOOPBACK, PASSWORD, eventually
+from tests.fix.test_sandbox import Client as FixClient
+from tests.fix.wire import values
+from tests.web.caller import Caller
 from tests.wire import Client, LoginRejectedError, enter
 
 pytestmark = [
@@ -25,7 +28,7 @@ TOOLS_IMAGE = f"{IMAGE}-prometheus"
 ORDER_ENTRY = ("127.0.0.1", 17_000)
 PROMETHEUS = "127.0.0.1:9090"
 VIEW = "http://127.0.0.1:17080"
-ROLES = [role for role in expected_roles(Settings()) if role != "archiver"]
+ROLES = ["engine", "gateway", "accounts", "feed", "view", "web"]
 FUNDS = 1_000_000
 PATIENCE_S = 120
 
@@ -46,13 +49,19 @@ def wait_healthy(container):
     eventually(lambda: podman("exec", container, "gapless", "health", "/data", check=False).returncode == 0, PATIENCE_S)
 
 
-def from_view(path):
+def from_view(path, view=VIEW):
     """Empty while the view cannot answer."""
     try:
-        with urllib.request.urlopen(VIEW + path, timeout=PATIENCE_S) as answer:
+        with urllib.request.urlopen(view + path, timeout=PATIENCE_S) as answer:
             return answer.read()
     except OSError:
         return b""
+
+
+class WebClient(Caller):
+    def __init__(self, address, key, secret):
+        self.address, self.key, self.secret = address, key, secret
+        self.connect = http.client.HTTPConnection
 
 
 class Market:
@@ -64,7 +73,7 @@ class Market:
         self._heard = {"alice": [], "bob": []}
         self._session = ""
         self.trades = 0
-        for name, asset in (("alice", "USD"), ("bob", "AAPL")):
+        for name, asset in (("alice", "USD"), ("bob", "AAPL"), ("carol", "USD")):
             self._admin("account", "add", name, "--password-stdin", stdin=PASSWORD)
             self._admin("deposit", name, asset, str(FUNDS))
 
@@ -96,6 +105,19 @@ class Market:
 
         eventually(is_exact, PATIENCE_S)
 
+    def check_fix_and_web(self, fix_port=17_020, web_port=17_090):
+        """Their orders leave the book as it was. The web API's answers come from a gateway, the feed and an engine."""
+        fix = FixClient(f"127.0.0.1:{fix_port}", *self._key("carol", "fix"))
+        assert values(fix.log_on()[0], "35") == "35=A"
+        assert values(fix.order(secrets.token_hex(4), 1, 1, 1, "59=3")[0], "150") == "150=0"
+        fix.socket.close()
+        web = WebClient(f"127.0.0.1:{web_port}", *self._key("alice", "web"))
+        bids = [["5.00", str(self.trades // 10)]]
+        eventually(lambda: web.send("GET", "depth", "symbol=AAPL")[1].get("bids") == bids, PATIENCE_S)
+        eventually(lambda: len(web.call("GET", "myTrades", symbol="AAPL")) == self.trades, PATIENCE_S)
+        web = WebClient(web.address, *self._key("carol", "web"))
+        assert web.order("BUY", 1, "1", timeInForce="IOC")["status"] == "EXPIRED"
+
     def check_money(self):
         usd = json.loads(self._admin("balances", "alice", "--json"))["USD"]
         assert (usd["total"], usd["held"]) == (f"{FUNDS - 10 * self.trades}.00", f"{5 * self.trades // 10}.00")
@@ -114,6 +136,10 @@ class Market:
         self._session = client.session
         return client
 
+    def _key(self, name, kind):
+        made = json.loads(self._admin("key", "add", name, "--kind", kind, "--json"))
+        return made["key"], made["secret"]
+
     def _admin(self, *arguments, stdin=""):
         return podman("exec", "-i", self.container, "gapless", "admin", "/data", *arguments, stdin=stdin).stdout
 
@@ -131,18 +157,21 @@ def name():
     require_own_name_server()
     name = f"check{secrets.token_hex(4)}"
     yield name
-    for container in podman("ps", "--all", "--quiet", "--filter", f"name={name}").stdout.split():
-        print(podman("logs", "--tail", "30", container, check=False).stderr)
-        podman("rm", "--force", "--depend", "--time", "0", container, check=False)
+    containers = podman("ps", "--all", "--format", "{{.Names}}", "--filter", f"name={name}").stdout.split()
+    for container in containers:
+        print(container, podman("logs", "--tail", "30", container, check=False).stderr, sep="\n")
+    podman("pod", "rm", "--force", "--ignore", "--time", "0", f"pod_{name}")
+    podman("rm", "--force", "--ignore", "--time", "0", name, *containers)
     for kind in ("volume", "network"):
         for item in podman(kind, "ls", "--quiet", "--filter", f"name={name}").stdout.split():
             podman(kind, "rm", item)
-    podman("pod", "rm", "--ignore", f"pod_{name}")
 
 
-def test_one_container_with_one_volume_and_one_port_is_an_exchange(name):
+def test_one_container_with_one_volume_is_an_exchange(name):
     podman("network", "create", name)
-    options = ("--name", name, "--network", name, "-v", f"{name}:/data", "-p", "127.0.0.1:17000:17000", IMAGE)
+    ports = [f"--publish=127.0.0.1:{port}:{port}" for port in (17_000, 17_020, 17_080, 17_090)]
+    options = ("--name", name, "--network", name, "-v", f"{name}:/data", "-e", "GAPLESS_HTTP_HOSTS=localhost")
+    options += (*ports, IMAGE)
     podman("run", "--detach", *options)
     wait_healthy(name)
     podman("healthcheck", "run", name)
@@ -156,9 +185,23 @@ def test_one_container_with_one_volume_and_one_port_is_an_exchange(name):
     podman("run", "--detach", *options)
     wait_healthy(name)
     market.trade()
+    market.check_view()
+    market.check_fix_and_web()
     market.check_money()
     findings = json.loads(podman("exec", name, "gapless", "doctor", "/data", "--json").stdout)
     assert findings["build"]["verdict"] == "ok"
+
+
+async def test_a_program_on_the_host_trades_through_shared_memory(name, tmp_path):
+    os.chown(tmp_path, 17_000, 17_000)
+    sharing = ("-v", f"{tmp_path}:/shm", "-e", "GAPLESS_SHARED_MEMORY__DIRECTORY=/shm")
+    podman("run", "--detach", "--name", name, "--network", "none", "-v", f"{name}:/data", *sharing, IMAGE)
+    wait_healthy(name)
+    Market(name)
+    address = f"shm:{tmp_path}:17000"
+    async with library.Client(address, "alice", PASSWORD) as alice, library.Client(address, "bob", PASSWORD) as bob:
+        await bob.sell("AAPL", 1, "10")
+        assert (await alice.buy("AAPL", 1, "10", time_in_force="ioc")).filled == 1
 
 
 def test_compose_loses_nothing_when_killed_or_taken_down(name):
@@ -180,6 +223,7 @@ def test_compose_loses_nothing_when_killed_or_taken_down(name):
         wait_healthy(engine)
         market.trade()
         market.check_view()
+    market.check_fix_and_web()
     assert all(map(from_view, ("/", "/view.js", "/plotly.min.js")))
     eventually(lambda: market.trade() or not empty_dashboard_queries(PROMETHEUS), PATIENCE_S)
     assert ask(PROMETHEUS, 'count(up{job="gapless"} == 1)') == [len(ROLES) + 1]
@@ -226,6 +270,8 @@ def test_the_load_profile_trades_on_its_own_sandbox(name):
     compose(name, *up, "sandbox", "prometheus")
     wait_healthy(f"{name}_sandbox_1")
     podman("healthcheck", "run", f"{name}_sandbox_1")  # which podman repeats only under systemd
+    assert json.loads(from_view("/api/market", "http://127.0.0.1:18080"))["web_api"] == "http://{host}:18090"
+    assert from_view("/api/v3/ping", "http://127.0.0.1:18090") == b"{}"
     compose(name, *up, "--no-recreate", "loadgen")
     eventually(lambda: ask(PROMETHEUS, 'gapless_trades_total{exchange="sandbox"} > 0'), PATIENCE_S)
     assert podman("volume", "exists", f"{name}_data", check=False).returncode == 1
@@ -247,8 +293,10 @@ def test_the_redundant_set_up_outlives_one_container_of_each_kind(name):
     wait_healthy(f"{name}_{old}_1")
     market = Market(f"{name}_{old}_1")
     market.trade()
-    eventually(lambda: ask(PROMETHEUS, "sum(gapless_ready)") == [10], PATIENCE_S)
-    for service in (old, "etcd-a", "accounts-a", "gateway-a"):
+    eventually(lambda: ask(PROMETHEUS, "sum(gapless_ready)") == [12], PATIENCE_S)
+    market.check_view()
+    market.check_fix_and_web()
+    for service in (old, "etcd-a", "accounts-a", "gateway-a", "web-a"):
         podman("kill", f"{name}_{service}_1")
     market.address = ("127.0.0.1", 18_000)
     market.trade()
@@ -257,4 +305,6 @@ def test_the_redundant_set_up_outlives_one_container_of_each_kind(name):
     new = eventually(lambda: (leader := leader_with_a_standby()) != old and leader, PATIENCE_S)
     market.container = f"{name}_{new}_1"
     market.trade()
+    market.check_view()
+    market.check_fix_and_web(18_020, 18_090)
     market.check_money()
