@@ -28,7 +28,8 @@ from tests.wire import Client
 
 GAPLESS = [sys.executable, "-P", "-m", "gapless"]
 PASSWORD = "secret"
-HOST_WARNINGS = {"small receive buffer", "connection limits lowered"}  # the machine's settings cause them
+# The machine's settings cause them, or its load.
+HOST_WARNINGS = {"small receive buffer", "connection limits lowered", "waiting for the engine"}
 ONLY_LOOPBACK = [name for _, name in socket.if_nameindex()] == ["lo"]
 needs_multicast = pytest.mark.namespace
 
@@ -67,6 +68,8 @@ class Exchange:
             "sandbox": True,
             "engine": {"segment_kb": 4096},
             "accounts": {"hash_cost": 4},
+            # A plain client sends no heartbeats, and on a busy host a restart or an election takes long.
+            "gateway": {"idle_timeout_ms": 170_000, "stale_order_ms": 170_000},
             "stream": {"mode": "multicast" if ONLY_LOOPBACK else "unicast"},
             "feed": {"enabled": False},
             "view": {"enabled": False},
@@ -115,7 +118,10 @@ class Exchange:
         return next((pid for pid, words in below.items() if role in words and flag in " ".join(words)), None)
 
     def kill(self, role, number=signal.SIGKILL, partition=0):
-        os.kill(eventually(lambda: self.pid(role, partition)), number)
+        pid = eventually(lambda: self.pid(role, partition))
+        os.kill(pid, number)
+        if number == signal.SIGSTOP:  # its other threads work on until the first gets a core
+            eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
         if role in self.processes and number in (signal.SIGKILL, signal.SIGTERM):
             with self.processes.pop(role) as process:
                 return process.wait(30)

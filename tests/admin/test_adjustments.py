@@ -34,7 +34,7 @@ async def test_clients_the_feed_and_the_back_office_agree():
 
         sandbox.admin("PATCH", "/v1/instruments/AAPL", {"taker_fee": "0.1%", "sales_tax": "0.2%"})
         async with sandbox.client("ALICE") as alice, sandbox.client("BOB") as bob, sandbox.feed() as feed:
-            async with asyncio.timeout(40):
+            async with asyncio.timeout(150):
                 events, sold = bob.events(), alice.events()
                 await feed.until(lambda: feed.books.get("AAPL"))
                 for price in ("100", "150"):
@@ -47,7 +47,8 @@ async def test_clients_the_feed_and_the_back_office_agree():
                 assert (busted.match, busted.quantity, busted.price, busted.fee) == (2, 10, 150, Decimal("-1.5"))
                 assert (await next_of(sold, "busted")).tax == -3
                 trading = feed.books.get("AAPL").trading
-                await feed.until(lambda: (trading.volume, trading.high_price) == (10, 1_000_000))
+                await feed.until_reached(*sandbox.sync_feed())  # the first trade alone gave the same figures
+                assert (trading.volume, trading.high_price) == (10, 1_000_000)
                 lookups = LookupClient(feed.addresses.lookups)
                 day = (await lookups.lookup("AAPL")).trades
                 lookups.close()

@@ -20,13 +20,14 @@ lot = "0.0001"
 SYMBOLS = [f"S{number}" for number in range(40)]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def sandbox(tmp_path_factory):
     market = tmp_path_factory.mktemp("market") / "market.toml"
     market.write_text(MARKET)
     with Sandbox(symbols=SYMBOLS, market=market) as running:
         running.numbers = itertools.count()
         running.symbols = iter(SYMBOLS)
+        running.sync_feed()
         yield running
 
 

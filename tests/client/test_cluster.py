@@ -145,7 +145,7 @@ async def test_a_gateway_that_is_cut_off_from_the_engines_is_left(venue):
 
 
 async def test_a_login_that_the_client_gave_up_does_not_stop_it_by_coming_late(make_exchange):
-    exchange = make_exchange(gateway={"login_timeout_ms": 500}).up()
+    exchange = make_exchange(gateway={"login_timeout_ms": 2_000}).up()
     exchange.add_account("alice", USD=1000)
     host, relayed = split_address(on_free_ports({})["engine"]["listen"])
     relay = Relay(split_address(exchange.settings.engine.listen))

@@ -125,6 +125,7 @@ def trade_with_the_maker(orders, feed, password, maker, other, symbol):
     with BlockingClient(orders, other, password) as client, BlockingFeed(FeedAddresses(soup=feed)) as books:
         client.buy(symbol, 500, 99)
         client.sell(symbol, 500, 101)
+        books.until(lambda: books.read(lambda known: symbol in known.symbols), timeout_s=100)
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as making:
             try:
                 books.until(lambda: len(books.quotes(symbol)[1]) == 4, timeout_s=100)

@@ -97,9 +97,16 @@ async def test_a_triggered_stop_stays_in_the_book_when_it_is_replaced(alice, bob
     assert (await bob.sell(symbol, 200, "100", time_in_force="ioc")).filled == 120 - filled
 
 
+def set_tick_unheard(sandbox, symbol, tick):
+    """The gateway has it on return. The test's clients have not, since their loop did not run."""
+    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": tick})
+    with sandbox.blocking_client("BOB") as other:
+        other.sync()
+
+
 async def test_a_replace_off_a_coarser_tick_leaves_the_order(sandbox, alice, symbol):
     order, events = await alice.buy(symbol, 1, "99"), alice.events()
-    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.05"})
+    set_tick_unheard(sandbox, symbol, "0.05")
     alice.submit_replace(order, price="99.02")
     assert (await anext(events)).reason == "invalid_price"
     with pytest.raises(ValueError, match=r"tick, 0\.05"):
@@ -116,9 +123,9 @@ async def test_the_directory_follows_the_operator(sandbox, alice, symbol):
 
 async def test_a_finer_tick_is_usable_at_once(sandbox, alice, symbol):
     order = await alice.buy(symbol, 1, "99")
-    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.005"})
+    set_tick_unheard(sandbox, symbol, "0.005")
     await alice.replace(order, price="99.005")
-    sandbox.admin("PATCH", f"/v1/instruments/{symbol}", {"tick": "0.001"})
+    set_tick_unheard(sandbox, symbol, "0.001")
     alice.submit_replace(order, price="99.001")
     await alice.sync()
     assert (order.status, order.price) == ("open", Decimal("99.001"))

@@ -52,7 +52,8 @@ class Cluster:
     def add_host(self, **settings):
         host = self._make(
             ack="standby",
-            cluster={"etcd": self._urls[0], **settings.pop("cluster", {})},
+            # A standby that is dropped for one slow sync could not take over.
+            cluster={"etcd": self._urls[0], "standby_timeout_ms": 3_000, **settings.pop("cluster", {})},
             accounts={"listen": self._accounts[len(self.hosts)], "copies": ",".join(self._accounts)},
             stream={"group": self._group, **settings.pop("stream", {})},
             **settings,

@@ -154,7 +154,7 @@ def test_a_forged_datagram_is_counted_and_dropped(exchange):
             forger.sendto(forged, split_address(stream.group))
     for role in ("gateway", "accounts"):
         eventually(lambda role=role: exchange.metric(role, "gapless_stream_malformed_datagrams_total") == 3)
-        assert exchange.metric(role, "gapless_sequence") == seq
+        eventually(lambda role=role: exchange.metric(role, "gapless_sequence") == seq)
     assert trader.drain() == []
     eventually(lambda: "stray datagrams dropped" in exchange.log())
 

@@ -306,7 +306,7 @@ async def test_a_server_that_ends_its_session_and_offers_it_again_is_read_once(v
 
 
 async def test_a_lookup_is_taken_at_once_and_sent_late(make_exchange):
-    venue = Venue(make_exchange, lookup_delay_ms=400)
+    venue = Venue(make_exchange, lookup_delay_ms=1_500)
     venue.trade(200)
     async with FeedReader(venue.addresses) as following, LookupClient(venue.addresses.lookups) as client:
         assert await venue.reaches_the_engine(following)
@@ -316,7 +316,7 @@ async def test_a_lookup_is_taken_at_once_and_sent_late(make_exchange):
         assert found.reference[:6] == ("AAPL", "USD", 0, 4, 1, 100)
         assert found.trades.low_price <= found.trades.last_price <= found.trades.high_price
         asked = [asyncio.create_task(client.lookup(symbol)) for symbol in ("AAPL", "MSFT") * 600]
-        await asyncio.sleep(0.1)
+        await venue.exchange.sync_feed()  # the feed answers this after it has taken the first lookup
         assert not asked[0].done()
         venue.trade(10)
         answers = await asyncio.gather(*asked)

@@ -1,5 +1,6 @@
 """A stock QuickFIX client, with its dictionary on, against real processes."""
 
+import asyncio
 import csv
 import io
 import re
@@ -74,6 +75,7 @@ def test_every_order_type_and_query_against_an_ouch_client(make_exchange, log_on
     bob = exchange.trader("bob", USD=100_000, AAPL=1_000)
     bob.send(enter(1, "S", 100, "10.01"))
     bob.read()
+    asyncio.run(exchange.sync_feed())
     alice, copy = log_on(exchange), log_on(exchange, read_only=True)
     subscription = "262=m|263=1|264=5|265=1|267=3|269=0|269=1|269=2|146=1|55=AAPL"
     (snapshot,) = (watcher := log_on(exchange)).ask("V", subscription)
@@ -178,7 +180,7 @@ def trade_through(client, faults, symbols):
 @pytest.mark.long
 @pytest.mark.parametrize("partitions", [1, 2])
 def test_through_a_kill_of_each_role_its_fills_are_the_journals(make_exchange, log_on, partitions):
-    exchange = make_exchange(partitions=partitions, gateway={"stale_order_ms": 120_000}).up()
+    exchange = make_exchange(partitions=partitions).up()
     exchange.add_account("alice", USD=100_000)
     exchange.add_account("bob", AAPL=1_000, MSFT=1_000)
     for symbol in ("AAPL", "MSFT"):
@@ -194,7 +196,7 @@ def test_through_a_kill_of_each_role_its_fills_are_the_journals(make_exchange, l
 
 
 def test_through_a_failover_and_a_move_to_another_gateway(cluster, log_on):  # noqa: F811
-    first, second = (cluster.start(cluster.add_host(gateway={"stale_order_ms": 120_000})) for _ in range(2))
+    first, second = (cluster.start(cluster.add_host()) for _ in range(2))
     wait_in_sync(first, second)
     first.add_account("alice", USD=100_000)
     bob = first.trader("bob", AAPL=1_000)

@@ -157,7 +157,7 @@ def test_the_archiver_prunes_past_days_and_today_is_still_replayed(make_exchange
             client.send(enter(ref, "B", 1, "1"), cancel(ref))
             heard += [client.payload(), client.payload()]
     eventually(lambda: "the days that are kept" in exchange.log())
-    assert files.numbers(Directory(exchange.home.journal), files.SEGMENT)[0] > 700
+    eventually(lambda: files.numbers(Directory(exchange.home.journal), files.SEGMENT)[0] > 700)
     assert exchange.kill("up", signal.SIGTERM) == 0
     again = exchange.up().login("alice", session=client.session)
     assert [again.payload() for _ in heard] == heard

@@ -7,6 +7,7 @@ import pytest
 
 from gapless.sandbox import SandboxError
 from gapless_protocol.marketdata import files
+from tests.exchange import eventually
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 FLOW = """\
@@ -63,6 +64,7 @@ def test_the_recorded_pace_is_kept_until_it_is_stopped(sandbox, tmp_path):
     assert sandbox.drop_connection() == 0
     with pytest.raises(SandboxError, match="stop it first"):
         sandbox.replay(path)
+    eventually(lambda: sandbox.replay_status()["played"])
     stopped = sandbox.stop_replay()
     assert (stopped["state"], stopped["played"]) == ("stopped", 1)
     sandbox.replay(path, speed=1e6)

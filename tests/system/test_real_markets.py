@@ -114,7 +114,8 @@ def exchange(tmp_path_factory):
         open_markets(made.up())
         asyncio.run(trade(made))
         assert made.down() == [0]
-        made.up().wait_ready("feed", "view")
+        made.up().wait_ready("view")
+        asyncio.run(made.sync_feed())
         yield made
     finally:
         made.down()
@@ -164,7 +165,7 @@ def test_the_admin_api_shows_it(exchange, market):
 def test_the_view_shows_it(exchange, market):
     def settled():
         quote = get(exchange, f"/api/quotes/{market.symbol}")
-        return quote if quote["status"] == 200 and not quote["pending"] else None
+        return quote if quote["status"] == 200 and quote["asks"] and quote["last"] else None
 
     quote = eventually(settled)
     [(price, lots)] = quote["asks"]

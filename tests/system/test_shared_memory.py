@@ -80,8 +80,12 @@ class RingClient(wire.Client):
         data = b"".join(packets)
         while data:
             if count := self.rings.write(data):
-                self.socket.send(b"\0")
+                self.wake()
             data = data[count:]
+
+    def wake(self):
+        with contextlib.suppress(ConnectionError):  # a gateway that polls may have read the ring and hung up already
+            self.socket.send(b"\0")
 
     def packet(self):
         body = self._take(int.from_bytes(self._take(2), "big"))
@@ -184,8 +188,7 @@ def test_a_client_that_stops_reading_is_cut_off(shared):
         assert time.monotonic() < deadline_s
         if count := client.rings.write(orders):
             orders = orders[count:]
-            with contextlib.suppress(ConnectionError):
-                client.socket.send(b"\0")
+            client.wake()
     client.close()
 
 
@@ -197,7 +200,7 @@ def test_a_false_counter_ends_only_its_own_connection(shared, written):
     before = shared.metric("gateway", "gapless_shared_memory_dropped_total", reason="corrupt")
     memoryview(vandal.rings.memory).cast("q")[rings.CLIENT_WRITTEN] = written
     if not vandal.rings.peer_polls():
-        vandal.socket.send(b"\0")
+        vandal.wake()
     assert vandal.last_words() == []
     eventually(lambda: shared.metric("gateway", "gapless_shared_memory_dropped_total", reason="corrupt") > before)
     bystander.send(query())

@@ -76,12 +76,13 @@ class Venues:
             self.order(venue, symbol, side, lots, price)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def venues(tmp_path_factory):
     made = Venues(tmp_path_factory.mktemp("venues"))
     try:
         made.start()
         made.view.wait_ready("view")
+        until(made.view, "/api/quotes/AAPL", sources=["primary", "ats"])  # it is ready with one feed
         yield made
     finally:
         for exchange in (made.view, made.primary, made.ats):

@@ -48,6 +48,7 @@ def test_the_view_and_tail_follow_a_symbol_to_another_partition(make_exchange):
     until(exchange, "/api/quotes/MSFT", bids=[])
     exchange.api("DELETE", "/v1/instruments/MSFT")
     exchange.api("POST", "/v1/instruments", {"symbol": "MSFT", "base": "MSFT", "quote": "USD", "partition": 0})
+    trader.drain()  # then its gateway has heard of the listing
     trader.send(wire.enter(1, "B", 7, "98", "MSFT"))
     until(exchange, "/api/quotes/MSFT", bids=[["98.00", 7]])
     heard = [exchange.cli("tail", f"--partition={number}", "--no-follow").stdout for number in range(2)]

@@ -101,8 +101,10 @@ async def test_trades_candles_and_tickers_through_a_bust_a_split_and_restarts(ve
     assert await figures() == ["150.00", "96.00", "7.50", "844.00", "-4.00"]
     assert (await get(web, "ticker/bookTicker", symbol=symbol))["bidQty"] == "2.50"
     venue.api("POST", f"/v1/trades/{trades[2]['id']}/bust", {})
+    await venue.sync_feed()  # the admin API may answer before the engine has told the other roles
     assert await figures() == ["100.00", "96.00", "5.50", "544.00", "-4.00"]
     venue.api("POST", "/v1/assets/ACME/splits", {"new": 4, "old": 1, "id": "four"})
+    await venue.sync_feed()
     after_split = ["25.00", "24.00", "22.00", "544.00", "-4.00"]
     assert await figures() == after_split
 
