@@ -95,3 +95,16 @@ def test_orders_are_built_at_once_only_while_most_cancels_come_late():
 
     assert [stretch(many, gap) for gap in (0, young_orders.MAX_ORDERS, 0)] == [False, True, False]
     assert snapshot.dump(young.build_all()) == snapshot.dump(venue.ledger)
+
+
+def test_reserving_goes_in_steps_until_building_needs_no_new_order():
+    venue = Venue()
+    for _ in range(5):
+        venue.order(2, BUY, 1, PRICE)
+    young = follow(venue, YoungOrders(Ledger()))
+    for pooled in (2, 4, 5, 5):
+        young.reserve_some(2)
+        assert young.ledger.order_pool.count == pooled
+    young.build_all()
+    young.reserve_some(2)
+    assert (young.ledger.account(2).orders.count, young.ledger.order_pool.count) == (5, 0)

@@ -12,6 +12,7 @@ FIRST_BITS: Final = 2
 SPARSE_BITS: Final = 6
 MOVED_AT_ONCE: Final = 16_384  # buckets, when a table is resized
 MOVED_PER_ADD: Final = 16
+DENSE_BITS: Final = 20  # twice that many buckets take 16 MB at once, and fresh memory can cost 2 ms a megabyte
 LOW_32: Final = 0xFFFFFFFF
 # Clients choose the keys, so they must not know which ones collide. No result depends on it.
 HASH_SECRET: Final = secrets.randbits(32) | 1
@@ -119,8 +120,8 @@ class Table:
         self.unmoved = left
         if left == 0:
             self.old = vec[Entry | None]()
-            # About half full at most, because each step along a chain misses the cache.
-            self.grow_at = len(self.buckets) // 2
+            # Unless it is huge, about half full at most, because each step along a chain misses the cache.
+            self.grow_at = len(self.buckets) // 2 if self.bits < DENSE_BITS else len(self.buckets)
             if len(self.buckets) > MOVED_AT_ONCE << 2:  # or an order's tables would all take new memory in one turn
                 self.grow_at += secrets.randbelow(int(self.grow_at) // 8)
 

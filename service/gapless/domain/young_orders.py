@@ -103,6 +103,11 @@ class YoungOrders(Sink):
     def has(self, order_id: i64) -> bool:
         return self._first_id <= order_id < self._next_id and self._places[order_id & SLOT_MASK] != 0
 
+    def reserve_some(self, count: i64) -> None:
+        """Adds up to that many orders to the pool, so that `build_all` need not take 8 MB of fresh memory at once."""
+        if self._chunk_count:
+            self.ledger.reserve_orders(min(self._next_id - self._first_id, self.ledger.order_pool.count + count))
+
     def build_all(self) -> Ledger:
         """Returns the ledger, which is whole until the next report."""
         while self._chunk_count:

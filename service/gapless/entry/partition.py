@@ -99,6 +99,7 @@ class Partition(Sink):
         updates = self.updates
         young_orders = self.young_orders
         is_busy = end - start >= BUSY_BYTES
+        before_seq = ledger.seq
         ready = start
         while start < end:
             if start >= ready:
@@ -122,6 +123,8 @@ class Partition(Sink):
             if ledger.seq >= updates.wake_seq:
                 updates.wake()
             start = mold.block_end(data, start)
+        if is_busy:
+            young_orders.reserve_some(2 * (ledger.seq - before_seq))  # twice, since a login may empty the pool
 
     def flush(self, now_ns: i64) -> None:
         self.now_ns = now_ns
