@@ -16,6 +16,7 @@ from gapless.runtime.metrics import Metrics
 
 LOOK_NS = 250_000_000
 LOOK_BYTES = 65_536  # of journal, if that comes sooner
+ROOMY_LOOK_BYTES = 16 << 20  # instead, while the disk is far from low: a look takes 60 µs, and so delays an order
 NO_ROOM = "the journal's disk is full, so nothing is acknowledged until there is room"
 
 
@@ -68,6 +69,8 @@ class DiskWatch:
                 free, allocated, total = room
                 space = disk_space.assess(now, free, allocated - sequencer.unreleased_bytes, total, open_orders)
                 found.insert(0, (space, whose, free))
+        if len(found) > 1 and all(free > 2 * disk_space.LOW_BYTES for _, _, free in found[:-1]):
+            self._due_bytes = sequencer.writer.written_bytes + ROOMY_LOOK_BYTES
         new, whose, free = max(found, key=lambda each: disk_space.severity(each[0]))
         if new == now:
             return

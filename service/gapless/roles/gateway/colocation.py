@@ -70,9 +70,12 @@ class Colocation:
             else:
                 now_ns = self._answer(reports)
             # No client waits for a datagram here, so a busy millisecond shares one.
-            if now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES:
+            is_busy = len(self.unpublished) > 1
+            publishes = now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES
+            if publishes:
                 self._publish(now_ns)
-            self.sequencer.writer.touch_ahead()
+            if not (publishes and is_busy):  # each takes about 20 µs, and both would outlast a short pause
+                self.sequencer.writer.touch_ahead()
         if outbox.last_number > outbox.taken_number:
             self.run_soon()
 
