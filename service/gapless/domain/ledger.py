@@ -213,9 +213,12 @@ class Ledger(Sink):
         account.remove_order(order)
         self.recycle(order)
 
+    def require_next(self, seq: i64) -> None:
+        if seq != self.seq + 1:
+            raise InvariantError(f"report {seq} cannot follow report {self.seq}")
+
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
-        if first_seq != self.seq + 1:
-            raise InvariantError(f"report {first_seq} cannot follow report {self.seq}")
+        self.require_next(first_seq)
         while start < end:
             stop = self.look_ahead(data, start, end)
             while start < stop:

@@ -14,7 +14,7 @@ from gapless.domain.client_ids import fingerprint, outcome
 from gapless.domain.codecs import details as detail_fields
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.keys import Stream
-from gapless.domain.ledger import InvariantError, Ledger
+from gapless.domain.ledger import Ledger
 from gapless.domain.order import ending_of
 from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
@@ -49,8 +49,7 @@ class YoungOrders(Sink):
         self._do_orders_last = False  # then each is built at once, while its report is in the cache
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
-        if first_seq != self.ledger.seq + 1:
-            raise InvariantError(f"report {first_seq} cannot follow report {self.ledger.seq}")
+        self.ledger.require_next(first_seq)
         while start < end:
             stop = self.look_ahead(data, start, end)
             while start < stop:

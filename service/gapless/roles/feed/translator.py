@@ -9,7 +9,7 @@ from gapless.domain import changes, kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
 from gapless.domain.instrument import Instrument
-from gapless.domain.ledger import InvariantError, Ledger, change_in
+from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import Order, order_key
 from gapless.domain.young_orders import MAX_ORDERS, YoungOrders
 from gapless.roles.feed.itch_writer import ALL_DAY, IN_HOURS, OUTSIDE_HOURS, ItchWriter
@@ -53,8 +53,7 @@ class Translator(Sink):
         self.expiring = _expiring_orders(ledger)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
-        if first_seq != self.ledger.seq + 1:
-            raise InvariantError(f"report {first_seq} cannot follow report {self.ledger.seq}")
+        self.ledger.require_next(first_seq)
         ready = start
         while start < end:
             if start >= ready:
