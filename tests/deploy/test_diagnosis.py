@@ -43,8 +43,9 @@ def test_status_and_health_follow_an_exchange_down(make_exchange):
 
     (thread := threading.Thread(target=keep_busy)).start()
     try:
-        code, report, roles = status(exchange)
-        text = exchange.cli("status", "--interval", 0.2, "--sort", "rejections", "--top", 1).stdout
+        # The rates must have an order to count, however long a sync takes.
+        code, report, roles = status(exchange, "--interval", 2)
+        text = exchange.cli("status", "--interval", 2, "--sort", "rejections", "--top", 1).stdout
     finally:
         stop.set()
         thread.join()

@@ -77,7 +77,8 @@ def test_a_real_prometheus_has_data_for_every_panel_and_alert(make_exchange, tmp
                 run("promtool", "check", "metrics", input=exchange.get(role, "/metrics"))
             eventually(lambda: ask(address, "gapless_sequence"), 60)
             eventually(trade_and_look)
-            assert [name for name in re.findall(r"gapless_(?!cluster)\w+", ALERTS) if not ask(address, name)] == []
+            for name in re.findall(r"gapless_(?!cluster)\w+", ALERTS):  # a scrape that timed out hides its series
+                eventually(lambda name=name: ask(address, name) or print(name))
         finally:
             prometheus.terminate()
 

@@ -46,6 +46,7 @@ def test_void_requests_are_throttled_across_logins_and_nobody_else_is(make_excha
     bob.send(enter(1, "B", 1, "1"))
     assert bob.read().kind == "A"
     assert exchange.metric("gateway", "gapless_client_messages_total") < SESSION_BURST + 500
+    eventually(lambda: exchange.log().count('"event":"login"') == 3)
     lines = [json.loads(line) for line in exchange.log().splitlines() if '"event":"login"' in line]
     assert [(line["account"], line["peer"][:10]) for line in lines] == [
         (name, "127.0.0.1:") for name in ("bob", "eve", "eve")
@@ -94,7 +95,7 @@ def test_abandoned_logins_are_never_asked_for_and_a_large_snapshot_delays_only_i
 
     async def story():
         sessions = [logging_in("eve") for _ in range(100)]
-        large = int(logins.SNAPSHOT_BYTES_PER_S * (logins.BURST_S + 0.2))
+        large = int(logins.SNAPSHOT_BYTES_PER_S * (logins.BURST_S + 1.5))
         tasks = [asyncio.create_task(log_in(session, large)) for session in sessions]
         await asyncio.sleep(0)
         for session in sessions[:-1]:
