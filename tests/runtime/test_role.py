@@ -127,7 +127,7 @@ def test_an_idle_http_connection_is_closed(run_role):
         from aiohttp import web
         from gapless.runtime import http, origins
 
-        http.IDLE_S = 0.1
+        http.IDLE_S = 2
         address = role.home.settings.view.listen
         policy = origins.OriginPolicy(role.home.settings, address)
         await role.listen(address, await http.protocol_factory("view", web.Application(), policy))

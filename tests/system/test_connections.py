@@ -85,7 +85,8 @@ def test_a_logout_closes_after_the_last_answers(shared):
 
 def test_heartbeats_keep_a_client_and_silence_drops_it(make_exchange):
     exchange = make_exchange(gateway={"idle_timeout_ms": 2500, "login_timeout_ms": 2500}).up()
-    lively, silent, anonymous = exchange.trader("lively"), exchange.trader("silent"), exchange.connect()
+    exchange.add_account("lively")
+    silent, anonymous, lively = exchange.trader("silent"), exchange.connect(), exchange.login("lively")
     for _ in range(4):
         lively.send(HEARTBEAT)
         assert lively.packet() == ("H", b"")
