@@ -10,6 +10,7 @@ import ssl
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
@@ -204,7 +205,7 @@ class Role:
         error = context.get("exception")
         # A callback that failed may have been about to schedule itself again, so it never passes for a lost peer.
         is_lost_peer = "handle" not in context and isinstance(error, ConnectionError | TimeoutError | ssl.SSLError)
-        is_transport_error = "transport" in context and isinstance(error, OSError)
+        is_transport_error = "transport" in context and (isinstance(error, OSError) or _is_late_tls_write(error))
         if error is None or is_lost_peer or is_transport_error:
             log.warning("connection failed", cause=context["message"], error=error)
         else:
@@ -214,6 +215,15 @@ class Role:
     def on_thread_error(self, failure: threading.ExceptHookArgs) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self.loop.call_soon_threadsafe(self.stop, failure.exc_value)
+
+
+def _is_late_tls_write(error: BaseException | None) -> bool:
+    """When a timeout closes a socket just as its handshake ends, uvloop still writes the last part to it."""
+    return (
+        isinstance(error, RuntimeError)
+        and str(error).endswith("the handler is closed")
+        and all(frame.f_code.co_filename.startswith("uvloop/") for frame, _ in traceback.walk_tb(error.__traceback__))
+    )
 
 
 def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], parent_socket: int | None) -> None:
