@@ -3,9 +3,11 @@
 import contextlib
 import itertools
 import multiprocessing
+import os
 import struct
 import threading
 import time
+from pathlib import Path
 
 from bench import Row
 from bench.rig import running
@@ -187,6 +189,13 @@ def waits_ms(client, refs, seconds):
     return sorted(waits)
 
 
+def stolen_ms():
+    """So far, the time for which a virtual machine's host ran something else on its cores."""
+    with contextlib.suppress(FileNotFoundError):
+        return int(Path("/proc/stat").read_text().split()[8]) * 1e3 / os.sysconf("SC_CLK_TCK")
+    return 0
+
+
 def timed_ms(work, *arguments):
     started_s = time.perf_counter()
     work(*arguments)
@@ -194,7 +203,7 @@ def timed_ms(work, *arguments):
 
 
 def measure(run, exchange, flow, refs):
-    """The bystander's p99 and worst wait, another account's login, and the halt."""
+    """The bystander's p99 and worst wait, another account's login, the halt, and the host's part in the waits."""
     name = f"eve{FLOWS.index(flow)}"
     exchange.add_account(name, USD=10**8, AAPL=10**9)
     context = multiprocessing.get_context("fork")
@@ -207,7 +216,9 @@ def measure(run, exchange, flow, refs):
             raise RuntimeError(f"{flow.__name__} did not start")
         bystander, before = exchange.login("bob", sequence=0), exchange.metric("engine", "gapless_sequence")
         measuring.set()
+        stolen = -stolen_ms()
         waits = waits_ms(bystander, refs, 0.3 if run.quick else 2.5)
+        stolen += stolen_ms()
         login_ms = timed_ms(lambda: exchange.login("carol", sequence=0).close())
         halt_ms = timed_ms(exchange.api, "PATCH", "/v1/venue", {"mode": "halted"})
         reports = exchange.metric("engine", "gapless_sequence") - before
@@ -217,7 +228,7 @@ def measure(run, exchange, flow, refs):
         hostile.kill()
         hostile.join()
     exchange.api("PATCH", "/v1/venue", {"mode": "open"})
-    return waits[len(waits) * 99 // 100], waits[-1], login_ms, halt_ms
+    return waits[len(waits) * 99 // 100], waits[-1], login_ms, halt_ms, stolen
 
 
 def rows(run):
@@ -227,12 +238,14 @@ def rows(run):
             for name in ("bob", "carol"):
                 exchange.add_account(name, USD=10_000)
             for flow in FLOWS:
-                figures = p99, worst, login, halt = measure(run, exchange, flow, refs)
+                figures = p99, worst, login, halt, stolen = measure(run, exchange, flow, refs)
                 quiet_figures = quiet_figures or figures
                 what = f"{topology}, {flow.__name__.replace('_', ' ')}"
                 yield Row(f"{what}: bystander's p99", p99, "ms", "quiet", quiet_figures[0])
                 yield Row(
                     f"{what}: bystander's worst wait", worst, "ms", at_most=round(quiet_figures[1]) + EXTRA_WAIT_MS
                 )
+                if stolen:
+                    yield Row(f"{what}: taken by the machine's host meanwhile", stolen, "ms")
                 yield Row(f"{what}: another account's login", login, "ms", "quiet", quiet_figures[2])
                 yield Row(f"{what}: kill switch", halt, "ms", at_most=KILL_SWITCH_MS)

@@ -14,6 +14,7 @@ from gapless.rpc.link import Link, connect
 
 DEFAULT_TIMEOUT_S = 30.0
 CONNECT_TIMEOUT_S = 2.0
+TURN_BYTES = 1 << 20  # the loop would read 8 MB at once, and fresh memory can cost 2 ms a megabyte
 
 
 class _ClientLink(Link):
@@ -21,6 +22,19 @@ class _ClientLink(Link):
         super().__init__(secret, purpose, is_server=False)
         self.settled = asyncio.Event()
         self.calls: dict[int, asyncio.Future[tuple[Any, list[bytes]]]] = {}
+        self._read_bytes = 0  # since the last pause
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._read_bytes += len(data)
+        if self._read_bytes >= TURN_BYTES and not self.transport.is_closing():
+            self._read_bytes = 0
+            self.transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def on_open(self) -> None:
         self.settled.set()
