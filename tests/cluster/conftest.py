@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from tests.cluster.rig import Cluster
+from tests.cluster.rig import PatientCluster
 
 
 @pytest.fixture
 def cluster(tmp_path, make_exchange):
     if not shutil.which("etcd"):
         pytest.skip("needs etcd")
-    made = Cluster(tmp_path, make_exchange)
+    made = PatientCluster(tmp_path, make_exchange)
     made.start_etcd()
     yield made
     for host in made.hosts:

@@ -32,6 +32,8 @@ def start_etcd(directory, name, client_url, peers, prefix=()):
 class Cluster:
     """Engines, each in a directory of its own, around one etcd on loopback."""
 
+    etcd_prefix = ()
+
     def __init__(self, directory, make_exchange):
         self._directory = directory
         self._make = make_exchange
@@ -43,7 +45,7 @@ class Cluster:
         self.etcd = None
 
     def start_etcd(self):
-        self.etcd = start_etcd(self._directory, "only", self._urls[0], {"only": self._urls[1]})
+        self.etcd = start_etcd(self._directory, "only", self._urls[0], {"only": self._urls[1]}, self.etcd_prefix)
 
     def stop_etcd(self):
         self.etcd.kill()
@@ -52,8 +54,7 @@ class Cluster:
     def add_host(self, **settings):
         host = self._make(
             ack="standby",
-            # A standby that is dropped for one slow sync could not take over.
-            cluster={"etcd": self._urls[0], "standby_timeout_ms": 3_000, **settings.pop("cluster", {})},
+            cluster={"etcd": self._urls[0], **settings.pop("cluster", {})},
             accounts={"listen": self._accounts[len(self.hosts)], "copies": ",".join(self._accounts)},
             stream={"group": self._group, **settings.pop("stream", {})},
             **settings,
@@ -71,6 +72,16 @@ class Cluster:
         return host
 
 
+class PatientCluster(Cluster):
+    """On a busy host, the defaults would depose a leader, drop a standby or retire a gateway unasked."""
+
+    etcd_prefix = "env", "ETCD_UNSAFE_NO_FSYNC=true"  # its syncs would wait behind other tests' journals
+
+    def add_host(self, cluster=(), engine=(), **settings):
+        cluster = {"lease_s": 4, "standby_timeout_ms": 3_000} | dict(cluster)
+        return super().add_host(cluster=cluster, engine={"grace_ms": 60_000} | dict(engine), **settings)
+
+
 def kinds(client):
     return "".join(message.kind for message in client.drain())
 
@@ -84,7 +95,7 @@ def leads(host):
 
 
 def wait_in_sync(*hosts):
-    eventually(lambda: all(map(is_in_sync, hosts)))
+    eventually(lambda: all(map(is_in_sync, hosts)), 90)
 
 
 def stored_reports(host):

@@ -81,6 +81,7 @@ def start(make_exchange, bridge, mode):
         section: {name: f"{HOSTS[role]}:{next(ports)}" for name in names} for section, (role, *names) in PORTS.items()
     }
     settings["feed"]["enabled"] = True
+    settings["engine"]["grace_ms"] = 170_000  # a gateway that is cut off for longer loses its clients
     exchange = make_exchange(stream={"mode": mode}, **settings)
     with exchange.log_path.open("a") as log:
         for role, host in HOSTS.items():
