@@ -1,7 +1,8 @@
-"""Which errors of a TLS connection end a role."""
+"""Which errors of a connection end a role."""
 
 import asyncio
 import contextlib
+import gc
 import select
 import socket
 import threading
@@ -71,3 +72,20 @@ def test_the_same_error_in_its_own_code_ends_it(tmp_path):
         await lost.wait()
 
     assert ending_error(tmp_path, connect) is error
+
+
+def test_a_role_outlives_a_timeout_while_a_name_fails_to_resolve(tmp_path):
+    async def connect(loop, ours):
+        reported, handler = asyncio.Event(), loop.get_exception_handler()
+        loop.set_exception_handler(lambda *report: (handler(*report), reported.set()))
+        # The name is malformed, so no name server is asked.
+        opening = loop.create_task(loop.create_connection(asyncio.Protocol, b"no..name", 1))
+        await asyncio.sleep(0)
+        opening.cancel()
+        del opening  # it holds the lookup, whose error is reported when that is freed
+        deadline_s = loop.time() + 10  # another version of uvloop may report nothing
+        while not reported.is_set() and loop.time() < deadline_s:
+            gc.collect()
+            await asyncio.sleep(0.01)
+
+    assert ending_error(tmp_path, connect) is None

@@ -206,7 +206,9 @@ class Role:
         # A callback that failed may have been about to schedule itself again, so it never passes for a lost peer.
         is_lost_peer = "handle" not in context and isinstance(error, ConnectionError | TimeoutError | ssl.SSLError)
         is_transport_error = "transport" in context and (isinstance(error, OSError) or _is_late_tls_write(error))
-        if error is None or is_lost_peer or is_transport_error:
+        # uvloop goes on looking a name up after the connect has timed out, as it may when the peer's host has died.
+        is_abandoned_lookup = "future" in context and isinstance(error, socket.gaierror)
+        if error is None or is_lost_peer or is_transport_error or is_abandoned_lookup:
             log.warning("connection failed", cause=context["message"], error=error)
         else:
             # The loop would only log it, and go on with damaged state.
