@@ -203,6 +203,9 @@ def test_through_a_failover_and_a_move_to_another_gateway(cluster, log_on):  # n
     bob.send(enter(1, "S", 1_000, "10"))
     bob.read()
     alice = log_on(first, second)
+    # A gateway learns of a logon elsewhere from its snapshot, which lags by a few milliseconds.
+    seq = first.metric("engine", "gapless_sequence")
+    eventually(lambda: all(host.metric("accounts", "gapless_sequence") >= seq for host in (first, second)))
     with socket.create_connection(split_address(second.settings.fix.listen), quickfix.TIMEOUT_S) as twin:
         header = f"8=FIX.4.4|35=A|34=1|49={alice.key['key']}|52={timestamp()}|56=GAPLESS"
         twin.sendall(complete(f"{header}|98=0|108=30|141=Y|554={alice.key['secret']}"))
