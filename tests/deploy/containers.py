@@ -226,7 +226,7 @@ def test_compose_loses_nothing_when_killed_or_taken_down(name):
     market.check_fix_and_web()
     assert all(map(from_view, ("/", "/view.js", "/plotly.min.js")))
     eventually(lambda: market.trade() or not empty_dashboard_queries(PROMETHEUS), PATIENCE_S)
-    assert ask(PROMETHEUS, 'count(up{job="gapless"} == 1)') == [len(ROLES) + 1]
+    eventually(lambda: ask(PROMETHEUS, 'count(up{job="gapless"} == 1)') == [len(ROLES) + 1])
     assert min(ask(PROMETHEUS, "gapless_stream_datagrams_total")) > 0  # multicast passes between containers
     eventually(lambda: ask(PROMETHEUS, "gapless_trades_total > 0"))
 
