@@ -194,6 +194,25 @@ def test_a_gateway_counts_orders_in_flight_and_keeps_what_a_bust_needs():
     assert (answers, buyer.events()[-2:]) == ([None], [("B", 1), ("J", 3, rejections.INSUFFICIENT_FUNDS)])
 
 
+@pytest.mark.parametrize("has_spent_all", [False, True])
+def test_between_the_reports_of_a_self_trades_bust_nothing_more_can_be_spent(has_spent_all):
+    venue = v.Venue()
+    trader, answers = venue.trader("1000", 10), []
+    trader.send(enter(1, "S", 10, "100"), enter(2, "B", 10, "100"))
+    if has_spent_all:
+        trader.send(enter(3, "S", 10, "200"), enter(4, "B", 10, "100"))
+    balances = [venue.partition.ledger.account(trader.number).balance(asset) for asset in (v.USD, v.AAPL)]
+    before = [balance.available() for balance in balances]
+    venue.lagging = True
+    venue.gateway.bust(venue.partition, bust(venue, 1), {trader.number: []}, answers.append)
+    venue.settle()
+    while venue.undelivered:
+        venue.deliver(1)
+        assert all(balance.available() <= was for balance, was in zip(balances, before, strict=True))
+    venue.resume()
+    assert (answers, [balance.available() for balance in balances]) == ([None], before)
+
+
 def test_a_short_seller_pays_the_dividend_and_its_credit_is_split_too():
     venue = v.Venue(tax_rate=3_000, daily_limit=300_000)
     buyer, short = venue.trader("1000", 0), venue.trader("0", 0)

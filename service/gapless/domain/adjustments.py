@@ -133,14 +133,23 @@ def after_bust(bust: changes.TradeBusted, fill: changes.BustedFill, order: Order
     return changes.BustedOrder(fill.order_id, ending_after_bust(was.ending), was.client_id, was.quantity, filled, value)
 
 
-def refunds(bust: changes.TradeBusted, instrument: Instrument) -> dict[tuple[int, int], int]:
-    """What the bust adds to each balance, by account and asset."""
+def _movements(bust: changes.TradeBusted, instrument: Instrument) -> list[tuple[int, int, int]]:
+    """Each account, asset and amount that the trade's reports gave."""
     base, quote = int(instrument.base), int(instrument.quote)
     moved = [(fill.account, base, fill.base_amount) for fill in bust.fills]
     moved += [(fill.account, quote, fill.quote_amount) for fill in bust.fills]
-    moved += [(account, quote, amount) for _, account, amount in bust.fees]
+    return moved + [(account, quote, amount) for _, account, amount in bust.fees]
+
+
+def gross_debits(bust: changes.TradeBusted, instrument: Instrument) -> list[tuple[int, int, int]]:
+    """What each report of the bust takes back. In a self-trade, an earlier report may have added as much."""
+    return [movement for movement in _movements(bust, instrument) if movement[2] > 0]
+
+
+def refunds(bust: changes.TradeBusted, instrument: Instrument) -> dict[tuple[int, int], int]:
+    """What the bust adds to each balance, by account and asset."""
     sums: dict[tuple[int, int], int] = {}
-    for account, asset, amount in moved:
+    for account, asset, amount in _movements(bust, instrument):
         sums[account, asset] = sums.get((account, asset), 0) - amount
     return sums
 

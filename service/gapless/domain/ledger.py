@@ -508,7 +508,7 @@ class Ledger(Sink):
             adjustments.undo_trade(bust, instrument)
         if not self.partial:
             self.adjustments.busts[bust.match] = None
-            for account, asset, _ in adjustments.debits(bust, instrument):
+            for account, asset, _ in adjustments.gross_debits(bust, instrument):
                 if bust.accept_debt:
                     self.adjustments.debts[account, asset] = None
 

@@ -121,15 +121,16 @@ def _bust_refusal(
         owner = ledger.account(fill.account)
         if owner and fill.order_id in open_ids and ledger.named_order(owner, owner, fill.order_id, b"") is None:
             return changes.Refused("one of its orders has just ended; try again", "ended")
-    for number, asset, amount in adjustments.debits(bust, instrument):
-        account = ledger.account(number)
+    refunds = adjustments.refunds(bust, instrument)
+    for number, asset, _ in adjustments.gross_debits(bust, instrument):
+        account, amount = ledger.account(number), -refunds[number, asset]
         if account is None:
             return changes.Refused(f"there is no account {number}")
         if bust.accept_debt:
             continue
         if ledger.partitions > 1 and account.owner != source:
             return changes.Refused("one gateway must have every account that pays", "owned")
-        if ledger.partitions == 1 and not account.balance(asset).covers(money.of(amount)):
+        if ledger.partitions == 1 and amount > 0 and not account.balance(asset).covers(money.of(amount)):
             return spent(ledger, account.spec.name, asset, amount, account.balance(asset).available())
     if not funds_checked and not bust.accept_debt:
         return changes.Refused("the proceeds are spent")

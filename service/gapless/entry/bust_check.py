@@ -42,17 +42,20 @@ class BustCheck:
         self.is_decided = True
         ledger, in_flight = self.partition.ledger, self.partition.in_flight
         debits: list[tuple[Balance, int]] = []
-        for number, asset, amount in adjustments.debits(self.bust, ledger.instrument(self.bust.instrument)):
+        instrument = ledger.instrument(self.bust.instrument)
+        refunds = adjustments.refunds(self.bust, instrument)
+        # Only the net must be covered. Yet all is reserved, lest what one report adds is spent before the next comes.
+        for number, asset, gross in adjustments.gross_debits(self.bust, instrument):
             if (payer := self.payers.get(number)) is None:
                 continue
-            balance = payer.attachment.account.balance(asset)
+            balance, amount = payer.attachment.account.balance(asset), -refunds[number, asset]
             if not in_flight.has_room(payer):
                 self._finish(TRY_AGAIN)
                 return
-            if not balance.covers(money.of(amount)):
+            if amount > 0 and not balance.covers(money.of(amount)):
                 self._finish(spent(ledger, payer.attachment.account.spec.name, asset, amount, balance.available()))
                 return
-            debits.append((balance, amount))
+            debits.append((balance, gross))
         self.reserved = debits
         self._change_pending(1)
         in_flight.add(commands.change(self.bust))

@@ -85,7 +85,8 @@ async def _send(context: AdminContext, bust: changes.TradeBusted) -> changes.Ref
     deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
     while True:
         ledger = context.engine.ledger()
-        payers = [account_at(ledger, each[0]) for each in adjustments.debits(bust, ledger.instrument(bust.instrument))]
+        debits = adjustments.gross_debits(bust, ledger.instrument(bust.instrument))
+        payers = [account_at(ledger, each[0]) for each in debits]
         gateway = None if bust.accept_debt else _checker(ledger, {payer.owner for payer in payers})
         if gateway is None:
             return next(iter(await context.engine.submit([bust])), None)
