@@ -1,6 +1,7 @@
 """Another commit, built by its own Makefile, whose benchmarks take turns with ours."""
 
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -44,4 +45,5 @@ class OtherCommit:
 
     def _make_bench(self, arguments):
         command = ["make", "--silent", "--no-print-directory", "-C", self._tree, "bench", f"ARGS={arguments}"]
-        return subprocess.check_output(command, text=True)
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}  # or it runs our code
+        return subprocess.check_output(command, text=True, env=environment)
