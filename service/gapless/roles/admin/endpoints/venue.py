@@ -51,7 +51,8 @@ async def show_venue(context: AdminContext) -> responses.Venue:
 async def edit_venue(context: AdminContext, actor: str, body: requests.VenueEdit) -> responses.Venue:
     """Halt everything, allow cancels only, open again, or freeze withdrawals."""
     async with context.editing_market:
-        await context.engine.make(edit(context.engine.ledger().venue, actor, after_loss=False, **stated(body)))
+        # Only the named fields count, so a halt need not wait for the ledger to catch up.
+        await context.engine.make(edit(context.history.ledger.venue, actor, after_loss=False, **stated(body)))
     return await show_venue(context)
 
 
