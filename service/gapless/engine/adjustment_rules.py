@@ -112,7 +112,8 @@ def _bust_refusal(
     instrument = ledger.instrument(bust.instrument)
     if instrument.action_seq > bust.seq:
         return changes.Refused(f"a split or dividend came after trade {bust.match}; settle it with transfers instead")
-    for number, _ in adjustments.refunds(bust, instrument):
+    refunds = adjustments.refunds(bust, instrument)
+    for number, _ in refunds:
         party = ledger.account(number)
         if party is not None and party.spec.closed:
             return changes.Refused(f"{party.spec.name} is closed; reopen it first")
@@ -121,7 +122,6 @@ def _bust_refusal(
         owner = ledger.account(fill.account)
         if owner and fill.order_id in open_ids and ledger.named_order(owner, owner, fill.order_id, b"") is None:
             return changes.Refused("one of its orders has just ended; try again", "ended")
-    refunds = adjustments.refunds(bust, instrument)
     for number, asset, _ in adjustments.gross_debits(bust, instrument):
         account, amount = ledger.account(number), -refunds[number, asset]
         if account is None:

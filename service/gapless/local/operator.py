@@ -135,8 +135,8 @@ class _Schedule(Timer):
         if due := scheduler.poll(ledger, now_s):
             scheduler.on_answer(self._venue.change(*due))  # a change makes this due again
             return
-        steps = [scheduler.calendar.timetable(ledger, name).upcoming(now_s) for name in scheduler.calendar.settings]
-        self.due_ns = min((step.at_s * SECOND_NS for step in steps if step is not None), default=NEVER)
+        step_s = scheduler.calendar.next_step_s(ledger, now_s)
+        self.due_ns = NEVER if step_s is None else step_s * SECOND_NS
 
 
 def _find(method: str, path: str) -> tuple[Endpoint, dict[str, Any]]:
