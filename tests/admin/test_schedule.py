@@ -141,6 +141,26 @@ def test_a_halt_that_the_schedule_had_not_seen_holds():
     assert (venue.at("04 09:31"), venue.ledger.instrument(1).phase_spec.phase) == ([], "halted")
 
 
+@pytest.mark.parametrize("is_seen", [True, False])
+@pytest.mark.parametrize(
+    ("stop", "restart"),
+    [(changes.VenueSet("halted"), changes.VenueSet()), (changes.DiskSpace(is_full=True), changes.DiskSpace())],
+)
+def test_a_refused_cross_is_asked_for_again_once_the_venue_can_trade(stop, restart, is_seen):
+    venue = Venue(**HOURS)
+    venue.at("04 09:00")
+    scheduler, open_s = venue.scheduler(), moment("04 09:30")
+    if is_seen:
+        venue.make(stop)
+    step, memo = scheduler.poll(venue.ledger, open_s)
+    venue.make(memo)
+    assert scheduler.poll(venue.ledger, open_s) == [step]
+    scheduler.on_answer([changes.Refused("the auction cannot cross until the venue is open")])
+    assert scheduler.poll(venue.ledger, open_s + (60 if is_seen else 0.5)) == []
+    venue.make(restart)
+    assert scheduler.poll(venue.ledger, open_s + 61) == [step]
+
+
 def test_a_venue_that_never_closes_rolls_its_day():
     venue = Venue(day_start="00:00", day_end="00:00")
     assert [venue.at(time) for time in ("04 12:00", "04 23:59:59", "05 00:00")] == [[], [], ["DayEnded", "DayStarted"]]

@@ -64,8 +64,10 @@ class Scheduler:
             return []
         turn = [] if ledger.position().partition else self._turn_of_day(ledger, now_s)
         due = self.with_phases(turn, ledger, now_s)
-        # A cross is refused while the venue is not open, and asking again would only fill the journal.
-        self._attempt = (due, ledger.venue.mode, ledger.day_open)
+        # A cross is refused while the venue cannot trade, and asking again would only fill the journal.
+        # If it can, a refusal is for something that we did not see, such as a brief halt: ask once a second.
+        may_trade = ledger.day_open and ledger.venue.mode == "open" and not ledger.backlog.is_disk_full
+        self._attempt = (due, int(now_s) if may_trade else None)
         return [] if self._attempt == self._refused else due
 
     def on_answer(self, refusals: list[changes.Refused]) -> None:
