@@ -262,7 +262,7 @@ class GatewayRole(Consumer):
                 self.engine.run(self.run_pair, (partial(self.pair.on_data, connection, data),))
             else:
                 connection.on_data(data, self.world.now_ns)
-                self._send_commands()
+                self.send_commands()
 
         end.on_data, end.on_lost = on_data, connection.on_closed
 
@@ -286,7 +286,7 @@ class GatewayRole(Consumer):
 
     def flush(self):
         self.core.flush(self.world.now_ns)
-        self._send_commands()
+        self.send_commands()
 
     def authenticate(self, session, password, admit, refuse):
         def take(snapshots):
@@ -322,7 +322,7 @@ class GatewayRole(Consumer):
         self.after(0, lambda: (work(), self.flush()))
 
     def send_soon(self):
-        self.after(0, self._send_commands)
+        self.after(0, self.send_commands)
 
     def log(self, event, peer, account, cause):
         self.world.note(cause if event == "client displaced" else event, self.index, account, cause)
@@ -337,7 +337,7 @@ class GatewayRole(Consumer):
 
         self.ask_archiver(ask, take, reader.is_waiting)
 
-    def _send_commands(self):
+    def send_commands(self):
         if self.link:
             self.link.flush()
         else:

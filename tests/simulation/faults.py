@@ -107,7 +107,7 @@ def send_poison(world, venue):
         gateway.core.in_flight.add(commands.bare(kinds.ATTACH, 2))
         gateway.core.in_flight.when_answered(refused)
         venue.is_poisoned = True
-        gateway.flush()
+        gateway.send_commands()  # a flush would first add the requests that were waiting, to the same batch
 
     def refused(report):
         require("crashed the engine" in change_in(report, 0).reason, "a command that crashed the engine is refused")
@@ -199,6 +199,8 @@ class Saboteur(Process):
         venue.plan = venue.plan._replace(max_unsent_kb=64)
         for gateway in filter(None, venue.gateways):
             gateway.plan = venue.plan
+            if gateway.core:  # one that has yet to join makes its port from these
+                gateway.core.settings = venue.plan.gateway(gateway.index)
             if gateway.port:
                 gateway.port.connections.max_unsent = venue.plan.max_unsent_kb * 1024
 

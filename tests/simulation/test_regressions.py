@@ -3,9 +3,10 @@
 import pytest
 
 from gapless.cluster.trust import Trust
-from gapless.domain import changes
+from gapless.domain import changes, commands, kinds
 from gapless.engine.replication import replicator
 from gapless.journal import maintenance, run_state
+from tests.simulation import faults
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import LEASE_NS
 from tests.simulation.failover import Cluster
@@ -152,3 +153,32 @@ def test_a_new_standby_releases_nothing_while_etcd_may_still_name_the_old_one():
     assert leader.replicator.stored_seq > held_seq == leader.replicator.released_seq
     world.run_for(500 * MS)
     assert leader.replicator.released_seq == held_seq
+
+
+def test_the_calm_lifts_the_unread_limit_of_a_gateway_that_has_yet_to_join():
+    world, venue = trading_venue(colocated=False, max_unsent_kb=1)
+    venue.engine.pause(60 * MS)
+    venue.gateways[0].kill()
+    while not (venue.gateways[0].alive and venue.gateways[0].core):
+        world.run_for(MS // 10)
+    gateway = venue.gateways[0]
+    assert gateway.port is None
+    faults.Saboteur(venue).relent()
+    world.run_for(200 * MS)
+    assert gateway.port.connections.max_unsent == 64 * 1024
+
+
+@pytest.mark.parametrize("colocated", [False, True])
+def test_no_waiting_request_becomes_the_body_of_the_planted_bad_command(colocated):
+    world, venue = trading_venue(colocated=colocated, gateways=1)
+    gateway = venue.gateways[0]
+
+    def flush_with_a_waiting_request():
+        del gateway.flush
+        gateway.core.in_flight.add(commands.bare(kinds.INDEX, 2))
+        gateway.flush()
+
+    gateway.flush = flush_with_a_waiting_request
+    faults.send_poison(world, venue)
+    world.run_for(200 * MS)
+    assert world.reached["engine crashed by a command"] == 1
