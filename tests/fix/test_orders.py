@@ -268,6 +268,16 @@ def test_a_rejection_gives_back_what_was_asked(trader):
     assert client.ask("D", "97=Y|11=d|55=AAPL|54=1|38=1|40=2|44=1|60=<TIME>") == []
 
 
+def test_only_its_latest_client_id_cancels_a_replaced_order(trader):
+    client = trader()
+    (new,) = client.order("a", BUY, 5, 10)
+    client.replace("b", "a", BUY, 4, 10)
+    by_both = client.ask("F", f"11=d|41=a|37={new[37]}|55=AAPL|54=1|60=<TIME>")
+    assert told(client.cancel("c", "a") + by_both, "35 41 39 102") == ["35=9 41=a 39=8 102=1"] * 2
+    assert told(client.ask("H", "11=a|55=AAPL|54=1"), "37 11 39 151") == [f"37={new[37]} 11=b 39=0 151=4"]
+    assert told(client.cancel("e", "b"), "37 150") == [f"37={new[37]} 150=4"]
+
+
 def test_a_refused_cancel_or_replace_leaves_the_order(trader):
     client = trader()
     (new,) = client.order("a", BUY, 5, 10, symbol=BTC)
