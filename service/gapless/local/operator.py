@@ -4,7 +4,6 @@ import functools
 import random
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl, unquote
 
@@ -20,6 +19,7 @@ from gapless.local.venue import SECOND_NS, Timer, Venue
 from gapless.roles.admin.api.checking import checked
 from gapless.roles.admin.api.routes import Endpoint
 from gapless.roles.admin.context import AdminContext
+from gapless.roles.admin.engine_calls import EngineCalls
 from gapless.roles.admin.errors import GoneError, InvalidError, UnknownNameError
 from gapless.roles.admin.transfer_routing import TransferRouting
 from gapless_protocol.reorder import NEVER
@@ -30,8 +30,8 @@ ACTOR = "api"
 NOT_SERVED = re.compile(r"/v1/(keys|staff|load|events|changes|history)\b|.*/(keys|password)$")
 
 
-class LocalEngineLink:
-    """`EngineLink`'s calls. Each change is finished before it is answered."""
+class LocalEngineLink(EngineCalls):
+    """Each change is finished before it is answered."""
 
     def __init__(self, venue: Venue) -> None:
         self._venue = venue
@@ -44,10 +44,6 @@ class LocalEngineLink:
 
     async def submit(self, made: Sequence[changes.Change]) -> list[changes.Refused]:
         return self._venue.change(*made)
-
-    async def make(self, *made: changes.Change) -> None:
-        if refusals := self._venue.change(*made):
-            raise Refusal(refusals[0].reason)
 
     async def wait_while(self, is_unfinished: Callable[[Backlog], bool]) -> None:
         pass
@@ -65,20 +61,19 @@ class LocalEngineLink:
             raise Refusal(f"{name} is logging in, so nothing was withdrawn")
         return refused is None
 
-    def gateway_client(self, gateway: Source) -> "LocalEngineLink":
-        return self
-
-    async def call(self, check: Any, timeout_s: float) -> SimpleNamespace:
-        """A bust. No order is ever between this gateway and its engine, so the engine's own check is enough."""
-        return SimpleNamespace(refused=next(iter(self._venue.change(check.bust)), None))
+    async def bust_at(
+        self, gateway: Source, bust: changes.TradeBusted, payers: list[tuple[int, str]]
+    ) -> changes.Refused | None:
+        """No order is ever between this gateway and its engine, so the engine's own check is enough."""
+        return next(iter(self._venue.change(bust)), None)
 
 
 class LocalContext(AdminContext):
     def __init__(self, venue: Venue, settings: Settings) -> None:
         super().__init__(settings, random.Random(0).randrange)
         self._venue = venue
-        self.engine = cast(Any, LocalEngineLink(venue))
-        self.history = cast(Any, venue.recent)
+        self.engine = LocalEngineLink(venue)
+        self.reports = venue.recent
         if self.scheduler.calendar.is_used():
             venue.follow(_Schedule(self, venue))
 

@@ -16,13 +16,13 @@ from gapless.domain.ledger import Ledger
 from gapless.engine.scheduler import Scheduler
 from gapless.errors import Refusal
 from gapless.roles.admin.api.routes import Endpoint
+from gapless.roles.admin.engine_calls import EngineCalls, Reports
 from gapless.roles.admin.errors import UnknownNameError
 
 if TYPE_CHECKING:  # the library lists its market with the endpoints' code, and needs no sockets or databases
     from gapless.history.worker import Worker
     from gapless.journal.history import History
     from gapless.journal.trades import DaySum
-    from gapless.roles.admin.engine_link import EngineLink
     from gapless.roles.admin.key_secrets import KeySecrets
 
 
@@ -32,7 +32,9 @@ class AdminContext:
     There are several, so that a halt or a kill switch never waits for a bulk load or for the account service.
     """
 
-    engine: EngineLink
+    engine: EngineCalls
+    reports: Reports
+    # The library has none of these, and serves no endpoint that needs them.
     history: History
     indexer: Worker
     key_secrets: KeySecrets
@@ -83,7 +85,7 @@ class AdminContext:
 
     def scheduled_phase(self, symbol: str) -> Phase:
         calendar = self.scheduler.calendar
-        return calendar.timetable(self.history.ledger, calendar.schedule_of(symbol)).phase(self.now_s())
+        return calendar.timetable(self.reports.ledger, calendar.schedule_of(symbol)).phase(self.now_s())
 
 
 def stated(body: msgspec.Struct) -> dict[str, Any]:

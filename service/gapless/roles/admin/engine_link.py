@@ -8,15 +8,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from gapless.domain import changes, commands
 from gapless.domain.backlog import Backlog
 from gapless.domain.ledger import Ledger, Source
-from gapless.errors import Refusal
 from gapless.journal.history import History
+from gapless.roles.admin.engine_calls import EngineCalls
 from gapless.roles.admin.engine_client import EngineClient
 from gapless.roles.admin.errors import UNKNOWN_OUTCOME, UnavailableError, UnknownOutcomeError
 from gapless.roles.admin.pacing import paced
 from gapless.roles.admin.transfer_routing import TransferRouting
 from gapless.rpc.call import UnreachableError
 from gapless.rpc.client import Client
-from gapless.rpc.gateway import GATEWAY, Withdraw
+from gapless.rpc.gateway import GATEWAY, CheckBust, Withdraw
 from gapless.runtime.role import Role
 from gapless.stream.command_link import CommandLink
 
@@ -27,7 +27,7 @@ OWNER_RETRY_S = 0.02
 OWNER_WATCH_S = 0.1
 
 
-class EngineLink:
+class EngineLink(EngineCalls):
     def __init__(self, role: Role, history: History) -> None:
         self.listeners: list[Callable[[changes.Change], None]] = []  # hear each change made here, but no transfer
         self._role = role
@@ -43,12 +43,11 @@ class EngineLink:
         await self._joined.wait()
 
     def ledger(self) -> Ledger:
-        """No older than this call, and the listeners have heard of all that is in it."""
+        """The listeners have heard of all that is in it."""
         self._client.take_answers()
         return self._history.ledger
 
     async def settled_ledger(self) -> Ledger:
-        """For a change that takes the next free number, which an earlier one that timed out may yet be given."""
         outbox, last_number = self._client.outbox, self._client.outbox.last_number
         deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
         while outbox.answered_number < last_number and outbox is self._client.outbox:
@@ -58,7 +57,6 @@ class EngineLink:
         return self.ledger()
 
     async def submit(self, made: Sequence[changes.Change]) -> list[changes.Refused]:
-        """Sends them as one batch, which no other command interrupts and no crash divides. Returns the refusals."""
         if not made:
             return []
         encoded = [commands.change(change) async for change in paced(made)]
@@ -76,13 +74,7 @@ class EngineLink:
             raise UnavailableError(f"the engine did not take the change: {self._fenced}")
         return refusals
 
-    async def make(self, *made: changes.Change) -> None:
-        """Raises the first refusal."""
-        if refusals := await self.submit(made):
-            raise Refusal(refusals[0].reason)
-
     async def wait_while(self, is_unfinished: Callable[[Backlog], bool]) -> None:
-        """The engine answers a large change at once, and carries it out in slices. Hold no lock while this waits."""
         deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
         while is_unfinished(self.ledger().backlog):
             if time.monotonic() > deadline_s:
@@ -90,7 +82,6 @@ class EngineLink:
             await asyncio.sleep(OWNER_RETRY_S)
 
     async def transfer(self, transfer: changes.Transfer, name: str, was_applied: Callable[[], Awaitable[bool]]) -> bool:
-        """Returns False if it was applied before. The engine knows only recent transfers, so `was_applied` is asked."""
         routing = TransferRouting(transfer, secrets.randbelow)
         deadline_s = time.monotonic() + ANSWER_TIMEOUT_S
         while time.monotonic() < deadline_s:
@@ -106,13 +97,21 @@ class EngineLink:
         cause = refused and refused.reason
         raise UnknownOutcomeError(f"no gateway checked the withdrawal in time ({cause}), so {UNKNOWN_OUTCOME}")
 
-    def gateway_client(self, gateway: Source) -> Client:
+    async def bust_at(
+        self, gateway: Source, bust: changes.TradeBusted, payers: list[tuple[int, str]]
+    ) -> changes.Refused | None:
+        try:
+            return (await self._gateway_client(gateway).call(CheckBust(bust, payers), ANSWER_TIMEOUT_S)).refused
+        except UnreachableError as error:
+            return changes.Refused(str(error), "owned")
+
+    def _gateway_client(self, gateway: Source) -> Client:
         if gateway.address not in self._gateways:
             self._gateways[gateway.address] = Client(self._role.home.secret, GATEWAY, gateway.address)
         return self._gateways[gateway.address]
 
     async def _withdraw_at(self, gateway: Source, routing: TransferRouting, name: str) -> changes.Refused | None:
-        client = self.gateway_client(gateway)
+        client = self._gateway_client(gateway)
         call = asyncio.create_task(client.call(Withdraw(routing.transfer, name), ANSWER_TIMEOUT_S))
         try:
             while not (await asyncio.wait([call], timeout=OWNER_WATCH_S))[0]:

@@ -28,9 +28,11 @@ CLOCK = "(clock)"  # as an actor
 
 
 class RoleContext(AdminContext):
+    engine: EngineLink
+
     def __init__(self, role: Role, history: History, indexer: Worker) -> None:
         super().__init__(role.home.settings, secrets.randbelow)
-        self.history = history
+        self.reports = self.history = history
         self.indexer = indexer
         self.engine = EngineLink(role, history)
         self.key_secrets = KeySecrets(role.home)

@@ -19,8 +19,6 @@ from gapless.roles.admin.endpoints.past import lot_text, with_orders
 from gapless.roles.admin.engine_link import ANSWER_TIMEOUT_S, OWNER_RETRY_S
 from gapless.roles.admin.errors import InvalidError, UnknownNameError, UnknownOutcomeError
 from gapless.roles.admin.partitions.placement import require_partition
-from gapless.rpc.call import UnreachableError
-from gapless.rpc.gateway import CheckBust
 from gapless_protocol import codes
 from gapless_protocol.amounts import to_text
 
@@ -90,11 +88,7 @@ async def _send(context: AdminContext, bust: changes.TradeBusted) -> changes.Ref
         gateway = None if bust.accept_debt else _checker(ledger, {payer.owner for payer in payers})
         if gateway is None:
             return next(iter(await context.engine.submit([bust])), None)
-        call = CheckBust(bust, sorted({(payer.number, payer.spec.name) for payer in payers}))
-        try:
-            refused = (await context.engine.gateway_client(gateway).call(call, ANSWER_TIMEOUT_S)).refused
-        except UnreachableError as error:
-            refused = changes.Refused(str(error), "owned")
+        refused = await context.engine.bust_at(gateway, bust, sorted({(one.number, one.spec.name) for one in payers}))
         if refused is None or refused.code != "owned":
             return refused
         if time.monotonic() > deadline_s:

@@ -71,7 +71,7 @@ async def _page(
 
     async def scan(after_seq: int) -> int:
         deadline_s = time.monotonic() + SCAN_S
-        async for found, through_seq in scan_pages(context.history, after_seq, ledger.seq, wanted_kinds, account):
+        async for found, through_seq in scan_pages(context, after_seq, ledger.seq, wanted_kinds, account):
             async for report in paced(found):
                 if (item := describe(ledger, report)) is not None:
                     items.append(item)

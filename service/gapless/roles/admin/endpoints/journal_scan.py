@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gapless.domain.codecs import reports
 from gapless.journal.files import PrunedError
-from gapless.journal.history import History
+from gapless.roles.admin.context import AdminContext
 from gapless.roles.admin.errors import GoneError
 from gapless_protocol import mold
 
@@ -20,20 +20,20 @@ class Report(NamedTuple):
 
 
 async def scan_pages(
-    history: History, after_seq: int, last_seq: int, wanted_kinds: Container[int], account: int = 0
+    context: AdminContext, after_seq: int, last_seq: int, wanted_kinds: Container[int], account: int = 0
 ) -> AsyncIterator[tuple[list[Report], int]]:
     """Each stretch's reports of these kinds, and the number that it reaches. An account of 0 is any."""
     while after_seq < last_seq:
         stop_seq = last_seq
         # The index covers only today.
-        if account and after_seq >= history.ledger.day_first_seq:
-            span = history.index.span_after(account, after_seq)
+        if account and after_seq >= context.reports.ledger.day_first_seq:
+            span = context.history.index.span_after(account, after_seq)
             if span is None or span.first_seq > last_seq:
                 yield [], last_seq
                 return
             after_seq, stop_seq = max(after_seq, span.first_seq - 1), min(span.last_seq, last_seq)
         try:
-            data, through_seq = history.page(after_seq + 1, stop_seq, TURN_BYTES)
+            data, through_seq = context.reports.page(after_seq + 1, stop_seq, TURN_BYTES)
         except PrunedError as error:
             raise GoneError(str(error)) from None
         found = []

@@ -118,9 +118,7 @@ async def _count_canceled(context: AdminContext, after_seq: int, account: int, i
     """The cancels that follow the next OrdersCanceled at once. If it was deferred, all the operator's in its scope."""
     answer_seq = count = 0
     is_deferred = False
-    async for found, _ in scan_pages(
-        context.history, after_seq, context.history.ledger.seq, (kinds.CHANGED, kinds.CANCELED)
-    ):
+    async for found, _ in scan_pages(context, after_seq, context.reports.ledger.seq, (kinds.CHANGED, kinds.CANCELED)):
         for seq, data, at in found:
             change = None if reports.header_kind(data, at) == kinds.CANCELED else change_in(data, at)
             if not answer_seq:

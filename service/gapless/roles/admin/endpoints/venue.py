@@ -52,7 +52,7 @@ async def edit_venue(context: AdminContext, actor: str, body: requests.VenueEdit
     """Halt everything, allow cancels only, open again, or freeze withdrawals."""
     async with context.editing_market:
         # Only the named fields count, so a halt need not wait for the ledger to catch up.
-        await context.engine.make(edit(context.history.ledger.venue, actor, after_loss=False, **stated(body)))
+        await context.engine.make(edit(context.reports.ledger.venue, actor, after_loss=False, **stated(body)))
     return await show_venue(context)
 
 

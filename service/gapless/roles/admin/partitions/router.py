@@ -12,18 +12,19 @@ from gapless.errors import Refusal
 from gapless.roles.admin import tax_accounts
 from gapless.roles.admin.api import responses
 from gapless.roles.admin.api.routes import Endpoint, Routing
-from gapless.roles.admin.context import AdminContext, find_account, find_asset
+from gapless.roles.admin.context import find_account, find_asset
 from gapless.roles.admin.endpoints import accounts, market, orders
 from gapless.roles.admin.errors import InvalidError, LaggingError, UnavailableError, UnknownOutcomeError
 from gapless.roles.admin.partitions import calls, merging, placement, server
 from gapless.roles.admin.partitions.calls import ApiRequest, PartitionCall, Result
 from gapless.roles.admin.partitions.client import PartitionClient
+from gapless.roles.admin.role_context import RoleContext
 from gapless.runtime.role import Role
 from gapless_protocol.codes import PARTITION_IDS
 
 
 class PartitionRouter:
-    def __init__(self, role: Role, context: AdminContext) -> None:
+    def __init__(self, role: Role, context: RoleContext) -> None:
         self._context = context
         self._ledger = context.engine.ledger
         self._partitions = range(context.settings.partitions)
