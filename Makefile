@@ -35,9 +35,10 @@ demo: install
 	@$(BIN)/gapless demo
 
 # Compiled integers wrap and interpreted ones do not, so the cores are tested both ways.
+# The tests of transfer ids lower a limit that compiled code has built in.
 test: install
 	$(BIN)/$(PYTEST) -m "not long and not namespace" $(ARGS)
-	$(FROM_SOURCE) $(BIN)/$(PYTEST) -m "not long" tests/protocol tests/domain tests/engine
+	$(FROM_SOURCE) $(BIN)/$(PYTEST) -m "not long" tests/protocol tests/domain tests/engine tests/history/test_transfer_ids.py
 
 # ccxt and python-binance pin libraries of their own. Without this environment their tests skip.
 build/web-clients: tests/web/clients/requirements.txt

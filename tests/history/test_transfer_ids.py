@@ -73,7 +73,7 @@ async def test_on_a_new_standby(venue, tmp_path, is_pruned):
         if isinstance(message := sent.pop(0), messages.Seed):
             replica.on_seed(message)
         else:
-            leader.on_stored(replica.on_records(message))
+            replica.on_records(message, leader.on_stored)
     await assert_all_are_known(other, replica.ledger)
 
 
