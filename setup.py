@@ -62,10 +62,13 @@ INLINED = {
     "book": "Book.add Book.opposite Book.remove Levels.at Side.add Side.reaches",
     "executor": "Executor._run",
     "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
+    "id_flags": "IdFlags.has IdFlags.set",
     "intmap": "IntMap.find",
     "ledger": "Ledger._advance Ledger._leave Ledger.apply_to_account Ledger.close_order Ledger.new_order Ledger.place "
     "Ledger.account Ledger.instrument Ledger.recycle "
     "_book_legs _open_order",
+    "lookahead": "_account _note",
+    "lookups": "Lookups.add",
     "market": "Market._add Market.book Market._own_cancel_reason Market._close Market.accept _shrink",
     "matching": "_first_place place",
     "message": "Message._read_value _decimal_end _field_end _read_tag",
@@ -74,7 +77,7 @@ INLINED = {
     "mold": "block_end block_length",
     "keys": "Stream.count",
     "order": "Level.append Level.remove Order.fields_size Order.read_fields Order.release "
-    "Order.set_size Order.write_fields",
+    "Order.set_size Order.touch Order.touch_queue Order.write_fields",
     "order_entry": "OrderEntry._enter OrderEntry._read_order OrderEntry._resize OrderEntry.execute",
     "order_fields": "order_client_id order_lot_hold write_order",
     "ouch": "write_enter write_order",
@@ -83,7 +86,7 @@ INLINED = {
     "reporter": "Reporter._begin Reporter._begin_order Reporter._header Reporter._hold Reporter._leg",
     "reports": "leg_held leg_total write_executed write_header write_leg write_placed write_reduced",
     "slots": "read_amount",
-    "table": "Pool.put Pool.take Table._link Table._slot Table.add Table.get Table.remove",
+    "table": "Pool.put Pool.take Table._link Table._slot Table.add Table.bucket_of Table.get Table.remove",
     "translator": "Translator._order Translator._reduced Translator._shown",
     "young_orders": "YoungOrders._keep YoungOrders.has",
 }

@@ -72,11 +72,10 @@ def test_keys_that_collide_in_one_process_do_not_in_another():
     known = Table()
     for key in range(500):
         known.add(Balance(key))
-    first = known.first_in_bucket(0)
-    colliding = [key for key in range(300_000) if known.first_in_bucket(key) is first]
+    colliding = [key for key in range(300_000) if known.bucket_of(key) == known.bucket_of(0)]
     other = Table()
     other.secret = known.secret ^ 0x5A5A5A5A
     for key in (*colliding, *range(2**32, 2**32 + 500 - len(colliding))):
         other.add(Balance(key))
     assert other.bits == known.bits
-    assert len({other.first_in_bucket(key).key for key in colliding}) > len(colliding) // 2 > 100
+    assert len({other.bucket_of(key) for key in colliding}) > len(colliding) // 2 > 100

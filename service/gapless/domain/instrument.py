@@ -73,8 +73,9 @@ class Instrument:
         self.min_value: Amount = (0, 0)
 
     def touch(self) -> i64:
-        """Reads a field in each of its later cache lines; see gapless.domain.lookahead."""
-        return self.lot[0] + i64(self.listed) + self.action_seq + self.previous_volume + self.volatility_high
+        """Reads a field in each of its cache lines; see gapless.domain.lookahead."""
+        seen = self.number + self.lot[0] + i64(self.listed) + self.action_seq
+        return seen + self.previous_volume + self.volatility_high
 
     def configure(self, spec: InstrumentSet) -> None:
         self.spec = spec

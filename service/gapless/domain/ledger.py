@@ -227,7 +227,7 @@ class Ledger(Sink):
 
     def look_ahead(self, data: bytes, start: i64, end: i64) -> i64:
         """Makes the next reports quicker to apply, and returns where they end."""
-        return self.lookahead.over_reports(self.accounts, data, start, end)
+        return self.lookahead.over_reports(self.accounts, self.instruments, data, start, end)
 
     def apply(self, data: bytes, at: i64) -> None:
         """Applies the next report."""

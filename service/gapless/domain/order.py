@@ -91,21 +91,19 @@ class Order(Entry):
         self.long_id = b""  # a client id in place of the 14 characters; it needs `entered_ns`
 
     def touch(self) -> i64:
-        """Reads a field in each of its later cache lines, and in the next entry of its bucket."""
-        seen = self.account + self.done + self.lot_hold[1] + i64(self.cross)
-        following = self.chain
-        if following is not None:
-            seen += following.key
-        return seen
+        """Reads a field in each of its later cache lines."""
+        return self.account + self.done + self.lot_hold[1] + self.expires_ns + self.value
 
-    def touch_neighbours(self) -> i64:
+    def touch_queue(self) -> i64:
         """Reads what leaving its queue will change."""
         seen: i64 = 0
-        ahead, behind = self.ahead, self.behind
+        ahead, behind, level = self.ahead, self.behind, self.level
         if ahead is not None:
             seen += ahead.account
         if behind is not None:
             seen += behind.account
+        if level is not None:
+            seen += level.disclosed
         return seen
 
     def hold(self) -> Amount:

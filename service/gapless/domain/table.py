@@ -49,20 +49,8 @@ class Table:
             return self._get_unmoved(key)
         return entry
 
-    def first_in_bucket(self, key: i64) -> Entry | None:
-        return self.buckets[self._slot(key, self.bits)]
-
-    def touch(self, keys: vec[i64], count: i64) -> i64:
-        """Reads the first entry in the bucket of each key, for the cache. Turns the keys into those buckets' slots."""
-        for index in range(count):
-            keys[index] = self._slot(keys[index], self.bits)
-        buckets = self.buckets
-        seen: i64 = 0
-        for index in range(count):
-            entry = buckets[keys[index]]
-            if entry is not None:
-                seen += entry.key
-        return seen
+    def bucket_of(self, key: i64) -> i64:
+        return self._slot(key, self.bits)
 
     def add(self, entry: Entry) -> None:
         if self.count >= self.grow_at:

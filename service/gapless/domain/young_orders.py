@@ -13,13 +13,14 @@ from gapless.domain.account import Account
 from gapless.domain.client_ids import fingerprint, outcome
 from gapless.domain.codecs import details as detail_fields
 from gapless.domain.codecs import order_fields, reports
+from gapless.domain.id_flags import IDS, IdFlags
 from gapless.domain.keys import Stream
 from gapless.domain.ledger import Ledger
 from gapless.domain.order import ending_of
 from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
 
-MAX_ORDERS: Final = 32_768  # building this many takes about 2 ms
+MAX_ORDERS: Final = IDS  # building this many takes about 2 ms
 SLOT_MASK: Final = 32_767
 MAX_BYTES: Final = 16_777_216
 OFFSET_MASK: Final = 0xFFFFFFFF
@@ -38,7 +39,8 @@ class YoungOrders(Sink):
         self.ledger: Final = ledger
         self._first_id: i64 = 0  # the ids from here, and before the next, may be young
         self._next_id: i64 = 0
-        self._places = vec[i64]([0] * MAX_ORDERS)  # by id: 0, or (its chunk's slot + 1) << 32 | its offset there
+        self._are_young: Final = IdFlags()
+        self._places = vec[i64]([0] * MAX_ORDERS)  # by id: its chunk's slot << 32 | its offset there
         self._chunks = vec[bytes]([b""] * MAX_ORDERS)  # a ring of the data that holds those reports
         self._oldest_slot: i64 = 0
         self._chunk_count: i64 = 0
@@ -90,7 +92,7 @@ class YoungOrders(Sink):
         if not self.has(order_id):
             self._old_cancels += i64(1) if kind == kinds.CANCELED else i64(0)
         elif is_end:
-            self._places[order_id & SLOT_MASK] = 0
+            self._are_young.set(order_id, False)
             stream = self.ledger.apply_without_order(data, at)
             if reports.header_has_details(data, at):
                 _finish(stream, kind, data, at)
@@ -100,7 +102,11 @@ class YoungOrders(Sink):
         self.ledger.apply(data, at)
 
     def has(self, order_id: i64) -> bool:
-        return self._first_id <= order_id < self._next_id and self._places[order_id & SLOT_MASK] != 0
+        return self._first_id <= order_id < self._next_id and self._are_young.has(order_id)
+
+    def build(self, order_id: i64) -> None:
+        if self.has(order_id):
+            self._build(order_id)
 
     def reserve_some(self, count: i64) -> None:
         """Adds up to that many orders to the pool, so that `build_all` need not take 8 MB of fresh memory at once."""
@@ -117,7 +123,8 @@ class YoungOrders(Sink):
         if data is not self._last_chunk or not self._next_id <= order_id < self._first_id + MAX_ORDERS:
             self._make_room(order_id, data)
         self._next_id = order_id + 1
-        self._places[order_id & SLOT_MASK] = (((self._oldest_slot + self._chunk_count - 1) & SLOT_MASK) + 1) << 32 | at
+        self._are_young.set(order_id, True)
+        self._places[order_id & SLOT_MASK] = ((self._oldest_slot + self._chunk_count - 1) & SLOT_MASK) << 32 | at
 
     def _make_room(self, order_id: i64, data: bytes) -> None:
         while self._chunk_count and (
@@ -136,9 +143,8 @@ class YoungOrders(Sink):
     def _drop_oldest_chunk(self) -> None:
         slot = self._oldest_slot
         while self._first_id < self._next_id:
-            place = self._places[self._first_id & SLOT_MASK]
-            if place:
-                if place >> 32 != slot + 1:
+            if self._are_young.has(self._first_id):
+                if self._places[self._first_id & SLOT_MASK] >> 32 != slot:
                     break
                 self._build(self._first_id)
             self._first_id += 1
@@ -151,8 +157,8 @@ class YoungOrders(Sink):
 
     def _build(self, order_id: i64) -> None:
         place = self._places[order_id & SLOT_MASK]
-        self._places[order_id & SLOT_MASK] = 0
-        data, at = self._chunks[(place >> 32) - 1], place & OFFSET_MASK
+        self._are_young.set(order_id, False)
+        data, at = self._chunks[place >> 32], place & OFFSET_MASK
         account = cast(Account, self.ledger.account(reports.header_account(data, at)))
         self.ledger.place(account, account.stream(reports.header_key(data, at)), data, at)
 

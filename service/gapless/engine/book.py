@@ -2,29 +2,29 @@
 
 from typing import Final, cast, final
 
-from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.changes import MatchingDeferred, PhaseSet
 from gapless.domain.instrument import Instrument
 from gapless.domain.order import Level, Order
-from gapless.domain.table import Table
+from gapless.domain.table import Pool, Table
 from gapless.engine.heap import Heap
 from gapless_protocol import codes
 
-SPARE_LEVELS: Final = 64
+SPARE_LEVELS: Final = 4_096
 
 
 @final
 class Side(Heap):
-    def __init__(self, highest_first: bool) -> None:
+    def __init__(self, highest_first: bool, spare: Pool | None = None) -> None:
+        """Sides that share their `spare` levels find the next one in the cache."""
         super().__init__()
         self.highest_first = highest_first
         self.rank_of_zero: i64 = 2 * codes.MARKET_PRICE if highest_first else 0
         self.rank_step: i64 = -2 if highest_first else 2
         self.levels: Final = Table()
-        self.spare = vec[Level]()
+        self.spare: Final = Pool() if spare is None else spare
 
     def rank(self, price: i64) -> i64:
         """The key of the price's displayed level. Its hidden level has the next key."""
@@ -40,10 +40,7 @@ class Side(Heap):
     def add(self, order: Order, key: i64) -> None:
         level = cast("Level | None", self.levels.get(key))
         if level is None:
-            if len(self.spare):
-                self.spare, level = pop(self.spare)
-            else:
-                level = Level()
+            level = cast(Level, self.spare.take()) if self.spare.count else Level()
             level.key = key
             self.levels.add(level)
             self.push(level)
@@ -57,8 +54,8 @@ class Side(Heap):
     def drop(self, empty: Level) -> None:
         self.levels.remove(empty)
         self.pull(empty)
-        if len(self.spare) < SPARE_LEVELS:
-            self.spare = append(self.spare, empty)
+        if self.spare.count < SPARE_LEVELS:
+            self.spare.put(empty)
 
     def lift_best(self) -> Level:
         """Takes the best level out of the heap, to see the next one. `put_back` undoes it."""
@@ -73,10 +70,10 @@ class Side(Heap):
 
 @final
 class Book:
-    def __init__(self, instrument: Instrument) -> None:
+    def __init__(self, instrument: Instrument, spare_levels: Pool | None = None) -> None:
         self.instrument: Final = instrument
-        self.bids: Final = Side(highest_first=True)
-        self.asks: Final = Side(highest_first=False)
+        self.bids: Final = Side(highest_first=True, spare=spare_levels)
+        self.asks: Final = Side(highest_first=False, spare=spare_levels)
         self.changed = True  # since the indicative price was last worked out
         self.count: i64 = 0
         self.unplaced: i64 = 0  # in `taking` and `queued`
@@ -85,8 +82,8 @@ class Book:
         self.next_phases: list[PhaseSet] | None = None  # asked for, and waiting for a sweep or a cross to end
         self.taking: Final = Level()  # the order that is trading, or a wave of triggered stops
         self.queued: Final = Level()
-        self.buy_stops = Side(highest_first=False)
-        self.sell_stops = Side(highest_first=True)
+        self.buy_stops: Final = Side(highest_first=False, spare=spare_levels)
+        self.sell_stops: Final = Side(highest_first=True, spare=spare_levels)
         self.started_id: i64 = 0  # of the last order that passed the checks before its first trade
         self.cross: tuple[i64, i64, i64] = (0, 0, 0)  # of one in progress: price, paired so far, imbalance
         self.was_busy = False  # as the ledger has it

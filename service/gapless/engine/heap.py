@@ -27,6 +27,11 @@ class Heap:
         if last is not level:
             self._sift(last, key, level.heap_index)
 
+    def touch_end(self) -> i64:
+        """Reads what a `push` will change, for the cache."""
+        last: i64 = len(self.keys) - 1
+        return i64(0) if last < 0 else self.keys[last] + i64(self.heap[last] is self.heap[0])
+
     def _sift(self, level: Level, key: i64, index: i64) -> None:
         """Puts the level into the hole at `index`, or wherever above or below it belongs."""
         keys = self.keys

@@ -10,14 +10,14 @@ from mypy_extensions import i64
 
 from gapless.domain import kinds
 from gapless.domain.codecs import commands, order_fields
-from gapless.domain.lookahead import CACHED_INSTRUMENTS, MESSAGES
-from gapless.domain.order import Level, order_key
-from gapless.domain.table import Entry
+from gapless.domain.lookahead import CACHED_INSTRUMENTS, MESSAGES, read_instruments
+from gapless.domain.lookups import Lookups
+from gapless.domain.order import Level, Order
 from gapless.engine.book import Side
 from gapless.engine.market import Market
 from gapless_protocol import codes, mold
 
-CACHED_ORDERS: Final = 16_384  # fewer stay in the cache by themselves, but an index of client ids does not
+CACHED_ORDERS: Final = 1_024  # fewer stay in the cache by themselves, but an index of client ids does not
 
 
 @final
@@ -30,7 +30,9 @@ class BookLookahead:
         self.prices = vec[i64]([0] * MESSAGES)  # negative for a sell
         self.sides = vec[Side]([Side(False)] * MESSAGES)
         self.opposites = vec[Side]([Side(False)] * MESSAGES)
-        self.levels = vec[Entry | None]([None] * MESSAGES)
+        self.levels: Final = Lookups(MESSAGES)
+        self.best_levels = vec[Level]([Level()] * MESSAGES)
+        self.makers: Final = Lookups(MESSAGES)
         self.seen: i64 = 0
 
     def over(self, batch: bytes, at: i64) -> i64:
@@ -49,18 +51,16 @@ class BookLookahead:
 
     def _gather(self, batch: bytes, at: i64, end: i64) -> None:
         self.count = 0
-        while at + commands.RESIZE_SIZE <= end and self.count < MESSAGES:
-            kind = commands.header_kind(batch, at)
-            body = at + commands.HEADER_SIZE
-            if kind == kinds.ENTER and body + order_fields.ORDER_SIZE <= end:
+        canceled = self.ledger.lookahead.changing
+        for index in range(canceled.count):
+            order = cast("Order | None", canceled.found[index])
+            if order is not None:
+                self._note(order.instrument, order.side, order.price)
+        while at + commands.HEADER_SIZE + order_fields.ORDER_SIZE <= end and self.count < MESSAGES:
+            if commands.header_kind(batch, at) == kinds.ENTER:
+                body = at + commands.HEADER_SIZE
                 instrument = order_fields.order_instrument(batch, body)
                 self._note(instrument, order_fields.order_side(batch, body), order_fields.order_price(batch, body))
-            elif kind == kinds.CANCEL:
-                account = self.ledger.account(commands.header_account(batch, at))
-                key = order_key(commands.header_key(batch, at), commands.resize_ref(batch, at))
-                order = None if account is None else account.order(key)
-                if order is not None:
-                    self._note(order.instrument, order.side, order.price)
             at = mold.block_end(batch, at)
 
     def _note(self, instrument: i64, side: i64, price: i64) -> None:
@@ -70,22 +70,20 @@ class BookLookahead:
             self.count += 1
 
     def _read_sides(self) -> i64:
-        books, instruments, indexes = self.market.books, self.ledger.instruments, self.indexes
-        sides, opposites = self.sides, self.opposites
-        seen: i64 = 0
-        for at in range(self.count):
-            seen += instruments[indexes[at]].touch()
+        books, indexes, sides, opposites = self.market.books, self.indexes, self.sides, self.opposites
+        seen = read_instruments(self.ledger.instruments, indexes, self.count)
         for at in range(self.count):
             book = books[indexes[at]]
-            seen += book.traded_high + book.started_id + i64(book.was_busy)
+            seen += book.count + book.traded_high + book.started_id + i64(book.was_busy)
         for at in range(self.count):
             book = books[indexes[at]]
             buys = self.prices[at] > 0
             sides[at] = book.bids if buys else book.asks
             opposites[at] = book.asks if buys else book.bids
         for at in range(self.count):
-            seen += sides[at].levels.count + len(sides[at].spare)
+            seen += sides[at].rank_step + len(opposites[at].keys)
         for at in range(self.count):
+            seen += sides[at].levels.unmoved
             keys = opposites[at].keys
             if len(keys):
                 seen += keys[0]
@@ -93,31 +91,51 @@ class BookLookahead:
 
     def _read_makers(self) -> i64:
         """The first order that each marketable one will meet."""
-        opposites, levels = self.opposites, self.levels
+        opposites, indexes, levels = self.opposites, self.indexes, self.best_levels
         count: i64 = 0
         for at in range(self.count):
             price = self.prices[at]
             if opposites[at].reaches(max(price, -price)):
-                levels[count] = opposites[at].heap[0]
+                opposites[count], indexes[count] = opposites[at], indexes[at]
                 count += 1
         seen: i64 = 0
         for at in range(count):
-            maker = cast(Level, levels[at]).first
+            book = self.market.books[indexes[at]]
+            seen += len(book.buy_stops.heap) + len(book.sell_stops.heap) + i64(opposites[at].heap[0] is levels[at])
+        for at in range(count):
+            levels[at] = opposites[at].heap[0]
+        for at in range(count):
+            seen += levels[at].disclosed
+        makers = self.makers
+        makers.count = 0
+        for at in range(count):
+            maker = levels[at].first
             if maker is not None:
-                seen += maker.touch() + maker.touch_neighbours()
-        return seen
+                seen += maker.touch()
+        for at in range(count):
+            maker = levels[at].first
+            if maker is not None:
+                seen += maker.touch_queue()
+                makers.add(self.market.reporter.owner(maker).orders, maker.key)
+        return seen + makers.read_buckets()
 
     def _read_levels(self) -> i64:
         sides, levels = self.sides, self.levels
-        seen: i64 = 0
+        levels.count = 0
         for at in range(self.count):
-            side = sides[at]
-            price = self.prices[at]
-            levels[at] = side.levels.first_in_bucket(side.rank(max(price, -price)))
+            side, price = sides[at], self.prices[at]
+            levels.add(side.levels, side.rank(max(price, -price)))
+        seen = levels.find()
+        found = levels.found
         for at in range(self.count):
-            level = levels[at]
+            level = found[at]
             if level is not None:
                 seen += cast(Level, level).disclosed
+            else:
+                seen += sides[at].touch_end()
+        for at in range(self.count):
+            level = found[at]
+            if level is not None:
                 last = cast(Level, level).last
                 if last is not None:
                     seen += last.account

@@ -12,6 +12,7 @@ from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger
 from gapless.domain.money import Amount
 from gapless.domain.order import Order
+from gapless.domain.table import Pool
 from gapless.engine.book import Book, Side, order_id
 from gapless.engine.budget import Budget
 from gapless.engine.expiries import Expiries
@@ -28,6 +29,7 @@ class Market:
         self.reporter: Final = reporter
         self.budget: Final = Budget(ledger)
         self.books = vec[Book]()
+        self.spare_levels: Final = Pool()
         self.auctions: dict[int, Book] = {}  # the books that are collecting orders
         self.unfinished: dict[int, Book] = {}  # the books that may need a slice
         self.unsaved: dict[int, Book] = {}  # the books whose progress may differ from the ledger's
@@ -52,7 +54,7 @@ class Market:
 
     def add_books(self) -> None:
         while len(self.books) < len(self.ledger.instruments):
-            book = Book(self.ledger.instruments[len(self.books)])
+            book = Book(self.ledger.instruments[len(self.books)], self.spare_levels)
             self.books = append(self.books, book)
             self._track_auction(book)
 

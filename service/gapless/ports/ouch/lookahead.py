@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.domain.ledger import Ledger
-from gapless.domain.lookahead import CACHED_INSTRUMENTS, WORTHWHILE_BYTES
+from gapless.domain.lookahead import CACHED_INSTRUMENTS, WORTHWHILE_BYTES, read_instruments
 from gapless_protocol import soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.codecs.soup import HEADER_SIZE
@@ -20,7 +20,7 @@ class SymbolLookahead:
     def __init__(self, ledger: Ledger, numbers: IntMap) -> None:
         self.ledger: Final = ledger
         self.numbers: Final = numbers  # of instruments, by symbol
-        self.named = vec[i64]([0] * PACKETS)  # symbols, and then their numbers
+        self.named = vec[i64]([0] * PACKETS)  # symbols, and then their instruments' indexes
         self.seen: i64 = 0
 
     def over(self, packets: bytes) -> None:
@@ -30,12 +30,8 @@ class SymbolLookahead:
         named, instruments, count = self.named, self.ledger.instruments, self._gather(packets)
         self.numbers.touch(named, count)
         for index in range(count):
-            named[index] = self.numbers.value(self.numbers.find(named[index]))
-        seen: i64 = 0
-        for index in range(count):
-            if named[index]:
-                seen += instruments[named[index] - 1].touch()
-        self.seen = seen
+            named[index] = self.numbers.value(self.numbers.find(named[index])) - 1
+        self.seen = read_instruments(instruments, named, count)
 
     def _gather(self, packets: bytes) -> i64:
         at: i64 = 0

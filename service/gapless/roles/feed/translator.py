@@ -2,16 +2,16 @@
 
 from typing import Final, cast, final
 
-from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from gapless.domain import changes, kinds
 from gapless.domain.account import Account
 from gapless.domain.codecs import order_fields, reports
+from gapless.domain.id_flags import IdFlags
 from gapless.domain.instrument import Instrument
 from gapless.domain.ledger import Ledger, change_in
 from gapless.domain.order import Order, order_key
-from gapless.domain.young_orders import MAX_ORDERS, YoungOrders
+from gapless.domain.young_orders import YoungOrders
 from gapless.roles.feed.itch_writer import ALL_DAY, IN_HOURS, OUTSIDE_HOURS, ItchWriter
 from gapless.roles.feed.providers import Providers
 from gapless_protocol import codes, mold
@@ -49,7 +49,7 @@ class Translator(Sink):
         self.young: Final = YoungOrders(ledger)
         self.providers: Final = Providers(self.young)
         self._entered: Final = Order()  # each new one in turn
-        self._first_shown = vec[i64]([0] * MAX_ORDERS)  # by the low bits of an id; right for every young order
+        self._are_shown: Final = IdFlags()  # right for every young order
         self.expiring = _expiring_orders(ledger)
 
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
@@ -122,8 +122,7 @@ class Translator(Sink):
         return cast(Order, account.order(order_key(reports.header_key(data, at), ref)))
 
     def _shown(self, data: bytes, at: i64, ref: i64, order_id: i64) -> i64:
-        if self.young.has(order_id):
-            return self._first_shown[order_id & (MAX_ORDERS - 1)]
+        self.young.build(order_id)
         return self._order(data, at, ref).shown
 
     def _placed(self, data: bytes, at: i64) -> None:
@@ -142,7 +141,7 @@ class Translator(Sink):
         order.id = reports.placed_order_id(data, at)
         order.settle(reports.placed_place(data, at))
         if self.young.has(order.id):
-            self._first_shown[order.id & (MAX_ORDERS - 1)] = order.shown
+            self._are_shown.set(order.id, order.shown != 0)
         if order.shown == 0:
             if old_id:
                 self.itch.delete(order.instrument, old_id)
@@ -153,6 +152,10 @@ class Translator(Sink):
 
     def _reduced(self, data: bytes, at: i64) -> None:
         order_id = reports.reduced_order_id(data, at)
+        if reports.reduced_open(data, at) == 0 and self.young.has(order_id):
+            if self._are_shown.has(order_id):
+                self.itch.delete(reports.reduced_instrument(data, at), order_id)
+            return
         before, shown = self._shown(data, at, reports.reduced_ref(data, at), order_id), reports.reduced_shown(data, at)
         if shown == before:
             return
