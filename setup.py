@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 
 # For each folder, the modules to compile. A star is every module of the folder itself, and not of those inside it.
 COMPILED = {
-    "protocol/gapless_protocol": "appendage intmap mold reorder soup soup_server text ticks",
+    "protocol/gapless_protocol": "appendage intmap mold reorder soup soup_client soup_server text ticks",
     "protocol/gapless_protocol/client": "clock orders requests session tracker",
     "protocol/gapless_protocol/codecs": "*",
     "protocol/gapless_protocol/fix": "framing message times writer",
@@ -36,7 +36,7 @@ COMPILED = {
     "service/gapless/stream": "cipher outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
     "service/gapless/tools/export": "cells formats order_log period tables trace words",
-    "service/gapless/tools/loadgen": "bare_book fix_wire flows latencies records session",
+    "service/gapless/tools/loadgen": "bare_book fix_wire flows latencies link records session",
 }
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {
@@ -61,6 +61,7 @@ INLINED = {
     "books": "Books._add Books._change Books._reduce Orders.add Orders.has Orders.is_recent Orders.reduce _key_of_add",
     "book": "Book.add Book.opposite Book.remove Levels.at Side.add Side.reaches",
     "executor": "Executor._run",
+    "flows": "Synthetic._below Synthetic._cancel",
     "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
     "id_flags": "IdFlags.has IdFlags.set",
     "intmap": "IntMap.find",
@@ -83,8 +84,15 @@ INLINED = {
     "ouch": "write_enter write_order",
     "partition": "Partition._tell",
     "pretrade": "PreTrade._bind PreTrade._check",
+    "records": "Listings.price Listings.symbol Listings.touch "
+    "Orders._slot_of Orders.add Orders.filled Orders.find Orders.has Orders.listing Orders.mark Orders.open "
+    "Orders.price Orders.reduce Orders.ref Orders.remove Orders.side Orders.size Orders.time_in_force Orders.touch "
+    "Orders.unmark Refs.add Refs.peek Refs.take Requests._at Requests.pop Requests.push Requests.ref Requests.size",
     "reporter": "Reporter._begin Reporter._begin_order Reporter._header Reporter._hold Reporter._leg",
     "reports": "leg_held leg_total write_executed write_header write_leg write_placed write_reduced",
+    "loadgen.session": "Session._answer Session._drop_late_cancels Session._on_accepted Session._on_canceled "
+    "Session._release Session._request Session._stop_resting Session._write_cancel Session._write_enter "
+    "Session.cancel Session.enter Session.slot",
     "slots": "read_amount",
     "table": "Pool.put Pool.take Table._link Table._slot Table.add Table.bucket_of Table.get Table.remove",
     "translator": "Translator._order Translator._reduced Translator._shown",

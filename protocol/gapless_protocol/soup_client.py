@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol, cast
 
+from mypy_extensions import mypyc_attr
+
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import soup as framing
 from gapless_protocol.shm import handover
@@ -32,6 +34,7 @@ class Listener(Protocol):
         """Unsequenced data, a heartbeat, a rejected login or the end of the session."""
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class SoupClient(asyncio.Protocol):
     """`on_read` is called after each read, once the listener has had all its packets."""
 
@@ -110,7 +113,7 @@ class SoupClient(asyncio.Protocol):
         if self.ended.is_set():
             return
         self._silent_for_s = 0.0
-        data, at = self._rest + data, 0
+        data, at = self._rest + data if self._rest else data, 0
         try:
             while True:
                 if self.logged_in:

@@ -1,24 +1,26 @@
 """Each check can fail: a session is fed the replies of an exchange that errs."""
 
+import hashlib
 import random
 
 import pytest
 from librt.strings import BytesWriter
 
+from gapless.domain import limits
 from gapless.errors import Refusal
 from gapless.tools.loadgen import flows, recording
 from gapless.tools.loadgen.balances import reconcile
 from gapless.tools.loadgen.latencies import Latencies
 from gapless.tools.loadgen.provision import Asset
-from gapless.tools.loadgen.records import Listing
+from gapless.tools.loadgen.records import Listing, Orders
 from gapless.tools.loadgen.session import CheckError, RunState, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import element
 from gapless_protocol.codecs import ouch
 
-CLIENT_ID = RunState().client_id
 PRICE = 1_000_000
 LISTING = Listing("AAPL", 1, 0, 100, 1, 100, PRICE)
+CLIENT_ID = RunState([[LISTING]]).client_id
 ASSETS = [Asset("USD", 4), Asset("AAPL", 0)]
 
 
@@ -45,7 +47,7 @@ def canceled(ref, quantity):
 
 
 def new_session():
-    session = Session(RunState(), "LG0001", [10**8, 0])
+    session = Session(RunState([[LISTING]]), "LG0001", [10**8, 0])
     session.next_ref = 1
     return session
 
@@ -55,7 +57,7 @@ def session():
     """It has bid twice, and cancelled the first bid."""
     session = new_session()
     for _ in range(2):
-        session.enter(LISTING, codes.BUY, 10, PRICE, codes.DAY, 0)
+        session.enter(LISTING.number, codes.BUY, 10, PRICE, codes.DAY, 0)
     session.cancel(1, 0, 0)
     return session
 
@@ -99,14 +101,27 @@ def test_one_unit_too_many_or_too_few_does_not_reconcile(session, usd):
         reconcile([session], ASSETS, [usd, (4, 0)], "the test")
 
 
+def test_an_order_keeps_the_largest_terms():
+    orders, ref, most = Orders(), 2**32 - 1, codes.MAX_QUANTITY
+    slot = orders.add(ref, limits.MAX_INSTRUMENTS, codes.SELL, most, codes.MAX_PRICE, codes.IMMEDIATE)
+    assert (orders.open(slot), orders.filled(slot)) == (most, 0)
+    orders.fill(slot, most)
+    assert (orders.open(slot), orders.filled(slot), orders.price(slot)) == (0, most, codes.MAX_PRICE)
+    assert (orders.side(slot), orders.time_in_force(slot)) == (codes.SELL, codes.IMMEDIATE)
+    assert (orders.find(ref), orders.listing(slot)) == (slot, limits.MAX_INSTRUMENTS)
+
+
 def test_a_seed_gives_one_flow_with_the_stated_mix():
     def made(seed):
         session = new_session()
-        flows.Synthetic([session], [[LISTING]], 0, seed).send(10_000, 0, 0.0)
-        lives = [order.time_in_force for order in session.open_orders()]
+        flows.Synthetic([session], 0, seed).send(10_000, 0, 0.0)
+        lives = [session.orders.time_in_force(slot) for slot in session.orders.slots()]
         return session.take_output(), lives.count(codes.DAY), lives.count(codes.IMMEDIATE)
 
     assert made(1) == made(1) != made(2)
+    assert (
+        hashlib.sha256(made(1)[0]).hexdigest()[:16] == "bfd3223739b5bc66"
+    )  # or figures of two releases would not compare
     assert made(1)[1:] == pytest.approx((4_800, 1_000), abs=150)
 
 

@@ -10,14 +10,14 @@ from gapless_protocol.amounts import to_text
 def reconcile(sessions: list[Session], assets: list[Asset], theirs: list[tuple[int, int]], source: str) -> None:
     """`sessions` are one account's. `theirs` is total and held, by asset."""
     name, held = sessions[0].name, [0] * len(assets)
-    for order in (order for session in sessions for order in session.open_orders()):
-        listing = order.listing
-        if order.side == codes.BUY:
-            value = listing.lot_value(order.price)
+    for session, slot in ((one, slot) for one in sessions for slot in one.orders.slots()):
+        orders, listing = session.orders, session.listing(slot)
+        if orders.side(slot) == codes.BUY:
+            value = listing.lot_value(orders.price(slot))
             fee = money.fee(value, max(listing.maker_rate, listing.taker_rate))
-            held[listing.quote] += order.open * money.to_int(money.add(value, fee))
+            held[listing.quote] += orders.open(slot) * money.to_int(money.add(value, fee))
         else:
-            held[listing.base] += order.open * money.to_int(listing.lot)
+            held[listing.base] += orders.open(slot) * money.to_int(listing.lot)
     for number, asset in enumerate(assets):
         ours = sum(session.total(number) for session in sessions), held[number]
         if ours != theirs[number]:

@@ -6,7 +6,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from gapless.domain import money
-from gapless.tools.loadgen.records import Listing, Order
+from gapless.tools.loadgen.records import Listing
 from gapless.tools.loadgen.session import CheckError, Session
 from gapless_protocol import codes, rejections, soup
 from gapless_protocol.amounts import to_units
@@ -65,9 +65,9 @@ class FixWire:
             if soup_codec.header_type(data, at) == codes.CLIENT_HEARTBEAT:
                 self._write(b"0", b"")
             elif data[start] == ouch.ENTER:
-                self._write_enter(self.session.order(ouch.enter_ref(data, start)), time)
+                self._write_enter(self.session.slot(ouch.enter_ref(data, start)), time)
             elif data[start] == ouch.CANCEL:
-                self._write_cancel(self.session.order(ouch.cancel_ref(data, start)), time)
+                self._write_cancel(self.session.slot(ouch.cancel_ref(data, start)), time)
             else:
                 self._write(b"1", field(tags.TEST_REQ_ID, data[start : start + 1]))
             at = soup.packet_end(data, at)
@@ -100,30 +100,31 @@ class FixWire:
         self.sent += 1
         self.writer.write(Draft(kind, fields), self.sent)
 
-    def _write_enter(self, order: Order, time: bytes) -> None:
-        out = self.writer.out
+    def _write_enter(self, slot: i64, time: bytes) -> None:
+        out, orders = self.writer.out, self.session.orders
         self.sent += 1
         self.writer.begin(NEW_ORDER, self.sent, 0)
-        out.write(b"\x0140=2\x0159=3\x0144=" if order.time_in_force == codes.IMMEDIATE else b"\x0140=2\x0159=0\x0144=")
-        write_decimal(out, order.price, order.listing.price_decimals)
+        is_immediate = orders.time_in_force(slot) == codes.IMMEDIATE
+        out.write(b"\x0140=2\x0159=3\x0144=" if is_immediate else b"\x0140=2\x0159=0\x0144=")
+        write_decimal(out, orders.price(slot), self.session.listing(slot).price_decimals)
         write_tag(out, 11)
-        self._end_request(order, time)
+        self._end_request(slot, time)
 
-    def _write_cancel(self, order: Order, time: bytes) -> None:
+    def _write_cancel(self, slot: i64, time: bytes) -> None:
         out = self.writer.out
         self.sent += 1
         self.writer.begin(CANCEL, self.sent, 0)
         out.write(b"\x0111=c")
         write_number(out, self.sent)
         write_tag(out, 41)
-        self._end_request(order, time)
+        self._end_request(slot, time)
 
-    def _end_request(self, order: Order, time: bytes) -> None:
-        out, listing = self.writer.out, order.listing
-        write_number(out, order.key)
+    def _end_request(self, slot: i64, time: bytes) -> None:
+        out, orders, listing = self.writer.out, self.session.orders, self.session.listing(slot)
+        write_number(out, orders.ref(slot))
         out.write(listing.symbol_field)
-        out.write(b"\x0154=1\x0138=" if order.side == codes.BUY else b"\x0154=2\x0138=")
-        write_decimal(out, money.to_int(money.times(listing.lot, order.open + order.filled)), listing.base_decimals)
+        out.write(b"\x0154=1\x0138=" if orders.side(slot) == codes.BUY else b"\x0154=2\x0138=")
+        write_decimal(out, money.to_int(money.times(listing.lot, orders.size(slot))), listing.base_decimals)
         out.write(time)
         self.writer.end()
 
@@ -133,7 +134,7 @@ class FixWire:
         ref: i64 = message.amount(tags.ORIG_CL_ORD_ID if is_answer_to_cancel else tags.CL_ORD_ID, 0)
         listing = self.listing
         if listing is None or not message.equals(tags.SYMBOL, listing.fix_symbol):
-            listing = self.listing = self.session.order(ref).listing
+            listing = self.listing = self.session.listing(self.session.slot(ref))
             if not message.equals(tags.SYMBOL, listing.fix_symbol):
                 raise self._wrong(f"a report with the symbol {message.text(tags.SYMBOL)!r} for order {ref}")
         if kind == NEW:

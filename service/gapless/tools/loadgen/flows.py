@@ -44,40 +44,46 @@ class Flow:
 class Synthetic(Flow):
     """Passive orders, cancels and marketable orders. The marketable ones are sized to keep the book's depth steady.
 
-    `markets` has each partition's listings. The sessions trade them in turn: the first the first, and so on around.
+    The sessions trade the partitions' listings in turn: the first the first, and so on around.
     """
 
-    def __init__(self, sessions: list[Session], markets: list[list[Listing]], resting: i64, seed: i64) -> None:
+    def __init__(self, sessions: list[Session], resting: i64, seed: i64) -> None:
         super().__init__()
         self.turn: i64 = 1  # requests that a session makes in a row
         self.only_passive = False
         self._sessions = sessions
-        self._markets = markets
-        self._listings = markets[0]
+        self._session = sessions[0]
+        self._listings: Final = sessions[0].run_state.listings
+        self._market: i64 = 0
         self._resting = resting
         self._state: i64 = seed % (MODULUS - 1) + 1
         self._current: i64 = 0
         self._made_in_turn: i64 = 0
 
+    def send(self, count: i64, first_due_ns: i64, gap_ns: float) -> i64:
+        self._listings.touch_for(count)
+        return super().send(count, first_due_ns, gap_ns)
+
     def step(self, due_ns: i64) -> bool:
         if self._made_in_turn >= self.turn:
             self._made_in_turn = 0
             self._current = (self._current + 1) % len(self._sessions)
-            self._listings = self._markets[self._current % len(self._markets)]
+            self._session = self._sessions[self._current]
+            self._market = self._current % len(self._listings.counts)
         self._made_in_turn += 1
-        session = self._sessions[self._current]
+        session = self._session
         roll = i64(0) if self.only_passive else self._below(100)
         if roll >= 100 - CANCEL_PERCENT and self._cancel(session, due_ns):
             return True
-        listing = self._listings[self._below(len(self._listings))]
-        buys = self._below(2) == 0
-        side: i64 = codes.BUY if buys else codes.SELL
-        away = -listing.spacing if buys else listing.spacing
+        listing = self._listings.firsts[self._market] + self._below(self._listings.counts[self._market])
+        sells = self._below(2)
+        side = codes.BUY + (codes.SELL - codes.BUY) * sells  # a branch would be mispredicted
+        away = 2 * sells - 1
         if PASSIVE_PERCENT <= roll < 100 - CANCEL_PERCENT:
             lots: i64 = LOTS if session.run_state.resting > self._resting else SMALL_LOTS
-            session.enter(listing, side, lots, listing.middle - away * LEVELS, codes.IMMEDIATE, due_ns)
+            session.enter(listing, side, lots, self._listings.price(listing, -away * LEVELS), codes.IMMEDIATE, due_ns)
         else:
-            price = listing.middle + away * (1 + self._below(LEVELS))
+            price = self._listings.price(listing, away * (1 + self._below(LEVELS)))
             session.candidates.add(session.enter(listing, side, LOTS, price, codes.DAY, due_ns))
         return True
 
@@ -89,13 +95,16 @@ class Synthetic(Flow):
                 wanted = min(1 + candidates.count // LOOK_AHEAD, LOOK_AHEAD)
                 while chosen.count < wanted:
                     chosen.add(candidates.take(self._below(candidates.count)))
-                session.look_at_chosen()
+                for index in range(wanted):
+                    session.orders.touch(chosen.peek(index))
             if session.cancel(chosen.take(0), 0, due_ns):
                 return True
         return False
 
     def _below(self, bound: i64) -> i64:
-        self._state = self._state * MULTIPLIER % MODULUS
+        product = self._state * MULTIPLIER
+        folded = (product & MODULUS) + (product >> 31)  # the remainder without dividing, as MODULUS is 2**31 - 1
+        self._state = folded - MODULUS if folded >= MODULUS else folded
         return self._state * bound >> 31
 
 
@@ -107,7 +116,7 @@ class Recorded(Flow):
         super().__init__()
         self._run_state = run_state
         self._sessions = sessions
-        self._listing = listing
+        self._listing = listing.number
         self._steps = vec[i64](steps)
         self._refs = vec[i64]([0] * (len(steps) // STEP_CELLS))
         self._at: i64 = 0
@@ -139,7 +148,7 @@ class Clearing(Flow):
 
     def __init__(self, sessions: list[Session]) -> None:
         super().__init__()
-        self._open = [(session, int(order.key)) for session in sessions for order in session.open_orders()]
+        self._open = [(one, int(one.orders.ref(slot))) for one in sessions for slot in one.orders.slots()]
 
     def step(self, due_ns: i64) -> bool:
         while self._open:

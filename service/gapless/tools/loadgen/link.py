@@ -5,14 +5,14 @@ import math
 import ssl
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 from gapless.tools.loadgen.balances import reconcile
 from gapless.tools.loadgen.fix_client import FixClient
 from gapless.tools.loadgen.fix_wire import FixWire
 from gapless.tools.loadgen.plan import Plan
 from gapless.tools.loadgen.provision import Asset, Key
-from gapless.tools.loadgen.session import CheckError, Session
+from gapless.tools.loadgen.session import CheckError, Outlet, Session
 from gapless_protocol import codes, soup
 from gapless_protocol.codecs import ouch
 from gapless_protocol.query_replies import read_balance
@@ -20,7 +20,7 @@ from gapless_protocol.soup_client import SoupClient, SoupError
 
 RETRY_S = 0.05
 CONNECT_TIMEOUT_S = 5
-SILENCE_S = 5  # the exchange sends a heartbeat each second
+SILENCE_S = 5.0  # the exchange sends a heartbeat each second
 ASK_NEXT_REF = soup.packet(codes.UNSEQUENCED, bytes([ouch.QUERY]))
 ASK_BALANCES = soup.packet(codes.UNSEQUENCED, bytes([ouch.BALANCE_QUERY]))
 
@@ -36,6 +36,7 @@ class LinkSettings(NamedTuple):
     on_failure: Callable[[Exception], None]
 
 
+@final
 class Trader:
     """One account's links, one to each partition. They must all go to one gateway."""
 
@@ -63,10 +64,12 @@ class Trader:
         reconcile([link.session for link in self.links], self.settings.assets, theirs, source)
 
 
-class Link:
+@final
+class Link(Outlet):
     def __init__(self, trader: Trader, session: Session, port_offset: int, key: Key | None = None) -> None:
         """With a `key` it speaks FIX."""
         self.session = session
+        session.outlet = self
         self.key = key
         self.logins = 0
         self.trouble = ""  # why the last connection ended, while there is no new one

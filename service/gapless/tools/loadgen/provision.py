@@ -133,6 +133,8 @@ class Venue:
         scale = 10 ** (self.assets[base].decimals + instrument["price_decimals"])
         tick_value = tick * lot * 10 ** self.assets[quote].decimals // scale
         middle = _middle(reference, spacing)
+        if middle + LEVELS * spacing > codes.MAX_PRICE:
+            raise Refusal(f"the tick of {instrument['symbol']} is too large for {LEVELS} prices on each side")
         listing = Listing(instrument["symbol"], base, quote, tick, lot, tick_value, middle, instrument["code"])
         listing.spacing = spacing
         listing.price_decimals = instrument["price_decimals"]

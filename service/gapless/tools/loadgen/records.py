@@ -1,22 +1,33 @@
 """What the load generator remembers of instruments, orders and requests."""
 
-from operator import attrgetter
 from typing import Final, final
 
 from librt.vecs import append, vec
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64
 
 from gapless.domain import money
+from gapless.domain.lookahead import CACHED_INSTRUMENTS
 from gapless.domain.money import Amount
 from gapless.tools.loadgen.latencies import Latencies
+from gapless_protocol import codes
 from gapless_protocol.fix import tags
 from gapless_protocol.fix.writer import field
 from gapless_protocol.text import pack_symbol
 
 ENTRY: Final = -1  # in place of a cancel's size: the request enters the order
-CELLS: Final = 4  # of one request; a power of two
+CELLS: Final = 2  # of a listing, an order or a request
 FIRST_SLOTS: Final = 64
 SLOTS_PER_ORDER: Final = 2  # at least
+LOW_32: Final = 0xFFFFFFFF
+# An order's first cell is its price << 32 | its UserRefNum, or 0 once it is gone. These are the parts of its second.
+OPEN_MASK: Final = 0xFFFFF
+FILLED_SHIFT: Final = 20
+SELLS: Final = 1 << 40
+IMMEDIATE: Final = 1 << 41
+ACCEPTED: Final = 1 << 42
+RESTING: Final = 1 << 43  # it is meant to stay in the book
+LISTING_SHIFT: Final = 44
+LINE_CELLS: Final = 8  # in a cache line
 
 
 @final
@@ -27,6 +38,7 @@ class Listing:
         self, name: str, base: i64, quote: i64, tick: i64, lot: int, tick_value: int, middle: i64, code: str = ""
     ) -> None:
         self.name = name
+        self.number: i64 = 0  # in the run
         self.symbol = pack_symbol(code or name)
         self.base = base
         self.quote = quote
@@ -49,70 +61,144 @@ class Listing:
 
 
 @final
-@mypyc_attr(acyclic=True)
-class Order:
-    def __init__(self, listing: Listing) -> None:
-        self.key: i64 = 0  # its UserRefNum; 0 once it is gone
-        self.listing = listing
-        self.side: i64 = 0
-        self.price: i64 = 0
-        self.time_in_force: i64 = 0
-        self.open: i64 = 0
-        self.filled: i64 = 0
-        self.accepted = False
-        self.resting = False  # it is meant to stay in the book
+class Listings:
+    """A run's listings, by number. What an order needs of them lies in one array, so that only a fill reads one."""
+
+    def __init__(self, markets: list[list[Listing]]) -> None:
+        """`markets` has each partition's listings, which get consecutive numbers."""
+        listings = [listing for market in markets for listing in market]
+        for number, listing in enumerate(listings):
+            listing.number = number
+        self.firsts = vec[i64]([market[0].number for market in markets])
+        self.counts = vec[i64]([len(market) for market in markets])
+        self._listings = vec[Listing](listings)
+        self._cells = vec[i64]([cell for one in listings for cell in (one.symbol, one.middle << 32 | one.spacing)])
+        self._seen: i64 = 0
+
+    def get(self, number: i64) -> Listing:
+        return self._listings[number]
+
+    def symbol(self, number: i64) -> i64:
+        return self._cells[number * CELLS]
+
+    def price(self, number: i64, steps_above_middle: i64) -> i64:
+        cell = self._cells[number * CELLS + 1]
+        return (cell >> 32) + steps_above_middle * (cell & LOW_32)
+
+    def are_many(self) -> bool:
+        return len(self._listings) > CACHED_INSTRUMENTS
+
+    def touch(self, number: i64, for_fill: bool) -> None:
+        if for_fill:
+            listing = self._listings[number]
+            self._seen ^= listing.base ^ listing.taker_rate
+        else:
+            self._seen ^= self.symbol(number)
+
+    def touch_for(self, requests: i64) -> None:
+        """Reads the whole array in order, if that is quicker than so many reads at random."""
+        if requests * LINE_CELLS * LINE_CELLS > len(self._cells):
+            for at in range(i64(0), len(self._cells), LINE_CELLS):
+                self._seen ^= self._cells[at]
 
 
 @final
 class Orders:
-    """A session's open orders, each in the slot of its UserRefNum's low bits.
+    """A session's open orders, each in the slot of its UserRefNum's low bits. A slot is good until the next `add`.
 
     A number whose slot is taken is passed over. So nothing is searched, and new orders lie side by side in memory.
+    An order is 16 bytes of one array, since reading an object would cost up to three cache misses.
     """
 
     def __init__(self) -> None:
         self._count: i64 = 0
-        self._slots = vec[Order | None]([None] * FIRST_SLOTS)
+        self._cells = vec[i64]([0] * (FIRST_SLOTS * CELLS))
         self._seen: i64 = 0
 
-    def get(self, ref: i64) -> Order | None:
-        order = self._slots[ref & (len(self._slots) - 1)]
-        return order if order is not None and order.key == ref and ref != 0 else None
+    def find(self, ref: i64) -> i64:
+        """Its slot; -1 if it is not open."""
+        slot = self._slot_of(ref)
+        return slot if self.ref(slot) == ref and ref != 0 else i64(-1)
 
-    def add(self, least_ref: i64, listing: Listing) -> Order:
-        if self._count * SLOTS_PER_ORDER >= len(self._slots):
+    def add(self, least_ref: i64, listing: i64, side: i64, quantity: i64, price: i64, time_in_force: i64) -> i64:
+        """Returns its slot."""
+        if self._count * SLOTS_PER_ORDER * CELLS >= len(self._cells):
             self._grow()
-        ref, mask = least_ref, len(self._slots) - 1
-        while (order := self._slots[ref & mask]) is not None and order.key:
+        ref = least_ref
+        while self._cells[self._slot_of(ref)]:
             ref += 1
-        if order is None:
-            order = self._slots[ref & mask] = Order(listing)
-        order.key, order.listing = ref, listing
+        slot = self._slot_of(ref)
+        flags = i64(IMMEDIATE) if time_in_force == codes.IMMEDIATE else i64(RESTING)
+        self._cells[slot] = price << 32 | ref
+        self._cells[slot + 1] = listing << LISTING_SHIFT | flags | SELLS * i64(side != codes.BUY) | quantity
         self._count += 1
-        return order
+        return slot
 
-    def remove(self, order: Order) -> None:
-        order.key = 0
+    def remove(self, slot: i64) -> None:
+        self._cells[slot] = 0
         self._count -= 1
 
-    def touch(self, refs: vec[i64], count: i64) -> None:
-        """Brings these orders into the cache; gapless.domain.lookahead has the reason."""
-        slots, seen = self._slots, i64(0)
-        for index in range(count):
-            order = slots[refs[index] & (len(slots) - 1)]
-            if order is not None:
-                seen += order.key + order.filled
-        self._seen = seen
+    def ref(self, slot: i64) -> i64:
+        return self._cells[slot] & LOW_32
 
-    def sorted(self) -> list[Order]:
-        return sorted([order for order in self._slots if order is not None and order.key], key=attrgetter("key"))
+    def price(self, slot: i64) -> i64:
+        return self._cells[slot] >> 32
+
+    def listing(self, slot: i64) -> i64:
+        return self._cells[slot + 1] >> LISTING_SHIFT
+
+    def side(self, slot: i64) -> i64:
+        return codes.BUY + (codes.SELL - codes.BUY) * i64(self.has(slot, SELLS))  # a branch would be mispredicted
+
+    def time_in_force(self, slot: i64) -> i64:
+        return i64(codes.IMMEDIATE) if self.has(slot, IMMEDIATE) else i64(codes.DAY)
+
+    def open(self, slot: i64) -> i64:
+        return self._cells[slot + 1] & OPEN_MASK
+
+    def filled(self, slot: i64) -> i64:
+        return self._cells[slot + 1] >> FILLED_SHIFT & OPEN_MASK
+
+    def size(self, slot: i64) -> i64:
+        return self.open(slot) + self.filled(slot)
+
+    def has(self, slot: i64, flag: i64) -> bool:
+        return self._cells[slot + 1] & flag != 0
+
+    def mark(self, slot: i64, flag: i64) -> None:
+        self._cells[slot + 1] |= flag
+
+    def unmark(self, slot: i64, flag: i64) -> None:
+        self._cells[slot + 1] &= ~flag
+
+    def reduce(self, slot: i64, quantity: i64) -> None:
+        self._cells[slot + 1] -= quantity
+
+    def fill(self, slot: i64, quantity: i64) -> None:
+        self._cells[slot + 1] += (quantity << FILLED_SHIFT) - quantity
+
+    def touch(self, ref: i64) -> i64:
+        """Brings its slot into the cache, and returns it; gapless.domain.lookahead has the reason."""
+        slot = self._slot_of(ref)
+        self._seen ^= self._cells[slot]
+        return slot
+
+    def slots(self) -> list[int]:
+        """Of the open orders, oldest first."""
+        refs = [int(self.ref(slot)) for slot in range(i64(0), len(self._cells), CELLS) if self._cells[slot]]
+        return [int(self._slot_of(ref)) for ref in sorted(refs)]
+
+    def _slot_of(self, ref: i64) -> i64:
+        return ref * CELLS & (len(self._cells) - 1)
 
     def _grow(self) -> None:
-        old = self._slots
-        self._slots = vec[Order | None]([None] * (2 * len(old)))
-        for order in old:
-            if order is not None and order.key:
-                self._slots[order.key & (len(self._slots) - 1)] = order
+        old = self._cells
+        self._cells = vec[i64]([0] * (2 * len(old)))
+        for at in range(i64(0), len(old), CELLS):
+            if old[at]:
+                slot = self._slot_of(old[at] & LOW_32)
+                self._cells[slot] = old[at]
+                self._cells[slot + 1] = old[at + 1]
 
 
 @final
@@ -153,20 +239,19 @@ class Requests:
         if self.count * CELLS == len(self._cells):
             self._grow()
         at = self._at(self.count)
-        self._cells[at] = ref
-        self._cells[at + 1] = size
-        self._cells[at + 2] = due_ns
+        self._cells[at] = size << 32 | ref
+        self._cells[at + 1] = due_ns
         self.count += 1
 
     def ref(self, index: i64) -> i64:
-        return self._cells[self._at(index)]
+        return self._cells[self._at(index)] & LOW_32
 
     def size(self, index: i64) -> i64:
-        return self._cells[self._at(index) + 1]
+        return self._cells[self._at(index)] >> 32
 
     def pop(self) -> i64:
         """Returns when it was due."""
-        due_ns = self._cells[self._first + 2]
+        due_ns = self._cells[self._first + 1]
         self._first = self._at(1)
         self.count -= 1
         return due_ns

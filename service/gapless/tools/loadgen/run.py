@@ -35,13 +35,14 @@ class Run:
     def __init__(self, place: Home | Target, plan: Plan) -> None:
         host.allow_many_files()
         self.plan = plan
-        self.run_state = RunState()
+        self._news = asyncio.Event()
         self.recording = recording.read(Path(plan.lobster), plan.connections) if plan.lobster else None
         target = place if isinstance(place, Target) else in_directory(place, plan)
         addresses = [reach(text) for text in target.addresses.split(",")]
         self.venue = venue = Venue(target, plan)
+        self.run_state = RunState(list(venue.markets.values()))
         accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
-        settings = LinkSettings(plan, addresses, target.tls, venue.assets, self._wake, self._fail)
+        settings = LinkSettings(plan, addresses, target.tls, venue.assets, self._news.set, self._fail)
         self.traders = [Trader(settings, account.password) for account in accounts]
         for trader, account in zip(self.traders, accounts, strict=True):
             keys = venue.new_fix_keys(account.name) if plan.fix else []
@@ -58,9 +59,8 @@ class Run:
         self.flow: flows.Flow = (
             flows.Recorded(self.run_state, self.sessions, venue.listings[0], self.recording.steps)
             if self.recording
-            else flows.Synthetic(self.sessions, list(venue.markets.values()), plan.resting, plan.seed)
+            else flows.Synthetic(self.sessions, plan.resting, plan.seed)
         )
-        self._news = asyncio.Event()
         self._failure: Exception | None = None
         self.is_stopping = False
 
@@ -153,9 +153,7 @@ class Run:
             due = math.floor((min(now_ns, end_ns - 1) - due_ns) / gap_ns) + 1 if gap_ns else room
             sent = flow.send(max(0, min(room, due)), due_ns, gap_ns)
             made += sent
-            for session in run_state.writers:
-                self.links[session].send(session.take_output())
-            run_state.writers.clear()
+            run_state.flush()
             if (flow.ended and not is_over) or (sent and (gap_ns or run_state.in_flight < window)):
                 await asyncio.sleep(0)
             elif not room or due > 0:

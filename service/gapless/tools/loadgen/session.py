@@ -9,7 +9,7 @@ from mypy_extensions import i64
 from gapless.domain import money
 from gapless.domain.account import Balance
 from gapless.domain.money import Amount
-from gapless.tools.loadgen.records import ENTRY, Listing, Order, Orders, Refs, Requests, Tally
+from gapless.tools.loadgen.records import ACCEPTED, ENTRY, RESTING, Listing, Listings, Orders, Refs, Requests, Tally
 from gapless_protocol import codes, soup
 from gapless_protocol.appendage import amount_in, elements
 from gapless_protocol.codecs import ouch
@@ -23,16 +23,30 @@ class CheckError(Exception):
     """The exchange did something that it must not."""
 
 
+class Outlet:
+    """Where a session's requests go."""
+
+    def send(self, data: bytes) -> None:
+        raise NotImplementedError
+
+
 @final
 class RunState:
     """What all sessions share."""
 
-    def __init__(self) -> None:
+    def __init__(self, markets: list[list[Listing]]) -> None:
+        self.listings: Final = Listings(markets)
+        self.touched = vec[i64]([0] * LOOK_AHEAD)  # each is a slot << 8 | the type of its message
         self.tally = Tally()
         self.in_flight: i64 = 0
         self.resting: i64 = 0
         self.client_id = pack_client_id("loadgen")
         self.writers: list[Session] = []  # those with something to send
+
+    def flush(self) -> None:
+        for session in self.writers:
+            session.outlet.send(session.take_output())
+        self.writers.clear()
 
 
 @final
@@ -40,43 +54,36 @@ class Session:
     def __init__(self, run_state: RunState, name: str, totals: list[int]) -> None:
         self.run_state: Final = run_state
         self.name = name
+        self.outlet = Outlet()
         self.balances = vec[Balance]([Balance(asset) for asset in range(len(totals))])
         for asset, total in enumerate(totals):
             self.balances[asset].total_amount = money.of(total)
         self.next_ref: i64 = 0  # 0 until the exchange has told us
         self.next_message: i64 = 0
+        self.orders: Final = Orders()
         self.candidates: Final = Refs()  # for the flow: orders that it may cancel,
         self.chosen: Final = Refs()  # and those that it cancels next
         self._requests: Final = Requests()
-        self._orders: Final = Orders()
-        self._until_look_ahead: i64 = 0
-        self._refs = vec[i64]([0] * LOOK_AHEAD)
         self._out: Final = BytesWriter()
 
-    def enter(self, listing: Listing, side: i64, quantity: i64, price: i64, time_in_force: i64, due_ns: i64) -> i64:
-        """Returns the order's UserRefNum."""
-        order = self._orders.add(self.next_ref, listing)
-        order.side = side
-        order.price = price
-        order.time_in_force = time_in_force
-        order.open = quantity
-        order.filled = 0
-        order.accepted = False
-        order.resting = time_in_force != codes.IMMEDIATE
-        if order.resting:
+    def enter(self, listing: i64, side: i64, quantity: i64, price: i64, time_in_force: i64, due_ns: i64) -> i64:
+        """`listing` is its number. Returns the order's UserRefNum."""
+        slot = self.orders.add(self.next_ref, listing, side, quantity, price, time_in_force)
+        ref = self.orders.ref(slot)
+        if time_in_force != codes.IMMEDIATE:
             self.run_state.resting += 1
-        self.next_ref = order.key + 1
-        self._request(order.key, ENTRY, due_ns)
-        self._write_enter(order)
-        return order.key
+        self.next_ref = ref + 1
+        self._request(ref, ENTRY, due_ns)
+        self._write_enter(slot)
+        return ref
 
     def cancel(self, ref: i64, size: i64, due_ns: i64) -> bool:
         """`size` is the order's new intended size. Nothing is sent if that is known to change nothing."""
-        order = self._orders.get(ref)
-        if order is None or size >= order.filled + order.open:
+        slot = self.orders.find(ref)
+        if slot < 0 or size >= self.orders.size(slot):
             return False
         if size == 0:
-            self._stop_resting(order)
+            self._stop_resting(slot)
         self._request(ref, size, due_ns)
         self._write_cancel(ref, size)
         return True
@@ -92,32 +99,34 @@ class Session:
         requests = self._requests
         for index in range(requests.count):
             if requests.size(index) == ENTRY:
-                self._write_enter(self.order(requests.ref(index)))
+                self._write_enter(self.slot(requests.ref(index)))
             else:
                 self._write_cancel(requests.ref(index), requests.size(index))
         return self.take_output()
 
-    def open_orders(self) -> list[Order]:
-        return self._orders.sorted()
+    def slot(self, ref: i64) -> i64:
+        slot = self.orders.find(ref)
+        if slot < 0:
+            raise self._wrong(ref, "is not open, yet a message names it")
+        return slot
 
-    def look_at_chosen(self) -> None:
-        for index in range(self.chosen.count):
-            self._refs[index] = self.chosen.peek(index)
-        self._orders.touch(self._refs, self.chosen.count)
+    def listing(self, slot: i64) -> Listing:
+        return self.run_state.listings.get(self.orders.listing(slot))
 
     def total(self, asset: i64) -> int:
         return self.balances[asset].total
 
     def receive(self, data: bytes, at: i64, now_ns: i64) -> i64:
         """Takes the run of whole sequenced packets at `at`, and returns where it ends. Raises CheckError."""
+        looked_until = at
         while True:
             end = soup.packet_end(data, at)
             start = at + soup_codec.HEADER_SIZE
             if end <= start or soup_codec.header_type(data, at) != codes.SEQUENCED:
                 self._drop_late_cancels()
                 return at
-            if self._until_look_ahead <= 0:
-                self._look_at_requests()
+            if at >= looked_until:
+                looked_until = self._look_ahead(data, at)
             kind: i64 = data[start]
             size = end - start
             if kind == ouch.ACCEPTED and size == ouch.ACCEPTED_SIZE + ouch.ORDER_SIZE:
@@ -138,19 +147,19 @@ class Session:
     def _on_accepted(self, data: bytes, at: i64, now_ns: i64) -> None:
         ref = ouch.order_ref(data, at)
         due_ns = self._answer(ref, True)
-        order = self.order(ref)
+        orders, slot = self.orders, self.slot(ref)
         client_id = ouch.order_client_id(data, at)
         if (
-            ouch.order_side(data, at) != order.side
-            or ouch.order_quantity(data, at) != order.open
-            or ouch.order_symbol(data, at) != order.listing.symbol
-            or ouch.order_price(data, at) != order.price
-            or ouch.order_time_in_force(data, at) != order.time_in_force
+            ouch.order_side(data, at) != orders.side(slot)
+            or ouch.order_quantity(data, at) != orders.open(slot)
+            or ouch.order_symbol(data, at) != self.run_state.listings.symbol(orders.listing(slot))
+            or ouch.order_price(data, at) != orders.price(slot)
+            or ouch.order_time_in_force(data, at) != orders.time_in_force(slot)
             or ouch.order_state(data, at) != codes.LIVE
             or client_id[0] != self.run_state.client_id[0]
         ):
             raise self._wrong(ref, "was accepted on other terms than it was sent with")
-        order.accepted = True
+        orders.mark(slot, ACCEPTED)
         self.run_state.tally.accepted += 1
         self.run_state.tally.latencies.record(now_ns - due_ns)
 
@@ -159,31 +168,32 @@ class Session:
         self._answer(ref, True)
         counts = self.run_state.tally.rejections
         counts[reason] = counts.get(reason, 0) + 1
-        self._release(self.order(ref))
+        self._release(self.slot(ref))
 
     def _on_canceled(self, data: bytes, at: i64, now_ns: i64) -> None:
         ref, quantity = ouch.canceled_ref(data, at), ouch.canceled_quantity(data, at)
-        order = self.order(ref)
+        orders, slot = self.orders, self.slot(ref)
         left: i64 = 0
         if ouch.canceled_reason(data, at) == codes.CANCELED_BY_USER:
             self._drop_late_cancels()
-            left = max(self._requests.size(0) - order.filled, 0)
+            left = max(self._requests.size(0) - orders.filled(slot), 0)
             self.run_state.tally.latencies.record(now_ns - self._answer(ref, False))
             self.run_state.tally.canceled += 1
-        if not order.accepted or quantity != order.open - left:
-            raise self._wrong(ref, f"had {quantity} cancelled, not {order.open - left}")
-        order.open = left
+        if not orders.has(slot, ACCEPTED) or quantity != orders.open(slot) - left:
+            raise self._wrong(ref, f"had {quantity} cancelled, not {orders.open(slot) - left}")
+        orders.reduce(slot, quantity)
         if left == 0:
-            self._release(order)
+            self._release(slot)
 
     def _on_executed(self, data: bytes, at: i64) -> None:
         ref = ouch.executed_ref(data, at)
         quantity, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
-        order = self.order(ref)
-        listing, tally = order.listing, self.run_state.tally
-        sign: i64 = 1 if order.side == codes.BUY else -1
-        if not order.accepted or quantity == 0 or quantity > order.open or sign * price > sign * order.price:
-            raise self._wrong(ref, f"had {order.open} open at {order.price}, and filled {quantity} at {price}")
+        orders, slot = self.orders, self.slot(ref)
+        listing, tally = self.listing(slot), self.run_state.tally
+        left, limit = orders.open(slot), orders.price(slot)
+        sign: i64 = 1 if orders.side(slot) == codes.BUY else -1
+        if not orders.has(slot, ACCEPTED) or not 0 < quantity <= left or sign * price > sign * limit:
+            raise self._wrong(ref, f"had {left} open at {limit}, and filled {quantity} at {price}")
         value = money.times(listing.lot_value(price), quantity)
         fee: Amount = (0, 0)
         tax: Amount = (0, 0)
@@ -205,10 +215,9 @@ class Session:
             tally.bought_lots += quantity
         else:
             tally.sold_lots += quantity
-        order.filled += quantity
-        order.open -= quantity
-        if order.open == 0:
-            self._release(order)
+        orders.fill(slot, quantity)
+        if quantity == left:
+            self._release(slot)
 
     def _answer(self, ref: i64, is_entry: bool) -> i64:
         """Answers come in the order of the requests, so one that is lost or repeated shows at once."""
@@ -220,20 +229,27 @@ class Session:
         if requests.ref(0) != ref or (requests.size(0) == ENTRY) != is_entry:
             raise self._wrong(ref, f"was answered out of turn: a request for order {requests.ref(0)} was next")
         self.run_state.in_flight -= 1
-        self._until_look_ahead -= 1
         return requests.pop()
 
-    def _look_at_requests(self) -> None:
-        self._until_look_ahead = min(self._requests.count, LOOK_AHEAD)
-        for index in range(self._until_look_ahead):
-            self._refs[index] = self._requests.ref(index)
-        self._orders.touch(self._refs, self._until_look_ahead)
+    def _look_ahead(self, data: bytes, at: i64) -> i64:
+        """Brings what the next messages need into the cache, and returns where they end."""
+        orders, listings, touched = self.orders, self.run_state.listings, self.run_state.touched
+        count: i64 = 0
+        while count < LOOK_AHEAD and (start := at + soup_codec.HEADER_SIZE) + ouch.CANCELED_SIZE <= len(data):
+            ref = ouch.canceled_ref(data, start)  # every message about an order has it there
+            touched[count] = orders.touch(ref) << 8 | data[start]
+            count += 1
+            at += soup.LENGTH_BYTES + soup_codec.header_length(data, at)
+        if listings.are_many():
+            for index in range(count):
+                listings.touch(orders.listing(touched[index] >> 8), touched[index] & 0xFF == ouch.EXECUTED)
+        return at
 
     def _drop_late_cancels(self) -> None:
         requests = self._requests
         while requests.count and requests.size(0) != ENTRY:
-            order = self._orders.get(requests.ref(0))
-            if order is not None and requests.size(0) < order.filled + order.open:
+            slot = self.orders.find(requests.ref(0))
+            if slot >= 0 and requests.size(0) < self.orders.size(slot):
                 return
             requests.pop()
             self.run_state.in_flight -= 1
@@ -246,16 +262,17 @@ class Session:
         self.run_state.in_flight += 1
         self.run_state.tally.sent += 1
 
-    def _write_enter(self, order: Order) -> None:
+    def _write_enter(self, slot: i64) -> None:
+        orders = self.orders
         soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.ENTER_SIZE)
         ouch.write_enter(
             self._out,
-            order.key,
-            order.side,
-            order.open,
-            order.listing.symbol,
-            order.price,
-            order.time_in_force,
+            orders.ref(slot),
+            orders.side(slot),
+            orders.open(slot),
+            self.run_state.listings.symbol(orders.listing(slot)),
+            orders.price(slot),
+            orders.time_in_force(slot),
             codes.VISIBLE,
             codes.AGENCY,
             codes.NO,
@@ -268,20 +285,13 @@ class Session:
         soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.CANCEL_SIZE)
         ouch.write_cancel(self._out, ref, size)
 
-    def order(self, ref: i64) -> Order:
-        order = self._orders.get(ref)
-        if order is None:
-            raise self._wrong(ref, "is not open, yet a message names it")
-        return order
+    def _stop_resting(self, slot: i64) -> None:
+        self.run_state.resting -= i64(self.orders.has(slot, RESTING))
+        self.orders.unmark(slot, RESTING)
 
-    def _stop_resting(self, order: Order) -> None:
-        if order.resting:
-            order.resting = False
-            self.run_state.resting -= 1
-
-    def _release(self, order: Order) -> None:
-        self._stop_resting(order)
-        self._orders.remove(order)
+    def _release(self, slot: i64) -> None:
+        self._stop_resting(slot)
+        self.orders.remove(slot)
 
     def _wrong(self, ref: i64, problem: str) -> CheckError:
         return CheckError(f"order {ref} of {self.name} {problem} (message {self.next_message})")
