@@ -58,13 +58,15 @@ PURE_CALLS = ("struct _object *PyErr_Occurred(void)",)
 # The error paths make these steps of each order look too large to inline, and a call costs as much as many of them.
 INLINED = {
     "account": "Account.add_order Account.balance Account.move Account.order Account.remove_order Balance.covers",
-    "books": "Books._add Books._change Books._reduce Orders.add Orders.has Orders.is_recent Orders.reduce _key_of_add",
-    "book": "Book.add Book.opposite Book.remove Levels.at Side.add Side.reaches",
+    "books": "Books._add Books._change Books._reduce Books._touch Books._trade Books.book "
+    "Orders.add Orders.reduce _key_of_add _stays",
+    "book": "Book.add Book.opposite Book.remove RecentTrades._at RecentTrades.add Trading.record Side.add Side.reaches",
     "executor": "Executor._run",
     "flows": "Synthetic._below Synthetic._cancel",
+    "framing": "has_right_size",
     "in_flight": "InFlight._begin InFlight.on_answer InFlight.reserve",
     "id_flags": "IdFlags.has IdFlags.set",
-    "intmap": "IntMap.find",
+    "intmap": "IntMap._key IntMap.find IntMap.get IntMap.value",
     "ledger": "Ledger._advance Ledger._leave Ledger.apply_to_account Ledger.close_order Ledger.new_order Ledger.place "
     "Ledger.account Ledger.instrument Ledger.recycle "
     "_book_legs _open_order",

@@ -23,11 +23,14 @@ class IntMap:
 
     def find(self, key: i64) -> i64:
         """The key's slot, or the free one that it would take. A slot is good until the next `put` or `drop`."""
-        cells = self.cells
         slot = self._home(key)
-        while cells[slot] != 0 and cells[slot + 1] != key:
+        while self.cells[slot] != 0 and self._key(slot) != key:
             slot = (slot + 2) & self.mask
         return slot
+
+    def get(self, key: i64) -> i64:
+        """0 if it is not there."""
+        return self.value(self.find(key))
 
     def touch(self, keys: vec[i64], count: i64) -> None:
         """Prefetches each key's slot. The loop is short, so the processor overlaps the cache misses."""
@@ -71,6 +74,10 @@ class IntMap:
                 slot = probe
             probe = (probe + 2) & self.mask
         cells[slot] = 0
+
+    def _key(self, slot: i64) -> i64:
+        at = slot + 1  # with a sum as its index, mypyc would count a reference to the array
+        return self.cells[at]
 
     def _home(self, key: i64) -> i64:
         # The product may wrap: the bits that are kept are the same either way.

@@ -12,6 +12,7 @@ import pytest
 from gapless_protocol import mold
 from gapless_protocol.layouts.itch import MESSAGES
 from gapless_protocol.marketdata import files, messages
+from gapless_protocol.marketdata.book import KEPT_TRADES, RecentTrades, Trading
 from gapless_protocol.marketdata.books import CACHED_ENTRIES, RECENT_ORDERS, Books, Observer
 from tests.feed.venue import Venue
 
@@ -135,6 +136,39 @@ def test_a_gzipped_or_terminated_file_reads_the_same(recorded, tmp_path, monkeyp
     monkeypatch.setattr(files, "CHUNK_BYTES", 17)
     (tmp_path / "dressed").write_bytes(dress(recorded))
     assert decoded(tmp_path / "dressed") == plain
+
+
+@pytest.mark.parametrize("chunk_bytes", [17, files.CHUNK_BYTES])
+def test_books_take_of_a_damaged_file_just_what_its_reader_gives(recorded, tmp_path, monkeypatch, chunk_bytes):
+    def outcome(read):
+        books = Books()
+        try:
+            read(books)
+        except files.FileError as error:
+            return books.seq, books.order_count, str(error)
+        return books.seq, books.order_count, ""
+
+    def by_blocks(books):
+        for _, blocks in files.read_blocks(path):
+            apply(books, blocks)
+
+    monkeypatch.setattr(files, "CHUNK_BYTES", chunk_bytes)
+    path, starts = tmp_path / "damaged", list(messages.starts(recorded))
+    whole = recorded[: starts[30]]
+    for at in [*(start + offset for start in starts[:30] for offset in range(3)), *range(starts[28], starts[30] + 1)]:
+        for damaged in (whole[:at], *(whole[:at] + byte + whole[at + 1 :] for byte in (b"\0", b"\1", b"A"))):
+            path.write_bytes(damaged)
+            assert outcome(lambda books: files.read_into(books, path, print)) == outcome(by_blocks)
+
+
+@pytest.mark.parametrize("count", [KEPT_TRADES, 2 * KEPT_TRADES + 5, 3 * KEPT_TRADES + 5, 4 * KEPT_TRADES])
+def test_each_kept_trade_can_be_undone_wherever_the_ring_has_turned(count):
+    recent = RecentTrades(Trading())
+    for match in range(1, count + 1):
+        recent.add(match, match, match, 1, 0)
+    gone = count - KEPT_TRADES + 1, count - 5, count - 4, count
+    assert [recent.undo(match) for match in gone] == [(match, 1) for match in gone]
+    assert (recent.trading.volume, recent.trading.high_price) == (count - 4, count - 1)
 
 
 @pytest.mark.parametrize("writer", [dpkt.pcap.Writer, dpkt.pcapng.Writer])

@@ -29,41 +29,40 @@ MAX_VOLUME: Final = 4 * 10**18  # as at the exchange, counting stops here
 # The cells of a level. A level is named by the index of its first.
 LEVEL_KEY: Final = 0  # its side << 32 | its price
 LEVEL_SHARES: Final = 1
-LEVEL_ORDERS: Final = 2
+LEVEL_ORDERS: Final = 2  # the index of its side's cells << 32 | its number of orders
 LEVEL_CELLS: Final = 3
-# The cells of a book. The first two count the filled levels of its asks and bids, and their indexes name those sides.
-DEPTH_SEQ: Final = 2
-IS_NOTED: Final = 3  # it is known to have a symbol, and to be among the changed books
-BOOK_CELLS: Final = 4
+# The cells of a side
+SIDE_FILLED: Final = 0  # how many of its levels have orders
+SIDE_SEQ: Final = 1  # of its last change; inverted until its book is known to be among the changed ones
 LOW_32: Final = 0xFFFFFFFF
 LOW_31: Final = 0x7FFFFFFF
 
 
 def level_key(locate: i64, is_bid: bool, price: i64) -> i64:
-    return (BOOK_CELLS * locate + (i64(1) if is_bid else i64(0))) << 32 | price
+    return (2 * locate + (i64(1) if is_bid else i64(0))) << 32 | price
 
 
 @final
 class Levels:
-    """The levels of all the books. They lie in flat arrays, so that an order reads no object and few cache lines.
+    """The levels and sides of all books. They lie in one array, so that an order reads no object and few cache lines.
 
     A level that empties stays for a while, since the same prices come and go all day.
     """
 
     def __init__(self) -> None:
         self.cells = vec[i64]([0] * LEVEL_CELLS)  # so that no level is named 0
-        self.book_cells = vec[i64]()
         self.keyed: Final = IntMap(12)
         self.spare = vec[i64]()
         self.sides = vec[Side]()  # each book's asks, then its bids
 
-    def add_book(self, asks: Side, bids: Side) -> None:
-        self.sides = append(append(self.sides, asks), bids)
-        for _ in range(BOOK_CELLS):
-            self.book_cells = append(self.book_cells, 0)
+    def add_side(self, side: Side) -> i64:
+        """Returns the index of its cells."""
+        self.sides = append(self.sides, side)
+        self.cells = append(append(self.cells, 0), ~0)
+        return len(self.cells) - 2
 
-    def at(self, key: i64) -> i64:
-        return self.keyed.value(self.keyed.find(key)) or self._make(key)
+    def orders(self, level: i64) -> i64:
+        return self.cells[level + LEVEL_ORDERS] & LOW_32
 
     def price(self, level: i64) -> i64:
         return self.cells[level + LEVEL_KEY] & LOW_32
@@ -72,8 +71,8 @@ class Levels:
         self.keyed.drop(self.keyed.find(self.cells[level + LEVEL_KEY]))
         self.spare = append(self.spare, level)
 
-    def _make(self, key: i64) -> i64:
-        side = self.sides[(key >> 34) << 1 | key >> 32 & 1]
+    def make(self, key: i64) -> i64:
+        side = self.sides[key >> 32]
         side.shed_empty_levels()
         if len(self.spare):
             self.spare, level = pop(self.spare)
@@ -81,6 +80,7 @@ class Levels:
         else:
             level = len(self.cells)
             self.cells = append(append(append(self.cells, key), 0), 0)
+        self.cells[level + LEVEL_ORDERS] = side.index << 32
         self.keyed.set(key, level)
         side.push(((~key if key >> 32 & 1 else key) & LOW_32) << 31 | level)
         return level
@@ -90,14 +90,22 @@ class Levels:
 class Side:
     """Its levels form a heap, so that a far-away price costs no more than a near one."""
 
-    def __init__(self, book: Book, levels: Levels, is_bid: bool) -> None:
+    def __init__(self, book: Book, levels: Levels) -> None:
         self.book: Final = book
         self.levels: Final = levels
-        self.index: i64 = level_key(book.locate, is_bid, 0) >> 32
         self.heap = vec[i64]()  # each is a rank << 31 | a level; lower is better
+        self.index: i64 = levels.add_side(self)
 
     def __len__(self) -> int:
-        return self.levels.book_cells[self.index]
+        return self.levels.cells[self.index + SIDE_FILLED]
+
+    def seq(self) -> i64:
+        """Of the last message that changed it."""
+        seq = self.levels.cells[self.index + SIDE_SEQ]
+        return ~seq if seq < 0 else seq
+
+    def mark_unchanged(self) -> None:
+        self.levels.cells[self.index + SIDE_SEQ] = ~self.seq()
 
     def best(self) -> i64:
         """The best price; 0 if the side is empty."""
@@ -109,17 +117,17 @@ class Side:
         found: list[tuple[int, int, int]] = []
         taken, cells = vec[i64](), self.levels.cells
         while len(taken) < most and (level := self._first_filled()):
-            found.append((self.levels.price(level), cells[level + LEVEL_SHARES], cells[level + LEVEL_ORDERS]))
+            found.append((self.levels.price(level), cells[level + LEVEL_SHARES], self.levels.orders(level)))
             taken = append(taken, self._pull())
         for entry in taken:
             self.push(entry)
         return found
 
     def shed_empty_levels(self) -> None:
-        if len(self.heap) > 2 * self.levels.book_cells[self.index] + KEPT_EMPTY_LEVELS:
+        if len(self.heap) > 2 * self.levels.cells[self.index + SIDE_FILLED] + KEPT_EMPTY_LEVELS:
             entries, self.heap = self.heap, vec[i64]()
             for entry in entries:
-                if self.levels.cells[(entry & LOW_31) + LEVEL_ORDERS]:
+                if self.levels.orders(entry & LOW_31):
                     self.push(entry)
                 else:
                     self.levels.release(entry & LOW_31)
@@ -153,7 +161,7 @@ class Side:
         """Releases the empty levels before it. 0 if there is none."""
         while len(self.heap):
             level = self.heap[0] & LOW_31
-            if self.levels.cells[level + LEVEL_ORDERS]:
+            if self.levels.orders(level):
                 return level
             self.levels.release(self._pull() & LOW_31)
         return 0
@@ -200,8 +208,9 @@ class RecentTrades:
     def __init__(self, trading: Trading) -> None:
         self.trading = trading
         self.earlier = Trading()  # what came before the kept ones
-        self.cells = vec[i64]()
-        self.size: i64 = 0  # of the cells in use; appending would cost a call for each
+        self.cells = vec[i64]()  # a ring
+        self.start: i64 = 0
+        self.size: i64 = 0  # of the cells in use
 
     def add(self, match: i64, seq: i64, price: i64, shares: i64, time: i64) -> None:
         if self.size == 0:
@@ -209,16 +218,15 @@ class RecentTrades:
         elif self.size >= 2 * KEPT_TRADES * COLUMNS:
             self._count(self.earlier, 0, KEPT_TRADES * COLUMNS)
             self._forget(KEPT_TRADES * COLUMNS)
-        at = self.size
-        if at == len(self.cells):
-            self.cells = extend(self.cells, self.cells[:] if at else vec[i64]([0] * COLUMNS))
-        cells = self.cells
+        if self.size == len(self.cells):
+            self.cells = extend(self.cells, self.cells[:] if self.size else vec[i64]([0] * COLUMNS))
+        cells, at = self.cells, self._at(self.size)
         cells[at + MATCH] = match
         cells[at + SEQ] = seq
         cells[at + PRICE] = price
         cells[at + SHARES] = shares
         cells[at + TIME] = time
-        self.size = at + COLUMNS
+        self.size += COLUMNS
         if price:
             self.trading.record(price, shares, time)
 
@@ -227,42 +235,49 @@ class RecentTrades:
         cells = self.cells
         found: i64 = -1
         shares: i64 = 0
-        for at in range(0, self.size, COLUMNS):
+        for offset in range(0, self.size, COLUMNS):
+            at = self._at(offset)
             if cells[at + MATCH] == match:  # each side of a fill within a cross may show a part of it
-                found, shares = at, max(shares, cells[at + SHARES])
+                found, shares = offset, max(shares, cells[at + SHARES])
                 cells[at + SHARES] = 0
         if shares == 0:
             return 0, 0
-        while found < self.size and cells[found + PRICE] == 0:
+        while found < self.size and cells[self._at(found) + PRICE] == 0:
             found += COLUMNS
         if found == self.size:
             return 0, 0
-        cells[found + SHARES] = max(cells[found + SHARES] - shares, 0)
+        at = self._at(found)
+        cells[at + SHARES] = max(cells[at + SHARES] - shares, 0)
         self.trading.copy(self.earlier)
         self._count(self.trading, 0, self.size)
-        return cells[found + SEQ], shares
+        return cells[at + SEQ], shares
 
     def restart(self, known: Trading, later_shares: i64) -> None:
         """From figures that are known to be right but for the newest trades, which add up to `later_shares`."""
         volume, start = known.volume + later_shares, self.size
         while start > 0 and later_shares > 0:
             start -= COLUMNS
-            if self.cells[start + PRICE]:
-                later_shares -= self.cells[start + SHARES]
+            if self.cells[self._at(start) + PRICE]:
+                later_shares -= self.cells[self._at(start) + SHARES]
         self._forget(start)
         self.earlier.copy(known)
         self.trading.copy(known)
         self._count(self.trading, 0, self.size)
         self.trading.volume = volume
 
+    def _at(self, offset: i64) -> i64:
+        at = self.start + offset
+        return at if at < len(self.cells) else at - len(self.cells)
+
     def _forget(self, count: i64) -> None:
         """Of the oldest cells."""
-        self.cells = self.cells[count : self.size]
+        self.start = self._at(count)
         self.size -= count
 
     def _count(self, trading: Trading, start: i64, end: i64) -> None:
         cells = self.cells
-        for at in range(start, end, COLUMNS):
+        for offset in range(start, end, COLUMNS):
+            at = self._at(offset)
             if cells[at + PRICE] and cells[at + SHARES]:
                 trading.record(cells[at + PRICE], cells[at + SHARES], cells[at + TIME])
 
@@ -281,9 +296,8 @@ class Book:
         self.auction: tuple[i64, i64, i64] = (0, 0, 0)  # expected price, paired shares, and imbalance to buy
         self.trading = Trading()
         self.recent = RecentTrades(self.trading)
-        self.bids = Side(self, levels, True)
-        self.asks = Side(self, levels, False)
-        levels.add_book(self.asks, self.bids)
+        self.asks = Side(self, levels)
+        self.bids = Side(self, levels)
 
     @property
     def seq(self) -> int:
@@ -293,7 +307,7 @@ class Book:
     @property
     def depth_seq(self) -> int:
         """Of the last that changed the levels."""
-        return self.asks.levels.book_cells[self.asks.index + DEPTH_SEQ]
+        return max(self.asks.seq(), self.bids.seq())
 
     @property
     def phase(self) -> str:

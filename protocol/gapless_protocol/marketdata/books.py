@@ -8,15 +8,14 @@ from mypy_extensions import i64, mypyc_attr
 from gapless_protocol import codes, mold
 from gapless_protocol.codecs import itch
 from gapless_protocol.intmap import IntMap
-from gapless_protocol.marketdata import kinds
+from gapless_protocol.marketdata import framing, kinds
 from gapless_protocol.marketdata.book import (
-    BOOK_CELLS,
-    DEPTH_SEQ,
-    IS_NOTED,
     LEVEL_KEY,
     LEVEL_ORDERS,
     LEVEL_SHARES,
     LOW_32,
+    SIDE_FILLED,
+    SIDE_SEQ,
     Book,
     Levels,
     level_key,
@@ -28,6 +27,7 @@ SHARES_MASK: Final = 0xFFFFFFFF
 LOOK_AHEAD: Final = 64
 CACHED_ENTRIES: Final = 8_192  # with fewer old orders and levels than this, prefetching gains nothing
 RECENT_ORDERS: Final = 16_384
+UNCHECKED: Final = b""  # in place of each type's length
 
 
 @final
@@ -35,34 +35,34 @@ class Orders:
     """Maps a reference number to its order's level << 32 | shares.
 
     Numbers rise, and most orders go soon. So each has the slot of its low bits until a later one needs that, and only
-    then enters a hash table.
+    then enters a hash table. The caller passes `recent` in, which spares counting a reference to it at each use.
     """
 
     def __init__(self) -> None:
-        self.recent = vec[i64]([0] * (2 * RECENT_ORDERS))  # an order, or 0, then its number
+        self.recent: Final = vec[i64]([0] * (2 * RECENT_ORDERS))  # an order, or 0, then its number
         self.old: Final = IntMap()
         self.highest_old: i64 = 0  # no number in `old` is higher
 
-    def is_recent(self, ref: i64) -> bool:
+    def add(self, recent: vec[i64], ref: i64, order: i64) -> bool:
+        """False if the number is taken."""
         slot = _slot_of(ref)
-        return self.recent[slot + 1] == ref and self.recent[slot] != 0
+        if ref <= self.highest_old and self.old.get(ref):
+            return False
+        if recent[slot]:
+            if recent[slot + 1] == ref:
+                return False
+            self.old.set(recent[slot + 1], recent[slot])
+            self.highest_old = max(self.highest_old, recent[slot + 1])
+        recent[slot] = order
+        recent[slot + 1] = ref
+        return True
 
-    def has(self, ref: i64) -> bool:
-        return self.is_recent(ref) or (ref <= self.highest_old and self.old.value(self.old.find(ref)) != 0)
-
-    def add(self, ref: i64, order: i64) -> None:
-        slot = _slot_of(ref)
-        if self.recent[slot]:
-            self.old.set(self.recent[slot + 1], self.recent[slot])
-            self.highest_old = max(self.highest_old, self.recent[slot + 1])
-        self.recent[slot] = order
-        self.recent[slot + 1] = ref
-
-    def reduce(self, ref: i64, shares: i64) -> i64:
+    def reduce(self, recent: vec[i64], ref: i64, shares: i64) -> i64:
         """Returns the order as it was; 0 if there is none. It goes if it has no more than these shares."""
-        if self.is_recent(ref):
-            order = self.recent[_slot_of(ref)]
-            self.recent[_slot_of(ref)] = order - shares if shares < order & SHARES_MASK else i64(0)
+        slot = _slot_of(ref)
+        order = recent[slot]
+        if order and recent[slot + 1] == ref:
+            recent[slot] = (order - shares) & _stays(order, shares)
             return order
         slot = self.old.find(ref)
         order = self.old.value(slot)
@@ -71,6 +71,11 @@ class Orders:
         elif order:
             self.old.drop(slot)
         return order
+
+
+def _stays(order: i64, shares: i64) -> i64:
+    """All ones if the order has more than these shares, and else 0. A branch would often be mispredicted."""
+    return (shares - (order & SHARES_MASK)) >> 63
 
 
 def _slot_of(ref: i64) -> i64:
@@ -142,7 +147,7 @@ class Books(Sink):
         self.start(session, seq)
         self.seq = seq
         self.loading = True
-        self._apply(snapshot, 0, len(snapshot), 0)
+        self._apply(snapshot, 0, len(snapshot), 0, UNCHECKED)
         self.loading = False
 
     def learn_directory(self, snapshot: bytes) -> None:
@@ -154,7 +159,15 @@ class Books(Sink):
     def deliver(self, data: bytes, start: i64, end: i64, first_seq: i64) -> None:
         self.seq = first_seq - 1
         while start < end:
-            start = self._apply(data, start, self._look_ahead(data, start, end), 1)
+            start = self._apply(data, start, self._look_ahead(data, start, end), 1, UNCHECKED)
+
+    def deliver_valid(self, data: bytes, lengths: bytes) -> tuple[i64, i64]:
+        """Applies what `framing.valid_blocks` would find, as the next messages, and returns what that would."""
+        seq, at, stop, last = self.seq, i64(0), i64(0), i64(len(data)) - itch.HEADER_SIZE
+        while stop <= at < last:
+            stop = self._look_ahead(data, at, last)
+            at = self._apply(data, at, stop, 1, lengths)
+        return at, self.seq - seq
 
     def get(self, symbol: str) -> Book | None:
         return self.symbols.get(symbol)
@@ -165,7 +178,8 @@ class Books(Sink):
         self.changed = []
         for book in changed:
             book.changed = False
-            self.levels.book_cells[BOOK_CELLS * book.locate + IS_NOTED] = 0
+            book.asks.mark_unchanged()
+            book.bids.mark_unchanged()
         return changed
 
     def book(self, locate: i64) -> Book:
@@ -197,33 +211,43 @@ class Books(Sink):
         self.levels.keyed.touch(keys, adds)
         return min(at, end) if count else end
 
-    def _apply(self, data: bytes, at: i64, stop: i64, seq_step: i64) -> i64:
-        """Applies the messages that start before `stop`, and returns where they end."""
-        observer, is_observed = self.observer, type(self.observer) is not Observer
+    def _apply(self, data: bytes, at: i64, stop: i64, seq_step: i64, lengths: bytes) -> i64:
+        """Applies the messages that start before `stop`, up to any that `lengths` refuses. Returns where they end."""
+        observer, is_observed, is_checked = self.observer, type(self.observer) is not Observer, len(lengths) > 0
+        levels, recent, cells = self.levels, self.orders.recent, self.levels.cells
         while at < stop:
-            self.seq += seq_step
+            if len(cells) != len(levels.cells):
+                cells = levels.cells
             end = mold.block_end(data, at)
             size = end - at
             kind: i64 = 0
             if size >= itch.HEADER_SIZE:
                 kind = itch.header_type(data, at)
+            if is_checked and (end > i64(len(data)) or not framing.has_right_size(kind, size, lengths)):
+                break
+            self.seq += seq_step
             if (kind == kinds.ADD or kind == kinds.ADD_ATTRIBUTED) and size >= itch.ADD_SIZE:
-                noted_at = BOOK_CELLS * itch.header_locate(data, at) + IS_NOTED
-                if noted_at >= len(self.levels.book_cells) or self.levels.book_cells[noted_at] == 0:
+                key = _key_of_add(data, at)
+                if not (level := levels.keyed.get(key)):
                     self._named(data, at, itch.add_stock(data, at))
-                self._add(itch.add_ref(data, at), _key_of_add(data, at), itch.add_shares(data, at))
+                    level = levels.make(key)
+                    cells = levels.cells
+                self._add(recent, cells, itch.add_ref(data, at), level, itch.add_shares(data, at))
             elif kind == kinds.DELETE and size >= itch.DELETE_SIZE:
-                self._reduce(itch.delete_ref(data, at), SHARES_MASK)
-            elif kind == kinds.REPLACE and size >= itch.REPLACE_SIZE:
-                if level := self._reduce(itch.replace_ref(data, at), SHARES_MASK):
-                    key = self.levels.cells[level + LEVEL_KEY] & ~LOW_32 | itch.replace_price(data, at)
-                    self._add(itch.replace_new_ref(data, at), key, itch.replace_shares(data, at))
+                self._reduce(recent, cells, itch.delete_ref(data, at), SHARES_MASK)
             elif kind == kinds.EXECUTED and size >= itch.EXECUTED_SIZE:
                 shares = itch.executed_shares(data, at)
-                if level := self._reduce(itch.executed_ref(data, at), shares):
-                    self._trade(data, at, itch.executed_match(data, at), self.levels.price(level), shares)
+                if level := self._reduce(recent, cells, itch.executed_ref(data, at), shares):
+                    self._trade(data, at, itch.executed_match(data, at), cells[level + LEVEL_KEY] & LOW_32, shares)
+            elif kind == kinds.REPLACE and size >= itch.REPLACE_SIZE:
+                if level := self._reduce(recent, cells, itch.replace_ref(data, at), SHARES_MASK):
+                    key = cells[level + LEVEL_KEY] & ~LOW_32 | itch.replace_price(data, at)
+                    if not (level := levels.keyed.get(key)):
+                        level = levels.make(key)
+                        cells = levels.cells
+                    self._add(recent, cells, itch.replace_new_ref(data, at), level, itch.replace_shares(data, at))
             elif kind == kinds.CANCEL and size >= itch.CANCEL_SIZE:
-                self._reduce(itch.cancel_ref(data, at), itch.cancel_shares(data, at))
+                self._reduce(recent, cells, itch.cancel_ref(data, at), itch.cancel_shares(data, at))
             else:
                 self._apply_rare(kind, size, data, at)
             if is_observed:
@@ -234,7 +258,7 @@ class Books(Sink):
     def _apply_rare(self, kind: i64, size: i64, data: bytes, at: i64) -> None:
         if kind == kinds.EXECUTED_AT and size >= itch.EXECUTED_AT_SIZE:
             shares = itch.executed_at_shares(data, at)
-            self._reduce(itch.executed_at_ref(data, at), shares)
+            self._reduce(self.orders.recent, self.levels.cells, itch.executed_at_ref(data, at), shares)
             if itch.executed_at_printable(data, at) == codes.YES:
                 self._trade(data, at, itch.executed_at_match(data, at), itch.executed_at_price(data, at), shares)
             else:
@@ -295,37 +319,33 @@ class Books(Sink):
                 self._touch(book)
                 self.observer.announced(book, self.seq)
 
-    def _add(self, ref: i64, key: i64, shares: i64) -> None:
-        if shares == 0 or self.orders.has(ref):
+    def _add(self, recent: vec[i64], cells: vec[i64], ref: i64, level: i64, shares: i64) -> None:
+        if shares and self.orders.add(recent, ref, level << 32 | shares):
+            self._change(cells, level, shares, 1)
+        else:
             self.anomalies += 1
-            return
-        level = self.levels.at(key)
-        self.orders.add(ref, level << 32 | shares)
-        self._change(level, shares, 1)
 
-    def _reduce(self, ref: i64, shares: i64) -> i64:
+    def _reduce(self, recent: vec[i64], cells: vec[i64], ref: i64, shares: i64) -> i64:
         """Returns the order's level, which keeps its key until the next add; 0 if there is no such order."""
-        order = self.orders.reduce(ref, shares)
+        order = self.orders.reduce(recent, ref, shares)
         shown = order & SHARES_MASK
         if order == 0 or (shares > shown and shares != SHARES_MASK):
             self.anomalies += 1
         if order:
-            self._change(order >> 32, -min(shares, shown), i64(0) if shares < shown else i64(-1))
+            self._change(cells, order >> 32, -min(shares, shown), ~_stays(order, shares))
         return order >> 32
 
-    def _change(self, level: i64, shares: i64, orders: i64) -> None:
-        cells, book_cells = self.levels.cells, self.levels.book_cells
-        side, had = cells[level + LEVEL_KEY] >> 32, cells[level + LEVEL_ORDERS]
+    def _change(self, cells: vec[i64], level: i64, shares: i64, orders: i64) -> None:
+        cell = cells[level + LEVEL_ORDERS]
+        side, had = cell >> 32, cell & LOW_32
+        cells[level + LEVEL_ORDERS] = cell + orders
         cells[level + LEVEL_SHARES] += shares
-        cells[level + LEVEL_ORDERS] = had + orders
         # Each shift gives -1 for no orders, and else 0. A branch here would often be mispredicted.
-        book_cells[side] += ((had + orders - 1) >> 63) - ((had - 1) >> 63)
+        cells[side + SIDE_FILLED] += ((had + orders - 1) >> 63) - ((had - 1) >> 63)
         self.order_count += orders
-        first = side & -BOOK_CELLS
-        book_cells[first + DEPTH_SEQ] = self.seq
-        if book_cells[first + IS_NOTED] == 0:
-            book_cells[first + IS_NOTED] = 1
-            self._touch(self.located[first // BOOK_CELLS])
+        if cells[side + SIDE_SEQ] < 0:
+            self._touch(self.located[cells[level + LEVEL_KEY] >> 33])
+        cells[side + SIDE_SEQ] = self.seq
 
     def _trade(self, data: bytes, at: i64, match: i64, price: i64, shares: i64) -> None:
         if shares > 0:

@@ -50,8 +50,9 @@ def blocks_in(
     path: str | PathLike[str], file: BufferedReader | gzip.GzipFile, warn: Warn
 ) -> Iterator[tuple[int, bytes]]:
     """As `read_blocks`, from a file that is `unpacked` already."""
-    if file.peek(4)[:4] not in captures.MAGICS:
-        yield from _binary_file(path, file)
+    if not _is_capture(file):
+        for seq, data, end in _binary_file(path, file, framing.valid_blocks):
+            yield seq, data[:end]
         return
     capture = captures.Capture(file, warn)
     try:
@@ -68,15 +69,27 @@ def read_books(path: str | PathLike[str], observer: Observer | None = None, warn
 
 def read_into(books: Books, path: str | PathLike[str], warn: Warn) -> bool:
     """Returns whether the file had any message."""
-    blocks = b""
-    for seq, blocks in read_blocks(path, warn):
-        if 0 < seq <= books.seq:  # the capture goes on with the next session
-            books.start("", seq)
-        books.deliver(blocks, 0, len(blocks), seq)
-    return bool(blocks)
+    with unpacked(path) as file:
+        if not _is_capture(file):
+            if books.seq:
+                books.start("", 1)
+            return sum(end for _, _, end in _binary_file(path, file, books.deliver_valid)) > 0
+        blocks = b""
+        for seq, blocks in blocks_in(path, file, warn):
+            if 0 < seq <= books.seq:  # the capture goes on with the next session
+                books.start("", seq)
+            books.deliver(blocks, 0, len(blocks), seq)
+        return bool(blocks)
 
 
-def _binary_file(path: str | PathLike[str], file: BufferedIOBase) -> Iterator[tuple[int, bytes]]:
+def _is_capture(file: BufferedReader | gzip.GzipFile) -> bool:
+    return file.peek(4)[:4] in captures.MAGICS
+
+
+def _binary_file(
+    path: str | PathLike[str], file: BufferedIOBase, take_valid: Callable[[bytes, bytes], tuple[int, int]]
+) -> Iterator[tuple[int, bytes, int]]:
+    """Each chunk, between its first message's number and the end of its last."""
     offset, seq, data = 0, 1, b""
     lacks_lengths = False
     while chunk := file.read1(CHUNK_BYTES):
@@ -84,9 +97,9 @@ def _binary_file(path: str | PathLike[str], file: BufferedIOBase) -> Iterator[tu
         lacks_lengths = lacks_lengths or (offset == 0 and data.startswith(NO_LENGTH))
         if lacks_lengths:
             data = framing.with_lengths(data, messages.LENGTHS)
-        end, count = framing.valid_blocks(data, messages.LENGTHS)
+        end, count = take_valid(data, messages.LENGTHS)
         if count:
-            yield seq, data[:end]
+            yield seq, data, end
         offset, seq, data = offset + end, seq + count, data[end:]
         if len(data) >= LONGEST_BLOCK:
             break

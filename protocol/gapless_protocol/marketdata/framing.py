@@ -34,15 +34,18 @@ def from_packets(data: bytes, at: i64) -> tuple[bytes, i64, i64]:
         at = end
 
 
+def has_right_size(kind: i64, size: i64, lengths: bytes) -> bool:
+    return size > mold_codec.BLOCK_SIZE and size == mold_codec.BLOCK_SIZE + i64(lengths[kind])
+
+
 def valid_blocks(data: bytes, lengths: bytes) -> tuple[i64, i64]:
     """The end and count of the leading whole blocks whose length is `lengths[type]`."""
     size: i64 = len(data)
     at: i64 = 0
     count: i64 = 0
     while at + itch.HEADER_SIZE < size:
-        length = itch.header_length(data, at)
         end = mold.block_end(data, at)
-        if length == 0 or length != lengths[itch.header_type(data, at)] or end > size:
+        if end > size or not has_right_size(itch.header_type(data, at), end - at, lengths):
             break
         at = end
         count += 1
