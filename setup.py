@@ -36,7 +36,7 @@ COMPILED = {
     "service/gapless/stream": "cipher outbox publisher seals subscriber",
     "service/gapless/tools/audit": "checks",
     "service/gapless/tools/export": "cells formats order_log period tables trace words",
-    "service/gapless/tools/loadgen": "bare_book fix_wire flows latencies link records session",
+    "service/gapless/tools/loadgen": "bare_book fix_wire flows latencies link records sender session",
 }
 # The exceptions to a star. A module that declares msgspec structs must be here: mypyc drops their annotations.
 INTERPRETED = {

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import os
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -15,18 +14,16 @@ from gapless.runtime import host
 from gapless.tools.loadgen import flows, recording
 from gapless.tools.loadgen.figures import Figures, figures
 from gapless.tools.loadgen.link import RETRY_S, Link, LinkSettings, Trader
-from gapless.tools.loadgen.plan import MAX_IN_FLIGHT, Plan
+from gapless.tools.loadgen.plan import Plan
 from gapless.tools.loadgen.provision import Venue
 from gapless.tools.loadgen.records import Tally
+from gapless.tools.loadgen.sender import Sender
 from gapless.tools.loadgen.series import Series
-from gapless.tools.loadgen.session import CheckError, RunState, Session
+from gapless.tools.loadgen.session import RunState, Session
 from gapless.tools.loadgen.target import Target, in_directory
 from gapless_protocol.soup_client import HEARTBEAT_S
 
-BURST = 4_096  # requests made before the sockets get a turn
 SETUP_WINDOW = 4_096
-SPIN_NS = 2_000_000  # timers count whole milliseconds
-NANOSECONDS = 1e9
 
 
 class Run:
@@ -35,14 +32,14 @@ class Run:
     def __init__(self, place: Home | Target, plan: Plan) -> None:
         host.allow_many_files()
         self.plan = plan
-        self._news = asyncio.Event()
         self.recording = recording.read(Path(plan.lobster), plan.connections) if plan.lobster else None
         target = place if isinstance(place, Target) else in_directory(place, plan)
         addresses = [reach(text) for text in target.addresses.split(",")]
         self.venue = venue = Venue(target, plan)
         self.run_state = RunState(list(venue.markets.values()))
+        self._sender = sender = Sender(self.run_state, plan.timeout, self._trouble)
         accounts = venue.fund_accounts(self.recording.top_price if self.recording else 0)
-        settings = LinkSettings(plan, addresses, target.tls, venue.assets, self._news.set, self._fail)
+        settings = LinkSettings(plan, addresses, target.tls, venue.assets, sender.wake, sender.fail)
         self.traders = [Trader(settings, account.password) for account in accounts]
         for trader, account in zip(self.traders, accounts, strict=True):
             keys = venue.new_fix_keys(account.name) if plan.fix else []
@@ -61,8 +58,10 @@ class Run:
             if self.recording
             else flows.Synthetic(self.sessions, plan.resting, plan.seed)
         )
-        self._failure: Exception | None = None
-        self.is_stopping = False
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._sender.is_stopping
 
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -97,8 +96,8 @@ class Run:
         return figures(tally, time.monotonic() - started_s, time.thread_time() - started_cpu_s)
 
     def stop(self) -> None:
-        self.is_stopping = True
-        self._wake()
+        self._sender.is_stopping = True
+        self._sender.wake()
 
     async def settle(self) -> None:
         """Reconciles with the gateway, cancels what is open, and reconciles with the gateway and the ledger."""
@@ -113,7 +112,7 @@ class Run:
         await self._ask_balances(self.traders)
         unsure, started_ns = [trader for trader in self.traders if len(trader.links) > 1], time.monotonic_ns()
         while unsure:
-            self._check_timeout(time.monotonic_ns() - started_ns, "pause in the fills, to compare balances,")
+            self._sender.check_timeout(time.monotonic_ns() - started_ns, "pause in the fills, to compare balances,")
             read = {trader: trader.messages_read() for trader in unsure}
             await self._ask_balances(unsure)
             told = {trader: trader.balances for trader in unsure}
@@ -132,49 +131,16 @@ class Run:
         await self._all(lambda link: not link.awaits_balances, "balances")
 
     async def _send(self, flow: flows.Flow, pace: Plan, count: float, seconds: float) -> None:
-        run_state, loop, made = self.run_state, asyncio.get_running_loop(), 0
-        window, gap_ns = (MAX_IN_FLIGHT, NANOSECONDS / pace.rate) if pace.rate else (pace.window, 0.0)
-        started_ns = answered_ns = time.monotonic_ns()
-        end_ns, answered = started_ns + seconds * NANOSECONDS, 0
-        while True:
-            now_ns = time.monotonic_ns()
-            # At a rate, a request that is late keeps the time when it was due, so that stalls count.
-            due_ns = started_ns + int(made * gap_ns) if gap_ns else now_ns
-            stopped = self.is_stopping and flow is self.flow
-            is_over = flow.ended or made >= count or due_ns >= end_ns or stopped
-            if self._failure:
-                raise self._failure
-            if is_over and not run_state.in_flight:
-                return
-            if made - run_state.in_flight != answered or not run_state.in_flight:
-                answered, answered_ns = made - run_state.in_flight, now_ns
-            self._check_timeout(now_ns - answered_ns, f"answer to {run_state.in_flight:,} requests")
-            room = 0 if is_over else int(min(window - int(run_state.in_flight), count - made, BURST))
-            due = math.floor((min(now_ns, end_ns - 1) - due_ns) / gap_ns) + 1 if gap_ns else room
-            sent = flow.send(max(0, min(room, due)), due_ns, gap_ns)
-            made += sent
-            run_state.flush()
-            if (flow.ended and not is_over) or (sent and (gap_ns or run_state.in_flight < window)):
-                await asyncio.sleep(0)
-            elif not room or due > 0:
-                await self._wait()
-            elif pace.sleep or due_ns - now_ns > SPIN_NS:
-                wait_ns = max(due_ns - now_ns - (0 if pace.sleep else SPIN_NS), SPIN_NS / 2)
-                timer = loop.call_later(wait_ns / NANOSECONDS, self._wake)
-                await self._wait()
-                timer.cancel()
-            else:
-                os.sched_yield()
-                await asyncio.sleep(0)
+        await self._sender.send(flow, pace, count, seconds, flow is self.flow)
 
     async def _all(self, is_done: Callable[[Link], bool], awaited: str) -> None:
         for link in self.links.values():
             started_ns = time.monotonic_ns()
-            while not self._failure and not is_done(link):
-                self._check_timeout(time.monotonic_ns() - started_ns, f"{awaited} for {link.session.name}")
-                await self._wait()
-        if self._failure:
-            raise self._failure
+            while not self._sender.failure and not is_done(link):
+                self._sender.check_timeout(time.monotonic_ns() - started_ns, f"{awaited} for {link.session.name}")
+                await self._sender.next_news(asyncio.get_running_loop())
+        if self._sender.failure:
+            raise self._sender.failure
 
     async def _ledger_balances(self, session: Session) -> list[tuple[int, int]]:
         deadline_s = time.monotonic() + (self.plan.timeout if self.plan.reconnect else 0)
@@ -186,14 +152,8 @@ class Run:
                     raise
             await asyncio.sleep(RETRY_S)
 
-    def _check_timeout(self, waited_ns: int, awaited: str) -> None:
-        if waited_ns > self.plan.timeout * NANOSECONDS:
-            trouble = next((f"; {link.trouble}" for link in self.links.values() if link.trouble), "")
-            raise CheckError(f"no {awaited} in {self.plan.timeout:g} s{trouble}")
-
-    async def _wait(self) -> None:
-        self._news.clear()
-        await self._news.wait()
+    def _trouble(self) -> str:
+        return next((f"; {link.trouble}" for link in self.links.values() if link.trouble), "")
 
     async def _tick(self) -> None:
         while True:
@@ -201,11 +161,4 @@ class Run:
             for link in self.links.values():
                 if link.client.logged_in:
                     link.client.tick(HEARTBEAT_S)
-            self._wake()
-
-    def _wake(self) -> None:
-        self._news.set()
-
-    def _fail(self, error: Exception) -> None:
-        self._failure = self._failure or error
-        self._wake()
+            self._sender.wake()
