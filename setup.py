@@ -86,7 +86,7 @@ INLINED = {
     "ouch": "write_enter write_order",
     "partition": "Partition._tell",
     "pretrade": "PreTrade._bind PreTrade._check",
-    "records": "Listings.price Listings.symbol Listings.touch "
+    "records": "Orders._state Listings.price Listings.symbol Listings.touch "
     "Orders._slot_of Orders.add Orders.filled Orders.find Orders.has Orders.listing Orders.mark Orders.open "
     "Orders.price Orders.reduce Orders.ref Orders.remove Orders.side Orders.size Orders.time_in_force Orders.touch "
     "Orders.unmark Refs.add Refs.peek Refs.take Requests._at Requests.pop Requests.push Requests.ref Requests.size",

@@ -79,10 +79,12 @@ class Listings:
         return self._listings[number]
 
     def symbol(self, number: i64) -> i64:
-        return self._cells[number * CELLS]
+        at = number * CELLS
+        return self._cells[at]
 
     def price(self, number: i64, steps_above_middle: i64) -> i64:
-        cell = self._cells[number * CELLS + 1]
+        at = number * CELLS + 1
+        cell = self._cells[at]
         return (cell >> 32) + steps_above_middle * (cell & LOW_32)
 
     def are_many(self) -> bool:
@@ -125,9 +127,10 @@ class Orders:
         if self._count * SLOTS_PER_ORDER * CELLS >= len(self._cells):
             self._grow()
         ref = least_ref
-        while self._cells[self._slot_of(ref)]:
-            ref += 1
         slot = self._slot_of(ref)
+        while self._cells[slot]:
+            ref += 1
+            slot = self._slot_of(ref)
         flags = i64(IMMEDIATE) if time_in_force == codes.IMMEDIATE else i64(RESTING)
         self._cells[slot] = price << 32 | ref
         self._cells[slot + 1] = listing << LISTING_SHIFT | flags | SELLS * i64(side != codes.BUY) | quantity
@@ -145,7 +148,7 @@ class Orders:
         return self._cells[slot] >> 32
 
     def listing(self, slot: i64) -> i64:
-        return self._cells[slot + 1] >> LISTING_SHIFT
+        return self._state(slot) >> LISTING_SHIFT
 
     def side(self, slot: i64) -> i64:
         return codes.BUY + (codes.SELL - codes.BUY) * i64(self.has(slot, SELLS))  # a branch would be mispredicted
@@ -154,16 +157,16 @@ class Orders:
         return i64(codes.IMMEDIATE) if self.has(slot, IMMEDIATE) else i64(codes.DAY)
 
     def open(self, slot: i64) -> i64:
-        return self._cells[slot + 1] & OPEN_MASK
+        return self._state(slot) & OPEN_MASK
 
     def filled(self, slot: i64) -> i64:
-        return self._cells[slot + 1] >> FILLED_SHIFT & OPEN_MASK
+        return self._state(slot) >> FILLED_SHIFT & OPEN_MASK
 
     def size(self, slot: i64) -> i64:
         return self.open(slot) + self.filled(slot)
 
     def has(self, slot: i64, flag: i64) -> bool:
-        return self._cells[slot + 1] & flag != 0
+        return self._state(slot) & flag != 0
 
     def mark(self, slot: i64, flag: i64) -> None:
         self._cells[slot + 1] |= flag
@@ -187,6 +190,10 @@ class Orders:
         """Of the open orders, oldest first."""
         refs = [int(self.ref(slot)) for slot in range(i64(0), len(self._cells), CELLS) if self._cells[slot]]
         return [int(self._slot_of(ref)) for ref in sorted(refs)]
+
+    def _state(self, slot: i64) -> i64:
+        at = slot + 1  # with a sum as its index, mypyc would count a reference to the array
+        return self._cells[at]
 
     def _slot_of(self, ref: i64) -> i64:
         return ref * CELLS & (len(self._cells) - 1)
@@ -244,14 +251,17 @@ class Requests:
         self.count += 1
 
     def ref(self, index: i64) -> i64:
-        return self._cells[self._at(index)] & LOW_32
+        at = self._at(index)
+        return self._cells[at] & LOW_32
 
     def size(self, index: i64) -> i64:
-        return self._cells[self._at(index)] >> 32
+        at = self._at(index)
+        return self._cells[at] >> 32
 
     def pop(self) -> i64:
         """Returns when it was due."""
-        due_ns = self._cells[self._first + 1]
+        at = self._first + 1
+        due_ns = self._cells[at]
         self._first = self._at(1)
         self.count -= 1
         return due_ns

@@ -147,19 +147,19 @@ class Session:
     def _on_accepted(self, data: bytes, at: i64, now_ns: i64) -> None:
         ref = ouch.order_ref(data, at)
         due_ns = self._answer(ref, True)
-        orders, slot = self.orders, self.slot(ref)
+        slot = self.slot(ref)
         client_id = ouch.order_client_id(data, at)
         if (
-            ouch.order_side(data, at) != orders.side(slot)
-            or ouch.order_quantity(data, at) != orders.open(slot)
-            or ouch.order_symbol(data, at) != self.run_state.listings.symbol(orders.listing(slot))
-            or ouch.order_price(data, at) != orders.price(slot)
-            or ouch.order_time_in_force(data, at) != orders.time_in_force(slot)
+            ouch.order_side(data, at) != self.orders.side(slot)
+            or ouch.order_quantity(data, at) != self.orders.open(slot)
+            or ouch.order_symbol(data, at) != self.run_state.listings.symbol(self.orders.listing(slot))
+            or ouch.order_price(data, at) != self.orders.price(slot)
+            or ouch.order_time_in_force(data, at) != self.orders.time_in_force(slot)
             or ouch.order_state(data, at) != codes.LIVE
             or client_id[0] != self.run_state.client_id[0]
         ):
             raise self._wrong(ref, "was accepted on other terms than it was sent with")
-        orders.mark(slot, ACCEPTED)
+        self.orders.mark(slot, ACCEPTED)
         self.run_state.tally.accepted += 1
         self.run_state.tally.latencies.record(now_ns - due_ns)
 
@@ -172,27 +172,27 @@ class Session:
 
     def _on_canceled(self, data: bytes, at: i64, now_ns: i64) -> None:
         ref, quantity = ouch.canceled_ref(data, at), ouch.canceled_quantity(data, at)
-        orders, slot = self.orders, self.slot(ref)
+        slot = self.slot(ref)
         left: i64 = 0
         if ouch.canceled_reason(data, at) == codes.CANCELED_BY_USER:
             self._drop_late_cancels()
-            left = max(self._requests.size(0) - orders.filled(slot), 0)
+            left = max(self._requests.size(0) - self.orders.filled(slot), 0)
             self.run_state.tally.latencies.record(now_ns - self._answer(ref, False))
             self.run_state.tally.canceled += 1
-        if not orders.has(slot, ACCEPTED) or quantity != orders.open(slot) - left:
-            raise self._wrong(ref, f"had {quantity} cancelled, not {orders.open(slot) - left}")
-        orders.reduce(slot, quantity)
+        if not self.orders.has(slot, ACCEPTED) or quantity != self.orders.open(slot) - left:
+            raise self._wrong(ref, f"had {quantity} cancelled, not {self.orders.open(slot) - left}")
+        self.orders.reduce(slot, quantity)
         if left == 0:
             self._release(slot)
 
     def _on_executed(self, data: bytes, at: i64) -> None:
         ref = ouch.executed_ref(data, at)
         quantity, price = ouch.executed_quantity(data, at), ouch.executed_price(data, at)
-        orders, slot = self.orders, self.slot(ref)
+        slot = self.slot(ref)
         listing, tally = self.listing(slot), self.run_state.tally
-        left, limit = orders.open(slot), orders.price(slot)
-        sign: i64 = 1 if orders.side(slot) == codes.BUY else -1
-        if not orders.has(slot, ACCEPTED) or not 0 < quantity <= left or sign * price > sign * limit:
+        left, limit = self.orders.open(slot), self.orders.price(slot)
+        sign: i64 = 1 if self.orders.side(slot) == codes.BUY else -1
+        if not self.orders.has(slot, ACCEPTED) or not 0 < quantity <= left or sign * price > sign * limit:
             raise self._wrong(ref, f"had {left} open at {limit}, and filled {quantity} at {price}")
         value = money.times(listing.lot_value(price), quantity)
         fee: Amount = (0, 0)
@@ -215,7 +215,7 @@ class Session:
             tally.bought_lots += quantity
         else:
             tally.sold_lots += quantity
-        orders.fill(slot, quantity)
+        self.orders.fill(slot, quantity)
         if quantity == left:
             self._release(slot)
 
@@ -263,16 +263,15 @@ class Session:
         self.run_state.tally.sent += 1
 
     def _write_enter(self, slot: i64) -> None:
-        orders = self.orders
         soup.begin_packet(self._out, codes.UNSEQUENCED, ouch.ENTER_SIZE)
         ouch.write_enter(
             self._out,
-            orders.ref(slot),
-            orders.side(slot),
-            orders.open(slot),
-            self.run_state.listings.symbol(orders.listing(slot)),
-            orders.price(slot),
-            orders.time_in_force(slot),
+            self.orders.ref(slot),
+            self.orders.side(slot),
+            self.orders.open(slot),
+            self.run_state.listings.symbol(self.orders.listing(slot)),
+            self.orders.price(slot),
+            self.orders.time_in_force(slot),
             codes.VISIBLE,
             codes.AGENCY,
             codes.NO,
