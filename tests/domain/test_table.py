@@ -3,7 +3,9 @@ import random
 import pytest
 
 from gapless.domain.account import Balance
+from gapless.domain.id_flags import IDS, IdFlags
 from gapless.domain.large_map import PART_ENTRIES, LargeMap
+from gapless.domain.lookups import Lookups
 from gapless.domain.table import MOVED_AT_ONCE, MOVED_PER_ADD, Table
 
 
@@ -79,3 +81,27 @@ def test_keys_that_collide_in_one_process_do_not_in_another():
         other.add(Balance(key))
     assert other.bits == known.bits
     assert len({other.bucket_of(key) for key in colliding}) > len(colliding) // 2 > 100
+
+
+def test_many_lookups_at_once_find_what_single_ones_do_even_while_a_table_grows():
+    rng, tables, lookups = random.Random(2), (Table(), Table(), Table()), Lookups(64)
+    keys = []
+    while not tables[0].unmoved:
+        keys.append(len(keys) * 1_000 + rng.randrange(1_000))
+        tables[len(keys) % 5 == 0].add(Balance(keys[-1]))
+    asked = [(rng.choice(tables), rng.choice(keys)) for _ in range(64)]
+    for table, key in asked:
+        lookups.add(table, key)
+    lookups.find()
+    found = [lookups.found[index] for index in range(64)]
+    assert found == [table.get(key) for table, key in asked]
+    assert 0 < found.count(None) < 64
+
+
+def test_flags_of_the_latest_ids_agree_with_a_dict():
+    rng, flags, model, first = random.Random(3), IdFlags(), {}, 2**50 + 77
+    for _ in range(20_000):
+        order_id = first + rng.randrange(IDS)
+        model[order_id] = rng.random() < 0.7
+        flags.set(order_id, model[order_id])
+    assert [flags.has(first + step) for step in range(IDS)] == [model.get(first + step, False) for step in range(IDS)]

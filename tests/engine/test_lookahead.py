@@ -5,7 +5,9 @@ import random
 import pytest
 
 from gapless.domain import changes, commands, kinds, snapshot
-from gapless.domain.lookahead import CACHED_INSTRUMENTS, MESSAGES
+from gapless.domain.ledger import Ledger
+from gapless.domain.lookahead import CACHED_ACCOUNTS, CACHED_INSTRUMENTS, MESSAGES
+from gapless.domain.young_orders import YoungOrders
 from gapless.engine.executor import Executor
 from gapless_protocol import mold
 from tests.engine.venue import AAPL, GATEWAY, USD
@@ -32,7 +34,10 @@ def request(chance, ref, symbols):
 def widen(venue):
     symbols = [f"S{number}" for number in range(3, CACHED_INSTRUMENTS + 10)]
     listings = [changes.InstrumentSet(number, symbol, AAPL, USD, 100, 1) for number, symbol in enumerate(symbols, 3)]
-    venue.run_own(b"".join(map(commands.change, listings)))
+    first = len(venue.ledger.accounts) + 1
+    accounts = [changes.AccountSet(number, str(number)) for number in range(first, CACHED_ACCOUNTS + 10)]
+    venue.run_own(b"".join(map(commands.change, listings + accounts)))
+    assert len(venue.ledger.accounts) > CACHED_ACCOUNTS
     return symbols
 
 
@@ -53,9 +58,12 @@ def test_long_batches_on_a_wide_venue_give_the_reports_of_single_commands(venue,
         assert venue.history[before:] == expected
     assert venue.executor.market.trades > 100
     assert snapshot.dump(twin.ledger) == snapshot.dump(venue.ledger)
+    follower = YoungOrders(Ledger())
+    follower.deliver(venue.history, 0, len(venue.history), 1)
+    assert snapshot.dump(follower.build_all()) == snapshot.dump(venue.ledger)
 
 
-@pytest.mark.parametrize("account", [0, 99])
+@pytest.mark.parametrize("account", [0, 999])
 def test_a_long_batch_for_an_account_that_does_not_exist_is_ignored(venue, a, account):
     widen(venue)
     venue.paused = True

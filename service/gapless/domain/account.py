@@ -114,6 +114,10 @@ class Account(Stream):
         self.credits: dict[int, tuple[int, int]] = {}  # by asset: the present credit, and the highest that it has had
         self.shares: list[Account] | None = None  # as a balance's
 
+    def touch(self) -> i64:
+        """Reads a field in each cache line that an order needs; see gapless.domain.lookahead."""
+        return self.sent + self.number + self.last_key + self.max_rate
+
     def configure(self, spec: AccountSet) -> None:
         self.spec = spec
         self.blocked = spec.blocked or spec.suspended

@@ -10,7 +10,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from gapless.domain import details, keys, kinds
-from gapless.domain.account import Account
+from gapless.domain.account import Account, Balance
 from gapless.domain.client_ids import fingerprint
 from gapless.domain.codecs import commands, order_fields, reports
 from gapless.domain.codecs import details as detail_fields
@@ -22,6 +22,7 @@ from gapless_protocol import mold
 MESSAGES: Final = 128  # at a time
 WORTHWHILE_BYTES: Final = 512
 CACHED_INSTRUMENTS: Final = 256  # fewer stay in the cache by themselves, with their books
+CACHED_ACCOUNTS: Final = 256
 NOBODY: Final = -1  # no message can name it
 
 
@@ -32,6 +33,9 @@ class Lookahead:
     def __init__(self) -> None:
         self.entering: Final = Lookups(MESSAGES)
         self.changing: Final = Lookups(MESSAGES)
+        self.balances: Final = Lookups(MESSAGES)
+        self.named = vec[i64]([0] * MESSAGES)  # numbers of accounts
+        self.assets = vec[i64]([0] * MESSAGES)
         self.traded = vec[i64]([0] * MESSAGES)  # indexes of instruments
         self.stream: i64 = NOBODY  # whose client ids have been noted
         self.marks = vec[i64]([0] * MESSAGES)  # of those ids
@@ -40,11 +44,38 @@ class Lookahead:
         self.canceled_count: i64 = 0
         self.seen: i64 = 0  # a sum of what was read, without which the compiler would drop the reads
 
+    def over_balances(self, accounts: vec[Account | None], data: bytes, at: i64, end: i64) -> i64:
+        """Reads the accounts that reports name, and the balance that each moves first."""
+        named, assets, balances = self.named, self.assets, self.balances
+        count: i64 = 0
+        while at < end and count < MESSAGES:
+            named[count] = reports.header_account(data, at)
+            assets[count] = (
+                reports.leg_asset(data, at + reports.HEADER_SIZE) if reports.header_legs(data, at) else i64(0)
+            )
+            at = mold.block_end(data, at)
+            count += 1
+        seen = self._read_accounts(accounts, count)
+        balances.count = 0
+        for index in range(count):
+            account = _account(accounts, named[index])
+            if account is not None:
+                balances.add(account.balances, assets[index])
+        seen += balances.find()
+        for index in range(balances.count):
+            balance = balances.found[index]
+            if balance is not None:
+                seen += cast(Balance, balance).pending_amount[0]
+        self.seen = seen
+        return at
+
     def over_reports(
         self, accounts: vec[Account | None], instruments: vec[Instrument], data: bytes, at: i64, end: i64
     ) -> i64:
         if end - at < WORTHWHILE_BYTES:
             return end
+        if len(accounts) > CACHED_ACCOUNTS:
+            self.over_balances(accounts, data, at, end)
         self.entering.count = self.changing.count = 0
         trades: i64 = 0
         left: i64 = MESSAGES
@@ -76,6 +107,8 @@ class Lookahead:
         self.entering.count = self.changing.count = 0
         if end - at < WORTHWHILE_BYTES:
             return end
+        if len(accounts) > CACHED_ACCOUNTS:
+            self._read_senders(accounts, batch, at)
         left: i64 = MESSAGES
         # A command that is cut short is left to fail where it runs, which names it.
         while at + commands.RESIZE_SIZE <= end and left:
@@ -98,6 +131,23 @@ class Lookahead:
         self._read_orders(accounts)
         self._read_queues()
         return at
+
+    def _read_senders(self, accounts: vec[Account | None], batch: bytes, at: i64) -> None:
+        count: i64 = 0
+        while at + commands.HEADER_SIZE <= len(batch) and count < MESSAGES:
+            self.named[count] = commands.header_account(batch, at)
+            at = mold.block_end(batch, at)
+            count += 1
+        self.seen = self._read_accounts(accounts, count)
+
+    def _read_accounts(self, accounts: vec[Account | None], count: i64) -> i64:
+        named = self.named
+        seen: i64 = 0
+        for index in range(count):
+            account = _account(accounts, named[index])
+            if account is not None:
+                seen += account.touch()
+        return seen
 
     def _note_reported_id(self, kind: i64, data: bytes, at: i64) -> None:
         start, end = details.long_id_span(data, details.start(kind, data, at))

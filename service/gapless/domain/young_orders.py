@@ -16,6 +16,7 @@ from gapless.domain.codecs import order_fields, reports
 from gapless.domain.id_flags import IDS, IdFlags
 from gapless.domain.keys import Stream
 from gapless.domain.ledger import Ledger
+from gapless.domain.lookahead import CACHED_ACCOUNTS, WORTHWHILE_BYTES
 from gapless.domain.order import ending_of
 from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
@@ -64,6 +65,8 @@ class YoungOrders(Sink):
         self._do_orders_last, self._late_lead = self._late_lead >= WORTHWHILE_CANCELS, 0
         if cancels >= WORTHWHILE_CANCELS:
             return self.ledger.look_ahead(data, start, end)
+        if len(self.ledger.accounts) > CACHED_ACCOUNTS and end - start >= WORTHWHILE_BYTES:
+            return self.ledger.lookahead.over_balances(self.ledger.accounts, data, start, end)
         return min(start + STRETCH_BYTES, end)
 
     def apply(self, data: bytes, at: i64) -> None:

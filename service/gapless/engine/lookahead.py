@@ -25,7 +25,8 @@ class BookLookahead:
     def __init__(self, market: Market) -> None:
         self.market = market
         self.ledger = market.ledger
-        self.count: i64 = 0
+        self.count: i64 = 0  # of the commands that look for a level
+        self.book_count: i64 = 0  # with the other cancels, which come last
         self.indexes = vec[i64]([0] * MESSAGES)  # of books
         self.prices = vec[i64]([0] * MESSAGES)  # negative for a sell
         self.sides = vec[Side]([Side(False)] * MESSAGES)
@@ -45,36 +46,46 @@ class BookLookahead:
         end = self.ledger.lookahead.over_commands(self.ledger.accounts, batch, at)
         if is_wide:
             self._gather(batch, at, min(end, size))
-            if self.count > 1:
-                self.seen = self._read_sides() + self._read_levels() + self._read_makers()
+            if self.book_count > 1:
+                self.seen = self._read_books() + self._read_sides() + self._read_levels() + self._read_makers()
         return end
 
     def _gather(self, batch: bytes, at: i64, end: i64) -> None:
-        self.count = 0
-        canceled = self.ledger.lookahead.changing
-        for index in range(canceled.count):
-            order = cast("Order | None", canceled.found[index])
-            if order is not None:
-                self._note(order.instrument, order.side, order.price)
-        while at + commands.HEADER_SIZE + order_fields.ORDER_SIZE <= end and self.count < MESSAGES:
+        self.book_count = 0
+        while at + commands.HEADER_SIZE + order_fields.ORDER_SIZE <= end:
             if commands.header_kind(batch, at) == kinds.ENTER:
                 body = at + commands.HEADER_SIZE
                 instrument = order_fields.order_instrument(batch, body)
                 self._note(instrument, order_fields.order_side(batch, body), order_fields.order_price(batch, body))
             at = mold.block_end(batch, at)
+        self._note_cancels(empties_level=True)
+        self.count = self.book_count
+        self._note_cancels(empties_level=False)
+
+    def _note_cancels(self, empties_level: bool) -> None:
+        canceled = self.ledger.lookahead.changing
+        for index in range(canceled.count):
+            order = cast("Order | None", canceled.found[index])
+            if order is not None and (order.ahead is None and order.behind is None) == empties_level:
+                self._note(order.instrument, order.side, order.price)
 
     def _note(self, instrument: i64, side: i64, price: i64) -> None:
-        if 0 < instrument <= len(self.market.books):
-            self.indexes[self.count] = instrument - 1
-            self.prices[self.count] = price if side == codes.BUY else -price
-            self.count += 1
+        if 0 < instrument <= len(self.market.books) and self.book_count < MESSAGES:
+            self.indexes[self.book_count] = instrument - 1
+            self.prices[self.book_count] = price if side == codes.BUY else -price
+            self.book_count += 1
+
+    def _read_books(self) -> i64:
+        books, indexes = self.market.books, self.indexes
+        seen = read_instruments(self.ledger.instruments, indexes, self.book_count)
+        for at in range(self.book_count):
+            book = books[indexes[at]]
+            seen += book.count + book.traded_high + book.started_id + i64(book.was_busy)
+        return seen
 
     def _read_sides(self) -> i64:
         books, indexes, sides, opposites = self.market.books, self.indexes, self.sides, self.opposites
-        seen = read_instruments(self.ledger.instruments, indexes, self.count)
-        for at in range(self.count):
-            book = books[indexes[at]]
-            seen += book.count + book.traded_high + book.started_id + i64(book.was_busy)
+        seen: i64 = 0
         for at in range(self.count):
             book = books[indexes[at]]
             buys = self.prices[at] > 0
