@@ -15,10 +15,12 @@ from gapless.entry.session import AUTHENTICATING, CLOSED, Session
 from gapless.entry.throttle import ACCOUNT_BURST
 from gapless.errors import Refusal
 from gapless.roles.accounts.hasher import Hasher
+from gapless.roles.accounts.ledger_copy import checkpoint_pause_s
 from gapless.roles.gateway import logins
 from gapless.rpc.accounts import LoginResult
 from gapless.runtime import forked, passwords
 from gapless_protocol import codes, rejections, soup
+from tests.engine.venue import Venue
 from tests.exchange import eventually
 from tests.wire import Client, cancel, enter
 
@@ -186,3 +188,12 @@ def test_a_large_state_gives_whole_logins_checkpoints_and_market_snapshots(make_
     exchange.down()
     assert exchange.up().metric("engine", "gapless_open_orders") == count
     assert "damaged" not in exchange.log()
+
+
+def test_the_account_services_checkpoints_get_rarer_with_the_book_and_with_the_last_ones_time():
+    venue = Venue()
+    trader = venue.trader()
+    empty_s = checkpoint_pause_s(venue.ledger, 0)
+    trader.post(*(enter(ref, "B", 1, "1") for ref in range(1, 1_001)))
+    assert checkpoint_pause_s(venue.ledger, 0) == pytest.approx(empty_s + 0.1)
+    assert checkpoint_pause_s(venue.ledger, 2) == pytest.approx(200)

@@ -25,6 +25,7 @@ DRAIN_S = 0.02  # the gateway fast-forwards a stale snapshot, and each wake-up h
 POSITION_S = 1.0
 CHECKPOINT_S = 5.0
 CHECKPOINT_SHARE = 0.01  # of the time, at most
+ITEM_S = 1e-6  # about what an open order adds to a checkpoint's time
 FAR_BEHIND_REPORTS = 4_000_000  # beyond this the archiver's snapshot is quicker than catching up
 
 
@@ -96,10 +97,10 @@ async def _keep_position(path: Path, ledger: Ledger) -> None:
 
 async def _keep_checkpoint(database: Database, partition: int, young: YoungOrders) -> None:
     stored_seq = 0
-    pause_s = CHECKPOINT_S
+    ended_s, took_s = time.monotonic(), 0.0
     while True:
-        await asyncio.sleep(pause_s)
-        if young.ledger.seq != stored_seq:
+        await asyncio.sleep(CHECKPOINT_S)
+        if young.ledger.seq != stored_seq and time.monotonic() - ended_s >= checkpoint_pause_s(young.ledger, took_s):
             ledger = young.build_all()
             started_s, seq = time.monotonic(), ledger.seq
             try:
@@ -109,4 +110,10 @@ async def _keep_checkpoint(database: Database, partition: int, young: YoungOrder
                 stored_seq = seq
             except Refusal as refusal:
                 log.error("cannot write a checkpoint", cause=str(refusal))
-            pause_s = max(CHECKPOINT_S, (time.monotonic() - started_s) / CHECKPOINT_SHARE)
+            ended_s = time.monotonic()
+            took_s = ended_s - started_s
+
+
+def checkpoint_pause_s(ledger: Ledger, last_took_s: float) -> float:
+    """The last one's time says nothing of a book that has grown since."""
+    return max(last_took_s, items_in(ledger) * ITEM_S) / CHECKPOINT_SHARE
