@@ -2,7 +2,8 @@
 
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from ipaddress import IPv4Address
 
 from gapless.config.fields import is_encrypted, is_loopback, split_address
 from gapless.config.leader_addresses import LeaderAddresses
@@ -38,6 +39,14 @@ def multicast_sender(stream: StreamSettings) -> socket.socket:
         raise _no_multicast(stream, error) from None
     sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, stream.ttl)
     return sender
+
+
+def sending_to(sender: socket.socket, target: tuple[str, int]) -> Callable[[bytes], object]:
+    """For a socket with no other target. Unless it is connected, Linux finds a group's route anew for each datagram."""
+    # Connected to one reader, it would lose a datagram each time that nobody listens. A link that is down has no route.
+    if IPv4Address(target[0]).is_multicast and not sender.connect_ex(target):
+        return sender.send
+    return lambda datagram: sender.sendto(datagram, target)
 
 
 def multicast_receiver(group: str, stream: StreamSettings) -> socket.socket:

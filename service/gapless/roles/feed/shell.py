@@ -102,7 +102,7 @@ class FeedServer:
         self.live = ports.LiveReaders()
         self.snapshots = ports.Snapshots(market)
         self.rewinder = Rewinder(market.stores, settings.networks(), settings.requests_per_s)
-        self.sender = Sender(lambda datagram: self._send(self._group_socket, datagram, self._group))
+        self.sender = Sender(self._send_to_group)
         self.messages = market.store.count  # scrapes come on another thread, and must not look into the market
         self.datagrams = 0
         self.send_errors = 0
@@ -144,7 +144,8 @@ class FeedServer:
         try:
             self._group = socket.gethostbyname(host), port
             interface = socket.gethostbyname(self.settings.interface or stream.interface)
-            self._group_socket = sockets.multicast_sender(replace(stream, interface=interface))
+            sender = sockets.multicast_sender(replace(stream, interface=interface))
+            self._group_send = sockets.sending_to(sender, self._group)
         except (OSError, Refusal):
             raise Refusal(
                 f"the feed cannot send to {self.settings.group} through {self.settings.interface or stream.interface}; "
@@ -193,8 +194,18 @@ class FeedServer:
             sender.sendto(datagram, target)
             self.datagrams += 1
         except OSError as error:
-            self.send_errors += 1
-            log.warning("datagram not sent", target=target, cause=error.strerror)
+            self._note_unsent(target, error)
+
+    def _send_to_group(self, datagram: bytes) -> None:
+        try:
+            self._group_send(datagram)
+            self.datagrams += 1
+        except OSError as error:
+            self._note_unsent(self._group, error)
+
+    def _note_unsent(self, target: tuple[str, int], error: OSError) -> None:
+        self.send_errors += 1
+        log.warning("datagram not sent", target=target, cause=error.strerror)
 
     async def _catch_up(self, call: CatchUp) -> Published:
         market, deadline_s = self.market, time.monotonic() + CATCH_UP_TIMEOUT_S

@@ -1,0 +1,29 @@
+from gapless.config.fields import split_address
+from gapless.config.settings import StreamSettings
+from gapless.stream import sockets
+from tests.exchange import needs_multicast
+
+
+def test_a_reader_that_starts_late_gets_the_next_datagram():
+    with sockets.bound_socket(("127.0.0.1", 0)) as early:
+        target = early.getsockname()
+    with sockets.udp_socket() as sender:
+        send = sockets.sending_to(sender, target)
+        send(b"unheard")
+        with sockets.bound_socket(target) as reader:
+            send(b"heard")
+            reader.settimeout(30)
+            assert reader.recv(100) == b"heard"
+
+
+@needs_multicast
+def test_a_group_is_sent_to_by_a_route_that_is_found_once():
+    stream = StreamSettings(group="239.255.17.99:17099")
+    with sockets.multicast_sender(stream) as sender:
+        send = sockets.sending_to(sender, split_address(stream.group))
+        send(b"unheard")
+        with sockets.multicast_receiver(stream.group, stream) as reader:
+            send(b"heard")
+            reader.settimeout(30)
+            assert b"heard" in (reader.recv(100) for _ in range(2))
+        assert sender.getpeername() == split_address(stream.group)
