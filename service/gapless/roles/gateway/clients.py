@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import os
+import io
 import select
 import time
 from collections.abc import Callable
@@ -50,9 +50,9 @@ class Clients:
         self.has_read = False  # in the last poll
         self.runs_each_read = False  # else the commands of all connections share a batch
         self.sockets: Final[dict[int, Client]] = {}  # those that are polled, by descriptor
+        self._lone_client: Client | None = None
         self._poller = select.poll()
         self._poll_sockets = self._poller.poll
-        self._read = os.read
 
     def poll(self) -> None:
         """Returns right after any work, since that is when the event loop's timers delay nobody."""
@@ -85,6 +85,8 @@ class Clients:
         if client.connection.state == states.OPEN and client.may_be_read():
             if client.descriptor not in self.sockets and len(self.sockets) < MAX_POLLED_SOCKETS:
                 self.sockets[client.descriptor] = client
+                client.read = io.FileIO(client.descriptor, closefd=False).read
+                self._note_sockets()
                 self._poller.register(client.descriptor, select.POLLIN)
             if self.sockets.get(client.descriptor) is client:
                 client.transport.pause_reading()
@@ -93,29 +95,34 @@ class Clients:
         if self.sockets.get(client.descriptor) is client:
             del self.sockets[client.descriptor]
             self._poller.unregister(client.descriptor)
+            self._note_sockets()
             if client.may_be_read():
                 client.transport.resume_reading()
 
+    def _note_sockets(self) -> None:
+        self._lone_client = next(iter(self.sockets.values())) if len(self.sockets) == 1 else None
+
     def _read_sockets(self) -> bool:
+        client = self._lone_client
+        if client is not None:  # asking first would cost each request a system call
+            return self._read_socket(client)
         poll = self._poll_sockets
         ready = poll(0)
         for descriptor, _ in ready:
-            client = self.sockets[descriptor]
-            data = self._read_socket(descriptor, FIRST_READ_BYTES) if client.may_be_read() else b""
-            if len(data) == FIRST_READ_BYTES:
-                data += self._read_socket(descriptor, NEXT_READ_BYTES)
-            if len(data):
-                client.receive(data)
-            else:
-                self.give_back(client)  # the loop sees to its end
+            self._read_socket(self.sockets[descriptor])
         return len(ready) > 0
 
-    def _read_socket(self, descriptor: int, size: int) -> bytes:
-        read = self._read
-        try:
-            return read(descriptor, size)
-        except OSError:
-            return b""
+    def _read_socket(self, client: Client) -> bool:
+        data = client.read_up_to(FIRST_READ_BYTES) if client.may_be_read() else b""
+        if data is None:
+            return False
+        if len(data) == FIRST_READ_BYTES:
+            data += client.read_up_to(NEXT_READ_BYTES) or b""
+        if len(data):
+            client.receive(data)
+        else:
+            self.give_back(client)  # the loop sees to its end
+        return True
 
 
 @final
@@ -124,6 +131,7 @@ class Client:
 
     connection: Connection
     transport: Transport
+    read: Callable[[int], bytes | None]  # while it is polled; None if nothing has come
 
     def __init__(self, clients: Clients, connect: Callable[[Transport, str], Connection]) -> None:
         self.clients: Final = clients
@@ -140,6 +148,13 @@ class Client:
 
     def may_be_read(self) -> bool:
         return not self.connection.stalled and not self.transport.is_closing()
+
+    def read_up_to(self, size: i64) -> bytes | None:
+        read = self.read
+        try:
+            return read(size)
+        except OSError:
+            return b""
 
     def data_received(self, data: bytes) -> None:
         self.receive(data)
