@@ -20,7 +20,10 @@ class ColocatedServer(Server):
         """All that the sequencer has made must be committed."""
         super().__init__(role, snapshot.load(snapshot.dump_venue(sequencer.ledger), partial=True))
         self.metrics.counter("stream_gaps", "Holes in the report stream; a colocated gateway has none", lambda: 0)
-        self._pair = Colocation(self.core, sequencer, time.monotonic_ns, sync_times, broadcast.publish, self.send_soon)
+        has_feed = role.home.settings.feed.enabled
+        self._pair = Colocation(
+            self.core, sequencer, time.monotonic_ns, sync_times, broadcast.publish, self.send_soon, has_feed
+        )
         self.release = self._pair.run
         self.after_timer = self._pair.publish_leftovers
 

@@ -15,6 +15,7 @@ SLICE_BYTES: Final = 65_536
 AHEAD_BYTES: Final = 2_048  # of reports: a lone request's
 PUBLISH_BYTES: Final = 32_768
 PUBLISH_PAUSE_NS: Final = 1_000_000
+PAUSE_WITHOUT_FEED_NS: Final = 10_000_000  # each datagram slows the next order, and no other role reads so often
 
 
 @final
@@ -29,6 +30,7 @@ class Colocation:
         sync_times: Histogram,
         publish: Callable[[bytes, int, int], None],
         run_soon: Callable[[], object],
+        has_feed: bool = True,
     ) -> None:
         self.core = core
         self.sequencer = sequencer
@@ -39,6 +41,7 @@ class Colocation:
         self.unpublished: list[bytes] = []
         self.unpublished_bytes: i64 = 0
         self.publish_due_ns: i64 = 0
+        self.publish_pause_ns: i64 = PUBLISH_PAUSE_NS if has_feed else PAUSE_WITHOUT_FEED_NS
         sequencer.link_opened(core.source)
 
     def on_data(self, connection: Connection, data: bytes) -> None:
@@ -69,7 +72,7 @@ class Colocation:
                 now_ns = self._answer_ahead(asker, reports)
             else:
                 now_ns = self._answer(reports)
-            # No client waits for a datagram here, so a busy millisecond shares one.
+            # No client waits for a datagram here, so the orders of a busy moment share one.
             is_busy = len(self.unpublished) > 1
             publishes = now_ns >= self.publish_due_ns or self.unpublished_bytes >= PUBLISH_BYTES
             if publishes:
@@ -112,7 +115,7 @@ class Colocation:
         reports = b"".join(self.unpublished)
         self.unpublished.clear()
         self.unpublished_bytes = 0
-        self.publish_due_ns = now_ns + PUBLISH_PAUSE_NS
+        self.publish_due_ns = now_ns + self.publish_pause_ns
         publish = self.publish
         publish(reports, self.core.ledger.seq, now_ns)
 
