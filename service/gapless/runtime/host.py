@@ -5,8 +5,10 @@ import ctypes
 import errno
 import fcntl
 import os
+import platform
 import resource
 import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +21,9 @@ HEAP_PIECE_BYTES, HEAP_PIECES = 4 << 20, 6
 SO_MEMINFO = 55
 UDP_SEGMENT, UDP_GRO = 103, 104
 MEMINFO_FIELDS = 9  # the last one counts drops
+SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # neither Python nor an older glibc has this call
+SCHED_ATTR, SCHED_FLAG_KEEP_POLICY = struct.Struct("IIQiIQQQ"), 8
+SLICE_NS = 600_000  # just under the shortest that Linux gives by itself
 OPEN_FILES = 65_536
 UDP_BUFFER_BYTES = 4 << 20  # the system may grant less
 
@@ -65,6 +70,13 @@ if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard if hard == resource.RLIM_INFINITY else 0, hard))
         if ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT):
             raise Refusal("lock_memory needs `ulimit -l unlimited` or CAP_IPC_LOCK; grant one, or set it to false")
+
+    def ask_for_short_slices() -> None:
+        """From Linux 6.12, a thread that wakes then need not wait for one with a longer slice. Its share stays."""
+        if call := SCHED_SETATTR.get(platform.machine()):
+            niceness = os.getpriority(os.PRIO_PROCESS, 0)
+            wish = SCHED_ATTR.pack(SCHED_ATTR.size, 0, SCHED_FLAG_KEEP_POLICY, niceness, 0, SLICE_NS, 0, 0)
+            ctypes.CDLL(None).syscall(call, 0, wish, 0)
 
     def ended_child() -> int:
         """The id of a child process that nobody has waited for, or 0. It stays so."""
@@ -145,6 +157,9 @@ else:
 
     def lock_memory() -> None:
         raise Refusal("lock_memory needs Linux; set it to false")
+
+    def ask_for_short_slices() -> None:
+        """This scheduler takes no such wish."""
 
     def ended_child() -> int:
         """Here an orphan always goes to launchd."""

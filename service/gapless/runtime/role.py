@@ -161,6 +161,7 @@ class Role:
     def serve_orders(self) -> None:
         """For the roles on the order path, once they have started."""
         host.touch_heap()
+        host.ask_for_short_slices()
         if self.home.settings.lock_memory:
             host.lock_memory()
         if self.home.settings.busy_poll:
