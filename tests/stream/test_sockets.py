@@ -1,3 +1,5 @@
+import pytest
+
 from gapless.config.fields import split_address
 from gapless.config.settings import StreamSettings
 from gapless.stream import sockets
@@ -17,8 +19,9 @@ def test_a_reader_that_starts_late_gets_the_next_datagram():
 
 
 @needs_multicast
-def test_a_group_is_sent_to_by_a_route_that_is_found_once():
-    stream = StreamSettings(group="239.255.17.99:17099")
+@pytest.mark.parametrize("group", ["239.255.7.99:17099", "239.255.07.99:17099"])
+def test_a_group_is_sent_to_by_a_route_that_is_found_once(group):
+    stream = StreamSettings(group=group)
     with sockets.multicast_sender(stream) as sender:
         send = sockets.sending_to(sender, split_address(stream.group))
         send(b"unheard")
@@ -26,4 +29,4 @@ def test_a_group_is_sent_to_by_a_route_that_is_found_once():
             send(b"heard")
             reader.settimeout(30)
             assert b"heard" in (reader.recv(100) for _ in range(2))
-        assert sender.getpeername() == split_address(stream.group)
+        assert sender.getpeername() == ("239.255.7.99", 17099)

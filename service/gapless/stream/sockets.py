@@ -44,7 +44,7 @@ def multicast_sender(stream: StreamSettings) -> socket.socket:
 def sending_to(sender: socket.socket, target: tuple[str, int]) -> Callable[[bytes], object]:
     """For a socket with no other target. Unless it is connected, Linux finds a group's route anew for each datagram."""
     # Connected to one reader, it would lose a datagram each time that nobody listens. A link that is down has no route.
-    if IPv4Address(target[0]).is_multicast and not sender.connect_ex(target):
+    if IPv4Address(socket.inet_aton(target[0])).is_multicast and not sender.connect_ex(target):
         return sender.send
     return lambda datagram: sender.sendto(datagram, target)
 
