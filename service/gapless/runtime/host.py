@@ -22,7 +22,7 @@ SO_MEMINFO = 55
 UDP_SEGMENT, UDP_GRO = 103, 104
 MEMINFO_FIELDS = 9  # the last one counts drops
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # neither Python nor an older glibc has this call
-SCHED_ATTR, SCHED_FLAG_KEEP_POLICY = struct.Struct("IIQiIQQQ"), 8
+SCHED_ATTR, SCHED_FLAG_RESET_ON_FORK = struct.Struct("IIQiIQQQ"), 1
 SLICE_NS = 600_000  # just under the shortest that Linux gives by itself
 OPEN_FILES = 65_536
 UDP_BUFFER_BYTES = 4 << 20  # the system may grant less
@@ -73,9 +73,10 @@ if sys.platform == "linux":
 
     def ask_for_short_slices() -> None:
         """From Linux 6.12, a thread that wakes then need not wait for one with a longer slice. Its share stays."""
-        if call := SCHED_SETATTR.get(platform.machine()):
-            niceness = os.getpriority(os.PRIO_PROCESS, 0)
-            wish = SCHED_ATTR.pack(SCHED_ATTR.size, 0, SCHED_FLAG_KEEP_POLICY, niceness, 0, SLICE_NS, 0, 0)
+        call, niceness = SCHED_SETATTR.get(platform.machine()), os.getpriority(os.PRIO_PROCESS, 0)
+        # The flag keeps the slice from children. It would also take from them a priority that the operator raised.
+        if call and niceness >= 0 and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            wish = SCHED_ATTR.pack(SCHED_ATTR.size, 0, SCHED_FLAG_RESET_ON_FORK, niceness, 0, SLICE_NS, 0, 0)
             ctypes.CDLL(None).syscall(call, 0, wish, 0)
 
     def ended_child() -> int:
