@@ -138,6 +138,17 @@ def test_a_gzipped_or_terminated_file_reads_the_same(recorded, tmp_path, monkeyp
     assert decoded(tmp_path / "dressed") == plain
 
 
+@pytest.mark.parametrize("dress", [bytes, gzip.compress])
+def test_an_observers_error_is_not_taken_for_damage(recorded, tmp_path, dress):
+    class Failing(Observer):
+        def message(self, data, at, seq):
+            raise EOFError("the observer's own")
+
+    (tmp_path / "file").write_bytes(dress(recorded))
+    with pytest.raises(EOFError, match="the observer's own"):
+        files.read_books(tmp_path / "file", Failing())
+
+
 @pytest.mark.parametrize("chunk_bytes", [17, files.CHUNK_BYTES])
 def test_books_take_of_a_damaged_file_just_what_its_reader_gives(recorded, tmp_path, monkeypatch, chunk_bytes):
     def outcome(read):

@@ -5,8 +5,9 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase, BufferedReader
+from io import BufferedReader, RawIOBase
 from os import PathLike
+from typing import Any
 
 from gapless_protocol.codecs import mold as mold_codec
 from gapless_protocol.marketdata import captures, framing, messages
@@ -28,12 +29,36 @@ class FileError(ValueError):
         self.offset = offset
 
 
+class _GzipError(Exception):
+    """Unlike an EOFError, this cannot come from the code that uses what was read."""
+
+
+class _Unpacker(RawIOBase):
+    def __init__(self, packed: BufferedReader) -> None:
+        self._file = gzip.GzipFile(fileobj=packed)
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._file.readinto1(buffer)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise _GzipError(error) from None
+
+
 @contextmanager
-def unpacked(path: str | PathLike[str]) -> Iterator[BufferedReader | gzip.GzipFile]:
+def unpacked(path: str | PathLike[str]) -> Iterator[BufferedReader]:
     with open(path, "rb") as raw:
         try:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            yield BufferedReader(_Unpacker(raw)) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+        except _GzipError as error:
             raise FileError(path, raw.tell(), f"the gzip stream is damaged or cut short ({error})") from None
 
 
@@ -46,9 +71,7 @@ def read_blocks(path: str | PathLike[str], warn: Warn = warnings.warn) -> Iterat
         yield from blocks_in(path, file, warn)
 
 
-def blocks_in(
-    path: str | PathLike[str], file: BufferedReader | gzip.GzipFile, warn: Warn
-) -> Iterator[tuple[int, bytes]]:
+def blocks_in(path: str | PathLike[str], file: BufferedReader, warn: Warn) -> Iterator[tuple[int, bytes]]:
     """As `read_blocks`, from a file that is `unpacked` already."""
     if not _is_capture(file):
         for seq, data, end in _binary_file(path, file, framing.valid_blocks):
@@ -82,12 +105,12 @@ def read_into(books: Books, path: str | PathLike[str], warn: Warn) -> bool:
         return bool(blocks)
 
 
-def _is_capture(file: BufferedReader | gzip.GzipFile) -> bool:
+def _is_capture(file: BufferedReader) -> bool:
     return file.peek(4)[:4] in captures.MAGICS
 
 
 def _binary_file(
-    path: str | PathLike[str], file: BufferedIOBase, take_valid: Callable[[bytes, bytes], tuple[int, int]]
+    path: str | PathLike[str], file: BufferedReader, take_valid: Callable[[bytes, bytes], tuple[int, int]]
 ) -> Iterator[tuple[int, bytes, int]]:
     """Each chunk, between its first message's number and the end of its last."""
     offset, seq, data = 0, 1, b""

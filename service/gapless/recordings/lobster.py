@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from gzip import GzipFile
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
@@ -46,7 +45,7 @@ IN_ORDER = list(range(len(COLUMNS)))
 NUMBERED = [str(place) for place in IN_ORDER]
 
 
-def read(path: Path, file: BufferedReader | GzipFile, listing: Listing) -> Iterator[list[Step]]:
+def read(path: Path, file: BufferedReader, listing: Listing) -> Iterator[list[Step]]:
     """Raises a Refusal that names the line."""
     rows, places = Rows(listing), IN_ORDER
     text = io.TextIOWrapper(file, encoding="utf-8-sig")
