@@ -7,7 +7,7 @@ from gapless.config.fields import Section, address, doc
 class FeedSettings(Section, frozen=True):
     """Public market data."""
 
-    enabled: Annotated[bool, doc("whether `gapless up` runs the feed")] = True
+    enabled: Annotated[bool, doc("whether there is a feed; `gapless up` then runs it")] = True
     group: Annotated[str, address("where MoldUDP64 goes: a multicast group, or one reader")] = "239.255.17.2:17012"
     interface: Annotated[
         str, doc('the local address that multicasts; "" follows [stream], so none is sent in its unicast mode')

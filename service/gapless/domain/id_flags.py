@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 IDS: Final = 32_768  # ids that differ by a multiple of this share a flag
-WORD_MASK: Final = 1_023
+WORD_MASK: Final = IDS // 32 - 1
 
 
 @final

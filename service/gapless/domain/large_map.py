@@ -19,7 +19,7 @@ class LargeMap:
 
     def get(self, key: i64) -> i64:
         for part in self.parts:
-            value = part.value(part.find(key))
+            value = part.get(key)
             if value:
                 return value
         return 0

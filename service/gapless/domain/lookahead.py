@@ -32,7 +32,7 @@ class Lookahead:
 
     def __init__(self) -> None:
         self.entering: Final = Lookups(MESSAGES)
-        self.changing: Final = Lookups(MESSAGES)
+        self.changing: Final = Lookups(MESSAGES)  # orders that are cancelled, replaced or filled
         self.balances: Final = Lookups(MESSAGES)
         self.named = vec[i64]([0] * MESSAGES)  # numbers of accounts
         self.assets = vec[i64]([0] * MESSAGES)

@@ -22,7 +22,7 @@ from gapless_protocol import mold
 from gapless_protocol.reorder import Sink
 
 MAX_ORDERS: Final = IDS  # building this many takes about 2 ms
-SLOT_MASK: Final = 32_767
+SLOT_MASK: Final = 32_767  # MAX_ORDERS - 1, written out so that it is compiled in
 MAX_BYTES: Final = 16_777_216
 OFFSET_MASK: Final = 0xFFFFFFFF
 STRETCH_BYTES: Final = 8_192

@@ -194,7 +194,7 @@ class Replay:
             self.target.set_phase(step)
 
     def _find(self, book: RecordedBook, ref: i64) -> Order | None:
-        slot = book.slots.value(book.slots.find(ref))
+        slot = book.slots.get(ref)
         return self.orders[slot - 1] if slot else None
 
     def _new_order(self, step: Step) -> Order:

@@ -30,7 +30,7 @@ class SymbolLookahead:
         named, instruments, count = self.named, self.ledger.instruments, self._gather(packets)
         self.numbers.touch(named, count)
         for index in range(count):
-            named[index] = self.numbers.value(self.numbers.find(named[index])) - 1
+            named[index] = self.numbers.get(named[index]) - 1
         self.seen = read_instruments(instruments, named, count)
 
     def _gather(self, packets: bytes) -> i64:

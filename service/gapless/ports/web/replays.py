@@ -19,7 +19,7 @@ class Replays:
 
     def has(self, mark: i64, expires_s: int) -> bool:
         marks = self.by_expiry.get(expires_s)
-        return marks is not None and marks.value(marks.find(mark)) != 0
+        return marks is not None and marks.get(mark) != 0
 
     def add(self, mark: i64, expires_s: int) -> None:
         if expires_s not in self.by_expiry:

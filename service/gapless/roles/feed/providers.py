@@ -44,7 +44,7 @@ class Providers:
             self._count(order, 1)
 
     def shown_at(self, instrument: i64, side: i64, price: i64) -> i64:
-        return self.shares.value(self.shares.find(_key(instrument, side, price)))
+        return self.shares.get(_key(instrument, side, price))
 
     def apply(self, data: bytes, at: i64) -> None:
         """Applies the report. A provider's order is never young: it leaves the totals before, and returns after."""
