@@ -202,7 +202,8 @@ class GatewayRole(Consumer):
         self.listening = False
         if self.engine:
             self.engine.run(self.engine.commit)
-            self.alive = self.engine.alive
+            # A real one starts right after the term's first sync. Here a full disk may hold later reports back.
+            self.alive = self.engine.alive and self.engine.sequencer.is_committed()
             self.run(self.begin, (snapshot.load(snapshot.dump_venue(self.engine.ledger), partial=True),))
         else:
             self.fetch_ledger(partial=True)

@@ -6,7 +6,10 @@ from gapless.cluster.trust import Trust
 from gapless.domain import changes, commands, kinds
 from gapless.engine.replication import replicator
 from gapless.journal import maintenance, run_state
+from gapless.roles.gateway.colocation import Colocation
+from gapless.runtime.histogram import durations
 from tests.simulation import faults
+from tests.simulation.consumers import GatewayRole
 from tests.simulation.disk import Disk
 from tests.simulation.etcd import LEASE_NS
 from tests.simulation.failover import Cluster
@@ -182,3 +185,14 @@ def test_no_waiting_request_becomes_the_body_of_the_planted_bad_command(colocate
     faults.send_poison(world, venue)
     world.run_for(200 * MS)
     assert world.reached["engine crashed by a command"] == 1
+
+
+def test_a_colocated_gateway_does_not_start_from_reports_that_a_full_disk_holds_back():
+    world, venue = trading_venue(colocated=True, gateways=1, segment_bytes=2048)
+    sequencer = venue.engine.sequencer
+    venue.disk.full = True
+    while not sequencer.writer.is_out_of_room:
+        world.run_for(MS)
+    with pytest.raises(ValueError, match="uncommitted reports"):
+        Colocation(venue.gateways[0].core, sequencer, int, durations(), print, print)
+    assert not GatewayRole(venue, 0).alive

@@ -17,7 +17,6 @@ from gapless.stream.broadcast import Broadcast
 
 class ColocatedServer(Server):
     def __init__(self, role: Role, sequencer: Sequencer, broadcast: Broadcast, sync_times: Histogram) -> None:
-        """All that the sequencer has made must be committed."""
         super().__init__(role, snapshot.load(snapshot.dump_venue(sequencer.ledger), partial=True))
         self.metrics.counter("stream_gaps", "Holes in the report stream; a colocated gateway has none", lambda: 0)
         has_feed = role.home.settings.feed.enabled

@@ -32,6 +32,8 @@ class Colocation:
         run_soon: Callable[[], object],
         has_feed: bool = True,
     ) -> None:
+        if not sequencer.is_committed():
+            raise ValueError("the gateway's copy of the ledger has uncommitted reports, which it would apply again")
         self.core = core
         self.sequencer = sequencer
         self.clock = clock
