@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from mypyc.build import mypycify
+from mypyc.build import include_dir, mypycify
 from setuptools import Extension, setup
 
 # For each folder, the modules to compile. A star is every module of the folder itself, and not of those inside it.
@@ -100,6 +100,8 @@ INLINED = {
     "translator": "Translator._order Translator._reduced Translator._shown",
     "young_orders": "YoungOrders._keep YoungOrders.has",
 }
+WRITER_HEADER = Path(include_dir(), "strings", "librt_strings_common.h")
+FIELD_TYPES = {"2": "short", "4": "int", "8": "long long"}  # by size; none is the type of a writer's own length
 BUILD = Path("build")
 OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
 # The two passes of tools/install_trained.sh. Code that the training never runs is still compiled for speed.
@@ -140,6 +142,18 @@ def mark_functions(declarations: Path) -> None:
     declarations.write_text(marked)
 
 
+def with_typed_stores(header: str) -> str:
+    """To the compiler, a memcpy into a BytesWriter may change its length. So each field would wait for the last."""
+
+    def store(copy: re.Match[str]) -> str:
+        field = f"struct __attribute__((packed)) {{ {FIELD_TYPES[copy[2]]} value; }}"
+        return f"(({field} *)(self->buf + self->len))->value = {copy[1]};"
+
+    # A float's bits are left to memcpy, since an assignment would convert it.
+    integers, mark, floats = header.partition("BytesWriter_WriteF")
+    return re.sub(r"memcpy\(self->buf \+ self->len, &(\w+), (\d)\);", store, integers) + mark + floats
+
+
 def extensions() -> list[Extension]:
     # One group is one C file, so that the C compiler can inline the codecs into their callers.
     made = mypycify(
@@ -161,6 +175,9 @@ def extensions() -> list[Extension]:
         flags += PROFILE_FLAGS
         if OPT_LEVEL != "0":
             mark_functions(BUILD / "__native_internal_gapless_cores.h")
+            typed_stores = BUILD / "typed_stores.h"  # its include guard keeps the original out
+            typed_stores.write_text(with_typed_stores(WRITER_HEADER.read_text()))
+            flags += ["-include", str(typed_stores)]
     cores = made[0]  # the others are stubs that import it, and share its lists of arguments
     cores.extra_compile_args = [*cores.extra_compile_args, "-include", str(hints), *flags]
     cores.extra_link_args = [*cores.extra_link_args, *flags]

@@ -1,6 +1,7 @@
 """The lists in setup.py agree with the source."""
 
 import ast
+import re
 from pathlib import Path
 
 import setup
@@ -37,9 +38,19 @@ def test_every_inlined_function_exists():
         for node in ast.parse(path.read_text()).body:
             members = node.body if isinstance(node, ast.ClassDef) else [node]
             prefix = f"{node.name}." if isinstance(node, ast.ClassDef) else ""
-            defined |= {(path.stem, prefix + each.name) for each in members if isinstance(each, ast.FunctionDef)}
+            names = [prefix + each.name for each in members if isinstance(each, ast.FunctionDef)]
+            defined |= {(module, name) for module in (path.stem, f"{path.parent.name}.{path.stem}") for name in names}
     listed = {(module, name) for module, names in setup.INLINED.items() for name in names.split()}
     assert listed - defined == set(), "correct INLINED in setup.py"
+
+
+def test_only_the_writes_of_integers_become_typed_stores():
+    changed = setup.with_typed_stores(setup.WRITER_HEADER.read_text())
+    writes = dict(re.findall(r"^BytesWriter_Write(\w+)Unsafe(.*?)^}", changed, re.M | re.S))
+    assert {name for name, body in writes.items() if "->value = " in body and "memcpy(" not in body} == {
+        f"I{bits}{order}" for bits in (16, 32, 64) for order in ("LE", "BE")
+    }
+    assert [name for name, body in writes.items() if name[0] == "F" and "->value = " in body] == []
 
 
 def test_a_build_keeps_only_the_compilers_work_of_an_earlier_one(tmp_path):
