@@ -2,6 +2,7 @@ import pytest
 
 from gapless.config.fields import split_address
 from gapless.config.settings import StreamSettings
+from gapless.errors import Refusal
 from gapless.stream import sockets
 from tests.exchange import needs_multicast
 
@@ -30,3 +31,8 @@ def test_a_group_is_sent_to_by_a_route_that_is_found_once(group):
             reader.settimeout(30)
             assert b"heard" in (reader.recv(100) for _ in range(2))
         assert sender.getpeername() == ("239.255.7.99", 17099)
+
+
+def test_a_group_that_the_system_cannot_read_is_refused():
+    with sockets.udp_socket() as sender, pytest.raises(Refusal, match="without leading zeros"):
+        sockets.sending_to(sender, ("239.255.08.99", 17099))

@@ -43,8 +43,12 @@ def multicast_sender(stream: StreamSettings) -> socket.socket:
 
 def sending_to(sender: socket.socket, target: tuple[str, int]) -> Callable[[bytes], object]:
     """For a socket with no other target. Unless it is connected, Linux finds a group's route anew for each datagram."""
+    try:
+        address = IPv4Address(socket.inet_aton(target[0]))
+    except OSError:
+        raise Refusal(f"{target[0]} is not an IPv4 address; write its numbers without leading zeros") from None
     # Connected to one reader, it would lose a datagram each time that nobody listens. A link that is down has no route.
-    if IPv4Address(socket.inet_aton(target[0])).is_multicast and not sender.connect_ex(target):
+    if address.is_multicast and not sender.connect_ex(target):
         return sender.send
     return lambda datagram: sender.sendto(datagram, target)
 
