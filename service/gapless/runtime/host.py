@@ -22,8 +22,9 @@ SO_MEMINFO = 55
 UDP_SEGMENT, UDP_GRO = 103, 104
 MEMINFO_FIELDS = 9  # the last one counts drops
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # neither Python nor an older glibc has this call
-SCHED_ATTR, SCHED_FLAG_RESET_ON_FORK = struct.Struct("IIQiIQQQ"), 1
-SLICE_NS = 600_000  # just under the shortest that Linux gives by itself
+SCHED_ATTR, SCHED_FLAG_KEEP_POLICY = struct.Struct("IIQiIQQQ"), 8
+USUAL_SLICE = 0
+SHORT_SLICE_NS = 600_000  # just under the shortest that Linux gives by itself
 OPEN_FILES = 65_536
 UDP_BUFFER_BYTES = 4 << 20  # the system may grant less
 
@@ -71,12 +72,11 @@ if sys.platform == "linux":
         if ctypes.CDLL(None).mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT):
             raise Refusal("lock_memory needs `ulimit -l unlimited` or CAP_IPC_LOCK; grant one, or set it to false")
 
-    def ask_for_short_slices() -> None:
-        """From Linux 6.12, a thread that wakes then need not wait for one with a longer slice. Its share stays."""
-        call, niceness = SCHED_SETATTR.get(platform.machine()), os.getpriority(os.PRIO_PROCESS, 0)
-        # The flag keeps the slice from children. It would also take from them a priority that the operator raised.
-        if call and niceness >= 0 and os.sched_getscheduler(0) == os.SCHED_OTHER:
-            wish = SCHED_ATTR.pack(SCHED_ATTR.size, 0, SCHED_FLAG_RESET_ON_FORK, niceness, 0, SLICE_NS, 0, 0)
+    def ask_for_slices(slice_ns: int) -> None:
+        """From Linux 6.12, a thread that wakes need not wait for one with a longer slice. Its share stays."""
+        if call := SCHED_SETATTR.get(platform.machine()):
+            niceness = os.getpriority(os.PRIO_PROCESS, 0)
+            wish = SCHED_ATTR.pack(SCHED_ATTR.size, 0, SCHED_FLAG_KEEP_POLICY, niceness, 0, slice_ns, 0, 0)
             ctypes.CDLL(None).syscall(call, 0, wish, 0)
 
     def ended_child() -> int:
@@ -159,7 +159,7 @@ else:
     def lock_memory() -> None:
         raise Refusal("lock_memory needs Linux; set it to false")
 
-    def ask_for_short_slices() -> None:
+    def ask_for_slices(slice_ns: int) -> None:
         """This scheduler takes no such wish."""
 
     def ended_child() -> int:

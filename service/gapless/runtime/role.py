@@ -161,7 +161,7 @@ class Role:
     def serve_orders(self) -> None:
         """For the roles on the order path, once they have started."""
         host.touch_heap()
-        host.ask_for_short_slices()
+        host.ask_for_slices(host.SHORT_SLICE_NS)
         if self.home.settings.lock_memory:
             host.lock_memory()
         if self.home.settings.busy_poll:
@@ -237,6 +237,7 @@ def run_role(name: str, home: Home, start: Callable[[Role], Awaitable[None]], pa
     home.data.mkdir(exist_ok=True)
     host.allow_many_files()
     host.keep_freed_memory()
+    host.ask_for_slices(host.USUAL_SLICE)  # a child of the engine inherits a short one
     _warn_of_host_limits(name, home)
     has_started = False
 

@@ -20,7 +20,7 @@ FIRST_SLOTS: Final = 64
 SLOTS_PER_ORDER: Final = 2  # at least
 LOW_32: Final = 0xFFFFFFFF
 # An order's first cell is its price << 32 | its UserRefNum, or 0 once it is gone. These are the parts of its second.
-OPEN_MASK: Final = 0xFFFFF  # the open quantity, and above it the filled one
+OPEN_MASK: Final = 0xFFFFF  # of the open quantity, and of the filled one after its shift
 FILLED_SHIFT: Final = 20
 SELLS: Final = 1 << 40
 IMMEDIATE: Final = 1 << 41
