@@ -12,9 +12,9 @@ def test_a_reader_that_starts_late_gets_the_next_datagram():
         target = early.getsockname()
     with sockets.udp_socket() as sender:
         send = sockets.sending_to(sender, target)
-        send(b"unheard")
+        send(b"unheard", target)
         with sockets.bound_socket(target) as reader:
-            send(b"heard")
+            send(b"heard", target)
             reader.settimeout(30)
             assert reader.recv(100) == b"heard"
 
@@ -24,10 +24,11 @@ def test_a_reader_that_starts_late_gets_the_next_datagram():
 def test_a_group_is_sent_to_by_a_route_that_is_found_once(group):
     stream = StreamSettings(group=group)
     with sockets.multicast_sender(stream) as sender:
-        send = sockets.sending_to(sender, split_address(stream.group))
-        send(b"unheard")
+        target = split_address(stream.group)
+        send = sockets.sending_to(sender, target)
+        send(b"unheard", target)
         with sockets.multicast_receiver(stream.group, stream) as reader:
-            send(b"heard")
+            send(b"heard", target)
             reader.settimeout(30)
             assert b"heard" in (reader.recv(100) for _ in range(2))
         assert sender.getpeername() == ("239.255.7.99", 17099)

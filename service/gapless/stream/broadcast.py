@@ -2,7 +2,6 @@
 
 import errno
 import time
-from collections.abc import Callable
 
 from gapless.config.fields import split_address
 from gapless.domain.states import Position
@@ -28,17 +27,17 @@ class Broadcast:
         self._publisher = Publisher(secret, names.stream_session(position), position.seq + 1, size, encrypts)
         self._targets: dict[tuple[str, int], float] = {}  # each subscriber, and when its subscription lapses
         self._run_length = RUN_BYTES // size if encrypts else 1
-        self._send_to_group: Callable[[bytes], object] | None = None
         self._sent = 0
         self._errors = 0
         if settings.stream.mode == "multicast":
             self._socket = sockets.multicast_sender(settings.stream)
             group = split_address(settings.stream.group)
             self._targets[group] = float("inf")
-            self._send_to_group = sockets.sending_to(self._socket, group)
+            self._sendto = sockets.sending_to(self._socket, group)
         else:
             with role.binding(settings.engine.listen, for_roles=True) as address:
                 self._socket = sockets.bound_socket(address)
+            self._sendto = self._socket.sendto
             self._authenticator = RequestAuthenticator(secret, encrypts)
             role.loop.add_reader(self._socket, self._take_subscriptions)
             role.every(1, self._forget_lapsed)
@@ -75,10 +74,7 @@ class Broadcast:
 
     def _send(self, datagram: bytes, target: tuple[str, int]) -> None:
         try:
-            if self._send_to_group is None:
-                self._socket.sendto(datagram, target)
-            else:
-                self._send_to_group(datagram)
+            self._sendto(datagram, target)
             self._sent += 1
         except OSError as error:
             # Subscribers see the gap and ask again, so trading goes on.

@@ -16,6 +16,8 @@ MAX_DATAGRAM_BYTES = 65_536
 CONTROL_BYTES = socket.CMSG_SPACE(4)
 BURST = 256  # datagrams read before the loop gets a turn
 
+SendTo = Callable[[bytes, tuple[str, int]], object]
+
 
 def udp_socket() -> socket.socket:
     made = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -41,16 +43,16 @@ def multicast_sender(stream: StreamSettings) -> socket.socket:
     return sender
 
 
-def sending_to(sender: socket.socket, target: tuple[str, int]) -> Callable[[bytes], object]:
-    """For a socket with no other target. Unless it is connected, Linux finds a group's route anew for each datagram."""
+def sending_to(sender: socket.socket, target: tuple[str, int]) -> SendTo:
+    """The `sendto` of a socket with no other target. Unless it is connected, Linux finds a group's route each time."""
     try:
         address = IPv4Address(socket.inet_aton(target[0]))
     except OSError:
         raise Refusal(f"{target[0]} is not an IPv4 address; write its numbers without leading zeros") from None
     # Connected to one reader, it would lose a datagram each time that nobody listens. A link that is down has no route.
     if address.is_multicast and not sender.connect_ex(target):
-        return sender.send
-    return lambda datagram: sender.sendto(datagram, target)
+        return lambda datagram, _: sender.send(datagram)
+    return sender.sendto
 
 
 def multicast_receiver(group: str, stream: StreamSettings) -> socket.socket:

@@ -102,7 +102,7 @@ class FeedServer:
         self.live = ports.LiveReaders()
         self.snapshots = ports.Snapshots(market)
         self.rewinder = Rewinder(market.stores, settings.networks(), settings.requests_per_s)
-        self.sender = Sender(self._send_to_group)
+        self.sender = Sender(lambda datagram: self._send(self._group_sendto, datagram, self._group))
         self.messages = market.store.count  # scrapes come on another thread, and must not look into the market
         self.datagrams = 0
         self.send_errors = 0
@@ -145,7 +145,7 @@ class FeedServer:
             self._group = socket.gethostbyname(host), port
             interface = socket.gethostbyname(self.settings.interface or stream.interface)
             sender = sockets.multicast_sender(replace(stream, interface=interface))
-            self._group_send = sockets.sending_to(sender, self._group)
+            self._group_sendto = sockets.sending_to(sender, self._group)
         except (OSError, Refusal):
             raise Refusal(
                 f"the feed cannot send to {self.settings.group} through {self.settings.interface or stream.interface}; "
@@ -172,7 +172,7 @@ class FeedServer:
         now_s, forbidden = time.monotonic(), self.rewinder.outcomes["forbidden"]
         for request, source in sockets.waiting_datagrams(requests):
             if reply := self.rewinder.answer(request, source, now_s):
-                self._send(requests, reply, source)
+                self._send(requests.sendto, reply, source)
             elif forbidden != (forbidden := self.rewinder.outcomes["forbidden"]):
                 log.warning("re-request ignored", peer=source[0], cause="it is not in feed.request_networks")
         self._await_next_window(requests)
@@ -180,7 +180,7 @@ class FeedServer:
     def _answer_delayed(self, requests: socket.socket) -> None:
         self._delay_timer = None
         for reply, source in self.rewinder.answer_delayed(time.monotonic()):
-            self._send(requests, reply, source)
+            self._send(requests.sendto, reply, source)
         self._await_next_window(requests)
 
     def _await_next_window(self, requests: socket.socket) -> None:
@@ -189,23 +189,13 @@ class FeedServer:
             wait_s = self.rewinder.window_end_s - time.monotonic() + 0.002
             self._delay_timer = self.role.loop.call_later(wait_s, self._answer_delayed, requests)
 
-    def _send(self, sender: socket.socket, datagram: bytes, target: tuple[str, int]) -> None:
+    def _send(self, sendto: sockets.SendTo, datagram: bytes, target: tuple[str, int]) -> None:
         try:
-            sender.sendto(datagram, target)
+            sendto(datagram, target)
             self.datagrams += 1
         except OSError as error:
-            self._note_unsent(target, error)
-
-    def _send_to_group(self, datagram: bytes) -> None:
-        try:
-            self._group_send(datagram)
-            self.datagrams += 1
-        except OSError as error:
-            self._note_unsent(self._group, error)
-
-    def _note_unsent(self, target: tuple[str, int], error: OSError) -> None:
-        self.send_errors += 1
-        log.warning("datagram not sent", target=target, cause=error.strerror)
+            self.send_errors += 1
+            log.warning("datagram not sent", target=target, cause=error.strerror)
 
     async def _catch_up(self, call: CatchUp) -> Published:
         market, deadline_s = self.market, time.monotonic() + CATCH_UP_TIMEOUT_S
